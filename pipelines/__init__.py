@@ -1,0 +1,1 @@
+"""Whole Beam graphs, and the code that runs them."""

@@ -1,0 +1,1 @@
+"""Pictures: decoding, preparing, encoding and measuring."""

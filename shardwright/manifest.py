@@ -1,0 +1,87 @@
+"""manifest.json: all that a reader needs to know about one version."""
+
+import json
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from shardwright import storage
+from shardwright.errors import ShardwrightError
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+REPORT = "report.html"
+
+
+class Stored(BaseModel):
+    """A JSON document. Unknown keys are ignored, so that adding one needs no new format version."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True, ser_json_inf_nan="null")
+
+
+class Shard(Stored):
+    file: str  # relative to the version's folder, as are all paths here
+    count: int
+    bytes: int
+    checksum: str  # XXH3-128 of the file, in hexadecimal
+    offsets: str  # a file of count + 1 little-endian uint64: where each record starts, and the shard's length
+
+
+class Split(Stored):
+    count: int  # records, with oversampled copies
+    class_counts: list[int]  # by label; the rest of `count` is unlabelled
+    shards: list[Shard] = []
+
+
+class Anomaly(Stored):
+    kind: str
+    severity: Literal["warning", "error"]  # an error blocks publishing
+    message: str
+    count: int = 0
+    examples: list[str] = []  # keys
+
+
+class Manifest(Stored):
+    format_version: int = FORMAT_VERSION
+    id: str
+    created: str  # ISO 8601, UTC
+    recipe: dict[str, Any]
+    libraries: dict[str, str]
+    preparation: str  # digest of all that decides a payload: versions share payloads only when it is equal
+    fingerprint: str  # digest of the classes and of every record in its place
+    inputs_digest: str  # digest of every input's key, content and fate
+    classes: list[str]
+    shape: tuple[int | None, int | None, int | None]  # height, width, channels; null where it varies
+    dtype: str
+    encoding: Literal["raw", "jpeg", "png", "original"]
+    features: dict[str, Literal["int64", "float32", "string"]] = {}  # scalars besides data, label and key
+    splits: dict[str, Split]  # those with records
+    mean: list[float] | None  # by channel, of the train split; uint8 and uint16 are scaled to [0, 1]
+    std: list[float] | None
+    fates: dict[str, int]  # inputs by fate
+    anomalies: list[Anomaly] = []
+    pooled: bool = False  # the source's own splits were set aside by --resplit
+    class_splits: dict[str, str] = {}  # under --split-by class
+    index: list[str] = []
+    reports: list[str] = []  # the report, statistics, schema and anomalies
+
+    @classmethod
+    def read(cls, folder: str) -> Self:
+        path = storage.join(folder, MANIFEST)
+        try:
+            document = json.loads(storage.read(path))
+            if document["format_version"] > FORMAT_VERSION:
+                raise ShardwrightError(
+                    f"{path} has format version {document['format_version']}, and this Shardwright reads up to "
+                    f"{FORMAT_VERSION}. Upgrade Shardwright."
+                )
+            return cls.model_validate(document)
+        except FileNotFoundError:
+            raise ShardwrightError(f"{path} is missing: that version was pruned, or is not copied whole.") from None
+        except (ValueError, KeyError, TypeError) as error:
+            raise ShardwrightError(f"{path} is damaged. Restore it, or roll back to an earlier version.") from error
+
+    def files(self) -> list[str]:
+        """Everything that belongs to the version, besides the manifest."""
+        shards = [shard for split in self.splits.values() for shard in split.shards]
+        return [*(s.file for s in shards), *(s.offsets for s in shards), *self.index, *self.reports]

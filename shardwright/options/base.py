@@ -1,0 +1,36 @@
+"""What every group of options shares."""
+
+import os
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from shardwright import storage
+
+
+class Options(BaseModel):
+    """Frozen options that check themselves. Every field also accepts the text that follows its flag."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+def option(default: Any, help: str, *, metavar: str | None = None, repeat: bool = False, **limits: Any) -> Any:
+    """A field with its help text. With `repeat` the flag may be given several times; `limits` are pydantic's."""
+    return Field(default, description=help, json_schema_extra={"metavar": metavar, "repeat": repeat}, **limits)
+
+
+def _absolute(value: object) -> object:
+    return storage.absolute(value) if isinstance(value, str | os.PathLike) else value
+
+
+def _comma_separated(value: object) -> object:
+    items = [value] if isinstance(value, str) else value
+    if isinstance(items, list | tuple) and all(isinstance(item, str) for item in items):
+        return tuple(name.strip() for item in items for name in item.split(",") if name.strip())
+    return value
+
+
+# In a recipe file, a field of this type is relative to that file.
+IS_PATH = BeforeValidator(_absolute)
+OptionalPath = Annotated[str | None, IS_PATH]
+COMMA_SEPARATED = BeforeValidator(_comma_separated)

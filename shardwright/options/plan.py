@@ -1,0 +1,110 @@
+"""Which pictures are written, to which split and in which order. None of these changes a payload."""
+
+import math
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, field_validator, model_validator
+
+from shardwright.options.base import OptionalPath, Options, option
+from shardwright.splits import split_name
+
+MAX_SHARDS = 99_999  # shard names have five digits
+
+
+class SeedOption(Options):
+    seed: int = option(0, "Seed of the splits, the balancing and the order.", metavar="N")
+
+
+class SelectOptions(Options):
+    classes: OptionalPath = option(None, "Class names, one a line, in label order.", metavar="FILE")
+    exclude: Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)] = option(
+        (), "Leave out the keys that match. May be repeated.", metavar="GLOB", repeat=True
+    )
+    exclude_from: OptionalPath = option(None, "Leave out the keys or globs in this file, one a line.", metavar="FILE")
+    dedupe: bool = option(False, "Keep one of each set of identical pictures.")
+    min_per_class: int | None = option(None, "Leave out classes with fewer pictures.", metavar="N", ge=1)
+
+
+class SplitOptions(SeedOption):
+    split: dict[str, float] | None = option(
+        None, "Divide the train split, by class: train=0.8,validation=0.2.", metavar="NAME=SHARE,..."
+    )
+    split_by: Literal["image", "class"] = option("image", "With class, whole classes go to one split.")
+    group_by: str | None = option(
+        None, "Keys with the same first capture of this pattern stay in one split.", metavar="REGEX"
+    )
+    resplit: bool = option(False, "Forget the source's and the previous version's splits.")
+
+    @field_validator("split", mode="before")
+    @classmethod
+    def _parse_shares(cls, value: object) -> object:
+        if isinstance(value, str):
+            pairs = [part.partition("=") for part in value.split(",") if part.strip()]
+            if not pairs or not all(sign for _, sign, _ in pairs):
+                raise ValueError("write it as train=0.8,validation=0.2")
+            named = [(name, share.strip()) for name, _, share in pairs]
+        elif isinstance(value, dict):
+            named = list(value.items())
+        else:
+            return value
+        shares = {split_name(str(name)): share for name, share in named}
+        if len(shares) < len(named):
+            raise ValueError("it names one split twice")
+        return shares
+
+    @field_validator("split")
+    @classmethod
+    def _check_shares(cls, shares: dict[str, float] | None) -> dict[str, float] | None:
+        if shares is None:
+            return None
+        if not all(share > 0 for share in shares.values()):
+            raise ValueError("every share must be above 0")
+        if not math.isclose(sum(shares.values()), 1, abs_tol=1e-6):
+            raise ValueError(f"the shares add up to {sum(shares.values()):g}, not to 1")
+        # One order, so that the way in which the flag is typed decides nothing.
+        return dict(sorted(shares.items(), key=lambda item: (item[0] != "train", item[0])))
+
+    @field_validator("group_by")
+    @classmethod
+    def _check_pattern(cls, pattern: str | None) -> str | None:
+        try:
+            if pattern is not None and not re.compile(pattern).groups:
+                raise ValueError(r"put the part that names the group in brackets, as in 'patient(\d+)'")
+        except re.error as error:
+            raise ValueError(f"it is not a regular expression: {error}") from error
+        return pattern
+
+    @model_validator(mode="after")
+    def _check_split_by(self) -> Self:
+        if self.split_by == "class" and self.split is None:
+            raise ValueError("--split-by class needs --split, such as --split train=0.8,test=0.2")
+        return self
+
+
+class BalanceOptions(Options):
+    balance: Literal["none", "undersample", "oversample"] | int = option(
+        "none",
+        "Bring the train classes to the size of the smallest, of the largest, or to N.",
+        metavar="none|undersample|oversample|N",
+    )
+    max_per_class: int | None = option(None, "Cap the train classes at this size.", metavar="N", ge=1)
+
+    @field_validator("balance", mode="before")
+    @classmethod
+    def _check_balance(cls, value: object) -> object:
+        if value in ("none", "undersample", "oversample"):
+            return value
+        if not (str(value).isdecimal() and 1 <= int(str(value)) < 2**31):
+            raise ValueError("it must be none, undersample, oversample or a number of pictures a class")
+        return int(str(value))
+
+    @model_validator(mode="after")
+    def _check_cap(self) -> Self:
+        if isinstance(self.balance, int) and self.balance > (self.max_per_class or self.balance):
+            raise ValueError(f"--balance {self.balance} is above --max-per-class {self.max_per_class}: drop one")
+        return self
+
+
+class OrderOptions(SeedOption):
+    shards: int | None = option(None, "Shards a split.  [default: from the size]", metavar="N", ge=1, le=MAX_SHARDS)

@@ -1,0 +1,79 @@
+"""All of a build's options, checked, from keywords or a TOML file."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Mapping
+from typing import Any, Self, TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from shardwright import storage
+from shardwright.errors import ShardwrightError
+from shardwright.options.base import IS_PATH, Options
+from shardwright.options.checks import CheckOptions
+from shardwright.options.image import ImageOptions
+from shardwright.options.plan import BalanceOptions, OrderOptions, SelectOptions, SplitOptions
+from shardwright.options.run import RunOptions
+from shardwright.options.source import SourceOptions
+from shardwright.text import read_text
+
+Group = TypeVar("Group", bound=Options)
+
+
+# Pydantic lists the fields of the last base first.
+class Recipe(
+    RunOptions, CheckOptions, OrderOptions, BalanceOptions, SplitOptions, SelectOptions, ImageOptions, SourceOptions
+):
+    @classmethod
+    def parse(cls, options: Mapping[str, Any]) -> Self:
+        try:
+            return cls(**options)
+        except ValidationError as error:
+            raise ShardwrightError(_explain(error.errors()[0], options)) from None
+
+    def part(self, group: type[Group]) -> Group:
+        """One group's options alone, for the stage that needs no others."""
+        return group.model_construct(**{name: getattr(self, name) for name in group.model_fields})
+
+    def record(self) -> dict[str, Any]:
+        """The options as a manifest stores them."""
+        return self.model_dump(mode="json", exclude={*RunOptions.model_fields, "resplit"})
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _explain(error: ErrorDetails, options: Mapping[str, Any]) -> str:
+    problem = error["msg"].removeprefix("Value error, ").replace("Input should", "it should").rstrip(".")
+    if not error["loc"]:
+        return f"{problem}."
+    name = str(error["loc"][0])
+    if error["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(name, [*Recipe.model_fields, "source", "output"], n=1)
+        return f"There is no option {name!r}. " + (f"Did you mean {close[0]!r}?" if close else "See build --help.")
+    return f"{flag(name)} {options.get(name)!r}: {problem}."
+
+
+def read_config(path: str) -> dict[str, Any]:
+    """A TOML recipe's keys, `source` and `output` among them, with paths taken from the file's own folder."""
+    path = storage.absolute(path)
+    try:
+        written = tomllib.loads(read_text(path, "--config"))
+    except tomllib.TOMLDecodeError as error:
+        raise ShardwrightError(f"{path} is not valid TOML: {error}. Text needs quotes: fit = \"pad\".") from None
+    options: dict[str, Any] = {}
+    for key, value in written.items():
+        name = key.replace("-", "_").lower()
+        if name in options:
+            raise ShardwrightError(f"{path} sets {name!r} twice.")
+        field = Recipe.model_fields.get(name)
+        if name in ("source", "output") or (field and IS_PATH in field.metadata):
+            if not isinstance(value, str) or not value:
+                raise ShardwrightError(f"{path}: {key} = {value!r} should be a path in quotes.")
+            if not storage.is_remote(value):
+                value = os.path.join(os.path.dirname(path), os.path.expanduser(value))
+        options[name] = value
+    return options

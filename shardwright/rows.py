@@ -1,0 +1,160 @@
+"""The one element type of a build: Arrow tables with a row an input. The stored index has the same columns.
+
+A row holds only small scalars. Every column may be null.
+"""
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from shardwright import storage
+from shardwright.images.measures import MEASURES
+
+HASH = pa.binary(16)  # XXH3-128
+
+# What a source says about an input, without reading its pixels.
+REFERENCE = pa.schema(
+    [
+        ("key", pa.string()),
+        ("class_name", pa.string()),  # null: unlabelled
+        ("numbered", pa.bool_()),  # class_name is a label number in decimal, which becomes the label id
+        ("given_split", pa.string()),  # the source's own, normalised; null counts as train
+        ("group", pa.string()),
+        ("size", pa.int64()),  # bytes in the source
+        ("stamp", pa.string()),  # equal stamps under one key promise equal content; null promises nothing
+        ("modified", pa.float64()),  # of the file or its container, in seconds since the epoch
+        ("file", pa.string()),  # with `at`, whatever the source needs to find the input again
+        ("at", pa.int64()),
+        ("features", pa.binary()),  # further features of the record, from tfrecord.encode_features
+        ("fate", pa.string()),  # one of FATES; null while the input is still in play
+        ("reason", pa.string()),  # "cause" or "cause: details"
+    ]
+)
+
+# What decoding found, and where the payload lies. All of it carries over while the content is the same.
+PREPARED = pa.schema(
+    [
+        ("content_hash", HASH),  # of the input as read
+        ("pixel_hash", HASH),  # of the prepared shape and pixels, before encoding
+        ("payload_hash", HASH),
+        ("payload_size", pa.int64()),
+        ("store", pa.string()),  # the staging file or shard that holds the payload, relative to the output
+        ("store_offset", pa.int64()),
+        ("unreadable", pa.string()),  # why there is no payload
+        ("height", pa.int32()),
+        ("width", pa.int32()),
+        ("channels", pa.int32()),
+        ("dtype", pa.string()),
+        ("source_format", pa.string()),
+        ("source_mode", pa.string()),
+        ("source_height", pa.int32()),
+        ("source_width", pa.int32()),
+        ("sum", pa.list_(pa.float64())),  # by channel
+        ("sum_squares", pa.list_(pa.float64())),
+        *MEASURES,
+    ]
+)
+
+# What the plan decided.
+PLANNED = pa.schema(
+    [
+        ("previous_split", pa.string()),
+        ("split", pa.string()),
+        ("label", pa.int32()),
+        ("copies", pa.int32()),  # records written for this input: 0, 1, or more when oversampled
+        ("shard", pa.string()),  # of the first copy, relative to the version
+        ("offset", pa.int64()),
+    ]
+)
+
+INDEX = pa.schema([*REFERENCE, *PREPARED, *PLANNED])
+ROW = pa.schema(
+    [
+        *INDEX,
+        ("deferred", pa.bool_()),  # changing or too young; in play only with its previous payload
+        ("decoded", pa.bool_()),  # in this run
+    ]
+)
+
+FATES = ("written", "rejected", "skipped", "excluded", "duplicate", "balanced_out", "deferred")
+
+
+def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Exactly the schema's columns, with nulls for those that the table lacks."""
+    present = set(table.column_names)
+    columns = [table[f.name] if f.name in present else pa.nulls(len(table), f.type) for f in schema]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def make(schema: pa.Schema, **columns: Any) -> pa.Table:
+    """A table from some of the schema's columns. A plain scalar stands for a constant column."""
+    length = next(len(values) for values in columns.values() if not _is_scalar(values))
+    given = {name: _column(values, schema.field(name).type, length) for name, values in columns.items()}
+    return conform(pa.table(given), schema)
+
+
+def put(table: pa.Table, **columns: Any) -> pa.Table:
+    """The table with columns replaced, keeping their types, or added."""
+    for name, values in columns.items():
+        at = table.schema.get_field_index(name)
+        if at < 0:
+            table = table.append_column(name, _column(values, None, len(table)))
+        else:
+            table = table.set_column(at, name, _column(values, table.schema.field(at).type, len(table)))
+    return table
+
+
+def put_where(table: pa.Table, mask: Any, **columns: Any) -> pa.Table:
+    """The table with new values in the rows of `mask`. Each column is a scalar or as long as the table."""
+    mask = _column(mask, pa.bool_(), len(table)).fill_null(False)
+    if not pc.any(mask).as_py():
+        return table
+    new = {name: _column(values, table[name].type, len(table)) for name, values in columns.items()}
+    return put(table, **{name: pc.if_else(mask, values, table[name]) for name, values in new.items()})
+
+
+def _is_scalar(values: Any) -> bool:
+    return values is None or isinstance(values, str | bytes | int | float)
+
+
+def _column(values: Any, kind: pa.DataType | None, length: int) -> pa.Array | pa.ChunkedArray:
+    if _is_scalar(values):
+        return pa.repeat(pa.scalar(values, kind), length)
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values if kind in (None, values.type) else values.cast(kind)
+    return pa.array(values, kind)
+
+
+def array(values: pa.Array | pa.ChunkedArray, fill: Any = None) -> NDArray[Any]:
+    """A column as NumPy, with `fill` for its nulls."""
+    if fill is not None and values.null_count:
+        values = values.fill_null(fill)
+    return np.asarray(values.to_numpy(zero_copy_only=False))
+
+
+def in_play(table: pa.Table) -> NDArray[np.bool_]:
+    """The rows that no stage has given a fate yet."""
+    return array(table["fate"].is_null())
+
+
+def write_parquet(path: str, table: pa.Table, *, durable: bool = True) -> None:
+    buffer = io.BytesIO()
+    pq.write_table(table, buffer, compression="zstd", write_statistics=False, write_page_checksum=True)
+    storage.write(path, buffer.getvalue(), durable=durable)
+
+
+def read_parquet(path: str, names: Sequence[str] | None = None) -> pa.Table:
+    """Index rows, in today's schema. Raises FileNotFoundError, or ValueError for a damaged file."""
+    schema = INDEX if names is None else pa.schema([INDEX.field(name) for name in names])
+    data = storage.read(path)
+    try:
+        file = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
+        return conform(file.read([name for name in schema.names if name in file.schema_arrow.names]), schema)
+    except (pa.ArrowException, OSError) as error:  # no I/O is left here: Arrow reports bad pages as OSError
+        raise ValueError(f"{path} is damaged: {error}") from error

@@ -1,0 +1,53 @@
+"""What a source format implements."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import pyarrow as pa
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Unread:
+    """Stands for an input that was not read: it vanished or changed since the scan, or is past a limit."""
+
+    fate: Literal["deferred", "rejected"]
+    reason: str
+
+
+# An encoded picture, or an H×W×C array in native byte order.
+Content = bytes | NDArray[Any]
+
+
+class Source(ABC):
+    """A dataset as it lies. It is made on the driver and pickled into the graph, so it holds nothing per image.
+
+    Any method may raise ShardwrightError for bad input. OSErrors pass through, and fail the job.
+    """
+
+    format: str
+    arrays: bool = False  # whether `read` yields arrays rather than encoded pictures
+    classes: Sequence[str] | None = None  # the source's own names, in label order
+    features: Mapping[str, str] = {}  # further features: name -> "int64", "float32" or "string"
+    grouped: bool = False  # whether references carry a group
+    warnings: Sequence[str] = ()  # what is doubtful about the layout, in plain sentences
+
+    @abstractmethod
+    def parts(self) -> Iterator[Any]:
+        """Picklable units of listing, which workers scan in parallel."""
+
+    @abstractmethod
+    def scan(self, part: Any) -> Iterator[pa.Table]:
+        """References in the schema rows.REFERENCE, with keys unique in the source.
+
+        Each table is a chunk: one worker's unit of reading. An input that will not be read has its fate and reason.
+        """
+
+    @abstractmethod
+    def read(self, references: pa.Table) -> Iterator[Content | Unread]:
+        """The content of each reference in turn, in bounded memory.
+
+        The references are any selection of the scanned ones, sorted by `file`, `at` and `key`.
+        """

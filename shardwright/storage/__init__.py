@@ -1,0 +1,129 @@
+"""Files by absolute path or URL, with the same guarantees on every store.
+
+Paths are taken literally: nothing here expands a wildcard or decompresses by name. Failures are `OSError`s, and a
+missing file is `FileNotFoundError` or, where a function says so, `None`.
+"""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from types import ModuleType
+from typing import BinaryIO, cast
+
+from shardwright.errors import ShardwrightError
+from shardwright.storage import disk
+from shardwright.storage.entry import Entry
+
+__all__ = ["Entry"]
+
+
+def is_remote(path: str) -> bool:
+    return "://" in path and not path.startswith("/")
+
+
+def _store(path: str) -> ModuleType:
+    if is_remote(path):
+        raise ShardwrightError(f"{path}: only local paths are supported.")
+    return disk
+
+
+def absolute(path: str | os.PathLike[str]) -> str:
+    """A user's path in the form that the rest of this module takes."""
+    text = os.fspath(path)
+    return text.rstrip("/") if is_remote(text) else os.path.abspath(os.path.expanduser(text))
+
+
+def join(folder: str, *names: str) -> str:
+    return "/".join([folder.rstrip("/"), *names])
+
+
+def name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def stat(path: str) -> Entry | None:
+    """The file at `path`, or None for a folder or nothing."""
+    return cast(Entry | None, _store(path).stat(path))
+
+
+def children(folder: str) -> tuple[list[Entry], list[str]]:
+    """The files and the folders directly in `folder`, sorted. A missing folder has none."""
+    return cast(tuple[list[Entry], list[str]], _store(folder).children(folder))
+
+
+def walk(folder: str) -> Iterator[Entry]:
+    """Every file below `folder`, without entering linked folders."""
+    return cast(Iterator[Entry], _store(folder).walk(folder))
+
+
+def open_read(path: str) -> BinaryIO:
+    """A buffered, seekable stream."""
+    return cast(BinaryIO, _store(path).open_read(path))
+
+
+def read_many(paths: Sequence[str]) -> Iterator[tuple[bytes, Entry] | None]:
+    """Whole files in the order given, each with its entry as of the end of the read; None for a missing one."""
+    return cast(Iterator[tuple[bytes, Entry] | None], _store(paths[0]).read_many(paths)) if paths else iter(())
+
+
+def read(path: str) -> bytes:
+    (found,) = read_many([path])
+    if found is None:
+        raise FileNotFoundError(f"{path} does not exist")
+    return found[0]
+
+
+def read_ranges(ranges: Sequence[tuple[str, int, int]]) -> list[bytes]:
+    """The bytes of each (path, start, length), with neighbours fetched together.
+
+    A range in a missing or cut-off file comes back short.
+    """
+    if not ranges:
+        return []
+    store = _store(ranges[0][0])
+    spans: list[tuple[str, int, int]] = []
+    members: list[list[int]] = []
+    for i in sorted(range(len(ranges)), key=ranges.__getitem__):
+        path, start, length = ranges[i]
+        if spans and spans[-1][0] == path and start - spans[-1][2] <= store.GAP:
+            spans[-1] = (path, spans[-1][1], max(spans[-1][2], start + length))
+            members[-1].append(i)
+        else:
+            spans.append((path, start, start + length))
+            members.append([i])
+    found = [b""] * len(ranges)
+    for (_, first, _), inside, data in zip(spans, members, store.read_spans(spans), strict=True):
+        for i in inside if data else ():
+            _, start, length = ranges[i]
+            found[i] = data[start - first : start - first + length]
+    return found
+
+
+def create(path: str, *, durable: bool = True) -> contextlib.AbstractContextManager[BinaryIO]:
+    """A stream whose file appears whole or not at all, and if `durable` has reached the disk by then."""
+    return cast(contextlib.AbstractContextManager[BinaryIO], _store(path).create(path, durable))
+
+
+def write(path: str, data: bytes, *, durable: bool = True) -> None:
+    with create(path, durable=durable) as file:
+        file.write(data)
+
+
+def write_new(path: str, data: bytes) -> bool:
+    """Create the file if it is absent, atomically. False when it was there."""
+    return cast(bool, _store(path).write_new(path, data))
+
+
+def delete(paths: Iterable[str]) -> None:
+    """Delete files, of which some may be gone already."""
+    if paths := list(paths):
+        _store(paths[0]).delete(paths)
+
+
+def remove_empty_folders(folder: str) -> None:
+    _store(folder).remove_empty_folders(folder)
+
+
+def delete_tree(folder: str) -> None:
+    delete(entry.path for entry in walk(folder))
+    remove_empty_folders(folder)

@@ -1,0 +1,137 @@
+"""Files on a local or mounted disk."""
+
+import contextlib
+import os
+import stat as modes
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from typing import BinaryIO
+
+from shardwright.storage.entry import Entry
+
+GAP = 4096  # ranges closer than this are fetched in one read
+
+
+def _entry(path: str, status: os.stat_result) -> Entry:
+    # The change time catches an edit that keeps the size and restores the modification time.
+    stamp = f"{status.st_size:x}-{status.st_mtime_ns:x}-{status.st_ctime_ns:x}"
+    return Entry(path, status.st_size, status.st_mtime, stamp)
+
+
+def stat(path: str) -> Entry | None:
+    try:
+        status = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return _entry(path, status) if modes.S_ISREG(status.st_mode) else None
+
+
+def children(folder: str) -> tuple[list[Entry], list[str]]:
+    files, folders = [], []
+    try:
+        names = sorted(os.listdir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return [], []
+    for name in names:
+        path = os.path.join(folder, name)
+        if entry := stat(path):
+            files.append(entry)
+        elif os.path.isdir(path):
+            folders.append(path)
+    return files, folders
+
+
+def walk(folder: str) -> Iterator[Entry]:
+    files, folders = children(folder)
+    yield from files
+    for inner in folders:
+        if not os.path.islink(inner):
+            yield from walk(inner)
+
+
+def open_read(path: str) -> BinaryIO:
+    return open(path, "rb")
+
+
+def read_many(paths: Iterable[str]) -> Iterator[tuple[bytes, Entry] | None]:
+    for path in paths:
+        try:
+            with open(path, "rb", buffering=0) as file:
+                found = file.readall(), _entry(path, os.fstat(file.fileno()))
+        except FileNotFoundError:
+            yield None
+        else:
+            yield found
+
+
+def read_spans(spans: Sequence[tuple[str, int, int]]) -> Iterator[bytes | None]:
+    for path, start, end in spans:
+        try:
+            with open(path, "rb") as file:
+                file.seek(start)
+                data = file.read(end - start)
+        except FileNotFoundError:
+            yield None
+        else:
+            yield data
+
+
+def _flush_folder(folder: str) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _make_folder(folder: str, durable: bool) -> None:
+    if not os.path.isdir(folder):
+        _make_folder(os.path.dirname(folder), durable)
+        os.makedirs(folder, exist_ok=True)
+        if durable:
+            _flush_folder(os.path.dirname(folder))
+
+
+@contextlib.contextmanager
+def _placed(path: str, durable: bool, replace: bool) -> Iterator[BinaryIO]:
+    """Write under a name of this attempt's own, then give the whole file its real name in one step."""
+    folder = os.path.dirname(path)
+    _make_folder(folder, durable)
+    attempt = os.path.join(folder, f".{uuid.uuid4().hex}.partial")
+    try:
+        with open(attempt, "xb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        (os.replace if replace else os.link)(attempt, path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(attempt)
+    if durable:
+        _flush_folder(folder)
+
+
+def create(path: str, durable: bool) -> contextlib.AbstractContextManager[BinaryIO]:
+    return _placed(path, durable, replace=True)
+
+
+def write_new(path: str, data: bytes) -> bool:
+    try:
+        with _placed(path, durable=True, replace=False) as file:
+            file.write(data)
+    except FileExistsError:
+        return False
+    return True
+
+
+def delete(paths: Iterable[str]) -> None:
+    for path in paths:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
+
+
+def remove_empty_folders(folder: str) -> None:
+    for inner, _, _ in os.walk(folder, topdown=False):
+        with contextlib.suppress(OSError):  # not empty
+            os.rmdir(inner)

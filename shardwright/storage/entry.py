@@ -1,0 +1,10 @@
+"""What a store says about one file."""
+
+from typing import NamedTuple
+
+
+class Entry(NamedTuple):
+    path: str
+    size: int
+    modified: float  # seconds since the epoch
+    stamp: str  # differs whenever the content may differ

@@ -1,0 +1,14 @@
+"""Text files that users write."""
+
+from shardwright import storage
+from shardwright.errors import ShardwrightError
+
+
+def read_text(path: str, role: str) -> str:
+    """The file's text. `role` names it in an error, such as "--classes"."""
+    if storage.stat(path) is None:
+        raise ShardwrightError(f"{role}: there is no file {path}.")
+    try:
+        return storage.read(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ShardwrightError(f"{role}: {path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None

@@ -1,0 +1,73 @@
+"""Making small sources, building them, and reading the result back."""
+
+import subprocess
+import sys
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from PIL import Image
+
+import shardwright
+from shardwright.example import parse_example
+from shardwright.tfrecord import read_records
+
+
+def picture(name, height=10, width=12):
+    """RGB noise that depends on the name alone."""
+    return np.random.default_rng(zlib.crc32(name.encode())).integers(0, 256, (height, width, 3), np.uint8)
+
+
+def save(path, pixels):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path)
+
+
+def class_folders(root, counts):
+    """Distinct PNGs under root, from {"cat": 3} or {"train/cat": 3}."""
+    for folder, count in counts.items():
+        for i in range(count):
+            key = f"{folder}/{i:03d}.png"
+            save(root / key, picture(key))
+    return root
+
+
+def build(source, output, **options):
+    """In one process, which starts faster."""
+    return shardwright.build(source, output, **{"workers": 1, **options})
+
+
+def command(*arguments, **options):
+    """The command line, in a process of its own."""
+    line = [sys.executable, "-P", "-m", "shardwright", *map(str, arguments)]
+    return subprocess.run(line, capture_output=True, text=True, check=False, **options)
+
+
+def records(output, split="train", version=None):
+    """Each record's features, in order, with the key as text."""
+    found = []
+    for path in shardwright.Dataset.open(output, version).files(split):
+        with open(path, "rb") as file:
+            for _, content in read_records(file, 2**31):
+                features = {name: value for name, (value,) in parse_example(content).items()}
+                found.append({**features, "key": features["key"].decode()})
+    return found
+
+
+def shard_bytes(output, version=None):
+    dataset = shardwright.Dataset.open(output, version)
+    paths = [Path(path) for split in dataset.counts for path in dataset.files(split)]
+    return {f"{path.parent.name}/{path.name}": path.read_bytes() for path in paths}
+
+
+def version_folder(output, version=None):
+    dataset = shardwright.Dataset.open(output, version)
+    return Path(dataset.files(next(iter(dataset.counts)))[0]).parent.parent
+
+
+def index(output, version=None):
+    """The index's rows, by key."""
+    tables = [pq.read_table(path) for path in (version_folder(output, version) / "index").glob("*.parquet")]
+    return {row["key"]: row for row in pa.concat_tables(tables).to_pylist()}

@@ -1,0 +1,73 @@
+"""What a build on this machine adds to Beam's in-process engine: worker processes, a spool and progress.
+
+That engine pays for every stage once a worker (31 s for 25 empty stages at 32 workers), hangs when a worker process
+dies, and opens ports to talk to them. So it runs with one embedded worker, and `Work` hands the heavy functions to
+a pool whose processes never import Beam. This module imports none either, so the pool can start while Beam loads.
+"""
+
+import contextlib
+import os
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from dataclasses import dataclass
+
+import loky
+
+from shardwright.building import worker
+
+Progress = Callable[[str, int], None]  # a stage's name, and how many more inputs it has finished
+
+
+class Spool:
+    """A nameless temporary file for the tables that the engine would keep in memory until the job ends."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+
+    def put(self, data: bytes) -> int:
+        offset = self._file.seek(0, os.SEEK_END)
+        view = memoryview(data)
+        while view:
+            view = view[self._file.write(view) :]
+        return offset
+
+    def get(self, offset: int, length: int) -> bytes:
+        return os.pread(self._file.fileno(), length, offset)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+@dataclass(frozen=True)
+class Engine:
+    pool: Executor | None
+    workers: int
+    spool: Spool
+    progress: Progress
+
+
+# The embedded worker runs every stage in the thread that started the job.
+_thread = threading.local()
+
+
+def current() -> Engine | None:
+    """The engine, in the thread of a local build. None on any other runner."""
+    return getattr(_thread, "engine", None)
+
+
+@contextlib.contextmanager
+def engine(workers: int | None, progress: Progress | None = None) -> Iterator[None]:
+    workers = workers or loky.cpu_count()
+    with contextlib.ExitStack() as stack:
+        pool = None
+        if workers > 1:
+            # Unlike multiprocessing, loky does not run the user's main module again in each worker.
+            pool = loky.ProcessPoolExecutor(workers, initializer=worker.start, initargs=(os.getpid(),), env=worker.ENV)
+            stack.callback(pool.shutdown, kill_workers=True)
+            pool.submit(int)  # starts the processes
+        spool = stack.enter_context(contextlib.closing(Spool()))
+        _thread.engine = Engine(pool, workers, spool, progress or (lambda stage, count: None))
+        stack.callback(delattr, _thread, "engine")
+        yield

@@ -1,0 +1,109 @@
+"""Arrow tables as Beam elements: their coder, and the two ways to apply a function to them."""
+
+import concurrent.futures
+import struct
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import apache_beam as beam
+import pyarrow as pa
+from apache_beam.transforms.window import GlobalWindows
+
+from shardwright.transforms import local
+
+_SPOOLED = struct.Struct("<cQQ")
+_SPOOL_ABOVE = 4096
+
+
+class _TableCoder(beam.coders.Coder):
+    def encode(self, table: pa.Table) -> bytes:
+        engine = local.current()
+        sink = pa.BufferOutputStream()
+        options = pa.ipc.IpcWriteOptions(compression=None if len(table) < 1024 else "lz4", use_threads=False)
+        with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
+            writer.write_table(table)
+        data: bytes = sink.getvalue().to_pybytes()
+        if engine and len(data) > _SPOOL_ABOVE:
+            return _SPOOLED.pack(b"@", engine.spool.put(data), len(data))  # an Arrow stream starts with 0xFF
+        return data
+
+    def decode(self, data: bytes) -> pa.Table:
+        if data.startswith(b"@") and (engine := local.current()):
+            data = engine.spool.get(*_SPOOLED.unpack(data)[1:])
+        return pa.ipc.open_stream(data, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+
+    def to_type_hint(self) -> Any:
+        return pa.Table
+
+
+beam.coders.registry.register_coder(pa.Table, _TableCoder)
+
+
+def _outputs(result: Any) -> Iterable[Any]:
+    results = result if isinstance(result, list | Iterator) else [result]
+    return (item for item in results if item is not None and not (isinstance(item, pa.Table) and not len(item)))
+
+
+class _Apply(beam.DoFn):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def process(self, element: Any, *args: Any) -> Iterator[Any]:
+        yield from _outputs(self._function(element, *args))
+
+
+class _Offload(_Apply):
+    """Keeps every local worker busy, with a bounded number of results waiting."""
+
+    def start_bundle(self) -> None:
+        self._running: set[concurrent.futures.Future[Any]] = set()
+
+    def process(self, element: Any, *args: Any) -> Iterator[Any]:
+        engine = local.current()
+        if engine is None or engine.pool is None:
+            yield from super().process(element, *args)
+            return
+        self._running.add(engine.pool.submit(self._function, element, *args))
+        yield from self._finished(leaving=2 * engine.workers)
+
+    def finish_bundle(self) -> Iterator[Any]:
+        for output in self._finished(leaving=0):
+            yield GlobalWindows.windowed_value(output)
+
+    def _finished(self, leaving: int) -> Iterator[Any]:
+        while len(self._running) > leaving:
+            done, self._running = concurrent.futures.wait(self._running, return_when="FIRST_COMPLETED")
+            for future in done:
+                yield from _outputs(future.result())
+
+
+def _par_do(do: beam.DoFn, function: Callable[..., Any], args: tuple[Any, ...], output: Any) -> beam.PTransform:
+    transform = beam.ParDo(do, *args).with_output_types(output)
+    transform.label = getattr(function, "__name__", type(function).__name__).strip("_")
+    return transform
+
+
+def Step(function: Callable[..., Any], *args: Any, output: Any = pa.Table) -> beam.PTransform:
+    """`function(element, *args)`, where it stands. Args may be side inputs.
+
+    The function returns an output, or a list or iterator of them. None and empty tables are dropped.
+    """
+    return _par_do(_Apply(function), function, args, output)
+
+
+def Work(function: Callable[..., Any], *args: Any, output: Any = pa.Table) -> beam.PTransform:
+    """A Step for a heavy function, which a local build runs in its worker processes.
+
+    The function lives in a module that imports no Beam and returns no iterator, and the args pickle cheaply.
+    """
+    return _par_do(_Offload(function), function, args, output)
+
+
+def Report(stage: str, count: Callable[[Any], int] = len) -> beam.PTransform:
+    """Tells a local build's progress display that these elements have passed `stage`."""
+
+    def report(element: Any) -> None:
+        if engine := local.current():
+            engine.progress(stage, count(element))
+
+    return f"Report {stage}" >> Step(report)
