@@ -13,6 +13,8 @@ $(INSTALLED): requirements.lock pyproject.toml
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation -e .
 	touch $@
 
+-include launch/targets.mk benchmarks/targets.mk
+
 demo: $(INSTALLED)
 	$(BIN)/shardwright demo
 

@@ -25,7 +25,7 @@ _HOMES = {
     "Dataset": "shardwright.dataset",
     "build": "shardwright.pipelines.driver",
 }
-_MODULES = ("transforms",)
+_MODULES = ("metrics", "transforms")
 
 
 def __getattr__(name: str) -> Any:

@@ -51,6 +51,7 @@ PREPARED = pa.schema(
         ("width", pa.int32()),
         ("channels", pa.int32()),
         ("dtype", pa.string()),
+        ("encoding", pa.string()),
         ("source_format", pa.string()),
         ("source_mode", pa.string()),
         ("source_height", pa.int32()),

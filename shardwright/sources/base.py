@@ -28,7 +28,6 @@ class Source(ABC):
     """
 
     format: str
-    arrays: bool = False  # whether `read` yields arrays rather than encoded pictures
     classes: Sequence[str] | None = None  # the source's own names, in label order
     features: Mapping[str, str] = {}  # further features: name -> "int64", "float32" or "string"
     grouped: bool = False  # whether references carry a group

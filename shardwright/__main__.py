@@ -1,0 +1,3 @@
+from shardwright.cli import main
+
+main()

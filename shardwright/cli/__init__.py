@@ -1,0 +1,65 @@
+"""The `shardwright` command. A command's module imports what is slow only when the command runs."""
+
+import importlib
+import os
+import signal
+import sys
+from types import FrameType
+from typing import NoReturn, cast
+
+import click
+
+from shardwright import __version__
+from shardwright.errors import BuildFailure, ShardwrightError
+
+FAILED, BAD_INPUT, BLOCKED = 1, 2, 3
+
+# Each command, and the module in which a function of that name defines it.
+_COMMANDS = {
+    "build": "build",
+    "demo": "demo",
+    "info": "inspect",
+    "index": "inspect",
+    "verify": "inspect",
+    "validate": "validate",
+    "versions": "history",
+    "diff": "history",
+    "rollback": "history",
+    "pin": "history",
+    "unpin": "history",
+    "prune": "history",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        return cast(click.Command, getattr(importlib.import_module(f"{__name__}.{_COMMANDS[cmd_name]}"), cmd_name))
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__)
+def shardwright() -> None:
+    """Turn raw image datasets into balanced, shuffled, validated TFRecord shards.
+
+    Exit status: 0 done, 1 failed, 2 bad usage or input, 3 blocked by validation.
+    """
+
+
+def _stop(number: int, frame: FrameType | None) -> NoReturn:
+    raise SystemExit(128 + number)
+
+
+def main() -> NoReturn:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    signal.signal(signal.SIGTERM, _stop)
+    signal.signal(signal.SIGINT, _stop)
+    try:
+        shardwright.main(prog_name="shardwright")
+    except (ShardwrightError, BuildFailure, OSError) as error:
+        click.echo(f"Error: {error}", err=True)
+        sys.exit(BAD_INPUT if isinstance(error, ShardwrightError) else FAILED)
