@@ -1,7 +1,50 @@
-"""What blocks publishing."""
+"""What blocks publishing, and where each check draws its line."""
 
-from shardwright.options.base import Options, option
+import difflib
+from typing import Annotated, Self
+
+from pydantic import field_validator, model_validator
+
+from shardwright.options.base import COMMA_SEPARATED, Options, option
+
+# In the order of a report. The last three come from the source and the plan.
+KINDS = (
+    *("rejected", "shrink", "schema", "leak", "near_leak", "label_conflict", "duplicate", "label_signal", "drift"),
+    *("missing_class", "imbalance", "quality", "cropped", "layout", "split", "balance"),
+)
+
+Kinds = Annotated[tuple[str, ...], COMMA_SEPARATED]
 
 
 class CheckOptions(Options):
+    fail_on: Kinds = option((), "Block on these kinds of anomaly too.", metavar="KIND,...", repeat=True)
+    accept: Kinds = option((), "Only warn of these kinds of anomaly.", metavar="KIND,...", repeat=True)
     max_rejected: float = option(0.1, "Block when more of the inputs are unreadable.", metavar="FRACTION", ge=0, le=1)
+    max_shrink: float = option(0.2, "Block when more is lost since the last version.", metavar="FRACTION", ge=0, le=1)
+    max_drift: float = option(
+        0.1, "Warn when more of the class mix or of the pixel values has moved.", metavar="FRACTION", ge=0, le=1
+    )
+    max_imbalance: float = option(
+        2,
+        "Warn when the largest train class is more times the smallest.",
+        metavar="RATIO",
+        ge=1,
+        allow_inf_nan=False,
+    )
+    max_cropped: float = option(0.4, "Warn when most pictures lose more to the crop.", metavar="FRACTION", ge=0, le=1)
+
+    @field_validator("fail_on", "accept")
+    @classmethod
+    def _check_kinds(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        kinds = {name.lower().replace("-", "_") for name in names}
+        for kind in sorted(kinds.difference(KINDS)):
+            close = difflib.get_close_matches(kind, KINDS, n=1)
+            hint = f"Write {close[0]!r}, or another of" if close else "The kinds are"
+            raise ValueError(f"{kind!r} is no kind of anomaly. {hint} {', '.join(KINDS)}")
+        return tuple(kind for kind in KINDS if kind in kinds)
+
+    @model_validator(mode="after")
+    def _check_overlap(self) -> Self:
+        if both := [kind for kind in self.fail_on if kind in self.accept]:
+            raise ValueError(f"--fail-on and --accept both name {', '.join(both)}: take it out of one")
+        return self

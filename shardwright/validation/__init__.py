@@ -1,0 +1,1 @@
+"""Statistics, checks and reports, as plain functions. None of them needs Beam."""
