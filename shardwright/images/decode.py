@@ -1,0 +1,141 @@
+"""An encoded file to upright pixels, or to the reason why it has none."""
+
+import io
+import re
+import threading
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import simplejpeg
+from PIL import ExifTags, Image, ImageFile
+
+from shardwright.images import kinds
+from shardwright.images.color import Pixels
+from shardwright.images.reject import Unreadable
+from shardwright.images.resample import Box
+from shardwright.images.resize import reduction
+from shardwright.images.samples import read_samples
+from shardwright.options.image import ImageOptions
+
+# Pillow warns about odd metadata, file by file. A picture is either readable or has its cause in the index.
+warnings.filterwarnings("ignore", module=r"PIL\.(Tiff|Jpeg|Png)ImagePlugin")
+
+# By EXIF orientation: whether to swap the axes, and then the steps down and across.
+_TURNS = {
+    2: (False, 1, -1),
+    3: (False, -1, -1),
+    4: (False, -1, 1),
+    5: (True, 1, 1),
+    6: (True, 1, -1),
+    7: (True, -1, -1),
+    8: (True, -1, 1),
+}
+_UPRIGHT = (False, 1, 1)
+
+_CUT_OFF = re.compile(r"truncated|premature end|not enough (image )?data|end of file|reached eof|incomplete", re.I)
+# libjpeg paints over these with gray or garbage, and Pillow does not say so.
+_LOST_PIXELS = re.compile(r"Premature end|Corrupt JPEG data: (?!\d+ extraneous|bad ICC)")
+
+
+class Decoded(NamedTuple):
+    pixels: Pixels  # upright; uint8 or uint16; gray or RGB, then alpha if there is any
+    format: str
+    mode: str  # Pillow's name for the file's channels
+    height: int  # upright and at full size
+    width: int
+    extent: Box | None  # where the picture lies in `pixels`, if they were decoded at a smaller scale
+    plain: bool  # TensorFlow decodes the file itself to these pixels
+
+
+class _StrictPillow:
+    """Overrides two of Pillow's global switches while any thread decodes. Many training scripts turn them off."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._threads = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._threads:
+                self._saved = ImageFile.LOAD_TRUNCATED_IMAGES, Image.MAX_IMAGE_PIXELS
+                ImageFile.LOAD_TRUNCATED_IMAGES, Image.MAX_IMAGE_PIXELS = False, None
+            self._threads += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._threads -= 1
+            if not self._threads:
+                ImageFile.LOAD_TRUNCATED_IMAGES, Image.MAX_IMAGE_PIXELS = self._saved
+
+
+_strict_pillow = _StrictPillow()
+
+
+def check_pixels(height: int, width: int, limit: int) -> None:
+    if height * width > limit:
+        raise Unreadable(f"over the pixel limit: {height}×{width} is more than --max-pixels {limit}")
+    if not height * width:
+        raise Unreadable("empty: it has no pixels")
+
+
+def decode(content: bytes, options: ImageOptions) -> Decoded:
+    format = kinds.format_of(content)
+    plugin = kinds.plugin(format)
+    try:
+        with _strict_pillow:
+            return _decode(plugin(io.BytesIO(content)), format, content, options)
+    except (Unreadable, MemoryError):
+        raise
+    except Exception as error:  # The bytes are in memory, so this is no I/O error; plug-ins raise every type there is.
+        details = " ".join(re.sub(r"<.*?>|0x[0-9a-f]{8,}", "", str(error)).split())[:120]
+        if _CUT_OFF.search(details) or kinds.ends_early(content, format):
+            raise Unreadable(f"cut off: the {format} data ends early, in a file of {len(content)} bytes") from error
+        raise Unreadable(f"damaged: {format}: {details}") from error
+
+
+def _decode(image: ImageFile.ImageFile, format: str, content: bytes, options: ImageOptions) -> Decoded:
+    height, width, mode = image.height, image.width, image.mode
+    check_pixels(height, width, options.max_pixels)
+    if format == "JPEG":
+        swap, down, across = turn = _turn(image)
+        shrink = 1 if options.transform else reduction(*((width, height) if swap else (height, width)), options)
+        pixels, shrink, plain = _read_jpeg(image, content, shrink)
+    else:
+        pixels, shrink = read_samples(image, content, deep=options.dtype == "uint16"), 1
+        swap, down, across = turn = _turn(image)  # after loading: a PNG may end with its EXIF, and a TIFF turns itself
+        height, width = pixels.shape[:2]
+        plain = format == "PNG" and options.encoding_of(array=False) == "original"
+        plain = plain and kinds.is_plain_png(content, bits=16 if options.dtype == "uint16" else 8)
+    if swap:
+        pixels, height, width = pixels.swapaxes(0, 1), width, height
+    extent = None
+    if shrink > 1:  # the last row and column stand for fewer pixels than the others, and turning moves them
+        rows, columns = height / shrink, width / shrink
+        top, left = (len(pixels) - rows) * (down < 0), (pixels.shape[1] - columns) * (across < 0)
+        extent = Box(top, left, rows, columns)
+    return Decoded(pixels[::down, ::across], format, mode, height, width, extent, plain and turn == _UPRIGHT)
+
+
+def _turn(image: Image.Image) -> tuple[bool, int, int]:
+    try:
+        return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1), _UPRIGHT)
+    except Exception:  # noqa: BLE001  # damaged EXIF costs the picture only its orientation
+        return _UPRIGHT
+
+
+def _read_jpeg(image: ImageFile.ImageFile, content: bytes, shrink: int) -> tuple[Pixels, int, bool]:
+    """The pixels, how many times smaller they are than the picture, and whether the file is plain."""
+    space = {"L": "GRAY", "RGB": "RGB", "CMYK": "CMYK"}[image.mode]
+    rows, columns = -(-image.height // shrink), -(-image.width // shrink)
+    try:
+        pixels = simplejpeg.decode_jpeg(content, space, min_height=rows, min_width=columns, strict=True)
+    except (ValueError, KeyError) as error:
+        if _LOST_PIXELS.search(str(error)):
+            raise
+        # Stray bytes between segments, or a rare subsampling: Pillow reads those.
+        return read_samples(image, content, deep=False), 1, False
+    if space == "CMYK":
+        inks = Image.frombytes("CMYK", (columns, rows), pixels.tobytes(), "raw", "CMYK;I")
+        return np.asarray(inks.convert("RGB")), shrink, False
+    return pixels, shrink, kinds.is_plain_jpeg(content)

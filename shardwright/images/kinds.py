@@ -1,0 +1,85 @@
+"""What a file is, by its first bytes."""
+
+import functools
+import importlib
+import re
+import zlib
+
+from PIL.ImageFile import ImageFile
+
+from shardwright.images.reject import Unreadable
+
+# Each format's signature, and the one Pillow plug-in that ever sees such a file.
+_FORMATS = {
+    "JPEG": (rb"\xff\xd8\xff", "PIL.JpegImagePlugin.JpegImageFile"),
+    "PNG": (rb"\x89PNG\r\n\x1a\n", "PIL.PngImagePlugin.PngImageFile"),
+    "GIF": (rb"GIF8[79]a", "PIL.GifImagePlugin.GifImageFile"),
+    "BMP": (rb"BM", "PIL.BmpImagePlugin.BmpImageFile"),
+    "TIFF": (rb"II[*+]\0|MM\0[*+]", "PIL.TiffImagePlugin.TiffImageFile"),
+    "WEBP": (rb"RIFF....WEBP", "PIL.WebPImagePlugin.WebPImageFile"),
+    "PPM": (rb"P[1-6]\s", "PIL.PpmImagePlugin.PpmImageFile"),
+    "AVIF": (rb"....ftyp(?:avi[fs]|m[is]f1(?:....){1,5}avi[fs])", "PIL.AvifImagePlugin.AvifImageFile"),
+    "HEIC": (rb"....ftyp(?:he[iv][cxms]|m[is]f1)", "pi_heif.as_plugin.HeifImageFile"),
+}
+_SIGNATURE = re.compile(b"|".join(b"(?P<%b>%b)" % (name.encode(), s) for name, (s, _) in _FORMATS.items()), re.DOTALL)
+
+# What failed downloads and checkouts leave under a picture's name.
+_IMPOSTORS = {
+    "empty": rb"\A\Z",
+    "Git LFS pointer: run `git lfs pull`": rb"\Aversion https://git-lfs",
+    "HTML: a web page was saved in place of the picture": rb"(?i)<(!doctype html|html|head|body|script)\b",
+    "not a picture: it starts with zeros": rb"\A\0{16}",
+}
+
+# A name that starts in lower case is a chunk that decoders may ignore, but for transparency and animation.
+_PLAIN_CHUNKS = re.compile(rb"IHDR%b(PLTE)?%b(IDAT)+%bIEND" % ((rb"((?!tRNS|acTL)[a-z][a-zA-Z]{3})*",) * 3))
+
+
+def format_of(content: bytes) -> str:
+    if match := _SIGNATURE.match(content):
+        return str(match.lastgroup)
+    causes = (cause for cause, pattern in _IMPOSTORS.items() if re.search(pattern, content[:1024]))
+    raise Unreadable(next(causes, f"not a picture: it starts with {ascii(content[:8])[1:]}"))
+
+
+@functools.cache
+def plugin(format: str) -> type[ImageFile]:
+    module, _, name = _FORMATS[format][1].rpartition(".")
+    found: type[ImageFile] = getattr(importlib.import_module(module), name)
+    return found
+
+
+def ends_early(content: bytes, format: str) -> bool:
+    """Whether a file that could not be decoded lacks the end that its format gives it."""
+    match format:
+        case "JPEG":
+            return content.rfind(b"\xff\xd9") <= content.rfind(b"\xff\xda")
+        case "PNG":
+            return b"IEND" not in content
+        case "GIF":
+            return not content.endswith(b"\0;")
+        case "WEBP":
+            return int.from_bytes(content[4:8], "little") + 8 > len(content)
+    return False
+
+
+def is_plain_jpeg(content: bytes) -> bool:
+    """Whether a JPEG that libjpeg read without a warning is Huffman-coded: baseline, extended or progressive."""
+    at = 2
+    while content[at] == 0xFF and (content[at + 1] >= 0xDB or content[at + 1] == 0xC4):  # tables and metadata
+        at += 1 if content[at + 1] == 0xFF else 2 + int.from_bytes(content[at + 2 : at + 4])
+    return content[at + 1] in (0xC0, 0xC1, 0xC2)
+
+
+def is_plain_png(content: bytes, *, bits: int) -> bool:
+    """Whether a PNG is opaque gray, RGB or palette of this depth, and whole: libpng checks more than Pillow does."""
+    if content[12:16] != b"IHDR" or content[24] != bits or content[25] not in (0, 2, 3):
+        return False
+    view, at, names = memoryview(content), 8, b""
+    while at < len(content) and not names.endswith(b"IEND"):
+        end = at + 8 + int.from_bytes(view[at : at + 4])
+        if zlib.crc32(view[at + 4 : end]).to_bytes(4) != view[end : end + 4]:
+            return False
+        names += view[at + 4 : at + 8]
+        at = end + 4
+    return _PLAIN_CHUNKS.fullmatch(names) is not None

@@ -1,0 +1,28 @@
+"""All that decides a payload besides the file and the options, so that a rebuild never mixes two methods."""
+
+import inspect
+import sys
+import zlib
+from importlib.metadata import version
+from pathlib import Path
+
+import xxhash
+
+from shardwright.images import transform
+from shardwright.options.image import ImageOptions
+
+# Raise this with any change in this package that alters a pixel, a payload's bytes or what is rejected.
+REVISION = 1
+
+
+def method(options: ImageOptions) -> dict[str, str]:
+    """Also fails early where --transform names no function."""
+    found = {name: version(name) for name in ("numpy", "pi-heif", "pillow", "simplejpeg")}
+    found |= {"zlib": zlib.ZLIB_RUNTIME_VERSION, "picture-rules": str(REVISION)}
+    if options.transform:
+        # The module that is named, and the one that defines the function if it was only imported there.
+        function = transform.load_function(options.transform)
+        modules = (sys.modules[options.transform.partition(":")[0]], inspect.getmodule(inspect.unwrap(function)))
+        files = dict.fromkeys(file for module in modules if (file := getattr(module, "__file__", None)))
+        found["transform"] = xxhash.xxh3_128_hexdigest(b"".join(Path(file).read_bytes() for file in files))
+    return found

@@ -1,0 +1,61 @@
+"""--size and --fit: which part of a picture goes where."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shardwright.images.color import Pixels, fill
+from shardwright.images.resample import Box, resample
+from shardwright.options.image import ImageOptions
+
+# Decoding at a smaller scale blurs and aliases a little. That stays unseen while this much reduction is left to do.
+_HEADROOM = 1.6
+
+
+class Layout(NamedTuple):
+    box: Box  # the part of the picture that is kept
+    height: int  # its size afterwards, without borders
+    width: int
+
+
+def layout(height: int, width: int, size: tuple[int, int], fit: str) -> Layout:
+    whole = Box(0, 0, height, width)
+    if fit == "stretch":
+        return Layout(whole, *size)
+    if fit == "crop":
+        rows, columns = min(height, width * size[0] / size[1]), min(width, height * size[1] / size[0])
+        top, left = (height - rows) / 2, (width - columns) / 2
+        if (rows, columns) == size:  # nothing to scale, so half a pixel off centre beats blurring
+            top, left = top // 1, left // 1
+        return Layout(Box(top, left, rows, columns), *size)
+    scale = (min if fit == "pad" else max)(size[0] / height, size[1] / width)
+    return Layout(whole, max(1, round(height * scale)), max(1, round(width * scale)))
+
+
+def reduction(height: int, width: int, options: ImageOptions) -> int:
+    """How many times smaller a JPEG may be decoded."""
+    if options.size is None or min(height, width) < 64:
+        return 1
+    box, rows, columns = layout(height, width, options.size, options.fit)
+    spare = min(box.height / rows, box.width / columns) / _HEADROOM
+    return next((factor for factor in (8, 4, 2) if factor <= spare), 1)
+
+
+def resize(pixels: Pixels, plan: Layout, extent: Box | None, height: int) -> Pixels:
+    """The planned part of a picture `height` high, which lies at `extent` in `pixels` if that is given."""
+    box = plan.box
+    if extent:
+        scale = extent.height / height
+        box = Box(extent.top + box.top * scale, extent.left + box.left * scale, box.height * scale, box.width * scale)
+    return resample(pixels, box, plan.height, plan.width)
+
+
+def pad(pixels: Pixels, size: tuple[int, int], background: tuple[int, int, int]) -> Pixels:
+    height, width, channels = pixels.shape
+    if (height, width) == size:
+        return pixels
+    canvas = np.empty((*size, channels), pixels.dtype)
+    canvas[:] = np.tile(fill(background, channels, pixels.dtype), (size[1], 1))  # by rows: ten times faster
+    top, left = (size[0] - height) // 2, (size[1] - width) // 2
+    canvas[top : top + height, left : left + width] = pixels
+    return canvas
