@@ -1,0 +1,185 @@
+"""The commands about a dataset's versions."""
+
+import dataclasses
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import click
+
+from shardwright import storage
+from shardwright.errors import ShardwrightError
+
+SHOWN = 10  # lines of one kind in a diff
+
+_dataset = click.argument("root", metavar="DATASET", type=storage.absolute)
+_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+@click.command()
+@_dataset
+@_json
+def versions(root: str, as_json: bool) -> None:
+    """List the versions, oldest first."""
+    from rich.filesize import decimal
+
+    from shardwright.history.versions import list_versions
+
+    found = list_versions(root)
+    if as_json:
+        click.echo(json.dumps({"versions": [dataclasses.asdict(version) for version in found]}, indent=1))
+        return
+    line = "{:>7}  {:25}  {:>11}  {:>9}  {:12}  {}".format
+    click.echo(line("version", "published", "records", "size", "fingerprint", "notes"))
+    for v in found:
+        notes = {
+            "current": v.current,
+            "pinned": v.pinned,
+            f"rollback to {v.rollback_to}": v.rollback_to,
+            v.state: v.state != "available",
+        }
+        sizes = (f"{sum(v.counts.values()):,}", decimal(v.bytes or 0)) if v.counts else ("", "")
+        noted = ", ".join(note for note, applies in notes.items() if applies)
+        click.echo(line(v.version, v.created or "", *sizes, (v.fingerprint or "")[:12], noted).rstrip())
+
+
+@click.command()
+@_dataset
+@click.argument("a", type=int, required=False)
+@click.argument("b", type=int, required=False)
+@_json
+def diff(root: str, a: int | None, b: int | None, as_json: bool) -> None:
+    """Say what changed from version A to version B.
+
+    B is the current version unless given, and A is the one before it.
+    """
+    from shardwright.dataset import Dataset
+    from shardwright.history.diff import pictures, summaries
+
+    new = Dataset.open(root, b)
+    if a is None and new.version == 1:
+        raise ShardwrightError(f"{root} has only one version, so there is nothing to compare it with.")
+    old = Dataset.open(root, new.version - 1 if a is None else a)
+    changes, moved = pictures(old, new), summaries(old, new)
+    if as_json:
+        listed = {kind: table.to_pylist() for kind, table in changes.items()}
+        click.echo(json.dumps({"from": old.version, "to": new.version, **listed, **moved}, indent=1))
+        return
+    same = "the same records" if old.fingerprint == new.fingerprint else "the same pictures, in other shards or bytes"
+    counted = ", ".join(f"{len(table):,} {kind}" for kind, table in changes.items() if len(table))
+    click.echo(f"Version {old.version} -> {new.version}: {counted or same}.")
+    for kind, table in changes.items():
+        _section(kind, len(table), table[:SHOWN].to_pylist())
+    for kind, values in moved.items():
+        _section(kind.replace("_", " "), len(values), [{"key": name, **move} for name, move in values.items()][:SHOWN])
+
+
+def _section(title: str, count: int, shown: Iterable[dict[str, Any]]) -> None:
+    if count:
+        click.echo(f"\n{title.capitalize()}")
+    for row in shown:
+        plain = (row.get("from"), row.get("to")) in ((None, None), (None, "written"), ("written", None))
+        click.echo(f"  {_text(row['key'])}" + ("" if plain else f": {_text(row['from'])} -> {_text(row['to'])}"))
+    if count > SHOWN:
+        click.echo(f"  and {count - SHOWN:,} more, which --json lists")
+
+
+def _text(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_text, value))}]"
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    text = "none" if value is None else str(value)
+    return text if text.isprintable() else repr(text)  # a file's name must not steer the terminal
+
+
+@click.command()
+@_dataset
+@click.argument("version", type=int, required=False)
+def rollback(root: str, version: int | None) -> None:
+    """Make an earlier version current, under a new number.
+
+    Without VERSION, it is the one that the current version was built on.
+    """
+    from shardwright.history.versions import roll_back
+
+    if release := roll_back(root, version):
+        click.echo(
+            f"Version {release.number} is current, with the records of version {release.rollback_to}.\n"
+            "The next build publishes again if the source or recipe differs from it: mend them, or pause the schedule."
+        )
+    else:
+        click.echo(f"The records of version {version} are current already.")
+
+
+@click.command()
+@_dataset
+@click.argument("version", type=int, required=False)
+def pin(root: str, version: int | None) -> None:
+    """Keep prune away from VERSION, or from the current one."""
+    from shardwright.history import versions
+
+    click.echo(f"Version {versions.pin(root, version)} is pinned.")
+
+
+@click.command()
+@_dataset
+@click.argument("version", type=int)
+def unpin(root: str, version: int) -> None:
+    """Let prune remove VERSION again."""
+    from shardwright.history import versions
+
+    click.echo(f"Version {version} {'is no longer' if versions.unpin(root, version) else 'was not'} pinned.")
+
+
+def _duration(text: str) -> object:
+    from shardwright.options.run import seconds
+
+    return seconds(text)
+
+
+@click.command()
+@_dataset
+@click.option("--keep", type=click.IntRange(min=1), required=True, metavar="N", help="Keep the newest N versions.")
+@click.option(
+    "--older-than",
+    type=_duration,
+    default="7d",
+    show_default=True,
+    metavar="DURATION",
+    help="Spare all that was written, or was current, this recently: 0, 90s, 10m, 12h, 7d.",
+)
+@click.option("--dry-run", is_flag=True, help="Say what would be removed, and change nothing.")
+@_json
+def prune(root: str, keep: int, older_than: float, dry_run: bool, as_json: bool) -> None:
+    """Remove old versions, and what dead builds left.
+
+    The current version, pinned versions and files that Shardwright did not write always stay.
+    """
+    from rich.filesize import decimal
+
+    from shardwright.history.prune import prune
+
+    folders = prune(root, keep=keep, older_than=older_than, dry_run=dry_run)
+    removed = [folder for folder in folders if not folder.spared]
+    spared = [folder for folder in folders if folder.spared]
+    foreign = [f"{folder.path}/{name}" for folder in removed for name in folder.foreign]
+    if as_json:
+        summary = {
+            "dry_run": dry_run,
+            "removed": [{"path": f.path, "versions": f.versions, "bytes": f.bytes} for f in removed],
+            "spared": [{"path": f.path, "versions": f.versions, "reason": f.spared} for f in spared],
+            "foreign": foreign,
+        }
+        click.echo(json.dumps(summary, indent=1))
+        return
+    verb = "Would remove" if dry_run else "Removed"
+    for folder in sorted(folders, key=lambda folder: folder.versions):
+        name = f"version {' = '.join(map(str, folder.versions))}" if folder.versions else folder.path
+        if not folder.spared:
+            click.echo(f"{verb} {name} ({decimal(folder.bytes)})")
+        elif folder.versions:
+            click.echo(f"Kept {name}: {folder.spared}")
+    for path in foreign:
+        click.echo(f"Kept {_text(path)}: Shardwright did not write it")
+    click.echo(f"{verb} {decimal(sum(folder.bytes for folder in removed))} in all.")

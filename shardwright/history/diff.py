@@ -1,0 +1,119 @@
+"""What differs between two versions, from their manifests and indexes. No shard is read."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardwright import rows
+from shardwright.dataset import Dataset
+from shardwright.errors import ShardwrightError
+from shardwright.manifest import Manifest
+
+_COLUMNS = ("key", "content_hash", "class_name", "split", "copies", "fate")
+
+# Rows are matched by key. Of the rest, those with equal content are one picture under a new name.
+_MATCHES = (("key",), ("content_hash", "class_name"), ("content_hash",))
+
+# Each kind of change to a picture that both versions hold, and the column that shows it.
+_CHANGES = {"renamed": "key", "relabelled": "class_name", "resplit": "split", "resampled": "copies"}
+
+
+def pictures(old: Dataset, new: Dataset) -> dict[str, pa.Table]:
+    """For each kind of change, a table sorted by `key`. All but `changed` also have `from` and `to`.
+
+    A picture is in a version when it has a record there. For `added` and `removed`, `from` and `to` are its fates.
+    """
+    old_index, new_index = _index(old), _index(new)
+    removed, added = (index.filter(pc.field("copies") > 0) for index in (old_index, new_index))
+    pairs = []
+    for columns in _MATCHES:
+        left, right = _match(removed, added, columns)
+        pairs.append((removed.take(left), added.take(right)))
+        removed, added = _without(removed, left), _without(added, right)
+    before, after = map(pa.concat_tables, zip(*pairs, strict=True))
+
+    found = {
+        "added": _moves(added, _fates(added, old_index), added["fate"]),
+        "removed": _moves(removed, removed["fate"], _fates(removed, new_index)),
+        "changed": after.select(["key"]).filter(_differs(before["content_hash"], after["content_hash"])),
+        **{
+            kind: _moves(after, before[c], after[c]).filter(_differs(before[c], after[c]))
+            for kind, c in _CHANGES.items()
+        },
+    }
+    return {kind: table.sort_by("key") for kind, table in found.items()}
+
+
+def _index(dataset: Dataset) -> pa.Table:
+    try:
+        return pa.concat_tables(rows.read_parquet(dataset._file(name), _COLUMNS) for name in dataset._manifest.index)
+    except (FileNotFoundError, ValueError) as error:
+        raise ShardwrightError(f"Version {dataset.version} cannot be compared: {error}. Restore that file.") from error
+
+
+def _match(left: pa.Table, right: pa.Table, columns: Sequence[str]) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
+    """The row numbers of pairs that are equal in `columns`. Equal rows pair off in key order, each at most once."""
+    joined = _ranked(left, columns, "left").join(
+        _ranked(right, columns, "right"), [*columns, "rank"], join_type="inner"
+    )
+    return joined["left"], joined["right"]
+
+
+def _ranked(table: pa.Table, columns: Sequence[str], row: str) -> pa.Table:
+    table = rows.put(table, class_name=table["class_name"].fill_null(""))  # a join matches no null
+    order = pc.sort_indices(table, [(name, "ascending") for name in dict.fromkeys([*columns, "key"])])
+    table = table.select(columns).take(order)
+    place = np.arange(len(table))
+    first = place == 0
+    for column in table.columns:
+        first[1:] |= rows.array(_differs(column[1:], column[:-1]))
+    return rows.put(table, rank=place - np.maximum.accumulate(place * first), **{row: order})
+
+
+def _without(table: pa.Table, taken: pa.ChunkedArray) -> pa.Table:
+    left = np.ones(len(table), bool)
+    left[rows.array(taken)] = False
+    return table.filter(left)
+
+
+def _differs(left: pa.ChunkedArray, right: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.coalesce(pc.not_equal(left, right), pc.xor(left.is_null(), right.is_null()))
+
+
+def _fates(table: pa.Table, index: pa.Table) -> pa.ChunkedArray:
+    return index["fate"].take(pc.index_in(table["key"], index["key"]))
+
+
+def _moves(table: pa.Table, before: pa.ChunkedArray, after: pa.ChunkedArray) -> pa.Table:
+    return pa.table({"key": table["key"], "from": before, "to": after})
+
+
+def summaries(old: Dataset, new: Dataset) -> dict[str, dict[str, dict[str, Any]]]:
+    """The options, libraries and statistics that differ: section, name, and then `from` and `to`."""
+    before, after = old._manifest, new._manifest
+    return {
+        "recipe": _moved(before.recipe, after.recipe),
+        "libraries": _moved(before.libraries, after.libraries),
+        "statistics": _moved(
+            *(m.model_dump(mode="json", include={"shape", "dtype", "encoding", "mean", "std"}) for m in (before, after))
+        ),
+        "counts": _moved(old.counts, new.counts, 0),
+        "class_counts": _moved(_class_counts(before), _class_counts(after), 0),
+        "fates": _moved(before.fates, after.fates, 0),
+    }
+
+
+def _class_counts(manifest: Manifest) -> dict[str, int]:
+    return {
+        f"{name}/{label}": count
+        for name, split in manifest.splits.items()
+        for label, count in zip(manifest.classes, split.class_counts, strict=True)
+    }
+
+
+def _moved(before: Mapping[str, Any], after: Mapping[str, Any], absent: Any = None) -> dict[str, dict[str, Any]]:
+    pairs = {name: (before.get(name, absent), after.get(name, absent)) for name in {**before, **after}}
+    return {name: {"from": old, "to": new} for name, (old, new) in pairs.items() if old != new}

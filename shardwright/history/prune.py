@@ -1,0 +1,140 @@
+"""Removing old versions, and what dead builds left. Only files whose names we gave are ever deleted."""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from shardwright import releases, storage
+from shardwright.errors import ShardwrightError
+from shardwright.history import claims, versions
+from shardwright.manifest import MANIFEST, Manifest
+from shardwright.releases import RUNS, VERSIONS
+
+Files = dict[str, storage.Entry]  # by path relative to their folder
+
+_SCRATCH = rf"(.*/)?\.[0-9a-f]{{32}}\.partial|{claims.MARK}"
+_REPORTS = r"index/[0-9a-f-]+\.parquet|report\.html"
+# For the folders that have no manifest to list their files.
+_OURS = {
+    VERSIONS: rf"(?P<split>[a-z0-9_-]+)/(?P=split)-\d{{5}}-of-\d{{5}}\.tfrecord"
+    rf"|offsets/[a-z0-9_-]+-\d{{5}}-of-\d{{5}}\.offsets|{_REPORTS}",
+    RUNS: rf"result\.json|errors/[0-9a-f]+\.json|staging-[0-9a-f]+/[0-9a-f]+\.(bin|parquet)"
+    rf"|input/[^/]+\.np[yz]|{_REPORTS}",
+}
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A version's or a run's folder, and what a prune does with it."""
+
+    path: str  # relative to the dataset
+    versions: list[int]  # the releases that name it
+    ours: Files
+    foreign: list[str]
+    spared: str | None  # why; None when our files in it go
+
+    @property
+    def bytes(self) -> int:
+        return sum(entry.size for entry in self.ours.values())
+
+
+def prune(root: str, *, keep: int, older_than: float, dry_run: bool) -> list[Folder]:
+    line = [releases.read(root, number) for number in releases.numbers(root)]
+    seen = line[-1].number if line else 0
+    planned = _plan(root, line, _in_use(root, seen), keep, older_than)
+    return [folder if dry_run or folder.spared else _remove(root, folder, seen) for folder in planned]
+
+
+def _folders(root: str, kind: str) -> dict[str, Files]:
+    """By run id. One walk from above, so that a folder which is a link to somewhere else is not entered."""
+    found: dict[str, Files] = defaultdict(dict)
+    for path, entry in versions.contents(storage.join(root, kind)).items():
+        run, _, name = path.partition("/")
+        if name and releases.RUN_ID.fullmatch(run):
+            found[run][name] = entry
+    return dict(found)
+
+
+def _plan(
+    root: str, line: list[releases.Release], in_use: dict[str, str], keep: int, older_than: float
+) -> list[Folder]:
+    stored, runs = _folders(root, VERSIONS), _folders(root, RUNS)
+    if not (stored or runs):
+        versions.published(root)
+    numbers = defaultdict(list)
+    for release in line:
+        numbers[release.id].append(release.number)
+
+    manifests, reasons = {}, {}
+    for run in (run for run, files in stored.items() if MANIFEST in files):
+        try:
+            manifests[run] = Manifest.read(releases.version_folder(root, run))
+        except ShardwrightError as error:  # it may be a newer Shardwright's, whose files we cannot tell from a user's
+            reasons[run] = str(error)
+    if not line:
+        reasons |= dict.fromkeys(manifests, "the dataset's releases are missing")
+
+    # Only whole versions count, so that a damaged one never pushes out the last good one.
+    newest_first = sorted(numbers.keys() & manifests.keys(), key=lambda run: -numbers[run][-1])
+    whole = [run for run in newest_first if not versions.lacking(manifests[run], stored[run])]
+    recent = _active_since(root, line, (stored, runs), time.time() - older_than) if older_than else set()
+    young = dict.fromkeys(recent, "written or superseded within --older-than")
+    reasons = young | reasons | dict.fromkeys(whole[:keep], f"among the newest {keep}") | in_use
+
+    return [
+        *(
+            _sort(VERSIONS, run, files, manifests.get(run), numbers[run], reasons.get(run))
+            for run, files in stored.items()
+        ),
+        *(_sort(RUNS, run, files, None, [], young.get(run)) for run, files in runs.items()),
+    ]
+
+
+def _active_since(root: str, line: list[releases.Release], kinds: Iterable[dict[str, Files]], since: float) -> set[str]:
+    """The runs that wrote a file, in either of their folders, or whose version stopped being current."""
+    entries = versions.contents(storage.join(root, releases.RELEASES))
+    released = {
+        int(name[:-5]) for name, entry in entries.items() if re.fullmatch(r"\d+\.json", name) and entry.modified > since
+    }
+    superseded = {release.id for release in line if release.number + 1 in released}
+    return superseded | {
+        run
+        for folders in kinds
+        for run, files in folders.items()
+        if any(entry.modified > since for name, entry in files.items() if not re.fullmatch(claims.MARK, name))
+    }
+
+
+def _in_use(root: str, seen: int) -> dict[str, str]:
+    """The folders that are pinned, or have been current since release `seen` was, and which of the two."""
+    pins = versions.pinned(root)
+    wanted = (number for number in releases.numbers(root) if number >= seen or number in pins)
+    return {releases.read(root, number).id: "current" if number >= seen else "pinned" for number in wanted}
+
+
+def _sort(
+    kind: str, run: str, files: Files, manifest: Manifest | None, numbers: list[int], spared: str | None
+) -> Folder:
+    listed = {MANIFEST, *manifest.files()} if manifest else set()
+    pattern = re.compile(_SCRATCH if manifest else f"{_SCRATCH}|{_OURS[kind]}")
+    files = {name: entry for name, entry in files.items() if not claims.purpose(entry)}  # a live mark must stay
+    ours = {name: entry for name, entry in files.items() if name in listed or pattern.fullmatch(name)}
+    spared = spared or (None if ours else "nothing in it is ours")
+    return Folder(f"{kind}/{run}", numbers, ours, sorted(files.keys() - ours.keys()), spared)
+
+
+def _remove(root: str, folder: Folder, seen: int) -> Folder:
+    path = storage.join(root, folder.path)
+    if folder.path.startswith(RUNS):
+        storage.delete(entry.path for entry in folder.ours.values())
+    else:
+        with claims.pruning(path) as free:
+            if not free or storage.name(path) in _in_use(root, seen):
+                return replace(folder, spared="published, rolled back to or pinned during this prune")
+            # Without its manifest the version reads as pruned, however far the rest gets.
+            storage.delete([storage.join(path, MANIFEST)])
+            storage.delete(entry.path for entry in folder.ours.values())
+    storage.remove_empty_folders(path)
+    return folder

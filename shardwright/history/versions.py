@@ -1,0 +1,143 @@
+"""Listing, rolling back and pinning. A version's number is its release's, so several may name one folder."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from shardwright import releases, storage
+from shardwright.errors import ShardwrightError
+from shardwright.history import claims
+from shardwright.manifest import MANIFEST, Manifest
+
+PINS = "pins"
+
+
+@dataclass(frozen=True)
+class Version:
+    """One line of `shardwright versions`. The fields are the keys of its JSON."""
+
+    version: int
+    current: bool
+    pinned: bool
+    state: Literal["available", "pruned", "incomplete", "unreadable"] = "unreadable"
+    created: str | None = None
+    rollback_to: int | None = None
+    fingerprint: str | None = None
+    counts: dict[str, int] | None = None
+    bytes: int | None = None  # of the shards
+
+
+def published(root: str, wanted: int | None = None) -> list[int]:
+    """The version numbers, of which there is at least one, and among which is `wanted`."""
+    numbers = releases.numbers(root)
+    if not numbers:
+        raise ShardwrightError(f"{root} holds no published dataset. Give the OUTPUT of `shardwright build`.")
+    if wanted is not None and wanted not in numbers:
+        raise ShardwrightError(f"{root} has no version {wanted}. The current one is {numbers[-1]}.")
+    return numbers
+
+
+def contents(folder: str) -> dict[str, storage.Entry]:
+    """The files below a folder, by relative path."""
+    return {entry.path.removeprefix(f"{folder}/"): entry for entry in storage.walk(folder)}
+
+
+def lacking(manifest: Manifest, files: Mapping[str, storage.Entry]) -> list[str]:
+    """The version's files that are missing, or are shards of the wrong size."""
+    sizes = {shard.file: shard.bytes for split in manifest.splits.values() for shard in split.shards}
+    return [name for name in manifest.files() if name not in files or sizes.get(name) not in (None, files[name].size)]
+
+
+def pinned(root: str) -> set[int]:
+    names = (storage.name(entry.path) for entry in storage.children(storage.join(root, PINS))[0])
+    return {int(name) for name in names if re.fullmatch(r"[0-9]+", name)}
+
+
+def _pin_path(root: str, number: int) -> str:
+    return storage.join(root, PINS, f"{number:06d}")
+
+
+def list_versions(root: str) -> list[Version]:
+    numbers, pins = published(root), pinned(root)
+    return [_describe(root, number, number == numbers[-1], number in pins) for number in numbers]
+
+
+def _describe(root: str, number: int, current: bool, is_pinned: bool) -> Version:
+    try:
+        release = releases.read(root, number)
+    except ShardwrightError:
+        return Version(number, current, is_pinned)
+    folder = releases.version_folder(root, release.id)
+    files = contents(folder)
+    try:
+        manifest = Manifest.read(folder)
+    except ShardwrightError:
+        gone = MANIFEST not in files and not current
+        return Version(
+            number, current, is_pinned, "pruned" if gone else "unreadable", release.created, release.rollback_to
+        )
+    return Version(
+        number,
+        current,
+        is_pinned,
+        "incomplete" if lacking(manifest, files) else "available",
+        release.created,
+        release.rollback_to,
+        manifest.fingerprint,
+        {name: split.count for name, split in manifest.splits.items()},
+        sum(shard.bytes for split in manifest.splits.values() for shard in split.shards),
+    )
+
+
+@contextlib.contextmanager
+def _whole(root: str, release: releases.Release) -> Iterator[None]:
+    """Refuses a version that is not all there, and keeps prunes away from it inside the block."""
+    folder = releases.version_folder(root, release.id)
+    Manifest.read(folder)  # or the hold would bring a pruned folder back
+    with claims.holding(folder):
+        if missing := lacking(Manifest.read(folder), contents(folder)):
+            raise ShardwrightError(
+                f"Version {release.number} of {root} is incomplete: {missing[0]} is missing or has the wrong size. "
+                "Restore it, or choose another from `shardwright versions`."
+            )
+        yield
+
+
+def roll_back(root: str, number: int | None) -> releases.Release | None:
+    """Append a release that names version `number`'s folder. None when that folder is current already."""
+    newest = published(root, number)[-1]
+    target = releases.read(root, _built_on(root, newest) if number is None else number)
+    with _whole(root, target):
+        with contextlib.suppress(ShardwrightError):  # a damaged entry is a reason to roll back
+            if releases.read(root, newest).id == target.id:
+                return None
+        release = releases.Release(number=newest + 1, id=target.id, created=releases.now(), rollback_to=target.number)
+        releases.append(root, release)
+    return release
+
+
+def _built_on(root: str, number: int) -> int:
+    """The version that was current when this one's folder was built: a second rollback goes further back."""
+    while earlier := releases.read(root, number).rollback_to:
+        number = earlier
+    if number == 1:
+        raise ShardwrightError(f"{root} holds its first version, so there is no earlier one. Name a version.")
+    return number - 1
+
+
+def pin(root: str, number: int | None) -> int:
+    newest = published(root, number)[-1]
+    release = releases.read(root, newest if number is None else number)
+    with _whole(root, release):
+        storage.write(_pin_path(root, release.number), b"")
+    return release.number
+
+
+def unpin(root: str, number: int) -> bool:
+    """False when the version was not pinned."""
+    published(root, number)
+    was_pinned = number in pinned(root)
+    storage.delete([_pin_path(root, number)])
+    return was_pinned
