@@ -6,9 +6,12 @@ missing file is `FileNotFoundError` or, where a function says so, `None`.
 
 import contextlib
 import os
+import posixpath
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from types import ModuleType
 from typing import BinaryIO, cast
+from urllib.parse import unquote, urlsplit
 
 from shardwright.errors import ShardwrightError
 from shardwright.storage import disk
@@ -16,21 +19,51 @@ from shardwright.storage.entry import Entry
 
 __all__ = ["Entry"]
 
+_SCHEMES = {"s3a": "s3", "gcs": "gs"}  # as Hadoop and fsspec spell them
+_SPAN = 8 * 2**20  # no more is gained by a longer read, and several are held at once
+
 
 def is_remote(path: str) -> bool:
     return "://" in path and not path.startswith("/")
 
 
 def _store(path: str) -> ModuleType:
-    if is_remote(path):
-        raise ShardwrightError(f"{path}: only local paths are supported.")
-    return disk
+    if not is_remote(path):
+        return disk
+    _check_url(path)
+    from shardwright.storage import objects
+
+    return objects
+
+
+def _check_url(url: str) -> None:
+    scheme, _, rest = url.partition("://")
+    bucket = rest.partition("/")[0]
+    if "@" in rest and (":" in bucket or "@" in bucket):  # a secret key may hold a slash
+        raise ShardwrightError(
+            f"{scheme}://...: a path cannot hold credentials, since paths are logged and stored. "
+            "Give them as for the cloud's own command line."
+        )
+    if scheme not in ("s3", "gs") or not re.fullmatch(r"\w[\w.-]*", bucket):
+        shown = url.partition("?")[0]  # a signed link's query is a secret
+        raise ShardwrightError(
+            f"{shown} is not a path that can be used. Give a local one, s3://BUCKET/... or gs://BUCKET/..."
+        )
 
 
 def absolute(path: str | os.PathLike[str]) -> str:
     """A user's path in the form that the rest of this module takes."""
     text = os.fspath(path)
-    return text.rstrip("/") if is_remote(text) else os.path.abspath(os.path.expanduser(text))
+    if isinstance(path, os.PathLike):
+        text = re.sub(r"^(s3|gs):/(?!/)", r"\1://", text)  # pathlib drops the second slash
+    if not is_remote(text):
+        return os.path.abspath(os.path.expanduser(text))
+    scheme, _, rest = text.partition("://")
+    if scheme.lower() == "file":
+        return os.path.abspath(unquote(urlsplit(text).path))
+    url = f"{_SCHEMES.get(scheme.lower(), scheme.lower())}://{posixpath.normpath(rest)}"
+    _check_url(url)
+    return url
 
 
 def join(folder: str, *names: str) -> str:
@@ -85,7 +118,7 @@ def read_ranges(ranges: Sequence[tuple[str, int, int]]) -> list[bytes]:
     members: list[list[int]] = []
     for i in sorted(range(len(ranges)), key=ranges.__getitem__):
         path, start, length = ranges[i]
-        if spans and spans[-1][0] == path and start - spans[-1][2] <= store.GAP:
+        if spans and spans[-1][0] == path and start - spans[-1][2] <= store.GAP and start - spans[-1][1] < _SPAN:
             spans[-1] = (path, spans[-1][1], max(spans[-1][2], start + length))
             members[-1].append(i)
         else:
@@ -110,7 +143,10 @@ def write(path: str, data: bytes, *, durable: bool = True) -> None:
 
 
 def write_new(path: str, data: bytes) -> bool:
-    """Create the file if it is absent, atomically. False when it was there."""
+    """Create the file if it is absent, atomically. False when it was there.
+
+    A bucket also says False when the write worked but its answer was lost: the content tells whose it is.
+    """
     return cast(bool, _store(path).write_new(path, data))
 
 

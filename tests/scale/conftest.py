@@ -1,0 +1,22 @@
+import json
+import urllib.request
+
+import pytest
+
+from support.scale import ROOT, free_port, isolate, moto, proxy, s3, server  # noqa: F401
+
+
+@pytest.fixture
+def gcs(monkeypatch):
+    program = ROOT / ".cache/bin/fake-gcs-server"
+    if not program.exists():
+        pytest.skip("`make test-gcs` installs the emulator")
+    port = free_port()
+    host = f"127.0.0.1:{port}"
+    line = [program, "-scheme", "http", "-host", "127.0.0.1", "-port", port]
+    with proxy(port) as relay, server([*line, "-backend", "memory", "-public-host", relay.url[7:]], port):
+        isolate(monkeypatch, STORAGE_EMULATOR_HOST=relay.url)
+        body, headers = json.dumps({"name": "bucket"}).encode(), {"Content-Type": "application/json"}
+        urllib.request.urlopen(urllib.request.Request(f"http://{host}/storage/v1/b", body, headers)).close()
+        relay.root = "gs://bucket"
+        yield relay
