@@ -8,24 +8,33 @@ from shardwright.errors import BuildFailure, ShardwrightError
 if TYPE_CHECKING:
     from shardwright.building.result import BuildResult
     from shardwright.dataset import Dataset
+    from shardwright.images.reject import Reject
     from shardwright.pipelines.driver import build
+    from shardwright.reader.balanced import load_balanced
+    from shardwright.reader.epochs import load
 
 __version__ = "0.1.0"
 __all__ = [
     "BuildFailure",
     "BuildResult",
     "Dataset",
+    "Reject",
     "ShardwrightError",
     "build",
+    "load",
+    "load_balanced",
 ]
 
 # Loaded on first use, so that importing the package loads neither Beam nor TensorFlow.
 _HOMES = {
     "BuildResult": "shardwright.building.result",
     "Dataset": "shardwright.dataset",
+    "Reject": "shardwright.images.reject",
     "build": "shardwright.pipelines.driver",
+    "load": "shardwright.reader.epochs",
+    "load_balanced": "shardwright.reader.balanced",
 }
-_MODULES = ("metrics", "transforms")
+_MODULES = ("augment", "compat", "metrics", "transforms")
 
 
 def __getattr__(name: str) -> Any:

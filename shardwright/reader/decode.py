@@ -1,0 +1,93 @@
+"""Serialised records to a batch of images, and stored values to the ones that a model takes."""
+
+from typing import Any, Literal
+
+import numpy as np
+import tensorflow as tf
+
+from shardwright.errors import ShardwrightError
+from shardwright.reader.records import Records
+
+Size = tuple[int, int]
+Fit = Literal["crop", "pad", "stretch"]
+Scale = Literal["auto", "none", "unit", "symmetric", "dataset", "image"]
+
+_ABSENT = {"int64": -1, "float32": float("nan"), "string": ""}
+
+
+def parse(records: Records, contents: tf.Tensor, everything: bool) -> dict[str, tf.Tensor]:
+    """`data` and `label`, or every feature."""
+    wanted = {"data": tf.io.FixedLenFeature([], tf.string), "label": tf.io.FixedLenFeature([], tf.int64)}
+    if everything:
+        others = {"key": "string", **records.features}
+        wanted |= {name: tf.io.FixedLenFeature([], kind, _ABSENT[kind]) for name, kind in others.items()}
+    return dict(tf.io.parse_example(contents, wanted))
+
+
+def decode(records: Records, data: tf.Tensor, size: Size | None, fit: Fit) -> tf.Tensor:
+    """Images [batch, height, width, channels] in the stored dtype."""
+    dtype, (height, width, channels) = tf.as_dtype(records.dtype), records.shape
+    if records.encoding == "raw":
+        # decode_raw lacks some dtypes, and every machine that runs TensorFlow is little-endian.
+        shape = [data.shape[0], height, width, channels, *([dtype.size] if dtype.size > 1 else [])]
+        octets = tf.reshape(tf.io.decode_raw(data, tf.uint8), shape)
+        images = tf.cast(octets, dtype) if dtype.size == 1 else tf.bitcast(octets, dtype)
+        return images if size in (None, (height, width)) else _resize(images, size, fit)
+
+    def decode_one(file: tf.Tensor) -> tf.Tensor:
+        # Either op takes either format. The accurate DCT is the one that the build decoded with.
+        if dtype == tf.uint8:
+            image = tf.io.decode_jpeg(file, channels or 3, dct_method="INTEGER_ACCURATE")
+        else:
+            image = tf.io.decode_png(file, channels or 3, dtype)
+        return image if size in (None, (height, width)) else _resize(image[None], size, fit)[0]
+
+    images = tf.map_fn(decode_one, data, fn_output_signature=dtype)
+    return tf.ensure_shape(images, [data.shape[0], *(size or (height, width)), channels or 3])
+
+
+def _resize(images: tf.Tensor, size: Any, fit: Fit) -> tf.Tensor:
+    given, target = tf.cast(tf.shape(images)[1:3], tf.float64), tf.constant(size, tf.float64)
+
+    def whole(extent: tf.Tensor) -> tf.Tensor:
+        return tf.unstack(tf.maximum(tf.cast(tf.round(extent), tf.int32), 1))
+
+    if fit == "crop":
+        images = tf.image.resize_with_crop_or_pad(images, *whole(target * tf.reduce_min(given / target)))
+    inner = whole(given * tf.reduce_min(target / given)) if fit == "pad" else size
+    resized = tf.image.resize(tf.cast(images, tf.float32), inner, antialias=True)
+    return restore(tf.image.resize_with_crop_or_pad(resized, *size) if fit == "pad" else resized, images.dtype)
+
+
+def restore(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    """Interpolated float32 values in the dtype that they came from."""
+    if dtype.is_floating:
+        return tf.cast(values, dtype)
+    return tf.cast(values + 0.5 if dtype.is_unsigned else tf.round(values), dtype)
+
+
+def white(dtype: tf.DType) -> float | None:
+    """The value that stands for 1, where the dtype says."""
+    return float(dtype.max) if dtype in (tf.uint8, tf.uint16) else None
+
+
+def rescale(records: Records, images: tf.Tensor, scale: Scale) -> tf.Tensor:
+    if scale == "none":
+        return images
+    top = white(images.dtype)
+    if scale in ("unit", "symmetric") and top is None and not images.dtype.is_floating:
+        raise ShardwrightError(
+            f"scale={scale!r}: {images.dtype.name} images have no known range. Use 'dataset', 'image' or 'none'."
+        )
+    values = tf.cast(images, tf.float32)
+    if scale == "image":
+        return tf.image.per_image_standardization(values)
+    if scale == "dataset":
+        if records.mean is None or records.std is None:
+            raise ShardwrightError(
+                "scale='dataset' needs the mean and std of a train split, and this data has none. Use scale='image'."
+            )
+        std = np.where(np.array(records.std) > 0, records.std, 1)  # a constant channel becomes 0
+        return values * np.float32(1 / ((top or 1) * std)) - np.float32(records.mean / std)
+    values = values if top is None else values / top
+    return values * 2 - 1 if scale == "symmetric" else values

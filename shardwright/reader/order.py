@@ -1,0 +1,106 @@
+"""Which record stands in each slot of each global batch. Nothing here does I/O, and only `Share` knows the cluster.
+
+`xp` is `numpy` or `tensorflow`: the arithmetic that the tests run on arrays is the one that the graph runs on tensors.
+"""
+
+import math
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Self
+
+from shardwright.reader.permutation import Integers, mix, permute, root_key
+
+WINDOW_BYTES = 128 << 20  # what all workers together fetch at a time, or one batch if that is more
+_WINDOW_RECORDS = 1 << 17  # a tiny record costs more in bookkeeping than in bytes
+_MIN_WINDOWS = 16  # an epoch, so that neither starting nor resuming reads much of a small dataset
+_BLOCKS = 128  # a window, at least: the places in the split that its records come from
+
+
+def window_steps(batch_size: int, record_bytes: int) -> int:
+    """How many batches may be held at a time."""
+    return max(1, min(WINDOW_BYTES // record_bytes, _WINDOW_RECORDS) // batch_size)
+
+
+@dataclass(frozen=True)
+class Order:
+    """The global batches of every epoch. Records are numbered as they lie in the split's shards.
+
+    A shuffled epoch cuts the records into blocks, from a random start, and permutes the blocks. That sequence is cut
+    into windows of whole steps. Each slot of the batch owns a contiguous run of its window and takes from it in a random
+    order. So a batch draws on the whole window, while any range of slots is a few long reads.
+    """
+
+    count: int
+    batch_size: int
+    record_bytes: int
+    seed: int | None  # None: the order on disk
+
+    @property
+    def steps(self) -> int:
+        """An epoch's, with its short last batch."""
+        return -(-self.count // self.batch_size)
+
+    @property
+    def windows(self) -> int:
+        return max(-(-self.steps // window_steps(self.batch_size, self.record_bytes)), min(self.steps, _MIN_WINDOWS))
+
+    def window_start(self, window: Integers) -> Integers:
+        """The first step of a window. Windows differ by at most one step."""
+        return window * self.steps // self.windows
+
+    def window_of(self, step: Integers) -> Integers:
+        return ((step + 1) * self.windows - 1) // self.steps
+
+    def records(self, xp: ModuleType, epoch: Integers, window: Integers, positions: Integers) -> Integers:
+        """The record at each position, which is step * batch_size + slot, for steps of one window."""
+        if self.seed is None:
+            return positions
+        key = mix(root_key(self.seed, "order"), epoch)
+        first = self.window_start(window) * self.batch_size
+        held = xp.minimum(self.window_start(window + 1) * self.batch_size - first, self.count - first)
+        row, slot = (positions - first) // self.batch_size, positions % self.batch_size
+        rows, longer = held // self.batch_size, held % self.batch_size  # the first `longer` slots have one more row
+        side = math.isqrt(max(1, self.steps // self.windows - 1))
+        row = permute(row, rows + xp.minimum(xp.maximum(longer - slot, 0), 1), side, mix(key, first + slot))
+        return self._scattered(xp, key, first + slot * rows + xp.minimum(slot, longer) + row)
+
+    def _scattered(self, xp: ModuleType, key: Integers, places: Integers) -> Integers:
+        length = max(1, self.count // self.windows // _BLOCKS)
+        blocks = self.count // length
+        block = places // length
+        moved = permute(block % blocks, blocks, math.isqrt(blocks), mix(key, -1)) * length + places % length
+        return (xp.where(block < blocks, moved, places) + mix(key, -2)) % self.count
+
+
+@dataclass(frozen=True)
+class Share:
+    """The replicas that one input pipeline feeds."""
+
+    replicas: int  # in the whole cluster
+    first: int
+    local: int
+    batch_size: int  # of one replica
+
+    @classmethod
+    def of(cls, batch_size: int, replicas: int, pipelines: int, pipeline: int) -> Self:
+        local = replicas // pipelines
+        return cls(replicas, pipeline * local, local, batch_size // replicas)
+
+    def slots(self, held: Integers, replica: Integers) -> tuple[Integers, Integers]:
+        """A replica's first slot, and how many it has, in a global batch of `held` records.
+
+        A short batch is spread evenly, so a replica goes empty only when there are fewer records than replicas.
+        """
+        first = replica * held // self.replicas
+        return first, (replica + 1) * held // self.replicas - first
+
+
+def positions(xp: ModuleType, order: Order, share: Share, step: Integers, replica: Integers, row: Integers) -> Integers:
+    """The position of each row of a replica's batch. Rows beyond its real ones repeat a record of the same step."""
+    first, real = share.slots(held(xp, order, step), replica)
+    return step * order.batch_size + first + row % xp.maximum(real, 1)
+
+
+def held(xp: ModuleType, order: Order, step: Integers) -> Integers:
+    """The records in a step's global batch."""
+    return xp.minimum(order.count - step * order.batch_size, order.batch_size)
