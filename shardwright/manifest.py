@@ -11,6 +11,7 @@ from shardwright.errors import ShardwrightError
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 REPORT = "report.html"
+FATES = ("written", "rejected", "skipped", "excluded", "duplicate", "balanced_out", "deferred")
 
 
 class Stored(BaseModel):

@@ -63,7 +63,7 @@ def read_config(path: str) -> dict[str, Any]:
     try:
         written = tomllib.loads(read_text(path, "--config"))
     except tomllib.TOMLDecodeError as error:
-        raise ShardwrightError(f"{path} is not valid TOML: {error}. Text needs quotes: fit = \"pad\".") from None
+        raise ShardwrightError(f'{path} is not valid TOML: {error}. Text needs quotes: fit = "pad".') from None
     options: dict[str, Any] = {}
     for key, value in written.items():
         name = key.replace("-", "_").lower()

@@ -32,7 +32,7 @@ REFERENCE = pa.schema(
         ("file", pa.string()),  # with `at`, whatever the source needs to find the input again
         ("at", pa.int64()),
         ("features", pa.binary()),  # further features of the record, from tfrecord.encode_features
-        ("fate", pa.string()),  # one of FATES; null while the input is still in play
+        ("fate", pa.string()),  # one of manifest.FATES; null while the input is still in play
         ("reason", pa.string()),  # "cause" or "cause: details"
     ]
 )
@@ -83,8 +83,6 @@ ROW = pa.schema(
     ]
 )
 
-FATES = ("written", "rejected", "skipped", "excluded", "duplicate", "balanced_out", "deferred")
-
 
 def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
     """Exactly the schema's columns, with nulls for those that the table lacks."""
@@ -96,7 +94,7 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
 def make(schema: pa.Schema, **columns: Any) -> pa.Table:
     """A table from some of the schema's columns. A plain scalar stands for a constant column."""
     length = next(len(values) for values in columns.values() if not _is_scalar(values))
-    given = {name: _column(values, schema.field(name).type, length) for name, values in columns.items()}
+    given = {name: column(values, schema.field(name).type, length) for name, values in columns.items()}
     return conform(pa.table(given), schema)
 
 
@@ -105,18 +103,20 @@ def put(table: pa.Table, **columns: Any) -> pa.Table:
     for name, values in columns.items():
         at = table.schema.get_field_index(name)
         if at < 0:
-            table = table.append_column(name, _column(values, None, len(table)))
+            table = table.append_column(name, column(values, None, len(table)))
         else:
-            table = table.set_column(at, name, _column(values, table.schema.field(at).type, len(table)))
+            table = table.set_column(at, name, column(values, table.schema.field(at).type, len(table)))
     return table
 
 
 def put_where(table: pa.Table, mask: Any, **columns: Any) -> pa.Table:
     """The table with new values in the rows of `mask`. Each column is a scalar or as long as the table."""
-    mask = _column(mask, pa.bool_(), len(table)).fill_null(False)
+    mask = column(mask, pa.bool_(), len(table)).fill_null(False)
     if not pc.any(mask).as_py():
         return table
-    new = {name: _column(values, table[name].type, len(table)) for name, values in columns.items()}
+    if pc.all(mask).as_py():
+        return put(table, **columns)
+    new = {name: column(values, table[name].type, len(table)) for name, values in columns.items()}
     return put(table, **{name: pc.if_else(mask, values, table[name]) for name, values in new.items()})
 
 
@@ -124,7 +124,7 @@ def _is_scalar(values: Any) -> bool:
     return values is None or isinstance(values, str | bytes | int | float)
 
 
-def _column(values: Any, kind: pa.DataType | None, length: int) -> pa.Array | pa.ChunkedArray:
+def column(values: Any, kind: pa.DataType | None, length: int = 0) -> pa.Array | pa.ChunkedArray:
     if _is_scalar(values):
         return pa.repeat(pa.scalar(values, kind), length)
     if isinstance(values, pa.Array | pa.ChunkedArray):

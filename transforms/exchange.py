@@ -117,10 +117,10 @@ class CountPartitions(beam.PTransform):
 
     def expand(self, tables: beam.PCollection) -> beam.PCollection:
         total = tables | Step(len, output=int) | beam.CombineGlobally(sum)
-        return total | Step(_partitions, self._at_least, output=int)
+        return total | Step(partition_count, self._at_least, output=int)
 
 
-def _partitions(count: int, at_least: int) -> int:
+def partition_count(count: int, at_least: int = 0) -> int:
     return max(1, math.ceil(max(count, at_least) / PARTITION_ROWS))
 
 

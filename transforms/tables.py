@@ -1,6 +1,7 @@
 """Arrow tables as Beam elements: their coder, and the two ways to apply a function to them."""
 
 import concurrent.futures
+import contextlib
 import struct
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -9,6 +10,7 @@ import apache_beam as beam
 import pyarrow as pa
 from apache_beam.transforms.window import GlobalWindows
 
+from shardwright.errors import BuildFailure
 from shardwright.transforms import local
 
 _SPOOLED = struct.Struct("<cQQ")
@@ -63,7 +65,8 @@ class _Offload(_Apply):
         if engine is None or engine.pool is None:
             yield from super().process(element, *args)
             return
-        self._running.add(engine.pool.submit(self._function, element, *args))
+        with _watching_workers():
+            self._running.add(engine.pool.submit(self._function, element, *args))
         yield from self._finished(leaving=2 * engine.workers)
 
     def finish_bundle(self) -> Iterator[Any]:
@@ -74,7 +77,20 @@ class _Offload(_Apply):
         while len(self._running) > leaving:
             done, self._running = concurrent.futures.wait(self._running, return_when="FIRST_COMPLETED")
             for future in done:
-                yield from _outputs(future.result())
+                with _watching_workers():
+                    result = future.result()
+                yield from _outputs(result)
+
+
+@contextlib.contextmanager
+def _watching_workers() -> Iterator[None]:
+    try:
+        yield
+    except concurrent.futures.BrokenExecutor as error:
+        raise BuildFailure(
+            "A worker process died: it was killed, perhaps for lack of memory, or a decoder or --transform crashed. "
+            "Build again, which reuses the finished work; fewer --workers need less memory."
+        ) from error
 
 
 def _par_do(do: beam.DoFn, function: Callable[..., Any], args: tuple[Any, ...], output: Any) -> beam.PTransform:

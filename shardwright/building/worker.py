@@ -1,8 +1,10 @@
 """The start of a local worker process."""
 
 import importlib
+import importlib.abc
 import os
 import signal
+import sys
 import threading
 import time
 
@@ -13,7 +15,25 @@ ENV = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "RAYON_NUM_THREADS":
 def start(driver: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the driver ends us
     threading.Thread(target=_end_with, args=(driver,), daemon=True).start()
-    importlib.import_module("shardwright.building.prepare")
+    load_arrow_without_pandas()
+    importlib.import_module("shardwright.building.write")
+
+
+class _NoPandas(importlib.abc.MetaPathFinder):
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
+
+
+def load_arrow_without_pandas() -> None:
+    """Arrow imports pandas to look at its first array, for 0.4 s and 50 MB a process. It asks only once."""
+    import pyarrow
+
+    sys.meta_path.insert(0, finder := _NoPandas())
+    try:
+        pyarrow.array([0])
+    finally:
+        sys.meta_path.remove(finder)
 
 
 def _end_with(driver: int) -> None:

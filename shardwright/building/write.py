@@ -1,0 +1,130 @@
+"""Writing a shard: its payloads are gathered by ranged reads, checked, framed and streamed out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
+
+from shardwright import releases, rows, storage, tfrecord
+from shardwright.building import reading
+from shardwright.building.prepare import stage
+from shardwright.building.run import Run
+from shardwright.errors import BuildFailure
+from shardwright.manifest import Shard
+from shardwright.planning.grouping import firsts, look_up
+from shardwright.planning.order import Layout
+from shardwright.sources.base import Source
+
+WINDOW_BYTES = 32 * 2**20  # payloads that a worker holds at a time
+
+
+@dataclass(frozen=True)
+class Written:
+    """Files that one attempt finished. Only these are published, never what a listing shows."""
+
+    index: str | None
+    split: str = ""
+    shard: Shard | None = None
+    decoded: int = 0
+
+
+class _Payloads:
+    """The payloads of a shard's records. One that is missing or damaged is prepared again from the source."""
+
+    def __init__(self, source: Source | None, run: Run) -> None:
+        self._source, self._run = source, run
+        self.decoded = 0
+
+    def windows(self, records: pa.Table) -> Iterator[tuple[pa.Table, list[bytes]]]:
+        records = self._restore(records, rows.array(records["store"].is_null()))
+        window = np.cumsum(rows.array(records["payload_size"])) // WINDOW_BYTES
+        for start, length in zip(*np.unique(window, return_index=True, return_counts=True)[1:], strict=True):
+            part = records.slice(start, length)
+            payloads, damaged = self._fetch(part)
+            if damaged.any():
+                payloads, damaged = self._fetch(self._restore(part, damaged))
+            if damaged.any():
+                raise BuildFailure(f"A staging file under {self._run.folder} was removed or damaged. Build again.")
+            yield part, payloads
+
+    def _fetch(self, records: pa.Table) -> tuple[list[bytes], np.ndarray]:
+        paths = pc.binary_join_element_wise(self._run.output, records["store"], "/").to_pylist()
+        starts, sizes = (rows.array(records[name]).tolist() for name in ("store_offset", "payload_size"))
+        payloads = storage.read_ranges(list(zip(paths, starts, sizes, strict=True)))
+        hashes = pa.array(map(xxhash.xxh3_128_digest, payloads), rows.HASH, size=len(payloads))
+        return payloads, rows.array(pc.not_equal(hashes, records["payload_hash"]))
+
+    def _restore(self, records: pa.Table, lacking: np.ndarray) -> pa.Table:
+        if self._source is None or not lacking.any():
+            return records
+        wanted = rows.put(firsts(records.filter(lacking), "key"), payload_hash=None)
+        again = pa.concat_tables(stage(*reading.read(wanted, self._source), self._run))
+        self.decoded += len(again)
+        found = look_up(records["key"], again, "key")
+        changed = lacking & ~rows.array(pc.equal(found["payload_hash"], records["payload_hash"]), False)
+        if changed.any():
+            raise BuildFailure(
+                f"{records['key'][int(changed.argmax())]} has no stored payload, and no longer gives the one that was "
+                "planned: it changed during the build, or --transform is not deterministic. Build again; if that "
+                "fails too, add --no-reuse."
+            )
+        return rows.put_where(records, lacking, store=found["store"], store_offset=found["store_offset"])
+
+
+def write_shard(records: pa.Table, layout: Layout, source: Source | None, run: Run) -> Written:
+    records = records.sort_by("position")
+    split = records["split"][0].as_py()
+    stem = layout.stem(split, records["position"][0].as_py())
+    name, offsets_name = f"{split}/{stem}.tfrecord", f"offsets/{stem}.offsets"
+    payloads, checksum = _Payloads(source, run), xxhash.xxh3_128()
+    offsets, heads = [0], []
+    with run.guard(), storage.create(storage.join(run.version_folder, name)) as file:
+        for part, window in payloads.windows(records):
+            pieces: list[bytes] = []
+            columns = (part[column].to_pylist() for column in ("label", "copy", "features"))
+            for payload, key, label, copy, features in zip(
+                window, part["key"].cast(pa.binary()).to_pylist(), *columns, strict=True
+            ):
+                tail = tfrecord.example_tail(label, key if copy == 1 else b"%b//%d" % (key, copy), features)
+                head = tfrecord.example_head(len(payload), len(tail))
+                framed = tfrecord.frame(b"".join((head, payload, tail)))
+                heads.append(len(head))
+                offsets.append(offsets[-1] + tfrecord.HEADER + len(framed[1]) + tfrecord.FOOTER)
+                for piece in framed:
+                    checksum.update(piece)
+                pieces += framed
+                if len(pieces) > 96:
+                    file.write(b"".join(pieces))
+                    pieces.clear()
+            file.write(b"".join(pieces))
+    starts = np.array(offsets, "<u8")
+    storage.write(storage.join(run.version_folder, offsets_name), starts.tobytes())
+
+    starts = starts[:-1].astype(np.int64)
+    store = storage.join(releases.VERSIONS, run.id, name)
+    records = rows.put(records, shard=name, offset=starts, store=store, store_offset=starts + tfrecord.HEADER + heads)
+    index = _write_index(records.filter(pc.equal(records["copy"], 1)), run.version_folder, stem)
+    shard = Shard(file=name, count=len(records), bytes=offsets[-1], checksum=checksum.hexdigest(), offsets=offsets_name)
+    return Written(index, split, shard, payloads.decoded)
+
+
+def write_other_rows(table: pa.Table, status: str, run: Run) -> Written | None:
+    """The index of one partition's inputs that are in no shard: for a blocked run, all of them."""
+    if status not in ("published", "blocked"):
+        return None
+    stem = f"rows-{table['part'][0].as_py():05d}"
+    if status == "published":
+        table = table.filter(pc.equal(table["copies"], 0))
+    folder = run.version_folder if status == "published" else run.folder
+    return Written(_write_index(rows.put(table, store=None, store_offset=None).sort_by("key"), folder, stem))
+
+
+def _write_index(table: pa.Table, folder: str, stem: str) -> str | None:
+    if not len(table):
+        return None
+    name = f"index/{stem}.parquet"
+    rows.write_parquet(storage.join(folder, name), rows.conform(table, rows.INDEX))
+    return name

@@ -1,0 +1,85 @@
+"""`shardwright build`, with a flag for every option of the recipe."""
+
+import gc
+import sys
+import typing
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from shardwright.cli import BLOCKED
+from shardwright.errors import ShardwrightError
+from shardwright.recipe import Recipe, flag, read_config
+
+if TYPE_CHECKING:
+    from shardwright.building.result import BuildResult
+
+
+def _choices(annotation: Any) -> Iterator[str]:
+    for argument in typing.get_args(annotation):
+        yield from [argument] if isinstance(argument, str) else _choices(argument)
+
+
+def _flags() -> Iterator[click.Option]:
+    for name, field in Recipe.model_fields.items():
+        extra: dict[str, Any] = field.json_schema_extra if isinstance(field.json_schema_extra, dict) else {}
+        text = field.description or ""
+        if field.annotation is bool:
+            yield click.Option([flag(name), name], is_flag=True, help=text)
+            continue
+        if field.default not in (None, ()) and "[default" not in text:
+            text += f"  [default: {field.default}]"
+        metavar = extra.get("metavar") or "|".join(_choices(field.annotation)) or "VALUE"
+        yield click.Option([flag(name), name], metavar=metavar, multiple=bool(extra.get("repeat")), help=text)
+
+
+class _WithBeamOptions(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        cut = args.index("--") if "--" in args else len(args)
+        ctx.meta["beam_options"] = args[cut + 1 :]
+        return super().parse_args(ctx, args[:cut])
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return ["SOURCE OUTPUT [OPTIONS] [-- BEAM OPTIONS]"]
+
+
+@click.command(cls=_WithBeamOptions, params=list(_flags()))
+@click.argument("source", required=False)
+@click.argument("output", required=False)
+@click.option("--config", metavar="FILE", help="A TOML recipe, with source, output and any option as keys. Flags win.")
+@click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+@click.pass_context
+def build(ctx: click.Context, /, config: str | None, as_json: bool, **flags: Any) -> None:
+    """Build, validate and publish a version of a dataset."""
+    options = read_config(config) if config else {}
+    typed = click.core.ParameterSource.COMMANDLINE
+    options |= {name: value for name, value in flags.items() if ctx.get_parameter_source(name) is typed}
+    source, output = options.pop("source", None), options.pop("output", None)
+    if source is None or output is None:
+        Recipe.parse(options)  # a misspelt key is the likelier cause
+        raise ShardwrightError("Give SOURCE and OUTPUT, as arguments or as keys of a --config file.")
+    as_json, beam_options = options.pop("json", False) is True or as_json, options.pop("beam_options", [])
+    if not isinstance(beam_options, list) or not all(isinstance(item, str) for item in beam_options):
+        raise ShardwrightError(f'{config}: beam_options is a list of flags, such as ["--runner=FlinkRunner"].')
+    if run_build(source, output, options, [*beam_options, *ctx.meta["beam_options"]], as_json).status == "blocked":
+        sys.exit(BLOCKED)
+
+
+def run_build(
+    source: str, output: str, options: dict[str, Any], beam_options: Sequence[str] = (), as_json: bool = False
+) -> "BuildResult":
+    """Builds, with progress on a terminal, and prints the summary."""
+    from shardwright.building.worker import load_arrow_without_pandas
+    from shardwright.cli import display
+    from shardwright.pipelines.driver import drive
+    from shardwright.pipelines.runners import trim_imports
+
+    if not options.get("transform"):  # which may import anything
+        load_arrow_without_pandas()
+        trim_imports(beam_options)
+    with display.progress() as progress:
+        result = drive(source, output, options, beam_options, progress)
+    gc.freeze()  # spares the interpreter a last collection over all of Beam
+    click.echo(result.model_dump_json(indent=1) if as_json else display.summary(result, bool(options.get("dry_run"))))
+    return result

@@ -1,0 +1,74 @@
+"""What a build shows on a terminal."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from shardwright.building.result import BuildResult
+
+# The line that each report of a stage counts on, and whether the report is that line's total.
+_LINES = {
+    "found": ("Scanning", False),
+    "to decode": ("Decoding", True),
+    "decoded": ("Decoding", False),
+    "to write": ("Writing", True),
+    "written": ("Writing", False),
+}
+
+
+def printable(text: str) -> str:
+    """Users' text, without the control characters that a terminal would obey."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+@contextlib.contextmanager
+def progress() -> Iterator[Callable[[str, int], None] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeRemainingColumn
+
+    columns = ("{task.description:9}", BarColumn(), "{task.fields[counts]}", TimeRemainingColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=5) as bars:
+        tasks = {"Scanning": bars.add_task("Scanning", total=None, counts="")}
+        started = {"Scanning": time.monotonic()}
+
+        def report(stage: str, count: int) -> None:
+            line, is_total = _LINES[stage]
+            if line not in tasks:
+                for task in bars.tasks:
+                    bars.update(task.id, total=task.completed)
+                tasks[line], started[line] = bars.add_task(line, total=None, counts=""), time.monotonic()
+            bars.update(tasks[line], total=count if is_total else None, advance=0 if is_total else count)
+            task = bars.tasks[list(tasks).index(line)]
+            rate = task.completed / max(time.monotonic() - started[line], 1e-3)
+            total = "" if task.total is None else f" of {task.total:,.0f}"
+            bars.update(task.id, counts=f"{task.completed:,.0f}{total}  {rate:,.0f}/s")
+
+        yield report
+
+
+def summary(result: "BuildResult", dry_run: bool) -> str:
+    if result.status == "submitted":
+        return "The job is handed over. It publishes by itself, and leaves its result under runs/ in the output."
+    headline = {
+        "published": f"Published version {result.version}.",
+        "unchanged": f"Unchanged: version {result.version} is up to date.",
+        "blocked": "Blocked by validation: nothing was published.",
+        "planned": f"Dry run: version {(result.version or 0) + 1} would be written, if its pictures pass the checks.",
+    }[result.status]
+    fates = ", ".join(f"{count:,} {fate.replace('_', ' ')}" for fate, count in result.fates.items() if count)
+    lines = [
+        headline,
+        f"  inputs   {result.found:,}: {fates}",
+        f"  {'to read' if dry_run else 'decoded'}  {result.decoded:,}",
+        f"  records  {', '.join(f'{split} {count:,}' for split, count in result.splits.items()) or 'none'}",
+    ]
+    lines += [f"  {a.severity:8} {a.kind}: {printable(a.message)}" for a in result.anomalies]
+    if result.report:
+        lines.append(f"  report   {result.report}")
+    return "\n".join(lines)

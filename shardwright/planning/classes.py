@@ -1,0 +1,163 @@
+"""From a count of every class to label ids, and to the size of each class in each split."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from natsort import natsorted, ns
+from numpy.typing import NDArray
+
+from shardwright import rows
+from shardwright.errors import ShardwrightError
+from shardwright.manifest import Anomaly
+from shardwright.options.plan import BalanceOptions
+from shardwright.planning import balance
+from shardwright.planning.grouping import positions, total_by
+from shardwright.planning.splits import Shares, assign_classes
+from shardwright.splits import TRAIN
+
+MAX_LABEL_NUMBER = 10_000_000
+_KEYS = ["class_name", "split"]
+_CENSUS = pa.schema([*(rows.ROW.field(name) for name in (*_KEYS, "numbered")), ("count", pa.int64())])
+
+
+@dataclass(frozen=True)
+class ClassRules:
+    declared: tuple[str, ...] = ()  # in label order, from --classes or the source
+    binding: bool = False  # they came from --classes
+    previous: tuple[str, ...] = ()
+    previous_splits: tuple[tuple[str, str], ...] = ()
+    min_per_class: int | None = None
+    shares: Shares | None = None
+    by_class: bool = False
+
+
+@dataclass(frozen=True)
+class Classes:
+    names: list[str]
+    rare: list[str]
+    class_splits: dict[str, str]
+    # By split, a count for each label and a last one for the unlabelled, so that label -1 indexes it.
+    pictures: dict[str, NDArray[Any]]
+    records: dict[str, NDArray[Any]]
+    warnings: list[Anomaly]
+
+
+def count(table: pa.Table) -> pa.Table:
+    table = table.filter(rows.in_play(table)).select([*_KEYS, "numbered"])
+    return merge_counts([rows.put(table, numbered=table["numbered"].fill_null(False), count=1)])
+
+
+def merge_counts(counts: Iterable[pa.Table]) -> pa.Table:
+    merged = total_by(pa.concat_tables([_CENSUS.empty_table(), *counts]), _KEYS, numbered="all", count="sum")
+    return merged.select(_CENSUS.names)
+
+
+def decide(census: pa.Table, rules: ClassRules, options: BalanceOptions) -> Classes:
+    sizes = total_by(census.filter(census["class_name"].is_valid()), ["class_name"], count="sum", numbered="all")
+    too_few = rows.array(sizes["count"]) < (rules.min_per_class or 0)
+    rare = sizes.filter(too_few)["class_name"]
+    if len(sizes) and too_few.all():
+        largest = pc.max(sizes["count"]).as_py()
+        raise ShardwrightError(f"--min-per-class {rules.min_per_class} leaves no class: the largest has {largest:,}.")
+    census = census.filter(positions(census["class_name"], rare).is_null())
+
+    class_splits = {}
+    if rules.shares and rules.by_class:
+        pooled = census.filter(census["split"].is_null())["class_name"].drop_null().to_pylist()
+        class_splits = assign_classes(pooled, dict(rules.previous_splits), rules.shares)
+        census = _by_class(census, class_splits)
+    names = _label_order(sizes.filter(~too_few), rules, class_splits)
+
+    labels = rows.array(positions(census["class_name"], pa.array(names, pa.string())), -1)
+    splits, pictures = rows.array(census["split"]), {}
+    for split in sorted(set(splits), key=lambda name: (name != TRAIN, name != "validation", name)):
+        pictures[split] = np.zeros(len(names) + 1, np.int64)
+        np.add.at(pictures[split], labels[splits == split], rows.array(census["count"])[splits == split])
+    _check_train(pictures, rules, options)
+
+    records, warnings = dict(pictures), _split_warnings(pictures, names, rules)
+    if TRAIN in pictures:
+        records[TRAIN] = np.append(balance.targets(pictures[TRAIN][:-1], options), pictures[TRAIN][-1])
+        warnings += balance.warnings(pictures[TRAIN][:-1], records[TRAIN][:-1], names)
+    return Classes(names, rare.to_pylist(), class_splits, pictures, records, warnings)
+
+
+def _by_class(table: pa.Table, class_splits: dict[str, str]) -> pa.Table:
+    at = positions(table["class_name"], pa.array(class_splits, pa.string()))
+    chosen = pa.array(class_splits.values(), pa.string()).take(at).fill_null(TRAIN)
+    return rows.put(table, split=pc.coalesce(table["split"], chosen))
+
+
+def _label_order(sizes: pa.Table, rules: ClassRules, class_splits: dict[str, str]) -> list[str]:
+    present, declared, previous = sizes["class_name"].to_pylist(), list(rules.declared), list(rules.previous)
+    if present and pc.all(sizes["numbered"]).as_py():
+        if not declared:  # a label number is its own id, even where some numbers are not used
+            if (highest := max(map(int, present))) > MAX_LABEL_NUMBER:
+                raise ShardwrightError(f"Label {highest} is above {MAX_LABEL_NUMBER:,}. Give such labels as text.")
+            declared = [str(number) for number in range(highest + 1)]
+        elif previous == [str(number) for number in range(len(previous))] and len(declared) >= len(previous):
+            previous = previous if set(previous) & set(declared) else []  # the same numbers, now with names
+    fresh = list(dict.fromkeys([*declared, *natsorted(sorted(present), alg=ns.IGNORECASE)]))
+    if class_splits and not rules.binding:
+        fresh.sort(key=lambda name: class_splits.get(name) != TRAIN)
+    names = list(dict.fromkeys([*previous, *fresh]))
+    if rules.binding and names[: len(declared)] != declared:
+        at = next(i for i, name in enumerate(declared) if name != names[i])
+        raise ShardwrightError(
+            f"--classes gives label {at} to {declared[at]!r}, but in this dataset it is {names[at]!r}, and label ids "
+            "never move. Add new classes at the end of the file, or build into a new folder."
+        )
+    return names
+
+
+def _check_train(pictures: dict[str, NDArray[Any]], rules: ClassRules, options: BalanceOptions) -> None:
+    if not pictures:
+        return
+    if rules.shares and not set(rules.shares.names) & set(pictures):
+        raise ShardwrightError(
+            f"--split divides the train split, but the source has only {', '.join(pictures)}. Add --resplit to pool "
+            "and divide everything."
+        )
+    if options.balance != "none" or options.max_per_class:
+        if TRAIN not in pictures:
+            raise ShardwrightError(f"Balancing applies to the train split, but there is only {', '.join(pictures)}.")
+        if not pictures[TRAIN][:-1].any():
+            raise ShardwrightError(
+                "Balancing needs labels, but no train picture has one. Drop --balance, or add labels."
+            )
+
+
+def _split_warnings(pictures: dict[str, NDArray[Any]], names: list[str], rules: ClassRules) -> list[Anomaly]:
+    if not rules.shares or not pictures:
+        return []
+    asked = rules.shares.names
+    got = np.stack([pictures.get(split, np.zeros(len(names) + 1, np.int64)) for split in asked])  # splits × labels
+    off = np.abs(got - np.outer(rules.shares.shares, got.sum(axis=0))).max(axis=0)
+    shares = ", ".join(f"{split} {n / got.sum():.1%}" for split, n in zip(asked, got.sum(axis=1), strict=True))
+    if empty := [split for split in asked if split not in pictures]:
+        message = (
+            f"--split leaves {' and '.join(empty)} empty: there are too few pictures, groups or classes to divide."
+        )
+    elif not rules.by_class and off.max() > 1 + 1e-6:
+        worst = [*map(repr, names), "the unlabelled"][int(off.argmax())]
+        message = (
+            f"The splits came out as {shares}, with {worst} {off.max():,.1f} pictures from its share, because "
+            "groups and identical pictures stay together and earlier assignments are kept."
+        )
+    else:
+        return []
+    return [Anomaly(kind="split", severity="warning", message=message)]
+
+
+def label(table: pa.Table, classes: Classes) -> pa.Table:
+    """Gives the rows their label ids, and the fates and splits that follow from their classes."""
+    rare = rows.array(positions(table["class_name"], pa.array(classes.rare, pa.string())).is_valid())
+    table = rows.put_where(table, rows.in_play(table) & rare, fate="excluded", reason="rare class: --min-per-class")
+    playing = rows.in_play(table)
+    table = rows.put_where(table, playing, split=_by_class(table, classes.class_splits)["split"])
+    table = rows.put(table, label=positions(table["class_name"], pa.array(classes.names, pa.string())))
+    return rows.put_where(table, playing & rows.array(table["class_name"].is_null()), label=-1)

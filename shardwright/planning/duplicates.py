@@ -1,0 +1,51 @@
+"""--dedupe: of identical pictures keep a held-out copy first, then the lowest key; none if their labels conflict."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardwright import hashing, rows
+from shardwright.planning.grouping import look_up, total_by
+from shardwright.splits import TRAIN
+
+
+def _best(copies: pa.Table) -> pa.Table:
+    ordered = copies.sort_by([("trained_on", "ascending"), ("unlabelled", "ascending"), ("key", "ascending")])
+    return total_by(ordered, ["pixel_hash"], trained_on="first", unlabelled="first", key="first", low="min", high="max")
+
+
+def ask(table: pa.Table) -> pa.Table:
+    table = table.filter(rows.in_play(table))
+    split = pc.coalesce(table["split"], table["previous_split"], pa.scalar(TRAIN))
+    copies = {
+        "pixel_hash": table["pixel_hash"],
+        "trained_on": pc.equal(split, TRAIN),
+        "unlabelled": table["class_name"].is_null(),
+        "key": table["key"],
+        "low": table["class_name"],
+        "high": table["class_name"],
+    }
+    return _best(pa.table(copies))
+
+
+def by_picture(questions: pa.Table) -> hashing.Hashes:
+    return hashing.of_digests(questions["pixel_hash"])
+
+
+def answer(questions: pa.Table) -> pa.Table:
+    return rows.put(look_up(questions["pixel_hash"], _best(questions), "pixel_hash"), asker=questions["asker"])
+
+
+def apply(table: pa.Table, answers: pa.Table | None) -> pa.Table:
+    if answers is None:
+        return table
+    best = look_up(table["pixel_hash"], answers, "pixel_hash")
+    conflict = rows.array(pc.not_equal(best["low"], best["high"]), False)
+    spare = rows.array(pc.not_equal(best["key"], table["key"]), False)
+    reason = pc.if_else(
+        conflict,
+        pc.binary_join_element_wise(
+            "label conflict: the same picture is under ", best["low"], " and ", best["high"], ""
+        ),
+        pc.binary_join_element_wise("identical: to ", best["key"], ""),
+    )
+    return rows.put_where(table, rows.in_play(table) & (conflict | spare), fate="duplicate", reason=reason)

@@ -1,0 +1,52 @@
+"""Sums, look-ups and ranks over tables."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from shardwright import hashing, rows
+
+
+def total_by(table: pa.Table, keys: Sequence[str], **how: str) -> pa.Table:
+    """A row for each value of `keys`, with each named column reduced by an Arrow aggregation such as "sum"."""
+    grouped = table.group_by(list(keys), use_threads=False).aggregate(list(how.items()))
+    return grouped.rename_columns({f"{name}_{function}": name for name, function in how.items()})
+
+
+def positions(values: pa.ChunkedArray, among: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
+    """Where each value first stands in `among`; null where it doesn't, or is null."""
+    return pc.index_in(values, value_set=among, skip_nulls=True)
+
+
+def look_up(values: pa.ChunkedArray, table: pa.Table, key: str) -> pa.Table:
+    """For each value, the first row of `table` with that key, or a row of nulls."""
+    return table.take(positions(values, table[key]))
+
+
+def firsts(table: pa.Table, key: str) -> pa.Table:
+    """The first row with each key."""
+    return table.take(positions(pc.unique(table[key].drop_null()), table[key]))
+
+
+def sum_before(strata: pa.ChunkedArray, weights: NDArray[Any]) -> NDArray[np.int64]:
+    """For each row, the total weight of the earlier rows in its stratum."""
+    ids = rows.array(positions(strata, strata))
+    order = np.argsort(ids, kind="stable")
+    before = np.cumsum(weights[order]) - weights[order]
+    result = np.empty(len(ids), np.int64)
+    result[order] = before - before[np.searchsorted(ids[order], ids[order])]
+    return result
+
+
+def offsets(questions: pa.Table) -> pa.Table:
+    """Adds `before`: the `weight` of each `stratum` in lower partitions. Ranks within a partition start there."""
+    questions = questions.sort_by("asker")
+    return rows.put(questions, before=sum_before(questions["stratum"], rows.array(questions["weight"])))
+
+
+def by_stratum(questions: pa.Table) -> hashing.Hashes:
+    return hashing.of_text(questions["stratum"])

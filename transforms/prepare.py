@@ -1,0 +1,62 @@
+"""Chunks of references to partitions of prepared rows."""
+
+import functools
+
+import apache_beam as beam
+import pyarrow as pa
+import pyarrow.compute as pc
+from apache_beam.pvalue import AsSingleton
+
+from shardwright import rows
+from shardwright.building import room
+from shardwright.building.outline import check_form
+from shardwright.building.prepare import prepare_chunk
+from shardwright.building.run import Run
+from shardwright.building.summary import extremes
+from shardwright.errors import ShardwrightError
+from shardwright.planning.order import shuffle_hash
+from shardwright.sources.base import Source
+from shardwright.transforms.exchange import Meet, by_topic, partition_count
+from shardwright.transforms.tables import Report, Step, Work
+
+
+def _check_chunk(table: pa.Table, run: Run) -> None:
+    """Mixed sizes usually show in the first chunk, long before the plan would find them."""
+    form = table.select(["height", "width", "encoding"]).filter(rows.in_play(table))
+    mixed = any(pc.count_distinct(form[name]).as_py() > 1 for name in ("height", "width"))
+    if mixed and "raw" in pc.unique(form["encoding"]).to_pylist() and not run.recipe.min_per_class:
+        with run.guard():
+            check_form(extremes(table.filter(rows.in_play(table))))
+
+
+def _check_keys(partition: pa.Table, run: Run) -> pa.Table:
+    counts = pc.value_counts(partition["key"])
+    if len(counts) < len(partition):
+        key = pc.min(counts.field("values").filter(pc.greater(counts.field("counts"), 1))).as_py()
+        with run.guard():
+            raise ShardwrightError(f"Two inputs have the key {key!r}. Every input needs a key of its own.")
+    return partition
+
+
+class Prepare(beam.PTransform):
+    """The partitions are ranges of the shuffle hash, which is the order that ranks are counted in."""
+
+    def __init__(self, source: Source | None, run: Run) -> None:
+        self._source, self._run = source, run
+
+    def expand(self, chunks: beam.PCollection) -> beam.PCollection:
+        run = self._run
+        workload = (
+            chunks
+            | Step(room.measure, run.recipe, output=room.Workload)
+            | beam.CombineGlobally(room.add)
+            | Step(room.check_staging, run, output=room.Workload)
+        )
+        _ = workload | Report("to decode", lambda workload: workload.to_decode)
+        parts = workload | "Count" >> Step(lambda workload: partition_count(workload.inputs), output=int)
+
+        prepared = chunks | Work(prepare_chunk, self._source, run, AsSingleton(workload))
+        _ = prepared | Report("decoded", lambda table: pc.sum(table["decoded"]).as_py())
+        _ = prepared | Step(_check_chunk, run)
+        route = (by_topic, functools.partial(shuffle_hash, seed=run.recipe.seed), AsSingleton(parts))
+        return (prepared,) | Meet([route], _check_keys, run)
