@@ -1,7 +1,97 @@
 """How to read the source."""
 
-from shardwright.options.base import Options, option
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import field_validator, model_validator
+
+from shardwright.options.base import COMMA_SEPARATED, OptionalPath, option
+from shardwright.options.image import DtypeOption
+
+RESERVED_FEATURES = ("data", "label", "key", "weight")
 
 
-class SourceOptions(Options):
-    format: str | None = option(None, "The source's format, where it is not recognised.", metavar="NAME")
+class SourceOptions(DtypeOption):
+    format: str | None = option(
+        None,
+        "folders, idx, cifar, svhn, stl10, planar, numpy, parquet, webdataset or tfrecord.  [default: recognised]",
+        metavar="NAME",
+    )
+    files: str | None = option(None, "Of several containers, read those that match.", metavar="GLOB")
+    layout: str | None = option(
+        None,
+        "What each level of folders means: class, split/class, */class, none...  [default: recognised]",
+        metavar="LEVELS",
+    )
+    labels: OptionalPath = option(None, "A table of file and label: CSV, TSV, JSON Lines or Parquet.", metavar="FILE")
+    label_pattern: str | None = option(
+        None, "The label is this pattern's first capture in the file's name.", metavar="REGEX"
+    )
+    key_column: str | None = option(None, "The table's column of file names or ids.", metavar="NAME")
+    image_column: str | None = option(None, "The container's column or feature of pictures.", metavar="NAME")
+    label_column: str | None = option(None, "The column of labels; fine or coarse for CIFAR-100.", metavar="NAME")
+    split_column: str | None = option(None, "The column of splits.", metavar="NAME")
+    group_column: str | None = option(None, "Rows with one value in this column stay in one split.", metavar="NAME")
+    keep_columns: Annotated[tuple[str, ...], COMMA_SEPARATED] = option(
+        (), "Carry these columns into the records as features.", metavar="NAME,..."
+    )
+    shape: tuple[int, int, int] | None = option(None, "The shape of pictures that are stored flat.", metavar="HxW[xC]")
+    channel_axis: Literal["first", "last"] | None = option(None, "Where an array has its channels.")
+    allow_outside: bool = option(False, "Accept paths in a table or archive that leave the source.")
+
+    @field_validator("format", "channel_axis", mode="before")
+    @classmethod
+    def _lower(cls, value: object) -> object:
+        return value.strip().lower() if isinstance(value, str) else value
+
+    @field_validator("key_column", "label_column", "split_column", "group_column", mode="before")
+    @classmethod
+    def _column_number(cls, value: object) -> object:
+        return str(value) if type(value) is int else value
+
+    @field_validator("layout")
+    @classmethod
+    def _check_layout(cls, layout: str | None) -> str | None:
+        if layout is None:
+            return None
+        layout = layout.strip().strip("/").lower()
+        named = [level for level in layout.split("/") if level != "*"]
+        if layout != "none" and (not {"class", "split"}.issuperset(named) or len(set(named)) < len(named)):
+            raise ValueError("write none, or a word for each level of folders: class, split or *, as in split/class")
+        return layout
+
+    @field_validator("label_pattern")
+    @classmethod
+    def _check_label_pattern(cls, pattern: str | None) -> str | None:
+        try:
+            if pattern is not None and not re.compile(pattern).groups:
+                raise ValueError(r"put the part that is the label in brackets, as in '^(\w+)\.'")
+        except re.error as error:
+            raise ValueError(f"it is not a regular expression: {error}") from error
+        return pattern
+
+    @field_validator("keep_columns")
+    @classmethod
+    def _check_kept(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        for name in names:
+            if name in RESERVED_FEATURES:
+                raise ValueError(f"the names {', '.join(RESERVED_FEATURES)} are taken. Rename the column {name!r}")
+        return tuple(sorted(set(names)))  # one order, so that the way in which the flag is typed decides nothing
+
+    @field_validator("shape", mode="before")
+    @classmethod
+    def _parse_shape(cls, value: object) -> object:
+        if value is None:
+            return None
+        sizes = value if isinstance(value, list | tuple) else re.split(r"[x×,]", str(value).lower())
+        if len(sizes) not in (2, 3) or not all(str(size).strip().isdecimal() and int(size) for size in sizes):
+            raise ValueError("write it as height x width x channels, such as 32x32x3")
+        return (*map(int, sizes), 1)[:3]
+
+    @model_validator(mode="after")
+    def _check_one_way_to_label(self) -> Self:
+        if self.labels and self.label_pattern:
+            raise ValueError("--labels and --label-pattern both give the labels: drop one")
+        if (self.labels or self.label_pattern) and "class" in (self.layout or ""):
+            raise ValueError(f"--layout {self.layout} takes the labels from folders: drop it, or the other labels")
+        return self

@@ -1,0 +1,260 @@
+"""Zip and tar archives as trees of files. Nothing is ever unpacked to a disk."""
+
+import posixpath
+import struct
+import tarfile
+import zipfile
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+
+from shardwright.sources import names
+from shardwright.sources.base import Content, Unread
+from shardwright.sources.blobs import Blob, drain, in_blocks, read_exactly
+from shardwright.sources.limits import MAX_TEXT_BYTES
+from shardwright.sources.trees import File, Tree
+
+TAR_NAMES = r".*\.(tar(\.(gz|xz|bz2))?|tgz|txz|tbz2?)"
+ARCHIVE_NAMES = rf".*\.zip|{TAR_NAMES}"
+
+_ZIP_HEADER = struct.Struct("<4s22xHH")  # a member's signature, and the lengths of its name and extra field
+
+
+class Archive(Tree):
+    def __init__(self, container: Blob, allow_outside: bool) -> None:
+        self.container, self.allow_outside = container, allow_outside
+        self.path, self.key_prefix, self.seekable = container.entry.path, f"{container.name}:", container.seekable
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_files", "_folders")}
+
+    @abstractmethod
+    def _members(self) -> Iterator[File]:
+        """Every member that is no folder, judged, in the archive's order."""
+
+    def _file(self, name: str, size: int, at: int, stamp: str = "") -> File:
+        entry = self.container.entry
+        return File(
+            member_path(self.container, name, self.allow_outside), size, entry.modified, entry.stamp + stamp, at
+        )
+
+    @cached_property
+    def _files(self) -> list[File]:
+        files: dict[str, File] = {}
+        for file in self._members():
+            if earlier := files.pop(file.path, None):  # as on unpacking, the last one counts
+                path = f"{earlier.path}@{len(files)}-{earlier.at}"
+                files[path] = earlier._replace(path=path, fate="skipped", reason="replaced by a later member")
+            files[file.path] = file
+        return list(files.values())
+
+    @cached_property
+    def _folders(self) -> dict[str, tuple[list[File], set[str]]]:
+        folders: dict[str, tuple[list[File], set[str]]] = {"": ([], set())}
+        for file in self._files:
+            folder = ""
+            for step in file.path.split("/")[:-1]:
+                folders[folder][1].add(step)
+                folder += f"{step}/"
+                folders.setdefault(folder, ([], set()))
+            folders[folder][0].append(file)
+        return folders
+
+    def listing(self, folder: str = "") -> Iterator[File]:
+        if not folder:
+            yield from self._files
+            return
+        pending = [folder]
+        for inner in pending:
+            files, below = self.children(inner)
+            yield from files
+            pending += [f"{inner}{name}/" for name in below]
+
+    def children(self, folder: str) -> tuple[list[File], list[str]]:
+        files, folders = self._folders[folder]
+        return files, sorted(folders)
+
+    def describe(self, files: Sequence[File]) -> list[File]:
+        return list(files)
+
+
+def member_path(archive: Blob, name: str, allow_outside: bool) -> str:
+    path = posixpath.normpath(name.replace("\\", "/"))
+    if not names.leaves_source(path):
+        return path
+    if not allow_outside:
+        raise archive.error(
+            f"holds {name!r}, a path that leaves the archive. If you trust it, give --allow-outside: nothing is unpacked."
+        )
+    return "/".join(step for step in path.split("/") if step not in ("", "..")) or "."
+
+
+def _open_member(stream: BinaryIO, at: int, size: int, stamp: str) -> BinaryIO:
+    """A zip member from what its stamp records, so that no reader has to load the archive's directory again."""
+    info = zipfile.ZipInfo(f"the member at byte {at}")
+    info.file_size = size
+    info.compress_type, info.compress_size, info.CRC = map(int, stamp.split()[-3:])
+    stream.seek(_content_start(stream, at))
+    return zipfile.ZipExtFile(stream, "r", info)  # type: ignore[return-value]
+
+
+def _content_start(stream: BinaryIO, at: int) -> int:
+    stream.seek(at)
+    signature, name, extra = _ZIP_HEADER.unpack(read_exactly(stream, _ZIP_HEADER.size))
+    if signature != b"PK\3\4":
+        raise zipfile.BadZipFile(f"no member starts at byte {at}")
+    return int(at + _ZIP_HEADER.size + name + extra)
+
+
+class Zip(Archive):
+    def _members(self) -> Iterator[File]:
+        with self.container.open() as stream:
+            try:
+                infos = zipfile.ZipFile(stream).infolist()
+            except (NotImplementedError, ValueError, OverflowError) as error:
+                raise self.container.damaged(str(error)) from None
+            for info in infos:
+                name = self._name(info)
+                if name.endswith(("/", "\\")):
+                    continue
+                self._check(info)
+                stamp = f" {info.compress_type} {info.compress_size} {info.CRC}"
+                file = self._file(name, info.file_size, info.header_offset, stamp)
+                if file.needs_head:
+                    yield file.judged(_open_member(stream, info.header_offset, info.file_size, stamp).read(names.HEAD))
+                else:
+                    yield file.judged(None)
+
+    @staticmethod
+    def _name(info: zipfile.ZipInfo) -> str:
+        """macOS and Linux write UTF-8 names without the flag that says so."""
+        try:
+            return info.filename if info.flag_bits & 0x800 else info.filename.encode("cp437").decode()
+        except UnicodeError:
+            return info.filename
+
+    def _check(self, info: zipfile.ZipInfo) -> None:
+        # Python inflates a bzip2 or LZMA member without a bound on its size, so those are left to an unzip program.
+        if info.flag_bits & 1 or info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise self.container.error(
+                f"has {info.filename!r} encrypted, or compressed by another method than deflate. Unpack it first."
+            )
+        most = info.compress_size * (1032 if info.compress_type else 1)  # deflate packs no better
+        room = self.container.length() - info.compress_size
+        if info.file_size > most or not 0 <= info.header_offset <= room:
+            raise self.container.damaged(f"{info.filename!r} claims more bytes than the archive holds")
+
+    def blob(self, file: File) -> Blob | None:
+        assert file.at is not None and file.size is not None and file.stamp is not None
+        member = self.container.as_member(names.printable(file.path))
+        if int(file.stamp.split()[-3]) == zipfile.ZIP_DEFLATED:
+            return member.through(partial(_open_member, at=file.at, size=file.size, stamp=file.stamp), file.size)
+        with self.container.open() as stream:
+            return member.window(_content_start(stream, file.at), file.size)
+
+    def read(self, references: pa.Table) -> Iterator[Content | Unread]:
+        def contents() -> Iterator[bytes]:
+            with self.container.open() as stream:
+                for member in references.select(["at", "size", "stamp"]).to_pylist():
+                    yield read_exactly(_open_member(stream, **member), member["size"])
+
+        return self.container.guard(len(references), in_blocks(contents()))
+
+
+class _CheckedHeader(tarfile.TarInfo):
+    """Left alone, tarfile takes a damaged or missing header for the end, and loads a long name of any claimed size."""
+
+    @classmethod
+    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Any:
+        if buf == bytes(tarfile.BLOCKSIZE):
+            return super().frombuf(buf, encoding, errors)
+        try:
+            info = super().frombuf(buf, encoding, errors)
+        except tarfile.HeaderError as error:
+            raise EOFError(str(error) if buf else "it has no end mark") from None
+        if info.size < 0 or (info.size > MAX_TEXT_BYTES and not info.isreg()) or info.issparse():
+            raise EOFError(f"the header of {info.name!r} is impossible, or that of a sparse file")
+        return info
+
+
+def tar_members(blob: Blob) -> Iterator[tuple[tarfile.TarInfo, BinaryIO]]:
+    """Each member that is no folder, with the stream at the start of its content."""
+    with blob.open() as stream:
+        try:
+            archive = tarfile.TarFile(fileobj=stream, tarinfo=_CheckedHeader, encoding="utf-8")
+            while info := archive.next():
+                archive.members.clear()  # type: ignore[attr-defined]
+                if info.size < 0 or info.offset_data + info.size > (blob.size or 2**62) or info.issparse():
+                    raise EOFError(f"{info.name!r} claims more bytes than the archive holds")
+                if not info.isdir():
+                    stream.seek(info.offset_data)
+                    yield info, stream
+        except (ValueError, RecursionError) as error:
+            raise blob.damaged(str(error)) from None
+        if not blob.seekable:
+            drain(stream)
+
+
+def tar_contents(blob: Blob, references: pa.Table) -> Iterator[bytes]:
+    with blob.open() as stream:
+        last, content = None, b""
+        for at, size in zip(references["at"].to_pylist(), references["size"].to_pylist(), strict=True):
+            if at != last:  # links share their target's content, and a compressed stream cannot go back
+                stream.seek(at)
+                last, content = at, read_exactly(stream, size)
+            yield content
+
+
+class Tar(Archive):
+    def _members(self) -> Iterator[File]:
+        files: dict[str, File] = {}
+        links = []
+        for info, stream in tar_members(self.container):
+            file = self._file(info.name, info.size, info.offset_data)
+            if info.islnk() or info.issym():
+                folder = posixpath.dirname(file.path) if info.issym() else ""
+                links.append((file, posixpath.normpath(posixpath.join(folder, info.linkname))))
+                continue
+            if not info.isreg():
+                file = file.out("skipped", "not a picture")
+            files[file.path] = file.judged(stream.read(min(info.size, names.HEAD)) if file.needs_head else None)
+            yield files[file.path]
+        for link, path in links:
+            if target := files.get(path):
+                # What is clutter under one name may be a picture under another.
+                fresh = target._replace(fate=None, reason=None) if names.is_clutter(path) else target
+                files[link.path] = fresh._replace(path=link.path).judged(None)
+                yield files[link.path]
+            else:
+                yield link.judged(None).out(
+                    "rejected", f"broken link: {names.printable(path)} is no file in the archive"
+                )
+
+    def blob(self, file: File) -> Blob | None:
+        assert file.at is not None and file.size is not None
+        return self.container.as_member(names.printable(file.path)).window(file.at, file.size)
+
+    def read(self, references: pa.Table) -> Iterator[Content | Unread]:
+        return self.container.guard(len(references), in_blocks(tar_contents(self.container, references)))
+
+
+def is_zip(blob: Blob) -> bool:
+    return blob.head(4) in (b"PK\3\4", b"PK\5\6")
+
+
+def is_tar(blob: Blob) -> bool:
+    """For an unpacked blob."""
+    try:
+        tarfile.TarInfo.frombuf(blob.head(tarfile.BLOCKSIZE), "utf-8", "surrogateescape")
+    except tarfile.HeaderError:
+        return False
+    return True
+
+
+def open_archive(blob: Blob, allow_outside: bool) -> Archive | None:
+    if is_zip(blob):
+        return Zip(blob, allow_outside)
+    return Tar(unpacked, allow_outside) if is_tar(unpacked := blob.unpacked()) else None

@@ -1,0 +1,111 @@
+"""What the formats share whose files hold many pictures each."""
+
+import posixpath
+import re
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from shardwright import rows
+from shardwright.errors import ShardwrightError
+from shardwright.options.source import SourceOptions
+from shardwright.sources import names
+from shardwright.sources.base import Content, Source, Unread
+from shardwright.sources.blobs import Blob
+from shardwright.sources.limits import MAX_LABEL_NUMBER
+
+
+@dataclass(frozen=True)
+class Found:
+    """The files of a source that a format claims, and those around them."""
+
+    path: str
+    claimed: Sequence[Blob]
+    lookup: Callable[[str], Blob | None]  # any file, by its path under the source
+
+    def beside(self, blob: Blob, *file_names: str) -> Blob | None:
+        """The first of these that lies in the same folder."""
+        paths = (posixpath.normpath(posixpath.join(posixpath.dirname(blob.path), name)) for name in file_names)
+        return next(filter(None, map(self.lookup, paths)), None)
+
+    def partner(self, blob: Blob, role: str, *file_names: str) -> Blob:
+        if found := self.beside(blob, *file_names):
+            return found
+        raise blob.error(f"has no {role} beside it. Put {file_names[0]} in the same folder.")
+
+    def one_set(self, sets: Iterable[str], example: str) -> None:
+        if len(distinct := sorted(set(sets))) > 1:
+            raise ShardwrightError(
+                f"{self.path} holds several datasets: {names.some(distinct, 8)}. Choose one, as in --files '{example}'."
+            )
+
+
+@dataclass(frozen=True)
+class Format:
+    file_names: str  # a pattern for the whole name of a file that it claims
+    open: Callable[[Found, SourceOptions], Source]
+    options: frozenset[str] = field(default_factory=frozenset)  # those that it can use
+    starts: Callable[[Blob], bool] | None = None  # whether a file of any name begins like one of its own
+
+    def claims(self, path: str) -> bool:
+        return bool(re.fullmatch(self.file_names, path.rpartition("/")[2], re.IGNORECASE))
+
+
+class Containers(Source):
+    """A part is one container, and a reference's `file` is its name."""
+
+    def __init__(self, blobs: Iterable[Blob], splits: Iterable[str | None], reading: str = "") -> None:
+        """`reading` stands for the options that change what a container's bytes mean."""
+        self.blobs = {blob.name: blob for blob in blobs}
+        self.splits = dict(zip(self.blobs, splits, strict=True))
+        self.reading = reading
+
+    def parts(self) -> Iterator[Any]:
+        return iter(self.blobs)
+
+    def references(self, name: str, ids: Any, **columns: Any) -> pa.Table:
+        """References into one container. The ids are its row numbers or member names."""
+        entry = self.blobs[name].entry
+        keys = pc.binary_join_element_wise(name, pa.array(ids).cast(pa.string()), ":")
+        shared = {"given_split": self.splits[name], "stamp": entry.stamp + self.reading, "modified": entry.modified}
+        return rows.make(rows.REFERENCE, key=keys, file=name, **{**shared, **columns})
+
+    def numbered(self, name: str, labels: NDArray[Any]) -> dict[str, Any]:
+        """The columns for label numbers, among which -1 is unlabelled."""
+        top = len(self.classes) - 1 if self.classes else MAX_LABEL_NUMBER
+        if len(wrong := labels[(labels < -1) | (labels > top)]):
+            raise self.blobs[name].error(
+                f"has the label {wrong[0]}, outside 0 to {top:,}. It is damaged, or not the format or the classes that "
+                "it seems to be."
+            )
+        return {"class_name": pa.array(labels.astype(np.int64), mask=labels == -1), "numbered": True}
+
+    def read(self, references: pa.Table) -> Iterator[Content | Unread]:
+        start = 0
+        for name, run in groupby(references["file"].to_pylist()):
+            count = len(list(run))
+            yield from self.blobs[name].guard(count, self.blocks(name, references.slice(start, count)))
+            start += count
+
+    @abstractmethod
+    def blocks(self, name: str, references: pa.Table) -> Iterator[Any]:
+        """The contents of references into one container, in lists or arrays of bounded size."""
+
+
+def checked_classes(blob: Blob, classes: Sequence[str]) -> list[str]:
+    """The names that a file gives. Namesakes, such as ImageNet's two cranes, are told apart by their number."""
+    if not all(isinstance(name, str) for name in classes):
+        raise blob.damaged("its class names are not text")
+    seen: set[str] = set()
+    unique = []
+    for number, name in enumerate(classes):
+        unique.append(f"{name} ({number})".strip() if name in seen or not name else name)
+        seen.add(name)
+    return unique

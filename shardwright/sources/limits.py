@@ -1,0 +1,21 @@
+"""How much a source may claim, and how it is cut up."""
+
+MAX_PICTURE_BYTES = 2**30  # one file, archive member, record or array
+MAX_PICKLE_BYTES = 2**30  # a pickle is loaded whole
+MAX_TEXT_BYTES = 2**26  # a file of class names or a description
+MAX_TABLE_BYTES = 2**31  # a label table
+MAX_LABEL_NUMBER = 2**22  # every number up to the highest becomes a class
+
+BLOCK_BYTES = 2**24  # read at a time
+CHUNK_PHOTOS = 128
+CHUNK_ARRAYS = 16_384
+PART_FILES = 16 * CHUNK_PHOTOS
+
+
+def rows_per_chunk(row_bytes: float) -> int:
+    """Many small pictures or few large ones, for about the same work."""
+    return max(1, min(CHUNK_ARRAYS, int(BLOCK_BYTES // max(row_bytes, 1))))
+
+
+def too_large(size: int) -> str:
+    return f"over the size limit: {size:,} bytes, and the limit is {MAX_PICTURE_BYTES:,}"

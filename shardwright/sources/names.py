@@ -1,0 +1,89 @@
+"""What a file's name, or failing that its first bytes, says about it."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+from shardwright.splits import KNOWN_SPLITS, split_name
+
+HEAD = 32  # bytes enough to tell a picture
+
+# With kinds that cannot be decoded: their owner means them as pictures, so they are rejects and not side files.
+_PICTURE_ENDINGS = (
+    "jpg|jpeg|jpe|jfif|pjpeg|png|gif|bmp|dib|tif|tiff|webp|pbm|pgm|ppm|pnm|avif|heic|heif|hif|"
+    "jp2|jxl|tga|psd|exr|dcm|cr2|nef|arw|dng"
+)
+_PICTURE = re.compile(rf"\.({_PICTURE_ENDINGS})$", re.IGNORECASE)
+_SIDE_FILE = re.compile(r"\.(txt|md|json|jsonl|xml|csv|tsv|ya?ml|html|pdf|py|ipynb|cls)$", re.IGNORECASE)
+_SIGNATURE = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|BM.{4}\0{4}|II[*+]\0|MM\0[*+]|RIFF.{4}WEBP|P[1-6]\s+(#|\d+\s+\d+\s)"
+    rb"|.{4}ftyp(avi[fs]|he[iv][cxms]|m[is]f1)",
+    re.DOTALL,
+)
+_CLUTTER = re.compile(
+    r"(^|/)(\.(?!\.?(/|$))[^/]*|__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN|lost\+found|Thumbs\.db|desktop\.ini)(/|$)",
+    re.IGNORECASE,
+)
+
+
+def is_clutter(path: str) -> bool:
+    """Whether it is, or lies in, something hidden or left behind by a desktop or a tool."""
+    return bool(_CLUTTER.search(path))
+
+
+def named_as_picture(path: str) -> bool:
+    return bool(_PICTURE.search(path))
+
+
+def named_as_side_file(path: str) -> bool:
+    return bool(_SIDE_FILE.search(path))
+
+
+def starts_as_picture(head: bytes) -> bool:
+    return bool(_SIGNATURE.match(head))
+
+
+def leaves_source(path: str) -> bool:
+    """For a normalised path."""
+    return bool(re.match(r"/|\.\.(/|$)|[A-Za-z]:/|\w+:/", path))
+
+
+def printable(name: str) -> str:
+    """The name with any bytes that are not UTF-8 spelt out."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def some(names: Iterable[str], most: int = 4) -> str:
+    """The first few, for a message."""
+    shown = [printable(name) for name in islice(names, most + 1)]
+    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+
+
+def split_in(path: str) -> str | None:
+    """The last word of the path that names a split."""
+    words = reversed(re.findall(r"t10k|[a-z]+", path.lower()))
+    return next((KNOWN_SPLITS[word] for word in words if word in KNOWN_SPLITS), None)
+
+
+def splits_of(paths: Sequence[str]) -> list[str | None]:
+    """Each container's split. Beside train-0.tar, extra-0.tar is a split of its own: it never joins train unasked."""
+    known = [split_in(path) for path in paths]
+    if not any(known):
+        return known
+    return [split or _own_split(path) for split, path in zip(known, paths, strict=True)]
+
+
+def _own_split(path: str) -> str:
+    folder, _, name = path.lower().rpartition("/")
+    fillers = ("of", "x", "images", "image", "imgs", "idx", "ubyte", "data", "shard", "part", "index", "offsets")
+    words = [word for word in re.findall(r"[a-z]+", f"{folder}/{name.partition('.')[0]}") if word not in fillers]
+    return split_name(words[-1][:64]) if words else "other"
+
+
+def lookalikes(classes: Iterable[str]) -> list[str]:
+    """A warning if some classes differ only in case or spaces."""
+    alike: dict[str, set[str]] = {}
+    for name in classes:
+        alike.setdefault("".join(name.casefold().split()), set()).add(name)
+    sets = sorted(" and ".join(map(repr, sorted(names))) for names in alike.values() if len(names) > 1)
+    return [f"Some classes differ only in case or spaces, and are kept apart: {some(sets)}."] if sets else []

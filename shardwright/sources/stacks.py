@@ -1,0 +1,122 @@
+"""Containers of equal-sized arrays. A format only has to say where they lie and in what order."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from shardwright import rows
+from shardwright.sources.blobs import Blob, drain, read_exactly
+from shardwright.sources.containers import Containers
+from shardwright.sources.limits import MAX_PICTURE_BYTES, rows_per_chunk, too_large
+from shardwright.tfrecord import encode_features
+
+Column = Callable[[], NDArray[Any]]  # loads a value for each picture; it is pickled, so not a lambda
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stack:
+    """Pictures one after another."""
+
+    blob: Blob
+    count: int
+    shape: tuple[int, ...]  # of a picture as it is stored, in C order: three sizes
+    axes: tuple[int, int, int] = (0, 1, 2)  # which of these are its height, width and channels
+    dtype: str = "u1"
+    start: int = 0  # of the first picture's record
+    lead: int = 0  # bytes before each picture
+    split: str | None = None
+    labels: Column | None = None  # numbers or names
+    kept: Mapping[str, Column] = field(default_factory=dict)  # numbers
+
+    def __post_init__(self) -> None:
+        if min(self.shape) < 1:
+            raise self.blob.damaged(f"its pictures have the shape {self.shape}")
+        if self.picture_bytes > MAX_PICTURE_BYTES:
+            raise self.blob.error(f"claims pictures {too_large(self.picture_bytes)}.")
+
+    @property
+    def picture_bytes(self) -> int:
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+    @property
+    def end(self) -> int:
+        return self.start + self.count * (self.lead + self.picture_bytes)
+
+    @property
+    def chunk_rows(self) -> int:
+        return rows_per_chunk(self.picture_bytes) if self.blob.seekable else max(self.count, 1)
+
+    def runs(self, at: NDArray[np.int64]) -> Iterator[NDArray[np.int64]]:
+        """Sorted row numbers, in runs that each span at most a block."""
+        span = rows_per_chunk(self.picture_bytes)
+        while len(at):
+            length = np.searchsorted(at, at[0] + span)
+            yield at[:length]
+            at = at[length:]
+
+    def stored(self, at: NDArray[np.int64]) -> Iterator[NDArray[Any]]:
+        """The chosen pictures in blocks, a flat row each."""
+        step = self.lead + self.picture_bytes
+        with self.blob.open() as stream:
+            for run in self.runs(at):
+                first, length = int(run[0]), int(run[-1] - run[0]) + 1
+                stream.seek(self.start + first * step)
+                block = np.frombuffer(read_exactly(stream, length * step), np.uint8).reshape(length, step)
+                if first + length == self.count and not self.blob.seekable:
+                    drain(stream)
+                yield block[run - first, self.lead :].view(self.dtype)
+
+
+class Interleaved(Stack):
+    """The picture's number varies fastest, so each picture is spread over the whole file."""
+
+    def stored(self, at: NDArray[np.int64]) -> Iterator[NDArray[Any]]:
+        values, width = math.prod(self.shape), np.dtype(self.dtype).itemsize
+        for run in self.runs(at):
+            first, length = int(run[0]), int(run[-1] - run[0]) + 1
+            block = np.empty((values, length), self.dtype)
+            with self.blob.open() as stream:
+                for value in range(values):
+                    stream.seek(self.start + (value * self.count + first) * width)
+                    block[value] = np.frombuffer(read_exactly(stream, length * width), self.dtype)
+            yield block.T[run - first]
+
+
+class Stacks(Containers):
+    def __init__(self, format: str, stacks: Sequence[Stack], classes: Sequence[str] | None = None) -> None:
+        super().__init__([stack.blob for stack in stacks], [stack.split for stack in stacks])
+        self.format, self.classes = format, classes
+        self.stacks = {stack.blob.name: stack for stack in stacks}
+        self.features = dict.fromkeys(stacks[0].kept, "int64")
+        if not any(stack.count for stack in stacks):
+            raise stacks[0].blob.error("holds no pictures.")
+
+    def scan(self, part: str) -> Iterator[pa.Table]:
+        stack = self.stacks[part]
+        labels = stack.labels() if stack.labels else None
+        kept = {name: load() for name, load in stack.kept.items()}
+        if labels is not None and len(labels) != stack.count:
+            raise stack.blob.error(f"holds {stack.count:,} pictures, and there are {len(labels):,} labels for them.")
+        stamp = f"{stack.blob.entry.stamp} {stack.shape} {stack.axes}"
+        for start in range(0, stack.count, stack.chunk_rows):
+            at = np.arange(start, min(start + stack.chunk_rows, stack.count))
+            columns = {} if labels is None else self._labelled(part, labels[at])
+            if kept:
+                columns["features"] = [encode_features({name: int(kept[name][i]) for name in kept}) for i in at]
+            yield self.references(part, at, at=at, size=stack.picture_bytes, stamp=stamp, **columns)
+
+    def _labelled(self, name: str, labels: NDArray[Any]) -> dict[str, Any]:
+        if labels.dtype.kind != "U":
+            return self.numbered(name, labels)
+        return {"class_name": pa.array(labels.tolist(), pa.string(), mask=labels == ""), "numbered": False}
+
+    def blocks(self, name: str, references: pa.Table) -> Iterator[NDArray[Any]]:
+        stack = self.stacks[name]
+        for block in stack.stored(rows.array(references["at"])):
+            upright = block.reshape(-1, *stack.shape).transpose(0, *(axis + 1 for axis in stack.axes))  # N, H, W, C
+            yield np.ascontiguousarray(upright, upright.dtype.newbyteorder("="))

@@ -1,0 +1,183 @@
+"""Files by path, in a folder on a disk or a store. Archives offer the same interface."""
+
+import errno
+import os
+import posixpath
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from shardwright import storage
+from shardwright.sources import names
+from shardwright.sources.base import Content, Unread
+from shardwright.sources.blobs import CHANGED, VANISHED, Blob
+from shardwright.sources.limits import MAX_PICTURE_BYTES, too_large
+
+
+class File(NamedTuple):
+    path: str  # under the source
+    size: int | None = None
+    modified: float | None = None
+    stamp: str | None = None
+    at: int | None = None  # in an archive
+    fate: str | None = None
+    reason: str | None = None
+
+    def out(self, fate: str, reason: str) -> "File":
+        """The file with a fate, unless it has one."""
+        return self if self.fate else self._replace(fate=fate, reason=reason)
+
+    def judged(self, head: bytes | None) -> "File":
+        """The file with a fate if it is not to be decoded. `head` is its first bytes, where `needs_head`."""
+        if names.is_clutter(self.path):
+            return self.out("skipped", "hidden or system file")
+        if head is not None and not names.starts_as_picture(head):
+            return self.out("skipped", "not a picture")
+        if not self.path.isascii() and names.printable(self.path) != self.path:
+            return self.out("rejected", "name is not UTF-8")
+        if self.size is not None and self.size > MAX_PICTURE_BYTES:
+            return self.out("rejected", too_large(self.size))
+        return self
+
+    @property
+    def needs_head(self) -> bool:
+        return not (self.fate or names.named_as_picture(self.path) or names.is_clutter(self.path))
+
+
+class Tree(ABC):
+    path: str
+    key_prefix = ""
+    seekable = True
+
+    @abstractmethod
+    def listing(self, folder: str = "") -> Iterator[File]:
+        """Every file below `folder`, which is empty or ends with a slash. Only the paths need be filled in."""
+
+    @abstractmethod
+    def children(self, folder: str) -> tuple[list[File], list[str]]:
+        """The files directly in `folder`, and the names of the folders."""
+
+    @abstractmethod
+    def describe(self, files: Sequence[File]) -> list[File]:
+        """Listed files, filled in and judged."""
+
+    @abstractmethod
+    def blob(self, file: File) -> Blob | None:
+        """A listed file as a container."""
+
+    @abstractmethod
+    def read(self, references: pa.Table) -> Iterator[Content | Unread]: ...
+
+
+class Folder(Tree):
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    def _full(self, path: str) -> str:
+        if not names.leaves_source(path):
+            return storage.join(self.path, path)
+        if path.startswith("/") or storage.is_remote(path):
+            return path
+        store, mark, root = self.path.rpartition("://")
+        return store + mark + posixpath.normpath(f"{root}/{path}")
+
+    def _file(self, entry: storage.Entry) -> File:
+        return File(entry.path[len(self.path.rstrip("/")) + 1 :], entry.size, entry.modified, entry.stamp)
+
+    def listing(self, folder: str = "") -> Iterator[File]:
+        if storage.is_remote(self.path):
+            return map(self._file, storage.walk(self._full(folder).rstrip("/")))
+        return self._follow_links(folder)
+
+    def _follow_links(self, start: str) -> Iterator[File]:
+        """Enter each folder once, by its own name if it has one in the source and else by the first link to it."""
+        root = os.path.realpath(self.path)
+        entered: dict[str, str] = {}
+        plain = [(start, os.path.realpath(self._full(start)))]
+        linked: deque[tuple[str, str]] = deque()
+        while plain or linked:
+            folder, real = plain.pop() if plain else linked.popleft()
+            if real in entered:
+                yield File(folder[:-1], fate="skipped", reason=f"linked twice: the same folder as {entered[real]}")
+                continue
+            if not names.is_clutter(folder):
+                entered[real] = names.printable(folder)
+            inner = []
+            for entry in self._entries(folder):
+                path = folder + entry.name
+                if not os.path.isdir(entry) if entry.is_symlink() else not entry.is_dir():
+                    yield File(path)
+                elif not entry.is_symlink():
+                    inner.append((f"{path}/", os.path.join(real, entry.name)))
+                elif names.is_clutter(path):
+                    yield File(path, fate="skipped", reason="hidden or system file")
+                elif os.path.commonpath([target := os.path.realpath(entry), real]) == target or (
+                    os.path.commonpath([target, root]) == target
+                ):
+                    yield File(path, fate="skipped", reason="link to a folder above itself")
+                else:
+                    linked.append((f"{path}/", target))
+            plain.extend(reversed(inner))
+
+    def _entries(self, folder: str) -> list[os.DirEntry[str]]:
+        """Unlike `storage.children`, this shows broken links and costs no call a file."""
+        try:
+            with os.scandir(self._full(folder)) as entries:
+                return sorted(entries, key=lambda entry: entry.name)
+        except (FileNotFoundError, PermissionError) as error:
+            if isinstance(error, PermissionError) and not names.is_clutter(folder):
+                raise
+            return []
+
+    def children(self, folder: str) -> tuple[list[File], list[str]]:
+        if storage.is_remote(self.path):
+            files, folders = storage.children(self._full(folder).rstrip("/"))
+            return [self._file(entry) for entry in files], [storage.name(path) for path in folders]
+        kinds = [(e.name, os.path.isdir(e) if e.is_symlink() else e.is_dir()) for e in self._entries(folder)]
+        return [File(folder + name) for name, inner in kinds if not inner], [name for name, inner in kinds if inner]
+
+    def describe(self, files: Sequence[File]) -> list[File]:
+        files = [file if file.fate or file.stamp else self._stat(file) for file in files]
+        doubtful = [file.path for file in files if file.needs_head]
+        found = storage.read_ranges([(self._full(path), 0, names.HEAD) for path in doubtful])
+        heads = dict(zip(doubtful, found, strict=True))
+        return [file.judged(heads.get(file.path)) for file in files]
+
+    def _stat(self, file: File) -> File:
+        path = self._full(file.path)
+        if entry := self._entry(path):
+            return File(file.path, entry.size, entry.modified, entry.stamp)
+        if names.is_clutter(file.path):
+            return file
+        if os.path.exists(path):
+            return file.out("skipped", "not a picture")  # a pipe, a socket or a device
+        if os.path.islink(path):
+            return file.out("rejected", f"broken link: to {names.printable(os.readlink(path))}")
+        return file.out(VANISHED.fate, VANISHED.reason)
+
+    @staticmethod
+    def _entry(path: str) -> storage.Entry | None:
+        try:
+            return storage.stat(path)
+        except OSError as error:
+            if error.errno != errno.ELOOP:
+                raise
+            return None
+
+    def exists(self, path: str) -> bool:
+        return self._entry(self._full(path)) is not None
+
+    def blob(self, file: File) -> Blob | None:
+        path = self._full(file.path)
+        if file.size is not None and file.modified is not None and file.stamp is not None:
+            return Blob.of(storage.Entry(path, file.size, file.modified, file.stamp), file.path)
+        entry = self._entry(path)
+        return Blob.of(entry, names.printable(file.path)) if entry else None
+
+    def read(self, references: pa.Table) -> Iterator[Content | Unread]:
+        contents = storage.read_many([self._full(key) for key in references["key"].to_pylist()])
+        for found, stamp in zip(contents, references["stamp"].to_pylist(), strict=True):
+            yield VANISHED if found is None else found[0] if found[1].stamp == stamp else CHANGED
