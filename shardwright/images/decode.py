@@ -91,6 +91,7 @@ def decode(content: bytes, options: ImageOptions) -> Decoded:
         details = " ".join(re.sub(r"<.*?>|0x[0-9a-f]{8,}", "", str(error)).split())[:120]
         if _CUT_OFF.search(details) or kinds.ends_early(content, format):
             raise Unreadable(f"cut off: the {format} data ends early, in a file of {len(content)} bytes") from error
+        details = details.replace("not identified by this driver", "its header is invalid")
         raise Unreadable(f"damaged: {format}: {details}") from error
 
 
@@ -102,11 +103,11 @@ def _decode(image: ImageFile.ImageFile, format: str, content: bytes, options: Im
         shrink = 1 if options.transform else reduction(*((width, height) if swap else (height, width)), options)
         pixels, shrink, plain = _read_jpeg(image, content, shrink)
     else:
+        chunks = kinds.check_png(content) if format == "PNG" else b""
         pixels, shrink = read_samples(image, content, deep=options.dtype == "uint16"), 1
         swap, down, across = turn = _turn(image)  # after loading: a PNG may end with its EXIF, and a TIFF turns itself
         height, width = pixels.shape[:2]
-        plain = format == "PNG" and options.encoding_of(array=False) == "original"
-        plain = plain and kinds.is_plain_png(content, bits=16 if options.dtype == "uint16" else 8)
+        plain = kinds.is_plain_png(content, chunks, bits=16 if options.dtype == "uint16" else 8)
     if swap:
         pixels, height, width = pixels.swapaxes(0, 1), width, height
     extent = None

@@ -31,6 +31,7 @@ _IMPOSTORS = {
     "not a picture: it starts with zeros": rb"\A\0{16}",
 }
 
+PNG_BITS = 24  # where a PNG holds its bits a sample; the colour type follows
 # A name that starts in lower case is a chunk that decoders may ignore, but for transparency and animation.
 _PLAIN_CHUNKS = re.compile(rb"IHDR%b(PLTE)?%b(IDAT)+%bIEND" % ((rb"((?!tRNS|acTL)[a-z][a-zA-Z]{3})*",) * 3))
 
@@ -60,6 +61,13 @@ def ends_early(content: bytes, format: str) -> bool:
             return not content.endswith(b"\0;")
         case "WEBP":
             return int.from_bytes(content[4:8], "little") + 8 > len(content)
+        case "TIFF":  # many writers put the directory last
+            return int.from_bytes(content[4:8], "little" if content[0] == ord("I") else "big") >= len(content)
+        case "AVIF" | "HEIC":  # boxes, each led by its length; 0 and 1 stand for other ways of giving it
+            at = 0
+            while (length := int.from_bytes(content[at : at + 4])) > 1:
+                at += length
+            return at > len(content)
     return False
 
 
@@ -71,15 +79,19 @@ def is_plain_jpeg(content: bytes) -> bool:
     return content[at + 1] in (0xC0, 0xC1, 0xC2)
 
 
-def is_plain_png(content: bytes, *, bits: int) -> bool:
-    """Whether a PNG is opaque gray, RGB or palette of this depth, and whole: libpng checks more than Pillow does."""
-    if content[12:16] != b"IHDR" or content[24] != bits or content[25] not in (0, 2, 3):
-        return False
-    view, at, names = memoryview(content), 8, b""
-    while at < len(content) and not names.endswith(b"IEND"):
-        end = at + 8 + int.from_bytes(view[at : at + 4])
-        if zlib.crc32(view[at + 4 : end]).to_bytes(4) != view[end : end + 4]:
-            return False
-        names += view[at + 4 : at + 8]
+def check_png(content: bytes) -> bytes:
+    """The names of a PNG's sound chunks, with "????" for others. Pillow does not test the checksums of the pixels."""
+    view, at, names = memoryview(content), 8, bytearray()
+    while not names.endswith(b"IEND") and at + 12 <= len(content):
+        name, end = content[at + 4 : at + 8], at + 8 + int.from_bytes(view[at : at + 4])
+        sound = zlib.crc32(view[at + 4 : end]).to_bytes(4) == view[end : end + 4]
+        if name == b"IDAT" and not sound:
+            raise ValueError("the pixels have a wrong checksum")
+        names += name if sound else b"????"
         at = end + 4
-    return _PLAIN_CHUNKS.fullmatch(names) is not None
+    return bytes(names)
+
+
+def is_plain_png(content: bytes, chunks: bytes, *, bits: int) -> bool:
+    """Whether a PNG is opaque gray, RGB or palette of this depth, and in good order: libpng is stricter than Pillow."""
+    return bool(_PLAIN_CHUNKS.fullmatch(chunks)) and content[PNG_BITS] == bits and content[PNG_BITS + 1] in (0, 2, 3)

@@ -1,6 +1,7 @@
 """All that decides a payload besides the file and the options, so that a rebuild never mixes two methods."""
 
 import inspect
+import platform
 import sys
 import zlib
 from importlib.metadata import version
@@ -18,6 +19,8 @@ REVISION = 1
 def method(options: ImageOptions) -> dict[str, str]:
     """Also fails early where --transform names no function."""
     found = {name: version(name) for name in ("numpy", "pi-heif", "pillow", "simplejpeg")}
+    if options.size:  # its code for each kind of processor may round differently
+        found["pic-scale"] = f"{version('pic-scale')} {platform.machine()}"
     found |= {"zlib": zlib.ZLIB_RUNTIME_VERSION, "picture-rules": str(REVISION)}
     if options.transform:
         # The module that is named, and the one that defines the function if it was only imported there.

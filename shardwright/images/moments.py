@@ -3,10 +3,41 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright.images.color import Pixels
+from shardwright.images.color import DEPTHS, Pixels
+
+Sums = tuple[NDArray[np.float64], NDArray[np.float64]]
+
+_BLOCK = 2**16  # samples at a time, which stay in the processor's cache
+_ROWS = 256  # so many 8-bit values add up within 16 bits, and their squares within 32
 
 
-def channel_sums(pictures: Pixels) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Each picture's sum and sum of squares by channel: N×H×W×C to two N×C."""
-    values = pictures.reshape(len(pictures), -1, pictures.shape[3]).transpose(0, 2, 1).astype(np.float64, order="C")
-    return values.sum(axis=2), (values * values).sum(axis=2)
+def channel_sums(pictures: Pixels) -> Sums:
+    """Each picture's sum and sum of squares by channel: N×H×W×C to two N×C. Exact for 8 and 16 bits."""
+    count, height, width, channels = pictures.shape
+    sums, squares = np.empty((2, count, channels))
+    by_rows = pictures.dtype in DEPTHS and height * width * channels > 2048
+    step = max(1, _BLOCK // (height * width * channels))
+    for at in range(0, count, step):
+        block = pictures[at : at + step]
+        sums[at : at + step], squares[at : at + step] = _by_rows(block) if by_rows else _by_planes(block)
+    return sums, squares
+
+
+def _by_planes(pictures: Pixels) -> Sums:
+    # (N, H, W, C) -> (N, C, H·W). NumPy adds along a contiguous axis in an order that depends on its length alone.
+    planes = np.moveaxis(pictures, 3, 1).astype(np.float64, order="C").reshape(len(pictures), pictures.shape[3], -1)
+    with np.errstate(over="ignore", invalid="ignore"):  # validation reports values that are not finite
+        return planes.sum(axis=2), np.square(planes, out=planes).sum(axis=2)
+
+
+def _by_rows(pictures: Pixels) -> Sums:
+    """Adds whole rows to each other in narrow integers, which never takes the channels apart."""
+    count, height, width, channels = pictures.shape
+    wide, wider = (np.uint16, np.uint32) if pictures.dtype == np.uint8 else (np.uint32, np.uint64)
+    columns = np.zeros((2, count, width * channels), np.uint64)
+    for top in range(0, height, _ROWS):
+        rows = pictures[:, top : top + _ROWS].reshape(count, -1, width * channels).astype(wide)
+        columns[0] += rows.sum(axis=1, dtype=wide)
+        columns[1] += np.multiply(rows, rows, out=rows).sum(axis=1, dtype=wider)
+    totals = np.stack([columns[..., channel::channels].sum(axis=2) for channel in range(channels)], axis=2)
+    return totals[0].astype(np.float64), totals[1].astype(np.float64)

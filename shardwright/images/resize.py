@@ -9,7 +9,7 @@ from shardwright.images.resample import Box, resample
 from shardwright.options.image import ImageOptions
 
 # Decoding at a smaller scale blurs and aliases a little. That stays unseen while this much reduction is left to do.
-_HEADROOM = 1.6
+_HEADROOM = 2.5
 
 
 class Layout(NamedTuple):

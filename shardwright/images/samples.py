@@ -8,9 +8,8 @@ from PIL import Image, TiffImagePlugin
 from PIL.ImageFile import ImageFile
 
 from shardwright.images.color import Pixels
+from shardwright.images.kinds import PNG_BITS
 from shardwright.images.reject import Unreadable
-
-_PNG_DEPTH = 24  # where a PNG holds its bits a sample
 
 
 def read_samples(image: ImageFile, content: bytes, *, deep: bool) -> Pixels:
@@ -40,8 +39,8 @@ def read_samples(image: ImageFile, content: bytes, *, deep: bool) -> Pixels:
 
     if key is None:
         return pixels
-    if image.format == "PNG" and content[_PNG_DEPTH] in (2, 4):  # Pillow stretches such samples, but not their key
-        key *= 255 // (2 ** content[_PNG_DEPTH] - 1)
+    if image.format == "PNG" and content[PNG_BITS] in (2, 4):  # Pillow stretches such samples, but not their key
+        key *= 255 // (2 ** content[PNG_BITS] - 1)
     opaque = (pixels != np.array(key)).any(axis=2, keepdims=True)
     return np.concatenate([pixels, opaque * pixels.dtype.type(np.iinfo(pixels.dtype).max)], axis=2)
 
