@@ -8,7 +8,7 @@ import datetime
 import functools
 import os
 import threading
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from obstore.store import GCSStore, S3Store
 
@@ -19,11 +19,20 @@ if TYPE_CHECKING:
 
 # Pauses grow from 0.1 s to 15 s, so a fault has about a minute to pass.
 RETRY: "RetryConfig" = {"max_retries": 12, "retry_timeout": datetime.timedelta(minutes=3)}
+NO_CREDENTIALS = "No credentials were found"
 
 
 class Bucket(NamedTuple):
     store: S3Store | GCSStore
     anonymous: bool  # no credentials were found, which is enough for a public bucket
+
+
+def _no_credentials() -> NoReturn:
+    raise PermissionError(NO_CREDENTIALS)
+
+
+# Without a provider, obstore asks the metadata server before it writes to Google, even when told to sign nothing.
+_ANONYMOUS: dict[str, Any] = {"skip_signature": True, "credential_provider": _no_credentials}
 
 
 def _http(endpoint: str) -> "ClientConfig":
@@ -62,7 +71,7 @@ def _s3(name: str) -> Bucket:
     if endpoint.removeprefix("https://s3.") not in ("amazonaws.com", f"{client.meta.region_name}.amazonaws.com"):
         settings["endpoint"] = endpoint
     if anonymous:
-        settings["skip_signature"] = True
+        settings |= _ANONYMOUS
     else:
         # botocore renews a temporary credential ten minutes or more before it ends.
         settings["credential_provider"] = Boto3CredentialProvider(session, ttl=datetime.timedelta(minutes=7))
@@ -83,12 +92,14 @@ def _google_credentials() -> Any:
 
 
 def _gcs(name: str) -> Bucket:
-    emulator = os.environ.get("STORAGE_EMULATOR_HOST", "").rstrip("/")
-    provider = None if emulator else _google_credentials()
-    settings: dict[str, Any] = {"credential_provider": provider} if provider else {"skip_signature": True}
-    if emulator:
-        settings["base_url"] = emulator
-    return Bucket(GCSStore(name, client_options=_http(emulator), retry_config=RETRY, **settings), not provider)
+    settings: dict[str, Any]
+    if endpoint := os.environ.get("STORAGE_EMULATOR_HOST", "").rstrip("/"):
+        settings = {"base_url": endpoint, "credential_provider": lambda: {"token": "emulator", "expires_at": None}}
+    else:
+        endpoint, provider = os.environ.get("GOOGLE_BASE_URL", ""), _google_credentials()  # obstore's own variable
+        settings = {"credential_provider": provider} if provider else _ANONYMOUS
+    store = GCSStore(name, client_options=_http(endpoint), retry_config=RETRY, **settings)
+    return Bucket(store, settings is _ANONYMOUS)
 
 
 SCHEMES = {"s3": _s3, "gs": _gcs}

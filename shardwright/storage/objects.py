@@ -55,8 +55,8 @@ def _explained(path: str, text: str, anonymous: bool) -> Exception:
     # A store's own error document can repeat the access key and the session token, so only its code is kept.
     code = re.search(r"<Code>(\w+)</Code>", summary)
     summary = re.split(r":? *(?:<|\n)", summary)[0] + (f" ({code[1]})" if code else "")
-    if re.search(r"status code: 40[13]\b", summary):
-        remedy = "No credentials were found" if anonymous else "Check the credentials and the bucket's policy"
+    if re.search(r"status code: 40[13]\b", summary) or buckets.NO_CREDENTIALS in text:
+        remedy = buckets.NO_CREDENTIALS if anonymous else "Check the credentials and the bucket's policy"
         return PermissionError(f"{path}: access was refused{f' ({code[1]})' if code else ''}. {remedy}.")
     return OSError(f"{path}: {summary}")
 

@@ -1,9 +1,7 @@
 """What only an object store has: credentials, paging, and requests that cost time and can fail."""
 
 import datetime
-import http.server
 import itertools
-import json
 import threading
 
 import pytest
@@ -156,3 +154,18 @@ def test_without_credentials_only_public_objects_can_be_read(s3, monkeypatch):
     assert storage.read(f"{s3.root}/public-read") == b"x"
     with pytest.raises(PermissionError, match="No credentials were found"):
         storage.read(f"{s3.root}/private")
+
+
+def test_google_without_credentials_reads_unsigned_and_refuses_to_write(s3, monkeypatch):
+    s3.client.put_object(Bucket=s3.bucket, Key="f", Body=b"x", ACL="public-read")
+    isolate(monkeypatch, GOOGLE_BASE_URL=s3.url)  # a plain download is the same request on both stores
+    assert storage.read(f"gs://{s3.bucket}/f") == b"x"
+    with pytest.raises(PermissionError, match="No credentials were found"):
+        storage.write(f"gs://{s3.bucket}/g", b"x")
+    assert [(request.method, request.headers.get("authorization")) for request in s3.requests] == [("GET", None)]
+
+
+def test_a_google_key_file_that_is_missing_is_named(s3, monkeypatch, tmp_path):
+    isolate(monkeypatch, GOOGLE_BASE_URL=s3.url, GOOGLE_APPLICATION_CREDENTIALS=tmp_path / "key.json")
+    with pytest.raises(ShardwrightError, match=r"key\.json was not found"):
+        storage.stat("gs://bucket/f")

@@ -125,7 +125,17 @@ def isolate(monkeypatch, **variables):
     nothing = dict.fromkeys(
         ["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG", "CLOUDSDK_CONFIG"], os.devnull
     )
-    for name, value in {**nothing, "AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true", **variables}.items():
+    # Should a client ever try another host, it meets a closed port here instead.
+    closed = f"http://127.0.0.1:{free_port()}"
+    fence = {"http_proxy": closed, "https_proxy": closed, "no_proxy": "127.0.0.1,localhost"}
+    fence |= {name.upper(): value for name, value in fence.items()}
+    for name, value in {
+        **nothing,
+        **fence,
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "NO_GCE_CHECK": "true",
+        **variables,
+    }.items():
         monkeypatch.setenv(name, str(value))
     buckets._connected.cache_clear()
 
