@@ -7,7 +7,7 @@ import argparse
 import concurrent.futures
 import contextlib
 import gc
-import importlib
+import importlib.abc
 import logging
 import re
 import sys
@@ -38,6 +38,12 @@ _UNUSED_LOCALLY = (
 )
 
 
+class _Unused(importlib.abc.MetaPathFinder):
+    def find_spec(self, name: str, *_: object) -> None:
+        if name in _UNUSED_LOCALLY:
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+
 def _choice(beam_options: Sequence[str]) -> argparse.Namespace:
     """The options that decide where a job runs, read without Beam."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
@@ -62,13 +68,12 @@ def engine(
 
 
 def trim_imports(beam_options: Sequence[str]) -> None:
-    """Hide what a local build never uses, which halves the time that Beam takes to load.
+    """Hide what a local build never uses, which is two thirds of the time that Beam takes to load.
 
     It lasts as long as the process, so it is for our own command and never for a caller's interpreter.
     """
     if _choice(beam_options).here:
-        for name in _UNUSED_LOCALLY:
-            sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+        sys.meta_path.insert(0, _Unused())
 
 
 @contextlib.contextmanager
@@ -111,7 +116,7 @@ def run(graph: Callable[["beam.Pipeline"], object], beam_options: Sequence[str],
             return True
         try:
             result = pipeline.run()
-            if submission.only_translated(pipeline.options):
+            if submission.only_translated(pipeline):
                 return False
             _wait(result)
         except ShardwrightError:

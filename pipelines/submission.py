@@ -42,9 +42,15 @@ def _parse(flags: Sequence[str], more: AddFlags | None = None, *, strict: bool =
 
 
 class _Options(PipelineOptions):
-    """A job server has options of its own. It names them just before submission, and Beam asks for them here."""
+    def view_as(self, cls: type) -> Any:
+        # Beam asks several times for each transform, and builds a parser each time: a second for our graph.
+        views = self.__dict__.setdefault("_views", {})
+        if cls not in views or views[cls]._all_options is not self._all_options:
+            views[cls] = super().view_as(cls)
+        return views[cls]
 
     def get_all_options(self, *args: Any, add_extra_args_fn: AddFlags | None = None, **kwargs: Any) -> Any:
+        # A job server names the options that it adds only now, just before submission.
         if add_extra_args_fn and not kwargs.get("retain_unknown_options"):
             _parse(self._flags, add_extra_args_fn)
         return super().get_all_options(*args, add_extra_args_fn=add_extra_args_fn, **kwargs)
@@ -57,7 +63,7 @@ def pipeline(flags: list[str], paths: Sequence[str]) -> beam.Pipeline:
         runner = create_runner(values.runner)
     except (ValueError, ImportError, AttributeError) as error:
         raise ShardwrightError(f"--runner={values.runner}: {error}") from error
-    kinds = {kind.__name__ for kind in type(runner).__mro__}
+    kinds = _kinds(runner)
     if "PortableRunner" not in kinds:
         _parse(flags)
     _check_any_runner(flags, values)
@@ -73,9 +79,13 @@ def pipeline(flags: list[str], paths: Sequence[str]) -> beam.Pipeline:
         raise ShardwrightError(f"Bad Beam options: {' '.join(str(error).splitlines()[1:]) or error}") from error
 
 
-def only_translated(options: PipelineOptions) -> bool:
-    values = options.get_all_options()
-    if "dataflow" in values["runner"].lower():
+def _kinds(runner: object) -> set[str]:
+    return {kind.__name__ for kind in type(runner).__mro__}
+
+
+def only_translated(pipeline: beam.Pipeline) -> bool:
+    values = pipeline.options.get_all_options()
+    if "DataflowRunner" in _kinds(pipeline.runner):
         return bool(values["template_location"] or values["dry_run"])
     return bool(values["output_executable_path"])
 
