@@ -78,6 +78,7 @@ INDEX = pa.schema([*REFERENCE, *PREPARED, *PLANNED])
 ROW = pa.schema(
     [
         *INDEX,
+        ("chunk", pa.int64()),  # rows that are best read together
         ("deferred", pa.bool_()),  # changing or too young; in play only with its previous payload
         ("decoded", pa.bool_()),  # in this run
     ]

@@ -15,7 +15,8 @@ from apache_beam.transforms.window import GlobalWindows
 from numpy.typing import NDArray
 
 from shardwright import hashing, rows
-from shardwright.transforms.tables import Step
+from shardwright.transforms import local
+from shardwright.transforms.tables import PlainDoFn, Step
 
 PARTITION_ROWS = 100_000  # about 40 MB of rows: what one worker holds at a time
 
@@ -23,7 +24,7 @@ Route = Callable[..., tuple[pa.Table, NDArray[np.int64]]]  # a table, and where 
 Topic = Callable[[pa.Table], hashing.Hashes]
 
 
-class _Scatter(beam.DoFn):
+class _Scatter(PlainDoFn):
     """Collects small tables before it cuts them up, since each piece costs a schema."""
 
     def __init__(self, route: Route, side: int) -> None:
@@ -109,15 +110,34 @@ class Regroup(beam.PTransform):
         return (tables,) | Meet([self._route], _alone)
 
 
-class CountPartitions(beam.PTransform):
-    """The number of partitions that these tables should have, as a side input."""
+class Spread(beam.PTransform):
+    """Hands the elements of a fan-out to all workers. A local build has only one that runs Steps."""
 
-    def __init__(self, at_least_rows: int = 0) -> None:
-        self._at_least = at_least_rows
+    def expand(self, elements: beam.PCollection) -> beam.PCollection:
+        return elements if local.current() else elements | beam.Reshuffle()
 
-    def expand(self, tables: beam.PCollection) -> beam.PCollection:
-        total = tables | Step(len, output=int) | beam.CombineGlobally(sum)
-        return total | Step(partition_count, self._at_least, output=int)
+
+def _total(
+    _: bytes, parts: Iterable[Any], merge: Callable[..., Any], then: Callable[..., Any] | None, *args: Any
+) -> Any:
+    merged = merge(parts)
+    return [then(merged, *args) if then else merged]
+
+
+class Total(beam.PTransform):
+    """One element, `then(merge(elements), *args)`, from a small summary of each table. `merge` gets a stream.
+
+    It costs one stage, where CombineGlobally costs three.
+    """
+
+    def __init__(
+        self, merge: Callable[..., Any], then: Callable[..., Any] | None = None, *args: Any, output: Any = object
+    ) -> None:
+        self._args, self._output = (merge, then, *args), output
+
+    def expand(self, summaries: beam.PCollection) -> beam.PCollection:
+        once = summaries.pipeline | beam.Impulse()
+        return once | Step(_total, beam.pvalue.AsIter(summaries), *self._args, output=self._output)
 
 
 def partition_count(count: int, at_least: int = 0) -> int:

@@ -45,7 +45,7 @@ class Engine:
     pool: Executor | None
     workers: int
     spool: Spool
-    progress: Progress
+    progress: Progress | None
 
 
 # The embedded worker runs every stage in the thread that started the job.
@@ -68,6 +68,6 @@ def engine(workers: int | None, progress: Progress | None = None) -> Iterator[No
             stack.callback(pool.shutdown, kill_workers=True)
             pool.submit(int)  # starts the processes
         spool = stack.enter_context(contextlib.closing(Spool()))
-        _thread.engine = Engine(pool, workers, spool, progress or (lambda stage, count: None))
+        _thread.engine = Engine(pool, workers, spool, progress)
         stack.callback(delattr, _thread, "engine")
         yield

@@ -1,12 +1,14 @@
 """The stages of the plan. Each takes partitions of rows and gives them back with more decided."""
 
 import apache_beam as beam
+import pyarrow as pa
 from apache_beam.pvalue import AsSingleton
 
 from shardwright.building.run import Run
+from shardwright.building.select import Naming
 from shardwright.options.plan import BalanceOptions
 from shardwright.planning import classes, duplicates, grouping, order, splits
-from shardwright.transforms.exchange import Consult
+from shardwright.transforms.exchange import Consult, Total
 from shardwright.transforms.tables import Step
 
 
@@ -26,20 +28,30 @@ class AssignSplits(beam.PTransform):
         return partitions | Consult(splits.ask_units, splits.by_unit, place_units, splits.apply_units, shares)
 
 
-def _decide(census: object, rules: classes.ClassRules, run: Run) -> classes.Classes:
+def _decide(census: pa.Table, naming: Naming, run: Run) -> classes.Classes:
+    recipe, parent = run.recipe, run.parent
+    rules = classes.ClassRules(
+        declared=naming.declared,
+        binding=naming.binding,
+        previous=tuple(parent.classes) if parent else (),
+        previous_splits=tuple(parent.class_splits.items()) if parent and not recipe.resplit else (),
+        min_per_class=recipe.min_per_class,
+        shares=splits.Shares.of(recipe),
+        by_class=recipe.split_by == "class",
+    )
     with run.guard():
-        return classes.decide(census, rules, run.recipe.part(BalanceOptions))
+        return classes.decide(census, rules, recipe.part(BalanceOptions))
 
 
 class CountClasses(beam.PTransform):
     """Partitions to one `Classes`."""
 
-    def __init__(self, rules: classes.ClassRules, run: Run) -> None:
-        self._rules, self._run = rules, run
+    def __init__(self, naming: Naming, run: Run) -> None:
+        self._naming, self._run = naming, run
 
     def expand(self, partitions: beam.PCollection) -> beam.PCollection:
-        census = partitions | Step(classes.count) | beam.CombineGlobally(classes.merge_counts)
-        return census | Step(_decide, self._rules, self._run, output=classes.Classes)
+        counts = partitions | Step(classes.count)
+        return counts | Total(classes.merge_counts, _decide, self._naming, self._run, output=classes.Classes)
 
 
 class Balance(beam.PTransform):

@@ -16,8 +16,8 @@ from shardwright.building.summary import extremes
 from shardwright.errors import ShardwrightError
 from shardwright.planning.order import shuffle_hash
 from shardwright.sources.base import Source
-from shardwright.transforms.exchange import Meet, by_topic, partition_count
-from shardwright.transforms.tables import Report, Step, Work
+from shardwright.transforms.exchange import Meet, Total, by_topic, partition_count
+from shardwright.transforms.tables import Step, Work, report
 
 
 def _check_chunk(table: pa.Table, run: Run) -> None:
@@ -49,14 +49,13 @@ class Prepare(beam.PTransform):
         workload = (
             chunks
             | Step(room.measure, run.recipe, output=room.Workload)
-            | beam.CombineGlobally(room.add)
-            | Step(room.check_staging, run, output=room.Workload)
+            | Total(room.add, room.check_staging, run, output=room.Workload)
         )
-        _ = workload | Report("to decode", lambda workload: workload.to_decode)
+        report(workload, "to decode", lambda workload: workload.to_decode)
         parts = workload | "Count" >> Step(lambda workload: partition_count(workload.inputs), output=int)
 
         prepared = chunks | Work(prepare_chunk, self._source, run, AsSingleton(workload))
-        _ = prepared | Report("decoded", lambda table: pc.sum(table["decoded"]).as_py())
+        report(prepared, "decoded", lambda table: pc.sum(table["decoded"]).as_py())
         _ = prepared | Step(_check_chunk, run)
         route = (by_topic, functools.partial(shuffle_hash, seed=run.recipe.seed), AsSingleton(parts))
         return (prepared,) | Meet([route], _check_keys, run)

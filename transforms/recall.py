@@ -6,7 +6,7 @@ from apache_beam.pvalue import AsSingleton
 from shardwright.building import recall
 from shardwright.building.run import Run
 from shardwright.sources.base import Source
-from shardwright.transforms.exchange import CountPartitions, Meet, Regroup, by_column, by_topic
+from shardwright.transforms.exchange import Meet, Regroup, Spread, Total, by_column, by_topic, partition_count
 from shardwright.transforms.tables import Step, Work
 
 
@@ -22,8 +22,9 @@ class Recall(beam.PTransform):
             return references | Regroup(by_column, "chunk") if self._source else references
 
         files = references.pipeline | beam.Impulse() | Step(recall.files, run, output=tuple[str, bool])
-        known = files | beam.Reshuffle() | Step(recall.read_known, run)
-        parts = AsSingleton(references | CountPartitions(sum(run.parent.fates.values()) if run.parent else 0))
+        known = files | Spread() | Step(recall.read_known, run)
+        before = sum(run.parent.fates.values()) if run.parent else 0
+        parts = AsSingleton(references | Step(len, output=int) | Total(sum, partition_count, before, output=int))
 
         by_key = (by_topic, recall.by_key, parts)
         matched = (references, known) | "By key" >> Meet([by_key, by_key], recall.match_keys, run)

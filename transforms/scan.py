@@ -6,7 +6,8 @@ from shardwright.building import scan
 from shardwright.building.run import Run
 from shardwright.building.select import Naming
 from shardwright.sources.base import Source
-from shardwright.transforms.tables import Report, Step
+from shardwright.transforms.exchange import Spread
+from shardwright.transforms.tables import Step, report
 
 
 class Scan(beam.PTransform):
@@ -18,8 +19,8 @@ class Scan(beam.PTransform):
             root
             | beam.Impulse()
             | Step(scan.parts, self._source, self._run, output=object)
-            | beam.Reshuffle()
+            | Spread()
             | Step(scan.scan, self._source, self._run, self._naming)
         )
-        _ = references | Report("found")
+        report(references, "found")
         return references

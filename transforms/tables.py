@@ -46,7 +46,15 @@ def _outputs(result: Any) -> Iterable[Any]:
     return (item for item in results if item is not None and not (isinstance(item, pa.Table) and not len(item)))
 
 
-class _Apply(beam.DoFn):
+class PlainDoFn(beam.DoFn):
+    """A DoFn with no state or timers."""
+
+    def __dir__(self) -> list[str]:
+        # Beam looks for those in the signature of every method, eight times a DoFn: a third of a small build's time.
+        return ["process"]
+
+
+class _Apply(PlainDoFn):
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 
@@ -115,11 +123,12 @@ def Work(function: Callable[..., Any], *args: Any, output: Any = pa.Table) -> be
     return _par_do(_Offload(function), function, args, output)
 
 
-def Report(stage: str, count: Callable[[Any], int] = len) -> beam.PTransform:
-    """Tells a local build's progress display that these elements have passed `stage`."""
+def _report(element: Any, stage: str, count: Callable[[Any], int]) -> None:
+    if (engine := local.current()) and engine.progress:
+        engine.progress(stage, count(element))
 
-    def report(element: Any) -> None:
-        if engine := local.current():
-            engine.progress(stage, count(element))
 
-    return f"Report {stage}" >> Step(report)
+def report(elements: beam.PCollection, stage: str, count: Callable[[Any], int] = len) -> None:
+    """Tells a local build's progress display, if it has one, when these elements have passed `stage`."""
+    if (engine := local.current()) and engine.progress:
+        _ = elements | f"Report {stage}" >> Step(_report, stage, count)

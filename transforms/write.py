@@ -6,19 +6,26 @@ import apache_beam as beam
 import pyarrow as pa
 from apache_beam.pvalue import AsSingleton
 
+from shardwright import rows
 from shardwright.building.outline import Outline
 from shardwright.building.run import Run
-from shardwright.building.write import Written, write_other_rows, write_shard
+from shardwright.building.scan import rechunk
+from shardwright.building.write import Written, restore, write_other_rows, write_shard
 from shardwright.planning import order
 from shardwright.planning.classes import Classes
 from shardwright.sources.base import Source
 from shardwright.transforms.exchange import Meet, Regroup, by_column
-from shardwright.transforms.tables import Report, Step, Work
+from shardwright.transforms.tables import Step, Work, report
 
 
 def _records(table: pa.Table, status: str, classes: Classes, seed: int) -> Iterator[pa.Table]:
     if status == "published":
-        yield from order.records(table, classes, seed)
+        yield from order.records(table.filter(table["store"].is_valid()), classes, seed)
+
+
+def _unstored(table: pa.Table, status: str) -> pa.Table | None:
+    lacking = (rows.array(table["copies"]) > 0) & rows.array(table["store"].is_null())
+    return rechunk(table.filter(lacking)) if status == "published" else None
 
 
 def _place(bucket: pa.Table, layout: order.Layout) -> pa.Table:
@@ -39,15 +46,20 @@ class Write(beam.PTransform):
         planned, classes, outline, verdict = inputs
         status = AsSingleton(verdict | "Status" >> Step(lambda verdict: verdict.status, output=str))
         layout = outline | Step(_layout, output=order.Layout)
-        _ = layout | Report("to write", lambda layout: sum(layout.records.values()))
+        report(layout, "to write", lambda layout: sum(layout.records.values()))
 
-        records = planned | Step(_records, status, AsSingleton(classes), self._run.recipe.seed)
+        stored, parent = planned, self._run.parent
+        # A version stores no payload for what it left out, and this plan may want one.
+        if self._source and parent and any(parent.fates[fate] for fate in ("balanced_out", "duplicate", "excluded")):
+            chunks = planned | Step(_unstored, status) | "Chunks" >> Regroup(by_column, "chunk")
+            stored = (planned, chunks | Work(restore, self._source, self._run)) | "Stored" >> beam.Flatten()
+        records = stored | Step(_records, status, AsSingleton(classes), self._run.recipe.seed)
         shards = (
             (records,)
             | "Sort" >> Meet([(by_column, "bucket")], _place, AsSingleton(layout))
             | Regroup(by_column, "target")
             | Work(write_shard, AsSingleton(layout), self._source, self._run, output=Written)
         )
-        _ = shards | Report("written", lambda written: written.shard.count)
+        report(shards, "written", lambda written: written.shard.count)
         others = planned | Step(write_other_rows, status, self._run, output=Written)
         return (shards, others) | beam.Flatten()

@@ -18,12 +18,13 @@ from shardwright.options.image import ImageOptions
 from shardwright.options.source import SourceOptions
 from shardwright.recipe import Recipe
 from shardwright.transforms.assemble import Assemble
+from shardwright.transforms.tables import PlainDoFn
 
 _BATCH_BYTES, _BATCH_ELEMENTS = 16 * 2**20, 16_384
 _NOT_HERE = {*SourceOptions.model_fields, "workers", "min_age", "dry_run"} - {*ImageOptions.model_fields}
 
 
-class _PrepareElements(beam.DoFn):
+class _PrepareElements(PlainDoFn):
     def __init__(self, run: Run, naming: Naming) -> None:
         self._run, self._naming = run, naming
 

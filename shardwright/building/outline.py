@@ -52,7 +52,7 @@ def outline(summary: Summary, classes: Classes, run: Run, features: dict[str, An
         if not classes.records and not summary.fates["rejected"]:
             fates = ", ".join(f"{count:,} {fate}" for fate, count in sorted(summary.fates.items()))
             raise ShardwrightError(
-                f"The source has no picture to write ({fates or 'it is empty'}). Check the path, --exclude and --min-age."
+                f"There is no picture to write ({fates or 'none found'}). Check the source, --exclude and --min-age."
             )
     records = {split: int(counts.sum()) for split, counts in classes.records.items()}
     shards = {split: shard_count(n, summary.payload_bytes[split], run.recipe.shards) for split, n in records.items()}

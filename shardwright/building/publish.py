@@ -40,11 +40,12 @@ def finish(verdict: Verdict, outline: Outline, written: list[Written], run: Run)
     if status == "published":
         with run.guard():
             _publish(_complete(manifest, findings, written), run)
+    restored = outline.to_restore if status in ("planned", "published") else 0
     result = BuildResult(
         status=status,
         version=run.parent_number + (status == "published") or None,
         found=sum(manifest.fates.values()),
-        decoded=outline.decoded + (outline.to_restore if status == "planned" else sum(w.decoded for w in written)),
+        decoded=outline.decoded + restored + sum(w.decoded for w in written),
         rejected=manifest.fates["rejected"],
         written=0 if status == "blocked" else sum(outline.layout.records.values()),
         report=folder and storage.join(folder, REPORT),

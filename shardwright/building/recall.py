@@ -13,12 +13,10 @@ import pyarrow.compute as pc
 from shardwright import hashing, rows, storage
 from shardwright.building import reading
 from shardwright.building.run import Run
-from shardwright.building.scan import chunk_id
+from shardwright.building.scan import rechunk
 from shardwright.errors import ShardwrightError
 from shardwright.planning.grouping import firsts, look_up
 from shardwright.sources.base import Source, Unread
-
-FILES_A_CHUNK = 64
 
 KNOWN = pa.schema(
     [
@@ -32,7 +30,6 @@ RECALLED = pa.schema(
     [
         *rows.ROW,  # the prepared columns of a pending row are those of its key in the previous version
         ("pending", pa.bool_()),
-        ("chunk", pa.int64()),
         ("known_hash", rows.HASH),  # the content under this key in the previous version
         ("seen_hash", rows.HASH),  # the content now
     ]
@@ -109,13 +106,7 @@ def settled(table: pa.Table) -> pa.Table:
 
 
 def unsettled(table: pa.Table) -> pa.Table:
-    """The rest, with loose files in new chunks: a few changes in every old chunk should not make as many tasks."""
-    table = table.filter(_unsettled(table)).sort_by("key")
-    loose = np.flatnonzero(rows.array(table["at"].is_null()))
-    chunk = rows.array(table["chunk"], 0).copy()
-    for first in range(0, len(loose), FILES_A_CHUNK):
-        chunk[loose[first : first + FILES_A_CHUNK]] = chunk_id(table["key"][loose[first]].as_py())
-    return rows.put(table, chunk=chunk)
+    return rechunk(table.filter(_unsettled(table)))
 
 
 def hash_chunk(table: pa.Table, source: Source | None, run: Run) -> pa.Table:

@@ -1,10 +1,12 @@
 """One run of a build: what every stage may know about it."""
 
 import contextlib
+import functools
 import json
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from shardwright import releases, storage
 from shardwright.errors import BuildFailure, ShardwrightError
@@ -24,6 +26,10 @@ class Run:
     preparation: str
     libraries: dict[str, str]
     leftovers: tuple[str, ...] = ()  # the staging folders of killed and blocked runs with the same preparation
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The graph holds a run many times over, and a manifest grows with its dataset.
+        return _restore, ({**vars(self), "parent": None}, self.parent_folder)
 
     @property
     def version_folder(self) -> str:
@@ -65,6 +71,13 @@ class Run:
             return None
         note = min(notes, key=lambda note: (not note["input"], note["message"]))
         return (ShardwrightError if note["input"] else BuildFailure)(note["message"])
+
+
+_read_manifest = functools.lru_cache(maxsize=1)(Manifest.read)
+
+
+def _restore(fields: dict[str, Any], parent_folder: str | None) -> Run:
+    return Run(**fields | {"parent": _read_manifest(parent_folder) if parent_folder else None})
 
 
 def staging_name(preparation: str) -> str:

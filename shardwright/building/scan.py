@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from shardwright import hashing, rows
 from shardwright.building.run import Run
 from shardwright.building.select import Naming, select
 from shardwright.sources.base import Source
+
+FILES_A_CHUNK = 64
 
 
 def parts(_: object, source: Source, run: Run) -> Iterator[tuple[Any]]:
@@ -26,3 +29,13 @@ def scan(part: tuple[Any], source: Source, run: Run, naming: Naming) -> Iterator
 
 def chunk_id(first_key: str) -> int:
     return int(hashing.of_text([first_key])[0]) >> 1
+
+
+def rechunk(table: pa.Table) -> pa.Table:
+    """Puts loose files into new chunks: a few files from every old chunk should not make as many tasks."""
+    table = table.sort_by("key")
+    loose = np.flatnonzero(rows.array(table["at"].is_null()))
+    chunk = rows.array(table["chunk"], 0).copy()
+    for first in range(0, len(loose), FILES_A_CHUNK):
+        chunk[loose[first : first + FILES_A_CHUNK]] = chunk_id(table["key"][loose[first]].as_py())
+    return rows.put(table, chunk=chunk)

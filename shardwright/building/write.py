@@ -32,20 +32,23 @@ class Written:
 
 
 class _Payloads:
-    """The payloads of a shard's records. One that is missing or damaged is prepared again from the source."""
+    """The payloads of a shard's records. One that is damaged is prepared again from the source."""
 
     def __init__(self, source: Source | None, run: Run) -> None:
         self._source, self._run = source, run
         self.decoded = 0
 
     def windows(self, records: pa.Table) -> Iterator[tuple[pa.Table, list[bytes]]]:
-        records = self._restore(records, rows.array(records["store"].is_null()))
         window = np.cumsum(rows.array(records["payload_size"])) // WINDOW_BYTES
         for start, length in zip(*np.unique(window, return_index=True, return_counts=True)[1:], strict=True):
             part = records.slice(start, length)
             payloads, damaged = self._fetch(part)
-            if damaged.any():
-                payloads, damaged = self._fetch(self._restore(part, damaged))
+            if damaged.any() and self._source:
+                again = restore(firsts(part.filter(damaged), "key"), self._source, self._run)
+                self.decoded += len(again)
+                found = look_up(part["key"], again, "key")
+                part = rows.put_where(part, damaged, store=found["store"], store_offset=found["store_offset"])
+                payloads, damaged = self._fetch(part)
             if damaged.any():
                 raise BuildFailure(f"A staging file under {self._run.folder} was removed or damaged. Build again.")
             yield part, payloads
@@ -57,21 +60,20 @@ class _Payloads:
         hashes = pa.array(map(xxhash.xxh3_128_digest, payloads), rows.HASH, size=len(payloads))
         return payloads, rows.array(pc.not_equal(hashes, records["payload_hash"]))
 
-    def _restore(self, records: pa.Table, lacking: np.ndarray) -> pa.Table:
-        if self._source is None or not lacking.any():
-            return records
-        wanted = rows.put(firsts(records.filter(lacking), "key"), payload_hash=None)
-        again = pa.concat_tables(stage(*reading.read(wanted, self._source), self._run))
-        self.decoded += len(again)
-        found = look_up(records["key"], again, "key")
-        changed = lacking & ~rows.array(pc.equal(found["payload_hash"], records["payload_hash"]), False)
+
+def restore(table: pa.Table, source: Source, run: Run) -> pa.Table:
+    """Prepares these inputs again, and says where their payloads lie now."""
+    with run.guard():
+        again = pa.concat_tables(stage(*reading.read(rows.put(table, payload_hash=None), source), run))
+        found = look_up(table["key"], again, "key")
+        changed = ~rows.array(pc.equal(found["payload_hash"], table["payload_hash"]), False)
         if changed.any():
             raise BuildFailure(
-                f"{records['key'][int(changed.argmax())]} has no stored payload, and no longer gives the one that was "
+                f"{table['key'][int(changed.argmax())]} has no stored payload, and no longer gives the one that was "
                 "planned: it changed during the build, or --transform is not deterministic. Build again; if that "
                 "fails too, add --no-reuse."
             )
-        return rows.put_where(records, lacking, store=found["store"], store_offset=found["store_offset"])
+    return rows.put(table, store=found["store"], store_offset=found["store_offset"])
 
 
 def write_shard(records: pa.Table, layout: Layout, source: Source | None, run: Run) -> Written:

@@ -75,8 +75,9 @@ def _as_text(cell: object) -> object:
 def _index_files(dataset: str, version: int | None) -> list[str]:
     root = storage.absolute(dataset)
     if version is None and releases.RUN_ID.fullmatch(storage.name(root)):
-        if files := [entry.path for entry in storage.walk(storage.join(root, "index"))]:
-            return [path for path in files if path.endswith(".parquet")]
+        files = [entry.path for entry in storage.walk(storage.join(root, "index")) if entry.path.endswith(".parquet")]
+        if files:
+            return files
     opened = Dataset.open(root, version)
     return [opened._file(name) for name in opened._manifest.index]
 

@@ -52,8 +52,10 @@ def count(table: pa.Table) -> pa.Table:
 
 
 def merge_counts(counts: Iterable[pa.Table]) -> pa.Table:
-    merged = total_by(pa.concat_tables([_CENSUS.empty_table(), *counts]), _KEYS, numbered="all", count="sum")
-    return merged.select(_CENSUS.names)
+    merged = _CENSUS.empty_table()
+    for more in counts:
+        merged = total_by(pa.concat_tables([merged, more]), _KEYS, numbered="all", count="sum").select(_CENSUS.names)
+    return merged
 
 
 def decide(census: pa.Table, rules: ClassRules, options: BalanceOptions) -> Classes:

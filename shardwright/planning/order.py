@@ -69,7 +69,7 @@ def apply_ranks(table: pa.Table, answers: pa.Table | None, classes: Classes, see
 
 
 def records(table: pa.Table, classes: Classes, seed: int) -> Iterator[pa.Table]:
-    """A row for each record, with its `copy` number from 1, its `place`, and the `bucket` of that; a batch at a time."""
+    """A row for each record, with its `copy` number from 1, its `place`, and the `bucket` of that; in batches."""
     table = table.filter(rows.array(table["copies"]) > 0)
     if not len(table):
         return

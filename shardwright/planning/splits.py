@@ -6,7 +6,7 @@ order of a keyed hash. Partitions exchange first a question a unit, and then a q
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from shardwright import hashing, rows
+from shardwright.options.plan import SplitOptions
 from shardwright.planning.grouping import firsts, look_up, offsets, positions, sum_before, total_by
 
 OPEN = -1
@@ -24,6 +25,10 @@ class Shares:
     names: tuple[str, ...]  # train first
     shares: tuple[float, ...]
     seed: int
+
+    @classmethod
+    def of(cls, options: SplitOptions) -> Self | None:
+        return cls(tuple(options.split), tuple(options.split.values()), options.seed) if options.split else None
 
 
 def apportion(shares: Shares, settled: NDArray[Any], free: NDArray[Any], offset: NDArray[Any]) -> NDArray[np.int64]:
