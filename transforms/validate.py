@@ -1,23 +1,41 @@
 """Measures what a build would write, and decides whether it may be published."""
 
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
 import apache_beam as beam
+import pyarrow as pa
+from apache_beam.pvalue import AsIter, AsSingleton, TaggedOutput
 
 from shardwright.building.run import Run
 from shardwright.draft import Draft, Findings
-from shardwright.manifest import Anomaly
-from shardwright.transforms.tables import Step
+from shardwright.splits import TRAIN
+from shardwright.transforms.exchange import Meet, by_column
+from shardwright.transforms.tables import PlainDoFn, Step
+from shardwright.validation import copies, survey, verdict
+from shardwright.validation.summary import Summary, merge
 
 
-def _judge(draft: Draft, run: Run) -> Findings:
-    fates = draft.manifest.fates
-    rejected = fates.get("rejected", 0)
-    read = sum(fates.values()) - fates.get("skipped", 0) - fates.get("excluded", 0)
-    anomalies = list(draft.warnings)
-    if rejected or not draft.manifest.splits:
-        blocks = rejected > run.recipe.max_rejected * read or not draft.manifest.splits
-        message = f"{rejected:,} of {read:,} inputs are unreadable."
-        anomalies.append(Anomaly(kind="rejected", severity="error" if blocks else "warning", message=message))
-    return Findings(anomalies, {"report.html": "\n".join(a.kind for a in anomalies).encode()})
+class _Survey(PlainDoFn):
+    """A partition's summary, and under the tag `copies` the rows that other partitions must see."""
+
+    def process(self, table: pa.Table, draft: Draft, run: Run) -> Iterator[Any]:
+        if verdict.settled(draft, run.parent):
+            return
+        scope = survey.Scope.of(draft.manifest, run.recipe.seed)
+        table = survey.by_rank(table, scope.seed)
+        yield survey.survey(table, scope)
+        splits = draft.manifest.splits
+        if sent := copies.address(table, scope.scale, search=TRAIN in splits and len(splits) > 1):
+            yield TaggedOutput("copies", sent)
+
+
+def _judge(draft: Draft, own: Iterable[Summary], compared: Iterable[Summary], run: Run) -> Findings:
+    if run.parent and verdict.settled(draft, run.parent):
+        return verdict.repeated(run.parent)
+    summary = merge(itertools.chain(own, compared))
+    return verdict.judge(summary, draft, run.recipe, run.output, run.parent, run.parent_folder)
 
 
 class Validate(beam.PTransform):
@@ -27,5 +45,10 @@ class Validate(beam.PTransform):
         self._run = run
 
     def expand(self, inputs: tuple[beam.PCollection, beam.PCollection]) -> beam.PCollection:
-        _, draft = inputs
-        return draft | Step(_judge, self._run, output=Findings)
+        planned, draft = inputs
+        surveying = beam.ParDo(_Survey(), AsSingleton(draft), self._run)
+        own, sent = planned | "Survey" >> surveying.with_outputs("copies", main="summaries")
+        own.element_type, sent.element_type = Summary, pa.Table
+        compared = (sent,) | Meet([(by_column, "to")], copies.compare)
+        compared.element_type = Summary
+        return draft | Step(_judge, AsIter(own), AsIter(compared), self._run, output=Findings)

@@ -1,0 +1,39 @@
+"""`shardwright validate`: read TFRecords back, and report on what they hold."""
+
+import json
+import platform
+from collections.abc import Sequence
+from typing import Any
+
+from shardwright import storage
+from shardwright.errors import ShardwrightError
+from shardwright.pipelines import runners
+from shardwright.validation.readback import RESULT
+from shardwright.validation.target import Target, check_report_folder
+
+
+def _need_tfx_bsl() -> None:
+    try:
+        # When its extension does not load, the package imports all the same, without these names.
+        from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder  # noqa: F401
+    except ImportError as error:
+        raise ShardwrightError(
+            f"`validate` needs tfx-bsl, which did not load ({error}). It has wheels only for Linux x86-64 and macOS "
+            f"arm64, up to Python 3.13, and this is {platform.system()} {platform.machine()} with Python "
+            f"{platform.python_version()}. Builds run their checks without it, and `shardwright verify` checks shards."
+        ) from None
+
+
+def validate(target: Target, folder: str, beam_options: Sequence[str], workers: int | None) -> dict[str, Any] | None:
+    """The result, whose files are in `folder`. None when the job was only translated, for another to start."""
+    check_report_folder(folder)
+    _need_tfx_bsl()
+    result = storage.join(folder, RESULT)
+    storage.delete([result])
+    with runners.engine(beam_options, 1 if len(target.files) == 1 else workers):
+        runners.load_beam()
+        from shardwright.transforms.validate_records import ValidateRecords
+
+        paths = [folder, *(file.path for file in target.files[:1])]
+        ran = runners.run(lambda root: root | ValidateRecords(target, folder), beam_options, paths)
+    return dict(json.loads(storage.read(result))) if ran else None

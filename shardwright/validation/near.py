@@ -1,0 +1,81 @@
+"""Finding held-out pictures that are resized or recompressed copies of train pictures, without trying all pairs.
+
+A train picture lies in the bucket that the signs of its signature name. A held-out picture looks there, and in the
+buckets that it would name if its least certain signs flipped. In each it is compared with a capped number of train
+pictures: those nearest in brightness, which a copy keeps.
+"""
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from shardwright import rows
+from shardwright.images.measures import SIGNATURE_BYTES, SIGNATURE_SCALE
+
+Integers = NDArray[np.int64]
+
+COLOUR = ("red", "green", "blue")  # columns: the means of the first three channels
+
+_BITS = 20
+_FLIPS = 3  # so at most 8 buckets a picture
+_UNSURE = 0.2 * SIGNATURE_SCALE  # a value this close to zero may have the other sign in a copy
+_CAP = 32
+# Half-size JPEG copies of photos lie within 0.07 of their originals, and other photos beyond 0.6.
+_MAX_DISTANCE = 0.11
+_MAX_AMPLITUDE_CHANGE = 0.05
+_MAX_COLOUR_CHANGE = 0.03  # of the full scale, in any channel
+
+
+def signatures(table: pa.Table) -> NDArray[np.int8]:
+    column = table["signature"].fill_null(pa.scalar(bytes(SIGNATURE_BYTES), table["signature"].type)).combine_chunks()
+    values = np.frombuffer(column.buffers()[1], np.int8, len(column) * SIGNATURE_BYTES, column.offset * SIGNATURE_BYTES)
+    return values.reshape(-1, SIGNATURE_BYTES)
+
+
+def has_pattern(amplitude: NDArray[np.float32], colour: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """A flat picture's signature is rounding noise."""
+    return np.asarray(amplitude > 1e-3 * np.abs(colour).max(axis=1))
+
+
+def buckets(signed: NDArray[np.int8], held_out: NDArray[np.bool_]) -> tuple[Integers, Integers]:
+    """Pairs of a row and a bucket: one for a train picture, and one for each place where a held-out picture looks."""
+    values = signed[:, :_BITS]
+    members, named = np.arange(len(values)), (values > 0) @ (1 << np.arange(_BITS))
+    certainty = np.abs(values[held_out])
+    bits = np.argsort(certainty, axis=1, kind="stable")[:, :_FLIPS]
+    flips = np.zeros((len(values), _FLIPS), np.int64)
+    flips[held_out] = (np.take_along_axis(certainty, bits, axis=1) <= _UNSURE) << bits
+    for flip in flips.T:
+        unsure = flip[members] > 0
+        members, named = np.r_[members, members[unsure]], np.r_[named, named[unsure] ^ flip[members[unsure]]]
+    order = np.argsort(members, kind="stable")
+    return members[order], named[order]
+
+
+def matches(
+    table: pa.Table, at: Integers, named: Integers, held_out: NDArray[np.bool_], same: Integers
+) -> tuple[Integers, Integers]:
+    """The rows of near copies, and of one original for each. Rows with equal `same` are identical, and no match."""
+    asking = held_out[at]
+    if asking.all() or not asking.any():
+        return at[:0], at[:0]
+    colour = np.stack([rows.array(table[name]) for name in COLOUR], 1)
+    amplitude, signed = rows.array(table["amplitude"]), signatures(table)
+    order = np.lexsort((colour[at].sum(axis=1), named))
+    at, named, asking = at[order], named[order], asking[order]
+    train, train_buckets = at[~asking], named[~asking]
+    askers, asked, place = at[asking], named[asking], np.cumsum(~asking)[asking]
+    first, last = train_buckets.searchsorted(asked), train_buckets.searchsorted(asked, "right")
+    first = np.clip(place - _CAP // 2, first, np.maximum(first, last - _CAP))
+    found = np.full(len(table), -1)
+    for offset in range(_CAP):
+        inside = first + offset < last
+        a, b = askers[inside], train[first[inside] + offset]
+        close = (np.abs(amplitude[a] - amplitude[b]) <= _MAX_AMPLITUDE_CHANGE * amplitude[b]) & (same[a] != same[b])
+        a, b = a[close], b[close]
+        close = np.abs(colour[a] - colour[b]).max(axis=1) <= _MAX_COLOUR_CHANGE * np.abs(colour[b]).max(1, initial=1)
+        distance = np.sqrt(((signed[a].astype(np.int32) - signed[b]) ** 2).mean(axis=1)) / SIGNATURE_SCALE
+        close &= distance <= _MAX_DISTANCE
+        found[a[close]] = b[close]
+    copies = np.flatnonzero(found >= 0)
+    return copies, found[copies]

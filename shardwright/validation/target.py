@@ -1,0 +1,116 @@
+"""What `shardwright validate` was asked to read, and what its records should hold."""
+
+import fnmatch
+import glob
+import math
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from shardwright import releases, storage
+from shardwright.dataset import Dataset
+from shardwright.errors import ShardwrightError
+from shardwright.manifest import MANIFEST
+from shardwright.options.image import DtypeOption
+
+Shape = tuple[int | None, int | None, int | None]
+
+
+class File(NamedTuple):
+    path: str
+    split: str
+    size: int
+    records: int | None = None  # as a manifest promises
+
+
+@dataclass(frozen=True)
+class Expected:
+    shape: Shape = (None, None, None)
+    dtype: str = "uint8"
+    encoding: str = "unknown"
+    class_count: int | None = None
+    features: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def raw_size(self) -> int | None:
+        if None in self.shape:
+            return None
+        return math.prod(side or 0 for side in self.shape) * np.dtype(self.dtype).itemsize
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    files: list[File]
+    expected: Expected
+    classes: list[str] | None = None
+
+    @classmethod
+    def find(cls, paths: Sequence[str], version: int | None, shape: str | None, dtype: str | None) -> Self:
+        root = storage.absolute(paths[0])
+        if len(paths) == 1 and storage.stat(root) is None and releases.numbers(root):
+            if shape or dtype:
+                raise ShardwrightError(f"{root} is a dataset, whose manifest gives --shape and --dtype. Drop them.")
+            return cls._of_dataset(Dataset.open(root, version))
+        if version is not None:
+            raise ShardwrightError(f"--version is for a dataset, and {paths[0]} holds none.")
+        entries = {entry.path: entry for path in paths for entry in _matching(path)}
+        files = [File(path, "all", entries[path].size) for path in sorted(entries)]
+        return cls(paths[0] if len(paths) == 1 else f"{len(files):,} files", files, _expected(shape, dtype))
+
+    @classmethod
+    def _of_dataset(cls, dataset: Dataset) -> Self:
+        manifest = dataset._manifest
+        files = [
+            File(path, name, shard.bytes, shard.count)
+            for name, split in manifest.splits.items()
+            for path, shard in zip(dataset.files(name), split.shards, strict=True)
+        ]
+        expected = Expected(manifest.shape, manifest.dtype, manifest.encoding, len(manifest.classes), manifest.features)
+        return cls(f"{storage.name(dataset.path)}, version {dataset.version}", files, expected, manifest.classes)
+
+
+def _expected(shape: str | None, dtype: str | None) -> Expected:
+    if shape is None:
+        if dtype:
+            raise ShardwrightError("--dtype needs --shape, such as --shape 28x28x1.")
+        return Expected()
+    if not (sides := re.fullmatch(r"\s*{0}\s*[x×,]\s*{0}\s*[x×,]\s*{0}\s*".format(r"([1-9]\d{0,5})"), shape.lower())):
+        raise ShardwrightError(f"--shape {shape!r}: write height, width and channels, as in 28x28x1.")
+    try:
+        dtype = DtypeOption(dtype=dtype).dtype
+    except ValueError:
+        raise ShardwrightError(f"--dtype {dtype!r}: it must be a NumPy type, such as uint8 or float32.") from None
+    return Expected((int(sides[1]), int(sides[2]), int(sides[3])), dtype or "uint8")
+
+
+def _matching(given: str) -> list[storage.Entry]:
+    path = storage.absolute(given)
+    if entry := storage.stat(path):
+        return [entry]
+    if storage.is_remote(path):
+        folder = re.split(r"[*?\[]", path)[0].rpartition("/")[0]
+        found = [entry for entry in storage.walk(folder) if fnmatch.fnmatchcase(entry.path, path)]
+    else:  # as typed, since the name of the working folder is no pattern
+        names = glob.glob(os.path.expanduser(given), recursive=True)
+        found = [entry for name in names if (entry := storage.stat(storage.absolute(name)))]
+    if not found:
+        raise ShardwrightError(
+            f"{given} is no dataset and matches no file. Give the OUTPUT of `shardwright build`, or TFRecord files, "
+            "as in 'records/*.tfrecord'."
+        )
+    return found
+
+
+def check_report_folder(folder: str) -> None:
+    """A published version never changes."""
+    if storage.stat(folder):
+        raise ShardwrightError(f"--report {folder} is a file. Name a folder.")
+    parts = folder.split("/")
+    above = ("/".join(parts[: i + 1]) for i, name in enumerate(parts) if releases.RUN_ID.fullmatch(name))
+    if any(storage.stat(storage.join(version, MANIFEST)) for version in above):
+        raise ShardwrightError(f"--report {folder} lies in a published version. Name a folder elsewhere.")
