@@ -87,8 +87,8 @@ class CenterCrop(_Sized):
     """Cut out the middle, for evaluation."""
 
     def _apply(self, view: View, keys: tf.Tensor) -> View:
-        (rows, columns), (height, width) = self._room(view), checks.height_and_width(self.size)
-        return View.of(tf.slice(view.render(), [0, rows // 2, columns // 2, 0], [-1, height, width, -1]))
+        rows, columns = self._room(view)
+        return view.moved([1, 0, columns // 2], [0, 1, rows // 2], size=checks.height_and_width(self.size))
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class ResizedCrop(_Sized):
         area = (self.area[0] + share * (self.area[1] - self.area[0])) * view.height * view.width
         ratio = self.ratio[0] * (self.ratio[1] / self.ratio[0]) ** shape
         height, width = tf.sqrt(area / ratio), tf.sqrt(area * ratio)
-        shrink = tf.minimum(1.0, tf.minimum(view.height / height, view.width / width))  # to fit, keeping the ratio
+        shrink = tf.minimum(tf.minimum(view.height / height, view.width / width), 1)  # to fit, keeping the ratio
         height, width, size = height * shrink, width * shrink, checks.height_and_width(self.size)
         left, top = across * (view.width - width), down * (view.height - height)
         return view.moved([width / size[1], 0, left], [0, height / size[0], top], size=size, exact=False)
@@ -170,7 +170,8 @@ class ColorJitter(Step):
         images = view.render()
         values = tf.cast(images, tf.float32)
         brightness, contrast, saturation, hue = (
-            (2 * draw - 1) * amount for draw, amount in zip(uniform(keys, 4), vars(self).values(), strict=True)
+            tf.cast((2 * draw - 1) * amount, tf.float32)
+            for draw, amount in zip(uniform(keys, 4), vars(self).values(), strict=True)
         )
         if images.shape[-1] == 3 and (self.saturation or self.hue):
             cos, sin = ((1 + saturation) * turn(2 * math.pi * hue) for turn in (tf.cos, tf.sin))

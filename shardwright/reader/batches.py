@@ -75,7 +75,7 @@ class Finish:
         view = View.of(decode.decode(self.records, batch["data"], self.size, self.fit))
         for place, step in enumerate(self.steps):
             view = step._apply(view, mix(keys, place))
-        images = decode.rescale(self.records, view.render(), self.scale)
+        images = view.render(lambda images: decode.rescale(self.records, images, self.scale))
         batch["data"] = tf.transpose(images, [0, 3, 1, 2]) if self.channels_first else images
         if self.one_hot:
             batch["label"] = tf.one_hot(batch["label"], self.one_hot)

@@ -13,8 +13,10 @@ from shardwright.reader.records import REMEDY, Records
 
 _TABLE_RECORDS = 1 << 21  # up to here an iterator keeps all offsets (16 MiB); beyond, it looks them up run by run
 _BUFFER_BYTES = 4 << 20
+_UNBUFFERED_BYTES = 16 << 10  # for a record of this size, copying costs more than system calls
 _DISK_READS = 4  # at a time
 _REQUESTS = 16  # at a time
+_UNREADABLE = f" is missing, cut off, corrupt or unreadable. {REMEDY}"
 
 
 class _Runs(NamedTuple):
@@ -40,18 +42,22 @@ def fetch(records: Records, table: tf.Tensor, numbers: tf.Tensor) -> tuple[tf.Te
     wanted = tf.unique(tf.sort(tf.reshape(numbers, [-1]))).y
     shard = tf.searchsorted(records.starts, wanted, side="right", out_type=tf.int64) - 1
     spread = wanted + shard  # leaves a gap between shards
-    heads = tf.where(tf.concat([[True], spread[1:] != spread[:-1] + 1], 0))[:, 0]
+    opens = tf.concat([[True], spread[1:] != spread[:-1] + 1], 0)
+    heads = tf.where(opens)[:, 0]
     ends = tf.concat([heads[1:], [tf.size(wanted, tf.int64)]], 0)
     runs = _Runs(tf.gather(shard, heads), tf.gather(wanted - tf.gather(records.starts, shard), heads), ends - heads)
+    places = tf.searchsorted(wanted, tf.reshape(numbers, [-1]), out_type=tf.int64)
     if _reads_in_python(records):
         contents, problem = tf.numpy_function(
             lambda *columns: _download(records, *columns), runs, [tf.string, tf.string], stateful=False
         )
         with tf.control_dependencies([tf.Assert(problem == "", [problem])]):
-            contents = tf.reshape(contents, [-1])
+            contents = tf.identity(contents)
     else:
         contents = _read(records, table, runs)
-    return contents, tf.reshape(tf.searchsorted(wanted, tf.reshape(numbers, [-1])), tf.shape(numbers))
+        run = tf.gather(tf.cumsum(tf.cast(opens, tf.int64)) - 1, places)
+        places += run * tf.shape(contents, tf.int64)[1] - tf.gather(heads, run)
+    return tf.reshape(contents, [-1]), tf.reshape(places, tf.shape(numbers))
 
 
 def _reads_in_python(records: Records) -> bool:
@@ -83,9 +89,10 @@ def _byte_ranges(records: Records, table: tf.Tensor, runs: _Runs) -> tuple[tf.Te
 
 
 def _read(records: Records, table: tf.Tensor, runs: _Runs) -> tf.Tensor:
+    """A row of records for each run, padded with empty strings."""
     start, end = _byte_ranges(records, table, runs)
     paths = tf.gather(records.files, runs.shard)
-    buffers = tf.clip_by_value(end - start, 1, _BUFFER_BYTES)
+    buffers = tf.clip_by_value(end - start, 0, _BUFFER_BYTES if records.record_bytes < _UNBUFFERED_BYTES else 0)
 
     def read_run(run: tf.Tensor, path: tf.Tensor, at: tf.Tensor, buffer: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
         variant = tf.raw_ops.TFRecordDatasetV2(filenames=path, compression_type="", buffer_size=buffer, byte_offsets=at)
@@ -109,10 +116,7 @@ def _read(records: Records, table: tf.Tensor, runs: _Runs) -> tf.Tensor:
     failed = (received != end - start) | (received == 0)
     culprit = tf.gather(paths, tf.argmax(failed))
     with tf.control_dependencies([tf.Assert(~tf.reduce_any(failed), [culprit + _UNREADABLE])]):
-        return tf.gather_nd(padded, tf.where(lengths > 0))
-
-
-_UNREADABLE = f" is missing, cut off, corrupt or unreadable. {REMEDY}"
+        return tf.identity(padded)
 
 
 def _download(records: Records, *runs: NDArray[np.int64]) -> tuple[NDArray[np.object_], bytes]:

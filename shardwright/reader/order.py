@@ -12,8 +12,9 @@ from shardwright.reader.permutation import Integers, mix, permute, root_key
 
 WINDOW_BYTES = 128 << 20  # what all workers together fetch at a time, or one batch if that is more
 _WINDOW_RECORDS = 1 << 17  # a tiny record costs more in bookkeeping than in bytes
-_MIN_WINDOWS = 16  # an epoch, so that neither starting nor resuming reads much of a small dataset
-_BLOCKS = 128  # a window, at least: the places in the split that its records come from
+_MIN_WINDOWS = 8  # an epoch, so that neither starting nor resuming reads much of a small dataset
+_BLOCK_BYTES = 1 << 20  # starting a read costs about as much as reading a third of this
+_MIN_BLOCKS = 64  # a window: the places in the split that its records come from
 
 
 def window_steps(batch_size: int, record_bytes: int) -> int:
@@ -26,8 +27,8 @@ class Order:
     """The global batches of every epoch. Records are numbered as they lie in the split's shards.
 
     A shuffled epoch cuts the records into blocks, from a random start, and permutes the blocks. That sequence is cut
-    into windows of whole steps. Each slot of the batch owns a contiguous run of its window and takes from it in a random
-    order. So a batch draws on the whole window, while any range of slots is a few long reads.
+    into windows of whole steps. Each slot of the batch owns a contiguous run of its window and takes from it in a
+    random order. So a batch draws on the whole window, while any range of slots is a few long reads.
     """
 
     count: int
@@ -65,7 +66,7 @@ class Order:
         return self._scattered(xp, key, first + slot * rows + xp.minimum(slot, longer) + row)
 
     def _scattered(self, xp: ModuleType, key: Integers, places: Integers) -> Integers:
-        length = max(1, self.count // self.windows // _BLOCKS)
+        length = max(1, min(self.count // self.windows // _MIN_BLOCKS, _BLOCK_BYTES // self.record_bytes))
         blocks = self.count // length
         block = places // length
         moved = permute(block % blocks, blocks, math.isqrt(blocks), mix(key, -1)) * length + places % length
