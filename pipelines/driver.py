@@ -88,9 +88,7 @@ def _run(path: str, run: Run, beam_options: Sequence[str], progress: local.Progr
             embedded = local.current() is not None
             finished = runners.run(graph, beam_options, paths)
     except BaseException as error:
-        cause = (run.worker_error() if isinstance(error, Exception) else None) or error
-        if isinstance(cause, ShardwrightError | BuildFailure | OSError):
-            cause.args = tuple(_STAGE.sub("", arg) if isinstance(arg, str) else arg for arg in cause.args)
+        cause = (run.worker_error() if isinstance(error, Exception) else None) or _as_raised(error)
         with contextlib.suppress(OSError):  # the error at hand matters more
             _abandon(run, cause, embedded)
         if cause is error:
@@ -99,6 +97,15 @@ def _run(path: str, run: Run, beam_options: Sequence[str], progress: local.Progr
     if not finished:
         return BuildResult(status="submitted", version=run.parent_number or None)
     return BuildResult.model_validate_json(storage.read(storage.join(run.folder, RESULT)))
+
+
+def _as_raised(error: BaseException) -> BaseException:
+    """Beam adds the stage to a message, and wraps an OSError in a RuntimeError to do so."""
+    if type(error) is RuntimeError and _STAGE.search(str(error)) and isinstance(error.__context__, OSError):
+        return error.__context__
+    if isinstance(error, ShardwrightError | BuildFailure | OSError):
+        error.args = tuple(_STAGE.sub("", arg) if isinstance(arg, str) else arg for arg in error.args)
+    return error
 
 
 def _abandon(run: Run, cause: BaseException, embedded: bool) -> None:

@@ -3,7 +3,8 @@
 import difflib
 import os
 import tomllib
-from collections.abc import Mapping
+import typing
+from collections.abc import Iterator, Mapping
 from typing import Any, Self, TypeVar
 
 from pydantic import ValidationError
@@ -29,7 +30,7 @@ class Recipe(
     @classmethod
     def parse(cls, options: Mapping[str, Any]) -> Self:
         try:
-            return cls(**options)
+            return cls(**{name: _as_listed(name, value) for name, value in options.items()})
         except ValidationError as error:
             raise ShardwrightError(_explain(error.errors()[0], options)) from None
 
@@ -44,6 +45,18 @@ class Recipe(
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def choices(annotation: Any) -> Iterator[str]:
+    """The words that an option of this type takes."""
+    for argument in typing.get_args(annotation):
+        yield from [argument] if isinstance(argument, str) else choices(argument)
+
+
+def _as_listed(name: str, value: Any) -> Any:
+    """A choice in any letter case is that choice."""
+    field, word = Recipe.model_fields.get(name), value.strip().lower() if isinstance(value, str) else None
+    return word if field and word in choices(field.annotation) else value
 
 
 def _explain(error: ErrorDetails, options: Mapping[str, Any]) -> str:

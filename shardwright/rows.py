@@ -147,7 +147,9 @@ def in_play(table: pa.Table) -> NDArray[np.bool_]:
 
 def write_parquet(path: str, table: pa.Table, *, durable: bool = True) -> None:
     buffer = io.BytesIO()
-    pq.write_table(table, buffer, compression="zstd", write_statistics=False, write_page_checksum=True)
+    pq.write_table(
+        table, buffer, compression="zstd", use_dictionary=False, write_statistics=False, write_page_checksum=True
+    )
     storage.write(path, buffer.getvalue(), durable=durable)
 
 

@@ -18,7 +18,7 @@ from shardwright import hashing, rows
 from shardwright.transforms import local
 from shardwright.transforms.tables import PlainDoFn, Step
 
-PARTITION_ROWS = 100_000  # about 40 MB of rows: what one worker holds at a time
+PARTITION_ROWS = 100_000  # about 50 MB of rows: what one worker holds at a time
 
 Route = Callable[..., tuple[pa.Table, NDArray[np.int64]]]  # a table, and where each row goes
 Topic = Callable[[pa.Table], hashing.Hashes]

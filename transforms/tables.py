@@ -34,6 +34,11 @@ class _TableCoder(beam.coders.Coder):
             data = engine.spool.get(*_SPOOLED.unpack(data)[1:])
         return pa.ipc.open_stream(data, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
 
+    def estimate_size(self, table: pa.Table) -> int:
+        # Beam samples the size of every PCollection's first elements, by default by encoding them.
+        size: int = table.get_total_buffer_size()
+        return size
+
     def to_type_hint(self) -> Any:
         return pa.Table
 

@@ -4,6 +4,7 @@ import importlib.metadata
 import json
 import os
 import platform
+from pathlib import Path
 
 import xxhash
 
@@ -59,8 +60,9 @@ def check_apart(source: str, output: str) -> None:
 
 
 def _check_output(output: str) -> None:
-    if storage.stat(output):
-        raise ShardwrightError(f"The output {output} is a file. Give a new or empty folder.")
+    for path in [output] if storage.is_remote(output) else [output, *map(str, Path(output).parents)]:
+        if storage.stat(path):
+            raise ShardwrightError(f"The output cannot go to {output}: {path} is a file. Give a new or empty folder.")
     if releases.numbers(output):
         return
     files, folders = storage.children(output)

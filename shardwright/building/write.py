@@ -19,6 +19,7 @@ from shardwright.planning.order import Layout
 from shardwright.sources.base import Source
 
 WINDOW_BYTES = 32 * 2**20  # payloads that a worker holds at a time
+BLOCK_BYTES = 2**18  # and that it frames at a time, which stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,19 @@ class Written:
     decoded: int = 0
 
 
+def _spans(records: pa.Table, size: int) -> Iterator[slice]:
+    """Consecutive records with about `size` bytes of payload."""
+    starts = np.unique(np.cumsum(rows.array(records["payload_size"])) // size, return_index=True)[1].tolist()
+    return map(slice, starts, [*starts[1:], len(records)])
+
+
+def _tails(records: pa.Table) -> list[bytes]:
+    numbered = pc.binary_join_element_wise(records["key"], records["copy"].cast(pa.string()), "//")
+    keys = pc.if_else(pc.equal(records["copy"], 1), records["key"], numbered).cast(pa.binary())
+    columns = (rows.array(column).tolist() for column in (records["label"], keys, records["features"]))
+    return list(map(tfrecord.example_tail, *columns))
+
+
 class _Payloads:
     """The payloads of a shard's records. One that is damaged is prepared again from the source."""
 
@@ -39,9 +53,8 @@ class _Payloads:
         self.decoded = 0
 
     def windows(self, records: pa.Table) -> Iterator[tuple[pa.Table, list[bytes]]]:
-        window = np.cumsum(rows.array(records["payload_size"])) // WINDOW_BYTES
-        for start, length in zip(*np.unique(window, return_index=True, return_counts=True)[1:], strict=True):
-            part = records.slice(start, length)
+        for span in _spans(records, WINDOW_BYTES):
+            part = records[span]
             payloads, damaged = self._fetch(part)
             if damaged.any() and self._source:
                 again = restore(firsts(part.filter(damaged), "key"), self._source, self._run)
@@ -54,7 +67,7 @@ class _Payloads:
             yield part, payloads
 
     def _fetch(self, records: pa.Table) -> tuple[list[bytes], np.ndarray]:
-        paths = pc.binary_join_element_wise(self._run.output, records["store"], "/").to_pylist()
+        paths = rows.array(pc.binary_join_element_wise(self._run.output, records["store"], "/")).tolist()
         starts, sizes = (rows.array(records[name]).tolist() for name in ("store_offset", "payload_size"))
         payloads = storage.read_ranges(list(zip(paths, starts, sizes, strict=True)))
         hashes = pa.array(map(xxhash.xxh3_128_digest, payloads), rows.HASH, size=len(payloads))
@@ -82,34 +95,27 @@ def write_shard(records: pa.Table, layout: Layout, source: Source | None, run: R
     stem = layout.stem(split, records["position"][0].as_py())
     name, offsets_name = f"{split}/{stem}.tfrecord", f"offsets/{stem}.offsets"
     payloads, checksum = _Payloads(source, run), xxhash.xxh3_128()
-    offsets, heads = [0], []
+    lengths, heads = [0], list[int]()
     with run.guard(), storage.create(storage.join(run.version_folder, name)) as file:
         for part, window in payloads.windows(records):
-            pieces: list[bytes] = []
-            columns = (part[column].to_pylist() for column in ("label", "copy", "features"))
-            for payload, key, label, copy, features in zip(
-                window, part["key"].cast(pa.binary()).to_pylist(), *columns, strict=True
-            ):
-                tail = tfrecord.example_tail(label, key if copy == 1 else b"%b//%d" % (key, copy), features)
-                head = tfrecord.example_head(len(payload), len(tail))
-                framed = tfrecord.frame(b"".join((head, payload, tail)))
-                heads.append(len(head))
-                offsets.append(offsets[-1] + tfrecord.HEADER + len(framed[1]) + tfrecord.FOOTER)
-                for piece in framed:
-                    checksum.update(piece)
-                pieces += framed
-                if len(pieces) > 96:
-                    file.write(b"".join(pieces))
-                    pieces.clear()
-            file.write(b"".join(pieces))
-    starts = np.array(offsets, "<u8")
+            tails = _tails(part)
+            for span in _spans(part, BLOCK_BYTES):
+                leads = list(map(tfrecord.example_head, map(len, window[span]), map(len, tails[span])))
+                examples = list(map(b"".join, zip(leads, window[span], tails[span], strict=True)))
+                heads.extend(map(len, leads))
+                lengths.extend(len(example) + tfrecord.HEADER + tfrecord.FOOTER for example in examples)
+                checksum.update(block := tfrecord.frame_all(examples))
+                file.write(block)
+    starts = np.cumsum(lengths).astype("<u8")
     storage.write(storage.join(run.version_folder, offsets_name), starts.tobytes())
 
     starts = starts[:-1].astype(np.int64)
     store = storage.join(releases.VERSIONS, run.id, name)
     records = rows.put(records, shard=name, offset=starts, store=store, store_offset=starts + tfrecord.HEADER + heads)
     index = _write_index(records.filter(pc.equal(records["copy"], 1)), run.version_folder, stem)
-    shard = Shard(file=name, count=len(records), bytes=offsets[-1], checksum=checksum.hexdigest(), offsets=offsets_name)
+    shard = Shard(
+        file=name, count=len(records), bytes=sum(lengths), checksum=checksum.hexdigest(), offsets=offsets_name
+    )
     return Written(index, split, shard, payloads.decoded)
 
 

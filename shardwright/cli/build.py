@@ -2,7 +2,6 @@
 
 import gc
 import sys
-import typing
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -10,15 +9,10 @@ import click
 
 from shardwright.cli import BLOCKED
 from shardwright.errors import ShardwrightError
-from shardwright.recipe import Recipe, flag, read_config
+from shardwright.recipe import Recipe, choices, flag, read_config
 
 if TYPE_CHECKING:
     from shardwright.building.result import BuildResult
-
-
-def _choices(annotation: Any) -> Iterator[str]:
-    for argument in typing.get_args(annotation):
-        yield from [argument] if isinstance(argument, str) else _choices(argument)
 
 
 def _flags() -> Iterator[click.Option]:
@@ -30,7 +24,7 @@ def _flags() -> Iterator[click.Option]:
             continue
         if field.default not in (None, ()) and "[default" not in text:
             text += f"  [default: {field.default}]"
-        metavar = extra.get("metavar") or "|".join(_choices(field.annotation)) or "VALUE"
+        metavar = extra.get("metavar") or "|".join(choices(field.annotation)) or "VALUE"
         yield click.Option([flag(name), name], metavar=metavar, multiple=bool(extra.get("repeat")), help=text)
 
 
