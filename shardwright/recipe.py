@@ -55,7 +55,7 @@ def choices(annotation: Any) -> Iterator[str]:
 
 def _as_listed(name: str, value: Any) -> Any:
     """A choice in any letter case is that choice."""
-    field, word = Recipe.model_fields.get(name), value.strip().lower() if isinstance(value, str) else None
+    field, word = Recipe.model_fields.get(name), value.strip().lower() if isinstance(value, str) else ""
     return word if field and word in choices(field.annotation) else value
 
 

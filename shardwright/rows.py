@@ -110,15 +110,15 @@ def put(table: pa.Table, **columns: Any) -> pa.Table:
     return table
 
 
-def put_where(table: pa.Table, mask: Any, **columns: Any) -> pa.Table:
-    """The table with new values in the rows of `mask`. Each column is a scalar or as long as the table."""
-    mask = column(mask, pa.bool_(), len(table)).fill_null(False)
-    if not pc.any(mask).as_py():
+def put_where(table: pa.Table, where: Any, **columns: Any) -> pa.Table:
+    """The table with new values in the rows of `where`. Each column is a scalar or as long as the table."""
+    where = column(where, pa.bool_(), len(table)).fill_null(False)
+    if not pc.any(where).as_py():
         return table
-    if pc.all(mask).as_py():
+    if pc.all(where).as_py():
         return put(table, **columns)
     new = {name: column(values, table[name].type, len(table)) for name, values in columns.items()}
-    return put(table, **{name: pc.if_else(mask, values, table[name]) for name, values in new.items()})
+    return put(table, **{name: pc.if_else(where, values, table[name]) for name, values in new.items()})
 
 
 def _is_scalar(values: Any) -> bool:
@@ -138,6 +138,11 @@ def array(values: pa.Array | pa.ChunkedArray, fill: Any = None) -> NDArray[Any]:
     if fill is not None and values.null_count:
         values = values.fill_null(fill)
     return np.asarray(values.to_numpy(zero_copy_only=False))
+
+
+def mask(values: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
+    """A column of booleans as NumPy, with null as false."""
+    return array(values, False)
 
 
 def in_play(table: pa.Table) -> NDArray[np.bool_]:

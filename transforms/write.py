@@ -24,7 +24,7 @@ def _records(table: pa.Table, status: str, classes: Classes, seed: int) -> Itera
 
 
 def _unstored(table: pa.Table, status: str) -> pa.Table | None:
-    lacking = (rows.array(table["copies"]) > 0) & rows.array(table["store"].is_null())
+    lacking = (rows.array(table["copies"]) > 0) & rows.mask(table["store"].is_null())
     return rechunk(table.filter(lacking)) if status == "published" else None
 
 

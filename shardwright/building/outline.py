@@ -56,7 +56,9 @@ def outline(summary: Summary, classes: Classes, run: Run, features: dict[str, An
             )
     records = {split: int(counts.sum()) for split, counts in classes.records.items()}
     shards = {split: shard_count(n, summary.payload_bytes[split], run.recipe.shards) for split, n in records.items()}
-    form = {name: low[0] if low[0] == high[0] else None for name, (low, high) in summary.extremes.items()}
+    form: dict[str, Any] = {
+        name: low[0] if low[0] == high[0] else None for name, (low, high) in summary.extremes.items()
+    }
     mean, std = _moments(summary, form.get("dtype", ""))
     manifest = Manifest(
         id=run.id,
@@ -105,16 +107,15 @@ def _moments(summary: Summary, dtype: str) -> tuple[list[float] | None, list[flo
             return None, None
         mean = total / summary.pixels
         means.append(float(mean / scale))
-        deviations.append(math.sqrt(max(squares / summary.pixels - mean**2, 0)) / scale)
+        deviations.append(math.sqrt(max(float(squares / summary.pixels - mean**2), 0)) / scale)
     return means or None, deviations or None
 
 
 def _decisive(manifest: Manifest) -> tuple[object, ...]:
     """What a new version would differ in. Checks decide no content, and a file counts by its effect, not its path."""
+    paths = {name for name, field in Recipe.model_fields.items() if IS_PATH in field.metadata}
     recipe = {
-        name: manifest.recipe.get(name, field.default)
-        for name, field in Recipe.model_fields.items()
-        if name in manifest.recipe and name not in CheckOptions.model_fields and IS_PATH not in field.metadata
+        name: value for name, value in manifest.recipe.items() if name not in {*paths, *CheckOptions.model_fields}
     }
     return manifest.fingerprint, manifest.inputs_digest, manifest.preparation, manifest.pooled, recipe
 

@@ -117,7 +117,8 @@ def stage(table: pa.Table, contents: Iterable[Content | Unread], run: Run) -> It
                 break
         if not batch.hashes:
             raise RuntimeError(f"The source ended before {table['key'][done]}")
-        yield _store(table.slice(done, len(batch.hashes)), batch, run)
+        # Not a slice, which would be pickled with all of the table's buffers.
+        yield _store(table.take(np.arange(done, done + len(batch.hashes))), batch, run)
         done += len(batch.hashes)
 
 
@@ -146,9 +147,9 @@ def _store(table: pa.Table, batch: _Batch, run: Run) -> pa.Table:
 
 def settle(table: pa.Table) -> pa.Table:
     """Gives a fate to the rows that have no payload. A deferred row stays in play with its previous one, if any."""
-    deferred = rows.in_play(table) & rows.array(table["deferred"])
+    deferred = rows.in_play(table) & rows.mask(table["deferred"])
     table = rows.put_where(table, deferred, stamp=None)
-    table = rows.put_where(table, deferred & rows.array(table["store"].is_null()), fate="deferred")
+    table = rows.put_where(table, deferred & rows.mask(table["store"].is_null()), fate="deferred")
     gone = ~rows.in_play(table)
     table = rows.put_where(table, gone, split=None, **dict.fromkeys(rows.PREPARED.names))
     unreadable = table["unreadable"].is_valid()
@@ -157,7 +158,7 @@ def settle(table: pa.Table) -> pa.Table:
 
 
 def to_decode(table: pa.Table) -> NDArray[np.bool_]:
-    return rows.in_play(table) & rows.array(table["pending"]) & ~rows.array(table["deferred"])
+    return rows.in_play(table) & rows.mask(table["pending"]) & ~rows.mask(table["deferred"])
 
 
 def prepare_chunk(chunk: pa.Table, source: Source | None, run: Run, *gates: object) -> list[pa.Table]:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from shardwright import hashing, rows, storage
 from shardwright.building import reading
@@ -69,11 +70,11 @@ def _stamped(table: pa.Table) -> pa.ChunkedArray:
     return pc.binary_join_element_wise(table["key"], table["stamp"], "\0")
 
 
-def _equal(left: pa.ChunkedArray, right: pa.ChunkedArray) -> np.ndarray:
-    return rows.array(pc.equal(left, right), False)
+def _equal(left: pa.ChunkedArray, right: pa.ChunkedArray) -> NDArray[np.bool_]:
+    return rows.mask(pc.equal(left, right))
 
 
-def _take_prepared(table: pa.Table, mask: np.ndarray, found: pa.Table) -> pa.Table:
+def _take_prepared(table: pa.Table, mask: NDArray[np.bool_], found: pa.Table) -> pa.Table:
     return rows.put_where(table, mask, **{name: found[name] for name in rows.PREPARED.names})
 
 
@@ -81,7 +82,7 @@ def _recognise(table: pa.Table, run: Run) -> pa.Table:
     """Settles the rows whose content is what the previous version has under their key."""
     same = _equal(table["seen_hash"], table["known_hash"]) & rows.in_play(table)
     table = rows.put_where(table, same, deferred=False, reason=None)
-    prepared = rows.array(table["content_hash"].is_valid())
+    prepared = rows.mask(table["content_hash"].is_valid())
     return rows.put_where(table, same & prepared & (not run.recipe.no_reuse), pending=False)
 
 
@@ -93,12 +94,12 @@ def match_keys(references: pa.Table | None, known: pa.Table | None, run: Run) ->
     stamps = pa.table({"stamped": _stamped(known), "hash": known["content_hash"]}).drop_null()
     seen = pc.coalesce(table["content_hash"], look_up(_stamped(table), stamps, "stamped")["hash"])
     table = rows.put(table, previous_split=old["previous_split"], known_hash=old["content_hash"], seen_hash=seen)
-    table = _take_prepared(table, rows.array(table["pending"]) & rows.array(old["same_preparation"], False), old)
+    table = _take_prepared(table, rows.mask(table["pending"]) & rows.mask(old["same_preparation"]), old)
     return _recognise(table, run)
 
 
-def _unsettled(table: pa.Table) -> np.ndarray:
-    return rows.in_play(table) & (rows.array(table["pending"]) | ~_equal(table["seen_hash"], table["known_hash"]))
+def _unsettled(table: pa.Table) -> NDArray[np.bool_]:
+    return rows.in_play(table) & (rows.mask(table["pending"]) | ~_equal(table["seen_hash"], table["known_hash"]))
 
 
 def settled(table: pa.Table) -> pa.Table:
@@ -112,7 +113,7 @@ def unsettled(table: pa.Table) -> pa.Table:
 def hash_chunk(table: pa.Table, source: Source | None, run: Run) -> pa.Table:
     # A young file is read only to see whether it is what the previous version has.
     wanted = table["seen_hash"].is_null()
-    wanted = rows.array(wanted) & ~(rows.array(table["deferred"]) & rows.array(table["known_hash"].is_null()))
+    wanted = rows.array(wanted) & ~(rows.mask(table["deferred"]) & rows.mask(table["known_hash"].is_null()))
     if source is None or not wanted.any():
         return table
     hashes: list[bytes | None] = []
@@ -163,13 +164,13 @@ def answer(questions: pa.Table | None, known: pa.Table | None) -> pa.Table | Non
 def match_contents(table: pa.Table, answers: pa.Table | None, run: Run) -> pa.Table:
     if answers is not None:
         found = look_up(table["seen_hash"], answers, "seen_hash")
-        free = rows.in_play(table) & ~rows.array(table["deferred"])
+        free = rows.in_play(table) & ~rows.mask(table["deferred"])
         # A picture's split goes with it to a new key, and comes before the split of what had that key.
         moved = free & ~_equal(table["seen_hash"], table["known_hash"])
         table = rows.put_where(
             table, moved, previous_split=pc.coalesce(found["previous_split"], table["previous_split"])
         )
         if not run.recipe.no_reuse:
-            reused = free & rows.array(table["pending"]) & rows.array(found["content_hash"].is_valid())
+            reused = free & rows.mask(table["pending"]) & rows.mask(found["content_hash"].is_valid())
             table = rows.put_where(_take_prepared(table, reused, found), reused, pending=False)
     return table.select(RECALLED.names)

@@ -25,7 +25,7 @@ def measure(table: pa.Table, recipe: Recipe) -> Workload:
     staged = 0
     if recipe.size and recipe.fit != "shorter" and recipe.encoding in (None, "raw"):
         # Without --color, only a row of a container can have a single channel.
-        loose = int(rows.array(table["at"].is_null())[wanted].sum())
+        loose = int(rows.mask(table["at"].is_null())[wanted].sum())
         in_color = {"rgb": int(wanted.sum()), "gray": 0, None: loose}[recipe.color]
         staged = (int(wanted.sum()) + 2 * in_color) * recipe.size[0] * recipe.size[1]
     return Workload(len(table), int(wanted.sum()), staged)

@@ -29,7 +29,7 @@ class Run:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The graph holds a run many times over, and a manifest grows with its dataset.
-        return _restore, ({**vars(self), "parent": None}, self.parent_folder)
+        return _restore, ({name: value for name, value in vars(self).items() if name != "parent"}, self.parent_folder)
 
     @property
     def version_folder(self) -> str:
@@ -77,7 +77,7 @@ _read_manifest = functools.lru_cache(maxsize=1)(Manifest.read)
 
 
 def _restore(fields: dict[str, Any], parent_folder: str | None) -> Run:
-    return Run(**fields | {"parent": _read_manifest(parent_folder) if parent_folder else None})
+    return Run(**fields, parent=_read_manifest(parent_folder) if parent_folder else None)
 
 
 def staging_name(preparation: str) -> str:

@@ -34,7 +34,7 @@ def chunk_id(first_key: str) -> int:
 def rechunk(table: pa.Table) -> pa.Table:
     """Puts loose files into new chunks: a few files from every old chunk should not make as many tasks."""
     table = table.sort_by("key")
-    loose = np.flatnonzero(rows.array(table["at"].is_null()))
+    loose = np.flatnonzero(rows.mask(table["at"].is_null()))
     chunk = rows.array(table["chunk"], 0).copy()
     for first in range(0, len(loose), FILES_A_CHUNK):
         chunk[loose[first : first + FILES_A_CHUNK]] = chunk_id(table["key"][loose[first]].as_py())

@@ -60,11 +60,11 @@ def merge(summaries: Iterable[Summary]) -> Summary:
 
 def summarise(table: pa.Table, classes: Classes, seed: int) -> Summary:
     written = rows.array(table["copies"]) > 0
-    fresh = rows.array(table["decoded"])
+    fresh = rows.mask(table["decoded"])
     summary = Summary(
         fates=_tally(table["fate"]),
         decoded=int(fresh.sum()),
-        to_restore=int((written & ~fresh & rows.array(table["store"].is_null())).sum()),
+        to_restore=int((written & ~fresh & rows.mask(table["store"].is_null())).sum()),
         extremes=extremes(table.filter(written | rows.array(pc.equal(table["fate"], "balanced_out")))),
         inputs_digest=_digest(table, _INPUT),
     )
@@ -75,7 +75,7 @@ def summarise(table: pa.Table, classes: Classes, seed: int) -> Summary:
         for split in classes.records:
             sizes = records["payload_size"].filter(pc.equal(records["split"], split))
             summary.payload_bytes[split] += pc.sum(sizes, min_count=0).as_py()
-    _add_moments(summary, table.filter(written & rows.array(pc.equal(table["split"], TRAIN), False)))
+    _add_moments(summary, table.filter(written & rows.mask(pc.equal(table["split"], TRAIN))))
     return summary
 
 

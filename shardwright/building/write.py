@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
+from numpy.typing import NDArray
 
 from shardwright import releases, rows, storage, tfrecord
 from shardwright.building import reading
@@ -66,7 +67,7 @@ class _Payloads:
                 raise BuildFailure(f"A staging file under {self._run.folder} was removed or damaged. Build again.")
             yield part, payloads
 
-    def _fetch(self, records: pa.Table) -> tuple[list[bytes], np.ndarray]:
+    def _fetch(self, records: pa.Table) -> tuple[list[bytes], NDArray[np.bool_]]:
         paths = rows.array(pc.binary_join_element_wise(self._run.output, records["store"], "/")).tolist()
         starts, sizes = (rows.array(records[name]).tolist() for name in ("store_offset", "payload_size"))
         payloads = storage.read_ranges(list(zip(paths, starts, sizes, strict=True)))
@@ -79,7 +80,7 @@ def restore(table: pa.Table, source: Source, run: Run) -> pa.Table:
     with run.guard():
         again = pa.concat_tables(stage(*reading.read(rows.put(table, payload_hash=None), source), run))
         found = look_up(table["key"], again, "key")
-        changed = ~rows.array(pc.equal(found["payload_hash"], table["payload_hash"]), False)
+        changed = ~rows.mask(pc.equal(found["payload_hash"], table["payload_hash"]))
         if changed.any():
             raise BuildFailure(
                 f"{table['key'][int(changed.argmax())]} has no stored payload, and no longer gives the one that was "

@@ -97,12 +97,7 @@ def _by_class(table: pa.Table, class_splits: dict[str, str]) -> pa.Table:
 def _label_order(sizes: pa.Table, rules: ClassRules, class_splits: dict[str, str]) -> list[str]:
     present, declared, previous = sizes["class_name"].to_pylist(), list(rules.declared), list(rules.previous)
     if present and pc.all(sizes["numbered"]).as_py():
-        if not declared:  # a label number is its own id, even where some numbers are not used
-            if (highest := max(map(int, present))) > MAX_LABEL_NUMBER:
-                raise ShardwrightError(f"Label {highest} is above {MAX_LABEL_NUMBER:,}. Give such labels as text.")
-            declared = [str(number) for number in range(highest + 1)]
-        elif previous == [str(number) for number in range(len(previous))] and len(declared) >= len(previous):
-            previous = previous if set(previous) & set(declared) else []  # the same numbers, now with names
+        declared, previous = _numbered(present, declared, previous)
     fresh = list(dict.fromkeys([*declared, *natsorted(sorted(present), alg=ns.IGNORECASE)]))
     if class_splits and not rules.binding:
         fresh.sort(key=lambda name: class_splits.get(name) != TRAIN)
@@ -114,6 +109,22 @@ def _label_order(sizes: pa.Table, rules: ClassRules, class_splits: dict[str, str
             "never move. Add new classes at the end of the file, or build into a new folder."
         )
     return names
+
+
+def _numbered(present: list[str], declared: list[str], previous: list[str]) -> tuple[list[str], list[str]]:
+    """The declared and previous classes, where each label number is its own id, even if some are not used."""
+    were_numbers = previous == [str(number) for number in range(len(previous))]
+    if declared:
+        newly_named = were_numbers and len(declared) >= len(previous) and not set(previous) & set(declared)
+        return declared, [] if newly_named else previous
+    if not all(name.isdecimal() for name in previous):
+        raise ShardwrightError(
+            f"This dataset's labels have names, such as {previous[0]!r}, but the source gives only numbers. "
+            "Give the same --classes as before, or build into a new folder."
+        )
+    if (highest := max(map(int, present))) > MAX_LABEL_NUMBER:
+        raise ShardwrightError(f"Label {highest} is above {MAX_LABEL_NUMBER:,}. Give such labels as text.")
+    return [str(number) for number in range(highest + 1)], previous
 
 
 def _check_train(pictures: dict[str, NDArray[Any]], rules: ClassRules, options: BalanceOptions) -> None:
@@ -162,4 +173,4 @@ def label(table: pa.Table, classes: Classes) -> pa.Table:
     playing = rows.in_play(table)
     table = rows.put_where(table, playing, split=_by_class(table, classes.class_splits)["split"])
     table = rows.put(table, label=positions(table["class_name"], pa.array(classes.names, pa.string())))
-    return rows.put_where(table, playing & rows.array(table["class_name"].is_null()), label=-1)
+    return rows.put_where(table, playing & rows.mask(table["class_name"].is_null()), label=-1)

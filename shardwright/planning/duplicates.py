@@ -39,8 +39,8 @@ def apply(table: pa.Table, answers: pa.Table | None) -> pa.Table:
     if answers is None:
         return table
     best = look_up(table["pixel_hash"], answers, "pixel_hash")
-    conflict = rows.array(pc.not_equal(best["low"], best["high"]), False)
-    spare = rows.array(pc.not_equal(best["key"], table["key"]), False)
+    conflict = rows.mask(pc.not_equal(best["low"], best["high"]))
+    spare = rows.mask(pc.not_equal(best["key"], table["key"]))
     reason = pc.if_else(
         conflict,
         pc.binary_join_element_wise(

@@ -49,14 +49,14 @@ def apportion(shares: Shares, settled: NDArray[Any], free: NDArray[Any], offset:
 
 def _pool(table: pa.Table) -> NDArray[np.bool_]:
     # A dropped duplicate is given a split too, which it takes up if the kept copy goes.
-    prepared = rows.in_play(table) | rows.array(pc.equal(table["fate"], "duplicate"), False)
-    return prepared & rows.array(table["split"].is_null())
+    prepared = rows.in_play(table) | rows.mask(pc.equal(table["fate"], "duplicate"))
+    return prepared & rows.mask(table["split"].is_null())
 
 
 def _members(table: pa.Table, shares: Shares) -> pa.Table:
     units = hashing.of_digests(table["pixel_hash"])
     if table["group"].null_count < len(table):
-        units = np.where(rows.array(table["group"].is_null()), units, hashing.of_text(table["group"]))
+        units = np.where(rows.mask(table["group"].is_null()), units, hashing.of_text(table["group"]))
     members = {
         "unit": hashing.keyed(units, shares.seed, "split"),
         "stratum": table["class_name"].fill_null(""),

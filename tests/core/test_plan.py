@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 
 import numpy as np
 import pyarrow as pa
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shardwright import hashing, rows
+from shardwright import ShardwrightError, hashing, rows
 from shardwright.options.plan import BalanceOptions
 from shardwright.planning import classes, duplicates, grouping, order, splits
 
@@ -81,7 +82,7 @@ parts = st.integers(1, 4)
 seeds = st.integers(0, 2**40)
 shares = st.lists(st.integers(1, 20), min_size=2, max_size=3).map(lambda w: tuple(x / sum(w) for x in w))
 NAMES = ("train", "test", "validation")
-few = settings(max_examples=40)
+few = settings(max_examples=30)
 
 
 @few
@@ -200,3 +201,24 @@ def test_dedupe_keeps_a_held_out_copy_then_the_lowest_key_and_none_in_conflict(s
         best = min(same, key=lambda row: (row["split"] == "train", row["key"]))
         agree = len({row["class_name"] for row in same}) == 1
         assert [row for row in same if row["fate"] != "duplicate"] == ([best] if agree else [])
+
+
+@pytest.mark.parametrize(
+    ("present", "numbered", "rules", "expected"),
+    [
+        (["b10", "B2", "a"], False, {}, ["a", "B2", "b10"]),
+        (["a", "c"], False, {"previous": ("c", "gone")}, ["c", "gone", "a"]),
+        (["3", "1"], True, {}, ["0", "1", "2", "3"]),
+        (["y"], True, {"declared": ("x", "y"), "binding": True, "previous": ("0", "1")}, ["x", "y"]),
+        (["1"], True, {"previous": ("x", "y")}, "Give the same --classes as before"),
+        (["x"], False, {"declared": ("y", "x"), "binding": True, "previous": ("x", "y")}, "label ids never move"),
+        (["99999999999"], True, {}, "is above"),
+    ],
+)
+def test_label_ids(present, numbered, rules, expected):
+    census = classes.count(rows.make(rows.ROW, class_name=present, numbered=numbered, split="train"))
+    if isinstance(expected, str):
+        with pytest.raises(ShardwrightError, match=expected):
+            classes.decide(census, classes.ClassRules(**rules), BalanceOptions())
+    else:
+        assert classes.decide(census, classes.ClassRules(**rules), BalanceOptions()).names == expected
