@@ -1,0 +1,60 @@
+"""The user's own code that TFDS, plain Beam and the bare pool share: listing inputs, and Pillow's resize."""
+
+import gzip
+import io
+import os
+from pathlib import Path
+
+CORES = int(os.environ["BENCH_CORES"])
+
+
+def photos(source: str) -> list[tuple[str, int]]:
+    """Key and label."""
+    folders = sorted(Path(source).iterdir())
+    return [(f"{folder.name}/{name}", label) for label, folder in enumerate(folders) for name in os.listdir(folder)]
+
+
+def resized(path: str, side: int, draft: bool = False) -> bytes:
+    from PIL import Image, ImageOps
+
+    image, buffer = Image.open(path), io.BytesIO()
+    if draft:
+        image.draft("RGB", (2 * side, 2 * side))
+    ImageOps.fit(image, (side, side), Image.Resampling.BICUBIC).save(buffer, "JPEG", quality=95)
+    return buffer.getvalue()
+
+
+def idx(source: str, split: str) -> list[tuple[str, int, bytes]]:
+    """Key, label and pixels."""
+    images = gzip.decompress(Path(source, f"{split}-images-idx3-ubyte.gz").read_bytes())[16:]
+    labels = gzip.decompress(Path(source, f"{split}-labels-idx1-ubyte.gz").read_bytes())[8:]
+    return [(f"{split}:{row}", label, images[784 * row : 784 * (row + 1)]) for row, label in enumerate(labels)]
+
+
+def _field(number: int, content: bytes) -> bytes:
+    length, prefix = len(content), bytearray([number << 3 | 2])
+    while length > 127:
+        prefix.append(length & 127 | 128)
+        length >>= 7
+    return bytes([*prefix, length]) + content
+
+
+def example(key: str, label: int, data: bytes) -> bytes:
+    """A tf.train.Example with a label below 128, written directly to spare every worker TensorFlow's import."""
+    features = {b"data": (1, data), b"label": (3, bytes([label])), b"key": (1, key.encode())}
+    entries = (_field(1, name) + _field(2, _field(kind, _field(1, value))) for name, (kind, value) in features.items())
+    return _field(1, b"".join(_field(1, entry) for entry in entries))
+
+
+def beam_options(workers: int):
+    """Beam's in-process engine, which needs no download, with a process a worker."""
+    import grpc._server
+    from apache_beam.options.pipeline_options import PipelineOptions
+
+    # It would listen for its workers on every interface.
+    listen = grpc._server._Server.add_insecure_port
+    grpc._server._Server.add_insecure_port = lambda server, address: listen(
+        server, address.replace("[::]", "localhost")
+    )
+    mode = "multi_processing" if workers > 1 else "in_memory"
+    return PipelineOptions([], runner="FnApiRunner", direct_num_workers=workers, direct_running_mode=mode)
