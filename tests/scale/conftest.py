@@ -1,9 +1,11 @@
+import datetime
 import json
 import urllib.request
 
 import pytest
 
-from support.scale import ROOT, free_port, isolate, moto, proxy, s3, server  # noqa: F401
+from shardwright.storage import buckets
+from support.scale import ROOT, GoogleProxy, free_port, isolate, moto, proxy, s3, server  # noqa: F401
 
 
 @pytest.fixture
@@ -14,9 +16,15 @@ def gcs(monkeypatch):
     port = free_port()
     host = f"127.0.0.1:{port}"
     line = [program, "-scheme", "http", "-host", "127.0.0.1", "-port", port]
-    with proxy(port) as relay, server([*line, "-backend", "memory", "-public-host", relay.url[7:]], port):
+    with proxy(port, GoogleProxy) as relay, server([*line, "-backend", "memory", "-public-host", relay.url[7:]], port):
         isolate(monkeypatch, STORAGE_EMULATOR_HOST=relay.url)
         body, headers = json.dumps({"name": "bucket"}).encode(), {"Content-Type": "application/json"}
         urllib.request.urlopen(urllib.request.Request(f"http://{host}/storage/v1/b", body, headers)).close()
         relay.root = "gs://bucket"
         yield relay
+
+
+@pytest.fixture
+def short_pauses(monkeypatch):
+    pause = datetime.timedelta(milliseconds=2)
+    monkeypatch.setitem(buckets.RETRY, "backoff", {"init_backoff": pause, "max_backoff": 2 * pause, "base": 2})

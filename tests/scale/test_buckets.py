@@ -1,6 +1,5 @@
 """What only an object store has: credentials, paging, and requests that cost time and can fail."""
 
-import datetime
 import itertools
 import threading
 
@@ -11,11 +10,7 @@ from shardwright.errors import ShardwrightError
 from shardwright.storage import buckets
 from support.scale import SECRET, free_port, isolate
 
-
-@pytest.fixture(autouse=True)
-def short_pauses(monkeypatch):
-    pause = datetime.timedelta(milliseconds=2)
-    monkeypatch.setitem(buckets.RETRY, "backoff", {"init_backoff": pause, "max_backoff": 2 * pause, "base": 2})
+pytestmark = pytest.mark.usefixtures("short_pauses")
 
 
 def first(count, fault, method=None):

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import http.server
+import json
 import os
 import socket
 import subprocess
@@ -70,11 +71,7 @@ class _Relay(http.server.BaseHTTPRequestHandler):
         if not isinstance(fault, int):
             # moto checks a precondition and writes in two steps, where S3 takes one.
             with self.server.writing if "if-none-match" in request.headers else contextlib.nullcontext():
-                upstream = http.client.HTTPConnection("127.0.0.1", self.server.upstream)
-                upstream.request(self.command, self.path, body, dict(self.headers))
-                reply = upstream.getresponse()
-                status, headers, content = reply.status, reply.getheaders(), reply.read()
-                upstream.close()
+                status, headers, content = self.server.forward(request, body)
         if fault and fault != "cut":
             content = f"<Error><Code>Injected</Code><Token>{SECRET}</Token></Error>".encode()
             status, headers = 500 if fault == "lost" else fault, [("Content-Length", len(content))]
@@ -102,14 +99,35 @@ class Proxy(http.server.ThreadingHTTPServer):
         self.upstream, self.requests, self.fault, self.writing = upstream, [], lambda request: None, threading.Lock()
         self.url = f"http://127.0.0.1:{self.server_port}"
 
+    def forward(self, request, body):
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.upstream)) as upstream:
+            upstream.request(request.method, request.path, body, request.headers)
+            reply = upstream.getresponse()
+            return reply.status, reply.getheaders(), reply.read()
+
     def handle_error(self, request, client_address):
         if not isinstance(sys.exception(), ConnectionError):
             super().handle_error(request, client_address)
 
 
+class GoogleProxy(Proxy):
+    """fake-gcs-server lists, reads and deletes through Google's XML API, but uploads only through the JSON one."""
+
+    def forward(self, request, body):
+        if request.method != "PUT":
+            return super().forward(request, body)
+        _, bucket, name = request.path.split("/")
+        path = f"/upload/storage/v1/b/{bucket}/o?uploadType=media&name={name}"
+        if generation := request.headers.get("x-goog-if-generation-match"):
+            path += f"&ifGenerationMatch={generation}"
+        with self.writing:
+            status, headers, content = super().forward(Request("POST", path, request.headers), body)
+        return status, [*headers, ("ETag", json.loads(content).get("etag", ""))], content
+
+
 @contextlib.contextmanager
-def proxy(upstream):
-    with Proxy(upstream) as relay:
+def proxy(upstream, kind=Proxy):
+    with kind(upstream) as relay:
         threading.Thread(target=relay.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield relay

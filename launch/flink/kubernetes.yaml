@@ -1,0 +1,129 @@
+# A Flink session cluster with Shardwright's workers beside each TaskManager, and one build on it.
+# Set the image (launch/Dockerfile) and the two paths. Give the service account access to the buckets, or put AWS_*
+# variables in a Secret named shardwright-credentials.
+# UNTESTED on a cluster: only checked against Kubernetes' schemas. See docs/scale.md.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: shardwright
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: shardwright-flink
+data:
+  FLINK_PROPERTIES: |
+    jobmanager.rpc.address: shardwright-flink
+    blob.server.port: 6124
+    jobmanager.memory.process.size: 2g
+    taskmanager.memory.process.size: 4g
+    taskmanager.numberOfTaskSlots: 4
+    state.backend.type: rocksdb
+---
+# Neither Flink nor Beam's worker pool asks who is calling, and both run what they are sent.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: shardwright-flink
+spec:
+  podSelector: &ours
+    matchLabels: {app: shardwright-flink}
+  ingress:
+    - from: [{podSelector: *ours}]
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: shardwright-flink
+spec:
+  selector: {app: shardwright-flink, role: jobmanager}
+  ports:
+    - {name: rpc, port: 6123}
+    - {name: blob, port: 6124}
+    - {name: rest, port: 8081}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: shardwright-jobmanager
+spec:
+  selector:
+    matchLabels: &labels {app: shardwright-flink, role: jobmanager}
+  template:
+    metadata:
+      labels: *labels
+    spec:
+      containers:
+        - name: jobmanager
+          image: flink:2.2.1-java17
+          args: [jobmanager]
+          envFrom: [{configMapRef: {name: shardwright-flink}}]
+          resources:
+            limits: {cpu: "1", memory: 2Gi}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: shardwright-taskmanager
+spec:
+  replicas: 2
+  selector:
+    matchLabels: &labels {app: shardwright-flink, role: taskmanager}
+  template:
+    metadata:
+      labels: *labels
+    spec:
+      serviceAccountName: shardwright
+      containers:
+        - name: taskmanager
+          image: flink:2.2.1-java17
+          args: [taskmanager]
+          envFrom: [{configMapRef: {name: shardwright-flink}}]
+          resources:
+            limits: {cpu: "1", memory: 4Gi}
+        # In the same pod, since a TaskManager tells its workers to find it at localhost.
+        - name: workers
+          image: shardwright:0.1.0
+          args: [--worker_pool]
+          envFrom: [{secretRef: {name: shardwright-credentials, optional: true}}]
+          resources:
+            limits: {cpu: "4", memory: 6Gi}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: shardwright-build
+spec:
+  backoffLimit: 3
+  podFailurePolicy:
+    rules:
+      # Bad input (2) and a build blocked by validation (3) need a person, not a retry.
+      - action: FailJob
+        onExitCodes: {operator: In, values: [2, 3]}
+  template:
+    metadata:
+      labels: {app: shardwright-flink, role: client}
+    spec:
+      serviceAccountName: shardwright
+      restartPolicy: Never
+      containers:
+        - name: build
+          image: shardwright:0.1.0
+          envFrom: [{secretRef: {name: shardwright-credentials, optional: true}}]
+          command:
+            - shardwright
+            - build
+            - s3://my-bucket/photos
+            - s3://my-bucket/dataset
+            - --size=256
+            - --
+            - --runner=FlinkRunner
+            - --flink_master=shardwright-flink:8081
+            - --flink_version=2.2
+            # Needs no Java here. Beam downloads its job server, unless --flink_job_server_jar names a copy.
+            - --flink_submit_uber_jar
+            # Replicas times slots, and a Python process for each slot.
+            - --parallelism=8
+            - --sdk_worker_parallelism=4
+            - --environment_type=EXTERNAL
+            - --environment_config=localhost:50000

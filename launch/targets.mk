@@ -1,0 +1,26 @@
+# Tests that need programs of their own. Go builds them under .cache/.
+BEAM_VERSION = $(shell sed -n 's/^apache-beam==\([0-9.]*\).*/\1/p' requirements.lock)
+GO_INSTALL = GOBIN="$(CURDIR)/.cache/bin" go install
+
+.PHONY: test-cluster test-flink test-prism test-gcs
+
+# On Flink where its job server is given or Maven has it, and otherwise on Prism.
+test-cluster: $(INSTALLED)
+	if command -v java && $(BIN)/python launch/flink/cluster.py --fetch; \
+	then $(MAKE) test-flink; else $(MAKE) test-prism; fi
+
+test-flink: $(INSTALLED)
+	SHARDWRIGHT_TEST_RUNNER=flink $(BIN)/pytest -m cluster tests/scale
+
+test-prism: $(INSTALLED) .cache/bin/prism
+	$(BIN)/pytest -m cluster tests/scale
+
+test-gcs: $(INSTALLED) .cache/bin/fake-gcs-server
+	$(BIN)/pytest -m slow -k gcs tests/scale
+
+.cache/bin/prism: requirements.lock
+	$(GO_INSTALL) github.com/apache/beam/sdks/v2/go/cmd/prism@v$(BEAM_VERSION)
+	touch $@
+
+.cache/bin/fake-gcs-server:
+	$(GO_INSTALL) github.com/fsouza/fake-gcs-server@v1.56.1
