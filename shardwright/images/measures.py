@@ -36,7 +36,7 @@ def _cosines(length: int, step: int = 1) -> NDArray[np.float32]:
     basis = np.cos(np.pi * np.outer(np.arange(_FREQUENCIES), centres))
     basis[1:] -= basis[1:].mean(axis=1, keepdims=True)
     basis[length:] = 0
-    return (basis / len(centres)).astype(np.float32)
+    return np.asarray(basis / len(centres), np.float32)
 
 
 @functools.lru_cache(maxsize=256)

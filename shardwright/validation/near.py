@@ -20,7 +20,8 @@ _BITS = 20
 _FLIPS = 3  # so at most 8 buckets a picture
 _UNSURE = 0.2 * SIGNATURE_SCALE  # a value this close to zero may have the other sign in a copy
 _CAP = 32
-# Half-size JPEG copies of photos lie within 0.07 of their originals, and other photos beyond 0.6.
+_NONE = np.iinfo(np.int64).max
+# Half-size JPEG copies of photos lie within about 0.07 of their originals, and other photos far beyond.
 _MAX_DISTANCE = 0.11
 _MAX_AMPLITUDE_CHANGE = 0.05
 _MAX_COLOUR_CHANGE = 0.03  # of the full scale, in any channel
@@ -55,7 +56,7 @@ def buckets(signed: NDArray[np.int8], held_out: NDArray[np.bool_]) -> tuple[Inte
 def matches(
     table: pa.Table, at: Integers, named: Integers, held_out: NDArray[np.bool_], same: Integers
 ) -> tuple[Integers, Integers]:
-    """The rows of near copies, and of one original for each. Rows with equal `same` are identical, and no match."""
+    """The rows of near copies, and of the closest original for each. Rows with equal `same` are identical, and no match."""
     asking = held_out[at]
     if asking.all() or not asking.any():
         return at[:0], at[:0]
@@ -67,15 +68,18 @@ def matches(
     askers, asked, place = at[asking], named[asking], np.cumsum(~asking)[asking]
     first, last = train_buckets.searchsorted(asked), train_buckets.searchsorted(asked, "right")
     first = np.clip(place - _CAP // 2, first, np.maximum(first, last - _CAP))
-    found = np.full(len(table), -1)
+    best = np.full(len(table), _NONE)  # for each row, the distance and the row of its closest match, in one number
     for offset in range(_CAP):
         inside = first + offset < last
-        a, b = askers[inside], train[first[inside] + offset]
+        askers, first, last = askers[inside], first[inside], last[inside]
+        a, b = askers, train[first + offset]
         close = (np.abs(amplitude[a] - amplitude[b]) <= _MAX_AMPLITUDE_CHANGE * amplitude[b]) & (same[a] != same[b])
         a, b = a[close], b[close]
+        steps = signed[a].astype(np.float32) - signed[b]
+        squared = np.einsum("ij,ij->i", steps, steps).astype(np.int64)
+        close = squared <= SIGNATURE_BYTES * (_MAX_DISTANCE * SIGNATURE_SCALE) ** 2
+        a, b, squared = a[close], b[close], squared[close]
         close = np.abs(colour[a] - colour[b]).max(axis=1) <= _MAX_COLOUR_CHANGE * np.abs(colour[b]).max(1, initial=1)
-        distance = np.sqrt(((signed[a].astype(np.int32) - signed[b]) ** 2).mean(axis=1)) / SIGNATURE_SCALE
-        close &= distance <= _MAX_DISTANCE
-        found[a[close]] = b[close]
-    copies = np.flatnonzero(found >= 0)
-    return copies, found[copies]
+        np.minimum.at(best, a[close], squared[close] * len(table) + b[close])
+    copies = np.flatnonzero(best < _NONE)
+    return copies, best[copies] % len(table)

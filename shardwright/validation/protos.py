@@ -128,7 +128,7 @@ def _label(feature: Any, statistics: Statistics, counts: np.ndarray, unlabelled:
         stats.median = values[np.searchsorted(np.cumsum(weights), weights.sum() / 2)]
         stats.num_zeros = int(weights[values == 0].sum())
         edges = np.linspace(stats.min, stats.max, min(_LABEL_BARS, len(values)) + 1)
-        stats.histograms.add(**_histogram(edges, np.histogram(values, edges, weights=weights)[0]))
+        stats.histograms.add(**_histogram(edges.tolist(), np.histogram(values, edges, weights=weights)[0].tolist()))
 
 
 def _anomalies(anomalies: Sequence[Anomaly], schema: Any) -> Any:

@@ -1,6 +1,5 @@
 """Reading one TFRecord file back with a decoder that is not ours: tfx-bsl's."""
 
-import functools
 import gzip
 import struct
 import zlib
@@ -30,6 +29,7 @@ _BATCH_RECORDS, _BATCH_BYTES = 4096, 1 << 24
 _MAX_RECORD = 2**31 - 1  # protobuf's limit
 _LABELS = 1 << 17  # counted exactly, up to this many different ones
 _SIZES = 1024
+_SHOWN_PIXELS = 50_000_000  # a larger picture is not decoded for the report
 _KEYS = 1 << 14  # the distinct count is within about 1%
 _SIGNATURES = {"jpeg": b"\xff\xd8\xff", "png": b"\x89PNG\r\n\x1a\n"}
 _PNG_CHANNELS = {0: 1, 2: 3, 4: 2, 6: 4}
@@ -37,8 +37,8 @@ _PNG_CHANNELS = {0: 1, 2: 3, 4: 2, 6: 4}
 Record = tuple[int, bytes]  # its offset, and its content
 
 
-@functools.cache
 def _decoder() -> Any:
+    """A new one for each batch: one that has failed goes on failing."""
     schema = schema_pb2.Schema(feature=[{"name": name, "type": kind} for name, kind in FEATURES.items()])
     return ExamplesToRecordBatchDecoder(schema.SerializeToString())
 
@@ -184,7 +184,7 @@ class _Scan:
                 problem = f"has {sizes[at]:,} bytes of data, not {expected.raw_size:,}"
             if problem:
                 self._fault("payload_size", offset, problem)
-            elif None not in shape and self._wants(label):
+            elif None not in shape and self._wants(label) and (shape[0] or 0) * (shape[1] or 0) <= _SHOWN_PIXELS:
                 payload = data[at].as_py()
                 place = (self._file.path, offset + tfrecord.HEADER + content.find(payload), len(payload))
                 picture = Picture._make(

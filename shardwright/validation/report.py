@@ -1,6 +1,7 @@
 """report.html: one page with no script and no link to anything outside it, whose size has a bound."""
 
 import base64
+import functools
 import importlib.resources
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -70,6 +71,15 @@ def _class_table(statistics: Statistics) -> dict[str, Any]:
     }
 
 
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, optimized=False)
+    environment.filters |= {"number": _number, "bars": _bars, "line": _line, "counted": counted}
+    files = importlib.resources.files(__package__)
+    page, style = ((files / name).read_text("utf-8") for name in ("report.html.jinja", "report.css"))
+    return environment.from_string(page, {"style": style})
+
+
 def render(
     name: str,
     contents: Contents,
@@ -81,12 +91,8 @@ def render(
 ) -> str:
     classes = statistics["classes"]
     names = dict(zip(classes.get("labels", range(len(classes["names"]))), classes["names"], strict=True))
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, optimized=False)
-    environment.filters |= {"number": _number, "bars": _bars, "line": _line, "counted": counted}
-    files = importlib.resources.files(__package__)
-    return environment.from_string((files / "report.html.jinja").read_text("utf-8")).render(
+    return _template().render(
         name=name,
-        style=(files / "report.css").read_text("utf-8"),
         contents=contents,
         statistics=statistics,
         graded=graded,

@@ -1,5 +1,6 @@
 """Reading back the few payloads that the statistics and the report look at."""
 
+import functools
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -56,9 +57,13 @@ def _decode(picture: Picture, payload: bytes) -> Pixels:
     return decode_payload(payload, picture.encoding, (picture.height, picture.width, picture.channels), picture.dtype)
 
 
+@functools.lru_cache(maxsize=256)
+def _centres(side: int) -> NDArray[np.intp]:
+    return (2 * np.arange(_GRID) + 1) * side // (2 * _GRID)
+
+
 def _grid(pixels: Pixels, channels: int) -> Pixels:
-    down, across = ((2 * np.arange(_GRID) + 1) * side // (2 * _GRID) for side in pixels.shape[:2])
-    grid = pixels.take(down, 0).take(across, 1)
+    grid = pixels.take(_centres(pixels.shape[0]), 0).take(_centres(pixels.shape[1]), 1)
     return grid if grid.shape[2] == channels else grid.take(range(channels), 2, mode="clip")
 
 

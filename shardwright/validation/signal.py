@@ -1,6 +1,5 @@
 """Whether labels have anything to do with their pictures: three scores on thumbnails, each against shuffled labels."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -15,44 +14,43 @@ _AT_LEAST = 100  # pictures
 _PAIRED = 300  # pictures whose pairs give the equal error rate
 _SHUFFLES = 24
 _SIGNIFICANT = 3  # standard deviations of a score under shuffled labels
-_NOTICEABLE = 0.1  # a sample that could not show an accuracy this far above chance says nothing
+_PLAIN = 0.2
+# A sample says nothing unless it could show an accuracy this part of the way from chance to perfect, and one of
+# this many times chance.
+_NOTICEABLE, _NOTICEABLE_TIMES = 1 / 6, 2.5
 
 
 def label_signal(grids: Floats, labels: NDArray[Any], seed: int) -> dict[str, Any] | None:
     """The scores of N×32×32×C grids, and a verdict: `related`, `unrelated`, or `unknown` for too small a sample."""
     _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     grids, labels = grids[sizes[labels] > 1], labels[sizes[labels] > 1]
-    if len(labels) < _AT_LEAST or (sizes > 1).sum() < 2:
+    if len(labels) < _AT_LEAST or len(set(labels[:_PAIRED])) < 2:
         return None
     count, side, _, channels = grids.shape
     pool = np.kron(np.eye(_SIDE), np.ones(side // _SIDE))
     points = (pool @ (pool @ grids.reshape(count, side, -1)).reshape(count, _SIDE, side, channels)).reshape(count, -1)
     nearest = metrics._nearest(points)
 
-    @functools.cache
-    def order(shuffle: int) -> NDArray[np.intp]:
-        return np.argsort(hashing.keyed(np.arange(count, dtype=np.uint64), seed, f"shuffle {shuffle}"))
-
-    def score(function: Callable[[NDArray[Any]], float], sign: int = 1) -> dict[str, float]:
-        value = function(labels)
-        chance = np.array([function(labels[order(shuffle)]) for shuffle in range(_SHUFFLES)])
-        bar = chance.mean() + sign * _SIGNIFICANT * chance.std(ddof=1)
-        return {"value": rounded(value), "chance": rounded(chance.mean()), "significant_beyond": rounded(bar)}
-
-    means = score(lambda labels: metrics.nearest_class_mean_accuracy(points, labels))
-    neighbours = score(lambda labels: float(np.mean(labels[nearest] == labels)))
-    errors = score(lambda labels: metrics.equal_error_rate(points[:_PAIRED], labels[:_PAIRED]), -1)
-    if any(s["value"] > s["significant_beyond"] for s in (means, neighbours)) or (
-        errors["value"] < errors["significant_beyond"]
-    ):
+    scores: dict[str, Callable[[NDArray[Any]], float]] = {
+        "nearest_class_mean_accuracy": lambda labels: metrics.nearest_class_mean_accuracy(points, labels),
+        "nearest_neighbor_accuracy": lambda labels: float(np.mean(labels[nearest] == labels)),
+        "equal_error_rate": lambda labels: metrics.equal_error_rate(points[:_PAIRED], labels[:_PAIRED]),
+    }
+    values = np.array([score(labels) for score in scores.values()])
+    # Far above always guessing the largest class, the shuffles only have to show where chance lies.
+    plain = values[0] > sizes.max() / count + _PLAIN
+    places = np.arange(count, dtype=np.uint64)
+    orders = (np.argsort(hashing.keyed(places, seed, f"shuffle {i}")) for i in range(4 if plain else _SHUFFLES))
+    shuffled = np.array([[score(labels[order]) for score in scores.values()] for order in orders])
+    chance, margin = shuffled.mean(axis=0), _SIGNIFICANT * shuffled.std(axis=0, ddof=1)
+    if plain or ((values - chance) * (1, 1, -1) > margin).any():
         verdict = "related"
     else:
-        verdict = "unrelated" if means["significant_beyond"] - means["chance"] <= _NOTICEABLE else "unknown"
+        noticeable = min(_NOTICEABLE * (1 - chance[0]), (_NOTICEABLE_TIMES - 1) * chance[0])
+        verdict = "unrelated" if margin[0] <= noticeable else "unknown"
     return {
         "verdict": verdict,
         "pictures": count,
         "classes": int((sizes > 1).sum()),
-        "nearest_class_mean_accuracy": means,
-        "nearest_neighbor_accuracy": neighbours,
-        "equal_error_rate": errors,
+        **{name: {"value": rounded(values[i]), "chance": rounded(chance[i])} for i, name in enumerate(scores)},
     }

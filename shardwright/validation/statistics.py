@@ -25,7 +25,7 @@ _PIXEL_BARS = 32
 def describe(summary: Summary, draft: Draft, spread: Mapping[str, Distribution]) -> Statistics:
     """All that the rows tell. `spread` is the distributions of all splits together."""
     manifest = draft.manifest
-    tallies, sums = summary.tables["tallies"], summary.tables.get("classes")
+    tallies, sums = summary.tables["tallies"], summary.tables.get("classes", pa.table({}))
     channels = channel_count(manifest)
     edges = {name: spread[name].edges() for name in (*MEASURES, "payload_bytes") if name in spread}
 
@@ -56,7 +56,7 @@ def describe(summary: Summary, draft: Draft, spread: Mapping[str, Distribution])
             **{what: _by_class(tallies, what) for what in ("found", "left_out", "formats", "modes")},
         },
     }
-    if sums is not None:
+    if len(sums):
         statistics["all"] = section(None)
         statistics["classes"] |= _class_means(sums, len(manifest.classes), channels)
     return statistics

@@ -38,6 +38,7 @@ def channel_count(manifest: Manifest) -> int:
 def by_rank(table: pa.Table, seed: int) -> pa.Table:
     """The rows in a seeded order, which decides every sample, with their place in it as `lot`."""
     rank = hashing.keyed(hashing.of_text(table["key"]), seed, "validation")
+    table = table.drop_columns(["stamp", "file", "features", "content_hash"])  # long, and of no use here
     return rows.put(table, lot=rank).take(np.argsort(rank))
 
 
@@ -86,7 +87,8 @@ class Scope:
 def survey(table: pa.Table, scope: Scope) -> Summary:
     """From a partition in the order of `by_rank`."""
     summary = Summary()
-    written = table.filter(is_written(table))
+    kept = is_written(table)
+    written = table if kept.all() else table.filter(kept)
     summary.tables["tallies"] = _tallies(table, written)
     rejected = np.flatnonzero(rows.array(pc.equal(table["fate"], "rejected"), False))
     first = rejected[rows.array(pc.sort_indices(table["key"].take(rejected)))[:REJECTS]]
@@ -139,8 +141,8 @@ def _measure(summary: Summary, table: pa.Table, scope: Scope) -> None:
         rows.array(pc.coalesce(table[f"source_{side}"], table[side])).astype(np.float64) for side in ("height", "width")
     )
     sharpness, size = (_finite(rows.array(table[name], 0)) for name in ("sharpness", "size"))
-    values = (brightness, contrast, sharpness / scope.scale, height, width, width / height, size)
-    measures = dict(zip(MEASURES, values, strict=True))
+    columns = (brightness, contrast, sharpness / scope.scale, height, width, width / height, size)
+    measures = dict(zip(MEASURES, columns, strict=True))
 
     pixels = _pixels(table)
     sums = {"count": np.ones(len(table)), "pixels": pixels, **measures}

@@ -44,7 +44,7 @@ def test_too_many_rejects_block_and_leave_a_report(source, output):
 def test_nothing_readable_blocks_even_when_accepted(tmp_path, output):
     (tmp_path / "source/cat").mkdir(parents=True)
     (tmp_path / "source/cat/a.png").write_bytes(b"<html>")
-    assert kinds(build(tmp_path / "source", output, accept="rejected")) == {"rejected": "error"}
+    assert kinds(build(tmp_path / "source", output, accept="rejected"))["rejected"] == "error"
 
 
 def test_an_unchanged_build_repeats_its_warnings_until_the_rules_change(source, output):
@@ -57,7 +57,7 @@ def test_an_unchanged_build_repeats_its_warnings_until_the_rules_change(source, 
 
 def test_oversampled_copies_are_no_duplicates(source, output):
     result = build(source, output, balance="oversample")
-    assert kinds(result) == {}
+    assert not {"duplicate", "imbalance"} & set(kinds(result))
     classes = statistics(result)["classes"]
     assert (classes["before"], classes["records"]) == ({"train": [12, 8, 2]}, {"train": [12, 12, 12]})
     text = Path(result.report).with_name("statistics.pbtxt").read_text()

@@ -1,0 +1,186 @@
+"""How often each check is right, on planted faults and on clean data. Every figure comes from whole builds.
+
+python benchmarks/checks.py FLOWERS [FASHION_MNIST] [--trials N]
+"""
+
+import argparse
+import gzip
+import itertools
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.parquet as pq
+from PIL import Image, ImageEnhance
+
+import shardwright
+from shardwright import metrics
+from shardwright.images.measures import SIGNATURE_BYTES, SIGNATURE_SCALE
+from shardwright.validation.near import signatures
+
+Row = tuple[str, str, str]
+Change = Callable[[Image.Image], Image.Image]
+
+PLANTED = 50
+COPIES: dict[str, tuple[Change, int]] = {
+    "half-size": (lambda photo: photo.resize((photo.width // 2, photo.height // 2)), 90),
+    "quality-70": (lambda photo: photo, 70),
+    "half-size and quality-70": (lambda photo: photo.resize((photo.width // 2, photo.height // 2)), 70),
+}
+POOR: dict[str, Change] = {
+    "blank": lambda photo: Image.new("RGB", photo.size, photo.getpixel((0, 0))),
+    "very dark": lambda photo: ImageEnhance.Brightness(photo).enhance(0.08),
+    "washed out": lambda photo: Image.blend(photo, Image.new("RGB", photo.size, "white"), 0.9),
+    "tiny": lambda photo: photo.resize((24, 18)),
+    "oddly wide": lambda photo: photo.resize((800, 100)),
+}
+
+
+class Bench:
+    def __init__(self, scratch: Path, flowers: Path, fashion: Path, trials: int) -> None:
+        self.scratch, self.flowers, self.fashion, self.trials = scratch, flowers, fashion, trials
+        self.numbers = itertools.count()
+        # One photo is in two classes.
+        self.photos = list({path.read_bytes(): path for path in sorted(flowers.glob("*/*.jpg"))}.values())
+        self.garments, self.labels = (
+            np.frombuffer(gzip.decompress((fashion / f"train-{name}-ubyte.gz").read_bytes()), np.uint8, offset=offset)
+            for name, offset in (("images-idx3", 16), ("labels-idx1", 8))
+        )
+        self.garments = self.garments.reshape(-1, 28, 28)
+
+    def folder(self) -> Path:
+        return self.scratch / str(next(self.numbers))
+
+    def build(self, source: Path, output: Path | None = None, **options: Any) -> shardwright.BuildResult:
+        return shardwright.build(source, output or self.folder(), workers=1, **options)
+
+    def arrays(self, **arrays: Any) -> Path:
+        np.savez(path := self.folder().with_suffix(".npz"), **arrays)
+        return path
+
+    def linked(self, photos: list[Path], below: str = "", classes: list[str] | None = None) -> Path:
+        source = self.folder()
+        for photo, name in zip(photos, classes or [photo.parent.name for photo in photos], strict=True):
+            (source / below / name).mkdir(parents=True, exist_ok=True)
+            shutil.copy(photo, source / below / name)
+        return source
+
+    def exact(self) -> Iterator[Row]:
+        n, x, y = PLANTED, self.garments[:6000].copy(), self.labels[:6000].copy()
+        x[1000:][:n], y[1000:][:n] = x[:n], y[:n]
+        x[2000:][:n], y[2000:][:n] = x[100:][:n], (y[100:][:n] + 1) % 10
+        x[5000:][:n], y[5000:][:n] = x[200:][:n], y[200:][:n]
+        result = self.build(self.arrays(x_train=x[:5000], y_train=y[:5000], x_test=x[5000:], y_test=y[5000:]))
+        for kind, planted in (("duplicate", 3 * n), ("leak", n), ("label_conflict", n)):
+            yield kind, f"{planted} planted among 6,000 garments", f"{count(result, kind)} found"
+
+    def near(self) -> Iterator[Row]:
+        for name, (change, quality) in COPIES.items():
+            source = self.linked(self.photos, "train")
+            for photo in self.photos:
+                (folder := source / "test" / photo.parent.name).mkdir(parents=True, exist_ok=True)
+                change(Image.open(photo)).save(folder / photo.name, quality=quality)
+            results = [self.build(source), self.build(source, size=64)]
+            found = " and ".join(str(count(result, "near_leak")) for result in results)
+            yield "near_leak", f"{name} copies of {len(self.photos)} flowers, as they are and at `--size 64`", found
+        yield "near_leak", "all pairs of different flowers within 0.5, in that last build", closest(results[-1])
+        x, y = self.garments[:6000].copy(), self.labels[:6000].copy()
+        for i in range(1000):
+            Image.fromarray(x[i]).save(path := self.scratch / "garment.jpg", quality=70)
+            x[5000 + i], y[5000 + i] = np.asarray(Image.open(path)), y[i]
+        result = self.build(self.arrays(x_train=x[:5000], y_train=y[:5000], x_test=x[5000:], y_test=y[5000:]))
+        yield "near_leak", "quality-70 copies of 1,000 garments of 28×28", str(count(result, "near_leak"))
+
+    def quality(self) -> Iterator[Row]:
+        source = self.linked(self.photos)
+        for i, (name, change) in enumerate(POOR.items()):
+            for photo in self.photos[i :: len(self.photos) // 5][:5]:
+                change(Image.open(photo)).save(source / photo.parent.name / f"{name} {photo.name}")
+        poor = [anomaly for anomaly in self.build(source, size=64).anomalies if anomaly.kind == "quality"]
+        named = {Path(key).name for anomaly in poor for key in anomaly.examples}
+        planted = sum(name.startswith(tuple(POOR)) for name in named)
+        yield "quality", f"5 flowers each made {', '.join(POOR)}", f"{planted} of 25, and {len(named) - planted} other"
+
+    def repeated(self, kind: str, what: str, trial: Callable[[np.random.Generator], shardwright.BuildResult]) -> Row:
+        results = (trial(np.random.default_rng(seed)) for seed in range(self.trials))
+        return kind, what, f"flagged in {sum(kind in kinds(result) for result in results)} of {self.trials}"
+
+    def signal(self) -> Iterator[Row]:
+        def garments(random: np.random.Generator, shuffle: bool) -> shardwright.BuildResult:
+            some = random.permutation(len(self.labels))[:3000]
+            labels = self.labels[random.permutation(some) if shuffle else some]
+            return self.build(self.arrays(x_train=self.garments[some], y_train=labels))
+
+        def flowers(random: np.random.Generator) -> shardwright.BuildResult:
+            classes = random.permutation([photo.parent.name for photo in self.photos]).tolist()
+            return self.build(self.linked(self.photos, classes=classes), size=64)
+
+        yield self.repeated("label_signal", "3,000 random garments, labels shuffled", lambda r: garments(r, True))
+        yield self.repeated("label_signal", "3,000 random garments, true labels", lambda r: garments(r, False))
+        yield self.repeated("label_signal", "the flowers, labels shuffled", flowers)
+
+    def drift(self) -> Iterator[Row]:
+        def garments(random: np.random.Generator, gain: float = 1) -> shardwright.BuildResult:
+            output = self.folder()
+            for half, factor in zip(np.split(random.permutation(len(self.labels))[:6000], 2), (1, gain), strict=True):
+                pictures = (self.garments[half] * factor).astype(np.uint8)
+                result = self.build(self.arrays(x_train=pictures, y_train=self.labels[half]), output)
+            return result
+
+        def flowers(random: np.random.Generator) -> shardwright.BuildResult:
+            output = self.folder()
+            for half in np.array_split(random.permutation(len(self.photos)), 2):
+                result = self.build(self.linked([self.photos[i] for i in half]), output, size=64)
+            return result
+
+        yield self.repeated("drift", "two random halves of 6,000 garments", garments)
+        yield self.repeated("drift", "the same, with the second half 15% darker", lambda r: garments(r, 0.85))
+        yield self.repeated("drift", "two random halves of the flowers", flowers)
+
+    def clean(self) -> Iterator[Row]:
+        for what, result in (
+            ("the flowers, split 80/20", self.build(self.flowers, size=128, split="train=0.8,test=0.2")),
+            ("all of Fashion-MNIST", self.build(self.fashion)),
+        ):
+            yield "all", what, ", ".join(f"`{kind}` {count(result, kind)}" for kind in kinds(result))
+
+
+def kinds(result: shardwright.BuildResult) -> list[str]:
+    return list(dict.fromkeys(anomaly.kind for anomaly in result.anomalies))
+
+
+def count(result: shardwright.BuildResult, kind: str) -> int:
+    return sum(anomaly.count for anomaly in result.anomalies if anomaly.kind == kind)
+
+
+def closest(result: shardwright.BuildResult) -> str:
+    """A false pair needs two signatures within the check's limit, so this tries every pair."""
+    index = pq.read_table(Path(str(result.report)).with_name("index"))
+    names = np.array([Path(key).name for key in index["key"].to_pylist()])
+    distances = metrics.pairwise_distances(signatures(index)) / SIGNATURE_SCALE / SIGNATURE_BYTES**0.5
+    pairs: dict[tuple[str, str], float] = {}
+    for i, j in zip(*np.nonzero((distances < 0.5) & (names[:, None] < names)), strict=True):
+        pairs[names[i], names[j]] = min(distances[i, j], pairs.get((names[i], names[j]), 1))
+    nearest = sorted(pairs.items(), key=lambda item: item[1])
+    return "; ".join(f"{a.split('_')[0]} and {b.split('_')[0]}: {distance:.2f}" for (a, b), distance in nearest)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("flowers", type=Path, help="a folder of TensorFlow's flower photos, in class folders")
+    parser.add_argument("fashion", type=Path, nargs="?", default=Path("/usr/share/datasets/fashion-mnist"))
+    parser.add_argument("--trials", type=int, default=5)
+    arguments = parser.parse_args()
+    print("| Check | Data | Result |\n|---|---|---|")
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(Path(scratch), arguments.flowers, arguments.fashion, arguments.trials)
+        for rows in (bench.exact, bench.near, bench.quality, bench.signal, bench.drift, bench.clean):
+            for row in rows():
+                print("| " + " | ".join(row) + " |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
