@@ -1,9 +1,11 @@
 """An encoded file to upright pixels, or to the reason why it has none."""
 
+import contextlib
 import io
 import re
 import threading
 import warnings
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -53,20 +55,23 @@ class _StrictPillow:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._threads = 0
+        self._limits: list[int] = []  # one for each thread that is decoding
 
-    def __enter__(self) -> None:
+    @contextlib.contextmanager
+    def __call__(self, max_pixels: int) -> Iterator[None]:
         with self._lock:
-            if not self._threads:
+            if not self._limits:
                 self._saved = ImageFile.LOAD_TRUNCATED_IMAGES, Image.MAX_IMAGE_PIXELS
-                ImageFile.LOAD_TRUNCATED_IMAGES, Image.MAX_IMAGE_PIXELS = False, None
-            self._threads += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._threads -= 1
-            if not self._threads:
-                ImageFile.LOAD_TRUNCATED_IMAGES, Image.MAX_IMAGE_PIXELS = self._saved
+            self._limits.append(max_pixels)
+            # Pillow's limit guards the canvas that an animation allocates while its header is read.
+            ImageFile.LOAD_TRUNCATED_IMAGES, Image.MAX_IMAGE_PIXELS = False, max(self._limits)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._limits.remove(max_pixels)
+                if not self._limits:
+                    ImageFile.LOAD_TRUNCATED_IMAGES, Image.MAX_IMAGE_PIXELS = self._saved
 
 
 _strict_pillow = _StrictPillow()
@@ -83,10 +88,12 @@ def decode(content: bytes, options: ImageOptions) -> Decoded:
     format = kinds.format_of(content)
     plugin = kinds.plugin(format)
     try:
-        with _strict_pillow:
+        with _strict_pillow(options.max_pixels):
             return _decode(plugin(io.BytesIO(content)), format, content, options)
     except (Unreadable, MemoryError):
         raise
+    except Image.DecompressionBombError:
+        raise Unreadable(f"over the pixel limit: it has more than --max-pixels {options.max_pixels}") from None
     except Exception as error:  # The bytes are in memory, so this is no I/O error; plug-ins raise every type there is.
         details = " ".join(re.sub(r"<.*?>|0x[0-9a-f]{8,}", "", str(error)).split())[:120]
         if _CUT_OFF.search(details) or kinds.ends_early(content, format):
@@ -128,7 +135,8 @@ def _turn(image: Image.Image) -> tuple[bool, int, int]:
 def _read_jpeg(image: ImageFile.ImageFile, content: bytes, shrink: int) -> tuple[Pixels, int, bool]:
     """The pixels, how many times smaller they are than the picture, and whether the file is plain."""
     space = {"L": "GRAY", "RGB": "RGB", "CMYK": "CMYK"}[image.mode]
-    rows, columns = -(-image.height // shrink), -(-image.width // shrink)
+    # Asked for its own size, a picture under 8 pixels would be decoded at 7/8 or less, which rounds up to that.
+    rows, columns = (-(-image.height // shrink), -(-image.width // shrink)) if shrink > 1 else (0, 0)
     try:
         pixels = simplejpeg.decode_jpeg(content, space, min_height=rows, min_width=columns, strict=True)
     except (ValueError, KeyError) as error:
@@ -137,6 +145,6 @@ def _read_jpeg(image: ImageFile.ImageFile, content: bytes, shrink: int) -> tuple
         # Stray bytes between segments, or a rare subsampling: Pillow reads those.
         return read_samples(image, content, deep=False), 1, False
     if space == "CMYK":
-        inks = Image.frombytes("CMYK", (columns, rows), pixels.tobytes(), "raw", "CMYK;I")
+        inks = Image.frombytes("CMYK", (pixels.shape[1], len(pixels)), pixels.tobytes(), "raw", "CMYK;I")
         return np.asarray(inks.convert("RGB")), shrink, False
     return pixels, shrink, kinds.is_plain_jpeg(content)

@@ -51,7 +51,7 @@ def _layout(arguments: Any) -> str:
 
 
 def _deep_gray(image: Image.Image) -> Pixels:
-    pixels = np.asarray(image).astype(np.uint16)[..., None]
+    pixels: Pixels = np.asarray(image).astype(np.uint16)[..., None]
     if isinstance(image, TiffImagePlugin.TiffImageFile):
         if image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE) == (12,):
             pixels = pixels << 4 | pixels >> 8

@@ -15,7 +15,7 @@ from shardwright.images.color import Pixels
 from shardwright.images.reject import Reject, Unreadable
 
 
-def load_module(name: str) -> ModuleType:
+def _load_module(name: str) -> ModuleType:
     """The module of `module:function`."""
     # Last, so that a user's own select.py or transforms.py can hide nothing. Workers start in the same folder.
     if os.getcwd() not in sys.path:
@@ -31,8 +31,10 @@ def load_module(name: str) -> ModuleType:
 
 @functools.cache
 def load_function(name: str) -> Callable[[Pixels], object]:
-    module, path = load_module(name), name.partition(":")[2]
-    function = functools.reduce(lambda owner, part: getattr(owner, part, None), path.split("."), module)  # type: ignore[arg-type]
+    module, path = _load_module(name), name.partition(":")[2]
+    function: object = module
+    for part in path.split("."):
+        function = getattr(function, part, None)
     if not callable(function):
         raise ShardwrightError(f"--transform {name}: {module.__file__} has no function {path!r}.")
     return function

@@ -1,7 +1,7 @@
 """How a picture becomes a payload. Changing any of these decodes every picture again."""
 
 import re
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import field_validator, model_validator
 
@@ -26,13 +26,13 @@ class DtypeOption(Options):
 
     @field_validator("dtype", mode="before")
     @classmethod
-    def _parse_dtype(cls, value: object) -> str | None:
+    def _parse_dtype(cls, value: Any) -> str | None:
         if value is None:
             return None
         import numpy as np
 
         try:
-            dtype = np.dtype(value.strip().lower() if isinstance(value, str) else value)  # type: ignore[arg-type]
+            dtype = np.dtype(value.strip().lower() if isinstance(value, str) else value)
         except (TypeError, ValueError, SyntaxError):
             dtype = np.dtype(object)
         if dtype.kind not in "uif" or dtype.itemsize > 8 or not dtype.isnative:
@@ -46,7 +46,7 @@ class ImageOptions(DtypeOption):
         "crop", "Keep the centre, add borders, distort, or bring the shorter side to --size."
     )
     background: tuple[int, int, int] = option(
-        (255, 255, 255), "Fills borders and transparency: a name, #rrggbb, a gray level or R,G,B.", metavar="COLOR"
+        (255, 255, 255), "Fills borders and transparency: a name, #rrggbb or R,G,B.  [default: white]", metavar="COLOR"
     )
     color: Literal["rgb", "gray"] | None = option(None, "Channels.  [default: rgb for files; arrays keep theirs]")
     encoding: Encoding | None = option(

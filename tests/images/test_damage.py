@@ -79,6 +79,12 @@ def test_the_pixel_limit_is_read_from_the_header():
         prepared(huge)
 
 
+def test_an_animation_s_canvas_is_not_allocated_past_the_limit():
+    frame = b"!\xf9\x04\x08\0\0\0\0," + struct.pack("<4H", 0, 0, 65_535, 65_535) + b"\0\x02\0;"
+    with pytest.raises(Unreadable, match=r"^over the pixel limit: it has more"):
+        prepared(b"GIF89a" + struct.pack("<2H3x", 65_535, 65_535) + frame)
+
+
 @pytest.mark.parametrize("content", [*FILES.values(), NOISE], ids=[*FILES, "array"])
 def test_the_pixel_limit_is_ours_alone(content, monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)

@@ -1,3 +1,4 @@
+import io
 import struct
 
 import numpy as np
@@ -34,6 +35,12 @@ def test_orientation_is_applied_once(format, orientation):
     picture = prepared(encoded(scene(), format, exif=oriented(orientation)))
     assert psnr(picture.pixels, upright) > 33
     assert (picture.source_height, picture.source_width) == upright.shape[:2]
+
+
+@pytest.mark.parametrize("side", range(1, 10))
+def test_a_tiny_jpeg_is_decoded_at_full_scale(side):
+    content = encoded(scene(side, side), "JPEG")
+    assert difference(prepared(content).pixels, Image.open(io.BytesIO(content))) == 0
 
 
 def test_a_phone_s_heic_is_upright():
