@@ -6,6 +6,14 @@ from shardwright.sources.base import Source
 # The modules that hold a container format each, as FORMAT, by the name that --format takes.
 FORMATS = {
     "idx": "idx",
+    "cifar": "cifar",
+    "svhn": "svhn",
+    "stl10": "stl10",
+    "planar": "planar",
+    "numpy": "npy",
+    "parquet": "parquet",
+    "webdataset": "webdataset",
+    "tfrecord": "tfrecords",
 }
 
 

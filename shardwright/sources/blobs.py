@@ -143,6 +143,15 @@ class Blob:
         if (found := self.length()) != size:
             raise self.damaged(f"its header calls for {size:,} bytes, and it holds {found:,}")
 
+    def records(self, size: int) -> int:
+        """How many records of this size a file without a header holds."""
+        count, rest = divmod(self.length(), size)
+        if not count:
+            raise self.mislabelled(f"made of {size:,}-byte pictures")
+        if rest:
+            raise self.damaged(f"{self.length():,} bytes are no whole number of {size:,}-byte pictures")
+        return count
+
     def error(self, problem: str) -> ShardwrightError:
         member = "" if self.name == self.path else f":{self.path}"
         return ShardwrightError(f"{self.entry.path}{member} {problem}")

@@ -4,7 +4,7 @@ import posixpath
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
@@ -46,12 +46,24 @@ class Found:
                 f"{self.path} holds several datasets: {names.some(distinct, 8)}. Choose one, as in --files '{example}'."
             )
 
+    def one_folder(self) -> None:
+        folders = [posixpath.dirname(blob.path) for blob in self.claimed]
+        self.one_set((f"{folder or '.'}/" for folder in folders), f"{max(folders)}/*")
+
+    def merged_folders(self) -> list[str]:
+        """A warning if one split's shards lie in several folders, as two versions or variants of a dataset do."""
+        folders: dict[str | None, set[str]] = {}
+        for blob, split in zip(self.claimed, names.splits_of([blob.path for blob in self.claimed]), strict=True):
+            folders.setdefault(split, set()).add(f"{posixpath.dirname(blob.path) or '.'}/")
+        several = sorted(max(folders.values(), key=len))
+        return [f"The shards in {names.some(several)} are read as one. Choose with --files."] if several[1:] else []
+
 
 @dataclass(frozen=True)
 class Format:
     file_names: str  # a pattern for the whole name of a file that it claims
     open: Callable[[Found, SourceOptions], Source]
-    options: frozenset[str] = field(default_factory=frozenset)  # those that it can use
+    options: tuple[str, ...] = ()  # those that it can use
     starts: Callable[[Blob], bool] | None = None  # whether a file of any name begins like one of its own
 
     def claims(self, path: str) -> bool:

@@ -49,8 +49,8 @@ def leaves_source(path: str) -> bool:
 
 
 def printable(name: str) -> str:
-    """The name with any bytes that are not UTF-8 spelt out."""
-    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    """The name with whatever is not Unicode spelt out."""
+    return name.encode(errors="backslashreplace").decode()
 
 
 def some(names: Iterable[str], most: int = 4) -> str:
@@ -67,13 +67,14 @@ def split_in(path: str) -> str | None:
 
 def splits_of(paths: Sequence[str]) -> list[str | None]:
     """Each container's split. Beside train-0.tar, extra-0.tar is a split of its own: it never joins train unasked."""
-    known = [split_in(path) for path in paths]
-    if not any(known):
+    named = any(map(split_in, paths))
+    return [own_split(path) if named else None for path in paths]
+
+
+def own_split(path: str) -> str:
+    """The split that a path names, under a usual name or its own."""
+    if known := split_in(path):
         return known
-    return [split or _own_split(path) for split, path in zip(known, paths, strict=True)]
-
-
-def _own_split(path: str) -> str:
     folder, _, name = path.lower().rpartition("/")
     fillers = ("of", "x", "images", "image", "imgs", "idx", "ubyte", "data", "shard", "part", "index", "offsets")
     words = [word for word in re.findall(r"[a-z]+", f"{folder}/{name.partition('.')[0]}") if word not in fillers]

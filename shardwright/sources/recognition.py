@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from shardwright import storage
+from shardwright import releases, storage
+from shardwright.dataset import Dataset
 from shardwright.errors import ShardwrightError
 from shardwright.options.source import SourceOptions
 from shardwright.sources import names
@@ -103,8 +104,20 @@ def _blobs(tree: Tree, files: Iterable[File]) -> list[Blob]:
     return blobs
 
 
+def _only_archive(tree: Folder, sample: _Sample, options: SourceOptions) -> Blob | None:
+    """The archive in a folder that holds nothing else to read."""
+    files = [file for files in (*sample.claimed.values(), sample.strangers) for file in files]
+    archives = [file for file in files if re.fullmatch(ARCHIVE_NAMES, file.path, re.IGNORECASE)]
+    alone = len(archives) == 1 and not (sample.pictures or sample.claimed.keys() - {"webdataset"} or options.files)
+    if not alone or not all(file.fate for file in tree.describe(sample.strangers)):
+        return None
+    return _blobs(tree, archives)[0]
+
+
 def _from_tree(tree: Tree, options: SourceOptions, formats: Mapping[str, Format]) -> Source:
     sample = _sample(tree, formats, options)
+    if isinstance(tree, Folder) and (download := _only_archive(tree, sample, options)):
+        return _from_file(download, tree, options, formats)
     if options.format in formats:
         format = formats[options.format]
         claimed = _blobs(tree, sample.claimed.get(options.format, []))
@@ -121,7 +134,7 @@ def _from_tree(tree: Tree, options: SourceOptions, formats: Mapping[str, Format]
                 source.warnings = [*source.warnings, *_unread(sample)]
             return source
         if sample.claimed and not options.format:
-            name = _decide(tree, sample)
+            name = _decide(tree, sample, formats)
             return _containers(tree, name, formats[name], _blobs(tree, sample.claimed[name]), options)
     seen = [*(file.path for files in (*sample.claimed.values(), sample.strangers) for file in files), *sample.others]
     wanted = f"{options.format} files" if options.format in formats else "pictures, and no dataset in a known format"
@@ -141,10 +154,14 @@ def _unread(sample: _Sample) -> list[str]:
     ]
 
 
-def _decide(tree: Tree, sample: _Sample) -> str:
+def _decide(tree: Tree, sample: _Sample, formats: Iterable[str]) -> str:
     claims = {name: [file.path for file in files] for name, files in sample.claimed.items()}
     # Where names are shared, such as train.bin, the format that explains more of them is meant.
-    claims = {name: paths for name, paths in claims.items() if not any(set(paths) < set(o) for o in claims.values())}
+    explained: set[str] = set()
+    for name in sorted(formats, key=lambda name: -len(claims.get(name, []))):
+        if explained.issuperset(claims.get(name, [])):
+            claims.pop(name, None)
+        explained.update(claims.get(name, []))
     if len(claims) > 1 and all(re.fullmatch(ARCHIVE_NAMES, path) for path in claims.get("webdataset", [""])):
         del claims["webdataset"]  # the download, beside what was unpacked from it
     if sample.pictures:
@@ -155,13 +172,12 @@ def _decide(tree: Tree, sample: _Sample) -> str:
     return next(iter(claims))
 
 
-def _from_file(entry: storage.Entry, options: SourceOptions, formats: Mapping[str, Format]) -> Source:
-    folder, _, file_name = entry.path.rpartition("/")
-    blob = Blob.of(entry, names.printable(file_name))
+def _from_file(blob: Blob, folder: Folder, options: SourceOptions, formats: Mapping[str, Format]) -> Source:
+    file_name = storage.name(blob.entry.path)
     possible = {name: format for name, format in formats.items() if options.format in (None, name)}
     named = [name for name, format in possible.items() if format.claims(file_name)]
     if options.files and not re.fullmatch(ARCHIVE_NAMES, file_name, re.IGNORECASE):
-        raise ShardwrightError(f"--files chooses among the files of a folder or archive, and {entry.path} is neither.")
+        raise ShardwrightError(f"--files chooses among the files of a folder or archive, and {blob.name} is neither.")
     if not named or re.fullmatch(ARCHIVE_NAMES, file_name, re.IGNORECASE):
         forced = named if options.format else []
         named = forced or [name for name, format in possible.items() if format.starts and format.starts(blob)]
@@ -169,7 +185,7 @@ def _from_file(entry: storage.Entry, options: SourceOptions, formats: Mapping[st
             return _from_tree(archive, options, formats)
     if named or options.format in formats:
         name = named[0] if named else str(options.format)
-        return _containers(Folder(folder or "/"), name, formats[name], [blob], options)
+        return _containers(folder, name, formats[name], [blob], options)
     if names.starts_as_picture(blob.head(names.HEAD)):
         raise blob.error("is one picture. Give the folder that holds the pictures.")
     if file_name.lower().endswith((".csv", ".tsv", ".jsonl")):
@@ -182,8 +198,17 @@ def recognise(path: str, options: SourceOptions, modules: Mapping[str, str]) -> 
     if options.format not in (None, FOLDERS, *formats):
         raise ShardwrightError(f"--format {options.format!r}: it must be one of {', '.join([FOLDERS, *formats])}.")
     if entry := storage.stat(path):
-        return _from_file(entry, options, formats)
+        folder, _, file_name = path.rpartition("/")
+        return _from_file(Blob.of(entry, names.printable(file_name)), Folder(folder or "/"), options, formats)
     if not storage.is_remote(path) and not os.path.isdir(path):
         hint = "Give the folder, and choose among its files with --files." if "*" in path else "Check the path."
         raise ShardwrightError(f"The source {path} does not exist. {hint}")
+    if options.format in (None, "tfrecord") and releases.numbers(path):
+        # One of our own datasets: only its current version, and only the shards.
+        dataset = Dataset.open(path)
+        shards = [shard for split in dataset.counts for shard in dataset.files(split)]
+        version = Folder(shards[0].rsplit("/", 2)[0])
+        files = [File(name) for s in shards if _chosen(name := s[len(version.path) + 1 :], options.files or "*")]
+        if files:
+            return _containers(version, "tfrecord", formats["tfrecord"], _blobs(version, files), options)
     return _from_tree(Folder(path), options, formats)

@@ -163,12 +163,12 @@ class Folder(Tree):
         try:
             return storage.stat(path)
         except OSError as error:
-            if error.errno != errno.ELOOP:
+            if error.errno not in (errno.ELOOP, errno.ENAMETOOLONG):
                 raise
             return None
 
-    def exists(self, path: str) -> bool:
-        return self._entry(self._full(path)) is not None
+    def find(self, path: str) -> storage.Entry | None:
+        return self._entry(self._full(path))
 
     def blob(self, file: File) -> Blob | None:
         path = self._full(file.path)

@@ -1,0 +1,187 @@
+"""Picture files with a label table. Rows meet files by name, never by position."""
+
+import functools
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from shardwright.errors import ShardwrightError
+from shardwright.options.source import SourceOptions
+from shardwright.sources import names
+from shardwright.sources.columns import features_of, split_named
+from shardwright.sources.file_ids import FileIds
+from shardwright.sources.folders import Files, Labelled
+from shardwright.sources.label_table import read_label_table
+from shardwright.sources.layout import Layout, find_layout
+from shardwright.sources.table_columns import find_columns, find_header
+from shardwright.sources.trees import File, Folder, Tree
+
+_NO_ROW = "no row in the label table"
+
+
+class _Join:
+    """The whole table and every file's name, on one machine."""
+
+    def __init__(self, tree: Tree, options: SourceOptions) -> None:
+        path = str(options.labels)
+        self.tree, self.options = tree, options
+        self.files = {file.path: file for file in tree.listing()}
+        self.ids = FileIds(self.files, tree.path, path.rpartition("/")[0])
+        self.table = read_label_table(path, lambda rows: find_header(rows, self.ids, options))
+        self.columns = find_columns(self.table, self.ids, options, tree.path)
+        typed = [self.table.typed(column) for column in self.columns.kept]
+        self.features = {name: kind for name, (kind, _) in zip(options.keep_columns, typed, strict=True)}
+        self.kept = [values for _, values in typed]
+        if self.columns.split and options.layout:
+            raise ShardwrightError(
+                f"Both --layout and the column {self.columns.split!r} give the splits. Drop --layout, or give "
+                "--split-column none."
+            )
+        layout = Layout(()) if self.columns.split else find_layout(tree, options.layout, classed=False)
+        self.place, self.warnings = functools.cache(layout.place), list(layout.warnings)
+
+    def _at(self, row: int) -> str:
+        return f"{self.table.unit} {self.table.rows[row][0]}"
+
+    def _cells(self, column: str | None) -> list[str]:
+        cells = self.table.values(column) if column else [""] * len(self.table.rows)
+        for row, cell in enumerate(cells):
+            if "\n" in cell or "\0" in cell:
+                raise ShardwrightError(
+                    f"{self.table.name} {self._at(row)}: {cell[:40]!r} has a line break or a NUL in it. "
+                    "Is a quotation mark left open?"
+                )
+        return cells
+
+    def _outside(self, row: int, cell: str) -> list[str]:
+        path = self.ids.path_in(cell)
+        if not self.options.allow_outside:
+            raise ShardwrightError(
+                f"{self.table.name} {self._at(row)}: {cell!r} lies outside the source {self.tree.path}. "
+                "Make the paths relative to it or, if you trust the table, give --allow-outside."
+            )
+        if not (isinstance(self.tree, Folder) and self.tree.find(path)):
+            return []
+        self.files.setdefault(path, File(path))
+        return [path]
+
+    def _paths(self, cells: list[str], splits: list[str]) -> list[str | None]:
+        """Each row's file."""
+        found = [self.ids.find(cell) if cell else [] for cell in cells]
+        taken = {path for paths in found for path in paths}
+        loose = []
+        for row, cell in enumerate(cells):
+            if cell and names.leaves_source(self.ids.path_in(cell)):
+                found[row] = self._outside(row, cell)
+            elif cell and not found[row]:
+                found[row] = [path for path in self.ids.find(cell, loosely=True) if path not in taken]
+                loose += [f"{cell!r} as {path}" for path in found[row]]
+            if len(found[row]) > 1:
+                own = [path for path in found[row] if names.split_in(path.rpartition("/")[0]) == splits[row]]
+                if len(own) != 1:
+                    raise ShardwrightError(
+                        f"{self.table.name} {self._at(row)}: {cell!r} matches several files: {names.some(found[row])}. "
+                        "Write their paths in the table, or give the folder that it describes as SOURCE."
+                    )
+                found[row] = own
+        if not any(found):
+            pictures = sorted(filter(names.named_as_picture, self.ids.paths))
+            raise ShardwrightError(
+                f"{self.table.name} {self._at(0)}: no file for {cells[0]!r} under {self.tree.path}, nor for any other "
+                f"row. The pictures there are: {names.some(pictures, 2) or 'none'}. Check SOURCE and --key-column."
+            )
+        if loose:
+            self.warnings.append(f"{len(loose):,} rows match a file but for case or zeros: {names.some(loose, 2)}.")
+        return [paths[0] if paths else None for paths in found]
+
+    def _splits(self) -> list[str]:
+        cells = self._cells(self.columns.split)
+        first = {cell: row for row, cell in reversed(list(enumerate(cells))) if cell}
+        splits = {cell: split_named(cell, f"{self.table.name} {self._at(row)}") for cell, row in first.items()}
+        if splits and "train" not in splits.values() and not self.options.split_column and min(splits).isdecimal():
+            self.warnings.append(f"The column {self.columns.split!r} gives the splits {names.some(sorted(splits))}.")
+        return [splits.get(cell, "") for cell in cells]
+
+    def _in_folder(self, path: str) -> Labelled:
+        """A file with the split of its folder."""
+        place = (None, None) if names.leaves_source(path) else self.place(path.rpartition("/")[0])
+        if place is None:
+            return Labelled(self.files[path].judged(None).out("skipped", "outside the split folders"))
+        return Labelled(self.files[path], given_split=place[0])
+
+    def _no_file(self, row: int, fate: str, reason: str) -> Labelled:
+        return Labelled(File(f"{self.table.name}:{self.table.rows[row][0]}/", fate=fate, reason=reason))
+
+    def labelled(self) -> list[Labelled]:
+        cells, labels, groups = map(self._cells, (self.columns.key, self.columns.label, self.columns.group))
+        splits = self._splits()
+        joined: dict[str, tuple[int, Labelled]] = {}
+        others = []
+        for row, path in enumerate(self._paths(cells, splits)):
+            if path is None:
+                others.append(
+                    self._no_file(row, "rejected", f"no file for the row: {self._at(row)} has {cells[row]!r}")
+                )
+                continue
+            file, _, split, _, _ = self._in_folder(path)
+            features = features_of(self.features, (values[row] for values in self.kept))
+            item = Labelled(file, labels[row] or None, splits[row] or split, groups[row] or None, features)
+            first, earlier = joined.setdefault(path, (row, item))
+            if first == row:
+                continue
+            others.append(self._no_file(row, "skipped", f"repeated row: {self._at(row)} repeats {self._at(first)}"))
+            if earlier[1:] != item[1:]:
+                reason = f"two rows that disagree: {self._at(first)} and {self._at(row)}"
+                if labels[first] != labels[row]:
+                    reason = f"two labels: {labels[first]!r} on {self._at(first)}, {labels[row]!r} on {self._at(row)}"
+                joined[path] = first, earlier._replace(file=earlier.file.out("rejected", reason))
+        self.warnings += names.lookalikes(set(labels) - {""})
+        return [*self._with_files(joined), *others]
+
+    def _with_files(self, joined: dict[str, tuple[int, Labelled]]) -> Iterator[Labelled]:
+        """Every file. A held-out split without a single label is unlabelled; elsewhere a missing label is a fault."""
+        with_labels = {None, "train", *(item.given_split for _, item in joined.values() if item.class_name)}
+        unlabelled = set()
+        for path in self.files:
+            row, item = joined.get(path) or (None, self._in_folder(path))
+            if not item.class_name and item.given_split not in with_labels:
+                unlabelled.add(str(item.given_split))
+                item = item._replace(features=item.features or features_of(self.features, [None] * len(self.kept)))
+            elif row is None:
+                item = item._replace(file=item.file._replace(reason=item.file.reason or _NO_ROW))
+            elif self.columns.label and not item.class_name:
+                item = item._replace(file=item.file.out("rejected", f"empty label: {self._at(row)}"))
+            elif self.columns.split and not item.given_split:
+                item = item._replace(file=item.file.out("rejected", f"empty split: {self._at(row)}"))
+            yield item
+        if self.columns.label:
+            self.warnings += [
+                f"The table has no label for the {s} split, so it is unlabelled." for s in sorted(unlabelled)
+            ]
+
+
+class TabledFiles(Files):
+    """The join is made once here, for its errors and warnings, and again on a worker, so that this stays small."""
+
+    def __init__(self, tree: Tree, options: SourceOptions) -> None:
+        super().__init__(tree)
+        self.options = options
+        join = _Join(tree, options)
+        join.labelled()
+        self.features, self.grouped, self.warnings = join.features, bool(join.columns.group), join.warnings
+
+    def parts(self) -> Iterator[list[Labelled]]:
+        join = _Join(self.tree, self.options)
+        if (join.features, bool(join.columns.group)) != (self.features, self.grouped):
+            raise ShardwrightError(f"The columns of {self.options.labels} changed during the build. Run it again.")
+        return self.in_parts(join.labelled())
+
+    def scan(self, part: list[Labelled]) -> Iterator[pa.Table]:
+        labelled = []
+        for item, file in zip(part, self.tree.describe([item.file for item in part]), strict=True):
+            if item.file.reason == _NO_ROW:  # which counts only if it is a picture
+                file = file if file.fate == "skipped" else file._replace(fate="skipped", reason=_NO_ROW)
+            elif item.class_name and file.reason == "not a picture":
+                file = file._replace(fate="rejected")
+            labelled.append(item._replace(file=file))
+        return self.chunks(labelled)

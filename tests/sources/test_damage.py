@@ -1,0 +1,72 @@
+"""Damaged input gives our own error or a reading, never another exception."""
+
+import bz2
+import contextlib
+import os
+import random
+import zipfile
+
+import pytest
+
+from shardwright.errors import ShardwrightError
+from support import sources as make
+
+ROUNDS = int(os.environ.get("SHARDWRIGHT_DAMAGE_ROUNDS", 120))
+RGB, LABELS = make.pictures(3, 2, 5), [2, 0, 1]
+CIFAR = make.pictures(1, 32, 32)
+FILES = {"a/1.png": make.png(RGB[0]), "b/2": make.png(RGB[1]), "b/" + "long" * 30 + "é.png": b"x"}
+RECORDS = make.tfrecords({"image": make.png(image), "label": 1} for image in RGB)
+TABLE = {"file": ["1", "2"], "label": ["a", "b"], "split": ["train", "test"], "x": [1.5, None]}
+
+SAMPLES = {
+    "idx": make.idx_pair("train", RGB[..., 0], LABELS),
+    "idx.gz": make.idx_pair("emnist-a-train", RGB[..., 0], LABELS, make.gz, ".gz")
+    | {"emnist-a-mapping.txt": b"0 48\n1 49\n2 50\n"},
+    "cifar": {"test_batch.bin": make.cifar_binary(CIFAR, [1]), "batches.meta.txt": b"a\nb\n"},
+    "pickle": {"test_batch": make.cifar_python(CIFAR, 4, labels=[1])},
+    "svhn": {"train_32x32.mat": make.svhn(RGB, LABELS, compress=False)},
+    "packed svhn": {"train_32x32.mat": make.svhn(RGB, LABELS)},
+    "stl10": make.stl10("train", make.pictures(1, 96, 96), [1]),
+    "planar": make.planar("train", RGB, LABELS),
+    "npy": {"x.npy": make.npy(RGB), "y.npy": make.npy(["a", "b", "c"])},
+    "npz": {"a.npz": make.npz(x=RGB, y=LABELS)},
+    "stored npz": {"a.npz": make.npz(zipfile.ZIP_STORED, x=RGB, y=LABELS)},
+    "parquet": {"a.parquet": make.parquet({"image": make.image_column(RGB), "label": LABELS}, {"label": list("abc")})},
+    "zip": {"a.zip": make.zipped(FILES)},
+    "tar": {"a.tar": make.tarred(FILES)[:5120]},
+    "tar.bz2": {"a.tar.bz2": make.tarred(FILES, bz2.compress)},
+    "webdataset": {"a.tar": make.tarred(make.webdataset(RGB[:1], [1]))[:3072]},
+    "tfrecord": {"a.tfrecord": RECORDS, "labels.txt": b"0:a\n1:b\n"},
+    "tfrecord.gz": {"a.tfrecord.gz": make.gz(RECORDS)},
+    "csv": {"labels": b'A title\nfile,label,split,x\n1,"a",train,1.5\n2,b,test,\n'},
+    "json lines": {"labels": b'{"file": 1, "label": "a", "x": 1e3}\n{"file": "2", "label": "\\u00e9", "x": null}\n'},
+    "parquet table": {"labels": make.parquet(TABLE)},
+}
+
+
+def damaged(content, chance):
+    at = chance.choice([chance.randrange(len(content)), chance.randrange(min(200, len(content)))])
+    at = chance.choice([at, len(content) - 1 - at])
+    width = chance.choice([1, 1, 2, 4, 8])
+    patch = chance.choice([chance.randbytes(width), b"\xff" * width, bytes(width), bytes([chance.choice(content)])])
+    overwritten = content[:at] + patch + content[at + len(patch) :]
+    shorter, longer = content[:at] + content[at + width :], content[:at] + patch + content[at:]
+    return chance.choice([overwritten, overwritten, overwritten, content[:at], shorter, longer])
+
+
+@pytest.mark.parametrize("kind", SAMPLES)
+def test_damage_gives_only_our_own_errors(tmp_path, kind):
+    files, options = SAMPLES[kind], {}
+    if "labels" in files:
+        make.write(tmp_path, ["1.png", "2.png"])
+        options = {"labels": tmp_path / "labels", "keep_columns": "x"}
+    assert make.placed(make.write(tmp_path, files), **options)
+    survived = 0
+    for seed in range(ROUNDS):
+        chance = random.Random(seed)
+        name = chance.choice(sorted(files))
+        make.write(tmp_path, {**files, name: damaged(files[name], chance)})
+        with contextlib.suppress(ShardwrightError):
+            make.scanned(tmp_path, **options)
+            survived += 1
+    assert survived < ROUNDS
