@@ -18,8 +18,10 @@ from shardwright.reader.view import View
 
 Augment = str | augmentation.Step | Sequence[augmentation.Step] | None
 
-# Batches in the making. Fixed, since the autotuner would spend up to half of the machine's memory.
-_PARALLEL = min(os.cpu_count() or 1, 16)
+# What is in the making at a time. Fixed, since the autotuner would spend up to half of the machine's memory.
+_CORES = os.cpu_count() or 1
+_BATCHES = min(_CORES, 16)
+_WINDOWS = min(max(_CORES // 4, 1), 4)
 
 
 class Window(NamedTuple):
@@ -134,7 +136,7 @@ def assemble(
             contents, places = fetch(finish.records, table, window.numbers)
             return contents, places[window.skip :], window.keys[window.skip :], window.real[window.skip :]
 
-        return tf.data.Dataset.range(windows.start, windows.stop).map(fetched)
+        return tf.data.Dataset.range(windows.start, windows.stop).map(fetched, _WINDOWS, deterministic=True)
 
     def cut(contents: tf.Tensor, *rows: tf.Tensor) -> tf.data.Dataset:
         return tf.data.Dataset.zip(
@@ -148,9 +150,8 @@ def assemble(
     dataset = (
         tf.data.Dataset.range(1)
         .flat_map(lambda _: read(offsets_table(finish.records)))
-        .prefetch(1)
         .flat_map(cut)
-        .map(finished, _PARALLEL, deterministic=True)
+        .map(finished, _BATCHES, deterministic=True)
         .apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY if length is None else length))
         .prefetch(2)
     )

@@ -14,7 +14,7 @@ from shardwright.reader.records import REMEDY, Records
 _TABLE_RECORDS = 1 << 21  # up to here an iterator keeps all offsets (16 MiB); beyond, it looks them up run by run
 _BUFFER_BYTES = 4 << 20
 _UNBUFFERED_BYTES = 16 << 10  # for a record of this size, copying costs more than system calls
-_DISK_READS = 4  # at a time
+_RUN = 1 << 32  # more records than any run has
 _REQUESTS = 16  # at a time
 _UNREADABLE = f" is missing, cut off, corrupt or unreadable. {REMEDY}"
 
@@ -42,22 +42,18 @@ def fetch(records: Records, table: tf.Tensor, numbers: tf.Tensor) -> tuple[tf.Te
     wanted = tf.unique(tf.sort(tf.reshape(numbers, [-1]))).y
     shard = tf.searchsorted(records.starts, wanted, side="right", out_type=tf.int64) - 1
     spread = wanted + shard  # leaves a gap between shards
-    opens = tf.concat([[True], spread[1:] != spread[:-1] + 1], 0)
-    heads = tf.where(opens)[:, 0]
+    heads = tf.where(tf.concat([[True], spread[1:] != spread[:-1] + 1], 0))[:, 0]
     ends = tf.concat([heads[1:], [tf.size(wanted, tf.int64)]], 0)
     runs = _Runs(tf.gather(shard, heads), tf.gather(wanted - tf.gather(records.starts, shard), heads), ends - heads)
-    places = tf.searchsorted(wanted, tf.reshape(numbers, [-1]), out_type=tf.int64)
     if _reads_in_python(records):
         contents, problem = tf.numpy_function(
             lambda *columns: _download(records, *columns), runs, [tf.string, tf.string], stateful=False
         )
         with tf.control_dependencies([tf.Assert(problem == "", [problem])]):
-            contents = tf.identity(contents)
+            contents = tf.reshape(contents, [-1])
     else:
         contents = _read(records, table, runs)
-        run = tf.gather(tf.cumsum(tf.cast(opens, tf.int64)) - 1, places)
-        places += run * tf.shape(contents, tf.int64)[1] - tf.gather(heads, run)
-    return tf.reshape(contents, [-1]), tf.reshape(places, tf.shape(numbers))
+    return contents, tf.reshape(tf.searchsorted(wanted, tf.reshape(numbers, [-1])), tf.shape(numbers))
 
 
 def _reads_in_python(records: Records) -> bool:
@@ -83,40 +79,40 @@ def _byte_ranges(records: Records, table: tf.Tensor, runs: _Runs) -> tuple[tf.Te
         return tf.io.decode_raw(tf.strings.substr(_read_offsets(path, count), 8 * at, np.int64([8, 8])), tf.int64)
 
     paths, counts = tf.gather(records.offsets, runs.shard), tf.gather(np.int64(records.counts), runs.shard)
-    each = tf.data.Dataset.from_tensor_slices((paths, counts, runs)).map(look_up, _DISK_READS)
+    each = tf.data.Dataset.from_tensor_slices((paths, counts, runs)).map(look_up)
     found = each.batch(tf.size(paths, tf.int64)).get_single_element()
     return found[:, 0, 0], found[:, 1, 0]
 
 
 def _read(records: Records, table: tf.Tensor, runs: _Runs) -> tf.Tensor:
-    """A row of records for each run, padded with empty strings."""
     start, end = _byte_ranges(records, table, runs)
     paths = tf.gather(records.files, runs.shard)
     buffers = tf.clip_by_value(end - start, 0, _BUFFER_BYTES if records.record_bytes < _UNBUFFERED_BYTES else 0)
 
     def read_run(run: tf.Tensor, path: tf.Tensor, at: tf.Tensor, buffer: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
         variant = tf.raw_ops.TFRecordDatasetV2(filenames=path, compression_type="", buffer_size=buffer, byte_offsets=at)
-        contents = tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.string)).batch(count)
-        return tf.data.Dataset.zip(tf.data.Dataset.from_tensors(run), contents)  # one attempt, and one batch
+        contents = tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.string))
+        # Unlike `take`, this counts failed attempts too: a missing file would be tried for ever.
+        return tf.data.Dataset.zip(tf.data.Dataset.range(run * _RUN, run * _RUN + count), contents)
 
     # TensorFlow's errors name no file, and a file that ends early is no error to it. So a run that fails is let go, and
-    # then found out by the bytes that did not arrive. The last element only keeps the batch from being empty.
+    # then found out by the bytes that did not arrive.
     total = tf.size(paths, tf.int64)
-    arrived, padded = (
+    arrived, contents = (
         tf.data.Dataset.from_tensor_slices((tf.range(total), paths, start, buffers, runs.count))
-        .interleave(read_run, cycle_length=_DISK_READS, num_parallel_calls=_DISK_READS)
-        .ignore_errors(log_warning=True)
-        .concatenate(tf.data.Dataset.from_tensors((total, [""])))
-        .padded_batch(total + 1)
+        .flat_map(read_run)
+        .ignore_errors()
+        .batch(tf.reduce_sum(runs.count))
+        .concatenate(tf.data.Dataset.from_tensors((tf.zeros([0], tf.int64), tf.zeros([0], tf.string))))
+        .take(1)
         .get_single_element()
     )
-    lengths = tf.cast(tf.strings.length(padded), tf.int64)
-    framed = tf.reduce_sum(lengths + tf.sign(lengths) * (tfrecord.HEADER + tfrecord.FOOTER), 1)
-    received = tf.math.unsorted_segment_sum(framed, arrived, total + 1)[:-1]
+    framed = tf.cast(tf.strings.length(contents), tf.int64) + tfrecord.HEADER + tfrecord.FOOTER
+    received = tf.math.unsorted_segment_sum(framed, arrived // _RUN, total)
     failed = (received != end - start) | (received == 0)
     culprit = tf.gather(paths, tf.argmax(failed))
     with tf.control_dependencies([tf.Assert(~tf.reduce_any(failed), [culprit + _UNREADABLE])]):
-        return tf.identity(padded)
+        return tf.identity(contents)
 
 
 def _download(records: Records, *runs: NDArray[np.int64]) -> tuple[NDArray[np.object_], bytes]:
