@@ -56,7 +56,7 @@ def buckets(signed: NDArray[np.int8], held_out: NDArray[np.bool_]) -> tuple[Inte
 def matches(
     table: pa.Table, at: Integers, named: Integers, held_out: NDArray[np.bool_], same: Integers
 ) -> tuple[Integers, Integers]:
-    """The rows of near copies, and of the closest original for each. Rows with equal `same` are identical, and no match."""
+    """The rows of near copies, and of the closest original of each. Rows with equal `same` are no match."""
     asking = held_out[at]
     if asking.all() or not asking.any():
         return at[:0], at[:0]

@@ -161,3 +161,14 @@ def test_copies_of_real_photos_are_found_with_no_false_pair(real_data, tmp_path,
     near = only(build(tmp_path / "source", output), "near_leak")
     assert near.count == 30
     assert [key.replace("train", "test") for key in near.examples[::2]] == near.examples[1::2]
+
+
+@pytest.mark.slow
+def test_statistics_are_the_same_on_several_beam_workers(source, tmp_path):
+    shutil.copy(source / "cat/000.png", source / "dog/copy.png")
+    several = ["--direct_running_mode=multi_threading", "--direct_num_workers=3"]
+    files = []
+    for name, beam_options in (("one", None), ("several", several)):
+        result = build(source, tmp_path / name / "out", beam_options=beam_options, split="train=0.5,test=0.5")
+        files.append([Path(result.report).with_name(name).read_bytes() for name in ("report.html", "statistics.json")])
+    assert files[0] == files[1]
