@@ -4,6 +4,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import harness
 import inputs
@@ -16,16 +17,26 @@ ENVIRONMENTS = {
     "tfds": [*_BEAM, "tensorflow-datasets==4.9.10", "tensorflow==2.21.0", "importlib_resources"],
     "img2dataset": ["img2dataset==1.47.0"],
 }
-# Environment, script, reader of the output, further arguments.
+
+
+class Other(NamedTuple):
+    environment: str
+    script: str
+    read: Callable[[Path], Iterable[outputs.Record]] = outputs.tfrecords
+    cores: int = CORES
+    flags: tuple[str, ...] = ()
+
+
 PEERS = {
-    "TFDS": ("tfds", "with_tfds.py", outputs.tfrecords),
-    "plain Beam": ("beam", "plain_beam.py", outputs.tfrecords),
-    "img2dataset": ("img2dataset", "with_img2dataset.py", outputs.webdataset),
+    "TFDS": Other("tfds", "with_tfds.py"),
+    "plain Beam": Other("beam", "plain_beam.py"),
+    "img2dataset": Other("img2dataset", "with_img2dataset.py", outputs.webdataset),
 }
-POOL, DRAFT_POOL = "bare Pillow pool", "bare Pillow pool, with `draft`"
+SOLO_BEAM, POOL, DRAFT_POOL = "plain Beam, one process", "bare Pillow pool", "bare Pillow pool, with `draft`"
 OTHERS = PEERS | {
-    POOL: ("beam", "pillow_pool.py", outputs.pickled),
-    DRAFT_POOL: ("beam", "pillow_pool.py", outputs.pickled, "draft"),
+    SOLO_BEAM: Other("beam", "plain_beam.py", cores=1),  # small arrays may cost more to send than to encode
+    POOL: Other("beam", "pillow_pool.py", outputs.pickled),
+    DRAFT_POOL: Other("beam", "pillow_pool.py", outputs.pickled, flags=("draft",)),
 }
 
 Check = Callable[[Iterable[outputs.Record], bool], None]  # the records, and whether they are ours
@@ -43,12 +54,12 @@ def python_of(environment: str) -> Path:
 
 
 def other(name: str, source: Path, side: list[int], check: Check) -> Contender:
-    environment, script, read, *more = OTHERS[name]
+    environment, script, read, cores, flags = OTHERS[name]
     python = python_of(environment)
     return Contender(
-        lambda output: [python, HERE / "others" / script, source, output, *side, *more],
+        lambda output: [python, HERE / "others" / script, source, output, *side, *flags],
         lambda output, _: check(read(output), False),
-        {"PYTHONPATH": str(HERE / "others"), "BENCH_CORES": str(CORES)},
+        {"PYTHONPATH": str(HERE / "others"), "BENCH_CORES": str(cores)},
     )
 
 
@@ -60,7 +71,9 @@ def compare(title: str, source: Path, side: list[int], check: Check, names: list
     harness.warm(source)
     results = harness.race({"Shardwright": ours} | {name: other(name, source, side, check) for name in names}, runs)
     ratios = {name: median(times) / median(results["Shardwright"]) for name, times in results.items()}
-    goals = {min(PEERS.keys() & ratios, key=ratios.get): goal} | ({} if DRAFT_POOL in names else {POOL: 1})
+    goals = {min(ratios.keys() & {*PEERS, SOLO_BEAM}, key=ratios.get): goal} | (
+        {} if DRAFT_POOL in names else {POOL: 1}
+    )
     verdicts = {
         name: target(f"at least {least}", ratios[name] >= least) for name, least in goals.items() if name in ratios
     }
@@ -79,7 +92,7 @@ def fashion(shrink: int, runs: int) -> None:
         outputs.check_fashion(records, shrink)
 
     title = f"Fashion-MNIST, {70_000 // shrink:,} pictures, IDX to raw shards"
-    compare(title, inputs.fashion(shrink), [], check, ["TFDS", "plain Beam"], 2.5, runs)
+    compare(title, inputs.fashion(shrink), [], check, ["TFDS", "plain Beam", SOLO_BEAM], 2.5, runs)
 
 
 def _photos(kind: str, source: Path, count: int, side: int, floors: list[str], goal: float, runs: int) -> None:

@@ -17,8 +17,7 @@ def shuffle_and_write(examples: beam.PCollection, split: str) -> None:
     _ = examples | f"Shuffle {split}" >> beam.Reshuffle() | f"Write {split}" >> written
 
 
-# Small arrays are faster in one process than sent between several.
-with beam.Pipeline(options=work.beam_options(work.CORES if side else 1)) as pipeline:
+with beam.Pipeline(options=work.beam_options()) as pipeline:
     if side:
         shuffle_and_write(pipeline | beam.Create(work.photos(source)) | beam.MapTuple(photo), "train")
     else:

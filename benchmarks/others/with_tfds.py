@@ -34,7 +34,5 @@ class Benchmark(tfds.core.GeneratorBasedBuilder):
         return beam.Create(work.photos(source)) | beam.MapTuple(photo)
 
 
-config = tfds.download.DownloadConfig(
-    try_download_gcs=False, beam_options=work.beam_options(work.CORES) if side else None
-)
+config = tfds.download.DownloadConfig(try_download_gcs=False, beam_options=work.beam_options() if side else None)
 Benchmark(data_dir=output).download_and_prepare(download_config=config)

@@ -46,8 +46,8 @@ def example(key: str, label: int, data: bytes) -> bytes:
     return _field(1, b"".join(_field(1, entry) for entry in entries))
 
 
-def beam_options(workers: int):
-    """Beam's in-process engine, which needs no download, with a process a worker."""
+def beam_options():
+    """Beam's in-process engine, which needs no download, with a process a core."""
     import grpc._server
     from apache_beam.options.pipeline_options import PipelineOptions
 
@@ -56,5 +56,5 @@ def beam_options(workers: int):
     grpc._server._Server.add_insecure_port = lambda server, address: listen(
         server, address.replace("[::]", "localhost")
     )
-    mode = "multi_processing" if workers > 1 else "in_memory"
-    return PipelineOptions([], runner="FnApiRunner", direct_num_workers=workers, direct_running_mode=mode)
+    mode = "multi_processing" if CORES > 1 else "in_memory"
+    return PipelineOptions([], runner="FnApiRunner", direct_num_workers=CORES, direct_running_mode=mode)
