@@ -9,7 +9,6 @@ import tensorflow as tf
 from shardwright.reader.decode import Size, restore
 from shardwright.reader.permutation import HASH_RANGE, mix
 
-
 # Positions are fixed-point, and weights multiples of 1/256. Then no rounding depends on an image's place in its batch,
 # and 8-bit images come out the same on every cluster shape.
 _FRACTION_BITS = 14

@@ -102,7 +102,8 @@ class _Survey:
             raise self.doubt(
                 folder,
                 f"{_slashed(folder + name for name in splits)} looks like a split, and {_slashed(others)} beside it not",
-                if_none_is_a_split=inner, if_all_are_splits=("split", *inner),
+                if_none_is_a_split=inner,
+                if_all_are_splits=("split", *inner),
             )
         if splits:
             return (*above, "split", *inner)

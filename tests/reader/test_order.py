@@ -87,7 +87,8 @@ def test_a_step_is_found_by_arithmetic_in_a_window_bounded_in_bytes(count, batch
 
 
 @pytest.mark.parametrize(
-    ("count", "batch", "record_bytes"), [(1000, 32, 100), (60_000, 256, 830), (50_000, 64, 47_000), (5000, 64, 3 * 10**6)]
+    ("count", "batch", "record_bytes"),
+    [(1000, 32, 100), (60_000, 256, 830), (50_000, 64, 47_000), (5000, 64, 3 * 10**6)],
 )
 def test_each_epoch_is_new_and_well_mixed(count, batch, record_bytes):
     order = Order(count, batch, record_bytes, 0)

@@ -45,7 +45,12 @@ def publish(root, images, *, shards=3, labels=None, keys=None, extras=None, **ma
     class_counts = np.bincount(labels[labels >= 0]).tolist()
     fields = {
         **dict.fromkeys(["preparation", "fingerprint", "inputs_digest"], ""),
-        "recipe": {}, "libraries": {}, "fates": {}, "mean": None, "std": None, "index": ["index/0.parquet"],
+        "recipe": {},
+        "libraries": {},
+        "fates": {},
+        "mean": None,
+        "std": None,
+        "index": ["index/0.parquet"],
         "classes": [str(i) for i in range(len(class_counts))],
         "splits": {"train": Split(count=count, class_counts=class_counts, shards=written)},
     }
