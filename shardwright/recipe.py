@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import tomllib
 import typing
 from collections.abc import Iterator, Mapping
@@ -21,6 +22,8 @@ from shardwright.options.source import SourceOptions
 from shardwright.text import read_text
 
 Group = TypeVar("Group", bound=Options)
+
+_BACKSLASHES = "Put text with a backslash in single quotes."
 
 
 # Pydantic lists the fields of the last base first.
@@ -70,18 +73,38 @@ def _explain(error: ErrorDetails, options: Mapping[str, Any]) -> str:
     return f"{flag(name)} {options.get(name)!r}: {problem}."
 
 
+def _toml_advice(text: str, error: str) -> str:
+    """The line at fault, with what is invisible in it spelt out, and the likely remedy."""
+    number = re.search(r"at line (\d+)", error)
+    line = text.rstrip().rpartition("\n")[2] if not number else text.split("\n")[int(number[1]) - 1].rstrip("\r")
+    if "\r" in line:
+        remedy = "Save it with LF or CRLF line ends."
+    elif "\\" in line:
+        remedy = _BACKSLASHES
+    elif re.search("[\xa0\u2018\u2019\u201c\u201d]", line):
+        remedy = "Type its no-break spaces and curly quotes again as plain ones."
+    else:
+        remedy = 'Write a line for each option, with text in quotes: fit = "pad".'
+    return f"The line is {line[:100]!r}. {remedy}"
+
+
 def read_config(path: str) -> dict[str, Any]:
     """A TOML recipe's keys, `source` and `output` among them, with paths taken from the file's own folder."""
     path = storage.absolute(path)
+    text = read_text(path, "--config")
     try:
-        written = tomllib.loads(read_text(path, "--config"))
+        written = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise ShardwrightError(f'{path} is not valid TOML: {error}. Text needs quotes: fit = "pad".') from None
+        raise ShardwrightError(f"{path} is not valid TOML: {error}. {_toml_advice(text, str(error))}") from None
     options: dict[str, Any] = {}
     for key, value in written.items():
         name = key.replace("-", "_").lower()
         if name in options:
             raise ShardwrightError(f"{path} sets {name!r} twice.")
+        # In double quotes, "photos\train" holds a tab, and the pattern "\bcat" a backspace.
+        for item in value if isinstance(value, list) else [value]:
+            if isinstance(item, str) and re.search(r"[\b\t\n\f\r]", item):
+                raise ShardwrightError(f"{path}: {key} = {item!r} holds a control character. {_BACKSLASHES}")
         field = Recipe.model_fields.get(name)
         if name in ("source", "output") or (field and IS_PATH in field.metadata):
             if not isinstance(value, str) or not value:

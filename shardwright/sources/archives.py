@@ -87,7 +87,7 @@ def member_path(archive: Blob, name: str, allow_outside: bool) -> str:
         return path
     if not allow_outside:
         raise archive.error(
-            f"holds {name!r}, a path that leaves the archive. If you trust it, give --allow-outside: nothing is unpacked."
+            f"holds {name!r}, a path that leaves the archive. Nothing is unpacked: to read it, give --allow-outside."
         )
     return "/".join(step for step in path.split("/") if step not in ("", "..")) or "."
 

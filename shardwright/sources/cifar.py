@@ -120,9 +120,9 @@ def _classes(found: Found, blob: Blob, level: str) -> list[str] | None:
     key = "label_names" if level == "label" else f"{level}_label_names"
     if blob.path.endswith(".bin"):
         meta = found.beside(blob, "batches.meta.txt" if level == "label" else f"{key}.txt")
-        return meta and checked_classes(meta, meta.lines())
+        return checked_classes(meta, meta.lines()) if meta else None
     meta = found.beside(blob, "batches.meta" if level == "label" else "meta")
-    return meta and checked_classes(meta, _unpickle(meta, key))
+    return checked_classes(meta, _unpickle(meta, key)) if meta else None
 
 
 def _open(found: Found, options: SourceOptions) -> Stacks:

@@ -15,7 +15,7 @@ from shardwright.tfrecord import encode_features
 LABEL_COLUMNS = ("label", "labels", "class", "classname", "classid", "labelname", "category", "target")
 GROUP_COLUMNS = ("group", "groupid")
 
-_MISSING = {"int64": -1, "float32": math.nan, "string": ""}
+_MISSING: dict[str, Any] = {"int64": -1, "float32": math.nan, "string": ""}
 
 
 def plain(name: str) -> str:

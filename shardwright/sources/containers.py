@@ -55,7 +55,7 @@ class Found:
         folders: dict[str | None, set[str]] = {}
         for blob, split in zip(self.claimed, names.splits_of([blob.path for blob in self.claimed]), strict=True):
             folders.setdefault(split, set()).add(f"{posixpath.dirname(blob.path) or '.'}/")
-        several = sorted(max(folders.values(), key=len))
+        several = max(map(sorted, folders.values()), key=len)
         return [f"The shards in {names.some(several)} are read as one. Choose with --files."] if several[1:] else []
 
 

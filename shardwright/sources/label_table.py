@@ -23,13 +23,12 @@ from shardwright.sources.parquet import feature_kind, open_parquet
 from shardwright.text import read_text
 
 Row = tuple[int, list[str]]
+FindHeader = Callable[[Sequence[Row]], int | None]  # which of the first rows is the header
 
 _SEPARATORS = "\t;,|"
 _SAMPLE = 200  # rows
-_NO_NUMBER = {"", "na", "n/a", "nan", "null", "none", "#n/a"}
-_INTEGER = re.compile(r"[+-]?(0|[1-9][0-9]{0,17})")  # with a leading zero it is a code, and stays text
-_REAL = re.compile(r"[+-]?((0|[1-9][0-9]{0,17})(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|[+-]?inf", re.IGNORECASE)
-_LOCAL_NUMBER = re.compile(r"[+-]?[0-9]+([.,' \xa0\u202f][0-9]+)*")
+_JSON_FORM = 'Write one object a line, such as {"file": "a.jpg", "label": 1}, and nothing else.'
+_JSON = re.compile(r'^[ \t]*(\{\s*("|$)|\[\s*\{)', re.MULTILINE)
 
 
 @dataclass
@@ -39,6 +38,7 @@ class LabelTable:
     rows: list[Row]  # each as wide as `columns`
     headed: bool = True
     unit: str = "line"
+    separator: str = ""
     texts: set[str] = field(default_factory=set)  # columns that the file itself declares to be text
     nested: set[str] = field(default_factory=set)  # columns that hold lists or objects
 
@@ -47,32 +47,6 @@ class LabelTable:
             raise ShardwrightError(f"{self.name} has lists or objects in {column!r}, not one value for a picture.")
         at = self.columns.index(column)
         return [cells[at] for _, cells in self.rows]
-
-    def typed(self, column: str) -> tuple[str, list[Any]]:
-        """The kind of feature that a column makes, and its values. A missing number is None."""
-        values = self.values(column)
-        given = {value for value in values if value.lower() not in _NO_NUMBER}
-        if column in self.texts or not given:
-            return "string", values
-        if {value.lower() for value in given} <= {"true", "false"}:
-            return "int64", [int(value.lower() == "true") if value in given else None for value in values]
-        if all(map(_INTEGER.fullmatch, given)):
-            if given.issuperset(values):
-                return "int64", list(map(int, values))
-            if any(abs(int(value)) > 2**24 for value in given):  # NaN needs a float32, which would round them
-                return "string", values
-        if all(map(_REAL.fullmatch, given)):
-            return "float32", [float(value) if value in given else None for value in values]
-        if any("," in value for value in given) and all(map(_LOCAL_NUMBER.fullmatch, given)):
-            decimal = all(_REAL.fullmatch(value.replace(",", ".")) and "." not in value for value in given)
-            if decimal and any(re.search(r",(\d{1,2}|\d{4,})$|^[+-]?0,", value) for value in given):
-                return "float32", [float(value.replace(",", ".")) if value in given else None for value in values]
-            line, value = next((row[0], value) for row, value in zip(self.rows, values, strict=True) if "," in value)
-            raise ShardwrightError(
-                f"{self.name} {self.unit} {line}: the comma in {value!r} may mark decimals or thousands. "
-                f"Save the column {column!r} with decimal points and no other marks."
-            )
-        return "string", values
 
 
 def _clean(cell: str) -> str:
@@ -103,19 +77,19 @@ def _separator(text: str) -> str:
         widths = Counter(len(cells) for _, cells in islice(_split_rows(text[: 2**20], separator, False), _SAMPLE))
         return max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
 
-    best = max(_SEPARATORS, key=agreement)
-    return best if 2 * agreement(best)[0] > agreement(" ")[0] else " "
+    best = max(_SEPARATORS, key=lambda separator: (agreement(separator), text.count(separator, 0, 2**20)))
+    return best if 2 * agreement(best)[0] >= agreement(" ")[0] and best in text else " "
 
 
-def _delimited(name: str, text: str, find_header: Callable[[Sequence[Row]], int | None]) -> LabelTable:
+def _delimited(name: str, text: str, find_header: FindHeader, names_file: Callable[[str], bool]) -> LabelTable:
     separator = _separator(text)
     try:
         rows = list(_split_rows(text, separator, True))
     except ValueError as error:
         raise ShardwrightError(f"{name} {error}") from None
     if (at := find_header(rows[:_SAMPLE])) is None:
-        # Above the first row of two cells there can only be a title.
-        rows = rows[next((i for i, (_, cells) in enumerate(rows) if len(cells) > 1), 0) :]
+        # A lone cell above the table is a title, unless it is a file whose label is empty.
+        rows = rows[next((i for i, (_, cells) in enumerate(rows) if len(cells) > 1 or names_file(cells[0])), 0) :]
         widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
         header = [""] * max(widths, key=widths.__getitem__, default=1)
     else:
@@ -131,7 +105,7 @@ def _delimited(name: str, text: str, find_header: Callable[[Sequence[Row]], int 
             )
         cells += [""] * (len(header) - len(cells))
     columns = [title or str(number) for number, title in enumerate(header, 1)]
-    return LabelTable(name, columns, rows, headed=at is not None)
+    return LabelTable(name, columns, rows, headed=at is not None, separator=separator)
 
 
 def _from_records(name: str, records: Sequence[tuple[int, dict[str, Any]]], unit: str) -> LabelTable:
@@ -150,19 +124,28 @@ def _cell(value: Any) -> str:
     return _clean(value.decode(errors="backslashreplace") if isinstance(value, bytes) else names.printable(str(value)))
 
 
-def _json_lines(name: str, text: str) -> LabelTable:
-    records = []
-    for line, content in enumerate(io.StringIO(text, newline=None), 1):
-        try:
-            record = json.loads(content, parse_constant=lambda _: None) if content.strip() else {}
-        except (ValueError, RecursionError):
-            record = None
+def _parsed(text: str) -> Any:
+    return json.loads(text, parse_constant=lambda _: None)
+
+
+def _json(name: str, text: str) -> LabelTable:
+    """JSON Lines, or one list of objects."""
+    unit, line = "line", 1
+    try:
+        if text.lstrip().startswith("["):
+            unit, records = "record", list(enumerate(_parsed(text), 1))
+        else:
+            records = []
+            for line, content in enumerate(io.StringIO(text, newline=None), 1):
+                records.append((line, _parsed(content.strip().removesuffix(",") or "{}")))
+    except (ValueError, RecursionError) as error:
+        line += getattr(error, "lineno", 1) - 1
+        cause = getattr(error, "msg", "too long or too deep")
+        raise ShardwrightError(f"{name} line {line} is not JSON ({cause}). {_JSON_FORM}") from None
+    for number, record in records:
         if not isinstance(record, dict):
-            raise ShardwrightError(
-                f'{name} line {line} is not one JSON object, such as {{"file": "a.jpg", "label": 1}}.'
-            )
-        records.append((line, record))
-    return _from_records(name, records, "line")
+            raise ShardwrightError(f"{name} {unit} {number} is not a JSON object. {_JSON_FORM}")
+    return _from_records(name, records, unit)
 
 
 def _parquet(blob: Blob) -> LabelTable:
@@ -179,8 +162,8 @@ def _parquet(blob: Blob) -> LabelTable:
     return table
 
 
-def read_label_table(path: str, find_header: Callable[[Sequence[Row]], int | None]) -> LabelTable:
-    """The kind of table is told by its content. `find_header` says which of the first rows of a CSV is the header."""
+def read_label_table(path: str, find_header: FindHeader, names_file: Callable[[str], bool]) -> LabelTable:
+    """The kind of table is told by its content."""
     if not (entry := storage.stat(path)):
         raise ShardwrightError(f"--labels: there is no file {path}.")
     blob = Blob.of(entry, names.printable(storage.name(path)))
@@ -190,10 +173,11 @@ def read_label_table(path: str, find_header: Callable[[Sequence[Row]], int | Non
         raise blob.error("is a spreadsheet or an archive. Save the table as CSV.")
     if head == b"PAR1":
         table = _parquet(blob)
-    elif re.match(r'\s*(\{\s*("|$)|\[\s*\{)', text := read_text(path, "--labels")):
-        table = _json_lines(blob.name, text)
     else:
-        table = _delimited(blob.name, text, find_header)
+        text = read_text(path, "--labels")
+        # The second line counts too, so that JSON below a comment gets a message about JSON.
+        is_json = _JSON.search("\n".join(text.lstrip()[:1000].splitlines()[:2]))
+        table = _json(blob.name, text) if is_json else _delimited(blob.name, text, find_header, names_file)
     if not table.rows:
         raise blob.error("has no rows.")
     return table

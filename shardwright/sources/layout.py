@@ -101,7 +101,7 @@ class _Survey:
         if splits and others:
             raise self.doubt(
                 folder,
-                f"{_slashed(folder + name for name in splits)} looks like a split, and {_slashed(others)} beside it not",
+                f"{_slashed(folder + name for name in splits)} looks like a split, unlike {_slashed(others)}",
                 if_none_is_a_split=inner,
                 if_all_are_splits=("split", *inner),
             )

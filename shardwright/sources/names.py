@@ -1,6 +1,7 @@
 """What a file's name, or failing that its first bytes, says about it."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
@@ -82,9 +83,11 @@ def own_split(path: str) -> str:
 
 
 def lookalikes(classes: Iterable[str]) -> list[str]:
-    """A warning if some classes differ only in case or spaces."""
+    """A warning if some classes differ only in case, spaces, the width of their letters or a last full stop."""
     alike: dict[str, set[str]] = {}
     for name in classes:
-        alike.setdefault("".join(name.casefold().split()), set()).add(name)
+        alike.setdefault("".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip("."), set()).add(name)
     sets = sorted(" and ".join(map(repr, sorted(names))) for names in alike.values() if len(names) > 1)
-    return [f"Some classes differ only in case or spaces, and are kept apart: {some(sets)}."] if sets else []
+    return (
+        [f"Some classes differ only in case, spaces or punctuation, and are kept apart: {some(sets)}."] if sets else []
+    )

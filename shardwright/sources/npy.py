@@ -56,8 +56,8 @@ class _Array:
         return tuple(word for word in _words(whole) if word not in roles or word in KNOWN_SPLITS)
 
     def load(self) -> NDArray[Any]:
-        content = self.blob.whole(MAX_TABLE_BYTES)
-        return np.frombuffer(content, self.dtype, offset=self.start).reshape(self.shape, order="CF"[self.fortran])  # type: ignore[call-overload, no-any-return]
+        values = np.frombuffer(self.blob.whole(MAX_TABLE_BYTES), self.dtype, offset=self.start)
+        return values.reshape(self.shape, order="F" if self.fortran else "C")
 
 
 def _words(name: str) -> list[str]:
@@ -115,7 +115,7 @@ def _labels(array: _Array, as_names: bool = False) -> NDArray[Any]:
                 f"has {labels.shape[1]} values a picture, and row {wrong.argmax()} is not one-hot. "
                 "A picture has one class: multi-label sets are not supported. Save one column as the labels."
             )
-        return labels.argmax(axis=1)
+        return np.asarray(labels.argmax(axis=1))
     labels = labels.reshape(-1)
     if labels.dtype.kind in "SU":
         encoding = "utf-8" if labels.dtype.kind == "S" else "utf-32-be" if array.dtype.str[0] == ">" else "utf-32-le"
@@ -224,12 +224,12 @@ def _pair(found: Found, arrays: list[_Array], options: SourceOptions) -> list[tu
         if len(partners) > 1:
             raise ShardwrightError(f"{_listed(partners)} could each be the labels. Choose with --label-column.")
         pairs.append((array, partners[0] if partners else None))
-    if orphans := [array for array in labels if array not in [partner for _, partner in pairs]]:
-        if not all(partner for _, partner in pairs) or any(names.split_in(array.title) for array in orphans):
-            raise ShardwrightError(
-                f"{found.path}: no pictures go with the labels {_listed(orphans)}. Name them in pairs, such as x_train "
-                "and y_train, or choose with --image-column and --label-column."
-            )
+    orphans = [array for array in labels if array not in [partner for _, partner in pairs]]
+    if orphans and (not all(partner for _, partner in pairs) or any(names.split_in(a.title) for a in orphans)):
+        raise ShardwrightError(
+            f"{found.path}: no pictures go with the labels {_listed(orphans)}. Name them in pairs, such as x_train "
+            "and y_train, or choose with --image-column and --label-column."
+        )
     return pairs
 
 

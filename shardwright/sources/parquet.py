@@ -92,10 +92,9 @@ class Parquet(Containers):
         def choose(given: str | None, usual: tuple[str, ...], flag: str) -> str | None:
             return columns.choose(titles, given, usual, flag, first.name)
 
-        image = choose(
-            options.image_column, tuple(map(columns.plain, pictures))[:1] if not pictures[1:] else (), "--image-column"
-        )
-        if image not in pictures:
+        only = (columns.plain(pictures[0]),) if len(pictures) == 1 else ()
+        image = choose(options.image_column, only, "--image-column")
+        if image is None or image not in pictures:
             raise first.error(
                 f"has the columns {names.some(titles, 20)}, and {len(pictures)} of them hold pictures. Choose one that "
                 "does with --image-column; or, if this is a label table, give it as --labels."
@@ -141,9 +140,8 @@ class Parquet(Containers):
                 groups.append(number)
                 size += file.metadata.row_group(number).total_byte_size
                 count = sum(file.metadata.row_group(group).num_rows for group in groups)
-                if (
-                    blob.seekable and (size >= BLOCK_BYTES or count >= CHUNK_ARRAYS)
-                ) or number == file.num_row_groups - 1:
+                full = blob.seekable and (size >= BLOCK_BYTES or count >= CHUNK_ARRAYS)
+                if full or number == file.num_row_groups - 1:
                     if not 0 <= count <= 1000 * blob.length():
                         raise blob.damaged(f"it claims {count:,} rows")
                     if count:

@@ -1,4 +1,4 @@
-"""Planar bin: <split>_meta.bin has the sizes and labels, and <split>.bin the pixels, with the picture varying fastest."""
+"""Planar bin: <split>_meta.bin has the sizes and labels, and <split>.bin the pixels, the picture varying fastest."""
 
 import posixpath
 import re

@@ -118,7 +118,7 @@ def _from_tree(tree: Tree, options: SourceOptions, formats: Mapping[str, Format]
     sample = _sample(tree, formats, options)
     if isinstance(tree, Folder) and (download := _only_archive(tree, sample, options)):
         return _from_file(download, tree, options, formats)
-    if options.format in formats:
+    if options.format and options.format in formats:
         format = formats[options.format]
         claimed = _blobs(tree, sample.claimed.get(options.format, []))
         claimed += [blob for blob in _blobs(tree, sample.strangers) if format.starts and format.starts(blob)]

@@ -36,12 +36,12 @@ def _open(found: Found, options: SourceOptions) -> Stacks:
                 shape=(3, 96, 96),
                 axes=(2, 1, 0),
                 split=names.own_split(stem),
-                labels=labels and partial(_labels, labels),
+                labels=partial(_labels, labels) if labels else None,
             )
         )
     found.one_folder()
     meta = found.beside(found.claimed[0], "class_names.txt")
-    return Stacks("stl10", stacks, meta and checked_classes(meta, meta.lines()))
+    return Stacks("stl10", stacks, checked_classes(meta, meta.lines()) if meta else None)
 
 
 FORMAT = Format(r"\w+_[Xy]\.bin", _open)

@@ -53,7 +53,8 @@ class _Variable(NamedTuple):
 
 def _variable(blob: Blob) -> tuple[bytes, _Variable | None]:
     """A matrix's name and, if it holds numbers, where they lie."""
-    at, fields = _TAG.size, []
+    at = _TAG.size
+    fields: list[bytes] = []
     with blob.open() as stream:
         if _TAG.unpack(read_exactly(stream, _TAG.size))[0] != _MATRIX:
             raise blob.damaged("a variable is no matrix")

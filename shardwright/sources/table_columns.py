@@ -27,31 +27,28 @@ class Columns(NamedTuple):
 
 
 def find_header(rows: Sequence[Row], ids: FileIds, options: SourceOptions) -> int | None:
-    """The header is the row above the data that has most of the usual names, or else the last that looks like no data."""
+    """Of the rows above the data, the one with most of the usual names, or else the last that looks like no data."""
     flagged = (options.key_column, options.label_column, options.split_column, options.group_column)
     titles = _USUAL | {plain(name) for name in (*flagged, *options.keep_columns) if name and not name.isdecimal()}
-    above: list[tuple[int, int]] = []
+    known = [sum(plain(cell) in titles for cell in cells) for _, cells in rows]
+    above: list[int] = []
     for at, (_, cells) in enumerate(rows):
-        known = sum(plain(cell) in titles for cell in cells)
+        names_a_file = any(map(ids.names_file, cells))
         later = {pair for _, other in rows[at + 1 :] for pair in enumerate(other) if pair[1]}
-        names_a_file = any(ids.matches(cell) or names.named_as_picture(cell) for cell in cells if cell)
         like_data = names_a_file or any(cell.isdecimal() for cell in cells) or later & set(enumerate(cells))
-        if known >= 2 or (known and not names_a_file and not like_data):
-            above.append((known, at))
-        elif (
-            len(cells) > 1 and names_a_file and (not above or above[-1][0] or len(cells) >= len(rows[above[-1][1]][1]))
-        ):
-            if (
-                not any(sum(plain(cell) in titles for cell in other) >= 2 for _, other in rows[at + 1 : at + 8])
-                or above
-            ):
+        if known[at] >= 2 or (known[at] and not like_data):
+            above.append(at)
+        elif len(cells) > 1 and names_a_file:
+            # The data starts here, unless this is a title that mentions a file.
+            fits = above and (known[above[-1]] or len(cells) >= len(rows[above[-1]][1]))
+            if fits or (not above and max(known[at + 1 : at + 8], default=0) < 2):
                 break
-        elif len(cells) > 1 and not like_data and not any(count for count, _ in above):
-            above.append((0, at))
+        elif len(cells) > 1 and not like_data and not any(known[row] for row in above):
+            above.append(at)
     if not above:
         return None
-    best = max(count for count, _ in above)
-    tied = [at for count, at in above if count == best]
+    best = max(known[at] for at in above)
+    tied = [at for at in above if known[at] == best]
     return tied[0] if best >= 2 else tied[-1]
 
 
@@ -72,7 +69,7 @@ def _key_column(table: LabelTable, ids: FileIds, where: str) -> str:
             chosen = max(rivals, key=scores.__getitem__)
             if any(a and b and a != b for c in rivals for a, b in zip(found[c], found[chosen], strict=True)):
                 raise ShardwrightError(
-                    f"{table.name}: the columns {names.some(map(repr, rivals))} all name files. Choose with --key-column."
+                    f"{table.name}: the columns {names.some(map(repr, rivals))} all name files. Give --key-column."
                 )
             return chosen
         if tier and tier in (usual[0], spelt_out):  # its files are missing or elsewhere, which the join reports

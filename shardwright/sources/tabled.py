@@ -8,6 +8,7 @@ import pyarrow as pa
 from shardwright.errors import ShardwrightError
 from shardwright.options.source import SourceOptions
 from shardwright.sources import names
+from shardwright.sources.cells import Typed, as_names, stray_label, typed
 from shardwright.sources.columns import features_of, split_named
 from shardwright.sources.file_ids import FileIds
 from shardwright.sources.folders import Files, Labelled
@@ -27,11 +28,8 @@ class _Join:
         self.tree, self.options = tree, options
         self.files = {file.path: file for file in tree.listing()}
         self.ids = FileIds(self.files, tree.path, path.rpartition("/")[0])
-        self.table = read_label_table(path, lambda rows: find_header(rows, self.ids, options))
+        self.table = read_label_table(path, lambda rows: find_header(rows, self.ids, options), self.ids.names_file)
         self.columns = find_columns(self.table, self.ids, options, tree.path)
-        typed = [self.table.typed(column) for column in self.columns.kept]
-        self.features = {name: kind for name, (kind, _) in zip(options.keep_columns, typed, strict=True)}
-        self.kept = [values for _, values in typed]
         if self.columns.split and options.layout:
             raise ShardwrightError(
                 f"Both --layout and the column {self.columns.split!r} give the splits. Drop --layout, or give "
@@ -39,6 +37,31 @@ class _Join:
             )
         layout = Layout(()) if self.columns.split else find_layout(tree, options.layout, classed=False)
         self.place, self.warnings = functools.cache(layout.place), list(layout.warnings)
+        self.keys, self.splits = self._cells(self.columns.key), self._splits()
+        self.paths = self._paths(self.keys, self.splits)
+        # Only rows with a file have a say in a column's type: not a row of units or of totals.
+        self.matched = [row for row, path in enumerate(self.paths) if path]
+        kept = [self._typed(column) for column in self.columns.kept]
+        self.features = {name: column.kind for name, column in zip(options.keep_columns, kept, strict=True)}
+        self.kept = [dict(zip(self.matched, column.values, strict=True)) for column in kept]
+        self.warnings += [warning for column in kept for warning in column.warnings]
+
+    def _where(self, number: int) -> str:
+        """For a number among the matched rows."""
+        return f"{self.table.name} {self._at(self.matched[number])}"
+
+    def _typed(self, column: str) -> Typed:
+        every = self.table.values(column)
+        cells = [every[row] for row in self.matched]
+        if column in self.table.texts:
+            return Typed("string", cells)
+        return typed(column, cells, self._where, decimal_commas=self.table.separator == ";")
+
+    def _names(self, column: str | None) -> dict[int, str]:
+        """By matched row."""
+        every = self._cells(column)
+        cells = [every[row] for row in self.matched]
+        return dict(zip(self.matched, cells if column in self.table.texts else as_names(cells), strict=True))
 
     def _at(self, row: int) -> str:
         return f"{self.table.unit} {self.table.rows[row][0]}"
@@ -113,19 +136,17 @@ class _Join:
         return Labelled(File(f"{self.table.name}:{self.table.rows[row][0]}/", fate=fate, reason=reason))
 
     def labelled(self) -> list[Labelled]:
-        cells, labels, groups = map(self._cells, (self.columns.key, self.columns.label, self.columns.group))
-        splits = self._splits()
+        labels, groups = self._names(self.columns.label), self._names(self.columns.group)
         joined: dict[str, tuple[int, Labelled]] = {}
         others = []
-        for row, path in enumerate(self._paths(cells, splits)):
+        for row, path in enumerate(self.paths):
             if path is None:
-                others.append(
-                    self._no_file(row, "rejected", f"no file for the row: {self._at(row)} has {cells[row]!r}")
-                )
+                reason = f"no file for the row: {self._at(row)} has {self.keys[row]!r}"
+                others.append(self._no_file(row, "rejected", reason))
                 continue
             file, _, split, _, _ = self._in_folder(path)
             features = features_of(self.features, (values[row] for values in self.kept))
-            item = Labelled(file, labels[row] or None, splits[row] or split, groups[row] or None, features)
+            item = Labelled(file, labels[row] or None, self.splits[row] or split, groups[row] or None, features)
             first, earlier = joined.setdefault(path, (row, item))
             if first == row:
                 continue
@@ -135,7 +156,7 @@ class _Join:
                 if labels[first] != labels[row]:
                     reason = f"two labels: {labels[first]!r} on {self._at(first)}, {labels[row]!r} on {self._at(row)}"
                 joined[path] = first, earlier._replace(file=earlier.file.out("rejected", reason))
-        self.warnings += names.lookalikes(set(labels) - {""})
+        self.warnings += names.lookalikes(set(labels.values()) - {""}) + stray_label([*labels.values()], self._where)
         return [*self._with_files(joined), *others]
 
     def _with_files(self, joined: dict[str, tuple[int, Labelled]]) -> Iterator[Labelled]:

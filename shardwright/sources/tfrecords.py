@@ -147,7 +147,11 @@ class TFRecords(Containers):
                 return (
                     f"the wrong size: {found:,} {'bytes' if encoded else 'values'}, and the shape calls for {wanted:,}"
                 )
-            if not encoded and self.dtype and not np.array_equal(self._content(values).ravel(), values, equal_nan=True):
+            if (
+                not encoded
+                and self.dtype
+                and not np.array_equal(np.ravel(self._content(values)), values, equal_nan=True)
+            ):
                 return f"the wrong type: values that {self.dtype} cannot hold"
         return None
 
@@ -172,7 +176,7 @@ class TFRecords(Containers):
         if self.ours and b"//" in example.get("key", [b""])[0]:
             fate, reason = "skipped", "oversampled copy"
         return {
-            "label": scalars.get(self.label),
+            "label": scalars.get(self.label or ""),
             "group": _text(scalars[self.group]) if self.group in scalars else None,
             "features": columns.features_of(self.features, map(scalars.get, self.kept)) if self.kept else None,
             "fate": fate,

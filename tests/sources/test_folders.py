@@ -65,7 +65,7 @@ def test_layouts(lay_out, expected, options, warning):
 @pytest.mark.parametrize(
     ("paths", "named"),
     [
-        (["cat/1.png", "dog/2.png", "test/3.png"], "test/ looks like a split, and cat/, dog/"),
+        (["cat/1.png", "dog/2.png", "test/3.png"], "test/ looks like a split, unlike cat/, dog/"),
         (["w/cat/1.png", "w/test/3.png"], "--layout '*/class'"),
         (["cat/train/1.png", "cat/test/2.png", "dog/train/3.png"], "--layout 'class/split'"),
         (["w/cat/1.png", "w/dog/2.png", "w/3.png"], "holds both folders and pictures (w/3.png)"),

@@ -47,6 +47,8 @@ SAVED = {
     "zeros and case lost": 'id,label\n7,NA\n12.0,"a, b"\nÉ B.PNG,None\n',
     "joined files": CLEAN + CLEAN,
     "JSON Lines": "\n".join(map(json.dumps, RECORDS)) + "\n\n",
+    "JSON list": json.dumps(RECORDS, indent=2),
+    "JSON Lines with commas": ",\n".join(map(json.dumps, RECORDS)),
     "Parquet": make.parquet({"id": ["007", "12", "é b"], "label": ["NA", "a, b", "None"]}),
 }
 
@@ -109,6 +111,13 @@ def test_splits_and_groups(ask):
         (("1", ""), "float32", (1.0, math.nan)),
         (("1e3", "NA"), "float32", (1000.0, math.nan)),
         (("1,5", "2"), "float32", (1.5, 2.0)),
+        (("1,250.25", "2"), "float32", (1250.25, 2.0)),
+        (("1.250,25", "1.200"), "float32", (1250.25, 1200.0)),
+        (("1\xa0200", "\u22123"), "int64", (1200, -3)),
+        (("1,200,000", "2"), "int64", (1200000, 2)),
+        (("0.125", "1.250"), "float32", (0.125, 1.25)),
+        (("\uff11\uff0e\uff15", "#DIV/0!"), "float32", (1.5, math.nan)),
+        (("1,2,3", "4"), "string", ("1,2,3", "4")),
         (("007", "12"), "string", ("007", "12")),
         (("123456789", ""), "string", ("123456789", "")),
     ],
@@ -118,6 +127,48 @@ def test_kept_columns_are_typed(ask, cells, kind, values):
     assert ask(make.opened, table, FILES[:2], keep_columns="x").features == {"x": kind}
     found = ask(make.scanned, table, FILES[:2], keep_columns="x")
     assert [row["features"] for row in found.values()] == [encode_features({"x": value}) for value in values]
+
+
+def test_rows_of_units_and_totals_do_not_change_a_type(ask):
+    table = "file,label,age\n,,years\n007,1.0,3\n12,2.0,4\nTotal,all,\n"
+    found = ask(make.scanned, table, FILES[:2], keep_columns="age").values()
+    assert [(row["class_name"], row["features"]) for row in found if not row["fate"]] == [
+        ("1", encode_features({"age": 3})),
+        ("2", encode_features({"age": 4})),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cells", "classes"),
+    [
+        ("2.0 0.0 10.0", "2 0 10"),
+        ("2.000000000000000000e+00 0E+00 1.0E+01", "2 0 10"),
+        ("\uff12 2.0 2", "2 2 2"),
+        ("2.0 2.5 3.0", "2.0 2.5 3.0"),
+        ("02 2 1E5", "02 2 1E5"),
+        ("+1 1 -1", "+1 1 -1"),
+    ],
+)
+def test_whole_numbers_name_a_class_however_they_are_written(ask, cells, classes):
+    table = "file,label\n007,{}\n12,{}\né b,{}\n".format(*cells.split())
+    assert [label for _, label in ask(make.placed, table).values()] == classes.split()
+
+
+@pytest.mark.parametrize(
+    ("last", "warning"),
+    [
+        ("2,2", ""),
+        ("2,about 2", "l.csv line 4: 'about 2' is no number, so 'x' is all text."),
+        ("n/a,2", "l.csv line 4: 'n/a' is taken as a class, though most are numbers."),
+        ("1.,2", "Some classes differ only in case, spaces or punctuation, and are kept apart: '1' and '1.'."),
+    ],
+)
+def test_a_stray_value_is_named(ask, last, warning):
+    assert ask(make.warnings, f"file,label,x\n007,0,1.5\n12,1,2\né b,{last}\n", keep_columns="x") == warning
+
+
+def test_an_empty_label_on_the_first_line_is_no_title(ask):
+    assert ask(make.left_out, "007,\n12,a\n", FILES[:2]) == {FILES[0]: ("rejected", "empty label: line 1")}
 
 
 def test_paths_outside_the_source_need_leave(ask, tmp_path):
@@ -153,8 +204,12 @@ def test_a_table_labels_an_archive(tmp_path):
         (CLEAN, {"label_column": "lable"}, "It has 'file', 'label'"),
         ("file,label,split\n007,a,a/b\n", {}, "line 2: 'a/b' cannot name a split"),
         ('file,label,x\n007,a,"1,234"\n', {"keep_columns": "x"}, "decimals or thousands"),
+        ("file;label;x\n007;a;1.200\n", {"keep_columns": "x"}, "line 2: the mark in '1.200'"),
+        ('// labels\n{"file": "007", "label": 1}', {}, "line 1 is not JSON"),
+        ('[{"file": "007", "label": 1},\n{"file" 2}]', {}, "line 2 is not JSON"),
+        ('[{"file": "007", "label": 1}, 2]', {}, "record 2 is not a JSON object"),
         ('{"file": "007", "label": [1, 2]}', {}, "lists or objects in 'label'"),
-        ('{"file": "007", "label": 1}\n{"file"', {}, "line 2 is not one JSON object"),
+        ('{"file": "007", "label": 1}\n{"file"', {}, "line 2 is not JSON"),
     ],
 )
 def test_a_doubtful_table_is_refused_with_the_cause(ask, table, options, message):
