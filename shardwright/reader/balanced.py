@@ -127,7 +127,7 @@ def _by_class(
             f"classes_per_batch={classes}, but only {enough.sum()} classes have images_per_class={images} different "
             "images. Lower one of them."
         )
-    if small := np.count_nonzero(sizes[~enough]):
-        warnings.warn(f"{small} classes have fewer than {images} images, and are left out.", stacklevel=3)
+    if small := int(np.count_nonzero(sizes[~enough])):
+        warnings.warn(f"Left out, with fewer than {images} images: {small} class{'es' * (small > 1)}.", stacklevel=3)
     order = np.lexsort((numbers, labels))
     return numbers[order][enough[labels[order]]], sizes[enough]

@@ -80,7 +80,9 @@ class Finish:
         images = view.render(lambda images: decode.rescale(self.records, images, self.scale))
         batch["data"] = tf.transpose(images, [0, 3, 1, 2]) if self.channels_first else images
         if self.one_hot:
-            batch["label"] = tf.one_hot(batch["label"], self.one_hot)
+            fits = tf.reduce_max(batch["label"]) < self.one_hot  # or it would become zeros, like an unlabelled image
+            with tf.control_dependencies([tf.Assert(fits, [f"one_hot={self.one_hot} is too few for a label."])]):
+                batch["label"] = tf.one_hot(batch["label"], self.one_hot)
         if remainder == "keep":
             batch = {name: values[:real] for name, values in batch.items()}
         elif remainder == "pad":

@@ -81,7 +81,10 @@ def rescale(records: Records, images: tf.Tensor, scale: Scale) -> tf.Tensor:
         )
     values = tf.cast(images, tf.float32)
     if scale == "image":
-        return tf.image.per_image_standardization(values)
+        # TensorFlow's own op puts a floor under the deviation, which suits only values that run to 255.
+        values -= values[:, :1, :1, :1]  # makes a constant image exactly 0
+        values -= tf.reduce_mean(values, [1, 2, 3], keepdims=True)
+        return tf.math.divide_no_nan(values, tf.sqrt(tf.reduce_mean(values * values, [1, 2, 3], keepdims=True)))
     if scale == "dataset":
         if records.mean is None or records.std is None:
             raise ShardwrightError(

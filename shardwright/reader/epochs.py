@@ -39,7 +39,7 @@ def load(
     channels_first: bool = False,
     one_hot: bool | int = False,
     as_dict: bool = False,
-    shape: Sequence[int] | None = None,
+    shape: Sequence[int | None] | None = None,
     dtype: DTypeLike | None = None,
 ) -> tf.data.Dataset:
     """Batches of `(image, label)`: every record once an epoch, and equal steps on every replica.
@@ -72,7 +72,7 @@ def load(
     if shape is None and dtype is None:
         records = Records.of(open_version(dataset, version, start_step, share), split)
     else:
-        records = foreign.survey(dataset, shape, dtype, version)
+        records = foreign.survey(dataset, split, version, shape, dtype, size is not None)
     finish = Finish.checked(records, share, size, fit, augment, scale, channels_first, one_hot, as_dict)
 
     order = Order(records.count, batch_size, records.record_bytes, seed if shuffle else None)

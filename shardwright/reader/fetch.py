@@ -92,8 +92,8 @@ def _read(records: Records, table: tf.Tensor, runs: _Runs) -> tf.Tensor:
     def read_run(run: tf.Tensor, path: tf.Tensor, at: tf.Tensor, buffer: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
         variant = tf.raw_ops.TFRecordDatasetV2(filenames=path, compression_type="", buffer_size=buffer, byte_offsets=at)
         contents = tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.string))
-        # Unlike `take`, this counts failed attempts too: a missing file would be tried for ever.
-        return tf.data.Dataset.zip(tf.data.Dataset.range(run * _RUN, run * _RUN + count), contents)
+        # `take` alone would try a missing file for ever, and `zip` alone reads on, which fills the buffer again.
+        return tf.data.Dataset.zip(tf.data.Dataset.range(run * _RUN, run * _RUN + count), contents.take(count))
 
     # TensorFlow's errors name no file, and a file that ends early is no error to it. So a run that fails is let go, and
     # then found out by the bytes that did not arrive.

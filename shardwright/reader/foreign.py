@@ -8,6 +8,7 @@ import os
 import re
 import struct
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -18,11 +19,15 @@ from shardwright.errors import ShardwrightError
 from shardwright.example import parse_example
 from shardwright.reader import checks
 from shardwright.reader.records import Records
+from shardwright.splits import TRAIN
 
 _PICTURES = (b"\xff\xd8\xff", b"\x89PNG")
 
 
-def survey(patterns: Any, shape: Sequence[int] | None, dtype: DTypeLike | None, version: int | None = None) -> Records:
+def survey(
+    patterns: Any, split: str, version: int | None, shape: Any, dtype: DTypeLike | None, resized: bool
+) -> Records:
+    """If they are to be `resized`, JPEG and PNG files may have any sides."""
     given = [patterns] if isinstance(patterns, str | os.PathLike) else patterns
     if version is not None or not isinstance(given, Sequence | np.ndarray):
         raise ShardwrightError(
@@ -30,9 +35,12 @@ def survey(patterns: Any, shape: Sequence[int] | None, dtype: DTypeLike | None, 
             "To resize a dataset's images use size=, and to keep their dtype scale='none'."
         )
     sides, kind = _layout(shape, dtype)
-    sizes = {path: size for pattern in given for path, size in _match(storage.absolute(pattern)) if size}
+    # Sorted, so that workers agree even where each has listed a folder for itself.
+    sizes = dict(sorted(found for pattern in given for found in _match(storage.absolute(pattern)) if found[1]))
     if not sizes:
-        raise ShardwrightError(f"{patterns!r} holds no records.")
+        raise ShardwrightError(f"{patterns} holds no records.")
+    if split != TRAIN:
+        raise ShardwrightError(f"split={split!r}: files with no manifest have no splits. Choose by the glob alone.")
     offsets, encodings = [], {}
     for path, size in sizes.items():
         with storage.open_read(path) as file:
@@ -42,11 +50,13 @@ def survey(patterns: Any, shape: Sequence[int] | None, dtype: DTypeLike | None, 
         raise ShardwrightError(
             f"{encodings['raw']} holds arrays and {encodings['original']} pictures. Load them apart."
         )
+    if resized and "original" in encodings:
+        sides = (None, None, sides[2])
     counts = [len(each) - 1 for each in offsets]
     return Records(list(sizes), counts, list(sizes.values()), np.concatenate(offsets), sides, kind.name, *encodings, {})
 
 
-def _layout(shape: Any, dtype: DTypeLike | None) -> tuple[tuple[int, ...], np.dtype[Any]]:
+def _layout(shape: Any, dtype: DTypeLike | None) -> tuple[tuple[int | None, ...], np.dtype[Any]]:
     if shape is None or dtype is None or np.shape(shape) not in ((2,), (3,)):
         raise ShardwrightError(
             f"shape={shape!r}, dtype={dtype!r}: files with no manifest need both, as in shape=(126, 126, 3), "
@@ -58,29 +68,36 @@ def _layout(shape: Any, dtype: DTypeLike | None) -> tuple[tuple[int, ...], np.dt
         kind = np.dtype(object)
     if kind.kind not in "uif" or not kind.isnative:
         raise ShardwrightError(f"dtype={dtype!r}: it must be a little-endian integer or float type, such as 'uint8'.")
-    return tuple(checks.whole("shape", side, 1) for side in (*shape, 1)[:3]), kind
+    return tuple(None if side is None else checks.whole("shape", side, 1) for side in (*shape, 1)[:3]), kind
 
 
 def _match(pattern: str) -> list[tuple[str, int]]:
-    """Paths and sizes, sorted so that every worker has the same order. A file's real name is never taken as a glob."""
-    if entry := storage.stat(pattern):
+    """Paths and sizes."""
+    if entry := storage.stat(pattern):  # a real name is never taken as a glob, be it a file's or a local folder's
         found = [entry]
     elif storage.is_remote(pattern):
         folder = re.split(r"[*?[]", pattern)[0].rpartition("/")[0]
-        found = [
-            entry
-            for entry in storage.walk(folder)
-            if fnmatch.fnmatchcase(entry.path, pattern)
-            and ("**" in pattern or entry.path.count("/") == pattern.count("/"))
-        ]
+        found = [entry for entry in storage.walk(folder) if _fits(entry.path.split("/"), pattern.split("/"))]
     else:
-        found = [entry for path in glob.glob(pattern, recursive=True) if (entry := storage.stat(path))]
+        root = next(parent for parent in Path(pattern).parents if parent.is_dir())
+        names = glob.glob(os.path.relpath(pattern, root), root_dir=root, recursive=True)
+        found = [entry for name in names if (entry := storage.stat(str(root / name)))]
     if not found:
         raise ShardwrightError(
             f"No file matches {pattern}. With shape= and dtype=, give TFRecord files, as in 'folder/*.tfrecord'; "
             "a built dataset needs neither."
         )
-    return sorted((entry.path, entry.size) for entry in found)
+    return [(entry.path, entry.size) for entry in found]
+
+
+def _fits(names: list[str], parts: list[str]) -> bool:
+    """As `glob` matches a path: only `**` spans folders, and no wildcard matches a leading dot."""
+    if not names or not parts:
+        return not names and not parts
+    visible = parts[0].startswith(".") or not names[0].startswith(".")
+    if parts[0] == "**":
+        return _fits(names, parts[1:]) or (visible and (_fits(names[1:], parts) or _fits(names[1:], parts[1:])))
+    return visible and fnmatch.fnmatchcase(names[0], parts[0]) and _fits(names[1:], parts[1:])
 
 
 def _first_example(path: str, file: BinaryIO, size: int) -> dict[str, list[Any]]:
@@ -92,19 +109,19 @@ def _first_example(path: str, file: BinaryIO, size: int) -> dict[str, list[Any]]
         ) from None
 
 
-def _encoding(path: str, example: dict[str, list[Any]], shape: tuple[int, ...], dtype: np.dtype[Any]) -> str:
+def _encoding(path: str, example: dict[str, list[Any]], shape: tuple[int | None, ...], dtype: np.dtype[Any]) -> str:
     if [[type(value) for value in example.get(name, ())] for name in ("data", "label")] != [[bytes], [int]]:
         raise ShardwrightError(
             f"{path} has the features {', '.join(sorted(example))}, and needs one `data` of bytes and one integer "
             "`label`. `shardwright build` converts other layouts."
         )
-    (data,), expected = example["data"], math.prod(shape) * dtype.itemsize
-    if len(data) == expected:
+    (data,) = example["data"]
+    if None not in shape and len(data) == math.prod(filter(None, shape)) * dtype.itemsize:
         return "raw"
     if data.startswith(_PICTURES) and dtype in (np.uint8, np.uint16):
         return "original"
     raise ShardwrightError(
-        f"{path} holds images of {len(data):,} bytes, and {dtype} {shape} takes {expected:,}. Check shape= and dtype=."
+        f"{path} holds images of {len(data):,} bytes, which is not {dtype} {shape}. Check shape= and dtype=."
     )
 
 

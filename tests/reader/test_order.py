@@ -39,7 +39,7 @@ def epoch_of(order, epoch=0, workers=1, local=1):
 @given(st.integers(1, 3000), st.integers(0, 2**31 - 1), st.floats(0, 1))
 def test_permute_is_a_permutation_for_any_side(size, key, share):
     side = max(1, round(size * share))
-    assert sorted(permute(np.arange(size), size, side, key)) == list(range(size))
+    assert (np.sort(permute(np.arange(size), size, side, key)) == np.arange(size)).all()
 
 
 @pytest.mark.parametrize("size", [2, 3, 5, 8, 17, 50])

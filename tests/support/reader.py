@@ -1,8 +1,10 @@
 """Datasets written straight in the stored format, which is faster than a build, and ways to read them back."""
 
+import io
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 import shardwright
 from shardwright import releases, rows, storage, tfrecord
@@ -97,3 +99,20 @@ def numbers(steps):
 def bytes_read():
     """By this process so far, on Linux."""
     return int(Path("/proc/self/io").read_text().split()[1])
+
+
+def windows(crops, sources):
+    """(top, left, mirrored) of the one place in its source that each crop equals."""
+    found = []
+    for crop, source in zip(crops, sources, strict=True):
+        views = np.lib.stride_tricks.sliding_window_view(source, crop.shape)[:, :, 0]
+        matches = np.stack([(views == each).all((2, 3, 4)) for each in (crop, crop[:, ::-1])], -1)
+        (place,) = np.argwhere(matches)
+        found.append(tuple(place.tolist()))
+    return found
+
+
+def encoded(pixels, format="PNG", **options):
+    file = io.BytesIO()
+    Image.fromarray(pixels.squeeze()).save(file, format, **options)
+    return file.getvalue()
