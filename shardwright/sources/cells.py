@@ -61,8 +61,8 @@ def typed(column: str, cells: Sequence[str], place: Place, *, decimal_commas: bo
     doubtful = (cell for cell, plain in given.items() if "," in plain or (decimal_commas and "." in plain))
     if points[1:] and (cell := next(doubtful, None)):
         raise ShardwrightError(
-            f"{place(cells.index(cell))}: the mark in {cell!r} may be for decimals or thousands. Save the table with "
-            f"commas between its cells, and the column {column!r} with decimal points and no other marks."
+            f"{place(cells.index(cell))}: the mark in {cell!r} may be for decimals or thousands. Save the column "
+            f"{column!r} with decimal points and no other marks{', in a table with commas' if decimal_commas else ''}."
         )
     numbers = {cell: _unmarked(plain, points[0]) for cell, plain in given.items()}
     if all(map(_INTEGER.fullmatch, numbers.values())):

@@ -62,6 +62,5 @@ class FileIds:
     def matches(self, cell: str) -> list[str]:
         return self.find(cell) or self.find(cell, loosely=True)
 
-    def names_file(self, cell: str) -> bool:
-        """Whether it means a file, be that there or not."""
-        return bool(cell) and (names.named_as_picture(cell) or bool(self.matches(cell)))
+    def is_file(self, cell: str) -> bool:
+        return bool(cell and self.matches(cell))

@@ -24,6 +24,7 @@ from shardwright.text import read_text
 
 Row = tuple[int, list[str]]
 FindHeader = Callable[[Sequence[Row]], int | None]  # which of the first rows is the header
+IsFile = Callable[[str], bool]  # whether a cell names a file of the source
 
 _SEPARATORS = "\t;,|"
 _SAMPLE = 200  # rows
@@ -70,26 +71,31 @@ def _split_rows(text: str, separator: str, strict: bool) -> Iterator[Row]:
             raise ValueError(f"line {line} is not CSV ({error}). Is a quotation mark left open?") from None
 
 
-def _separator(text: str) -> str:
+def _separator(text: str, is_file: IsFile) -> str:
     """The one that gives most rows the same number of cells. csv.Sniffer is misled by a title above the header."""
+    start = text[: 2**20]
 
-    def agreement(separator: str) -> tuple[int, int]:
-        widths = Counter(len(cells) for _, cells in islice(_split_rows(text[: 2**20], separator, False), _SAMPLE))
-        return max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
+    def agreement(separator: str) -> tuple[int, int, int]:
+        rows = [cells for _, cells in islice(_split_rows(start, separator, False), _SAMPLE)]
+        widths = Counter(len(cells) for cells in rows if len(cells) > 1)
+        count = max(widths.values(), default=0)
+        return count, sum(any(map(is_file, cells)) for cells in rows), start.count(separator)
 
-    best = max(_SEPARATORS, key=lambda separator: (agreement(separator), text.count(separator, 0, 2**20)))
-    return best if 2 * agreement(best)[0] >= agreement(" ")[0] and best in text else " "
+    best = max(_SEPARATORS, key=agreement)
+    (count, files, _), (spaced, spaced_files, _) = agreement(best), agreement(" ")
+    # Spaces also occur inside names, so they need to do much better.
+    return " " if spaced >= 2 * count and (spaced_files > files or not (files or count)) else best
 
 
-def _delimited(name: str, text: str, find_header: FindHeader, names_file: Callable[[str], bool]) -> LabelTable:
-    separator = _separator(text)
+def _delimited(name: str, text: str, find_header: FindHeader, is_file: IsFile) -> LabelTable:
+    separator = _separator(text, is_file)
     try:
         rows = list(_split_rows(text, separator, True))
     except ValueError as error:
         raise ShardwrightError(f"{name} {error}") from None
     if (at := find_header(rows[:_SAMPLE])) is None:
         # A lone cell above the table is a title, unless it is a file whose label is empty.
-        rows = rows[next((i for i, (_, cells) in enumerate(rows) if len(cells) > 1 or names_file(cells[0])), 0) :]
+        rows = rows[next((i for i, (_, cells) in enumerate(rows) if len(cells) > 1 or is_file(cells[0])), 0) :]
         widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
         header = [""] * max(widths, key=widths.__getitem__, default=1)
     else:
@@ -162,7 +168,7 @@ def _parquet(blob: Blob) -> LabelTable:
     return table
 
 
-def read_label_table(path: str, find_header: FindHeader, names_file: Callable[[str], bool]) -> LabelTable:
+def read_label_table(path: str, find_header: FindHeader, is_file: IsFile) -> LabelTable:
     """The kind of table is told by its content."""
     if not (entry := storage.stat(path)):
         raise ShardwrightError(f"--labels: there is no file {path}.")
@@ -177,7 +183,7 @@ def read_label_table(path: str, find_header: FindHeader, names_file: Callable[[s
         text = read_text(path, "--labels")
         # The second line counts too, so that JSON below a comment gets a message about JSON.
         is_json = _JSON.search("\n".join(text.lstrip()[:1000].splitlines()[:2]))
-        table = _json(blob.name, text) if is_json else _delimited(blob.name, text, find_header, names_file)
+        table = _json(blob.name, text) if is_json else _delimited(blob.name, text, find_header, is_file)
     if not table.rows:
         raise blob.error("has no rows.")
     return table

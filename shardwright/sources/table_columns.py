@@ -33,10 +33,11 @@ def find_header(rows: Sequence[Row], ids: FileIds, options: SourceOptions) -> in
     known = [sum(plain(cell) in titles for cell in cells) for _, cells in rows]
     above: list[int] = []
     for at, (_, cells) in enumerate(rows):
-        names_a_file = any(map(ids.names_file, cells))
+        spelt_out = any(map(names.named_as_picture, cells))
+        names_a_file = spelt_out or any(map(ids.is_file, cells))
         later = {pair for _, other in rows[at + 1 :] for pair in enumerate(other) if pair[1]}
         like_data = names_a_file or any(cell.isdecimal() for cell in cells) or later & set(enumerate(cells))
-        if known[at] >= 2 or (known[at] and not like_data):
+        if (known[at] >= 2 and not spelt_out) or (known[at] and not like_data):
             above.append(at)
         elif len(cells) > 1 and names_a_file:
             # The data starts here, unless this is a title that mentions a file.

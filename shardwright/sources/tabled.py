@@ -28,7 +28,7 @@ class _Join:
         self.tree, self.options = tree, options
         self.files = {file.path: file for file in tree.listing()}
         self.ids = FileIds(self.files, tree.path, path.rpartition("/")[0])
-        self.table = read_label_table(path, lambda rows: find_header(rows, self.ids, options), self.ids.names_file)
+        self.table = read_label_table(path, lambda rows: find_header(rows, self.ids, options), self.ids.is_file)
         self.columns = find_columns(self.table, self.ids, options, tree.path)
         if self.columns.split and options.layout:
             raise ShardwrightError(

@@ -2,6 +2,7 @@ import os
 import pickle
 import tarfile
 import zipfile
+from collections import Counter
 
 import pytest
 
@@ -203,6 +204,11 @@ def test_damaged_archives_are_named(tmp_path):
 )
 def test_bad_sources_and_options(tmp_path, files, source, options, message):
     assert message in refusal(write(tmp_path, files) / source, **options)
+
+
+def test_flowers(real_data):
+    counts = Counter(label for _, label in placed(real_data / "flowers").values())
+    assert counts == {"daisy": 140, "dandelion": 100, "roses": 71, "sunflowers": 50, "tulips": 31}
 
 
 def test_options_survive_a_manifest():

@@ -171,6 +171,20 @@ def test_an_empty_label_on_the_first_line_is_no_title(ask):
     assert ask(make.left_out, "007,\n12,a\n", FILES[:2]) == {FILES[0]: ("rejected", "empty label: line 1")}
 
 
+@pytest.mark.parametrize(
+    ("table", "options", "labels"),
+    [
+        ("007.png,a;b\né b.png,c;d\n", {}, ["a;b", "c;d"]),
+        ("007.png;a,b\né b.png;c,d\n", {}, ["a,b", "c,d"]),
+        ("007.png,target,set\né b.png,dog,x\n", {"label_column": 2}, ["target", "dog"]),
+        ("file\n007.png\né b.png\n", {"label_column": "none"}, [None, None]),
+        ("2\nSmiling Young\n007.png -1  1\n12.png  1 -1\n", {"label_column": "Young"}, ["1", "-1"]),
+    ],
+)
+def test_the_files_settle_the_separator_and_the_header(ask, table, options, labels):
+    assert [label for _, label in ask(make.placed, table, **options).values()] == labels
+
+
 def test_paths_outside_the_source_need_leave(ask, tmp_path):
     write(tmp_path, ["away/1.png", "away/2.png"])
     table = f"file,label\n{tmp_path}/in/img/12.png,a\n../away/1.png,b\n{tmp_path}/away/2.png,c\n"
