@@ -1,12 +1,13 @@
 """`shardwright.load` against the usual tf.data reader, side by side. Makes its own inputs, and prints Markdown."""
 
 import argparse
-import statistics
-import tempfile
+import platform
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
+import harness
 import keras
 import numpy as np
 import tensorflow as tf
@@ -15,7 +16,9 @@ import shardwright
 from shardwright.augment import CenterCrop, face
 
 BATCH = 256
-ROUNDS = 3
+DEEP = 100 * 32 + 27  # late in an epoch, and last in its window
+
+Clock = Callable[[], float]
 
 
 def make(folder: Path, count: int, shape: tuple[int, int, int]) -> shardwright.Dataset:
@@ -50,7 +53,7 @@ def ours(dataset: shardwright.Dataset, **options: object) -> tf.data.Dataset:
     return shardwright.load(dataset, batch_size=BATCH, shuffle=True, epochs=None, **options)
 
 
-def rate(batches: tf.data.Dataset, steps: int, clock: Callable[[], float]) -> float:
+def rate(batches: tf.data.Dataset, steps: int, clock: Clock) -> float:
     """Images a second, after a fifth as many steps again have used up what was read ahead at the start."""
     iterator = iter(batches)
     for _ in range(1 + steps // 5):
@@ -61,48 +64,60 @@ def rate(batches: tf.data.Dataset, steps: int, clock: Callable[[], float]) -> fl
     return steps * BATCH / (clock() - start)
 
 
-def first_batch(dataset: shardwright.Dataset, step: int, clock: Callable[[], float]) -> float:
-    start = clock()
+def first_batch(dataset: shardwright.Dataset, step: int, clock: Clock) -> tuple[float, float]:
+    """Seconds from the call of `load`, and from the first `next`, which leaves out the making of the graph."""
+    called = clock()
     iterator = iter(ours(dataset, start_step=step))
+    asked = clock()
     next(iterator)
-    return clock() - start
+    return clock() - called, clock() - asked
 
 
-def medians(*measurements: Callable[[], float], rounds: int) -> list[float]:
+def medians(measurements: Iterable[Callable[[], object]], rounds: int) -> np.ndarray:
     """They take turns, so that a passing load on the machine falls on all alike."""
-    results = [[measure() for measure in measurements] for _ in range(rounds)]
-    return [statistics.median(column) for column in zip(*results, strict=True)]
+    each = list(measurements)
+    return np.median([[measure() for measure in each] for _ in range(rounds)], axis=0)
+
+
+def rates(small: shardwright.Dataset, faces: shardwright.Dataset, rounds: int, clock: Clock) -> Iterator[list[str]]:
+    layers = keras.layers
+    turn_crop_flip = [layers.RandomRotation(5 / 360), layers.RandomCrop(112, 112), layers.RandomFlip("horizontal")]
+    # Steps are whole epochs where the time allows: both readers fill their buffers in bursts.
+    works = [
+        ("28×28 raw", small, [], None, (235, 1175), 6),
+        ("126×126×3 raw, centre crop to 112", faces, [layers.CenterCrop(112, 112)], CenterCrop(112), (64, 96), 1.8),
+        ("the same, face preset", faces, turn_crop_flip, face(112), (16, 64), 3),
+    ]
+    for name, dataset, keras_layers, augment, steps, least in works:
+        readers = usual(dataset, keras_layers), ours(dataset, augment=augment)
+        harness.require(readers[0].element_spec == readers[1].element_spec, f"the readers' batches differ for {name}")
+        theirs, mine = medians((partial(rate, *pair, clock) for pair in zip(readers, steps, strict=True)), rounds)
+        verdict = harness.target(f"at least {least}×", mine / theirs >= least)
+        yield [name, f"{theirs:,.0f}", f"{mine:,.0f}", f"{mine / theirs:.1f}×", verdict]
+
+
+def starts(dataset: shardwright.Dataset, rounds: int, clock: Clock) -> Iterator[list[str]]:
+    times = medians((partial(first_batch, dataset, step, clock) for step in (0, DEEP)), rounds)
+    for name, (fresh, resumed) in zip(("the call of `load`", "the first `next`"), times.T, strict=True):
+        verdict = harness.target("at most 1.5×", resumed / fresh <= 1.5)
+        yield [name, f"{fresh:.2f} s", f"{resumed:.2f} s", f"{resumed / fresh:.2f}×", verdict]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=ROUNDS, help="measurements, of which the median is shown")
+    parser.add_argument("--rounds", type=int, default=3, help="measurements, of which the median is shown")
     parser.add_argument("--cpu-time", action="store_true", help="count CPU seconds, for a machine that is busy")
     arguments = parser.parse_args()
-    clock = time.process_time if arguments.cpu_time else time.perf_counter
-    layers = keras.layers
-    with tempfile.TemporaryDirectory() as scratch:
-        small = make(Path(scratch, "small"), 60_000, (28, 28, 1))
-        faces = make(Path(scratch, "faces"), 8_000, (126, 126, 3))
-        turn_crop_flip = [layers.RandomRotation(5 / 360), layers.RandomCrop(112, 112), layers.RandomFlip("horizontal")]
-        # Steps are whole epochs where the time allows: both readers fill their buffers in bursts.
-        works = [
-            ("28×28 raw", small, [], None, (235, 1175), 6),
-            ("126×126×3 raw, centre crop to 112", faces, [layers.CenterCrop(112, 112)], CenterCrop(112), (63, 94), 1.8),
-            ("the same, face preset", faces, turn_crop_flip, face(112), (16, 47), 3),
-        ]
-        print("| Work | Usual reader, images/s | `load`, images/s | Ratio | Target |\n|---|---|---|---|---|")
-        for name, dataset, keras_layers, augment, steps, target in works:
-            readers = zip((usual(dataset, keras_layers), ours(dataset, augment=augment)), steps, strict=True)
-            theirs, mine = medians(*(lambda r=r: rate(*r, clock) for r in readers), rounds=arguments.rounds)
-            print(f"| {name} | {theirs:,.0f} | {mine:,.0f} | {mine / theirs:.1f}× | {target}× |", flush=True)
-        deep = 100 * faces.steps("train", BATCH) + 27
-        starts = (lambda step=step: first_batch(faces, step, clock) for step in (0, deep))
-        fresh, resumed = medians(*starts, rounds=arguments.rounds)
-        print(
-            f"\nFirst batch, from the call of `load`: {fresh:.2f} s at step 0 and {resumed:.2f} s at step {deep:,}, "
-            f"a ratio of {resumed / fresh:.2f} (target: at most 1.5)."
-        )
+    if arguments.rounds < 1:
+        parser.error("--rounds starts at 1")
+    timing = arguments.rounds, time.process_time if arguments.cpu_time else time.perf_counter
+    print(f"\n{platform.machine()}, {harness.CORES} cores.{' Seconds are CPU seconds.' * arguments.cpu_time}")
+    with harness.scratch() as scratch:
+        small, faces = make(scratch / "small", 60_000, (28, 28, 1)), make(scratch / "faces", 8192, (126, 126, 3))
+        header = ["Work", "Usual reader", "`load`", "Ratio", "Target"]
+        harness.table("Images a second", header, rates(small, faces, *timing))
+        header = ["From", "At step 0", f"At step {DEEP:,}", "Ratio", "Target"]
+        harness.table("Time to the first batch of 126×126×3", header, starts(faces, *timing))
 
 
 if __name__ == "__main__":

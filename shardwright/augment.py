@@ -156,7 +156,7 @@ class ColorJitter(Step):
     saturation: float = 0.0
     hue: float = 0.0
 
-    _TO_YIQ: ClassVar = np.float32([[0.299, 0.587, 0.114], [0.5959, -0.2746, -0.3213], [0.2115, -0.5227, 0.3112]])
+    _TO_YIQ: ClassVar = np.array([[0.299, 0.587, 0.114], [0.5959, -0.2746, -0.3213], [0.2115, -0.5227, 0.3112]], "f4")
 
     def __post_init__(self) -> None:
         for name, amount in vars(self).items():

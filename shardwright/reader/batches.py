@@ -21,7 +21,7 @@ Augment = str | augmentation.Step | Sequence[augmentation.Step] | None
 # What is in the making at a time. Fixed, since the autotuner would spend up to half of the machine's memory.
 _CORES = os.cpu_count() or 1
 _BATCHES = min(_CORES, 16)
-_WINDOWS = min(max(_CORES // 4, 1), 4)
+_WINDOWS = min(max(_CORES // 4, 2), 4)  # for small records, fetching is most of the work
 
 
 class Window(NamedTuple):

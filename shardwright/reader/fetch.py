@@ -33,7 +33,9 @@ def offsets_table(records: Records) -> tf.Tensor:
         return tf.constant(records.offsets)
     if _reads_in_python(records) or records.count > _TABLE_RECORDS:
         return tf.zeros([0], tf.int64)
-    files = tf.data.Dataset.from_tensor_slices((records.offsets, np.int64(records.counts))).map(_read_offsets)
+    files = tf.data.Dataset.from_tensor_slices((records.offsets, tf.constant(records.counts, tf.int64))).map(
+        _read_offsets
+    )
     return tf.io.decode_raw(tf.strings.reduce_join(files.batch(len(records.files)).get_single_element()), tf.int64)
 
 
@@ -76,9 +78,11 @@ def _byte_ranges(records: Records, table: tf.Tensor, runs: _Runs) -> tuple[tf.Te
 
     def look_up(path: tf.Tensor, count: tf.Tensor, run: _Runs) -> tf.Tensor:
         at = tf.stack([run.first, run.first + run.count])
-        return tf.io.decode_raw(tf.strings.substr(_read_offsets(path, count), 8 * at, np.int64([8, 8])), tf.int64)
+        return tf.io.decode_raw(
+            tf.strings.substr(_read_offsets(path, count), 8 * at, tf.fill([2], np.int64(8))), tf.int64
+        )
 
-    paths, counts = tf.gather(records.offsets, runs.shard), tf.gather(np.int64(records.counts), runs.shard)
+    paths, counts = tf.gather(records.offsets, runs.shard), tf.gather(tf.constant(records.counts, tf.int64), runs.shard)
     each = tf.data.Dataset.from_tensor_slices((paths, counts, runs)).map(look_up)
     found = each.batch(tf.size(paths, tf.int64)).get_single_element()
     return found[:, 0, 0], found[:, 1, 0]

@@ -53,7 +53,8 @@ def survey(
     if resized and "original" in encodings:
         sides = (None, None, sides[2])
     counts = [len(each) - 1 for each in offsets]
-    return Records(list(sizes), counts, list(sizes.values()), np.concatenate(offsets), sides, kind.name, *encodings, {})
+    (encoding,) = encodings
+    return Records(list(sizes), counts, list(sizes.values()), np.concatenate(offsets), sides, kind.name, encoding, {})
 
 
 def _layout(shape: Any, dtype: DTypeLike | None) -> tuple[tuple[int | None, ...], np.dtype[Any]]:

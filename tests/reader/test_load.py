@@ -126,6 +126,15 @@ def test_a_worker_reads_its_share_and_a_resumed_run_what_is_left(tmp_path, optio
     assert 0.95 * share < (bytes_read() - before) / total < 1.1 * share
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_what_is_read_ahead_is_bounded_in_bytes(tmp_path, monkeypatch):
+    monkeypatch.setattr("shardwright.reader.order.WINDOW_BYTES", 100_000)
+    loaded = load(publish(tmp_path, numbered(3200, (32, 32, 3))), batch_size=4, shuffle=True, epochs=1)
+    iterator, before = iter(loaded), bytes_read()
+    ahead = [bytes_read() - before - step * 4 * 3142 for step, _ in enumerate(iterator)]
+    assert 100_000 < max(ahead) < 1_000_000  # six windows and twenty batches, of 10 MB
+
+
 def test_a_dataset_stays_on_its_version(tmp_path):
     publish(tmp_path, numbered(4))
     opened, loaded = Dataset.open(tmp_path), load(tmp_path, batch_size=9)

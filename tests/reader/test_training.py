@@ -1,8 +1,10 @@
 """Under Keras and real distribution strategies."""
 
 import contextlib
+import inspect
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,9 +14,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from shardwright import load
+from shardwright import augment, load
 from support.builds import build
-from support.reader import cluster, numbered, numbers, publish
+from support.reader import cluster, numbered, numbers, publish, record
 from support.scale import ROOT, free_port
 
 COUNT = 41  # the last batch of 8 has one record, for two replicas
@@ -64,6 +66,7 @@ def test_each_epoch_of_fit_has_every_record_once_in_a_new_well_mixed_order(tmp_p
     assert np.mean(abs(np.diff(epochs)) == 1) < 0.05
 
 
+@pytest.mark.slow
 def test_mirrored_strategy_under_fit_and_in_a_custom_loop(uneven, alone):
     (found,) = run_replicas(uneven, {})
     assert found["loops"] == [[[keys, len(keys)] for keys in alone]] * 2
@@ -81,6 +84,28 @@ def test_two_worker_processes_end_together_and_see_each_key_once(uneven, alone):
         assert steps == alone
         assert [count for loop in loops for _, count in loop] == [len(keys) for keys in steps] * 2
         assert [sorted(epoch) for epoch in np.split(np.concatenate(steps), 2)] == [list(range(COUNT))] * 2
+
+
+@pytest.mark.slow
+def test_the_code_in_the_manual_runs(tmp_path):
+    splits = {
+        "train": (numbered(300, (32, 32, 3)), np.arange(300) % 10),
+        "test": (numbered(10, (32, 32, 3)), range(10)),
+    }
+    build(splits, tmp_path / "out")
+    (tmp_path / "faces").mkdir()
+    (tmp_path / "faces/0.tfrecord").write_bytes(record(bytes(numbered(1, (126, 126, 3))), 0, "face"))
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/training.md").read_text(), re.DOTALL)
+    ending = "print(int(step), [next(iter(each))[0].shape.as_list() for each in (augmented, pairs, faces, compatible)])"
+    (tmp_path / "page.py").write_text("\n".join([*blocks, ending]))
+    output = subprocess.check_output([sys.executable, "page.py"], cwd=tmp_path, text=True)
+    assert output.endswith("20 [[256, 24, 24, 3], [32, 32, 32, 3], [1, 126, 126, 3], [1, 112, 112, 3]]\n")
+
+
+def test_the_manual_names_every_option_and_step():
+    page = (ROOT / "docs/training.md").read_text()
+    names = {*inspect.signature(load).parameters, *augment.__all__} - {"Step"}
+    assert [name for name in names if f"`{name}" not in page] == []
 
 
 @pytest.mark.slow
