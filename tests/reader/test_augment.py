@@ -107,6 +107,7 @@ def test_a_resized_crop_has_the_area_and_ratio_asked_for(charts):
     assert spans(starts[:, 0] / (36 - height), 0, 1) and spans(starts[:, 1] / (45 - width), 0, 1)
 
 
+@pytest.mark.slow
 def test_interpolated_integers_are_rounded(noise, tmp_path):
     steps = [augment.Rotate(30), augment.ResizedCrop(8)]
     exact = augmented(publish(tmp_path, np.float32(noise[1])), steps)
@@ -132,6 +133,7 @@ def test_colour_jitter_changes_what_is_named(noise, tmp_path, name):
         assert spans(factors.real, 0.7, 1.3) and abs(factors.imag).max() < 0.01
 
 
+@pytest.mark.slow
 def test_jittered_integers_saturate(noise, tmp_path):
     step = augment.ColorJitter(brightness=0.9, contrast=0.9, saturation=0.5, hue=0.1)
     exact = augmented(publish(tmp_path, np.float32(noise[1])), step)

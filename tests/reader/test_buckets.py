@@ -10,6 +10,8 @@ from shardwright import load, storage
 from support.reader import cluster, joined, numbered, numbers, publish, record
 from support.scale import moto, s3  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_bucket_gives_a_disks_batches_a_worker_fetches_its_share_and_damage_is_named(s3, tmp_path):  # noqa: F811
     local, remote = (publish(root, numbered(24, (8, 8, 3))) for root in (tmp_path, f"{s3.root}/out"))

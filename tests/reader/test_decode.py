@@ -11,14 +11,22 @@ from shardwright.images.payload import encode_png
 from support.builds import build, class_folders, picture
 from support.reader import batches, encoded, images, numbered, publish
 
-INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+RARE_DTYPES = ["int16", "int32", "int64", "uint32", "uint64", "float64", "bool"]
+DTYPES = [
+    "uint8",
+    "int8",
+    "uint16",
+    "float16",
+    "float32",
+    *(pytest.param(each, marks=pytest.mark.slow) for each in RARE_DTYPES),
+]
 
 
 def pictures(root, files, shape, dtype="uint8"):
     return publish(root, files, shape=shape, dtype=dtype, encoding="original")
 
 
-@pytest.mark.parametrize("dtype", [*INTEGERS, "float16", "float32", "float64", "bool"])
+@pytest.mark.parametrize("dtype", DTYPES)
 def test_raw_arrays_come_back_bit_for_bit(tmp_path, dtype):
     octets = numbered(5, (3, 4, 2 * np.dtype(dtype).itemsize))
     pixels = octets > 127 if dtype == "bool" else octets.view(dtype)

@@ -66,7 +66,6 @@ def test_each_epoch_of_fit_has_every_record_once_in_a_new_well_mixed_order(tmp_p
     assert np.mean(abs(np.diff(epochs)) == 1) < 0.05
 
 
-@pytest.mark.slow
 def test_mirrored_strategy_under_fit_and_in_a_custom_loop(uneven, alone):
     (found,) = run_replicas(uneven, {})
     assert found["loops"] == [[[keys, len(keys)] for keys in alone]] * 2
@@ -75,6 +74,7 @@ def test_mirrored_strategy_under_fit_and_in_a_custom_loop(uneven, alone):
         assert np.isfinite(run["loss"]).all()
 
 
+@pytest.mark.slow  # the workers talk over loopback, but TensorFlow has their servers listen on every interface
 def test_two_worker_processes_end_together_and_see_each_key_once(uneven, alone):
     workers = {"worker": [f"127.0.0.1:{free_port()}" for _ in range(2)]}
     configs = [json.dumps({"cluster": workers, "task": {"type": "worker", "index": i}}) for i in range(2)]
@@ -112,4 +112,5 @@ def test_the_manual_names_every_option_and_step():
 def test_the_example_learns_fashion_mnist(fashion_mnist, tmp_path):
     build(fashion_mnist, tmp_path)
     output = subprocess.check_output([sys.executable, ROOT / "examples/train.py", tmp_path], text=True)
+    print(output)
     assert float(output.rpartition("Test accuracy on 2 replicas:")[2]) >= 0.88
