@@ -81,6 +81,7 @@ ROW = pa.schema(
         ("chunk", pa.int64()),  # rows that are best read together
         ("deferred", pa.bool_()),  # changing or too young; in play only with its previous payload
         ("decoded", pa.bool_()),  # in this run
+        ("unsure", pa.bool_()),  # the stamp serves this run's reads, but promises nothing to the next
     ]
 )
 
@@ -119,6 +120,12 @@ def put_where(table: pa.Table, where: Any, **columns: Any) -> pa.Table:
         return put(table, **columns)
     new = {name: column(values, table[name].type, len(table)) for name, values in columns.items()}
     return put(table, **{name: pc.if_else(where, values, table[name]) for name, values in new.items()})
+
+
+def only(table: pa.Table, where: Any) -> pa.Table:
+    """`table.filter(where)`, without copying every column where that is all rows."""
+    where = column(where, pa.bool_())
+    return table if pc.all(where, skip_nulls=False).as_py() else table.filter(where)
 
 
 def _is_scalar(values: Any) -> bool:

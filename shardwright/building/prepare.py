@@ -140,7 +140,7 @@ def _store(table: pa.Table, batch: _Batch, run: Run) -> pa.Table:
             for at in prepared["picture"].take(order).drop_null().to_pylist():
                 file.write(batch.payloads[at])
         # For the next run, should this one be killed.
-        finished = table.filter(was_read).select(["key", "stamp", *rows.PREPARED.names])
+        finished = reading.for_later_runs(rows.only(table, was_read)).select(["key", "stamp", *rows.PREPARED.names])
         rows.write_parquet(storage.join(run.output, f"{name}.parquet"), finished, durable=False)
     return reading.mark_unread(table, batch.unread)
 
@@ -148,7 +148,7 @@ def _store(table: pa.Table, batch: _Batch, run: Run) -> pa.Table:
 def settle(table: pa.Table) -> pa.Table:
     """Gives a fate to the rows that have no payload. A deferred row stays in play with its previous one, if any."""
     deferred = rows.in_play(table) & rows.mask(table["deferred"])
-    table = rows.put_where(table, deferred, stamp=None)
+    table = rows.put_where(table, deferred, unsure=True)
     table = rows.put_where(table, deferred & rows.mask(table["store"].is_null()), fate="deferred")
     gone = ~rows.in_play(table)
     table = rows.put_where(table, gone, split=None, **dict.fromkeys(rows.PREPARED.names))
@@ -169,7 +169,7 @@ def prepare_chunk(chunk: pa.Table, source: Source | None, run: Run, *gates: obje
             if run.recipe.dry_run:
                 tables.append(_assume(table.filter(wanted)))
             else:
-                tables.extend(stage(*reading.read(table.filter(wanted), source), run))
+                tables.extend(stage(*reading.read(rows.only(table, wanted), source), run))
     return [settle(table) for table in tables]
 
 

@@ -31,10 +31,15 @@ def digest(content: Content) -> bytes:
 
 
 def read(table: pa.Table, source: Source) -> tuple[pa.Table, Iterator[Content | Unread]]:
-    """The rows in the order of reading, less the stamps that can't be trusted, and their contents."""
+    """The rows in the order of reading, and their contents."""
     table = table.sort_by([("file", "ascending"), ("at", "ascending"), ("key", "ascending")])
     recent = rows.array(table["modified"], 0.0) > time.time() - CLOCK_TICK
-    return rows.put_where(table, recent, stamp=None), source.read(table.select(rows.REFERENCE.names))
+    return rows.put_where(table, recent, unsure=True), source.read(table.select(rows.REFERENCE.names))
+
+
+def for_later_runs(table: pa.Table) -> pa.Table:
+    """The rows without the stamps that can't be trusted."""
+    return rows.put_where(table, table["unsure"], stamp=None)
 
 
 def mark_unread(table: pa.Table, unread: dict[int, Unread]) -> pa.Table:

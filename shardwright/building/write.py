@@ -113,7 +113,7 @@ def write_shard(records: pa.Table, layout: Layout, source: Source | None, run: R
     starts = starts[:-1].astype(np.int64)
     store = storage.join(releases.VERSIONS, run.id, name)
     records = rows.put(records, shard=name, offset=starts, store=store, store_offset=starts + tfrecord.HEADER + heads)
-    index = _write_index(records.filter(pc.equal(records["copy"], 1)), run.version_folder, stem)
+    index = _write_index(rows.only(records, pc.equal(records["copy"], 1)), run.version_folder, stem)
     shard = Shard(
         file=name, count=len(records), bytes=sum(lengths), checksum=checksum.hexdigest(), offsets=offsets_name
     )
@@ -135,5 +135,5 @@ def _write_index(table: pa.Table, folder: str, stem: str) -> str | None:
     if not len(table):
         return None
     name = f"index/{stem}.parquet"
-    rows.write_parquet(storage.join(folder, name), rows.conform(table, rows.INDEX))
+    rows.write_parquet(storage.join(folder, name), rows.conform(reading.for_later_runs(table), rows.INDEX))
     return name

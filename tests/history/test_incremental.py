@@ -1,5 +1,6 @@
 import os
 import shutil
+import time
 from collections import Counter
 
 import numpy as np
@@ -281,3 +282,18 @@ def test_a_corrected_label_table_decodes_nothing(source, output, tmp_path):
     table.write_text(table.read_text().replace("dog/000.png,dog", "dog/000.png,cat"))
     assert summary(rebuild(source, output, labels=table)) == ("published", 2, 0)
     assert run_json("diff", output)["relabelled"] == [{"key": "dog/000.png", "from": "dog", "to": "cat"}]
+
+
+def test_the_stamp_of_a_file_read_as_it_was_written_is_not_kept(source, output):
+    age(source, 60)
+    build(source, output)
+    add(source, "cat/new.png")
+    os.utime(source / "cat/new.png", (time.time() + 3600,) * 2)  # fresh, however slow this machine is
+    assert summary(build(source, output)) == ("published", 2, 1)
+    assert [key for key, row in index(output).items() if row["stamp"] is None] == ["cat/new.png"]
+
+
+def test_a_program_that_logs_gets_no_warning_from_beam(source, output, caplog):
+    build(source, output)
+    assert build(source, output, seed=1).status == "published"
+    assert caplog.messages == []
