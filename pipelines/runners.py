@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import apache_beam as beam
 
 _LOG = logging.getLogger(__name__)
+_STAGE = re.compile(r" \[while running '.*'\]$")
 
 # Beam imports each of these if it is installed, and works without it. So does pyarrow with pandas.
 _UNUSED_LOCALLY = (
@@ -112,7 +113,8 @@ def run(graph: Callable[["beam.Pipeline"], object], beam_options: Sequence[str],
         pipeline = submission.pipeline([*beam_options, *["--runner=FnApiRunner"] * choice.here], paths)
         graph(pipeline)
         if choice.embedded:
-            pipeline.run().wait_until_finish()
+            with _as_raised():
+                pipeline.run().wait_until_finish()
             return True
         try:
             result = pipeline.run()
@@ -124,6 +126,20 @@ def run(graph: Callable[["beam.Pipeline"], object], beam_options: Sequence[str],
         except Exception as error:  # runners raise whatever their transport does
             raise BuildFailure(f"The job failed on {type(pipeline.runner).__name__}: {root_cause(error)}") from error
     return True
+
+
+@contextlib.contextmanager
+def _as_raised() -> Iterator[None]:
+    """Beam adds the stage to an exception's message, and wraps one that has no text in a RuntimeError to do so."""
+    try:
+        yield
+    except (ShardwrightError, BuildFailure, OSError) as error:
+        error.args = tuple(_STAGE.sub("", arg) if isinstance(arg, str) else arg for arg in error.args)
+        raise
+    except RuntimeError as error:
+        if _STAGE.search(str(error)) and isinstance(error.__context__, OSError | KeyboardInterrupt | SystemExit):
+            raise error.__context__ from None
+        raise
 
 
 def _wait(result: Any) -> None:

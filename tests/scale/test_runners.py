@@ -50,9 +50,13 @@ def test_a_local_job_runs_in_this_thread_whatever_the_programs_own_arguments(opt
     assert (tmp_path / "f").read_text() == "1"
 
 
-def test_a_local_jobs_exception_keeps_its_type():
-    with pytest.raises(ZeroDivisionError):
-        runners.run(lambda root: root | beam.Create([0]) | beam.Map(lambda x: 1 / x), [], [])
+@pytest.mark.parametrize("error", [ZeroDivisionError("x"), OSError(28, "full"), KeyboardInterrupt(), SystemExit(143)])
+def test_a_local_jobs_exception_keeps_its_type(error):
+    def fail(_):
+        raise error
+
+    with pytest.raises(type(error)):
+        runners.run(lambda root: root | beam.Create([0]) | beam.Map(fail), [], [])
 
 
 @pytest.mark.parametrize(
