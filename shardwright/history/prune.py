@@ -15,11 +15,12 @@ from shardwright.releases import RUNS, VERSIONS
 Files = dict[str, storage.Entry]  # by path relative to their folder
 
 _SCRATCH = rf"(.*/)?\.[0-9a-f]{{32}}\.partial|{claims.MARK}"
-_REPORTS = r"index/[0-9a-f-]+\.parquet|report\.html"
+_STEM = r"[a-z0-9_-]+-\d{5}-of-\d{5}"
+_REPORTS = rf"index/(rows-\d{{5}}|{_STEM})\.parquet|report\.html|statistics\.json|(statistics|schema|anomalies)\.pbtxt"
 # For the folders that have no manifest to list their files.
 _OURS = {
     VERSIONS: rf"(?P<split>[a-z0-9_-]+)/(?P=split)-\d{{5}}-of-\d{{5}}\.tfrecord"
-    rf"|offsets/[a-z0-9_-]+-\d{{5}}-of-\d{{5}}\.offsets|{_REPORTS}",
+    rf"|offsets/{_STEM}\.offsets|{_REPORTS}",
     RUNS: rf"result\.json|errors/[0-9a-f]+\.json|staging-[0-9a-f]+/[0-9a-f]+\.(bin|parquet)"
     rf"|input/[^/]+\.np[yz]|{_REPORTS}",
 }

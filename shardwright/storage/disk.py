@@ -84,19 +84,19 @@ def _flush_folder(folder: str) -> None:
         os.close(descriptor)
 
 
-def _make_folder(folder: str, durable: bool) -> None:
+def _make_folder(folder: str) -> None:
+    """Always flushed: a folder made for a scratch file may come to hold lasting ones."""
     if not os.path.isdir(folder):
-        _make_folder(os.path.dirname(folder), durable)
+        _make_folder(os.path.dirname(folder))
         os.makedirs(folder, exist_ok=True)
-        if durable:
-            _flush_folder(os.path.dirname(folder))
+        _flush_folder(os.path.dirname(folder))
 
 
 @contextlib.contextmanager
 def _placed(path: str, durable: bool, replace: bool) -> Iterator[BinaryIO]:
     """Write under a name of this attempt's own, then give the whole file its real name in one step."""
     folder = os.path.dirname(path)
-    _make_folder(folder, durable)
+    _make_folder(folder)
     attempt = os.path.join(folder, f".{uuid.uuid4().hex}.partial")
     try:
         with open(attempt, "xb") as file:

@@ -25,7 +25,8 @@ _IN_FLIGHT = 16
 _PART = 16 * 2**20
 _FIRST_READ = 64 * 1024
 
-In, Out = TypeVar("In"), TypeVar("Out")
+In = TypeVar("In")
+Out = TypeVar("Out")
 
 
 @contextlib.contextmanager
