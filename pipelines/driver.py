@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import re
 import shlex
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -20,8 +19,6 @@ from shardwright.pipelines import runners
 from shardwright.recipe import Recipe
 from shardwright.sources import open_source
 from shardwright.transforms import local
-
-_STAGE = re.compile(r" \[while running '.*'\]$")  # what Beam adds to an exception's message
 
 
 def build(
@@ -73,7 +70,7 @@ def _run(path: str, run: Run, beam_options: Sequence[str], progress: local.Progr
     source = open_source(path, recipe.part(SourceOptions))
     if recipe.group_by and source.grouped:
         raise ShardwrightError("The label table has a group column, and --group-by is given too. Use one of them.")
-    naming = Naming.choose(recipe.classes, tuple(source.classes or ()))
+    naming = Naming.choose(recipe.classes, tuple(source.classes or ()), source.all_numbers)
     exclusions(recipe.exclude, recipe.exclude_from, run.id)  # refuses a missing list now, not on a worker
 
     def graph(pipeline: Any) -> object:
@@ -88,7 +85,7 @@ def _run(path: str, run: Run, beam_options: Sequence[str], progress: local.Progr
             embedded = local.current() is not None
             finished = runners.run(graph, beam_options, paths)
     except BaseException as error:
-        cause = (run.worker_error() if isinstance(error, Exception) else None) or _as_raised(error)
+        cause = (run.worker_error() if isinstance(error, Exception) else None) or error
         with contextlib.suppress(OSError):  # the error at hand matters more
             _abandon(run, cause, embedded)
         if cause is error:
@@ -97,15 +94,6 @@ def _run(path: str, run: Run, beam_options: Sequence[str], progress: local.Progr
     if not finished:
         return BuildResult(status="submitted", version=run.parent_number or None)
     return BuildResult.model_validate_json(storage.read(storage.join(run.folder, RESULT)))
-
-
-def _as_raised(error: BaseException) -> BaseException:
-    """Beam adds the stage to a message, and wraps an OSError in a RuntimeError to do so."""
-    if type(error) is RuntimeError and _STAGE.search(str(error)) and isinstance(error.__context__, OSError):
-        return error.__context__
-    if isinstance(error, ShardwrightError | BuildFailure | OSError):
-        error.args = tuple(_STAGE.sub("", arg) if isinstance(arg, str) else arg for arg in error.args)
-    return error
 
 
 def _abandon(run: Run, cause: BaseException, embedded: bool) -> None:

@@ -35,9 +35,10 @@ class Naming:
     declared: tuple[str, ...]  # the classes in label order, where --classes or the source gives one
     binding: bool  # they came from --classes, and no other class may occur
     by_number: tuple[str, ...]  # the names of label numbers
+    all_numbers: bool = False  # every label is one of those, though the source gives it as text
 
     @classmethod
-    def choose(cls, classes_file: str | None, own: tuple[str, ...]) -> Self:
+    def choose(cls, classes_file: str | None, own: tuple[str, ...], all_numbers: bool = False) -> Self:
         if classes_file is None:
             return cls(own, False, own)
         given = tuple(_lines(classes_file, "--classes"))
@@ -49,14 +50,19 @@ class Naming:
         # A file of the source's own names, or of numbers, reorders them. Any other names the numbers in turn.
         if own and set(own) <= set(given):
             return cls(given, True, own)
-        return cls(given, True, () if all(name.isdecimal() for name in given) else given)
+        return cls(
+            given,
+            True,
+            () if all(name.isdecimal() for name in given) else given,
+            all_numbers and not any(map(str.isdecimal, given)),
+        )
 
     @functools.cached_property
     def _spelled(self) -> dict[str, str]:
         return {_composed(name): name for name in self.declared}
 
     def name(self, label: str, numbered: bool, key: str) -> str:
-        if numbered and self.by_number:
+        if (numbered or self.all_numbers) and self.by_number:
             if int(label) >= len(self.by_number):
                 raise ShardwrightError(
                     f"{key} has label {label}, but there are names for 0 to {len(self.by_number) - 1} only. "

@@ -29,6 +29,7 @@ class Source(ABC):
 
     format: str
     classes: Sequence[str] | None = None  # the source's own names, in label order
+    all_numbers: bool = False  # every label is text that spells a label number, which --classes may name
     features: Mapping[str, str] = {}  # further features: name -> "int64", "float32" or "string"
     grouped: bool = False  # whether references carry a group
     warnings: Sequence[str] = ()  # what is doubtful about the layout, in plain sentences

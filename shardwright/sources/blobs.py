@@ -73,6 +73,11 @@ class Blob:
     def of(cls, entry: storage.Entry, name: str) -> Self:
         return cls(entry, name, name, entry.size)
 
+    @property
+    def gzipped(self) -> bool:
+        """Whether it is a gzip file of its own."""
+        return self.layers == (gzip.open,)
+
     def through(self, layer: Callable[[Any], Any], size: int | None = None) -> Self:
         """What a decompressor makes of it."""
         return replace(self, size=size, layers=(*self.layers, layer), seekable=False)
@@ -135,7 +140,7 @@ class Blob:
 
     def expect(self, size: int) -> None:
         """Refuse it unless it is as long as its header says."""
-        if self.layers == (gzip.open,):
+        if self.gzipped:
             # A gzip file ends with its length, which saves a pass over a sound one. Deflate packs 1,032 to 1 at best.
             (trailer,) = storage.read_ranges([(self.entry.path, self.entry.size - 4, 4)])
             if int.from_bytes(trailer, "little") == size % 2**32 and size <= 1032 * self.entry.size:

@@ -9,6 +9,7 @@ MAX_LABEL_NUMBER = 2**22  # every number up to the highest becomes a class
 BLOCK_BYTES = 2**24  # read at a time
 CHUNK_PHOTOS = 128
 CHUNK_ARRAYS = 16_384
+GZIP_PIECES = 2
 PART_FILES = 16 * CHUNK_PHOTOS
 
 

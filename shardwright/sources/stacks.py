@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from shardwright import rows
 from shardwright.sources.blobs import Blob, drain, read_exactly
 from shardwright.sources.containers import Containers
-from shardwright.sources.limits import MAX_PICTURE_BYTES, rows_per_chunk, too_large
+from shardwright.sources.limits import GZIP_PIECES, MAX_PICTURE_BYTES, rows_per_chunk, too_large
 from shardwright.tfrecord import encode_features
 
 Column = Callable[[], NDArray[Any]]  # loads a value for each picture; it is pickled, so not a lambda
@@ -49,7 +49,11 @@ class Stack:
 
     @property
     def chunk_rows(self) -> int:
-        return rows_per_chunk(self.picture_bytes) if self.blob.seekable else max(self.count, 1)
+        if self.blob.seekable:
+            return rows_per_chunk(self.picture_bytes)
+        # A piece of a stream costs unpacking all before it, which for a gzip file is cheap beside preparing it.
+        pieces = GZIP_PIECES if self.blob.gzipped else 1
+        return max(math.ceil(self.count / pieces), rows_per_chunk(self.picture_bytes))
 
     def runs(self, at: NDArray[np.int64]) -> Iterator[NDArray[np.int64]]:
         """Sorted row numbers, in runs that each span at most a block."""

@@ -188,7 +188,7 @@ class TabledFiles(Files):
         super().__init__(tree)
         self.options = options
         join = _Join(tree, options)
-        join.labelled()
+        self.all_numbers = all(item.class_name.isdecimal() for item in join.labelled() if item.class_name)
         self.features, self.grouped, self.warnings = join.features, bool(join.columns.group), join.warnings
 
     def parts(self) -> Iterator[list[Labelled]]:

@@ -221,7 +221,8 @@ def test_big_containers_are_cut_into_chunks_and_streams_are_not(tmp_path):
     images, labels = make.pictures(count, 1, 2, 1), [0] * count
     for name, files, sizes in [
         ("idx", make.idx_pair("train", images[..., 0], labels), [16384, 3616]),
-        ("gz", make.idx_pair("train", images[..., 0], labels, make.gz, ".gz"), [count]),
+        ("gz", make.idx_pair("train", images[..., 0], labels, make.gz, ".gz"), [16384, 3616]),
+        ("deflated", {"a.npz": make.npz(zipfile.ZIP_DEFLATED, x=images, y=labels)}, [count]),
         ("npz", {"a.npz": make.npz(zipfile.ZIP_STORED, x=images, y=labels)}, [16384, 3616]),
         ("planar", make.planar("train", images, labels), [16384, 3616]),
         (

@@ -3,8 +3,10 @@ import math
 
 import pytest
 
+from shardwright import Dataset, ShardwrightError
 from shardwright.tfrecord import encode_features
 from support import sources as make
+from support.builds import build, class_folders, records
 from support.sources import write
 
 FILES = ["img/007.png", "img/12.png", "img/é b.png"]
@@ -228,3 +230,13 @@ def test_a_table_labels_an_archive(tmp_path):
 )
 def test_a_doubtful_table_is_refused_with_the_cause(ask, table, options, message):
     assert message in ask(make.refusal, table, **options)
+
+
+def test_classes_names_a_tables_numbers_from_0(tmp_path):
+    source = class_folders(tmp_path / "in", {"img": 2})
+    write(tmp_path, {"l.csv": "id,label\n000.png,2\n001.png,0\n", "three": "ant\nbee\ncow\n", "two": "ant\nbee\n"})
+    build(source, tmp_path / "out", labels=tmp_path / "l.csv", classes=tmp_path / "three")
+    assert Dataset.open(tmp_path / "out").classes == ["ant", "bee", "cow"]
+    assert {r["key"]: r["label"] for r in records(tmp_path / "out")} == {"img/000.png": 2, "img/001.png": 0}
+    with pytest.raises(ShardwrightError, match="has label 2, but there are names for 0 to 1 only"):
+        build(source, tmp_path / "other", labels=tmp_path / "l.csv", classes=tmp_path / "two")
