@@ -25,7 +25,7 @@ def costs(source: Any, **options: str) -> tuple[int, np.ndarray]:
         sizes.append(len(data))
         return put(spool, data)
 
-    with tempfile.TemporaryDirectory() as output, mock.patch.object(Spool, "put", counted):
+    with tempfile.TemporaryDirectory() as output, mock.patch.multiple(Spool, put=counted, hold=lambda *_: False):
         started = time.process_time()
         result = shardwright.build(source, output, workers=1, **options)
         seconds = time.process_time() - started

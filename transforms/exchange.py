@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from shardwright import hashing, rows
 from shardwright.transforms import local
-from shardwright.transforms.tables import PlainDoFn, Step
+from shardwright.transforms.tables import PlainDoFn, Several, Step
 
 PARTITION_ROWS = 100_000  # about 50 MB of rows: what one worker holds at a time
 
@@ -48,10 +48,11 @@ class _Scatter(PlainDoFn):
         held = self._held
         self.start_bundle()
         if held:
-            table = pa.concat_tables(table for table, _ in held).combine_chunks()
+            table = pa.concat_tables(table for table, _ in held)
             targets = np.concatenate([targets for _, targets in held])
             order = np.argsort(targets, kind="stable")
             names, starts = np.unique(targets[order], return_index=True)
+            table = table if len(names) == 1 else table.combine_chunks()  # or each take would do it again
             for target, members in zip(names.tolist(), np.split(order, starts[1:]), strict=False):
                 yield target, (self._side, table if len(names) == 1 else table.take(members))
 
@@ -74,7 +75,7 @@ class Meet(beam.PTransform):
     def __init__(self, routes: list[tuple[Any, ...]], meet: Callable[..., Any], *args: Any) -> None:
         self._routes, self._meet, self._args = routes, meet, args
 
-    def expand(self, inputs: tuple[beam.PCollection, ...]) -> beam.PCollection:
+    def expand(self, inputs: Several) -> beam.PCollection:
         piece = tuple[int, tuple[int, pa.Table]]
         sent = [
             tables | f"Scatter {side}" >> beam.ParDo(_Scatter(route, side), *args).with_output_types(piece)

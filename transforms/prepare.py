@@ -26,7 +26,7 @@ def _check_chunk(table: pa.Table, run: Run) -> None:
     mixed = any(pc.count_distinct(form[name]).as_py() > 1 for name in ("height", "width"))
     if mixed and "raw" in pc.unique(form["encoding"]).to_pylist() and not run.recipe.min_per_class:
         with run.guard():
-            check_form(extremes(table.filter(rows.in_play(table))))
+            check_form(extremes(table, rows.in_play(table)))
 
 
 def _check_keys(partition: pa.Table, run: Run) -> pa.Table:

@@ -13,6 +13,8 @@ from apache_beam.transforms.window import GlobalWindows
 from shardwright.errors import BuildFailure
 from shardwright.transforms import local
 
+Several = Any  # a tuple of PCollections. Beam logs a warning for each transform whose annotation says so
+
 _SPOOLED = struct.Struct("<cQQ")
 _SPOOL_ABOVE = 4096
 
@@ -20,17 +22,22 @@ _SPOOL_ABOVE = 4096
 class _TableCoder(beam.coders.Coder):
     def encode(self, table: pa.Table) -> bytes:
         engine = local.current()
+        if engine and engine.spool.hold(table):
+            return b"#%d" % (len(engine.spool.held) - 1)  # an Arrow stream starts with 0xFF
         sink = pa.BufferOutputStream()
         options = pa.ipc.IpcWriteOptions(compression=None if len(table) < 1024 else "lz4", use_threads=False)
         with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
-            writer.write_table(table)
+            writer.write_table(table.combine_chunks())
         data: bytes = sink.getvalue().to_pybytes()
         if engine and len(data) > _SPOOL_ABOVE:
-            return _SPOOLED.pack(b"@", engine.spool.put(data), len(data))  # an Arrow stream starts with 0xFF
+            return _SPOOLED.pack(b"@", engine.spool.put(data), len(data))
         return data
 
     def decode(self, data: bytes) -> pa.Table:
-        if data.startswith(b"@") and (engine := local.current()):
+        engine = local.current()
+        if engine and data.startswith(b"#"):
+            return engine.spool.held[int(data[1:])]
+        if engine and data.startswith(b"@"):
             data = engine.spool.get(*_SPOOLED.unpack(data)[1:])
         return pa.ipc.open_stream(data, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
 

@@ -12,7 +12,7 @@ from shardwright.building.run import Run
 from shardwright.draft import Draft, Findings
 from shardwright.splits import TRAIN
 from shardwright.transforms.exchange import Meet, by_column
-from shardwright.transforms.tables import PlainDoFn, Step
+from shardwright.transforms.tables import PlainDoFn, Several, Step
 from shardwright.validation import copies, survey, verdict
 from shardwright.validation.summary import Summary, merge
 
@@ -44,7 +44,7 @@ class Validate(beam.PTransform):
     def __init__(self, run: Run) -> None:
         self._run = run
 
-    def expand(self, inputs: tuple[beam.PCollection, beam.PCollection]) -> beam.PCollection:
+    def expand(self, inputs: Several) -> beam.PCollection:
         planned, draft = inputs
         surveying = beam.ParDo(_Survey(), AsSingleton(draft), self._run)
         own, sent = planned | "Survey" >> surveying.with_outputs("copies", main="summaries")

@@ -15,12 +15,12 @@ from shardwright.planning import order
 from shardwright.planning.classes import Classes
 from shardwright.sources.base import Source
 from shardwright.transforms.exchange import Meet, Regroup, by_column
-from shardwright.transforms.tables import Step, Work, report
+from shardwright.transforms.tables import Several, Step, Work, report
 
 
 def _records(table: pa.Table, status: str, classes: Classes, seed: int) -> Iterator[pa.Table]:
     if status == "published":
-        yield from order.records(table.filter(table["store"].is_valid()), classes, seed)
+        yield from order.records(rows.only(table, table["store"].is_valid()), classes, seed)
 
 
 def _unstored(table: pa.Table, status: str) -> pa.Table | None:
@@ -42,7 +42,7 @@ class Write(beam.PTransform):
     def __init__(self, source: Source | None, run: Run) -> None:
         self._source, self._run = source, run
 
-    def expand(self, inputs: tuple[beam.PCollection, ...]) -> beam.PCollection:
+    def expand(self, inputs: Several) -> beam.PCollection:
         planned, classes, outline, verdict = inputs
         status = AsSingleton(verdict | "Status" >> Step(lambda verdict: verdict.status, output=str))
         layout = outline | Step(_layout, output=order.Layout)

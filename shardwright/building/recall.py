@@ -90,7 +90,7 @@ def match_keys(references: pa.Table | None, known: pa.Table | None, run: Run) ->
     if references is None:
         return None
     table, known = rows.conform(references, RECALLED), KNOWN.empty_table() if known is None else known
-    old = look_up(table["key"], known.filter(known["published"]), "key")
+    old = look_up(table["key"], rows.only(known, known["published"]), "key")
     stamps = pa.table({"stamped": _stamped(known), "hash": known["content_hash"]}).drop_null()
     seen = pc.coalesce(table["content_hash"], look_up(_stamped(table), stamps, "stamped")["hash"])
     table = rows.put(table, previous_split=old["previous_split"], known_hash=old["content_hash"], seen_hash=seen)
@@ -103,7 +103,7 @@ def _unsettled(table: pa.Table) -> NDArray[np.bool_]:
 
 
 def settled(table: pa.Table) -> pa.Table:
-    return table.filter(~_unsettled(table))
+    return rows.only(table, ~_unsettled(table))
 
 
 def unsettled(table: pa.Table) -> pa.Table:

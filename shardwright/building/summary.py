@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from shardwright import hashing, rows
 from shardwright.planning import order
@@ -65,7 +66,7 @@ def summarise(table: pa.Table, classes: Classes, seed: int) -> Summary:
         fates=_tally(table["fate"]),
         decoded=int(fresh.sum()),
         to_restore=int((written & ~fresh & rows.mask(table["store"].is_null())).sum()),
-        extremes=extremes(table.filter(written | rows.array(pc.equal(table["fate"], "balanced_out")))),
+        extremes=extremes(table, written | rows.array(pc.equal(table["fate"], "balanced_out"))),
         inputs_digest=_digest(table, _INPUT),
     )
     needed = table.select([*(name for name in _RECORD if name != "place"), "payload_size", "copies", "rank"])
@@ -75,7 +76,7 @@ def summarise(table: pa.Table, classes: Classes, seed: int) -> Summary:
         for split in classes.records:
             sizes = records["payload_size"].filter(pc.equal(records["split"], split))
             summary.payload_bytes[split] += pc.sum(sizes, min_count=0).as_py()
-    _add_moments(summary, table.filter(written & rows.mask(pc.equal(table["split"], TRAIN))))
+    _add_moments(summary, table, written & rows.mask(pc.equal(table["split"], TRAIN)))
     return summary
 
 
@@ -83,11 +84,11 @@ def _tally(column: pa.ChunkedArray) -> Counter[Any]:
     return Counter({entry["values"]: entry["counts"] for entry in pc.value_counts(column).to_pylist()})
 
 
-def extremes(table: pa.Table) -> dict[str, tuple[Example, Example]]:
-    table = table.select(["key", *FORM]).drop_null()
+def extremes(table: pa.Table, among: NDArray[np.bool_]) -> dict[str, tuple[Example, Example]]:
+    table = rows.only(table.select(["key", *FORM]), among).drop_null()
 
     def example(name: str, value: pa.Scalar) -> Example:
-        having = table.filter(pc.equal(table[name], value))
+        having = rows.only(table, pc.equal(table[name], value))
         (row,) = having.filter(pc.equal(having["key"], pc.min(having["key"]))).slice(0, 1).to_pylist()
         return row[name], row["key"], "{height}×{width}×{channels} {dtype}, stored as {encoding}".format(**row)
 
@@ -98,8 +99,8 @@ def extremes(table: pa.Table) -> dict[str, tuple[Example, Example]]:
     return found
 
 
-def _add_moments(summary: Summary, train: pa.Table) -> None:
-    train = train.select(["copies", "height", "width", "sum", "sum_squares"]).drop_null()
+def _add_moments(summary: Summary, table: pa.Table, among: NDArray[np.bool_]) -> None:
+    train = rows.only(table.select(["copies", "height", "width", "sum", "sum_squares"]), among).drop_null()
     copies = rows.array(train["copies"]).astype(np.int64)
     summary.pixels = int((copies * rows.array(train["height"]) * rows.array(train["width"])).sum())
     channels = pc.unique(pc.list_value_length(train["sum"])).to_pylist()

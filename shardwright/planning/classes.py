@@ -47,7 +47,7 @@ class Classes:
 
 
 def count(table: pa.Table) -> pa.Table:
-    table = table.filter(rows.in_play(table)).select([*_KEYS, "numbered"])
+    table = table.select([*_KEYS, "numbered"]).filter(rows.in_play(table))
     return merge_counts([rows.put(table, numbered=table["numbered"].fill_null(False), count=1)])
 
 

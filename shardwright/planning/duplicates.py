@@ -14,7 +14,7 @@ def _best(copies: pa.Table) -> pa.Table:
 
 
 def ask(table: pa.Table) -> pa.Table:
-    table = table.filter(rows.in_play(table))
+    table = rows.only(table, rows.in_play(table))
     split = pc.coalesce(table["split"], table["previous_split"], pa.scalar(TRAIN))
     copies = {
         "pixel_hash": table["pixel_hash"],

@@ -36,7 +36,7 @@ def _strata(table: pa.Table) -> pa.ChunkedArray:
 
 
 def ask_ranks(table: pa.Table, classes: Classes, seed: int) -> pa.Table:
-    strata = _strata(table.filter(rows.in_play(table)))
+    strata = _strata(table).filter(rows.in_play(table))
     return total_by(rows.put(pa.table({"stratum": strata}), weight=1), ["stratum"], weight="sum")
 
 
@@ -70,7 +70,7 @@ def apply_ranks(table: pa.Table, answers: pa.Table | None, classes: Classes, see
 
 def records(table: pa.Table, classes: Classes, seed: int) -> Iterator[pa.Table]:
     """A row for each record, with its `copy` number from 1, its `place`, and the `bucket` of that; in batches."""
-    table = table.filter(rows.array(table["copies"]) > 0)
+    table = rows.only(table, rows.array(table["copies"]) > 0)
     if not len(table):
         return
     ends = np.cumsum(rows.array(table["copies"]), dtype=np.int64)
@@ -87,7 +87,8 @@ def records(table: pa.Table, classes: Classes, seed: int) -> Iterator[pa.Table]:
         place = (copy * pictures[at] + rows.array(table["rank"])[at] + fraction) / length[at]
         within = np.minimum((place * buckets[splits[at]]).astype(np.int64), buckets[splits[at]] - 1)
         bucket = (np.cumsum(buckets) - buckets)[splits[at]] + within
-        yield rows.put(table.take(at), copy=copy + 1, place=place, bucket=bucket)
+        once_each = len(at) == len(table) == ends[-1]
+        yield rows.put(table if once_each else table.take(at), copy=copy + 1, place=place, bucket=bucket)
 
 
 def bucket_count(records: int) -> int:

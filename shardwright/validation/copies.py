@@ -62,7 +62,7 @@ def address(table: pa.Table, scale: int, search: bool) -> pa.Table | None:
 
     Of identical rows two are sent, whose `weight` stands for all. `search` asks for near copies as well.
     """
-    table = table.filter(is_written(table) | rows.array(pc.equal(table["fate"], "balanced_out"), False))
+    table = rows.only(table, is_written(table) | rows.array(pc.equal(table["fate"], "balanced_out"), False))
     if not len(table):
         return None
     written, splits = is_written(table), _codes(table["split"])

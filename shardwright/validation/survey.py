@@ -87,8 +87,7 @@ class Scope:
 def survey(table: pa.Table, scope: Scope) -> Summary:
     """From a partition in the order of `by_rank`."""
     summary = Summary()
-    kept = is_written(table)
-    written = table if kept.all() else table.filter(kept)
+    written = rows.only(table, is_written(table))
     summary.tables["tallies"] = _tallies(table, written)
     rejected = np.flatnonzero(rows.array(pc.equal(table["fate"], "rejected"), False))
     first = rejected[rows.array(pc.sort_indices(table["key"].take(rejected)))[:REJECTS]]
@@ -115,7 +114,7 @@ def _pick(
 
 def _tallies(table: pa.Table, written: pa.Table) -> pa.Table:
     """Counts by what is counted, its value, split and class name."""
-    found = table.filter(pc.not_equal(table["fate"], "skipped"))
+    found = rows.only(table, pc.not_equal(table["fate"], "skipped"))
     left_out = table.filter(~is_written(table))
     cause = pc.replace_substring_regex(left_out["reason"].fill_null(""), r"(?s):.*", "")
     counted = [

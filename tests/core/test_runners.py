@@ -14,7 +14,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from shardwright import Dataset, ShardwrightError
 from shardwright.building import prepare, write
 from shardwright.planning import order
-from shardwright.transforms import WriteDataset, exchange
+from shardwright.transforms import WriteDataset, exchange, local
 from support.builds import build, class_folders, index, picture, records, shard_bytes
 
 OPTIONS = {"size": 8, "split": "train=0.7,test=0.3", "balance": 20, "dedupe": True}
@@ -44,6 +44,7 @@ def test_workers_runner_and_folder_decide_nothing(built, tmp_path, how):
 
 def test_partitions_buckets_and_windows_decide_nothing(built, tmp_path, monkeypatch):
     monkeypatch.setattr(exchange, "PARTITION_ROWS", 40)
+    monkeypatch.setattr(local, "HELD_BYTES", 100_000)
     monkeypatch.setattr(order, "BUCKET_RECORDS", 13)
     monkeypatch.setattr(prepare, "STAGING_BYTES", 5000)
     monkeypatch.setattr(write, "WINDOW_BYTES", 1000)
