@@ -33,7 +33,9 @@ PEERS = {
     "img2dataset": Other("img2dataset", "with_img2dataset.py", outputs.webdataset),
 }
 SOLO_BEAM, POOL, DRAFT_POOL = "plain Beam, one process", "bare Pillow pool", "bare Pillow pool, with `draft`"
+USUAL_BEAM = "plain Beam, one process, with `tf.train.Example`"
 OTHERS = PEERS | {
+    USUAL_BEAM: Other("tfds", "plain_beam.py", cores=1, flags=("--tensorflow",)),
     SOLO_BEAM: Other("beam", "plain_beam.py", cores=1),  # small arrays may cost more to send than to encode
     POOL: Other("beam", "pillow_pool.py", outputs.pickled),
     DRAFT_POOL: Other("beam", "pillow_pool.py", outputs.pickled, flags=("draft",)),
@@ -71,7 +73,7 @@ def compare(title: str, source: Path, side: list[int], check: Check, names: list
     harness.warm(source)
     results = harness.race({"Shardwright": ours} | {name: other(name, source, side, check) for name in names}, runs)
     ratios = {name: median(times) / median(results["Shardwright"]) for name, times in results.items()}
-    goals = {min(ratios.keys() & {*PEERS, SOLO_BEAM}, key=ratios.get): goal} | (
+    goals = {min(ratios.keys() & {*PEERS, SOLO_BEAM, USUAL_BEAM}, key=ratios.get): goal} | (
         {} if DRAFT_POOL in names else {POOL: 1}
     )
     verdicts = {
@@ -92,7 +94,7 @@ def fashion(shrink: int, runs: int) -> None:
         outputs.check_fashion(records, shrink)
 
     title = f"Fashion-MNIST, {70_000 // shrink:,} pictures, IDX to raw shards"
-    compare(title, inputs.fashion(shrink), [], check, ["TFDS", "plain Beam", SOLO_BEAM], 2.5, runs)
+    compare(title, inputs.fashion(shrink), [], check, ["TFDS", "plain Beam", SOLO_BEAM, USUAL_BEAM], 2.5, runs)
 
 
 def _photos(kind: str, source: Path, count: int, side: int, floors: list[str], goal: float, runs: int) -> None:

@@ -1,15 +1,16 @@
-"""SOURCE OUTPUT [SIDE]: an element a picture, a shuffle by key, and WriteToTFRecord."""
+"""SOURCE OUTPUT [SIDE] [--tensorflow]: an element a picture, a shuffle by key, and WriteToTFRecord."""
 
 import sys
 
 import apache_beam as beam
 import work
 
-source, output, *side = sys.argv[1:]
+source, output, *side = (argument for argument in sys.argv[1:] if argument != "--tensorflow")
+example = work.tensorflow_example if "--tensorflow" in sys.argv else work.example
 
 
 def photo(key: str, label: int) -> bytes:
-    return work.example(key, label, work.resized(f"{source}/{key}", int(*side)))
+    return example(key, label, work.resized(f"{source}/{key}", int(*side)))
 
 
 def shuffle_and_write(examples: beam.PCollection, split: str) -> None:
@@ -23,4 +24,4 @@ with beam.Pipeline(options=work.beam_options()) as pipeline:
     else:
         for split in ("train", "t10k"):
             rows = pipeline | split >> beam.Create([source]) | f"Read {split}" >> beam.FlatMap(work.idx, split)
-            shuffle_and_write(rows | f"Encode {split}" >> beam.MapTuple(work.example), split)
+            shuffle_and_write(rows | f"Encode {split}" >> beam.MapTuple(example), split)

@@ -46,6 +46,18 @@ def example(key: str, label: int, data: bytes) -> bytes:
     return _field(1, b"".join(_field(1, entry) for entry in entries))
 
 
+def tensorflow_example(key: str, label: int, data: bytes) -> bytes:
+    """The same, as people usually write it."""
+    import tensorflow as tf
+
+    features = {
+        "data": tf.train.Feature(bytes_list=tf.train.BytesList(value=[data])),
+        "label": tf.train.Feature(int64_list=tf.train.Int64List(value=[label])),
+        "key": tf.train.Feature(bytes_list=tf.train.BytesList(value=[key.encode()])),
+    }
+    return tf.train.Example(features=tf.train.Features(feature=features)).SerializeToString()
+
+
 def beam_options():
     """Beam's in-process engine, which needs no download, with a process a core."""
     import grpc._server
