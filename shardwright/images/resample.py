@@ -50,9 +50,15 @@ def resample(pixels: Pixels, box: Box, height: int, width: int) -> Pixels:
             return part[down.outputs, across.outputs]
         if mode and min(part.shape[:2]) >= _SMALL:
             samples = _Samples(mode, (part.shape[1], len(part)), part.tobytes)
-            image = pic_scale.resize(samples, (across.length, down.length), pic_scale.Resampling.BICUBIC, workers=1)
+            image = _plan(samples.size, (across.length, down.length), mode).resize(samples)
             return np.atleast_3d(np.asarray(image))[down.outputs, across.outputs]
     return _with_pillow(pixels, mode, box, height, width)
+
+
+@functools.lru_cache(maxsize=256)
+def _plan(before: tuple[int, int], after: tuple[int, int], mode: str) -> pic_scale.Plan:
+    """The filter's weights, which are a quarter of the work. Most datasets have few sizes."""
+    return pic_scale.Plan(before, after, pic_scale.Resampling.BICUBIC, mode, workers=1)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -15,7 +15,7 @@ from shardwright.options.source import SourceOptions
 from shardwright.sources import names
 from shardwright.sources.base import Content, Source, Unread
 from shardwright.sources.layout import find_layout
-from shardwright.sources.limits import CHUNK_PHOTOS, PART_FILES
+from shardwright.sources.limits import PART_FILES, photo_chunks
 from shardwright.sources.trees import File, Tree
 
 Item = TypeVar("Item")
@@ -48,9 +48,8 @@ class Files(Source):
         keys = [path[:-1] if path.endswith("/") else self.tree.key_prefix + path for path in columns.pop("path")]
         columns.update(zip(Labelled._fields[1:], labels, strict=True))
         table = rows.make(rows.REFERENCE, key=[names.printable(key) for key in keys], numbered=False, **columns)
-        step = CHUNK_PHOTOS if self.tree.seekable else len(table)
-        for start in range(0, len(table), step):
-            yield table.take(list(range(start, min(start + step, len(table)))))  # a slice would pickle its parent
+        for span in photo_chunks(columns["size"], self.tree.seekable):
+            yield table.take(list(range(span.start, span.stop)))  # a slice would pickle its parent
 
     def read(self, references: pa.Table) -> Iterator[Content | Unread]:
         return self.tree.read(references)

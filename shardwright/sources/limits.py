@@ -1,5 +1,7 @@
 """How much a source may claim, and how it is cut up."""
 
+from collections.abc import Iterator, Sequence
+
 MAX_PICTURE_BYTES = 2**30  # one file, archive member, record or array
 MAX_PICKLE_BYTES = 2**30  # a pickle is loaded whole
 MAX_TEXT_BYTES = 2**26  # a file of class names or a description
@@ -8,6 +10,7 @@ MAX_LABEL_NUMBER = 2**22  # every number up to the highest becomes a class
 
 BLOCK_BYTES = 2**24  # read at a time
 CHUNK_PHOTOS = 128
+CHUNK_PHOTO_BYTES = 2**25  # about a second of decoding, so that no worker waits long for the last one
 CHUNK_ARRAYS = 16_384
 GZIP_PIECES = 2
 PART_FILES = 16 * CHUNK_PHOTOS
@@ -16,6 +19,16 @@ PART_FILES = 16 * CHUNK_PHOTOS
 def rows_per_chunk(row_bytes: float) -> int:
     """Many small pictures or few large ones, for about the same work."""
     return max(1, min(CHUNK_ARRAYS, int(BLOCK_BYTES // max(row_bytes, 1))))
+
+
+def photo_chunks(sizes: Sequence[int | None], seekable: bool) -> Iterator[slice]:
+    """Runs of files, for about the same work each. A stream that cannot seek is one."""
+    start = held = 0
+    for end, size in enumerate(sizes, 1):
+        held += size or 0
+        if end == len(sizes) or (seekable and (end - start == CHUNK_PHOTOS or held >= CHUNK_PHOTO_BYTES)):
+            yield slice(start, end)
+            start, held = end, 0
 
 
 def too_large(size: int) -> str:

@@ -15,7 +15,7 @@ from shardwright.sources import names
 from shardwright.sources.archives import TAR_NAMES, is_tar, member_path, tar_contents, tar_members
 from shardwright.sources.blobs import Blob, in_blocks, read_exactly
 from shardwright.sources.containers import Containers, Format, Found
-from shardwright.sources.limits import CHUNK_PHOTOS, MAX_TEXT_BYTES
+from shardwright.sources.limits import MAX_TEXT_BYTES, photo_chunks
 from shardwright.sources.trees import File
 
 _MEMBER = re.compile(r"((?:.*/)?[^./]*)\.?(.*)", re.DOTALL)
@@ -118,10 +118,9 @@ class WebDataset(Containers):
             file = self._picture(sample, labelled)
             files.append(file._replace(path=f"{file.path}@{file.at}") if file.path in seen else file)
             seen.add(file.path)
-        step = CHUNK_PHOTOS if self.blobs[part].unpacked().seekable else len(files)
-        for start in range(0, len(files), step):
-            chunk = files[start : start + step]
-            labels = [None if f.fate else s.label for f, s in zip(chunk, samples[start : start + step], strict=True)]
+        for span in photo_chunks([file.size for file in files], self.blobs[part].unpacked().seekable):
+            chunk = files[span]
+            labels = [None if f.fate else s.label for f, s in zip(chunk, samples[span], strict=True)]
             columns: dict[str, Any] = {"class_name": labels, "numbered": False}
             if self.label == "cls":
                 columns = self.numbered(part, np.array([int(label or -1) for label in labels]))

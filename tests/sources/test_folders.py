@@ -215,3 +215,10 @@ def test_options_survive_a_manifest():
     options = SourceOptions(shape="5x7", keep_columns="b, a", label_column=2, layout="*/Class/", format="IDX")
     assert (options.shape, options.keep_columns, options.layout) == ((5, 7, 1), ("a", "b"), "*/class")
     assert SourceOptions(**options.model_dump(mode="json")) == options
+
+
+def test_large_photos_come_in_smaller_chunks(tmp_path):
+    write(tmp_path, {f"a/{number:03d}.png": b"" for number in range(150)})
+    for number in range(10):
+        os.truncate(tmp_path / f"a/{number:03d}.png", limits.CHUNK_PHOTO_BYTES // 4)
+    assert [len(chunk) for chunk in make.chunks(make.opened(tmp_path))] == [4, 4, 128, 14]
