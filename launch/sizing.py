@@ -14,18 +14,18 @@ from unittest import mock
 import numpy as np
 
 import shardwright
-from shardwright.transforms.local import Spool
+from shardwright.transforms import spool
 
 
 def costs(source: Any, **options: str) -> tuple[int, np.ndarray]:
     """The number of images, and the totals of a first build in this process."""
-    sizes, put = [], Spool.put
+    sizes, encode = [], spool.encode
 
-    def counted(spool: Spool, data: bytes) -> int:
-        sizes.append(len(data))
-        return put(spool, data)
+    def counted(table: Any) -> bytes:
+        sizes.append(len(data := encode(table)))
+        return data
 
-    with tempfile.TemporaryDirectory() as output, mock.patch.multiple(Spool, put=counted, hold=lambda *_: False):
+    with tempfile.TemporaryDirectory() as output, mock.patch.multiple(spool, encode=counted, HELD_BYTES=0):
         started = time.process_time()
         result = shardwright.build(source, output, workers=1, **options)
         seconds = time.process_time() - started

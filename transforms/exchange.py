@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from shardwright import hashing, rows
 from shardwright.transforms import local
-from shardwright.transforms.tables import PlainDoFn, Several, Step
+from shardwright.transforms.tables import WINDOW, PlainDoFn, Several, Step
 
 PARTITION_ROWS = 100_000  # about 50 MB of rows: what one worker holds at a time
 
@@ -34,10 +34,10 @@ class _Scatter(PlainDoFn):
         self._held: list[tuple[pa.Table, NDArray[np.int64]]] = []
         self._count = 0
 
-    def process(self, table: pa.Table, *args: Any) -> Iterator[Any]:
+    def process(self, table: pa.Table, window: Any = WINDOW, *args: Any) -> Iterator[Any]:
         self._held.append(self._route(table, *args))
         self._count += len(table)
-        if self._count >= PARTITION_ROWS or len(self._held) >= 256:
+        if self._count >= 0.75 * PARTITION_ROWS or len(self._held) >= 256:  # a partition is seldom quite full
             yield from self._pieces()
 
     def finish_bundle(self) -> Iterator[Any]:

@@ -7,52 +7,17 @@ a pool whose processes never import Beam. This module imports none either, so th
 
 import contextlib
 import os
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
 
 import loky
-import pyarrow as pa
 
 from shardwright.building import worker
+from shardwright.transforms.spool import Spool
 
 Progress = Callable[[str, int], None]  # a stage's name, and how many more inputs it has finished
-
-HELD_BYTES = 256 * 2**20
-
-
-class Spool:
-    """The tables between stages, which the engine would keep in memory until the job ends.
-
-    The first ones are held as they are, which spares a small build all encoding. The rest go to a nameless file.
-    """
-
-    def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        self._room = HELD_BYTES
-        self.held: list[pa.Table] = []
-
-    def hold(self, table: pa.Table) -> bool:
-        self._room -= table.get_total_buffer_size()
-        if self._room >= 0:
-            self.held.append(table)
-        return self._room >= 0
-
-    def put(self, data: bytes) -> int:
-        offset = self._file.seek(0, os.SEEK_END)
-        view = memoryview(data)
-        while view:
-            view = view[self._file.write(view) :]
-        return offset
-
-    def get(self, offset: int, length: int) -> bytes:
-        return os.pread(self._file.fileno(), length, offset)
-
-    def close(self) -> None:
-        self.held.clear()
-        self._file.close()
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import contextlib
-import struct
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -11,35 +10,24 @@ import pyarrow as pa
 from apache_beam.transforms.window import GlobalWindows
 
 from shardwright.errors import BuildFailure
-from shardwright.transforms import local
+from shardwright.transforms import local, spool
 
 Several = Any  # a tuple of PCollections. Beam logs a warning for each transform whose annotation says so
 
-_SPOOLED = struct.Struct("<cQQ")
-_SPOOL_ABOVE = 4096
+# A `process` with arguments takes this parameter too, or Beam keeps its last element, a whole partition, for good.
+WINDOW: Any = beam.DoFn.WindowParam
+
+_LARGE_BYTES = 16 * 2**20
 
 
 class _TableCoder(beam.coders.Coder):
     def encode(self, table: pa.Table) -> bytes:
         engine = local.current()
-        if engine and engine.spool.hold(table):
-            return b"#%d" % (len(engine.spool.held) - 1)  # an Arrow stream starts with 0xFF
-        sink = pa.BufferOutputStream()
-        options = pa.ipc.IpcWriteOptions(compression=None if len(table) < 1024 else "lz4", use_threads=False)
-        with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
-            writer.write_table(table.combine_chunks())
-        data: bytes = sink.getvalue().to_pybytes()
-        if engine and len(data) > _SPOOL_ABOVE:
-            return _SPOOLED.pack(b"@", engine.spool.put(data), len(data))
-        return data
+        return b"#%d" % engine.spool.put(table) if engine else spool.encode(table)  # an Arrow stream starts with 0xFF
 
     def decode(self, data: bytes) -> pa.Table:
         engine = local.current()
-        if engine and data.startswith(b"#"):
-            return engine.spool.held[int(data[1:])]
-        if engine and data.startswith(b"@"):
-            data = engine.spool.get(*_SPOOLED.unpack(data)[1:])
-        return pa.ipc.open_stream(data, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+        return engine.spool.get(int(data[1:])) if engine and data.startswith(b"#") else spool.decode(data)
 
     def estimate_size(self, table: pa.Table) -> int:
         # Beam samples the size of every PCollection's first elements, by default by encoding them.
@@ -70,7 +58,7 @@ class _Apply(PlainDoFn):
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 
-    def process(self, element: Any, *args: Any) -> Iterator[Any]:
+    def process(self, element: Any, window: Any = WINDOW, *args: Any) -> Iterator[Any]:
         yield from _outputs(self._function(element, *args))
 
 
@@ -80,14 +68,17 @@ class _Offload(_Apply):
     def start_bundle(self) -> None:
         self._running: set[concurrent.futures.Future[Any]] = set()
 
-    def process(self, element: Any, *args: Any) -> Iterator[Any]:
+    def process(self, element: Any, window: Any = WINDOW, *args: Any) -> Iterator[Any]:
         engine = local.current()
         if engine is None or engine.pool is None:
-            yield from super().process(element, *args)
+            yield from super().process(element, window, *args)
             return
         with _watching_workers():
             self._running.add(engine.pool.submit(self._function, element, *args))
-        yield from self._finished(leaving=2 * engine.workers)
+        large = isinstance(element, pa.Table) and element.get_total_buffer_size() > _LARGE_BYTES
+        if large:
+            pa.default_memory_pool().release_unused()  # the workers are about to need it
+        yield from self._finished(leaving=engine.workers * (1 if large else 2))
 
     def finish_bundle(self) -> Iterator[Any]:
         for output in self._finished(leaving=0):

@@ -12,7 +12,7 @@ from shardwright.building.run import Run
 from shardwright.draft import Draft, Findings
 from shardwright.splits import TRAIN
 from shardwright.transforms.exchange import Meet, by_column
-from shardwright.transforms.tables import PlainDoFn, Several, Step
+from shardwright.transforms.tables import WINDOW, PlainDoFn, Several, Step
 from shardwright.validation import copies, survey, verdict
 from shardwright.validation.summary import Summary, merge
 
@@ -20,7 +20,7 @@ from shardwright.validation.summary import Summary, merge
 class _Survey(PlainDoFn):
     """A partition's summary, and under the tag `copies` the rows that other partitions must see."""
 
-    def process(self, table: pa.Table, draft: Draft, run: Run) -> Iterator[Any]:
+    def process(self, table: pa.Table, draft: Draft, run: Run, window: Any = WINDOW) -> Iterator[Any]:
         if verdict.settled(draft, run.parent):
             return
         scope = survey.Scope.of(draft.manifest, run.recipe.seed)

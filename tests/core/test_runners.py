@@ -1,5 +1,6 @@
 """The same input gives the same bytes, however it is run."""
 
+import gc
 import runpy
 import shutil
 import subprocess
@@ -8,13 +9,14 @@ from pathlib import Path
 
 import apache_beam as beam
 import numpy as np
+import pyarrow as pa
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from shardwright import Dataset, ShardwrightError
+from shardwright import Dataset, ShardwrightError, storage
 from shardwright.building import prepare, write
 from shardwright.planning import order
-from shardwright.transforms import WriteDataset, exchange, local
+from shardwright.transforms import WriteDataset, exchange, spool
 from support.builds import build, class_folders, index, picture, records, shard_bytes
 
 OPTIONS = {"size": 8, "split": "train=0.7,test=0.3", "balance": 20, "dedupe": True}
@@ -44,7 +46,7 @@ def test_workers_runner_and_folder_decide_nothing(built, tmp_path, how):
 
 def test_partitions_buckets_and_windows_decide_nothing(built, tmp_path, monkeypatch):
     monkeypatch.setattr(exchange, "PARTITION_ROWS", 40)
-    monkeypatch.setattr(local, "HELD_BYTES", 100_000)
+    monkeypatch.setattr(spool, "HELD_BYTES", 100_000)
     monkeypatch.setattr(order, "BUCKET_RECORDS", 13)
     monkeypatch.setattr(prepare, "STAGING_BYTES", 5000)
     monkeypatch.setattr(write, "WINDOW_BYTES", 1000)
@@ -52,6 +54,22 @@ def test_partitions_buckets_and_windows_decide_nothing(built, tmp_path, monkeypa
     assert len(list(tmp_path.glob("versions/*/index/rows-*"))) == 5
     assert shard_bytes(tmp_path) == shard_bytes(built / "out")
     assert build(built / "in", tmp_path, **OPTIONS).status == "unchanged"
+
+
+def test_no_finished_step_keeps_its_rows(built, tmp_path, monkeypatch):
+    def tables_of_rows():
+        gc.collect()
+        return sum(type(o) is pa.Table and "key" in o.column_names for o in gc.get_referents(*gc.get_objects()))
+
+    def at_the_end(path):
+        alive.append(tables_of_rows())
+        delete_tree(path)
+
+    alive, delete_tree = [tables_of_rows()], storage.delete_tree
+    monkeypatch.setattr(spool, "HELD_BYTES", 0)
+    monkeypatch.setattr(storage, "delete_tree", at_the_end)
+    build(built / "in", tmp_path, **OPTIONS)
+    assert alive[1] <= alive[0]
 
 
 def test_another_seed_gives_another_order(built, tmp_path):
