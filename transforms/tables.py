@@ -20,7 +20,7 @@ WINDOW: Any = beam.DoFn.WindowParam
 _LARGE_BYTES = 16 * 2**20
 
 
-class _TableCoder(beam.coders.Coder):
+class TableCoder(beam.coders.Coder):
     def encode(self, table: pa.Table) -> bytes:
         engine = local.current()
         return b"#%d" % engine.spool.put(table) if engine else spool.encode(table)  # an Arrow stream starts with 0xFF
@@ -38,7 +38,7 @@ class _TableCoder(beam.coders.Coder):
         return pa.Table
 
 
-beam.coders.registry.register_coder(pa.Table, _TableCoder)
+beam.coders.registry.register_coder(pa.Table, TableCoder)
 
 
 def _outputs(result: Any) -> Iterable[Any]:

@@ -1,6 +1,8 @@
 """Measures what a build would write, and decides whether it may be published."""
 
+import dataclasses
 import itertools
+import pickle
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -12,9 +14,32 @@ from shardwright.building.run import Run
 from shardwright.draft import Draft, Findings
 from shardwright.splits import TRAIN
 from shardwright.transforms.exchange import Meet, by_column
-from shardwright.transforms.tables import WINDOW, PlainDoFn, Several, Step
+from shardwright.transforms.tables import WINDOW, PlainDoFn, Several, Step, TableCoder
 from shardwright.validation import copies, survey, verdict
 from shardwright.validation.summary import Summary, merge
+
+
+class _SummaryCoder(beam.coders.Coder):
+    """A summary's tables have rows for each class, so they go as all tables do: compressed, or into the spool."""
+
+    def encode(self, summary: Summary) -> bytes:
+        tables = {name: TableCoder().encode(table) for name, table in summary.tables.items()}
+        return pickle.dumps((dataclasses.replace(summary, tables={}), tables))
+
+    def decode(self, data: bytes) -> Summary:
+        summary: Summary
+        summary, tables = pickle.loads(data)
+        summary.tables = {name: TableCoder().decode(table) for name, table in tables.items()}
+        return summary
+
+    def estimate_size(self, summary: Summary) -> int:
+        return sum(map(TableCoder().estimate_size, summary.tables.values()))
+
+    def to_type_hint(self) -> Any:
+        return Summary
+
+
+beam.coders.registry.register_coder(Summary, _SummaryCoder)
 
 
 class _Survey(PlainDoFn):

@@ -33,9 +33,8 @@ class Summary:
     bucket_sizes: Counter[int] = field(default_factory=Counter)
     extremes: dict[str, tuple[Example, Example]] = field(default_factory=dict)  # the lowest and highest of each of FORM
     pixels: int = 0  # in the train split, as are the sums
-    sums: dict[tuple[str, int], Fraction | None] = field(
-        default_factory=dict
-    )  # by column and channel; None if not finite
+    # By column and channel. None if not finite.
+    sums: dict[tuple[str, int], Fraction | None] = field(default_factory=dict)
     records_digest: int = 0
     inputs_digest: int = 0
 
