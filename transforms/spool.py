@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import weakref
 
 import pyarrow as pa
 
@@ -30,11 +31,15 @@ class Spool:
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         self._room = HELD_BYTES
-        self._count = 0
+        self._count = self._last = 0
         self._held: dict[int, pa.Table] = {}
         self._spans: dict[int, tuple[int, int]] = {}  # length and offset
+        self._lent = weakref.WeakValueDictionary[int, pa.Table]()
 
     def put(self, table: pa.Table) -> int:
+        # A Flatten reads each table only to write it again.
+        if self._lent.get(self._last) is table:
+            return self._last
         self._count += 1
         self._held[self._count] = table
         self._room -= table.get_total_buffer_size()
@@ -47,9 +52,11 @@ class Spool:
         return self._count
 
     def get(self, number: int) -> pa.Table:
-        if number in self._held:
-            return self._held[number]
-        return decode(os.pread(self._file.fileno(), *self._spans[number]))
+        table = self._held.get(number)
+        if table is None:
+            table = decode(os.pread(self._file.fileno(), *self._spans[number]))
+        self._last, self._lent[number] = number, table
+        return table
 
     def close(self) -> None:
         self._held.clear()

@@ -1,6 +1,5 @@
 """Measures what a build would write, and decides whether it may be published."""
 
-import dataclasses
 import itertools
 import pickle
 from collections.abc import Iterable, Iterator
@@ -24,13 +23,11 @@ class _SummaryCoder(beam.coders.Coder):
 
     def encode(self, summary: Summary) -> bytes:
         tables = {name: TableCoder().encode(table) for name, table in summary.tables.items()}
-        return pickle.dumps((dataclasses.replace(summary, tables={}), tables))
+        return pickle.dumps(vars(summary) | {"tables": tables})
 
     def decode(self, data: bytes) -> Summary:
-        summary: Summary
-        summary, tables = pickle.loads(data)
-        summary.tables = {name: TableCoder().decode(table) for name, table in tables.items()}
-        return summary
+        fields = pickle.loads(data)
+        return Summary(**fields | {"tables": {name: TableCoder().decode(t) for name, t in fields["tables"].items()}})
 
     def estimate_size(self, summary: Summary) -> int:
         return sum(map(TableCoder().estimate_size, summary.tables.values()))
