@@ -170,7 +170,9 @@ def read_parquet(path: str, names: Sequence[str] | None = None) -> pa.Table:
     schema = INDEX if names is None else pa.schema([INDEX.field(name) for name in names])
     data = storage.read(path)
     try:
-        file = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
-        return conform(file.read([name for name in schema.names if name in file.schema_arrow.names]), schema)
+        # No threads: one that lets go of `data` while Python exits aborts the process.
+        file = pq.ParquetFile(pa.BufferReader(data), pre_buffer=False, page_checksum_verification=True)
+        present = [name for name in schema.names if name in file.schema_arrow.names]
+        return conform(file.read(present, use_threads=False), schema)
     except (pa.ArrowException, OSError) as error:  # no I/O is left here: Arrow reports bad pages as OSError
         raise ValueError(f"{path} is damaged: {error}") from error

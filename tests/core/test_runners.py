@@ -131,3 +131,15 @@ def test_the_example_pipeline(tmp_path):
     dataset = Dataset.open(tmp_path)
     assert (dataset.classes, dataset.shape) == (["lying", "upright"], (32, 32, 1))
     assert (dataset.class_counts("train"), dataset.class_counts("test")) == ([120, 120], [30, 10])
+
+
+def test_reading_the_index_leaves_no_thread_to_abort_the_exit(built):
+    script = """
+import sys, psutil, pyarrow
+from shardwright import rows
+pyarrow.array([0])
+before = psutil.Process().num_threads()
+print(len(rows.read_parquet(sys.argv[1])) > 0, psutil.Process().num_threads() - before)
+"""
+    file = next(built.glob("out/versions/*/index/*.parquet"))
+    assert subprocess.check_output([sys.executable, "-c", script, file], text=True).split() == ["True", "0"]
