@@ -99,11 +99,12 @@ def test_a_dead_worker_fails_the_build_instead_of_hanging_it(night):
         pytest.param("Ctrl-C", 1, SHARD, marks=pytest.mark.slow),
         pytest.param("SIGTERM", 1, "open .*emu/.*png", marks=pytest.mark.slow),
         pytest.param("SIGTERM", 2, RELEASE, marks=pytest.mark.slow),
-        pytest.param("Ctrl-C", 2, "open .*apache_beam/pipeline", marks=pytest.mark.slow),
+        pytest.param("Ctrl-C", 2, "open .*apache_beam/.*__init__", marks=pytest.mark.slow),
     ],
 )
 def test_a_stopped_build_exits_non_zero_and_leaves_no_worker(night, stop, workers, at):
     with Held(*night.arguments(workers), at=at) as held:
+        assert held.pid, held.said
         if stop == "Ctrl-C":
             os.killpg(held.process.pid, signal.SIGINT)
         else:
