@@ -7,10 +7,12 @@ a pool whose processes never import Beam. This module imports none either, so th
 
 import contextlib
 import os
+import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from multiprocessing import resource_tracker
 
 import loky
 
@@ -37,6 +39,16 @@ def current() -> Engine | None:
     return getattr(_thread, "engine", None)
 
 
+def _start(pool: Executor) -> None:
+    """The workers inherit a blocked SIGINT. Ctrl-C reaches the whole group, and it is for the driver to end them."""
+    resource_tracker.ensure_running()  # which would unblock it
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        pool.submit(int)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 @contextlib.contextmanager
 def engine(workers: int | None, progress: Progress | None = None) -> Iterator[None]:
     workers = workers or loky.cpu_count()
@@ -46,7 +58,7 @@ def engine(workers: int | None, progress: Progress | None = None) -> Iterator[No
             # Unlike multiprocessing, loky does not run the user's main module again in each worker.
             pool = loky.ProcessPoolExecutor(workers, initializer=worker.start, initargs=(os.getpid(),), env=worker.ENV)
             stack.callback(pool.shutdown, kill_workers=True)
-            pool.submit(int)  # starts the processes
+            _start(pool)
         spool = stack.enter_context(contextlib.closing(Spool()))
         _thread.engine = Engine(pool, workers, spool, progress)
         stack.callback(delattr, _thread, "engine")

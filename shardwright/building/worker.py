@@ -3,7 +3,6 @@
 import importlib
 import importlib.abc
 import os
-import signal
 import sys
 import threading
 import time
@@ -15,7 +14,6 @@ ENV = _ONE_THREAD | {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THR
 
 
 def start(driver: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the driver ends us
     threading.Thread(target=_end_with, args=(driver,), daemon=True).start()
     load_arrow_without_pandas()
     importlib.import_module("shardwright.building.write")

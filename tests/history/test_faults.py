@@ -115,6 +115,12 @@ def test_a_stopped_build_exits_non_zero_and_leaves_no_worker(night, stop, worker
     night.recover()
 
 
+def test_ctrl_c_while_a_worker_starts_shows_no_traceback(night):
+    with Held(*night.arguments(workers=2), at="open .*building/.*worker", who="worker") as held:
+        os.kill(held.pid, signal.SIGINT)
+        assert held.resume() == 0 and "Traceback" not in held.said
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize(("who", "workers", "points"), [("driver", 1, 12), ("driver", 2, 6), ("worker", 2, 6)])
