@@ -19,7 +19,8 @@ def gcs(monkeypatch):
     with proxy(port, GoogleProxy) as relay, server([*line, "-backend", "memory", "-public-host", relay.url[7:]], port):
         isolate(monkeypatch, STORAGE_EMULATOR_HOST=relay.url)
         body, headers = json.dumps({"name": "bucket"}).encode(), {"Content-Type": "application/json"}
-        urllib.request.urlopen(urllib.request.Request(f"http://{host}/storage/v1/b", body, headers)).close()
+        opener = urllib.request.build_opener()  # urlopen would keep this test's proxy for all later ones
+        opener.open(urllib.request.Request(f"http://{host}/storage/v1/b", body, headers)).close()
         relay.root = "gs://bucket"
         yield relay
 
