@@ -64,7 +64,9 @@ def pipeline(flags: list[str], paths: Sequence[str]) -> beam.Pipeline:
     except (ValueError, ImportError, AttributeError) as error:
         raise ShardwrightError(f"--runner={values.runner}: {error}") from error
     kinds = _kinds(runner)
-    if "PortableRunner" not in kinds:
+    if "PortableRunner" in kinds:
+        _lift_deadline(runner)
+    else:
         _parse(flags)
     _check_any_runner(flags, values)
     if "DataflowRunner" in kinds:
@@ -81,6 +83,24 @@ def pipeline(flags: list[str], paths: Sequence[str]) -> beam.Pipeline:
 
 def _kinds(runner: object) -> set[str]:
     return {kind.__name__ for kind in type(runner).__mro__}
+
+
+def _lift_deadline(runner: Any) -> None:
+    """Keep --job_server_timeout to submitting. Beam puts it on following the job too, which fails any longer job."""
+    connect = runner.create_job_service
+
+    def create_job_service(options: PipelineOptions) -> Any:
+        handle = connect(options)
+        start = handle.run
+
+        def run(preparation_id: str) -> Any:
+            handle.timeout = None
+            return start(preparation_id)
+
+        handle.run = run
+        return handle
+
+    runner.create_job_service = create_job_service
 
 
 def only_translated(pipeline: beam.Pipeline) -> bool:

@@ -83,6 +83,20 @@ def test_a_flag_that_the_job_server_does_not_know_is_refused(cluster):
         runners.run(lambda root: root | beam.Create([0]), [*cluster.options, "--paralelism=2"], [])
 
 
+def test_a_job_may_outlast_the_job_servers_timeout(cluster):
+    options = [*cluster.options, "--job_server_timeout=10"]
+    assert runners.run(lambda root: root | beam.Create([11]) | beam.Map(lambda wait: time.sleep(wait)), options, [])
+
+
+@pytest.fixture
+def interruptible():
+    """Tests that a shell starts in the background inherit an ignored SIGINT."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("interruptible")
 def test_ctrl_c_cancels_the_job(cluster, tmp_path):
     def stay(path):
         Path(path).with_name(f"{os.getpid()}.pid").touch()
