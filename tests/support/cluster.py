@@ -25,7 +25,7 @@ def note(event, arguments):
         os.write(log, os.fsencode(arguments[0]) + b"\\n")
         if os.path.islink(f"{{folder}}/fatal") and os.readlink(f"{{folder}}/fatal") in str(arguments[0]):
             os.unlink(f"{{folder}}/fatal")
-            os.kill({victim}, signal.SIGKILL)
+            {die}
 
 runpy.run_path({boot!r})["provision"]()
 from apache_beam.runners.worker import sdk_worker, sdk_worker_main
@@ -35,6 +35,10 @@ sdk_worker.SHORT_ID_CACHE._last_short_id = os.getpid() << 20
 sys.addaudithook(note)
 sdk_worker_main.main([])
 """
+_KILL_TASK_MANAGER = "os.kill(os.getppid(), signal.SIGKILL)"
+# Prism waits for ever if it sees a worker's exit before its dropped connections. exec ends the worker as abruptly as
+# SIGKILL does, but leaves a process for Prism to end.
+_VANISH = "os.execvp('sleep', ['sleep', '600'])"
 
 
 class TwoEnvironments(PortableRunner):
@@ -79,8 +83,8 @@ def start(folder, watched):
     flink = os.environ.get("SHARDWRIGHT_TEST_RUNNER") == "flink"
     worker = folder / "worker"
     names = {"python": sys.executable, "folder": str(folder), "watched": str(watched)}
-    victim = "os.getppid()" if flink else "os.getpid()"  # the TaskManager, or the worker itself
-    worker.write_text(_WORKER.format(**names, boot=str(ROOT / "launch/worker.py"), victim=victim))
+    die = _KILL_TASK_MANAGER if flink else _VANISH
+    worker.write_text(_WORKER.format(**names, boot=str(ROOT / "launch/worker.py"), die=die))
     worker.chmod(0o755)
     if flink:
         launch = runpy.run_path(str(ROOT / "launch/flink/cluster.py"))
