@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+# Beam's and TensorFlow's servers listen on every interface, so their tests get a network that has only loopback.
+LOOPBACK ?= unshare --net --map-root-user sh -c 'PATH=$$PATH:/usr/sbin ip link set lo up && exec "$$@"' -
 
 .PHONY: install demo test test-slow lint format lock
 
@@ -22,7 +24,8 @@ test: $(INSTALLED)
 	$(BIN)/pytest -n 2
 
 test-slow: $(INSTALLED)
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m "slow and not listens"
+	$(LOOPBACK) $(BIN)/pytest -m listens
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -10,10 +10,11 @@ test-cluster: $(INSTALLED)
 	then $(MAKE) test-flink; else $(MAKE) test-prism; fi
 
 test-flink: $(INSTALLED)
-	SHARDWRIGHT_TEST_RUNNER=flink $(BIN)/pytest -m cluster tests/scale
+	$(BIN)/python launch/flink/cluster.py --fetch
+	SHARDWRIGHT_TEST_RUNNER=flink $(LOOPBACK) $(BIN)/pytest -m cluster tests/scale
 
 test-prism: $(INSTALLED) .cache/bin/prism
-	$(BIN)/pytest -m cluster tests/scale
+	$(LOOPBACK) $(BIN)/pytest -m cluster tests/scale
 
 test-gcs: $(INSTALLED) .cache/bin/fake-gcs-server
 	$(BIN)/pytest -m slow -k gcs tests/scale

@@ -124,12 +124,12 @@ def beam_options(address: str, jar: Path, worker: Path = LAUNCH / "worker.py") -
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--fetch", action="store_true", help="only fetch Beam's job server, and print its path")
+    parser.add_argument("--fetch", action="store_true", help="only fetch Beam's job server and Flink")
     parser.add_argument("command", nargs=argparse.REMAINDER)
     arguments = parser.parse_args()
     jar = job_server_jar()
     if arguments.fetch:
-        print(jar)
+        print(jar, flink_home(), sep="\n")
         return 0
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), cluster() as address:

@@ -74,7 +74,8 @@ def test_mirrored_strategy_under_fit_and_in_a_custom_loop(uneven, alone):
         assert np.isfinite(run["loss"]).all()
 
 
-@pytest.mark.slow  # the workers talk over loopback, but TensorFlow has their servers listen on every interface
+@pytest.mark.slow
+@pytest.mark.listens
 def test_two_worker_processes_end_together_and_see_each_key_once(uneven, alone):
     workers = {"worker": [f"127.0.0.1:{free_port()}" for _ in range(2)]}
     configs = [json.dumps({"cluster": workers, "task": {"type": "worker", "index": i}}) for i in range(2)]

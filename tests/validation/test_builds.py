@@ -164,6 +164,7 @@ def test_copies_of_real_photos_are_found_with_no_false_pair(real_data, tmp_path,
 
 
 @pytest.mark.slow
+@pytest.mark.listens
 def test_statistics_are_the_same_on_several_beam_workers(source, tmp_path):
     shutil.copy(source / "cat/000.png", source / "dog/copy.png")
     several = ["--direct_running_mode=multi_threading", "--direct_num_workers=3"]
