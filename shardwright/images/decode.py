@@ -12,7 +12,7 @@ import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, ImageFile
 
-from shardwright.images import kinds
+from shardwright.images import heic, kinds
 from shardwright.images.color import Pixels
 from shardwright.images.reject import Unreadable
 from shardwright.images.resample import Box
@@ -105,6 +105,8 @@ def decode(content: bytes, options: ImageOptions) -> Decoded:
 def _decode(image: ImageFile.ImageFile, format: str, content: bytes, options: ImageOptions) -> Decoded:
     height, width, mode = image.height, image.width, image.mode
     check_pixels(height, width, options.max_pixels)
+    if format == "HEIC" and heic.lacks_pixels(content):
+        raise EOFError("truncated")
     if format == "JPEG":
         swap, down, across = turn = _turn(image)
         shrink = 1 if options.transform else reduction(*((width, height) if swap else (height, width)), options)

@@ -7,6 +7,7 @@ import zlib
 
 from PIL.ImageFile import ImageFile
 
+from shardwright.images import heic
 from shardwright.images.reject import Unreadable
 
 # Each format's signature, and the one Pillow plug-in that ever sees such a file.
@@ -19,7 +20,7 @@ _FORMATS = {
     "WEBP": (rb"RIFF....WEBP", "PIL.WebPImagePlugin.WebPImageFile"),
     "PPM": (rb"P[1-6]\s", "PIL.PpmImagePlugin.PpmImageFile"),
     "AVIF": (rb"....ftyp(?:avi[fs]|m[is]f1(?:....){1,5}avi[fs])", "PIL.AvifImagePlugin.AvifImageFile"),
-    "HEIC": (rb"....ftyp(?:he[iv][cxms]|m[is]f1)", "pi_heif.as_plugin.HeifImageFile"),
+    "HEIC": (rb"....ftyp(?:he[iv][cxms]|m[is]f1)", ".as_plugin.HeifImageFile"),
 }
 _SIGNATURE = re.compile(b"|".join(b"(?P<%b>%b)" % (name.encode(), s) for name, (s, _) in _FORMATS.items()), re.DOTALL)
 
@@ -46,7 +47,8 @@ def format_of(content: bytes) -> str:
 @functools.cache
 def plugin(format: str) -> type[ImageFile]:
     module, _, name = _FORMATS[format][1].rpartition(".")
-    found: type[ImageFile] = getattr(importlib.import_module(module), name)
+    package = heic.package() if format == "HEIC" else None
+    found: type[ImageFile] = getattr(importlib.import_module(module, package), name)
     return found
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import xxhash
 
-from shardwright.images import transform
+from shardwright.images import heic, transform
 from shardwright.options.image import ImageOptions
 
 # Raise this with any change in this package that alters a pixel, a payload's bytes or what is rejected.
@@ -18,7 +18,7 @@ REVISION = 1
 
 def method(options: ImageOptions) -> dict[str, str]:
     """Also fails early where --transform names no function."""
-    found = {name: version(name) for name in ("numpy", "pi-heif", "pillow", "simplejpeg")}
+    found = {name: version(name) for name in ("numpy", "pillow", "simplejpeg")} | heic.decoder()
     if options.size:  # its code for each kind of processor may round differently
         found["pic-scale"] = f"{version('pic-scale')} {platform.machine()}"
     found |= {"zlib": zlib.ZLIB_RUNTIME_VERSION, "picture-rules": str(REVISION)}

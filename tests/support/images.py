@@ -9,7 +9,7 @@ from PIL import Image
 from shardwright.images.prepare import prepare
 from shardwright.options.image import ImageOptions
 
-# scene(72, 80) with orientation 6, written by pillow-heif. The product's pi-heif has no encoder.
+# scene(72, 80) with orientation 6, written by pillow-heif.
 HEIC = (Path(__file__).parents[1] / "images/turned.heic").read_bytes()
 
 
