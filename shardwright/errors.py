@@ -1,9 +1,41 @@
-"""The two ways in which a command can go wrong without a bug of ours."""
+"""The two ways in which a command can go wrong without a bug of ours, and the limits on what a message quotes."""
+
+import re
+
+_LINE, _MESSAGE = 100, 1000  # characters
+# Control characters other than line ends and tabs, the marks that reverse text, and bytes that are not Unicode.
+_CONTROL = re.compile(r"(?!\r?\n|\t)[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_QUOTED = re.compile(r"""(?P<flag>--[a-z-]{1,30} )?(?<![\w\\])b?(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")""")
 
 
-class ShardwrightError(Exception):
+def escaped(text: str) -> str:
+    """The text with the characters that a terminal would obey spelt out."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def shortened(text: str, most: int = _LINE) -> str:
+    """The text without its middle, if it is longer than a line."""
+    return text if len(text) <= most else f"{text[: most // 2].rstrip(chr(92))}…{text[1 - most // 2 :]}"
+
+
+def brief(message: str) -> str:
+    """The message with no quotation longer than a line and no escape codes. Every error and warning passes through it.
+
+    A flag's value stays whole, so that it can be pasted. If the message is still too long it loses its middle, since
+    the subject stands at its start and the remedy at its end.
+    """
+    quoted = _QUOTED.sub(lambda match: match[0] if match["flag"] else shortened(match[0]), escaped(message))
+    return shortened(quoted, _MESSAGE)
+
+
+class _Error(Exception):
+    def __str__(self) -> str:
+        return brief(super().__str__())
+
+
+class ShardwrightError(_Error):
     """Bad usage or input. The message gives the value, the likely cause and the remedy. Exit status 2."""
 
 
-class BuildFailure(Exception):
+class BuildFailure(_Error):
     """The job failed for a reason outside its input: a disk, the network, a dead worker, a lost race. Exit status 1."""

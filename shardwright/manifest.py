@@ -1,16 +1,17 @@
 """manifest.json: all that a reader needs to know about one version."""
 
 import json
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from shardwright import storage
-from shardwright.errors import ShardwrightError
+from shardwright.errors import ShardwrightError, brief
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 REPORT = "report.html"
+MAX_LABEL_NUMBER = 2**22  # every number up to the highest becomes a class
 FATES = ("written", "rejected", "skipped", "excluded", "duplicate", "balanced_out", "deferred")
 
 
@@ -37,7 +38,7 @@ class Split(Stored):
 class Anomaly(Stored):
     kind: str
     severity: Literal["warning", "error"]  # an error blocks publishing
-    message: str
+    message: Annotated[str, AfterValidator(brief)]
     count: int = 0
     examples: list[str] = []  # keys
 

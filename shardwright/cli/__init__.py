@@ -1,6 +1,7 @@
 """The `shardwright` command. A command's module imports what is slow only when the command runs."""
 
 import importlib
+import io
 import os
 import signal
 import sys
@@ -10,7 +11,7 @@ from typing import NoReturn, cast
 import click
 
 from shardwright import __version__
-from shardwright.errors import BuildFailure, ShardwrightError
+from shardwright.errors import BuildFailure, ShardwrightError, brief, escaped
 
 FAILED, BAD_INPUT, BLOCKED = 1, 2, 3
 
@@ -50,6 +51,14 @@ def shardwright() -> None:
     """
 
 
+class _Terminal(io.TextIOWrapper):
+    """Standard output on a terminal, which no file name may steer. A pipe or a file gets the exact text."""
+
+    def write(self, text: str) -> int:
+        super().write(escaped(text))
+        return len(text)
+
+
 def _stop(number: int, frame: FrameType | None) -> NoReturn:
     raise SystemExit(128 + number)
 
@@ -59,8 +68,10 @@ def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the workers' cores
     signal.signal(signal.SIGTERM, _stop)
     signal.signal(signal.SIGINT, _stop)
+    if sys.stdout and sys.stdout.isatty():
+        sys.stdout = _Terminal(sys.stdout.buffer, sys.stdout.encoding, "backslashreplace", line_buffering=True)
     try:
         shardwright.main(prog_name="shardwright")
     except (ShardwrightError, BuildFailure, OSError) as error:
-        click.echo(f"Error: {error}", err=True)
+        click.echo(f"Error: {brief(str(error))}", err=True)
         sys.exit(BAD_INPUT if isinstance(error, ShardwrightError) else FAILED)
