@@ -11,7 +11,7 @@ from typing import Any
 from shardwright import releases, storage
 from shardwright.building.result import RESULT, BuildResult
 from shardwright.building.run import Run
-from shardwright.building.select import Naming, exclusions
+from shardwright.building.select import Naming, exclusion_rule
 from shardwright.building.start import check_apart, start
 from shardwright.errors import BuildFailure, ShardwrightError
 from shardwright.options.source import SourceOptions
@@ -67,11 +67,10 @@ def drive(
 
 def _run(path: str, run: Run, beam_options: Sequence[str], progress: local.Progress | None) -> BuildResult:
     recipe = run.recipe
-    source = open_source(path, recipe.part(SourceOptions))
+    source = open_source(path, recipe.part(SourceOptions), exclusion_rule(run))
     if recipe.group_by and source.grouped:
         raise ShardwrightError("The label table has a group column, and --group-by is given too. Use one of them.")
     naming = Naming.choose(recipe.classes, tuple(source.classes or ()), source.all_numbers)
-    exclusions(recipe.exclude, recipe.exclude_from, run.id)  # refuses a missing list now, not on a worker
 
     def graph(pipeline: Any) -> object:
         from shardwright.pipelines.build import graph  # loads Beam, while the workers start

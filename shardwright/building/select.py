@@ -7,6 +7,7 @@ import re
 import time
 import unicodedata
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -91,17 +92,24 @@ def exclusions(globs: tuple[str, ...], file: str | None, run_id: str) -> tuple[f
     return literal, re.compile("|".join(translated)) if translated else None
 
 
+def _is_excluded(globs: tuple[str, ...], file: str | None, run_id: str, key: str) -> bool:
+    literal, pattern = exclusions(globs, file, run_id)
+    path = _composed(key)
+    while path and path not in literal and not (pattern and pattern.match(path)):
+        path = path.rpartition("/")[0]
+    return bool(path)
+
+
+def exclusion_rule(run: Run) -> Callable[[str], bool] | None:
+    """A picklable test of whether a key, or a folder above it, is excluded. None if nothing is."""
+    arguments = run.recipe.exclude, run.recipe.exclude_from, run.id
+    return functools.partial(_is_excluded, *arguments) if exclusions(*arguments)[0] else None
+
+
 def _exclude(table: pa.Table, run: Run) -> pa.Table:
-    literal, pattern = exclusions(run.recipe.exclude, run.recipe.exclude_from, run.id)
-    if not literal:
+    if not (is_excluded := exclusion_rule(run)):
         return table
-
-    def matches(path: str) -> bool:
-        return bool(path) and (
-            path in literal or bool(pattern and pattern.match(path)) or matches(path.rpartition("/")[0])
-        )
-
-    excluded = [matches(_composed(key)) for key in table["key"].to_pylist()]
+    excluded = [is_excluded(key) for key in table["key"].to_pylist()]
     return rows.put_where(table, excluded, fate="excluded", reason="matches --exclude")
 
 

@@ -1,5 +1,7 @@
 """Datasets as people have them, each format behind the one interface in `base`."""
 
+from collections.abc import Callable
+
 from shardwright.options.source import SourceOptions
 from shardwright.sources.base import Source
 
@@ -17,8 +19,11 @@ FORMATS = {
 }
 
 
-def open_source(path: str, options: SourceOptions) -> Source:
-    """Recognise what lies at an absolute path or URL, and check its headers and layout."""
+def open_source(path: str, options: SourceOptions, excluded: Callable[[str], bool] | None = None) -> Source:
+    """Recognise what lies at an absolute path or URL, and check its headers and layout.
+
+    `excluded` tells by its key whether a file is left out, and so must not be opened. It is pickled with the source.
+    """
     from shardwright.sources.recognition import recognise
 
-    return recognise(path, options, FORMATS)
+    return recognise(path, options, FORMATS, excluded)

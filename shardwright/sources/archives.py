@@ -7,13 +7,13 @@ import zipfile
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import pyarrow as pa
 
 from shardwright.sources import names
 from shardwright.sources.base import Content, Unread
-from shardwright.sources.blobs import Blob, drain, in_blocks, read_exactly
+from shardwright.sources.blobs import Blob, in_blocks, read_exactly
 from shardwright.sources.limits import MAX_TEXT_BYTES
 from shardwright.sources.trees import File, Tree
 
@@ -93,7 +93,10 @@ def member_path(archive: Blob, name: str, allow_outside: bool) -> str:
 
 
 def _open_member(stream: BinaryIO, at: int, size: int, stamp: str) -> BinaryIO:
-    """A zip member from what its stamp records, so that no reader has to load the archive's directory again."""
+    """A zip member from what its stamp records, so that no reader has to load the archive's directory again.
+
+    zipfile has no documented way to do this. A changed ZipExtFile would fail the test of a zip with a wrong checksum.
+    """
     info = zipfile.ZipInfo(f"the member at byte {at}")
     info.file_size = size
     info.compress_type, info.compress_size, info.CRC = map(int, stamp.split()[-3:])
@@ -164,38 +167,64 @@ class Zip(Archive):
         return self.container.guard(len(references), in_blocks(contents()))
 
 
-class _CheckedHeader(tarfile.TarInfo):
-    """Left alone, tarfile takes a damaged or missing header for the end, and loads a long name of any claimed size."""
+class _HeaderReader:
+    """The stream as tarfile reads headers from it.
 
-    @classmethod
-    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Any:
-        if buf == bytes(tarfile.BLOCKSIZE):
-            return super().frombuf(buf, encoding, errors)
-        try:
-            info = super().frombuf(buf, encoding, errors)
-        except tarfile.HeaderError as error:
-            raise EOFError(str(error) if buf else "it has no end mark") from None
-        if info.size < 0 or (info.size > MAX_TEXT_BYTES and not info.isreg()) or info.issparse():
-            raise EOFError(f"the header of {info.name!r} is impossible, or that of a sparse file")
-        return info
+    tarfile takes a missing or damaged header for the end of the archive, and loads a long name of any claimed size.
+    Watching what it reads catches both without relying on its methods, which change between patch releases of Python.
+    """
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream, self.seek, self.tell = stream, stream.seek, stream.tell
+        self.allowance = MAX_TEXT_BYTES  # what the headers of the current member may still take
+        self.last = b""
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= self.allowance:
+            raise EOFError("a member's header claims an impossible size")
+        self.allowance -= size
+        self.last = self._stream.read(size)
+        if len(self.last) < size:
+            raise EOFError("it has no end mark")
+        return self.last
+
+
+def _is_tar_header(block: bytes) -> bool:
+    try:
+        tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape")
+    except tarfile.HeaderError:
+        return False
+    return True
+
+
+def _check_end(last: bytes, stream: BinaryIO) -> None:
+    """A tar ends with blocks of zeros. Reading on to the end also makes a decompressor compare its checksum."""
+    if last != bytes(tarfile.BLOCKSIZE):
+        raise EOFError(f"the header before byte {stream.tell():,} cannot be read")
+    blocks = iter(partial(stream.read, tarfile.BLOCKSIZE), b"")
+    if any(next(blocks, b"")) or any(block != last and _is_tar_header(block) for block in blocks):
+        raise EOFError("it goes on after an end mark")
 
 
 def tar_members(blob: Blob) -> Iterator[tuple[tarfile.TarInfo, BinaryIO]]:
     """Each member that is no folder, with the stream at the start of its content."""
     with blob.open() as stream:
+        headers = _HeaderReader(stream)
         try:
-            archive = tarfile.TarFile(fileobj=stream, tarinfo=_CheckedHeader, encoding="utf-8")
+            archive = tarfile.TarFile(fileobj=cast(BinaryIO, headers), encoding="utf-8")
             while info := archive.next():
-                archive.members.clear()  # type: ignore[attr-defined]
-                if info.size < 0 or info.offset_data + info.size > (blob.size or 2**62) or info.issparse():
+                headers.allowance = MAX_TEXT_BYTES
+                getattr(archive, "members", []).clear()  # tarfile's undocumented cache; clearing it only saves memory
+                if info.issparse():
+                    raise EOFError(f"{info.name!r} is a sparse file")
+                if info.size < 0 or info.offset_data + info.size > (blob.size or 2**62):
                     raise EOFError(f"{info.name!r} claims more bytes than the archive holds")
                 if not info.isdir():
                     stream.seek(info.offset_data)
                     yield info, stream
         except (ValueError, RecursionError) as error:
             raise blob.damaged(str(error)) from None
-        if not blob.seekable:
-            drain(stream)
+        _check_end(headers.last, stream)
 
 
 def tar_contents(blob: Blob, references: pa.Table) -> Iterator[bytes]:
@@ -247,11 +276,7 @@ def is_zip(blob: Blob) -> bool:
 
 def is_tar(blob: Blob) -> bool:
     """For an unpacked blob."""
-    try:
-        tarfile.TarInfo.frombuf(blob.head(tarfile.BLOCKSIZE), "utf-8", "surrogateescape")
-    except tarfile.HeaderError:
-        return False
-    return True
+    return _is_tar_header(blob.head(tarfile.BLOCKSIZE))
 
 
 def open_archive(blob: Blob, allow_outside: bool) -> Archive | None:

@@ -37,7 +37,7 @@ class _Call:
         self.state = state
 
 
-class _Unpickler(pickle._Unpickler):  # the one in Python: the one in C allocates whatever a damaged memo index asks
+class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         in_numpy = module.partition(".")[0] == "numpy" and name in ("_reconstruct", "_frombuffer", "ndarray", "dtype")
         if in_numpy or (module, name) == ("_codecs", "encode"):
@@ -69,8 +69,10 @@ def _unpickle(blob: Blob, key: str) -> Any:
     if content[:1] not in (b"\x80", b"(", b"}"):
         raise blob.mislabelled("a CIFAR batch")
     try:
-        for _ in pickletools.genops(content):  # refuses a length beyond the end, before it is allocated
-            pass
+        # The unpickler allocates whatever a length or a memo index asks for. genops refuses a length beyond the end.
+        for count, (opcode, argument, _) in enumerate(pickletools.genops(content)):
+            if opcode.name.endswith("PUT") and int(argument or 0) > count:
+                raise ValueError("a memo index is out of range")
         entries = _Unpickler(io.BytesIO(content), encoding="bytes").load()
         value = _plain({_text(name): value for name, value in entries.items()}[key])
         if key.endswith("names"):

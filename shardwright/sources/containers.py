@@ -15,11 +15,12 @@ from numpy.typing import NDArray
 
 from shardwright import rows
 from shardwright.errors import ShardwrightError
+from shardwright.manifest import MAX_LABEL_NUMBER
 from shardwright.options.source import SourceOptions
 from shardwright.sources import names
 from shardwright.sources.base import Content, Source, Unread
 from shardwright.sources.blobs import Blob
-from shardwright.sources.limits import MAX_LABEL_NUMBER
+from shardwright.sources.trees import EXCLUDED
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,11 @@ class Found:
     path: str
     claimed: Sequence[Blob]
     lookup: Callable[[str], Blob | None]  # any file, by its path under the source
+    excluded: Sequence[str] = ()  # the paths of further files that it would claim, but for --exclude
+
+    def splits(self) -> list[str | None]:
+        """The split of each claimed file. Excluding one file does not change the split of another."""
+        return names.splits_of([*(blob.path for blob in self.claimed), *self.excluded])[: len(self.claimed)]
 
     def beside(self, blob: Blob, *file_names: str) -> Blob | None:
         """The first of these that lies in the same folder."""
@@ -53,7 +59,7 @@ class Found:
     def merged_folders(self) -> list[str]:
         """A warning if one split's shards lie in several folders, as two versions or variants of a dataset do."""
         folders: dict[str | None, set[str]] = {}
-        for blob, split in zip(self.claimed, names.splits_of([blob.path for blob in self.claimed]), strict=True):
+        for blob, split in zip(self.claimed, self.splits(), strict=True):
             folders.setdefault(split, set()).add(f"{posixpath.dirname(blob.path) or '.'}/")
         several = max(map(sorted, folders.values()), key=len)
         return [f"The shards in {names.some(several)} are read as one. Choose with --files."] if several[1:] else []
@@ -62,7 +68,7 @@ class Found:
 @dataclass(frozen=True)
 class Format:
     file_names: str  # a pattern for the whole name of a file that it claims
-    open: Callable[[Found, SourceOptions], Source]
+    open: Callable[[Found, SourceOptions], "Containers"]
     options: tuple[str, ...] = ()  # those that it can use
     starts: Callable[[Blob], bool] | None = None  # whether a file of any name begins like one of its own
 
@@ -73,6 +79,8 @@ class Format:
 class Containers(Source):
     """A part is one container, and a reference's `file` is its name."""
 
+    excluded: Sequence[str] = ()  # containers that are never opened, and have one row each in the index
+
     def __init__(self, blobs: Iterable[Blob], splits: Iterable[str | None], reading: str = "") -> None:
         """`reading` stands for the options that change what a container's bytes mean."""
         self.blobs = {blob.name: blob for blob in blobs}
@@ -80,7 +88,16 @@ class Containers(Source):
         self.reading = reading
 
     def parts(self) -> Iterator[Any]:
-        return iter(self.blobs)
+        return iter([*self.blobs, *self.excluded])
+
+    def scan(self, part: str) -> Iterator[pa.Table]:
+        if part in self.blobs:
+            return self.chunks(part)
+        return iter([rows.make(rows.REFERENCE, key=[names.printable(part)], fate="excluded", reason=EXCLUDED)])
+
+    @abstractmethod
+    def chunks(self, part: str) -> Iterator[pa.Table]:
+        """The references into one container."""
 
     def references(self, name: str, ids: Any, **columns: Any) -> pa.Table:
         """References into one container. The ids are its row numbers or member names."""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import pyarrow as pa
 
 from shardwright import rows
-from shardwright.errors import ShardwrightError
+from shardwright.errors import ShardwrightError, brief
 from shardwright.options.source import SourceOptions
 from shardwright.sources import names
 from shardwright.sources.base import Content, Source, Unread
@@ -46,6 +46,7 @@ class Files(Source):
         columns: dict[str, Any] = dict(zip(File._fields, zip(*files, strict=True), strict=True))
         # A path that ends with a slash stands for no file: it is a whole key.
         keys = [path[:-1] if path.endswith("/") else self.tree.key_prefix + path for path in columns.pop("path")]
+        columns["reason"] = [reason and brief(reason) for reason in columns["reason"]]
         columns.update(zip(Labelled._fields[1:], labels, strict=True))
         table = rows.make(rows.REFERENCE, key=[names.printable(key) for key in keys], numbered=False, **columns)
         for span in photo_chunks(columns["size"], self.tree.seekable):

@@ -6,7 +6,6 @@ MAX_PICTURE_BYTES = 2**30  # one file, archive member, record or array
 MAX_PICKLE_BYTES = 2**30  # a pickle is loaded whole
 MAX_TEXT_BYTES = 2**26  # a file of class names or a description
 MAX_TABLE_BYTES = 2**31  # a label table
-MAX_LABEL_NUMBER = 2**22  # every number up to the highest becomes a class
 
 BLOCK_BYTES = 2**24  # read at a time
 CHUNK_PHOTOS = 128

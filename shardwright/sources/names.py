@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
+from shardwright.errors import shortened
 from shardwright.splits import KNOWN_SPLITS, split_name
 
 HEAD = 32  # bytes enough to tell a picture
@@ -56,7 +57,7 @@ def printable(name: str) -> str:
 
 def some(names: Iterable[str], most: int = 4) -> str:
     """The first few, for a message."""
-    shown = [printable(name) for name in islice(names, most + 1)]
+    shown = [shortened(printable(name)) for name in islice(names, most + 1)]
     return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
 
 

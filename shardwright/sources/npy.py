@@ -13,12 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwright.errors import ShardwrightError
+from shardwright.manifest import MAX_LABEL_NUMBER
 from shardwright.options.source import SourceOptions
 from shardwright.sources import names
 from shardwright.sources.archives import Zip, is_zip
 from shardwright.sources.blobs import Blob
 from shardwright.sources.containers import Format, Found, checked_classes
-from shardwright.sources.limits import MAX_LABEL_NUMBER, MAX_TABLE_BYTES
+from shardwright.sources.limits import MAX_TABLE_BYTES
 from shardwright.sources.stacks import Interleaved, Stack, Stacks
 from shardwright.splits import KNOWN_SPLITS, split_name
 
@@ -225,7 +226,8 @@ def _pair(found: Found, arrays: list[_Array], options: SourceOptions) -> list[tu
             raise ShardwrightError(f"{_listed(partners)} could each be the labels. Choose with --label-column.")
         pairs.append((array, partners[0] if partners else None))
     orphans = [array for array in labels if array not in [partner for _, partner in pairs]]
-    if orphans and (not all(partner for _, partner in pairs) or any(names.split_in(a.title) for a in orphans)):
+    lost_split = not found.excluded and any(names.split_in(array.title) for array in orphans)
+    if orphans and (lost_split or not all(partner for _, partner in pairs)):
         raise ShardwrightError(
             f"{found.path}: no pictures go with the labels {_listed(orphans)}. Name them in pairs, such as x_train "
             "and y_train, or choose with --image-column and --label-column."

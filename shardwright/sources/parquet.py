@@ -82,7 +82,7 @@ class Parquet(Containers):
     format = "parquet"
 
     def __init__(self, found: Found, options: SourceOptions) -> None:
-        super().__init__(found.claimed, names.splits_of([blob.path for blob in found.claimed]))
+        super().__init__(found.claimed, found.splits())
         first, self.allow_outside = found.claimed[0], options.allow_outside
         with open_parquet(first) as file:
             schema = file.schema_arrow
@@ -131,7 +131,7 @@ class Parquet(Containers):
             first = next(iter(self.blobs))
             raise blob.error(f"differs from {first} in {names.some(odd)}. Choose one dataset with --files.")
 
-    def scan(self, part: str) -> Iterator[pa.Table]:
+    def chunks(self, part: str) -> Iterator[pa.Table]:
         blob = self.blobs[part]
         with open_parquet(blob) as file:
             self._check(blob, file.schema_arrow)

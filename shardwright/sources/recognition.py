@@ -4,7 +4,7 @@ import fnmatch
 import importlib
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from shardwright import releases, storage
@@ -34,6 +34,7 @@ class _Sample:
     pictures: list[str] = field(default_factory=list)
     strangers: list[File] = field(default_factory=list)  # whose names say nothing
     others: list[str] = field(default_factory=list)
+    excluded: list[str] = field(default_factory=list)  # other than images
 
     @property
     def mostly_pictures(self) -> bool:
@@ -48,6 +49,8 @@ def _sample(tree: Tree, formats: Mapping[str, Format], options: SourceOptions) -
             continue
         if names.named_as_picture(file.path):
             sample.pictures.append(file.path)
+        elif tree.excludes(file.path):
+            sample.excluded.append(file.path)
         elif claimants := [name for name, format in formats.items() if format.claims(file.path)]:
             for name in claimants:
                 sample.claimed.setdefault(name, []).append(file)
@@ -83,7 +86,9 @@ def _pictures(tree: Tree, options: SourceOptions) -> Source:
     return NamedFiles(tree, options)
 
 
-def _containers(tree: Tree, name: str, format: Format, claimed: list[Blob], options: SourceOptions) -> Source:
+def _containers(
+    tree: Tree, name: str, format: Format, claimed: list[Blob], options: SourceOptions, excluded: Iterable[str] = ()
+) -> Source:
     listed = {file.path: file for file in tree.listing()} if isinstance(tree, Archive) else None
 
     def lookup(path: str) -> Blob | None:
@@ -92,7 +97,10 @@ def _containers(tree: Tree, name: str, format: Format, claimed: list[Blob], opti
 
     usable = {"files", *format.options, *(["allow_outside"] if listed else [])}
     _refuse_unused(options, usable, f"the {name} format")
-    return format.open(Found(tree.path, claimed, lookup), options)
+    found = Found(tree.path, claimed, lookup, sorted(filter(format.claims, excluded)))
+    source = format.open(found, options)
+    source.excluded = found.excluded
+    return source
 
 
 def _blobs(tree: Tree, files: Iterable[File]) -> list[Blob]:
@@ -123,7 +131,7 @@ def _from_tree(tree: Tree, options: SourceOptions, formats: Mapping[str, Format]
         claimed = _blobs(tree, sample.claimed.get(options.format, []))
         claimed += [blob for blob in _blobs(tree, sample.strangers) if format.starts and format.starts(blob)]
         if claimed:
-            return _containers(tree, options.format, format, claimed, options)
+            return _containers(tree, options.format, format, claimed, options, sample.excluded)
         sample.pictures.clear()
     else:
         sample.pictures += [file.path for file in tree.describe(sample.strangers) if not file.fate]
@@ -135,10 +143,11 @@ def _from_tree(tree: Tree, options: SourceOptions, formats: Mapping[str, Format]
             return source
         if sample.claimed and not options.format:
             name = _decide(tree, sample, formats)
-            return _containers(tree, name, formats[name], _blobs(tree, sample.claimed[name]), options)
+            return _containers(tree, name, formats[name], _blobs(tree, sample.claimed[name]), options, sample.excluded)
     seen = [*(file.path for files in (*sample.claimed.values(), sample.strangers) for file in files), *sample.others]
     wanted = f"{options.format} files" if options.format in formats else "pictures, and no dataset in a known format"
     matching = f" that match --files {options.files!r}" if options.files else ""
+    matching += " besides what --exclude leaves out" if sample.excluded else ""
     hint = f"It has {names.some(seen)}. Give an archive itself as SOURCE, or check --format." if seen else ""
     raise ShardwrightError(f"{tree.path} holds no {wanted}{matching}. {hint or 'Check the path.'}")
 
@@ -193,7 +202,9 @@ def _from_file(blob: Blob, folder: Folder, options: SourceOptions, formats: Mapp
     raise blob.mislabelled(f"a zip or tar archive, or one of {', '.join(formats)}")
 
 
-def recognise(path: str, options: SourceOptions, modules: Mapping[str, str]) -> Source:
+def recognise(
+    path: str, options: SourceOptions, modules: Mapping[str, str], excluded: Callable[[str], bool] | None
+) -> Source:
     formats = {name: importlib.import_module(f"{__package__}.{module}").FORMAT for name, module in modules.items()}
     if options.format not in (None, FOLDERS, *formats):
         raise ShardwrightError(f"--format {options.format!r}: it must be one of {', '.join([FOLDERS, *formats])}.")
@@ -211,4 +222,4 @@ def recognise(path: str, options: SourceOptions, modules: Mapping[str, str]) -> 
         files = [File(name) for s in shards if _chosen(name := s[len(version.path) + 1 :], options.files or "*")]
         if files:
             return _containers(version, "tfrecord", formats["tfrecord"], _blobs(version, files), options)
-    return _from_tree(Folder(path), options, formats)
+    return _from_tree(Folder(path, excluded), options, formats)

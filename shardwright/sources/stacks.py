@@ -100,7 +100,7 @@ class Stacks(Containers):
         if not any(stack.count for stack in stacks):
             raise stacks[0].blob.error("holds no pictures.")
 
-    def scan(self, part: str) -> Iterator[pa.Table]:
+    def chunks(self, part: str) -> Iterator[pa.Table]:
         stack = self.stacks[part]
         labels = stack.labels() if stack.labels else None
         kept = {name: load() for name, load in stack.kept.items()}

@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 
+from shardwright.errors import brief
 from shardwright.manifest import MANIFEST, Manifest
 from shardwright.options.source import SourceOptions
 from shardwright.sources import columns, names
@@ -81,7 +82,7 @@ class TFRecords(Containers):
     format = "tfrecord"
 
     def __init__(self, found: Found, options: SourceOptions) -> None:
-        super().__init__(found.claimed, names.splits_of([blob.path for blob in found.claimed]))
+        super().__init__(found.claimed, found.splits())
         examples = ((blob, _first_example(blob)) for blob in found.claimed)
         first, example = next(((b, e) for b, e in examples if e is not None), (found.claimed[0], None))
         if example is None:
@@ -180,10 +181,10 @@ class TFRecords(Containers):
             "group": _text(scalars[self.group]) if self.group in scalars else None,
             "features": columns.features_of(self.features, map(scalars.get, self.kept)) if self.kept else None,
             "fate": fate,
-            "reason": reason,
+            "reason": reason and brief(reason),
         }
 
-    def scan(self, part: str) -> Iterator[pa.Table]:
+    def chunks(self, part: str) -> Iterator[pa.Table]:
         # A file in which even the first record has no label, such as a competition's test set, is unlabelled.
         labelled = self.label in (_first_example(self.blobs[part]) or {})
         blob = _records(self.blobs[part])

@@ -1,20 +1,25 @@
 """Files by path, in a folder on a disk or a store. Archives offer the same interface."""
 
+import contextlib
 import errno
 import os
 import posixpath
+import shlex
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from shardwright import storage
+from shardwright.errors import BuildFailure
 from shardwright.sources import names
 from shardwright.sources.base import Content, Unread
 from shardwright.sources.blobs import CHANGED, VANISHED, Blob
 from shardwright.sources.limits import MAX_PICTURE_BYTES, too_large
+
+EXCLUDED = "matches --exclude"
 
 
 class File(NamedTuple):
@@ -52,6 +57,10 @@ class Tree(ABC):
     key_prefix = ""
     seekable = True
 
+    def excludes(self, path: str) -> bool:
+        """Whether the file must not be opened. The members of an archive are excluded only after the scan."""
+        return False
+
     @abstractmethod
     def listing(self, folder: str = "") -> Iterator[File]:
         """Every file below `folder`, which is empty or ends with a slash. Only the paths need be filled in."""
@@ -73,8 +82,24 @@ class Tree(ABC):
 
 
 class Folder(Tree):
-    def __init__(self, path: str) -> None:
-        self.path = path
+    def __init__(self, path: str, excluded: Callable[[str], bool] | None = None) -> None:
+        self.path, self._excluded = path, excluded
+
+    def excludes(self, path: str) -> bool:
+        return bool(self._excluded and self._excluded(names.printable(path)))
+
+    @contextlib.contextmanager
+    def _naming_unreadable(self) -> Iterator[None]:
+        try:
+            yield
+        except PermissionError as error:
+            root, path = storage.join(self.path, ""), str(error.filename).rstrip("/")
+            if not path.startswith(root):
+                raise
+            raise BuildFailure(
+                f"{path} cannot be read: permission denied. Change its permissions, or leave it out with "
+                f"--exclude {shlex.quote(path.removeprefix(root))}"
+            ) from error
 
     def _full(self, path: str) -> str:
         if not names.leaves_source(path):
@@ -105,8 +130,10 @@ class Folder(Tree):
                 continue
             if not names.is_clutter(folder):
                 entered[real] = names.printable(folder)
-            inner = []
-            for entry in self._entries(folder):
+            inner, entries = [], self._entries(folder)
+            if entries is None and self.excludes(folder[:-1]):
+                yield File(folder[:-1], fate="excluded", reason=EXCLUDED)
+            for entry in entries or ():
                 path = folder + entry.name
                 if not os.path.isdir(entry) if entry.is_symlink() else not entry.is_dir():
                     yield File(path)
@@ -122,27 +149,33 @@ class Folder(Tree):
                     linked.append((f"{path}/", target))
             plain.extend(reversed(inner))
 
-    def _entries(self, folder: str) -> list[os.DirEntry[str]]:
-        """Unlike `storage.children`, this shows broken links and costs no call a file."""
-        try:
-            with os.scandir(self._full(folder)) as entries:
-                return sorted(entries, key=lambda entry: entry.name)
-        except (FileNotFoundError, PermissionError) as error:
-            if isinstance(error, PermissionError) and not names.is_clutter(folder):
+    def _entries(self, folder: str) -> list[os.DirEntry[str]] | None:
+        """None for a folder that is gone, or unreadable and not wanted.
+
+        Unlike `storage.children`, this shows broken links and needs no system call for each file.
+        """
+        with self._naming_unreadable():
+            try:
+                with os.scandir(self._full(folder)) as entries:
+                    return sorted(entries, key=lambda entry: entry.name)
+            except OSError as error:
+                if isinstance(error, FileNotFoundError) or names.is_clutter(folder) or self.excludes(folder[:-1]):
+                    return None
                 raise
-            return []
 
     def children(self, folder: str) -> tuple[list[File], list[str]]:
         if storage.is_remote(self.path):
             files, folders = storage.children(self._full(folder).rstrip("/"))
             return [self._file(entry) for entry in files], [storage.name(path) for path in folders]
-        kinds = [(e.name, os.path.isdir(e) if e.is_symlink() else e.is_dir()) for e in self._entries(folder)]
+        kinds = [(e.name, os.path.isdir(e) if e.is_symlink() else e.is_dir()) for e in self._entries(folder) or ()]
         return [File(folder + name) for name, inner in kinds if not inner], [name for name, inner in kinds if inner]
 
     def describe(self, files: Sequence[File]) -> list[File]:
-        files = [file if file.fate or file.stamp else self._stat(file) for file in files]
-        doubtful = [file.path for file in files if file.needs_head]
-        found = storage.read_ranges([(self._full(path), 0, names.HEAD) for path in doubtful])
+        files = [file.out("excluded", EXCLUDED) if self.excludes(file.path) else file for file in files]
+        with self._naming_unreadable():
+            files = [file if file.fate or file.stamp else self._stat(file) for file in files]
+            doubtful = [file.path for file in files if file.needs_head]
+            found = storage.read_ranges([(self._full(path), 0, names.HEAD) for path in doubtful])
         heads = dict(zip(doubtful, found, strict=True))
         return [file.judged(heads.get(file.path)) for file in files]
 
@@ -174,10 +207,13 @@ class Folder(Tree):
         path = self._full(file.path)
         if file.size is not None and file.modified is not None and file.stamp is not None:
             return Blob.of(storage.Entry(path, file.size, file.modified, file.stamp), file.path)
-        entry = self._entry(path)
+        with self._naming_unreadable():
+            if (entry := self._entry(path)) and not storage.is_remote(path):
+                storage.open_read(path).close()
         return Blob.of(entry, names.printable(file.path)) if entry else None
 
     def read(self, references: pa.Table) -> Iterator[Content | Unread]:
         contents = storage.read_many([self._full(key) for key in references["key"].to_pylist()])
-        for found, stamp in zip(contents, references["stamp"].to_pylist(), strict=True):
-            yield VANISHED if found is None else found[0] if found[1].stamp == stamp else CHANGED
+        with self._naming_unreadable():
+            for found, stamp in zip(contents, references["stamp"].to_pylist(), strict=True):
+                yield VANISHED if found is None else found[0] if found[1].stamp == stamp else CHANGED

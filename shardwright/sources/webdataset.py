@@ -46,7 +46,7 @@ class WebDataset(Containers):
     format = "webdataset"
 
     def __init__(self, found: Found, options: SourceOptions) -> None:
-        super().__init__(found.claimed, names.splits_of([blob.path for blob in found.claimed]))
+        super().__init__(found.claimed, found.splits())
         self.image = options.image_column and options.image_column.lower().lstrip(".")
         self.label, self.allow_outside = options.label_column or "cls", options.allow_outside
         self.warnings = found.merged_folders()
@@ -110,7 +110,7 @@ class WebDataset(Containers):
             return sample.pictures[0].out("rejected", f"no label: its .cls holds {str(sample.label)[:20]!r}")
         return sample.pictures[0]
 
-    def scan(self, part: str) -> Iterator[pa.Table]:
+    def chunks(self, part: str) -> Iterator[pa.Table]:
         samples = self._samples(part)
         labelled = any(sample.label is not None for sample in samples)
         files, seen = [], set()

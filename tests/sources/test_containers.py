@@ -326,3 +326,7 @@ def test_real_records(real_data, folder, counts):
 
 def test_tfx_cifar_10_has_its_class_names(real_data):
     assert make.opened(real_data / "tfx-cifar10").classes[:2] == ["airplane", "automobile"]
+
+
+def test_a_pickle_cannot_claim_memory_by_a_memo_index(tmp_path):
+    assert "memo index" in refusal(write(tmp_path, {"test_batch": b"\x80\x02}r\xff\xff\xff\x7f."}))
