@@ -15,7 +15,7 @@ import tensorflow as tf
 from numpy.typing import DTypeLike
 
 from shardwright.errors import ShardwrightError
-from shardwright.reader import checks, decode
+from shardwright.reader import callbacks, checks, decode
 from shardwright.reader.view import View, uniform
 
 __all__ = [
@@ -98,7 +98,7 @@ class PadAndCrop(Step):
     padding: int
 
     def __post_init__(self) -> None:
-        checks.whole("padding", self.padding, 0)
+        checks.whole("padding", self.padding, 0, checks.MAX_SIDE)
 
     def _apply(self, view: View, keys: tf.Tensor) -> View:
         sides = [self.padding, self.padding]
@@ -220,8 +220,8 @@ class NumpyFunction(Step):
                 )
             return result
 
-        results = tf.numpy_function(
-            lambda *batch: np.stack(list(map(call, *batch))), [images, keys], tf.as_dtype(dtype), stateful=False
+        results = callbacks.numpy_function(
+            lambda *batch: np.stack(list(map(call, *batch))), [images, keys], tf.as_dtype(dtype)
         )
         return View.of(tf.ensure_shape(results, [images.shape[0], *shape]))
 

@@ -68,10 +68,10 @@ def load_balanced(
     They are sampled, so there are no epochs: `steps` ends the run, and None never does. Unlabelled images and classes
     with too few are left out. The other arguments are those of `load`.
     """
-    classes = checks.whole("classes_per_batch", classes_per_batch, 1)
-    images = checks.whole("images_per_class", images_per_class, 1)
-    seed, start_step = checks.whole("seed", seed), checks.whole("start_step", start_step, 0)
-    stop = 2**40 if steps is None else checks.whole("steps", steps, start_step)
+    classes = checks.whole("classes_per_batch", classes_per_batch, 1, checks.MAX_BATCH)
+    images = checks.whole("images_per_class", images_per_class, 1, checks.MAX_BATCH // classes)
+    seed, start_step = checks.whole("seed", seed), checks.whole("start_step", start_step, 0, checks.MAX_STEP)
+    stop = 2**40 if steps is None else checks.whole("steps", steps, start_step, checks.MAX_STEP)
     share = share_of(classes * images, context)
     opened = open_version(dataset, version, start_step, share)
     records = Records.of(opened, split)

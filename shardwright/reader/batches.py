@@ -67,7 +67,7 @@ class Finish:
             raise ShardwrightError("The images vary in size, and a batch has one size. Give it, as in size=224.")
         if one_hot is True and not records.classes:
             raise ShardwrightError("one_hot=True: this data lists no classes. Give their number, as in one_hot=10.")
-        depth = records.classes if one_hot is True else checks.whole("one_hot", one_hot or 0, 0)
+        depth = records.classes if one_hot is True else checks.whole("one_hot", one_hot or 0, 0, checks.MAX_ONE_HOT)
         if depth and depth < (records.classes or 0):
             raise ShardwrightError(f"one_hot={depth}: the labels need {records.classes} classes.")
         return cls(records, sides, fit, steps, scale, channels_first, depth or 0, as_dict)

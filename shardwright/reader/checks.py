@@ -5,12 +5,20 @@ from typing import Any, get_args
 
 from shardwright.errors import ShardwrightError
 
+MAX_SIDE = 16_384
+MAX_BATCH = MAX_ONE_HOT = 2**24
+# Batches are numbered in 64 bits, through all epochs and replicas.
+MAX_EPOCHS = 10**9
+MAX_STEP = 10**12
 
-def whole(name: str, value: Any, least: int | None = None) -> int:
+
+def whole(name: str, value: Any, least: int | None = None, most: int | None = None) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise ShardwrightError(f"{name}={value!r}: it must be a whole number.")
     if least is not None and int(value) < least:
         raise ShardwrightError(f"{name}={value!r}: it must be at least {least}.")
+    if most is not None and int(value) > most:
+        raise ShardwrightError(f"{name}={value!r}: it must be at most {most:,}.")
     return int(value)
 
 
@@ -28,4 +36,4 @@ def height_and_width(size: Any) -> tuple[int, int]:
     sides = tuple(size) if isinstance(size, tuple | list) else (size, size)
     if len(sides) != 2:
         raise ShardwrightError(f"size={size!r}: it must be a number, or (height, width).")
-    return whole("size", sides[0], 1), whole("size", sides[1], 1)
+    return whole("size", sides[0], 1, MAX_SIDE), whole("size", sides[1], 1, MAX_SIDE)

@@ -60,7 +60,8 @@ def load(
         one_hot: True, or the number of classes.
         as_dict: Yield `data`, `label`, `key` and any further features by name.
     """
-    batch_size, start_step = checks.whole("batch_size", batch_size, 1), checks.whole("start_step", start_step, 0)
+    batch_size = checks.whole("batch_size", batch_size, 1, checks.MAX_BATCH)
+    start_step = checks.whole("start_step", start_step, 0, checks.MAX_STEP)
     seed, share = checks.whole("seed", seed), share_of(batch_size, context)
     checks.one_of("remainder", remainder, Remainder)
     if shuffle and epochs == "once":
@@ -68,7 +69,7 @@ def load(
             "shuffle=True needs epochs=, since iterating again repeats the same order. For Keras, give epochs=None "
             "here and steps_per_epoch=dataset.steps(...) to fit."
         )
-    passes = None if epochs is None else checks.whole("epochs", 1 if epochs == "once" else epochs, 1)
+    passes = None if epochs is None else checks.whole("epochs", 1 if epochs == "once" else epochs, 1, checks.MAX_EPOCHS)
     if shape is None and dtype is None:
         records = Records.of(open_version(dataset, version, start_step, share), split)
     else:

@@ -9,6 +9,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from shardwright import storage, tfrecord
+from shardwright.reader import callbacks
 from shardwright.reader.records import REMEDY, Records
 
 _TABLE_RECORDS = 1 << 21  # up to here an iterator keeps all offsets (16 MiB); beyond, it looks them up run by run
@@ -48,8 +49,8 @@ def fetch(records: Records, table: tf.Tensor, numbers: tf.Tensor) -> tuple[tf.Te
     ends = tf.concat([heads[1:], [tf.size(wanted, tf.int64)]], 0)
     runs = _Runs(tf.gather(shard, heads), tf.gather(wanted - tf.gather(records.starts, shard), heads), ends - heads)
     if _reads_in_python(records):
-        contents, problem = tf.numpy_function(
-            lambda *columns: _download(records, *columns), runs, [tf.string, tf.string], stateful=False
+        contents, problem = callbacks.numpy_function(
+            lambda *columns: _download(records, *columns), runs, [tf.string, tf.string]
         )
         with tf.control_dependencies([tf.Assert(problem == "", [problem])]):
             contents = tf.reshape(contents, [-1])

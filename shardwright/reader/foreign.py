@@ -69,7 +69,7 @@ def _layout(shape: Any, dtype: DTypeLike | None) -> tuple[tuple[int | None, ...]
         kind = np.dtype(object)
     if kind.kind not in "uif" or not kind.isnative:
         raise ShardwrightError(f"dtype={dtype!r}: it must be a little-endian integer or float type, such as 'uint8'.")
-    return tuple(None if side is None else checks.whole("shape", side, 1) for side in (*shape, 1)[:3]), kind
+    return tuple(None if side is None else checks.whole("shape", side, 1, 2**31 - 1) for side in (*shape, 1)[:3]), kind
 
 
 def _match(pattern: str) -> list[tuple[str, int]]:
