@@ -21,6 +21,9 @@ from shardwright.transforms.spool import Spool
 
 Progress = Callable[[str, int], None]  # a stage's name, and how many more inputs it has finished
 
+# A second process uses the core while the first waits for a store. More would only cost memory and time to start.
+WORKERS_PER_CORE = 2
+
 
 @dataclass(frozen=True)
 class Engine:
@@ -51,7 +54,8 @@ def _start(pool: Executor) -> None:
 
 @contextlib.contextmanager
 def engine(workers: int | None, progress: Progress | None = None) -> Iterator[None]:
-    workers = workers or loky.cpu_count()
+    cores = loky.cpu_count()
+    workers = min(workers or cores, WORKERS_PER_CORE * cores)
     with contextlib.ExitStack() as stack:
         pool = None
         if workers > 1:

@@ -7,6 +7,7 @@ import pyarrow as pa
 from apache_beam.pvalue import AsSingleton
 
 from shardwright import rows
+from shardwright.building import pieces, room
 from shardwright.building.outline import Outline
 from shardwright.building.run import Run
 from shardwright.building.scan import rechunk
@@ -28,8 +29,8 @@ def _unstored(table: pa.Table, status: str) -> pa.Table | None:
     return rechunk(table.filter(lacking)) if status == "published" else None
 
 
-def _place(bucket: pa.Table, layout: order.Layout) -> pa.Table:
-    return layout.place(bucket)
+def _place(bucket: pa.Table, layout: order.Layout, run: Run) -> pa.Table:
+    return pieces.set_aside(layout.place(bucket), layout, run)
 
 
 def _layout(outline: Outline) -> order.Layout:
@@ -44,6 +45,7 @@ class Write(beam.PTransform):
 
     def expand(self, inputs: Several) -> beam.PCollection:
         planned, classes, outline, verdict = inputs
+        classes = classes | Step(room.check_classes, self._run, output=Classes)
         status = AsSingleton(verdict | "Status" >> Step(lambda verdict: verdict.status, output=str))
         layout = outline | Step(_layout, output=order.Layout)
         report(layout, "to write", lambda layout: sum(layout.records.values()))
@@ -56,10 +58,10 @@ class Write(beam.PTransform):
         records = stored | Step(_records, status, AsSingleton(classes), self._run.recipe.seed)
         shards = (
             (records,)
-            | "Sort" >> Meet([(by_column, "bucket")], _place, AsSingleton(layout))
+            | "Sort" >> Meet([(by_column, "bucket")], _place, AsSingleton(layout), self._run)
             | Regroup(by_column, "target")
             | Work(write_shard, AsSingleton(layout), self._source, self._run, output=Written)
         )
-        report(shards, "written", lambda written: written.shard.count)
+        report(shards, "written", lambda written: written.shard.count if written.shard else 0)
         others = planned | Step(write_other_rows, status, self._run, output=Written)
         return (shards, others) | beam.Flatten()

@@ -10,7 +10,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from shardwright import releases, rows, storage, tfrecord
-from shardwright.building import reading
+from shardwright.building import pieces, reading
 from shardwright.building.prepare import stage
 from shardwright.building.run import Run
 from shardwright.errors import BuildFailure
@@ -90,34 +90,48 @@ def restore(table: pa.Table, source: Source, run: Run) -> pa.Table:
     return rows.put(table, store=found["store"], store_offset=found["store_offset"])
 
 
-def write_shard(records: pa.Table, layout: Layout, source: Source | None, run: Run) -> Written:
-    records = records.sort_by("position")
-    split = records["split"][0].as_py()
-    stem = layout.stem(split, records["position"][0].as_py())
-    name, offsets_name = f"{split}/{stem}.tfrecord", f"offsets/{stem}.offsets"
-    payloads, checksum = _Payloads(source, run), xxhash.xxh3_128()
-    lengths, heads = [0], list[int]()
-    with run.guard(), storage.create(storage.join(run.version_folder, name)) as file:
-        for part, window in payloads.windows(records):
-            tails = _tails(part)
-            for span in _spans(part, BLOCK_BYTES):
-                leads = list(map(tfrecord.example_head, map(len, window[span]), map(len, tails[span])))
-                examples = list(map(b"".join, zip(leads, window[span], tails[span], strict=True)))
-                heads.extend(map(len, leads))
-                lengths.extend(len(example) + tfrecord.HEADER + tfrecord.FOOTER for example in examples)
-                checksum.update(block := tfrecord.frame_all(examples))
-                file.write(block)
-    starts = np.cumsum(lengths).astype("<u8")
-    storage.write(storage.join(run.version_folder, offsets_name), starts.tobytes())
+def _blocks(records: pa.Table, payloads: _Payloads) -> Iterator[tuple[bytes, list[int], list[int]]]:
+    """Framed records a block at a time, with the length of each and the place of its payload in it."""
+    for part, window in payloads.windows(records):
+        tails = _tails(part)
+        for span in _spans(part, BLOCK_BYTES):
+            heads = list(map(tfrecord.example_head, map(len, window[span]), map(len, tails[span])))
+            examples = list(map(b"".join, zip(heads, window[span], tails[span], strict=True)))
+            lengths = [len(example) + tfrecord.HEADER + tfrecord.FOOTER for example in examples]
+            yield tfrecord.frame_all(examples), lengths, [tfrecord.HEADER + len(head) for head in heads]
 
-    starts = starts[:-1].astype(np.int64)
+
+def write_shard(planned: pa.Table, layout: Layout, source: Source | None, run: Run) -> list[Written]:
+    """Writes the shard and its offsets, and an index file for each of its pieces."""
+    split = planned["split"][0].as_py()
+    stem = layout.stem(split, planned["position"][0].as_py())
+    name, offsets_name = f"{split}/{stem}.tfrecord", f"offsets/{stem}.offsets"
     store = storage.join(releases.VERSIONS, run.id, name)
-    records = rows.put(records, shard=name, offset=starts, store=store, store_offset=starts + tfrecord.HEADER + heads)
-    index = _write_index(rows.only(records, pc.equal(records["copy"], 1)), run.version_folder, stem)
-    shard = Shard(
-        file=name, count=len(records), bytes=sum(lengths), checksum=checksum.hexdigest(), offsets=offsets_name
-    )
-    return Written(index, split, shard, payloads.decoded)
+    payloads, checksum = _Payloads(source, run), xxhash.xxh3_128()
+    count, size, indexes, piece_count = 0, 0, [], pieces.count(planned)
+    with (
+        run.guard(),
+        storage.create(storage.join(run.version_folder, offsets_name)) as offsets,
+        storage.create(storage.join(run.version_folder, name)) as file,
+    ):
+        for number, records in enumerate(pieces.in_order(planned, run)):
+            lengths, heads = [size], list[int]()
+            for block, block_lengths, block_heads in _blocks(records, payloads):
+                lengths += block_lengths
+                heads += block_heads
+                checksum.update(block)
+                file.write(block)
+            starts = np.cumsum(lengths)[:-1]
+            offsets.write(starts.astype("<u8").tobytes())
+            count, size = count + len(records), sum(lengths)
+
+            records = rows.put(records, shard=name, offset=starts, store=store, store_offset=starts + heads)
+            first_copies = rows.only(records, pc.equal(records["copy"], 1))
+            ending = f"-{number:05d}-of-{piece_count:05d}" if piece_count > 1 else ""
+            indexes.append(_write_index(first_copies, run.version_folder, stem + ending))
+        offsets.write(size.to_bytes(8, "little"))
+    shard = Shard(file=name, count=count, bytes=size, checksum=checksum.hexdigest(), offsets=offsets_name)
+    return [Written(indexes[0], split, shard, payloads.decoded), *map(Written, indexes[1:])]
 
 
 def write_other_rows(table: pa.Table, status: str, run: Run) -> Written | None:

@@ -7,6 +7,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from shardwright import storage
 
+MAX_COUNT = 2**63 - 1  # counts are 64-bit integers in NumPy and Arrow
+
 
 class Options(BaseModel):
     """Frozen options that check themselves. Every field also accepts the text that follows its flag."""

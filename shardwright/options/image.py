@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import field_validator, model_validator
 
-from shardwright.options.base import Options, option
+from shardwright.options.base import MAX_COUNT, Options, option
 
 Encoding = Literal["raw", "jpeg", "png", "original"]
 
@@ -55,7 +55,9 @@ class ImageOptions(DtypeOption):
     quality: int = option(_QUALITY, "JPEG quality.", metavar="1..100", ge=1, le=100)
     transform: str | None = option(None, "Apply your function to each decoded picture.", metavar="MODULE:FUNCTION")
     # Above the 200 megapixels of the largest phone cameras.
-    max_pixels: int = option(250_000_000, "Reject larger pictures without decoding them.", metavar="N", ge=1)
+    max_pixels: int = option(
+        250_000_000, "Reject larger pictures without decoding them.", metavar="N", ge=1, le=MAX_COUNT
+    )
 
     def encoding_of(self, *, array: bool) -> Encoding:
         if self.encoding:

@@ -6,10 +6,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, field_validator, model_validator
 
-from shardwright.options.base import OptionalPath, Options, option
+from shardwright.options.base import MAX_COUNT, OptionalPath, Options, option
 from shardwright.splits import split_name
 
 MAX_SHARDS = 99_999  # shard names have five digits
+MAX_BALANCE = 2**31 - 1  # the index counts an image's copies in 32 bits
 
 
 class SeedOption(Options):
@@ -23,7 +24,7 @@ class SelectOptions(Options):
     )
     exclude_from: OptionalPath = option(None, "Leave out the keys or globs in this file, one a line.", metavar="FILE")
     dedupe: bool = option(False, "Keep one of each set of identical pictures.")
-    min_per_class: int | None = option(None, "Leave out classes with fewer pictures.", metavar="N", ge=1)
+    min_per_class: int | None = option(None, "Leave out classes with fewer pictures.", metavar="N", ge=1, le=MAX_COUNT)
 
 
 class SplitOptions(SeedOption):
@@ -88,15 +89,17 @@ class BalanceOptions(Options):
         "Bring the train classes to the size of the smallest, of the largest, or to N.",
         metavar="none|undersample|oversample|N",
     )
-    max_per_class: int | None = option(None, "Cap the train classes at this size.", metavar="N", ge=1)
+    max_per_class: int | None = option(None, "Cap the train classes at this size.", metavar="N", ge=1, le=MAX_COUNT)
 
     @field_validator("balance", mode="before")
     @classmethod
     def _check_balance(cls, value: object) -> object:
         if value in ("none", "undersample", "oversample"):
             return value
-        if not (str(value).isdecimal() and 1 <= int(str(value)) < 2**31):
-            raise ValueError("it must be none, undersample, oversample or a number of pictures a class")
+        if not (str(value).isdecimal() and 1 <= int(str(value)) <= MAX_BALANCE):
+            raise ValueError(
+                f"it must be none, undersample, oversample or a number of images a class, from 1 to {MAX_BALANCE:,}"
+            )
         return int(str(value))
 
     @model_validator(mode="after")

@@ -9,6 +9,7 @@ from shardwright.options.base import COMMA_SEPARATED, OptionalPath, option
 from shardwright.options.image import DtypeOption
 
 RESERVED_FEATURES = ("data", "label", "key", "weight")
+_MAX_AXIS = 2**31 - 1  # the index holds sizes in 32 bits
 
 
 class SourceOptions(DtypeOption):
@@ -86,6 +87,8 @@ class SourceOptions(DtypeOption):
         sizes = value if isinstance(value, list | tuple) else re.split(r"[x×,]", str(value).lower())
         if len(sizes) not in (2, 3) or not all(str(size).strip().isdecimal() and int(size) for size in sizes):
             raise ValueError("write it as height x width x channels, such as 32x32x3")
+        if max(map(int, sizes)) > _MAX_AXIS:
+            raise ValueError(f"each of its numbers must be at most {_MAX_AXIS:,}")
         return (*map(int, sizes), 1)[:3]
 
     @model_validator(mode="after")

@@ -5,10 +5,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shardwright.errors import ShardwrightError
 from shardwright.manifest import Anomaly
 from shardwright.options.plan import BalanceOptions
 
 MANY_REPEATS = 5
+# Every record is planned, in a dry run too, so balancing may make this many, or that many for each image if it is more.
+MAX_RECORDS = 10_000_000
+MAX_GROWTH = 100
+
+
+def check_records(records: int, images: int, options: BalanceOptions) -> None:
+    if records > max(MAX_RECORDS, MAX_GROWTH * images):
+        raise ShardwrightError(
+            f"--balance {options.balance} would make at least {records:,} records of {images:,} images. The limit is "
+            f"{MAX_RECORDS:,} records, or {MAX_GROWTH} times the images if that is more. Give a lower --balance N or "
+            "--max-per-class, or draw even batches in training with load_balanced."
+        )
 
 
 def targets(pictures: NDArray[Any], options: BalanceOptions) -> NDArray[np.int64]:
@@ -24,7 +37,9 @@ def targets(pictures: NDArray[Any], options: BalanceOptions) -> NDArray[np.int64
         wanted = np.array(options.balance)
     if options.max_per_class is not None:
         wanted = np.minimum(wanted, options.max_per_class)
-    return np.where(pictures > 0, wanted, 0).astype(np.int64)
+    records = np.where(pictures > 0, wanted, 0).astype(np.int64)
+    check_records(int(records.sum()), int(pictures.sum()), options)
+    return records
 
 
 def copies(rank: NDArray[Any], pictures: NDArray[Any], records: NDArray[Any]) -> NDArray[np.int64]:

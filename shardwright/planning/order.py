@@ -23,7 +23,7 @@ from shardwright.planning.grouping import look_up, positions, sum_before, total_
 
 BUCKET_RECORDS = 100_000
 SHARD_BYTES = 128 * 2**20
-SHARD_RECORDS = 50_000  # a worker holds the rows of a whole shard
+SHARD_RECORDS = 50_000  # the rows that a worker holds while it writes a shard
 PARALLEL_SHARDS = 8  # for a split that can give each of them 16 records
 
 
