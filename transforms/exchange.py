@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from shardwright import hashing, rows
 from shardwright.transforms import local
-from shardwright.transforms.tables import WINDOW, PlainDoFn, Several, Step
+from shardwright.transforms.tables import WINDOW, PlainDoFn, Rows, Several, Step
 
 PARTITION_ROWS = 100_000  # about 50 MB of rows: what one worker holds at a time
 
@@ -34,7 +34,7 @@ class _Scatter(PlainDoFn):
         self._held: list[tuple[pa.Table, NDArray[np.int64]]] = []
         self._count = 0
 
-    def process(self, table: pa.Table, window: Any = WINDOW, *args: Any) -> Iterator[Any]:
+    def process(self, table: Any, window: Any = WINDOW, *args: Any) -> Iterator[Any]:
         self._held.append(self._route(table, *args))
         self._count += len(table)
         if self._count >= 0.75 * PARTITION_ROWS or len(self._held) >= 256:  # a partition is seldom quite full
@@ -76,7 +76,7 @@ class Meet(beam.PTransform):
         self._routes, self._meet, self._args = routes, meet, args
 
     def expand(self, inputs: Several) -> beam.PCollection:
-        piece = tuple[int, tuple[int, pa.Table]]
+        piece = tuple[int, tuple[int, Rows]]
         sent = [
             tables | f"Scatter {side}" >> beam.ParDo(_Scatter(route, side), *args).with_output_types(piece)
             for side, (tables, (route, *args)) in enumerate(zip(inputs, self._routes, strict=True))

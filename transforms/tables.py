@@ -1,5 +1,6 @@
 """Arrow tables as Beam elements: their coder, and the two ways to apply a function to them."""
 
+import abc
 import concurrent.futures
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
@@ -20,6 +21,13 @@ WINDOW: Any = beam.DoFn.WindowParam
 _LARGE_BYTES = 16 * 2**20
 
 
+class Rows(abc.ABC):  # noqa: B024
+    """The type hint of our Arrow tables. A coder registered for pa.Table itself would take over the caller's too."""
+
+
+Rows.register(pa.Table)
+
+
 class TableCoder(beam.coders.Coder):
     def encode(self, table: pa.Table) -> bytes:
         engine = local.current()
@@ -35,10 +43,10 @@ class TableCoder(beam.coders.Coder):
         return size
 
     def to_type_hint(self) -> Any:
-        return pa.Table
+        return Rows
 
 
-beam.coders.registry.register_coder(pa.Table, TableCoder)
+beam.coders.registry.register_coder(Rows, TableCoder)
 
 
 def _outputs(result: Any) -> Iterable[Any]:
@@ -110,7 +118,7 @@ def _par_do(do: beam.DoFn, function: Callable[..., Any], args: tuple[Any, ...], 
     return transform
 
 
-def Step(function: Callable[..., Any], *args: Any, output: Any = pa.Table) -> beam.PTransform:
+def Step(function: Callable[..., Any], *args: Any, output: Any = Rows) -> beam.PTransform:
     """`function(element, *args)`, where it stands. Args may be side inputs.
 
     The function returns an output, or a list or iterator of them. None and empty tables are dropped.
@@ -118,7 +126,7 @@ def Step(function: Callable[..., Any], *args: Any, output: Any = pa.Table) -> be
     return _par_do(_Apply(function), function, args, output)
 
 
-def Work(function: Callable[..., Any], *args: Any, output: Any = pa.Table) -> beam.PTransform:
+def Work(function: Callable[..., Any], *args: Any, output: Any = Rows) -> beam.PTransform:
     """A Step for a heavy function, which a local build runs in its worker processes.
 
     The function lives in a module that imports no Beam and returns no iterator, and the args pickle cheaply.

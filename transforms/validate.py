@@ -13,7 +13,7 @@ from shardwright.building.run import Run
 from shardwright.draft import Draft, Findings
 from shardwright.splits import TRAIN
 from shardwright.transforms.exchange import Meet, by_column
-from shardwright.transforms.tables import WINDOW, PlainDoFn, Several, Step, TableCoder
+from shardwright.transforms.tables import WINDOW, PlainDoFn, Rows, Several, Step, TableCoder
 from shardwright.validation import copies, survey, verdict
 from shardwright.validation.summary import Summary, merge
 
@@ -42,7 +42,7 @@ beam.coders.registry.register_coder(Summary, _SummaryCoder)
 class _Survey(PlainDoFn):
     """A partition's summary, and under the tag `copies` the rows that other partitions must see."""
 
-    def process(self, table: pa.Table, draft: Draft, run: Run, window: Any = WINDOW) -> Iterator[Any]:
+    def process(self, table: Any, draft: Draft, run: Run, window: Any = WINDOW) -> Iterator[Any]:
         if verdict.settled(draft, run.parent):
             return
         scope = survey.Scope.of(draft.manifest, run.recipe.seed)
@@ -70,7 +70,7 @@ class Validate(beam.PTransform):
         planned, draft = inputs
         surveying = beam.ParDo(_Survey(), AsSingleton(draft), self._run)
         own, sent = planned | "Survey" >> surveying.with_outputs("copies", main="summaries")
-        own.element_type, sent.element_type = Summary, pa.Table
+        own.element_type, sent.element_type = Summary, Rows
         compared = (sent,) | Meet([(by_column, "to")], copies.compare)
         compared.element_type = Summary
         return draft | Step(_judge, AsIter(own), AsIter(compared), self._run, output=Findings)

@@ -18,7 +18,7 @@ from shardwright.options.image import ImageOptions
 from shardwright.options.source import SourceOptions
 from shardwright.recipe import Recipe
 from shardwright.transforms.assemble import Assemble
-from shardwright.transforms.tables import PlainDoFn
+from shardwright.transforms.tables import PlainDoFn, Rows
 
 _BATCH_BYTES, _BATCH_ELEMENTS = 16 * 2**20, 16_384
 _NOT_HERE = {*SourceOptions.model_fields, "workers", "min_age", "dry_run"} - {*ImageOptions.model_fields}
@@ -67,6 +67,6 @@ class WriteDataset(beam.PTransform):
         prepared = (
             images
             | beam.WindowInto(GlobalWindows())
-            | "Decode" >> beam.ParDo(_PrepareElements(run, naming)).with_output_types(pa.Table)
+            | "Decode" >> beam.ParDo(_PrepareElements(run, naming)).with_output_types(Rows)
         )
         return prepared | Assemble(None, run, naming)
