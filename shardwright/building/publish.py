@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from shardwright import releases, storage
-from shardwright.building import room
+from shardwright.building import reservation, room
 from shardwright.building.outline import Outline
 from shardwright.building.result import RESULT, BuildResult, Status
 from shardwright.building.run import Run
@@ -19,6 +19,7 @@ from shardwright.manifest import MANIFEST, REPORT, Manifest
 class Verdict:
     status: Status  # that the run will have, if the rest goes well
     findings: Findings
+    ran_before: bool = False  # an earlier execution of this graph published exactly this version
 
 
 def decide(findings: Findings, outline: Outline, run: Run) -> Verdict:
@@ -27,13 +28,17 @@ def decide(findings: Findings, outline: Outline, run: Run) -> Verdict:
     if outline.draft.unchanged:
         return Verdict("unchanged", findings)
     room.check(outline.payload_bytes, run)
+    with run.guard():
+        if not run.recipe.dry_run and not reservation.reserve(outline.draft.manifest, run):
+            return Verdict("unchanged", findings, ran_before=True)
     return Verdict("planned" if run.recipe.dry_run else "published", findings)
 
 
 def finish(verdict: Verdict, outline: Outline, written: list[Written], run: Run) -> BuildResult:
     """Publishes if the verdict allows it, and leaves the run's result. Doing it again changes nothing."""
     manifest, findings, status = outline.draft.manifest, verdict.findings, verdict.status
-    folder = {"published": run.version_folder, "unchanged": run.parent_folder, "blocked": run.folder}.get(status)
+    current = run.version_folder if verdict.ran_before else run.parent_folder
+    folder = {"published": run.version_folder, "unchanged": current, "blocked": run.folder}.get(status)
     if folder and status != "unchanged":
         for name, content in findings.files.items():
             storage.write(storage.join(folder, name), content)
@@ -43,7 +48,7 @@ def finish(verdict: Verdict, outline: Outline, written: list[Written], run: Run)
     restored = outline.to_restore if status in ("planned", "published") else 0
     result = BuildResult(
         status=status,
-        version=run.parent_number + (status == "published") or None,
+        version=run.parent_number + (status == "published" or verdict.ran_before) or None,
         found=sum(manifest.fates.values()),
         decoded=outline.decoded + restored + sum(w.decoded for w in written),
         rejected=manifest.fates["rejected"],
