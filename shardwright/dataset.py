@@ -23,11 +23,7 @@ class Dataset:
     def open(cls, path: str | os.PathLike[str], version: int | None = None) -> Self:
         """Open the given version, or the current one."""
         root = storage.absolute(path)
-        published = releases.numbers(root)
-        if not published:
-            raise ShardwrightError(f"{root} holds no published dataset. Give the OUTPUT of `shardwright build`.")
-        if version is not None and (isinstance(version, bool) or version not in published):
-            raise ShardwrightError(f"{root} has no version {version!r}. The current one is {published[-1]}.")
+        published = releases.published(root, version)
         release = releases.read(root, published[-1] if version is None else int(version))
         manifest = Manifest.read(releases.version_folder(root, release.id))
         return cls(root, release.number, manifest, version is not None)

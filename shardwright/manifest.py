@@ -47,6 +47,7 @@ class Manifest(Stored):
     format_version: int = FORMAT_VERSION
     id: str
     created: str  # ISO 8601, UTC
+    release: int | None = None  # the number that it was built to have, from which a lost entry is restored
     recipe: dict[str, Any]
     libraries: dict[str, str]
     preparation: str  # digest of all that decides a payload: versions share payloads only when it is equal

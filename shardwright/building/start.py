@@ -11,6 +11,7 @@ import xxhash
 from shardwright import __version__, releases, storage
 from shardwright.building.run import Run, staging_name
 from shardwright.errors import ShardwrightError
+from shardwright.history.record import check_end
 from shardwright.images.measures import MEASURES
 from shardwright.images.method import method
 from shardwright.manifest import Manifest
@@ -22,6 +23,7 @@ _SPLIT_OPTIONS = ("split", "split_by", "group_by", "group_column")
 
 def start(output: str, recipe: Recipe, scratch: str | None = None) -> Run:
     """A new run on the current version. With `scratch`, the run's own files go there and not into the output."""
+    check_end(output)
     _check_output(output)
     release = releases.current(output)
     parent = Manifest.read(releases.version_folder(output, release.id)) if release else None

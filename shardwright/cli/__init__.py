@@ -29,6 +29,7 @@ _COMMANDS = {
     "pin": "history",
     "unpin": "history",
     "prune": "history",
+    "mend": "history",
 }
 
 

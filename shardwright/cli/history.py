@@ -160,7 +160,9 @@ def prune(root: str, keep: int, older_than: float, dry_run: bool, as_json: bool)
 
     from shardwright.history.prune import prune
 
-    folders = prune(root, keep=keep, older_than=older_than, dry_run=dry_run)
+    folders, damage = prune(root, keep=keep, older_than=older_than, dry_run=dry_run)
+    if damage:
+        click.echo(f"Warning: nothing is removed while the record of versions is damaged. {damage}", err=True)
     removed = [folder for folder in folders if not folder.spared]
     spared = [folder for folder in folders if folder.spared]
     foreign = [f"{folder.path}/{name}" for folder in removed for name in folder.foreign]
@@ -170,6 +172,7 @@ def prune(root: str, keep: int, older_than: float, dry_run: bool, as_json: bool)
             "removed": [{"path": f.path, "versions": f.versions, "bytes": f.bytes} for f in removed],
             "spared": [{"path": f.path, "versions": f.versions, "reason": f.spared} for f in spared],
             "foreign": foreign,
+            "damage": damage,
         }
         click.echo(json.dumps(summary, indent=1))
         return
@@ -183,3 +186,24 @@ def prune(root: str, keep: int, older_than: float, dry_run: bool, as_json: bool)
     for path in foreign:
         click.echo(f"Kept {_text(path)}: Shardwright did not write it")
     click.echo(f"{verb} {decimal(sum(folder.bytes for folder in removed))} in all.")
+
+
+@click.command()
+@_dataset
+@click.option("--dry-run", is_flag=True, help="Say what would be written, and change nothing.")
+def mend(root: str, dry_run: bool) -> None:
+    """Write lost or damaged release entries again.
+
+    It deletes nothing. If you have a backup of releases/, restore that instead: it also knows the rollbacks.
+    """
+    from shardwright.history.record import mend
+    from shardwright.releases import LOST, VERSIONS
+
+    written, record = mend(root, dry_run=dry_run)
+    for release in written:
+        named = "unknown; it was pruned or was a rollback" if release.id == LOST else f"{VERSIONS}/{release.id}"
+        click.echo(f"Version {release.number}: {named}")
+    done = f"{'Would write' if dry_run else 'Wrote'} {len(written):,} of {record.last:,} release entries."
+    click.echo(f"{done if written else 'No release entry is missing.'} Version {record.last} is the current one.")
+    if damage := record.damage():
+        click.echo(f"Warning: {damage}", err=True)

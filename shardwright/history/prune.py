@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from shardwright import releases, storage
 from shardwright.errors import ShardwrightError
-from shardwright.history import claims, versions
+from shardwright.history import claims, record, versions
 from shardwright.manifest import MANIFEST, Manifest
 from shardwright.releases import RUNS, VERSIONS
 
@@ -41,11 +41,18 @@ class Folder:
         return sum(entry.size for entry in self.ours.values())
 
 
-def prune(root: str, *, keep: int, older_than: float, dry_run: bool) -> list[Folder]:
-    line = [releases.read(root, number) for number in releases.numbers(root)]
-    seen = line[-1].number if line else 0
-    planned = _plan(root, line, _in_use(root, seen), keep, older_than)
-    return [folder if dry_run or folder.spared else _remove(root, folder, seen) for folder in planned]
+def prune(root: str, *, keep: int, older_than: float, dry_run: bool) -> tuple[list[Folder], str | None]:
+    """Every folder, and the damage to the record of versions for which they were all spared, if there is any."""
+    found = record.survey(root)
+    damage = found.damage()
+    in_use = {entry.id: "pinned" for number, entry in found.entries.items() if number in found.pins}
+    if current := found.entries.get(found.last):
+        in_use[current.id] = "current"
+    planned = _plan(root, list(found.entries.values()), in_use, keep, older_than)
+    if damage:
+        # A lost entry may be a rollback, and so may name any folder. The runs' results help to mend it.
+        planned = [replace(folder, spared=folder.spared or "the record of versions is damaged") for folder in planned]
+    return [folder if dry_run or folder.spared else _remove(root, folder, found.last) for folder in planned], damage
 
 
 def _folders(root: str, kind: str) -> dict[str, Files]:
@@ -63,7 +70,7 @@ def _plan(
 ) -> list[Folder]:
     stored, runs = _folders(root, VERSIONS), _folders(root, RUNS)
     if not (stored or runs):
-        versions.published(root)
+        releases.published(root)
     numbers = defaultdict(list)
     for release in line:
         numbers[release.id].append(release.number)
@@ -108,11 +115,11 @@ def _active_since(root: str, line: list[releases.Release], kinds: Iterable[dict[
     }
 
 
-def _in_use(root: str, seen: int) -> dict[str, str]:
-    """The folders that are pinned, or have been current since release `seen` was, and which of the two."""
-    pins = versions.pinned(root)
+def _in_use(root: str, seen: int) -> set[str]:
+    """The folders that are pinned, or have been current since release `seen` was."""
+    pins = releases.pinned(root)
     wanted = (number for number in releases.numbers(root) if number >= seen or number in pins)
-    return {releases.read(root, number).id: "current" if number >= seen else "pinned" for number in wanted}
+    return {releases.read(root, number).id for number in wanted}
 
 
 def _sort(

@@ -1,17 +1,15 @@
 """Listing, rolling back and pinning. A version's number is its release's, so several may name one folder."""
 
 import contextlib
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from shardwright import releases, storage
 from shardwright.errors import ShardwrightError
-from shardwright.history import claims
+from shardwright.history import claims, record
 from shardwright.manifest import MANIFEST, Manifest
-
-PINS = "pins"
+from shardwright.releases import PINS, pinned, published
 
 
 @dataclass(frozen=True)
@@ -29,16 +27,6 @@ class Version:
     bytes: int | None = None  # of the shards
 
 
-def published(root: str, wanted: int | None = None) -> list[int]:
-    """The version numbers, of which there is at least one, and among which is `wanted`."""
-    numbers = releases.numbers(root)
-    if not numbers:
-        raise ShardwrightError(f"{root} holds no published dataset. Give the OUTPUT of `shardwright build`.")
-    if wanted is not None and wanted not in numbers:
-        raise ShardwrightError(f"{root} has no version {wanted}. The current one is {numbers[-1]}.")
-    return numbers
-
-
 def contents(folder: str) -> dict[str, storage.Entry]:
     """The files below a folder, by relative path."""
     return {entry.path.removeprefix(f"{folder}/"): entry for entry in storage.walk(folder)}
@@ -50,30 +38,29 @@ def lacking(manifest: Manifest, files: Mapping[str, storage.Entry]) -> list[str]
     return [name for name in manifest.files() if name not in files or sizes.get(name) not in (None, files[name].size)]
 
 
-def pinned(root: str) -> set[int]:
-    names = (storage.name(entry.path) for entry in storage.children(storage.join(root, PINS))[0])
-    return {int(name) for name in names if re.fullmatch(r"[0-9]+", name)}
-
-
 def _pin_path(root: str, number: int) -> str:
     return storage.join(root, PINS, f"{number:06d}")
 
 
 def list_versions(root: str) -> list[Version]:
     numbers, pins = published(root), pinned(root)
-    return [_describe(root, number, number == numbers[-1], number in pins) for number in numbers]
+    entries = releases.readable(root, numbers)
+
+    def describe(number: int) -> Version:
+        return _describe(root, number, entries.get(number), number == numbers[-1], number in pins)
+
+    return list(storage.concurrently(root, describe, numbers))
 
 
-def _describe(root: str, number: int, current: bool, is_pinned: bool) -> Version:
-    try:
-        release = releases.read(root, number)
-    except ShardwrightError:
+def _describe(root: str, number: int, release: releases.Release | None, current: bool, is_pinned: bool) -> Version:
+    if not release or release.id == releases.LOST:
         return Version(number, current, is_pinned)
     folder = releases.version_folder(root, release.id)
-    files = contents(folder)
-    try:
-        manifest = Manifest.read(folder)
-    except ShardwrightError:
+    files, manifest = contents(folder), None
+    if MANIFEST in files:
+        with contextlib.suppress(ShardwrightError):
+            manifest = Manifest.read(folder)
+    if not manifest:
         gone = MANIFEST not in files and not current
         return Version(
             number, current, is_pinned, "pruned" if gone else "unreadable", release.created, release.rollback_to
@@ -108,7 +95,8 @@ def _whole(root: str, release: releases.Release) -> Iterator[None]:
 def roll_back(root: str, number: int | None) -> releases.Release | None:
     """Append a release that names version `number`'s folder. None when that folder is current already."""
     newest = published(root, number)[-1]
-    target = releases.read(root, _built_on(root, newest) if number is None else number)
+    record.check_end(root)
+    target = _entry(root, _built_on(root, newest) if number is None else number)
     with _whole(root, target):
         with contextlib.suppress(ShardwrightError):  # a damaged entry is a reason to roll back
             if releases.read(root, newest).id == target.id:
@@ -118,9 +106,14 @@ def roll_back(root: str, number: int | None) -> releases.Release | None:
     return release
 
 
+def _entry(root: str, number: int) -> releases.Release:
+    published(root, number)
+    return releases.read(root, number)
+
+
 def _built_on(root: str, number: int) -> int:
     """The version that was current when this one's folder was built: a second rollback goes further back."""
-    while earlier := releases.read(root, number).rollback_to:
+    while earlier := _entry(root, number).rollback_to:
         number = earlier
     if number == 1:
         raise ShardwrightError(f"{root} holds its first version, so there is no earlier one. Name a version.")
@@ -137,7 +130,7 @@ def pin(root: str, number: int | None) -> int:
 
 def unpin(root: str, number: int) -> bool:
     """False when the version was not pinned."""
-    published(root, number)
     was_pinned = number in pinned(root)
+    published(root, None if was_pinned else number)  # a pin can outlive its entry
     storage.delete([_pin_path(root, number)])
     return was_pinned

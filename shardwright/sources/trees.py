@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import os
-import posixpath
 import shlex
 from abc import ABC, abstractmethod
 from collections import deque
@@ -13,7 +12,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from shardwright import storage
-from shardwright.errors import BuildFailure
+from shardwright.errors import BuildFailure, ShardwrightError
 from shardwright.sources import names
 from shardwright.sources.base import Content, Unread
 from shardwright.sources.blobs import CHANGED, VANISHED, Blob
@@ -101,13 +100,18 @@ class Folder(Tree):
                 f"--exclude {shlex.quote(path.removeprefix(root))}"
             ) from error
 
-    def _full(self, path: str) -> str:
+    def _resolved(self, path: str) -> str | None:
+        """None for a path above the root of a bucket."""
         if not names.leaves_source(path):
             return storage.join(self.path, path)
         if path.startswith("/") or storage.is_remote(path):
             return path
-        store, mark, root = self.path.rpartition("://")
-        return store + mark + posixpath.normpath(f"{root}/{path}")
+        return storage.resolve(self.path, path)
+
+    def _full(self, path: str) -> str:
+        if (full := self._resolved(path)) is None:
+            raise ShardwrightError(f"{path!r} leads out of the bucket that holds {self.path}. Give the file's own URL.")
+        return full
 
     def _file(self, entry: storage.Entry) -> File:
         return File(entry.path[len(self.path.rstrip("/")) + 1 :], entry.size, entry.modified, entry.stamp)
@@ -201,15 +205,19 @@ class Folder(Tree):
             return None
 
     def find(self, path: str) -> storage.Entry | None:
-        return self._entry(self._full(path))
+        return self._entry(full) if (full := self._resolved(path)) else None
 
     def blob(self, file: File) -> Blob | None:
-        path = self._full(file.path)
         if file.size is not None and file.modified is not None and file.stamp is not None:
-            return Blob.of(storage.Entry(path, file.size, file.modified, file.stamp), file.path)
+            return Blob.of(storage.Entry(self._full(file.path), file.size, file.modified, file.stamp), file.path)
         with self._naming_unreadable():
-            if (entry := self._entry(path)) and not storage.is_remote(path):
-                storage.open_read(path).close()
+            try:
+                if (entry := self.find(file.path)) and not storage.is_remote(entry.path):
+                    storage.open_read(entry.path).close()
+            except PermissionError:
+                if not file.path.startswith("../"):  # the user need have no access to what lies above the source
+                    raise
+                return None
         return Blob.of(entry, names.printable(file.path)) if entry else None
 
     def read(self, references: pa.Table) -> Iterator[Content | Unread]:

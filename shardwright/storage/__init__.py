@@ -8,9 +8,9 @@ import contextlib
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import ModuleType
-from typing import BinaryIO, cast
+from typing import BinaryIO, TypeVar, cast
 from urllib.parse import unquote, urlsplit
 
 from shardwright.errors import ShardwrightError
@@ -21,6 +21,9 @@ __all__ = ["Entry"]
 
 _SCHEMES = {"s3a": "s3", "gcs": "gs"}  # as Hadoop and fsspec spell them
 _SPAN = 8 * 2**20  # no more is gained by a longer read, and several are held at once
+
+In = TypeVar("In")
+Out = TypeVar("Out")
 
 
 def is_remote(path: str) -> bool:
@@ -61,9 +64,24 @@ def absolute(path: str | os.PathLike[str]) -> str:
     scheme, _, rest = text.partition("://")
     if scheme.lower() == "file":
         return os.path.abspath(unquote(urlsplit(text).path))
-    url = f"{_SCHEMES.get(scheme.lower(), scheme.lower())}://{posixpath.normpath(rest)}"
-    _check_url(url)
+    scheme = _SCHEMES.get(scheme.lower(), scheme.lower())
+    _check_url(f"{scheme}://{rest}")
+    bucket, _, key = rest.partition("/")
+    if (url := resolve(f"{scheme}://{bucket}", key)) is None:
+        raise ShardwrightError(f"{text} leads out of the bucket {bucket}. Give the file's own URL, without the '..'.")
     return url
+
+
+def resolve(folder: str, relative: str) -> str | None:
+    """`join`, with any `.` and `..` worked out. None for a path above a bucket's root, where there is nothing."""
+    if not is_remote(folder):
+        return posixpath.normpath(join(folder, relative))
+    scheme, _, rest = folder.partition("://")
+    bucket, _, key = rest.partition("/")
+    key = posixpath.normpath(f"./{key}/{relative}")
+    if key.partition("/")[0] == "..":
+        return None
+    return f"{scheme}://{bucket}" + ("" if key == "." else f"/{key}")
 
 
 def join(folder: str, *names: str) -> str:
@@ -97,6 +115,11 @@ def open_read(path: str) -> BinaryIO:
 def read_many(paths: Sequence[str]) -> Iterator[tuple[bytes, Entry] | None]:
     """Whole files in the order given, each with its entry as of the end of the read; None for a missing one."""
     return cast(Iterator[tuple[bytes, Entry] | None], _store(paths[0]).read_many(paths)) if paths else iter(())
+
+
+def concurrently(folder: str, function: Callable[[In], Out], items: Sequence[In]) -> Iterator[Out]:
+    """`map`, for a function that reads under `folder`. In a bucket several calls are under way at once."""
+    return cast(Iterator[Out], _store(folder).ahead(function, items)) if is_remote(folder) else map(function, items)
 
 
 def read(path: str) -> bytes:

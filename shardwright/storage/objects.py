@@ -24,6 +24,8 @@ GAP = 256 * 1024  # fetching this much that nobody wants costs about as much tim
 _IN_FLIGHT = 16
 _PART = 16 * 2**20
 _FIRST_READ = 64 * 1024
+# Cloud Storage unpacks a gzip-encoded object as it sends it, and so can give no length, no tag and no range of it.
+_TRANSCODED = "(content-length|etag) header missing|non-partial response"
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -53,6 +55,8 @@ def _explained(path: str, text: str, anonymous: bool) -> Exception:
         return ShardwrightError(
             f"{path}: {summary}. An object's name cannot hold //, a . or .. part, or a control character. Rename it."
         )
+    if path.startswith("gs:") and re.search(_TRANSCODED, summary, re.IGNORECASE):
+        return _gzip_encoded(path)
     # A store's own error document can repeat the access key and the session token, so only its code is kept.
     code = re.search(r"<Code>(\w+)</Code>", summary)
     summary = re.split(r":? *(?:<|\n)", summary)[0] + (f" ({code[1]})" if code else "")
@@ -62,13 +66,53 @@ def _explained(path: str, text: str, anonymous: bool) -> Exception:
     return OSError(f"{path}: {summary}")
 
 
+def _gzip_encoded(path: str) -> ShardwrightError:
+    return ShardwrightError(
+        f"{path} appears to be stored with Content-Encoding: gzip, so it cannot be read as the file that it was. "
+        "Upload it again without that encoding (for `gcloud storage cp` and `gsutil cp`, without -z or -Z)."
+    )
+
+
+@contextlib.contextmanager
+def _reading(path: str) -> Iterator[tuple[Any, str]]:
+    """`_request`, for an object that may not exist."""
+    try:
+        with _request(path) as found:
+            yield found
+    except PermissionError:
+        if _listed_as_absent(path):
+            raise FileNotFoundError(f"{path} does not exist") from None
+        raise
+
+
+def _listed_as_absent(path: str) -> bool:
+    """Credentials for `team/data/*` are refused the key `team/data`, and may be refused any key that does not exist.
+
+    They can list, though, and a listing tells those two cases from an object that is really forbidden.
+    """
+    with contextlib.suppress(PermissionError), _request(path) as (store, key):
+        pages = store.list(key.rpartition("/")[0] or None, offset=key[:-1].rstrip("./") or None)
+        return next((meta["path"] for page in pages for meta in page if meta["path"] >= key), None) != key
+    with contextlib.suppress(PermissionError), _request(path) as (store, key):
+        next(store.list(key, chunk_size=1), None)
+        return True  # the credentials are for a folder of this name
+    return False
+
+
+def _checked(path: str, meta: "ObjectMeta") -> "ObjectMeta":
+    """Cloud Storage gives a weak tag when what it sends is not what it lists."""
+    if path.startswith("gs:") and (meta["e_tag"] or "").startswith("W/"):
+        raise _gzip_encoded(path)
+    return meta
+
+
 def _entry(path: str, meta: "ObjectMeta") -> Entry:
     modified = meta["last_modified"].timestamp()
     tag = (meta["e_tag"] or f"{int(modified):x}").strip('"')
     return Entry(path, meta["size"], modified, f"{meta['size']:x}-{tag}")
 
 
-def _ahead(function: Callable[[In], Out], items: Sequence[In]) -> Iterator[Out]:
+def ahead(function: Callable[[In], Out], items: Sequence[In]) -> Iterator[Out]:
     """`map`, with a bounded number of calls under way at once."""
     if len(items) < 2:
         yield from map(function, items)
@@ -86,8 +130,8 @@ def _ahead(function: Callable[[In], Out], items: Sequence[In]) -> Iterator[Out]:
 
 
 def stat(path: str) -> Entry | None:
-    with contextlib.suppress(FileNotFoundError), _request(path) as (store, key):
-        return _entry(path, store.head(key)) if key else None
+    with contextlib.suppress(FileNotFoundError), _reading(path) as (store, key):
+        return _entry(path, _checked(path, store.head(key))) if key else None
     return None
 
 
@@ -120,18 +164,22 @@ def walk(folder: str) -> Iterator[Entry]:
 
 
 def _get(path: str, **options: Any) -> tuple[bytes, "ObjectMeta"]:
-    with _request(path) as (store, key):
+    with _reading(path) as (store, key):
         reply = store.get(key, options=options)
-        meta = reply.meta
-        return bytes(reply.bytes()), meta
+        meta, encoding = _checked(path, reply.meta), reply.attributes.get("Content-Encoding")
+        data = bytes(reply.bytes())
+    # S3 never unpacks such an object. That suits only streams, whose readers look for compression themselves.
+    if encoding == "gzip" and not options and data.startswith(b"\x1f\x8b") and not path.lower().endswith("gz"):
+        raise _gzip_encoded(path)
+    return data, meta
 
 
 class _Reader(io.RawIOBase):
     """One version of an object. It fetches more at a time for as long as it is read in order."""
 
     def __init__(self, path: str) -> None:
-        with _request(path) as (store, key):
-            meta = store.head(key)
+        with _reading(path) as (store, key):
+            meta = _checked(path, store.head(key))
         self.name, self._size, self._tag = path, meta["size"], meta["e_tag"]
         self._position = self._start = 0
         self._held = memoryview(b"")
@@ -154,8 +202,8 @@ class _Reader(io.RawIOBase):
             return 0
         beyond = self._position - self._start - len(self._held)
         if self._position < self._start or beyond >= 0:
-            ahead = min(4 * len(self._held), _PART) if 0 <= beyond <= GAP else 0
-            end = min(self._position + max(len(buffer), ahead, _FIRST_READ), self._size)
+            extra = min(4 * len(self._held), _PART) if 0 <= beyond <= GAP else 0
+            end = min(self._position + max(len(buffer), extra, _FIRST_READ), self._size)
             self._held = memoryview(_get(self.name, range=(self._position, end), if_match=self._tag)[0])
             self._start = self._position
         data = self._held[self._position - self._start :][: len(buffer)]
@@ -184,7 +232,7 @@ def _whole(path: str) -> tuple[bytes, Entry] | None:
 
 
 def read_many(paths: Sequence[str]) -> Iterator[tuple[bytes, Entry] | None]:
-    return _ahead(_whole, paths)
+    return ahead(_whole, paths)
 
 
 def _span(span: tuple[str, int, int]) -> bytes | None:
@@ -200,7 +248,7 @@ def _span(span: tuple[str, int, int]) -> bytes | None:
 
 
 def read_spans(spans: Sequence[tuple[str, int, int]]) -> Iterator[bytes | None]:
-    return _ahead(_span, spans)
+    return ahead(_span, spans)
 
 
 @contextlib.contextmanager
@@ -233,7 +281,7 @@ def _delete(paths: Sequence[str]) -> None:
 def delete(paths: Sequence[str]) -> None:
     # S3 deletes a thousand in one request. Google takes one at a time, and a missing one would end the batch.
     step = 1000 if paths[0].startswith("s3:") else 1
-    collections.deque(_ahead(_delete, [paths[i : i + step] for i in range(0, len(paths), step)]), maxlen=0)
+    collections.deque(ahead(_delete, [paths[i : i + step] for i in range(0, len(paths), step)]), maxlen=0)
 
 
 def remove_empty_folders(folder: str) -> None:
