@@ -21,7 +21,7 @@ _REPORTS = rf"index/(rows-\d{{5}}|{_STEM})\.parquet|report\.html|statistics\.jso
 _OURS = {
     VERSIONS: rf"(?P<split>[a-z0-9_-]+)/(?P=split)-\d{{5}}-of-\d{{5}}\.tfrecord"
     rf"|offsets/{_STEM}\.offsets|{_REPORTS}",
-    RUNS: rf"result\.json|errors/[0-9a-f]+\.json|staging-[0-9a-f]+/[0-9a-f]+\.(bin|parquet)"
+    RUNS: rf"result\.json|errors/[0-9a-f]+\.json|staging-[0-9a-f]+/(plan|[0-9a-f]+\.(bin|parquet))"
     rf"|input/[^/]+\.np[yz]|{_REPORTS}",
 }
 
