@@ -4,7 +4,11 @@ import datetime
 import subprocess
 
 from airflow.sdk import dag, task
-from airflow.sdk.exceptions import AirflowFailException
+
+try:
+    from airflow.sdk.exceptions import AirflowFailException
+except ImportError:  # Airflow 3.0 and 3.1
+    from airflow.exceptions import AirflowFailException
 
 COMMAND = ["/opt/shardwright/bin/shardwright", "build", "--config", "/etc/shardwright/recipe.toml"]
 NEEDS_A_PERSON = {2: "The recipe or the source is wrong", 3: "Validation blocked the build"}

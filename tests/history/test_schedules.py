@@ -17,7 +17,8 @@ from support.builds import class_folders
 ROOT = Path(__file__).parents[2]
 SCHEDULES = ROOT / "launch/schedules"
 SHARDWRIGHT = Path(sys.executable).with_name("shardwright")
-AIRFLOW = "3.3.2"
+# Each version, and what to install beside it. 3.0's own API fails with the newest libraries.
+AIRFLOWS = {"3.0.6": ["fastapi==0.116.1", "cadwyn==5.4.4"], "3.3.2": []}
 
 pytestmark = pytest.mark.slow
 
@@ -79,13 +80,14 @@ def test_kubernetes_cronjob(tmp_path):
     assert Dataset.open(tmp_path / "dataset").shape == (256, 256, 3)
 
 
-@pytest.fixture(scope="module")
-def airflow(tmp_path_factory):
+@pytest.fixture(scope="module", params=list(AIRFLOWS))
+def airflow(request, tmp_path_factory):
     """Runs Airflow's command, which is installed on first use: its dependencies conflict with Beam's."""
-    venv = ROOT / f".cache/airflow-{AIRFLOW}"
+    venv = ROOT / f".cache/airflow-{request.param}"
     if not (venv / "bin/airflow").exists():
         subprocess.run([sys.executable, "-m", "venv", venv], check=True)
-        subprocess.run([venv / "bin/python", "-m", "pip", "install", "-q", f"apache-airflow=={AIRFLOW}"], check=True)
+        packages = [f"apache-airflow=={request.param}", *AIRFLOWS[request.param]]
+        subprocess.run([venv / "bin/python", "-m", "pip", "install", "-q", *packages], check=True)
     home = tmp_path_factory.mktemp("airflow")
     (home / "dags").mkdir()
     env = {
