@@ -1,23 +1,34 @@
-# Needs only Python 3.11 or newer, and make. Everything is installed into .venv.
+# Needs only Python 3.11 to 3.14, and make. Everything is installed into .venv.
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+DEMO_INSTALLED := .venv/demo-installed
 # Beam's and TensorFlow's servers listen on every interface, so their tests get a network that has only loopback.
 LOOPBACK ?= unshare --net --map-root-user sh -c 'PATH=$$PATH:/usr/sbin ip link set lo up && exec "$$@"' -
 
-.PHONY: install demo test test-slow lint format lock
+.PHONY: install demo test test-slow test-install lint format lock
 
 install: $(INSTALLED)
 
 $(INSTALLED): requirements.lock pyproject.toml
+	@$(PYTHON) scripts/check_python.py
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --no-deps -r requirements.lock
+	$(BIN)/python -m pip install --no-deps -r requirements.lock
+	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation -e .
+	touch $@
+
+$(DEMO_INSTALLED): requirements.lock pyproject.toml
+	@$(PYTHON) scripts/check_python.py
+	@echo "Installing what the demo needs into .venv. Most of the download is TensorFlow."
+	$(PYTHON) -m venv .venv
+	$(BIN)/python scripts/demo_requirements.py > .venv/demo-requirements.txt
+	$(BIN)/python -m pip install --constraint requirements.lock -r .venv/demo-requirements.txt
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation -e .
 	touch $@
 
 -include launch/targets.mk benchmarks/targets.mk
 
-demo: $(INSTALLED)
+demo: $(or $(wildcard $(INSTALLED)),$(DEMO_INSTALLED))
 	$(BIN)/shardwright demo
 
 test: $(INSTALLED)
@@ -26,6 +37,10 @@ test: $(INSTALLED)
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -m "slow and not listens"
 	$(LOOPBACK) $(BIN)/pytest -m listens
+
+# INSTALL_PYTHON names the Python to install the wheel for. The default is the newest supported one.
+test-install: $(INSTALLED)
+	$(BIN)/python scripts/check_install.py $(INSTALL_PYTHON)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

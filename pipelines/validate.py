@@ -20,7 +20,8 @@ def _need_tfx_bsl() -> None:
         raise ShardwrightError(
             f"`validate` needs tfx-bsl, which did not load ({error}). It has wheels only for Linux x86-64 and macOS "
             f"arm64, up to Python 3.13, and this is {platform.system()} {platform.machine()} with Python "
-            f"{platform.python_version()}. Builds run their checks without it, and `shardwright verify` checks shards."
+            f"{platform.python_version()}. Where it has wheels, `make install` or `pip install tfx-bsl` adds it. "
+            "Builds run their checks without it, and `shardwright verify` checks shards."
         ) from None
 
 
