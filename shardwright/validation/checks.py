@@ -108,6 +108,13 @@ def classes(draft: Draft, recipe: Recipe) -> Iterator[Finding]:
 
 
 def quality(summary: Summary, spread: Mapping[str, Distribution]) -> Iterator[Finding]:
+    if count := summary.counts["not_finite"]:
+        message = (
+            f"{counted(count, 'image holds', 'images hold')} NaN, infinity or a value too large to square. One such "
+            "image in train leaves the dataset without a mean and std. Replace the values in a --transform, as "
+            "numpy.nan_to_num(image, posinf=0, neginf=0) does, or raise shardwright.Reject there."
+        )
+        yield Finding("quality", message, count, summary.picked("not_finite"))
     if count := summary.counts["blank"]:
         message = f"{counted(count, 'picture is', 'pictures are')} blank: one flat colour."
         yield Finding("quality", message, count, summary.picked("blank"))

@@ -153,13 +153,20 @@ def _measure(summary: Summary, table: pa.Table, scope: Scope) -> None:
     spread |= {f"channel_{channel}": means[:, channel] for channel in range(scope.channels)}
     bins = [binned(name, table["split"], values) for name, values in spread.items()]
 
+    # One such value leaves an image without sums, which stand as zeros above and say nothing about its quality.
+    totals = table["sum_squares"].combine_chunks()
+    finite = np.ones(len(table), bool)
+    finite[rows.array(pc.list_parent_indices(totals))[~np.isfinite(rows.array(totals.flatten()))]] = False
+    summary.counts["not_finite"] = int((~finite).sum())
+    _pick(summary, "not_finite", EXAMPLES, table, np.flatnonzero(~finite))
     # Under half a level of 8 bits is what JPEG leaves of a flat colour. Other dtypes have no known range.
     blank = (contrast <= np.maximum(np.abs(brightness) * 1e-4, 0.002 * (scope.scale == 255))) & (pixels > 1)
+    blank &= finite
     summary.counts["blank"] = int(blank.sum())
     _pick(summary, "blank", EXAMPLES, table, np.flatnonzero(blank))
     # Contrast counts against brightness, or every dark picture would be washed out too.
     relative = contrast / np.maximum(np.maximum(np.abs(brightness), contrast), 1e-200)
-    judged = np.flatnonzero(~blank)
+    judged = np.flatnonzero(finite & ~blank)
     splits = table["split"].take(judged)
     faults = (brightness, relative, np.sqrt(height * width), width / height, height / width)
     for name, values in zip(FAULTS, faults, strict=True):
