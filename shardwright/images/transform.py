@@ -1,11 +1,13 @@
 """--transform: finding a user's function, and calling it."""
 
+import contextlib
 import functools
 import importlib
 import os
+import signal
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import ModuleType
 
 import numpy as np
@@ -15,14 +17,27 @@ from shardwright.images.color import Pixels
 from shardwright.images.reject import Reject, Unreadable
 
 
+@contextlib.contextmanager
+def _current_folder_on_path() -> Iterator[None]:
+    """While the user's code runs, which may import its neighbours at any time. Workers start in the same folder."""
+    # Last, so that a user's own select.py or transforms.py can hide nothing. The closing separator tells our entry
+    # from one that the user's code adds.
+    sys.path.append(folder := os.path.join(os.getcwd(), ""))
+    try:
+        yield
+    finally:
+        with contextlib.suppress(ValueError):
+            sys.path.remove(folder)
+
+
 def _load_module(name: str) -> ModuleType:
     """The module of `module:function`."""
-    # Last, so that a user's own select.py or transforms.py can hide nothing. Workers start in the same folder.
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
     try:
-        return importlib.import_module(name.partition(":")[0])
-    except Exception as error:
+        with _current_folder_on_path():
+            return importlib.import_module(name.partition(":")[0])
+    except BaseException as error:  # a script may call sys.exit() as it loads
+        if _is_interruption(error):
+            raise
         raise ShardwrightError(
             f"--transform {name} cannot be imported: {_describe(error)}. "
             "Its module must be in the current folder or installed, on every worker."
@@ -44,14 +59,19 @@ def apply(name: str, pixels: Pixels, dtype: str | None) -> Pixels:
     """The function's result as H×W×C. It gets a copy, which it may change. With `dtype`, the result must have it."""
     function = load_function(name)
     try:
-        result = function(np.array(pixels, order="C"))
+        with _current_folder_on_path():
+            result = function(np.array(pixels, order="C"))
+            array = np.asarray(
+                result if hasattr(result, "__array_interface__") or hasattr(result, "__array__") else None
+            )
     except Reject as reason:
         raise Unreadable(f"transform: {reason}".removesuffix(": ")) from None
-    except Exception as error:
+    except BaseException as error:  # sys.exit() too, which would end the build as if it had succeeded
+        if _is_interruption(error):
+            raise
         raise BuildFailure(
             f"--transform {name} raised {_describe(error)}. To leave a picture out, raise shardwright.Reject."
         ) from error
-    array = np.asarray(result if hasattr(result, "__array_interface__") or hasattr(result, "__array__") else None)
     if array.ndim not in (2, 3) or array.dtype.kind not in "uif":
         found = f"{array.dtype} of shape {array.shape}" if array.ndim else type(result).__name__
         raise ShardwrightError(f"--transform {name} returned {found}. It must return an H×W×C array of numbers.")
@@ -60,8 +80,14 @@ def apply(name: str, pixels: Pixels, dtype: str | None) -> Pixels:
     return np.atleast_3d(array)
 
 
-def _describe(error: Exception) -> str:
+def _is_interruption(error: BaseException) -> bool:
+    """Ctrl-C or SIGTERM, which arrive in whatever code is running. The command turns both into a shell's status."""
+    statuses = (128 + signal.SIGINT, 128 + signal.SIGTERM)
+    return isinstance(error, KeyboardInterrupt) or (isinstance(error, SystemExit) and error.code in statuses)
+
+
+def _describe(error: BaseException) -> str:
     """The error and the user's line that led to it, in place of a traceback that is mostly Beam's."""
     frames = traceback.extract_tb(error.__traceback__)[1:]
     places = [f" ({frame.filename}, line {frame.lineno})" for frame in frames if "importlib" not in frame.filename]
-    return f"{type(error).__name__}: {error}{''.join(places[:1])}"
+    return f"{type(error).__name__}: {error}".removesuffix(": ") + "".join(places[:1])

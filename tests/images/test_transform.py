@@ -12,6 +12,7 @@ from support.builds import build, class_folders, command, index, picture, record
 from support.images import difference, encoded, oriented, prepared, scene
 
 MODULE = """
+import sys
 import numpy as np
 from shardwright.images.reject import Reject
 
@@ -40,6 +41,19 @@ def forget(image):
 
 def crash(image):
     return image[1000]
+
+def leave(image):
+    sys.exit()
+
+def interrupted(image):
+    raise KeyboardInterrupt
+
+def terminated(image):
+    raise SystemExit(143)
+
+def with_neighbour(image):
+    import neighbour
+    return image // neighbour.DIVISOR
 """
 
 
@@ -76,6 +90,7 @@ def test_its_result_is_what_is_stored():
         ("edits:halve", ShardwrightError, r"returned float64. End it with .astype\('uint8'\)"),
         ("edits:forget", ShardwrightError, "returned NoneType"),
         ("edits:crash", BuildFailure, r"edits:crash raised IndexError.*edits.py, line \d+"),
+        ("edits:leave", BuildFailure, r"edits:leave raised SystemExit \(.*edits.py, line \d+"),
     ],
 )
 def test_what_goes_wrong_in_it_is_named(name, error, message):
@@ -103,6 +118,34 @@ def test_a_crash_publishes_nothing(tmp_path):
     with pytest.raises(BuildFailure, match="edits:crash"):
         build(class_folders(tmp_path / "in", {"a": 2}), tmp_path / "out", transform="edits:crash")
     assert not list(tmp_path.glob("out/releases/*"))
+
+
+def test_a_function_that_exits_fails_the_command(tmp_path):
+    class_folders(tmp_path / "in", {"a": 2})
+    done = command("build", "in", "out", "--transform", "edits:leave", "--workers", 2)
+    assert done.returncode == 1
+    assert "SystemExit" in done.stderr
+    assert not list(tmp_path.glob("out/releases/*"))
+
+
+def test_a_module_that_exits_as_it_loads_is_named(module):
+    module.write_text("import sys\nsys.exit(0)")
+    with pytest.raises(ShardwrightError, match=r"cannot be imported: SystemExit: 0 \(.*edits.py, line 2"):
+        method(ImageOptions(transform="edits:look"))
+
+
+@pytest.mark.parametrize(("name", "error"), [("interrupted", KeyboardInterrupt), ("terminated", SystemExit)])
+def test_a_signal_is_not_blamed_on_it(name, error):
+    with pytest.raises(error):
+        prepared(scene(), transform=f"edits:{name}")
+
+
+def test_the_current_folder_is_on_the_path_only_while_it_runs(tmp_path):
+    (tmp_path / "neighbour.py").write_text("DIVISOR = 2")
+    before = [*sys.path]
+    assert difference(prepared(scene(), transform="edits:with_neighbour").pixels, scene() // 2) == 0
+    assert sys.path == before
+    del sys.modules["neighbour"]
 
 
 def test_worker_processes_find_it_in_the_current_folder(tmp_path):
