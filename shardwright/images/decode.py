@@ -1,27 +1,20 @@
 """An encoded file to upright pixels, or to the reason why it has none."""
 
-import contextlib
 import io
 import re
-import threading
-import warnings
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, ImageFile
 
-from shardwright.images import heic, kinds
+from shardwright.images import heic, jpeg, kinds, png, switches
 from shardwright.images.color import Pixels
-from shardwright.images.reject import Unreadable
+from shardwright.images.reject import Unreadable, check_pixels
 from shardwright.images.resample import Box
 from shardwright.images.resize import reduction
 from shardwright.images.samples import read_samples
 from shardwright.options.image import ImageOptions
-
-# Pillow warns about odd metadata, file by file. A picture is either readable or has its cause in the index.
-warnings.filterwarnings("ignore", module=r"PIL\.(Tiff|Jpeg|Png)ImagePlugin")
 
 # By EXIF orientation: whether to swap the axes, and then the steps down and across.
 _TURNS = {
@@ -47,48 +40,16 @@ class Decoded(NamedTuple):
     height: int  # upright and at full size
     width: int
     extent: Box | None  # where the picture lies in `pixels`, if they were decoded at a smaller scale
-    plain: bool  # TensorFlow decodes the file itself to these pixels
-
-
-class _StrictPillow:
-    """Overrides two of Pillow's global switches while any thread decodes. Many training scripts turn them off."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._limits: list[int] = []  # one for each thread that is decoding
-
-    @contextlib.contextmanager
-    def __call__(self, max_pixels: int) -> Iterator[None]:
-        with self._lock:
-            if not self._limits:
-                self._saved = ImageFile.LOAD_TRUNCATED_IMAGES, Image.MAX_IMAGE_PIXELS
-            self._limits.append(max_pixels)
-            # Pillow's limit guards the canvas that an animation allocates while its header is read.
-            ImageFile.LOAD_TRUNCATED_IMAGES, Image.MAX_IMAGE_PIXELS = False, max(self._limits)
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._limits.remove(max_pixels)
-                if not self._limits:
-                    ImageFile.LOAD_TRUNCATED_IMAGES, Image.MAX_IMAGE_PIXELS = self._saved
-
-
-_strict_pillow = _StrictPillow()
-
-
-def check_pixels(height: int, width: int, limit: int) -> None:
-    if height * width > limit:
-        raise Unreadable(f"over the pixel limit: {height}×{width} is more than --max-pixels {limit}")
-    if not height * width:
-        raise Unreadable("empty: it has no pixels")
+    plain: bool  # TensorFlow decodes the file itself to these pixels; for a PNG, asked only under --encoding original
 
 
 def decode(content: bytes, options: ImageOptions) -> Decoded:
     format = kinds.format_of(content)
     plugin = kinds.plugin(format)
     try:
-        with _strict_pillow(options.max_pixels):
+        with switches.for_decoding(options.max_pixels):
+            if format == "TIFF" and (decoded := _decode_tiff(content, options)):
+                return decoded
             return _decode(plugin(io.BytesIO(content)), format, content, options)
     except (Unreadable, MemoryError):
         raise
@@ -102,6 +63,17 @@ def decode(content: bytes, options: ImageOptions) -> Decoded:
         raise Unreadable(f"damaged: {format}: {details}") from error
 
 
+def _decode_tiff(content: bytes, options: ImageOptions) -> Decoded | None:
+    from shardwright.images.tiff import read_tiff  # most workers never meet a TIFF, and need not load its libraries
+
+    page = read_tiff(content, options.max_pixels)
+    if page is None:
+        return None
+    swap, down, across = _TURNS.get(page.orientation, _UPRIGHT) if isinstance(page.orientation, int) else _UPRIGHT
+    pixels = (page.pixels.swapaxes(0, 1) if swap else page.pixels)[::down, ::across]
+    return Decoded(pixels, "TIFF", page.mode, len(pixels), pixels.shape[1], None, False)
+
+
 def _decode(image: ImageFile.ImageFile, format: str, content: bytes, options: ImageOptions) -> Decoded:
     height, width, mode = image.height, image.width, image.mode
     check_pixels(height, width, options.max_pixels)
@@ -112,11 +84,14 @@ def _decode(image: ImageFile.ImageFile, format: str, content: bytes, options: Im
         shrink = 1 if options.transform else reduction(*((width, height) if swap else (height, width)), options)
         pixels, shrink, plain = _read_jpeg(image, content, shrink)
     else:
-        chunks = kinds.check_png(content) if format == "PNG" else b""
+        chunks = png.read_chunks(content) if format == "PNG" else []
         pixels, shrink = read_samples(image, content, deep=options.dtype == "uint16"), 1
         swap, down, across = turn = _turn(image)  # after loading: a PNG may end with its EXIF, and a TIFF turns itself
         height, width = pixels.shape[:2]
-        plain = kinds.is_plain_png(content, chunks, bits=16 if options.dtype == "uint16" else 8)
+        if chunks:
+            png.check_rows(chunks, pixels)
+        wanted = options.encoding_of(array=False) == "original"
+        plain = wanted and png.is_plain(chunks, image, bits=16 if options.dtype == "uint16" else 8)
     if swap:
         pixels, height, width = pixels.swapaxes(0, 1), width, height
     extent = None
@@ -149,4 +124,4 @@ def _read_jpeg(image: ImageFile.ImageFile, content: bytes, shrink: int) -> tuple
     if space == "CMYK":
         inks = Image.frombytes("CMYK", (pixels.shape[1], len(pixels)), pixels.tobytes(), "raw", "CMYK;I")
         return np.asarray(inks.convert("RGB")), shrink, False
-    return pixels, shrink, kinds.is_plain_jpeg(content)
+    return pixels, shrink, jpeg.is_plain(content)

@@ -3,7 +3,6 @@
 import functools
 import importlib
 import re
-import zlib
 
 from PIL.ImageFile import ImageFile
 
@@ -33,8 +32,6 @@ _IMPOSTORS = {
 }
 
 PNG_BITS = 24  # where a PNG holds its bits a sample; the colour type follows
-# A name that starts in lower case is a chunk that decoders may ignore, but for transparency and animation.
-_PLAIN_CHUNKS = re.compile(rb"IHDR%b(PLTE)?%b(IDAT)+%bIEND" % ((rb"((?!tRNS|acTL)[a-z][a-zA-Z]{3})*",) * 3))
 
 
 def format_of(content: bytes) -> str:
@@ -71,29 +68,3 @@ def ends_early(content: bytes, format: str) -> bool:
                 at += length
             return at > len(content)
     return False
-
-
-def is_plain_jpeg(content: bytes) -> bool:
-    """Whether a JPEG that libjpeg read without a warning is Huffman-coded: baseline, extended or progressive."""
-    at = 2
-    while content[at] == 0xFF and (content[at + 1] >= 0xDB or content[at + 1] == 0xC4):  # tables and metadata
-        at += 1 if content[at + 1] == 0xFF else 2 + int.from_bytes(content[at + 2 : at + 4])
-    return content[at + 1] in (0xC0, 0xC1, 0xC2)
-
-
-def check_png(content: bytes) -> bytes:
-    """The names of a PNG's sound chunks, with "????" for others. Pillow does not test the checksums of the pixels."""
-    view, at, names = memoryview(content), 8, bytearray()
-    while not names.endswith(b"IEND") and at + 12 <= len(content):
-        name, end = content[at + 4 : at + 8], at + 8 + int.from_bytes(view[at : at + 4])
-        sound = zlib.crc32(view[at + 4 : end]).to_bytes(4) == view[end : end + 4]
-        if name == b"IDAT" and not sound:
-            raise ValueError("the pixels have a wrong checksum")
-        names += name if sound else b"????"
-        at = end + 4
-    return bytes(names)
-
-
-def is_plain_png(content: bytes, chunks: bytes, *, bits: int) -> bool:
-    """Whether a PNG is opaque gray, RGB or palette of this depth, and in good order: libpng is stricter than Pillow."""
-    return bool(_PLAIN_CHUNKS.fullmatch(chunks)) and content[PNG_BITS] == bits and content[PNG_BITS + 1] in (0, 2, 3)

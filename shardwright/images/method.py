@@ -13,12 +13,14 @@ from shardwright.images import heic, transform
 from shardwright.options.image import ImageOptions
 
 # Raise this with any change in this package that alters a pixel, a payload's bytes or what is rejected.
-REVISION = 1
+REVISION = 2
 
 
 def method(options: ImageOptions) -> dict[str, str]:
     """Also fails early where --transform names no function."""
-    found = {name: version(name) for name in ("numpy", "pillow", "simplejpeg")} | heic.decoder()
+    found = {
+        name: version(name) for name in ("numpy", "pillow", "simplejpeg", "tifffile", "imagecodecs")
+    } | heic.decoder()
     if options.size:  # its code for each kind of processor may round differently
         found["pic-scale"] = f"{version('pic-scale')} {platform.machine()}"
     found |= {"zlib": zlib.ZLIB_RUNTIME_VERSION, "picture-rules": str(REVISION)}

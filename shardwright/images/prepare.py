@@ -7,9 +7,9 @@ import numpy as np
 from shardwright.errors import ShardwrightError
 from shardwright.images import transform
 from shardwright.images.color import Pixels, flatten, with_channels, with_depth
-from shardwright.images.decode import check_pixels, decode
+from shardwright.images.decode import decode
 from shardwright.images.payload import encode_jpeg, encode_png
-from shardwright.images.reject import Unreadable
+from shardwright.images.reject import Unreadable, check_pixels
 from shardwright.images.resample import Box
 from shardwright.images.resize import layout, pad, resize
 from shardwright.options.image import Encoding, ImageOptions

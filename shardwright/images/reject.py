@@ -10,3 +10,10 @@ class Reject(Exception):
 
 class Unreadable(Exception):
     """A picture that gives no payload. The text is "cause" or "cause: details", and the same in every run."""
+
+
+def check_pixels(height: int, width: int, limit: int) -> None:
+    if height * width > limit:
+        raise Unreadable(f"over the pixel limit: {height}×{width} is more than --max-pixels {limit}")
+    if not height * width:
+        raise Unreadable("empty: it has no pixels")

@@ -4,7 +4,6 @@ import io
 from typing import Any
 
 import numpy as np
-from PIL import Image, TiffImagePlugin
 from PIL.ImageFile import ImageFile
 
 from shardwright.images.color import Pixels
@@ -24,10 +23,10 @@ def read_samples(image: ImageFile, content: bytes, *, deep: bool) -> Pixels:
     key = image.info.get("transparency") if image.format == "PNG" and image.mode != "P" else None
 
     if image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM"):
-        pixels = _deep_gray(image)
+        pixels = np.asarray(image).astype(np.uint16)[..., None]
     elif image.mode in ("I", "F"):
         raise Unreadable("no range: signed, 32-bit and floating-point samples have no black and white; use NumPy files")
-    elif layout.startswith(("RGB;16", "RGBA;16", "RGBX;16", "LA;16")) and (deep or key is not None):
+    elif layout.startswith(("RGB;16", "RGBA;16", "LA;16")) and (deep or key is not None):
         pixels = np.asarray(image).astype(np.uint16) << 8 | _low_bytes(type(image)(io.BytesIO(content)), tiles, layout)
     elif image.mode in ("L", "LA", "RGB", "RGBA"):
         pixels = np.atleast_3d(np.asarray(image))
@@ -48,16 +47,6 @@ def read_samples(image: ImageFile, content: bytes, *, deep: bool) -> Pixels:
 def _layout(arguments: Any) -> str:
     """Pillow's "raw mode": how the file's bytes make up a pixel."""
     return str(arguments[0] if isinstance(arguments, tuple) and arguments else arguments)
-
-
-def _deep_gray(image: Image.Image) -> Pixels:
-    pixels: Pixels = np.asarray(image).astype(np.uint16)[..., None]
-    if isinstance(image, TiffImagePlugin.TiffImageFile):
-        if image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE) == (12,):
-            pixels = pixels << 4 | pixels >> 8
-        if image.tag_v2.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == 0:  # white is zero
-            pixels = ~pixels
-    return pixels
 
 
 def _low_bytes(fresh: ImageFile, tiles: list[Any], layout: str) -> Pixels:

@@ -11,8 +11,6 @@ from shardwright.images.prepare import Unreadable
 from support.builds import picture
 from support.images import HEIC, difference, encoded, oriented, prepared, scene
 
-pytestmark = pytest.mark.filterwarnings("ignore:::PIL")
-
 NOISE = picture("noise", 72, 80)
 JPEG = encoded(NOISE, "JPEG")
 _TABLES = JPEG.index(b"\xff\xdb")

@@ -49,7 +49,6 @@ def test_a_phone_s_heic_is_upright():
     assert psnr(picture.pixels, np.rot90(scene(72, 80), -1)) > 35
 
 
-@pytest.mark.filterwarnings("ignore:::PIL")
 @pytest.mark.parametrize("exif", [oriented(0), oriented(9), b"Exif\0\0II*\0\xff\xff\xff\x7f", b"Exif\0\0nonsense"])
 def test_an_invalid_orientation_means_upright(exif):
     assert psnr(prepared(encoded(scene(), "JPEG", exif=exif)).pixels, scene()) > 35
