@@ -65,6 +65,9 @@ class Manifest(Stored):
     anomalies: list[Anomaly] = []
     pooled: bool = False  # the source's own splits were set aside by --resplit
     class_splits: dict[str, str] = {}  # under --split-by class
+    draw: str | None = None  # equal for versions with no --resplit between them; null for one that keeps no memory
+    memory: list[str] = []  # files with the splits of earlier versions
+    remembered: int = 0  # rows in those
     index: list[str] = []
     reports: list[str] = []  # the report, statistics, schema and anomalies
 
@@ -87,4 +90,4 @@ class Manifest(Stored):
     def files(self) -> list[str]:
         """Everything that belongs to the version, besides the manifest."""
         shards = [shard for split in self.splits.values() for shard in split.shards]
-        return [*(s.file for s in shards), *(s.offsets for s in shards), *self.index, *self.reports]
+        return [*(s.file for s in shards), *(s.offsets for s in shards), *self.index, *self.memory, *self.reports]

@@ -75,6 +75,13 @@ PLANNED = pa.schema(
 )
 
 INDEX = pa.schema([*REFERENCE, *PREPARED, *PLANNED])
+# What a version keeps of earlier ones. `version` is the last one whose index had the row.
+MEMORY = pa.schema(
+    [
+        *(INDEX.field(name) for name in ("key", "content_hash", "pixel_hash", "group", "previous_split")),
+        ("version", pa.int64()),
+    ]
+)
 ROW = pa.schema(
     [
         *INDEX,
@@ -165,9 +172,9 @@ def write_parquet(path: str, table: pa.Table, *, durable: bool = True) -> None:
     storage.write(path, buffer.getvalue(), durable=durable)
 
 
-def read_parquet(path: str, names: Sequence[str] | None = None) -> pa.Table:
-    """Index rows, in today's schema. Raises FileNotFoundError, or ValueError for a damaged file."""
-    schema = INDEX if names is None else pa.schema([INDEX.field(name) for name in names])
+def read_parquet(path: str, names: Sequence[str] | None = None, schema: pa.Schema = INDEX) -> pa.Table:
+    """Stored rows, in today's schema. Raises FileNotFoundError, or ValueError for a damaged file."""
+    schema = schema if names is None else pa.schema([schema.field(name) for name in names])
     data = storage.read(path)
     try:
         # No threads: one that lets go of `data` while Python exits aborts the process.

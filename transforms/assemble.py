@@ -5,7 +5,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import AsList, AsSingleton
 
-from shardwright.building import publish, summary
+from shardwright.building import memory, publish, summary
 from shardwright.building.outline import Outline, outline
 from shardwright.building.result import BuildResult
 from shardwright.building.run import Run
@@ -16,7 +16,7 @@ from shardwright.sources.base import Source
 from shardwright.transforms.exchange import Total
 from shardwright.transforms.plan import AssignSplits, Balance, CountClasses, Dedupe
 from shardwright.transforms.prepare import Prepare
-from shardwright.transforms.recall import Recall
+from shardwright.transforms.recall import Memory, Recall
 from shardwright.transforms.tables import Step
 from shardwright.transforms.validate import Validate
 from shardwright.transforms.write import Write
@@ -40,29 +40,31 @@ class Assemble(beam.PTransform):
         source, run, recipe = self._source, self._run, self._run.recipe
         described: tuple[Any, ...] = (dict(source.features), list(source.warnings)) if source else ({}, [])
 
-        rows = references | Recall(source, run) | Prepare(source, run)
-        for stage in self._dedupe_and_split():
+        past = memory.past(run)
+        recall = Recall(source, run, past)
+        rows = references | recall | Prepare(source, run)
+        for stage in self._dedupe_and_split(recall.memory):
             rows = rows | stage
-        classes = rows | CountClasses(self._naming, run)
+        classes = rows | CountClasses(self._naming, run, past)
         planned = rows | Balance(classes, recipe.seed)
 
         outlined = (
             planned
             | Step(summary.summarise, AsSingleton(classes), recipe.seed, output=summary.Summary)
-            | Total(summary.merge, outline, AsSingleton(classes), run, *described, output=Outline)
+            | Total(summary.merge, outline, AsSingleton(classes), run, past, *described, output=Outline)
         )
         draft = outlined | Step(_draft, output=Draft)
         findings = draft | Step(_unchecked, output=Findings) if recipe.dry_run else (planned, draft) | Validate(run)
         verdict = findings | Step(publish.decide, AsSingleton(outlined), run, output=publish.Verdict)
 
-        written = (planned, classes, outlined, verdict) | Write(source, run)
+        written = (planned, classes, outlined, verdict) | Write(source, run, recall.memory)
         return verdict | Step(publish.finish, AsSingleton(outlined), AsList(written), run, output=BuildResult)
 
-    def _dedupe_and_split(self) -> list[beam.PTransform]:
+    def _dedupe_and_split(self, remembered: Memory | None) -> list[beam.PTransform]:
         recipe = self._run.recipe
         shares = Shares.of(recipe)
         dedupe = [Dedupe()] if recipe.dedupe else []
-        split = [AssignSplits(shares)] if shares and recipe.split_by != "class" else []
+        split = [AssignSplits(shares, remembered)] if shares and recipe.split_by != "class" else []
         # Copies in different groups may land in different splits, and which is held out decides which is kept.
         grouped = recipe.group_by or (self._source and self._source.grouped)
         return [*split, *dedupe] if grouped else [*dedupe, *split]

@@ -4,11 +4,14 @@ import apache_beam as beam
 import pyarrow as pa
 from apache_beam.pvalue import AsSingleton
 
+from shardwright.building import memory
 from shardwright.building.run import Run
 from shardwright.building.select import Naming
+from shardwright.history.draws import Past
 from shardwright.options.plan import BalanceOptions
 from shardwright.planning import classes, duplicates, grouping, order, splits
-from shardwright.transforms.exchange import Consult, Total
+from shardwright.transforms.exchange import Consult, Meet, Regroup, Total, by_column, by_topic
+from shardwright.transforms.recall import Memory
 from shardwright.transforms.tables import Step
 
 
@@ -18,23 +21,30 @@ class Dedupe(beam.PTransform):
 
 
 class AssignSplits(beam.PTransform):
-    def __init__(self, shares: splits.Shares) -> None:
-        self._shares = shares
+    def __init__(self, shares: splits.Shares, memory: Memory | None = None) -> None:
+        self._shares, self._memory = shares, memory
 
     def expand(self, partitions: beam.PCollection) -> beam.PCollection:
         shares = self._shares
         quotas = Step(splits.answer_classes, shares)
         place_units = Consult(splits.ask_classes, grouping.by_stratum, quotas, splits.apply_classes, shares)
-        return partitions | Consult(splits.ask_units, splits.by_unit, place_units, splits.apply_units, shares)
+        if self._memory is None:
+            return partitions | Consult(splits.ask_units, splits.by_unit, place_units, splits.apply_units, shares)
+        # The same exchange, with the remembered members among the questions.
+        present = partitions | Step(splits.ask_as_partition, shares)
+        absent = self._memory.tables | Step(splits.absent_units, shares)
+        units = (present, absent) | beam.Flatten() | Regroup(by_topic, splits.by_unit, self._memory.parts)
+        back = [(by_column, "part"), (by_column, "asker")]
+        return (partitions, units | place_units) | Meet(back, splits.apply_units, shares)
 
 
-def _decide(census: pa.Table, naming: Naming, run: Run) -> classes.Classes:
+def _decide(census: pa.Table, naming: Naming, run: Run, past: Past) -> classes.Classes:
     recipe, parent = run.recipe, run.parent
     rules = classes.ClassRules(
         declared=naming.declared,
         binding=naming.binding,
         previous=tuple(parent.classes) if parent else (),
-        previous_splits=tuple(parent.class_splits.items()) if parent and not recipe.resplit else (),
+        previous_splits=tuple(memory.class_splits(run, past).items()),
         min_per_class=recipe.min_per_class,
         shares=splits.Shares.of(recipe),
         by_class=recipe.split_by == "class",
@@ -46,12 +56,14 @@ def _decide(census: pa.Table, naming: Naming, run: Run) -> classes.Classes:
 class CountClasses(beam.PTransform):
     """Partitions to one `Classes`."""
 
-    def __init__(self, naming: Naming, run: Run) -> None:
-        self._naming, self._run = naming, run
+    def __init__(self, naming: Naming, run: Run, past: Past) -> None:
+        self._naming, self._run, self._past = naming, run, past
 
     def expand(self, partitions: beam.PCollection) -> beam.PCollection:
         counts = partitions | Step(classes.count)
-        return counts | Total(classes.merge_counts, _decide, self._naming, self._run, output=classes.Classes)
+        return counts | Total(
+            classes.merge_counts, _decide, self._naming, self._run, self._past, output=classes.Classes
+        )
 
 
 class Balance(beam.PTransform):

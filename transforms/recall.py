@@ -1,33 +1,48 @@
-"""Joining references with the previous version's index, and with what killed runs left."""
+"""Joining references with the earlier versions' rows, and with what killed runs left."""
+
+from typing import NamedTuple
 
 import apache_beam as beam
 from apache_beam.pvalue import AsSingleton
 
 from shardwright.building import recall
 from shardwright.building.run import Run
+from shardwright.history.draws import Past
 from shardwright.sources.base import Source
 from shardwright.transforms.exchange import Meet, Regroup, Spread, Total, by_column, by_topic, partition_count
 from shardwright.transforms.tables import Step, Work
 
 
-class Recall(beam.PTransform):
-    """References to chunks in which only new content is still `pending`, and each row knows its previous split."""
+class Memory(NamedTuple):
+    tables: beam.PCollection  # the new version's memory
+    parts: AsSingleton  # enough partitions for it and the references
 
-    def __init__(self, source: Source | None, run: Run) -> None:
-        self._source, self._run = source, run
+
+class Recall(beam.PTransform):
+    """References to chunks in which only new content is still `pending`, and each row knows its previous split.
+
+    Once applied, it has a `memory` if there are earlier splits to keep.
+    """
+
+    def __init__(self, source: Source | None, run: Run, past: Past) -> None:
+        self._source, self._run, self._past = source, run, past
+        self.memory: Memory | None = None
 
     def expand(self, references: beam.PCollection) -> beam.PCollection:
-        run = self._run
+        run, past = self._run, self._past
         if run.parent is None and not run.leftovers:
             return references | Regroup(by_column, "chunk") if self._source else references
 
-        files = references.pipeline | beam.Impulse() | Step(recall.files, run, output=tuple[str, bool])
+        files = references.pipeline | beam.Impulse() | Step(recall.files, run, past, output=object)
         known = files | Spread() | Step(recall.read_known, run)
-        before = sum(run.parent.fates.values()) if run.parent else 0
+        before = sum(run.parent.fates.values()) + run.parent.remembered + past.rows if run.parent else 0
         parts = AsSingleton(references | Step(len, output=int) | Total(sum, partition_count, before, output=int))
 
         by_key = (by_topic, recall.by_key, parts)
-        matched = (references, known) | "By key" >> Meet([by_key, by_key], recall.match_keys, run)
+        met = (references, known) | "By key" >> Meet([by_key, by_key], recall.match_keys, run)
+        matched = met | Step(recall.inputs)
+        if run.parent and run.recipe.split and not run.recipe.resplit:
+            self.memory = Memory(met | Step(recall.remembered), parts)
         hashed = (
             matched | Step(recall.unsettled) | Regroup(by_column, "chunk") | Work(recall.hash_chunk, self._source, run)
         )

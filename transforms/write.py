@@ -1,4 +1,4 @@
-"""Planned rows to shards and index files, if the verdict allows."""
+"""Planned rows to shards, index files and memory files, if the verdict allows."""
 
 from collections.abc import Iterator
 
@@ -11,11 +11,12 @@ from shardwright.building import pieces, room
 from shardwright.building.outline import Outline
 from shardwright.building.run import Run
 from shardwright.building.scan import rechunk
-from shardwright.building.write import Written, restore, write_other_rows, write_shard
+from shardwright.building.write import Written, restore, write_memory, write_other_rows, write_shard
 from shardwright.planning import order
 from shardwright.planning.classes import Classes
 from shardwright.sources.base import Source
 from shardwright.transforms.exchange import Meet, Regroup, by_column
+from shardwright.transforms.recall import Memory
 from shardwright.transforms.tables import Several, Step, Work, report
 
 
@@ -38,10 +39,10 @@ def _layout(outline: Outline) -> order.Layout:
 
 
 class Write(beam.PTransform):
-    """(planned rows, classes, outline, verdict) to a `Written` for each shard and index file."""
+    """(planned rows, classes, outline, verdict) to a `Written` for each shard, index file and memory file."""
 
-    def __init__(self, source: Source | None, run: Run) -> None:
-        self._source, self._run = source, run
+    def __init__(self, source: Source | None, run: Run, memory: Memory | None) -> None:
+        self._source, self._run, self._memory = source, run, memory
 
     def expand(self, inputs: Several) -> beam.PCollection:
         planned, classes, outline, verdict = inputs
@@ -64,4 +65,5 @@ class Write(beam.PTransform):
         )
         report(shards, "written", lambda written: written.shard.count if written.shard else 0)
         others = planned | Step(write_other_rows, status, self._run, output=Written)
-        return (shards, others) | beam.Flatten()
+        kept = [self._memory.tables | Step(write_memory, status, self._run, output=Written)] if self._memory else []
+        return (shards, others, *kept) | beam.Flatten()

@@ -11,6 +11,7 @@ from shardwright.building.run import Run
 from shardwright.building.summary import Example, Summary
 from shardwright.draft import Draft
 from shardwright.errors import ShardwrightError
+from shardwright.history.draws import Past
 from shardwright.history.versions import contents, lacking
 from shardwright.manifest import FATES, MANIFEST, Anomaly, Manifest, Split
 from shardwright.options.base import IS_PATH
@@ -46,7 +47,9 @@ def check_form(extremes: dict[str, tuple[Example, Example]]) -> None:
             raise ShardwrightError(f"The pictures differ: {low[1]} is {low[2]}, but {high[1]} is {high[2]}. {remedy}")
 
 
-def outline(summary: Summary, classes: Classes, run: Run, features: dict[str, Any], layout_notes: list[str]) -> Outline:
+def outline(
+    summary: Summary, classes: Classes, run: Run, past: Past, features: dict[str, Any], layout_notes: list[str]
+) -> Outline:
     with run.guard():
         check_form(summary.extremes)
         if not classes.records and not summary.fates["rejected"]:
@@ -82,6 +85,7 @@ def outline(summary: Summary, classes: Classes, run: Run, features: dict[str, An
         fates={fate: summary.fates[fate] for fate in FATES},
         pooled=run.pooled,
         class_splits=classes.class_splits,
+        draw=past.draw,
     )
     if (run.recipe.exclude or run.recipe.exclude_from) and not summary.fates["excluded"]:
         layout_notes = [
@@ -90,7 +94,7 @@ def outline(summary: Summary, classes: Classes, run: Run, features: dict[str, An
         ]
     warnings = [*(Anomaly(kind="layout", severity="warning", message=note) for note in layout_notes), *classes.warnings]
     pictures = {split: counts[:-1].tolist() for split, counts in classes.pictures.items()}
-    draft = Draft(manifest, pictures, warnings, _unchanged(manifest, run))
+    draft = Draft(manifest, pictures, warnings, not past.exposed and _unchanged(manifest, run))
     layout = Layout(records, shards, dict(summary.bucket_sizes))
     return Outline(draft, layout, summary.decoded, summary.to_restore, summary.payload_bytes.total())
 

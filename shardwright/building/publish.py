@@ -76,8 +76,9 @@ def _complete(manifest: Manifest, findings: Findings, written: list[Written]) ->
         splits[name] = split.model_copy(update={"shards": shards})
     index = sorted(w.index for w in written if w.index)
     reports = sorted(findings.files)
+    memory = {"memory": sorted(w.memory for w in written if w.memory), "remembered": sum(w.remembered for w in written)}
     return manifest.model_copy(
-        update={"splits": splits, "index": index, "reports": reports, "anomalies": findings.anomalies}
+        update={"splits": splits, "index": index, "reports": reports, "anomalies": findings.anomalies, **memory}
     )
 
 

@@ -5,25 +5,28 @@ reused, nor on what a killed run left.
 """
 
 from collections.abc import Iterator
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from shardwright import hashing, rows, storage
-from shardwright.building import reading
+from shardwright import hashing, releases, rows, storage
+from shardwright.building import memory, reading
 from shardwright.building.run import Run
 from shardwright.building.scan import rechunk
 from shardwright.errors import ShardwrightError
+from shardwright.history.draws import Past
 from shardwright.planning.grouping import firsts, look_up
 from shardwright.sources.base import Source, Unread
 
 KNOWN = pa.schema(
     [
-        *(rows.INDEX.field(name) for name in ("key", "stamp", "previous_split")),
+        *(rows.INDEX.field(name) for name in ("key", "stamp", "group", "previous_split")),
         *rows.PREPARED,
-        ("published", pa.bool_()),
+        rows.MEMORY.field("version"),
+        ("published", pa.bool_()),  # in the previous version's index
         ("same_preparation", pa.bool_()),
     ]
 )
@@ -35,31 +38,54 @@ RECALLED = pa.schema(
         ("seen_hash", rows.HASH),  # the content now
     ]
 )
+_MATCHED = pa.schema([*RECALLED, *memory.FORMER])
 
 
-def files(_: object, run: Run) -> Iterator[tuple[str, bool]]:
-    """Each file of earlier rows, and whether it is the previous version's."""
-    for path in run.parent_files(run.parent.index if run.parent else []):
-        yield path, True
+class File(NamedTuple):
+    """A file of earlier rows."""
+
+    path: str
+    kind: Literal["index", "memory", "staging"]
+    version: int = 0
+
+
+def files(_: object, run: Run, past: Past) -> Iterator[File]:
+    versions = [(run.parent_number, run.parent)] if run.parent else []
+    for number, manifest in (*versions, *memory.other_versions(run, past)):
+        folder = releases.version_folder(run.output, manifest.id)
+        yield from (File(storage.join(folder, name), "index", number) for name in manifest.index)
+        if not run.recipe.resplit:
+            yield from (File(storage.join(folder, name), "memory", number) for name in manifest.memory)
     for folder in run.leftovers:
-        yield from ((entry.path, False) for entry in storage.walk(folder) if entry.path.endswith(".parquet"))
+        yield from (File(entry.path, "staging") for entry in storage.walk(folder) if entry.path.endswith(".parquet"))
 
 
-def read_known(file: tuple[str, bool], run: Run) -> pa.Table | None:
-    path, published = file
+def read_known(file: File, run: Run) -> pa.Table | None:
+    current = file.kind != "staging" and file.version == run.parent_number
     with run.guard():
         try:
-            table = rows.read_parquet(path, ["key", "stamp", "split", "previous_split", *rows.PREPARED.names])
+            if file.kind == "memory":
+                table = rows.read_parquet(file.path, schema=rows.MEMORY)
+            else:
+                names = ["key", "stamp", "group", "split", "previous_split", *rows.PREPARED.names]
+                table = memory.of_index(rows.read_parquet(file.path, names), file.version)
         except (FileNotFoundError, ValueError) as error:
-            if not published or (run.recipe.resplit and run.recipe.no_reuse):
-                return None  # staging is not flushed to disk, and its own run may have removed it
+            # Staging is not flushed to disk, and its own run may have removed it. Damage is a reason to roll back.
+            if not current or (run.recipe.resplit and run.recipe.no_reuse):
+                return None
             raise ShardwrightError(
-                f"The current version's index cannot be read ({error}), and it holds the splits. Restore it, roll "
-                "back, or start afresh with --resplit --no-reuse."
+                f"The current version's {file.kind} cannot be read ({error}), and it holds the splits. Restore it, "
+                "roll back, or start afresh with --resplit --no-reuse."
             ) from error
-    remembered = pc.coalesce(table["split"], table["previous_split"]) if published and not run.recipe.resplit else None
-    same = not published or (run.parent is not None and run.parent.preparation == run.preparation)
-    return rows.conform(rows.put(table, previous_split=remembered, published=published, same_preparation=same), KNOWN)
+    published = current and file.kind == "index"
+    if file.kind == "staging" or run.recipe.resplit:
+        table = rows.put(table, previous_split=None)
+    elif not published:
+        table = table.select(rows.MEMORY.names)  # it gives splits, and no payloads
+    same = file.kind == "staging" or (
+        published and run.parent is not None and run.parent.preparation == run.preparation
+    )
+    return rows.conform(rows.put(table, published=published, same_preparation=same), KNOWN)
 
 
 def by_key(table: pa.Table) -> hashing.Hashes:
@@ -86,16 +112,36 @@ def _recognise(table: pa.Table, run: Run) -> pa.Table:
     return rows.put_where(table, same & prepared & (not run.recipe.no_reuse), pending=False)
 
 
-def match_keys(references: pa.Table | None, known: pa.Table | None, run: Run) -> pa.Table | None:
-    if references is None:
-        return None
-    table, known = rows.conform(references, RECALLED), KNOWN.empty_table() if known is None else known
+def match_keys(references: pa.Table | None, known: pa.Table | None, run: Run) -> list[pa.Table]:
+    """The references with what is known under their keys, and the new version's memory of these keys."""
+    table = _MATCHED.empty_table() if references is None else rows.conform(references, _MATCHED)
+    part = None if known is None else known["part"][0].as_py()
+    known = KNOWN.empty_table() if known is None else known
     old = look_up(table["key"], rows.only(known, known["published"]), "key")
     stamps = pa.table({"stamped": _stamped(known), "hash": known["content_hash"]}).drop_null()
     seen = pc.coalesce(table["content_hash"], look_up(_stamped(table), stamps, "stamped")["hash"])
-    table = rows.put(table, previous_split=old["previous_split"], known_hash=old["content_hash"], seen_hash=seen)
+    earlier = memory.newest_first(known)
+    split = look_up(table["key"], earlier.select(["key", "previous_split"]), "key")["previous_split"]
+    table = rows.put(table, previous_split=split, known_hash=old["content_hash"], seen_hash=seen)
     table = _take_prepared(table, rows.mask(table["pending"]) & rows.mask(old["same_preparation"]), old)
-    return _recognise(table, run)
+    table = _recognise(table, run)
+    if run.recipe.split is None:  # the source decides every split, and a first --split needs --resplit
+        return [table]
+    # Whatever the plan does with these rows, the new index has their content and their split.
+    lasting = rows.in_play(table) & ~_unsettled(table)
+    lasting &= rows.mask(table["split"].is_null()) | _equal(table["split"], table["previous_split"])
+    kept = memory.without(earlier, rows.only(table.select(["key", "content_hash", "group", "previous_split"]), lasting))
+    return [rows.put(table, **memory.former(table["key"], kept)), rows.put(kept, part=part)]
+
+
+def inputs(table: pa.Table) -> pa.Table | None:
+    """Of the tables from `match_keys`, the references."""
+    return table if "pending" in table.column_names else None
+
+
+def remembered(table: pa.Table) -> pa.Table | None:
+    """Of the tables from `match_keys`, the memory."""
+    return None if "pending" in table.column_names else table
 
 
 def _unsettled(table: pa.Table) -> NDArray[np.bool_]:
@@ -103,7 +149,7 @@ def _unsettled(table: pa.Table) -> NDArray[np.bool_]:
 
 
 def settled(table: pa.Table) -> pa.Table:
-    return rows.only(table, ~_unsettled(table))
+    return rows.only(table.select(RECALLED.names), ~_unsettled(table))
 
 
 def unsettled(table: pa.Table) -> pa.Table:
@@ -139,7 +185,8 @@ def by_content(table: pa.Table) -> hashing.Hashes:
 
 def _best(known: pa.Table) -> tuple[pa.Table, pa.Table]:
     """For each content, the row that decides its split, and the row with the best payload."""
-    splits = known.filter(known["previous_split"].is_valid()).sort_by("key")
+    splits = known.filter(known["previous_split"].is_valid())
+    splits = splits.sort_by([("version", "descending"), ("key", "ascending"), ("previous_split", "ascending")])
     payloads = known.filter(known["same_preparation"]).sort_by([("store", "descending")])  # versions, runs, none
     return firsts(splits, "content_hash"), firsts(payloads, "content_hash")
 
@@ -165,11 +212,11 @@ def match_contents(table: pa.Table, answers: pa.Table | None, run: Run) -> pa.Ta
     if answers is not None:
         found = look_up(table["seen_hash"], answers, "seen_hash")
         free = rows.in_play(table) & ~rows.mask(table["deferred"])
-        # A picture's split goes with it to a new key, and comes before the split of what had that key.
+        # An image's split goes with it to a new key, and comes before the split of what had that key. Copies may lie
+        # in several splits, so one that is back under its own key takes its own.
         moved = free & ~_equal(table["seen_hash"], table["known_hash"])
-        table = rows.put_where(
-            table, moved, previous_split=pc.coalesce(found["previous_split"], table["previous_split"])
-        )
+        split = pc.coalesce(memory.former_split(table), found["previous_split"], table["previous_split"])
+        table = rows.put_where(table, moved, previous_split=split)
         if not run.recipe.no_reuse:
             reused = free & rows.mask(table["pending"]) & rows.mask(found["content_hash"].is_valid())
             table = rows.put_where(_take_prepared(table, reused, found), reused, pending=False)

@@ -10,7 +10,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from shardwright import releases, rows, storage, tfrecord
-from shardwright.building import pieces, reading
+from shardwright.building import memory, pieces, reading
 from shardwright.building.prepare import stage
 from shardwright.building.run import Run
 from shardwright.errors import BuildFailure
@@ -31,6 +31,8 @@ class Written:
     split: str = ""
     shard: Shard | None = None
     decoded: int = 0
+    memory: str | None = None
+    remembered: int = 0  # its rows
 
 
 def _spans(records: pa.Table, size: int) -> Iterator[slice]:
@@ -143,6 +145,10 @@ def write_other_rows(table: pa.Table, status: str, run: Run) -> Written | None:
         table = table.filter(pc.equal(table["copies"], 0))
     folder = run.version_folder if status == "published" else run.folder
     return Written(_write_index(rows.put(table, store=None, store_offset=None).sort_by("key"), folder, stem))
+
+
+def write_memory(table: pa.Table, status: str, run: Run) -> Written | None:
+    return Written(None, memory=memory.write(table, run), remembered=len(table)) if status == "published" else None
 
 
 def _write_index(table: pa.Table, folder: str, stem: str) -> str | None:

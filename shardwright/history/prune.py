@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from shardwright import releases, storage
 from shardwright.errors import ShardwrightError
-from shardwright.history import claims, record, versions
+from shardwright.history import claims, draws, record, versions
 from shardwright.manifest import MANIFEST, Manifest
 from shardwright.releases import RUNS, VERSIONS
 
@@ -20,7 +20,7 @@ _REPORTS = rf"index/(rows-\d{{5}}|{_STEM})\.parquet|report\.html|statistics\.jso
 # For the folders that have no manifest to list their files.
 _OURS = {
     VERSIONS: rf"(?P<split>[a-z0-9_-]+)/(?P=split)-\d{{5}}-of-\d{{5}}\.tfrecord"
-    rf"|offsets/{_STEM}\.offsets|{_REPORTS}",
+    rf"|offsets/{_STEM}\.offsets|memory/rows-\d{{5}}\.parquet|{_REPORTS}",
     RUNS: rf"result\.json|errors/[0-9a-f]+\.json|staging-[0-9a-f]+/(plan|[0-9a-f]+\.(bin|parquet))"
     rf"|input/[^/]+\.np[yz]|{_REPORTS}",
 }
@@ -81,6 +81,7 @@ def _plan(
             manifests[run] = Manifest.read(releases.version_folder(root, run))
         except ShardwrightError as error:  # it may be a newer Shardwright's, whose files we cannot tell from a user's
             reasons[run] = str(error)
+    reasons |= dict.fromkeys(draws.keepers(root), "the next version needs its splits")
     if not line:
         reasons |= dict.fromkeys(manifests, "the dataset's releases are missing")
 

@@ -2,7 +2,8 @@
 
 A row that has no `split` yet is in the pool. A unit is a group, or else a set of identical pictures. Members keep
 their previous splits, new members join them, and the open units of each class fill what its splits lack, in the
-order of a keyed hash. Partitions exchange first a question a unit, and then a question a class.
+order of a keyed hash. Members that are gone weigh nothing, but new ones still join them.
+Partitions exchange first a question a unit, and then a question a class.
 """
 
 from dataclasses import dataclass
@@ -18,6 +19,9 @@ from shardwright.options.plan import SplitOptions
 from shardwright.planning.grouping import firsts, look_up, offsets, positions, sum_before, total_by
 
 OPEN = -1
+_QUESTION = pa.schema(
+    [("unit", pa.uint64()), ("stratum", pa.string()), *((name, pa.int64()) for name in ("choice", "weight", "asker"))]
+)
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,20 @@ def _members(table: pa.Table, shares: Shares) -> pa.Table:
 
 def ask_units(table: pa.Table, shares: Shares) -> pa.Table:
     return total_by(_members(table, shares).filter(_pool(table)), ["unit", "stratum", "choice"], weight="sum")
+
+
+def ask_as_partition(table: pa.Table, shares: Shares) -> pa.Table:
+    return rows.conform(rows.put(ask_units(table, shares), asker=table["part"][0].as_py()), _QUESTION)
+
+
+def absent_units(memory: pa.Table, shares: Shares) -> pa.Table:
+    """Remembered rows as members of their units. None of them is open, so none is answered."""
+    memory = memory.filter(pc.or_(memory["group"].is_valid(), memory["pixel_hash"].is_valid()))
+    members = _members(
+        rows.conform(memory, pa.schema([*rows.MEMORY, *map(rows.ROW.field, ("class_name", "fate"))])), shares
+    )
+    units = total_by(members.filter(rows.array(members["choice"]) != OPEN), ["unit", "stratum", "choice"])
+    return rows.conform(rows.put(units, weight=0, asker=-1), _QUESTION)
 
 
 def by_unit(members: pa.Table) -> hashing.Hashes:

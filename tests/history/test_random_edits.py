@@ -22,6 +22,25 @@ RECIPES = {
     "limits": {**SPLIT, "min_per_class": 3, "max_per_class": 4},
 }
 CLASSES = ["cat", "dog", "emu", "fox", "gnu", "ant", "bee"]
+EDITS = [
+    "add",
+    "add",
+    "edit",
+    "delete",
+    "delete",
+    "restore",
+    "restore",
+    "move",
+    "rename",
+    "copy",
+    "swap",
+    "touch",
+    "break",
+]
+
+
+def group(key):
+    return key[4:].partition("-")[0]
 
 
 class Source:
@@ -29,6 +48,7 @@ class Source:
 
     def __init__(self, root, chance):
         self.root, self.chance, self.looks, self.made = root, chance, {}, 0
+        self.deleted = {}
         for name in CLASSES[:5] * 8:
             self.write(self.new_key(name))
 
@@ -44,16 +64,21 @@ class Source:
     def edit(self):
         key, other = self.chance.sample(sorted(self.looks), 2)
         path = self.root / key
-        match self.chance.choice(["add", "add", "edit", "delete", "move", "rename", "copy", "swap", "touch", "break"]):
+        match self.chance.choice(EDITS):
             case "add":
                 self.write(self.new_key())
             case "edit":
                 self.write(key)
             case "delete":
                 path.unlink()
-                del self.looks[key]
+                if look := self.looks.pop(key):
+                    self.deleted[key] = look
+            case "restore" if self.deleted:
+                old = self.chance.choice(sorted(self.deleted))
+                renamed = self.new_key(old[:3], group(old))
+                self.write(self.chance.choice([old, renamed]), self.deleted.pop(old))
             case ("move" | "rename") as how:
-                new = self.new_key(key[:3] if how == "rename" else None, key[4:].partition("-")[0])
+                new = self.new_key(key[:3] if how == "rename" else None, group(key))
                 move(self.root, key, new)
                 self.looks[new] = self.looks.pop(key)
             case "copy":
@@ -69,11 +94,39 @@ class Source:
                 self.looks[key] = None
 
 
+class Memory:
+    """Every (key, look, split) that a version has had, oldest first, and the splits that follow from them."""
+
+    def __init__(self, options):
+        self.options, self.seen = options, []
+
+    def note(self, rows, looks):
+        for key, row in rows.items():
+            if row["split"]:
+                assert row["split"] in (self.allowed(key, looks[key], rows, looks) or {row["split"]}), key
+        self.seen += [(key, looks[key], row["split"]) for key, row in rows.items() if row["split"]]
+
+    def allowed(self, key, look, rows, looks):
+        if self.options.get("split_by") == "class":
+            return {split for k, _, split in self.seen if k[:3] == key[:3]}
+        own = {split for k, known, split in self.seen if (k, known) == (key, look)}
+        by_content = {split for _, known, split in self.seen if known == look}
+        by_key = {split for k, _, split in self.seen if k == key}
+        if own or by_content or by_key or "group_by" not in self.options:
+            return own or by_content or by_key
+        by_group = {split for k, _, split in self.seen if group(k) == group(key)}
+        known = {known for _, known, _ in self.seen}
+        joined = {rows[k]["split"] for k in rows if k != key and group(k) == group(key) and looks[k] in known}
+        return by_group and by_group | joined
+
+
 def nights(tmp_path, recipe, seed, count):
     chance = random.Random(f"{recipe} {seed}")
     source, output = Source(tmp_path / "photos", chance), tmp_path / "dataset"
     options = {**RECIPES[recipe], "encoding": "raw", "accept": "rejected,shrink,schema"}
     build(source.root, output, **options)
+    memory = Memory(options)
+    memory.note(index(output), source.looks)
     for _ in range(count):
         old, old_looks, old_rows, old_records = Dataset.open(output), dict(source.looks), index(output), placed(output)
         for _ in range(chance.randint(1, 12)):
@@ -82,6 +135,7 @@ def nights(tmp_path, recipe, seed, count):
         result = rebuild(source.root, output, **options)
         classes, rows, records, looks = Dataset.open(output).classes, index(output), placed(output), source.looks
 
+        memory.note(rows, looks)
         assert classes[: len(old.classes)] == old.classes
         assert rows.keys() == looks.keys()
         assert {key for key in rows if rows[key]["fate"] == "rejected"} == {key for key in looks if not looks[key]}
@@ -109,6 +163,23 @@ def nights(tmp_path, recipe, seed, count):
             gone = {row["key"] for row in found["removed"]} | {row["from"] for row in found["renamed"]}
             come = {row["key"] for row in found["added"] + found["renamed"]}
             assert gone ^ come == {key for key in records.keys() ^ old_records.keys() if "//" not in key}
+        if chance.random() < 0.5:
+            # A night on a half-synced source, which is rolled back: what it published is remembered all the same.
+            source_now = dict(looks)
+            for key in chance.sample(sorted(looks), 4):
+                (source.root / key).rename(tmp_path / key.replace("/", " "))
+                del looks[key]
+            for _ in range(3):
+                source.write(source.new_key())
+            assert build(source.root, output, **options).status == "published"
+            memory.note(index(output), looks)
+            run("rollback", output)
+            for key in looks.keys() - source_now.keys():
+                (source.root / key).unlink()
+                source.deleted[key] = looks.pop(key)
+            for key in source_now.keys() - looks.keys():
+                (tmp_path / key.replace("/", " ")).rename(source.root / key)
+                looks[key] = source_now[key]
         if chance.random() < 0.5:
             run("prune", output, "--keep", 1, "--older-than", 0)
         again = build(source.root, output, **options)

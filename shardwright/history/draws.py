@@ -1,0 +1,85 @@
+"""Which versions hold splits that the current one does not know.
+
+A draw lasts from a first build or a --resplit until the next --resplit. Each build takes over what the earlier versions
+of its draw knew, so only a rollback, or a version written without a memory, leaves anything to look for.
+"""
+
+from dataclasses import dataclass
+
+from shardwright import releases
+from shardwright.errors import ShardwrightError
+from shardwright.history.versions import contents
+from shardwright.manifest import Manifest
+
+_DIVISION = ("split", "split_by", "group_by", "group_column")
+
+
+@dataclass(frozen=True)
+class Past:
+    draw: str | None = None  # None where --split divides nothing, so that there is nothing to remember
+    others: tuple[tuple[int, str], ...] = ()  # the number and id of each version to learn from, newest first
+    rows: int = 0  # in their indexes and memories
+    exposed: bool = False  # `prune` may remove some of them, so the next build should take them over
+
+
+def past(root: str, number: int, current: Manifest) -> Past:
+    """What a build has to know besides `current`, the version of release `number`."""
+    if current.recipe.get("split") is None:
+        return Past()
+    if current.draw and releases.read(root, number).rollback_to is None:
+        return Past(current.draw)
+    draws, built = _line(root, number)
+    draw, found = current.draw or draws[number], []
+    for at, manifest in reversed(built.items()):
+        # The version that was built with --resplit may be pruned, so the options have to agree too.
+        alike = manifest.pooled == current.pooled and all(
+            manifest.recipe.get(name) == current.recipe.get(name) for name in _DIVISION
+        )
+        if draws[at] != draw or not alike:
+            continue
+        if manifest.id != current.id:
+            found.append((at, manifest))
+        files = {*manifest.index, *manifest.memory}
+        if manifest.draw and files <= contents(releases.version_folder(root, manifest.id)).keys():
+            break
+    return Past(
+        draw,
+        tuple((at, manifest.id) for at, manifest in found),
+        sum(sum(manifest.fates.values()) + manifest.remembered for _, manifest in found),
+        any(manifest.draw is None for _, manifest in found),
+    )
+
+
+def _line(root: str, last: int) -> tuple[dict[int, str], dict[int, Manifest]]:
+    """The draw of each release, and the manifests that are left, by the release that built them."""
+    draws: dict[int, str] = {}
+    built, draw = {}, "first"
+    for number in (number for number in releases.numbers(root) if number <= last):
+        try:
+            release = releases.read(root, number)
+            if release.rollback_to:
+                draw = draws.get(release.rollback_to, draw)
+            else:
+                manifest = built[number] = Manifest.read(releases.version_folder(root, release.id))
+                draw = manifest.draw or (manifest.id if manifest.recipe.get("resplit") else draw)
+        except ShardwrightError:
+            pass  # pruned or damaged: it has nothing to tell
+        draws[number] = draw
+    return draws, built
+
+
+def keepers(root: str) -> list[str]:
+    """The ids of the versions whose splits the next build must still take over, as after a rollback."""
+    try:
+        release = releases.current(root)
+        if release is None:
+            return []
+        others = past(root, release.number, Manifest.read(releases.version_folder(root, release.id))).others
+        return [
+            version
+            for number, version in others
+            if number > (release.rollback_to or release.number)
+            or Manifest.read(releases.version_folder(root, version)).draw
+        ]
+    except ShardwrightError:
+        return []  # no build can start from this release either
