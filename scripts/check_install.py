@@ -17,7 +17,7 @@ TESTS = (
     "test_installed_",
     "test_a_build_holds_the_",  # each source format
     "test_a_bad_container_",
-    "test_damage_gives_",
+    "test_damage_gives_only_",
     "test_damage_under_",
     "test_a_tar_that_stops_early_",
     "test_a_long_name_has_a_limit",
