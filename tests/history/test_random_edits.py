@@ -120,6 +120,27 @@ class Memory:
         return by_group and by_group | joined
 
 
+def half_synced_night(source, output, options, memory):
+    """Publishes with new images in place of some, which then come back. Gives the looks of the current version."""
+    chance, looks, before = source.chance, source.looks, dict(source.looks)
+    away = chance.sample([key for key in sorted(looks) if looks[key]], 8)
+    for key in away:
+        (source.root / key).unlink()
+        del looks[key]
+        source.write(source.new_key(key[:3]))
+    assert build(source.root, output, **options).status == "published"
+    memory.note(index(output), looks)
+    current = dict(looks)
+    if chance.random() < 0.4:
+        run("rollback", output)
+        current = before
+    if chance.random() < 0.5:
+        run("prune", output, "--keep", 1, "--older-than", 0)
+    for key in away:
+        source.write(key, before[key])
+    return current
+
+
 def nights(tmp_path, recipe, seed, count):
     chance = random.Random(f"{recipe} {seed}")
     source, output = Source(tmp_path / "photos", chance), tmp_path / "dataset"
@@ -128,7 +149,8 @@ def nights(tmp_path, recipe, seed, count):
     memory = Memory(options)
     memory.note(index(output), source.looks)
     for _ in range(count):
-        old, old_looks, old_rows, old_records = Dataset.open(output), dict(source.looks), index(output), placed(output)
+        old_looks = half_synced_night(source, output, options, memory)
+        old, old_rows, old_records = Dataset.open(output), index(output), placed(output)
         for _ in range(chance.randint(1, 12)):
             source.edit()
         options |= chance.choice([{}, {}, {"seed": chance.randrange(9)}, {"shards": chance.randint(1, 3)}])
@@ -163,23 +185,6 @@ def nights(tmp_path, recipe, seed, count):
             gone = {row["key"] for row in found["removed"]} | {row["from"] for row in found["renamed"]}
             come = {row["key"] for row in found["added"] + found["renamed"]}
             assert gone ^ come == {key for key in records.keys() ^ old_records.keys() if "//" not in key}
-        if chance.random() < 0.5:
-            # A night on a half-synced source, which is rolled back: what it published is remembered all the same.
-            source_now = dict(looks)
-            for key in chance.sample(sorted(looks), 4):
-                (source.root / key).rename(tmp_path / key.replace("/", " "))
-                del looks[key]
-            for _ in range(3):
-                source.write(source.new_key())
-            assert build(source.root, output, **options).status == "published"
-            memory.note(index(output), looks)
-            run("rollback", output)
-            for key in looks.keys() - source_now.keys():
-                (source.root / key).unlink()
-                source.deleted[key] = looks.pop(key)
-            for key in source_now.keys() - looks.keys():
-                (tmp_path / key.replace("/", " ")).rename(source.root / key)
-                looks[key] = source_now[key]
         if chance.random() < 0.5:
             run("prune", output, "--keep", 1, "--older-than", 0)
         again = build(source.root, output, **options)
