@@ -18,7 +18,8 @@ from PIL import Image, ImageEnhance
 
 import shardwright
 from shardwright import metrics
-from shardwright.images.measures import SIGNATURE_BYTES, SIGNATURE_SCALE
+from shardwright.format.rows import SIGNATURE_BYTES
+from shardwright.images.measures import SIGNATURE_SCALE
 from shardwright.validation.near import signatures
 
 Row = tuple[str, str, str]

@@ -13,8 +13,8 @@ import numpy as np
 from harness import SHARDWRIGHT, Run, measure, require
 from PIL import Image, ImageOps
 
-from shardwright.example import parse_example
-from shardwright.tfrecord import read_records
+from shardwright.format.example import parse_example
+from shardwright.format.tfrecord import read_records
 
 Record = tuple[str, int, bytes]  # key, label, data
 

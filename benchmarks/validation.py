@@ -23,7 +23,7 @@ def measure(pictures):
 NO_VALIDATE = """
 import apache_beam as beam
 
-from shardwright.draft import Findings
+from shardwright.planning.draft import Findings
 from shardwright.transforms.tables import Step
 
 def _approve(draft):

@@ -14,7 +14,7 @@ from unittest import mock
 import numpy as np
 
 import shardwright
-from shardwright.transforms import spool
+from shardwright.transforms.tables import spool
 
 
 def costs(source: Any, **options: str) -> tuple[int, np.ndarray]:

@@ -11,13 +11,13 @@ test-cluster: $(INSTALLED)
 
 test-flink: $(INSTALLED)
 	$(BIN)/python launch/flink/cluster.py --fetch
-	SHARDWRIGHT_TEST_RUNNER=flink $(LOOPBACK) $(BIN)/pytest -m cluster tests/scale
+	SHARDWRIGHT_TEST_RUNNER=flink $(LOOPBACK) $(BIN)/pytest -m cluster
 
 test-prism: $(INSTALLED) .cache/bin/prism
-	$(LOOPBACK) $(BIN)/pytest -m cluster tests/scale
+	$(LOOPBACK) $(BIN)/pytest -m cluster
 
 test-gcs: $(INSTALLED) .cache/bin/fake-gcs-server
-	$(BIN)/pytest -m slow -k gcs tests/scale
+	$(BIN)/pytest -m slow -k gcs
 
 .cache/bin/prism: requirements.lock
 	$(GO_INSTALL) github.com/apache/beam/sdks/v2/go/cmd/prism@v$(BEAM_VERSION)

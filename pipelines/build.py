@@ -2,9 +2,9 @@
 
 import apache_beam as beam
 
-from shardwright.building.run import Run
-from shardwright.building.select import Naming
 from shardwright.sources.base import Source
+from shardwright.stages.run import Run
+from shardwright.stages.select import Naming
 from shardwright.transforms.assemble import Assemble
 from shardwright.transforms.scan import Scan
 

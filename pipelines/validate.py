@@ -7,7 +7,7 @@ from typing import Any
 
 from shardwright import storage
 from shardwright.errors import ShardwrightError
-from shardwright.pipelines import runners
+from shardwright.pipelines.running import runners
 from shardwright.validation.readback import RESULT
 from shardwright.validation.target import Target, check_report_folder
 

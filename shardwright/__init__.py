@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from shardwright.errors import BuildFailure, ShardwrightError
 
 if TYPE_CHECKING:
-    from shardwright.building.result import BuildResult
     from shardwright.dataset import Dataset
     from shardwright.images.reject import Reject
-    from shardwright.pipelines.driver import build
-    from shardwright.reader.balanced import load_balanced
-    from shardwright.reader.epochs import load
+    from shardwright.pipelines.running.driver import build
+    from shardwright.reader.tensorflow.balanced import load_balanced
+    from shardwright.reader.tensorflow.epochs import load
+    from shardwright.stages.result import BuildResult
 
 __version__ = "0.1.0"
 __all__ = [
@@ -27,12 +27,12 @@ __all__ = [
 
 # Loaded on first use, so that importing the package loads neither Beam nor TensorFlow.
 _HOMES = {
-    "BuildResult": "shardwright.building.result",
+    "BuildResult": "shardwright.stages.result",
     "Dataset": "shardwright.dataset",
     "Reject": "shardwright.images.reject",
-    "build": "shardwright.pipelines.driver",
-    "load": "shardwright.reader.epochs",
-    "load_balanced": "shardwright.reader.balanced",
+    "build": "shardwright.pipelines.running.driver",
+    "load": "shardwright.reader.tensorflow.epochs",
+    "load_balanced": "shardwright.reader.tensorflow.balanced",
 }
 _MODULES = ("augment", "compat", "metrics", "transforms")
 

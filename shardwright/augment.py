@@ -15,8 +15,9 @@ import tensorflow as tf
 from numpy.typing import DTypeLike
 
 from shardwright.errors import ShardwrightError
-from shardwright.reader import callbacks, checks, decode
-from shardwright.reader.view import View, uniform
+from shardwright.reader import arguments, callbacks
+from shardwright.reader.tensorflow import decode
+from shardwright.reader.tensorflow.view import View, uniform
 
 __all__ = [
     "CenterCrop",
@@ -48,7 +49,7 @@ class Rotate(Step):
     degrees: float
 
     def __post_init__(self) -> None:
-        checks.within("degrees", self.degrees, 0, 180)
+        arguments.within("degrees", self.degrees, 0, 180)
 
     def _apply(self, view: View, keys: tf.Tensor) -> View:
         (draw,) = uniform(keys, 1)
@@ -63,11 +64,11 @@ class _Sized(Step):
     size: int | tuple[int, int]
 
     def __post_init__(self) -> None:
-        checks.height_and_width(self.size)
+        arguments.height_and_width(self.size)
 
     def _room(self, view: View) -> tuple[int, int]:
         """The rows and columns that a crop leaves out."""
-        height, width = checks.height_and_width(self.size)
+        height, width = arguments.height_and_width(self.size)
         if height > view.height or width > view.width:
             raise ShardwrightError(
                 f"{self} is larger than the {view.height}×{view.width} images. Crop less, or enlarge them with size=."
@@ -80,7 +81,7 @@ class RandomCrop(_Sized):
 
     def _apply(self, view: View, keys: tf.Tensor) -> View:
         top, left = (tf.floor(draw * (room + 1)) for draw, room in zip(uniform(keys, 2), self._room(view), strict=True))
-        return view.moved([1, 0, left], [0, 1, top], size=checks.height_and_width(self.size))
+        return view.moved([1, 0, left], [0, 1, top], size=arguments.height_and_width(self.size))
 
 
 class CenterCrop(_Sized):
@@ -88,7 +89,7 @@ class CenterCrop(_Sized):
 
     def _apply(self, view: View, keys: tf.Tensor) -> View:
         rows, columns = self._room(view)
-        return view.moved([1, 0, columns // 2], [0, 1, rows // 2], size=checks.height_and_width(self.size))
+        return view.moved([1, 0, columns // 2], [0, 1, rows // 2], size=arguments.height_and_width(self.size))
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ class PadAndCrop(Step):
     padding: int
 
     def __post_init__(self) -> None:
-        checks.whole("padding", self.padding, 0, checks.MAX_SIDE)
+        arguments.whole("padding", self.padding, 0, arguments.MAX_SIDE)
 
     def _apply(self, view: View, keys: tf.Tensor) -> View:
         sides = [self.padding, self.padding]
@@ -126,7 +127,7 @@ class ResizedCrop(_Sized):
         ratio = self.ratio[0] * (self.ratio[1] / self.ratio[0]) ** shape
         height, width = tf.sqrt(area / ratio), tf.sqrt(area * ratio)
         shrink = tf.minimum(tf.minimum(view.height / height, view.width / width), 1)  # to fit, keeping the ratio
-        height, width, size = height * shrink, width * shrink, checks.height_and_width(self.size)
+        height, width, size = height * shrink, width * shrink, arguments.height_and_width(self.size)
         left, top = across * (view.width - width), down * (view.height - height)
         return view.moved([width / size[1], 0, left], [0, height / size[0], top], size=size, exact=False)
 
@@ -160,7 +161,7 @@ class ColorJitter(Step):
 
     def __post_init__(self) -> None:
         for name, amount in vars(self).items():
-            checks.within(name, amount, 0, 0.5 if name == "hue" else 1)
+            arguments.within(name, amount, 0, 0.5 if name == "hue" else 1)
         if not any(vars(self).values()):
             raise ShardwrightError(
                 "ColorJitter() would change nothing. Give brightness=, contrast=, saturation= or hue=."

@@ -4,10 +4,11 @@ import os
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
-from shardwright import releases, storage
+from shardwright import storage
 from shardwright.errors import ShardwrightError
-from shardwright.manifest import Manifest, Split
-from shardwright.splits import KNOWN_SPLITS, TRAIN
+from shardwright.format import releases
+from shardwright.format.manifest import Manifest, Split
+from shardwright.format.splits import KNOWN_SPLITS, TRAIN
 
 
 @dataclass(frozen=True)

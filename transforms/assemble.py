@@ -5,19 +5,19 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import AsList, AsSingleton
 
-from shardwright.building import memory, publish, summary
-from shardwright.building.outline import Outline, outline
-from shardwright.building.result import BuildResult
-from shardwright.building.run import Run
-from shardwright.building.select import Naming
-from shardwright.draft import Draft, Findings
+from shardwright.planning.draft import Draft, Findings
 from shardwright.planning.splits import Shares
 from shardwright.sources.base import Source
-from shardwright.transforms.exchange import Total
+from shardwright.stages import memory, publish, totals
+from shardwright.stages.plan import Outline, outline
+from shardwright.stages.result import BuildResult
+from shardwright.stages.run import Run
+from shardwright.stages.select import Naming
 from shardwright.transforms.plan import AssignSplits, Balance, CountClasses, Dedupe
 from shardwright.transforms.prepare import Prepare
-from shardwright.transforms.recall import Memory, Recall
+from shardwright.transforms.reuse import Memory, Recall
 from shardwright.transforms.tables import Step
+from shardwright.transforms.tables.exchange import Total
 from shardwright.transforms.validate import Validate
 from shardwright.transforms.write import Write
 
@@ -50,8 +50,8 @@ class Assemble(beam.PTransform):
 
         outlined = (
             planned
-            | Step(summary.summarise, AsSingleton(classes), recipe.seed, output=summary.Summary)
-            | Total(summary.merge, outline, AsSingleton(classes), run, past, *described, output=Outline)
+            | Step(totals.summarise, AsSingleton(classes), recipe.seed, output=totals.Summary)
+            | Total(totals.merge, outline, AsSingleton(classes), run, past, *described, output=Outline)
         )
         draft = outlined | Step(_draft, output=Draft)
         findings = draft | Step(_unchecked, output=Findings) if recipe.dry_run else (planned, draft) | Validate(run)

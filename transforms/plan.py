@@ -4,15 +4,15 @@ import apache_beam as beam
 import pyarrow as pa
 from apache_beam.pvalue import AsSingleton
 
-from shardwright.building import memory
-from shardwright.building.run import Run
-from shardwright.building.select import Naming
 from shardwright.history.draws import Past
 from shardwright.options.plan import BalanceOptions
 from shardwright.planning import classes, duplicates, grouping, order, splits
-from shardwright.transforms.exchange import Consult, Meet, Regroup, Total, by_column, by_topic
-from shardwright.transforms.recall import Memory
+from shardwright.stages import memory
+from shardwright.stages.run import Run
+from shardwright.stages.select import Naming
+from shardwright.transforms.reuse import Memory
 from shardwright.transforms.tables import Step
+from shardwright.transforms.tables.exchange import Consult, Meet, Regroup, Total, by_column, by_topic
 
 
 class Dedupe(beam.PTransform):

@@ -7,17 +7,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from apache_beam.pvalue import AsSingleton
 
-from shardwright import rows
-from shardwright.building import room
-from shardwright.building.outline import check_form
-from shardwright.building.prepare import prepare_chunk
-from shardwright.building.run import Run
-from shardwright.building.summary import extremes
 from shardwright.errors import ShardwrightError
+from shardwright.format import rows
 from shardwright.planning.order import shuffle_hash
 from shardwright.sources.base import Source
-from shardwright.transforms.exchange import Meet, Total, by_topic, partition_count
+from shardwright.stages import disk_space
+from shardwright.stages.plan import check_form
+from shardwright.stages.prepare import prepare_chunk
+from shardwright.stages.run import Run
+from shardwright.stages.totals import extremes
 from shardwright.transforms.tables import Step, Work, report
+from shardwright.transforms.tables.exchange import Meet, Total, by_topic, partition_count
 
 
 def _check_chunk(table: pa.Table, run: Run) -> None:
@@ -48,8 +48,8 @@ class Prepare(beam.PTransform):
         run = self._run
         workload = (
             chunks
-            | Step(room.measure, run.recipe, output=room.Workload)
-            | Total(room.add, room.check_staging, run, output=room.Workload)
+            | Step(disk_space.measure, run.recipe, output=disk_space.Workload)
+            | Total(disk_space.add, disk_space.check_staging, run, output=disk_space.Workload)
         )
         report(workload, "to decode", lambda workload: workload.to_decode)
         parts = workload | "Count" >> Step(lambda workload: partition_count(workload.inputs), output=int)

@@ -2,12 +2,12 @@
 
 import apache_beam as beam
 
-from shardwright.building import scan
-from shardwright.building.run import Run
-from shardwright.building.select import Naming
 from shardwright.sources.base import Source
-from shardwright.transforms.exchange import Spread
+from shardwright.stages import scan
+from shardwright.stages.run import Run
+from shardwright.stages.select import Naming
 from shardwright.transforms.tables import Step, report
+from shardwright.transforms.tables.exchange import Spread
 
 
 class Scan(beam.PTransform):

@@ -8,11 +8,11 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import AsIter, AsSingleton, TaggedOutput
 
-from shardwright.building.run import Run
-from shardwright.draft import Draft, Findings
-from shardwright.splits import TRAIN
-from shardwright.transforms.exchange import Meet, by_column
+from shardwright.format.splits import TRAIN
+from shardwright.planning.draft import Draft, Findings
+from shardwright.stages.run import Run
 from shardwright.transforms.tables import WINDOW, PlainDoFn, Rows, Several, Step, TableCoder
+from shardwright.transforms.tables.exchange import Meet, by_column
 from shardwright.validation import copies, survey, verdict
 from shardwright.validation.summary import Summary, merge
 

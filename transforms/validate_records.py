@@ -7,8 +7,8 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import AsIter
 
-from shardwright.transforms.exchange import Meet
 from shardwright.transforms.tables import Step, Work
+from shardwright.transforms.tables.exchange import Meet
 from shardwright.validation import readback, records
 from shardwright.validation.summary import Summary, merge
 from shardwright.validation.target import Target

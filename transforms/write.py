@@ -6,18 +6,18 @@ import apache_beam as beam
 import pyarrow as pa
 from apache_beam.pvalue import AsSingleton
 
-from shardwright import rows
-from shardwright.building import pieces, room
-from shardwright.building.outline import Outline
-from shardwright.building.run import Run
-from shardwright.building.scan import rechunk
-from shardwright.building.write import Written, restore, write_memory, write_other_rows, write_shard
+from shardwright.format import rows
 from shardwright.planning import order
 from shardwright.planning.classes import Classes
 from shardwright.sources.base import Source
-from shardwright.transforms.exchange import Meet, Regroup, by_column
-from shardwright.transforms.recall import Memory
+from shardwright.stages import disk_space, pieces
+from shardwright.stages.plan import Outline
+from shardwright.stages.run import Run
+from shardwright.stages.scan import rechunk
+from shardwright.stages.write import Written, restore, write_memory, write_other_rows, write_shard
+from shardwright.transforms.reuse import Memory
 from shardwright.transforms.tables import Several, Step, Work, report
+from shardwright.transforms.tables.exchange import Meet, Regroup, by_column
 
 
 def _records(table: pa.Table, status: str, classes: Classes, seed: int) -> Iterator[pa.Table]:
@@ -46,7 +46,7 @@ class Write(beam.PTransform):
 
     def expand(self, inputs: Several) -> beam.PCollection:
         planned, classes, outline, verdict = inputs
-        classes = classes | Step(room.check_classes, self._run, output=Classes)
+        classes = classes | Step(disk_space.check_classes, self._run, output=Classes)
         status = AsSingleton(verdict | "Status" >> Step(lambda verdict: verdict.status, output=str))
         layout = outline | Step(_layout, output=order.Layout)
         report(layout, "to write", lambda layout: sum(layout.records.values()))

@@ -9,14 +9,14 @@ import pyarrow as pa
 from apache_beam.transforms.window import GlobalWindows
 
 from shardwright import storage
-from shardwright.building import elements
-from shardwright.building.run import Run
-from shardwright.building.select import Naming, exclusions
-from shardwright.building.start import start
 from shardwright.errors import ShardwrightError
 from shardwright.options.image import ImageOptions
+from shardwright.options.recipe import Recipe
 from shardwright.options.source import SourceOptions
-from shardwright.recipe import Recipe
+from shardwright.stages import write_dataset
+from shardwright.stages.run import Run
+from shardwright.stages.select import Naming, exclusions
+from shardwright.stages.start import start
 from shardwright.transforms.assemble import Assemble
 from shardwright.transforms.tables import PlainDoFn, Rows
 
@@ -29,12 +29,12 @@ class _PrepareElements(PlainDoFn):
         self._run, self._naming = run, naming
 
     def start_bundle(self) -> None:
-        self._held: list[elements.Element] = []
+        self._held: list[write_dataset.Element] = []
         self._bytes = 0
 
     def process(self, element: Any) -> Iterator[pa.Table]:
-        self._held.append(elements.check(element, self._run))
-        self._bytes += elements.size(self._held[-1])
+        self._held.append(write_dataset.check(element, self._run))
+        self._bytes += write_dataset.size(self._held[-1])
         if self._bytes >= _BATCH_BYTES or len(self._held) >= _BATCH_ELEMENTS:
             yield from self._flush()
 
@@ -44,7 +44,7 @@ class _PrepareElements(PlainDoFn):
     def _flush(self) -> list[pa.Table]:
         held = self._held
         self.start_bundle()
-        return elements.prepare_elements(held, self._run, self._naming) if held else []
+        return write_dataset.prepare_elements(held, self._run, self._naming) if held else []
 
 
 class WriteDataset(beam.PTransform):

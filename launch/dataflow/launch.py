@@ -23,7 +23,7 @@ import click
 from shardwright import storage
 from shardwright.cli.build import build
 from shardwright.errors import ShardwrightError
-from shardwright.recipe import Recipe
+from shardwright.options.recipe import Recipe
 
 METADATA = Path(__file__).resolve().with_name("metadata.json")
 

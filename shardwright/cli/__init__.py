@@ -19,9 +19,9 @@ FAILED, BAD_INPUT, BLOCKED = 1, 2, 3
 _COMMANDS = {
     "build": "build",
     "demo": "demo",
-    "info": "inspect",
-    "index": "inspect",
-    "verify": "inspect",
+    "info": "describe",
+    "index": "describe",
+    "verify": "describe",
     "validate": "validate",
     "versions": "history",
     "diff": "history",

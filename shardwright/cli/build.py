@@ -9,10 +9,10 @@ import click
 
 from shardwright.cli import BLOCKED
 from shardwright.errors import ShardwrightError
-from shardwright.recipe import Recipe, choices, flag, read_config
+from shardwright.options.recipe import Recipe, choices, flag, read_config
 
 if TYPE_CHECKING:
-    from shardwright.building.result import BuildResult
+    from shardwright.stages.result import BuildResult
 
 
 def _flags() -> Iterator[click.Option]:
@@ -64,10 +64,10 @@ def run_build(
     source: str, output: str, options: dict[str, Any], beam_options: Sequence[str] = (), as_json: bool = False
 ) -> "BuildResult":
     """Builds, with progress on a terminal, and prints the summary."""
-    from shardwright.building.worker import load_arrow_without_pandas
     from shardwright.cli import display
-    from shardwright.pipelines.driver import drive
-    from shardwright.pipelines.runners import trim_imports
+    from shardwright.pipelines.running.driver import drive
+    from shardwright.pipelines.running.runners import trim_imports
+    from shardwright.pipelines.running.worker import load_arrow_without_pandas
 
     if not options.get("transform"):  # which may import anything
         load_arrow_without_pandas()

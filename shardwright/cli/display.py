@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from shardwright.building.result import BuildResult
+    from shardwright.stages.result import BuildResult
 
 # The line that each report of a stage counts on, and whether the report is that line's total.
 _LINES = {

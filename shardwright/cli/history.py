@@ -196,8 +196,8 @@ def mend(root: str, dry_run: bool) -> None:
 
     It deletes nothing. If you have a backup of releases/, restore that instead: it also knows the rollbacks.
     """
+    from shardwright.format.releases import LOST, VERSIONS
     from shardwright.history.record import mend
-    from shardwright.releases import LOST, VERSIONS
 
     written, record = mend(root, dry_run=dry_run)
     for release in written:

@@ -34,7 +34,7 @@ def validate(
 
     Finds corrupt records, missing features, data of the wrong size and repeated keys, and exits 3 if there are any.
     """
-    from shardwright.pipelines import runners
+    from shardwright.pipelines.running import runners
 
     paths = list(itertools.takewhile(lambda argument: not argument.startswith("--"), arguments))
     if not paths:

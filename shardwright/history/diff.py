@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwright import rows
 from shardwright.dataset import Dataset
 from shardwright.errors import ShardwrightError
-from shardwright.manifest import Manifest
+from shardwright.format import rows
+from shardwright.format.manifest import Manifest
 
 _COLUMNS = ("key", "content_hash", "class_name", "split", "copies", "fate")
 

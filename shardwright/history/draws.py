@@ -6,10 +6,10 @@ of its draw knew, so only a rollback, or a version written without a memory, lea
 
 from dataclasses import dataclass
 
-from shardwright import releases
 from shardwright.errors import ShardwrightError
+from shardwright.format import releases
+from shardwright.format.manifest import Manifest
 from shardwright.history.versions import contents
-from shardwright.manifest import Manifest
 
 _DIVISION = ("split", "split_by", "group_by", "group_column")
 

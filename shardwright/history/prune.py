@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from shardwright import releases, storage
+from shardwright import storage
 from shardwright.errors import ShardwrightError
+from shardwright.format import releases
+from shardwright.format.manifest import MANIFEST, Manifest
+from shardwright.format.releases import RUNS, VERSIONS
 from shardwright.history import claims, draws, record, versions
-from shardwright.manifest import MANIFEST, Manifest
-from shardwright.releases import RUNS, VERSIONS
 
 Files = dict[str, storage.Entry]  # by path relative to their folder
 

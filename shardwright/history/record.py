@@ -11,11 +11,12 @@ import re
 import shlex
 from dataclasses import dataclass
 
-from shardwright import releases, storage
+from shardwright import storage
 from shardwright.errors import ShardwrightError
+from shardwright.format import releases
+from shardwright.format.manifest import MANIFEST
+from shardwright.format.releases import LOST, RUNS, VERSIONS, Release
 from shardwright.history import claims
-from shardwright.manifest import MANIFEST
-from shardwright.releases import LOST, RUNS, VERSIONS, Release
 
 MAX_MISSING = 100_000  # more than this is the doing of a stray file's name, and would take hours to write
 

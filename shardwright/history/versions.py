@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from shardwright import releases, storage
+from shardwright import storage
 from shardwright.errors import ShardwrightError
+from shardwright.format import releases
+from shardwright.format.manifest import MANIFEST, Manifest
+from shardwright.format.releases import PINS, pinned, published
 from shardwright.history import claims, record
-from shardwright.manifest import MANIFEST, Manifest
-from shardwright.releases import PINS, pinned, published
 
 
 @dataclass(frozen=True)

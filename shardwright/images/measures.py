@@ -11,17 +11,11 @@ import hashlib
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
-SIGNATURE_BYTES = 32
-SIGNATURE_SCALE = 48  # the root mean square of a signature's int8 values
+from shardwright.format.rows import SIGNATURE_BYTES
 
-MEASURES: list[pa.Field] = [
-    pa.field("signature", pa.binary(SIGNATURE_BYTES)),
-    pa.field("amplitude", pa.float32()),  # the length that the signature was divided by, in pixel values
-    pa.field("sharpness", pa.float32()),  # root mean square step between neighbours in a row, in pixel values
-]
+SIGNATURE_SCALE = 48  # the root mean square of a signature's int8 values
 
 _FREQUENCIES = 12  # on each axis
 _ROWS = 128  # a taller picture is read at every n-th row, with at least this many left

@@ -6,8 +6,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, field_validator, model_validator
 
+from shardwright.format.splits import split_name
 from shardwright.options.base import MAX_COUNT, OptionalPath, Options, option
-from shardwright.splits import split_name
 
 MAX_SHARDS = 99_999  # shard names have five digits
 MAX_BALANCE = 2**31 - 1  # the index counts an image's copies in 32 bits

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwright.errors import ShardwrightError
-from shardwright.manifest import Anomaly
+from shardwright.format.manifest import Anomaly
 from shardwright.options.plan import BalanceOptions
 
 MANY_REPEATS = 5

@@ -10,14 +10,14 @@ import pyarrow.compute as pc
 from natsort import natsorted, ns
 from numpy.typing import NDArray
 
-from shardwright import rows
 from shardwright.errors import ShardwrightError
-from shardwright.manifest import MAX_LABEL_NUMBER, Anomaly
+from shardwright.format import rows
+from shardwright.format.manifest import MAX_LABEL_NUMBER, Anomaly
+from shardwright.format.splits import TRAIN
 from shardwright.options.plan import BalanceOptions
 from shardwright.planning import balance
 from shardwright.planning.grouping import positions, total_by
 from shardwright.planning.splits import Shares, assign_classes
-from shardwright.splits import TRAIN
 
 _KEYS = ["class_name", "split"]
 _CENSUS = pa.schema([*(rows.ROW.field(name) for name in (*_KEYS, "numbered")), ("count", pa.int64())])

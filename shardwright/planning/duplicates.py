@@ -3,9 +3,9 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwright import hashing, rows
+from shardwright.format import hashing, rows
+from shardwright.format.splits import TRAIN
 from shardwright.planning.grouping import look_up, total_by
-from shardwright.splits import TRAIN
 
 
 def _best(copies: pa.Table) -> pa.Table:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from shardwright import hashing, rows
+from shardwright.format import hashing, rows
 
 
 def total_by(table: pa.Table, keys: Sequence[str], **how: str) -> pa.Table:

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from shardwright import hashing, rows
+from shardwright.format import hashing, rows
 from shardwright.options.plan import MAX_SHARDS
 from shardwright.planning import balance
 from shardwright.planning.classes import Classes

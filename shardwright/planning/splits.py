@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from shardwright import hashing, rows
+from shardwright.format import hashing, rows
 from shardwright.options.plan import SplitOptions
 from shardwright.planning.grouping import firsts, look_up, offsets, positions, sum_before, total_by
 

@@ -14,12 +14,13 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import DTypeLike
 
-from shardwright import storage, tfrecord
+from shardwright import storage
 from shardwright.errors import ShardwrightError
-from shardwright.example import parse_example
-from shardwright.reader import checks
+from shardwright.format import tfrecord
+from shardwright.format.example import parse_example
+from shardwright.format.splits import TRAIN
+from shardwright.reader import arguments
 from shardwright.reader.records import Records
-from shardwright.splits import TRAIN
 
 _PICTURES = (b"\xff\xd8\xff", b"\x89PNG")
 
@@ -69,7 +70,9 @@ def _layout(shape: Any, dtype: DTypeLike | None) -> tuple[tuple[int | None, ...]
         kind = np.dtype(object)
     if kind.kind not in "uif" or not kind.isnative:
         raise ShardwrightError(f"dtype={dtype!r}: it must be a little-endian integer or float type, such as 'uint8'.")
-    return tuple(None if side is None else checks.whole("shape", side, 1, 2**31 - 1) for side in (*shape, 1)[:3]), kind
+    return tuple(
+        None if side is None else arguments.whole("shape", side, 1, 2**31 - 1) for side in (*shape, 1)[:3]
+    ), kind
 
 
 def _match(pattern: str) -> list[tuple[str, int]]:

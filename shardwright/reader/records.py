@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright import releases, storage
+from shardwright import storage
 from shardwright.dataset import Dataset
 from shardwright.errors import ShardwrightError
+from shardwright.format import releases
 from shardwright.reader.order import Share
 
 REMEDY = "Restore it, or roll back to an earlier version; `shardwright verify` lists all damage."

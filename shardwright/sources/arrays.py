@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from shardwright import storage
 from shardwright.errors import ShardwrightError
-from shardwright.splits import TRAIN, split_name
+from shardwright.format.splits import TRAIN, split_name
 
 _FORMS = 'Give a path, an array of pictures, (pictures, labels), or {"train": (pictures, labels), ...}.'
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from shardwright.errors import ShardwrightError
+from shardwright.format.splits import split_name
+from shardwright.format.tfrecord import encode_features
 from shardwright.sources import names
-from shardwright.splits import split_name
-from shardwright.tfrecord import encode_features
 
 LABEL_COLUMNS = ("label", "labels", "class", "classname", "classid", "labelname", "category", "target")
 GROUP_COLUMNS = ("group", "groupid")

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from shardwright import rows
 from shardwright.errors import ShardwrightError
-from shardwright.manifest import MAX_LABEL_NUMBER
+from shardwright.format import rows
+from shardwright.format.manifest import MAX_LABEL_NUMBER
 from shardwright.options.source import SourceOptions
 from shardwright.sources import names
 from shardwright.sources.base import Content, Source, Unread

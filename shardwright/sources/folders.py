@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from shardwright import rows
 from shardwright.errors import ShardwrightError, brief
+from shardwright.format import rows
 from shardwright.options.source import SourceOptions
 from shardwright.sources import names
 from shardwright.sources.base import Content, Source, Unread

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shardwright.format.splits import KNOWN_SPLITS
 from shardwright.options.source import SourceOptions
 from shardwright.sources import names
 from shardwright.sources.blobs import Blob
 from shardwright.sources.containers import Format, Found, checked_classes
 from shardwright.sources.stacks import Stack, Stacks
-from shardwright.splits import KNOWN_SPLITS
 
 _NAME = re.compile(r"(.*?)(images|labels)[-.]idx\d[-.]\w+(\.gz|\.xz|\.bz2)?", re.IGNORECASE)
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}

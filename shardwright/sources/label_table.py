@@ -20,7 +20,7 @@ from shardwright.sources import names
 from shardwright.sources.blobs import Blob
 from shardwright.sources.limits import MAX_TABLE_BYTES
 from shardwright.sources.parquet import feature_kind, open_parquet
-from shardwright.text import read_text
+from shardwright.storage.text import read_text
 
 Row = tuple[int, list[str]]
 FindHeader = Callable[[Sequence[Row]], int | None]  # which of the first rows is the header

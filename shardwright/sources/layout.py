@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from shardwright.errors import ShardwrightError
+from shardwright.format.splits import KNOWN_SPLITS, split_name
 from shardwright.sources import names
 from shardwright.sources.trees import File, Tree
-from shardwright.splits import KNOWN_SPLITS, split_name
 
 Levels = tuple[str, ...]  # for each level of folders: "split", "class" or "*"
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from shardwright.errors import shortened
-from shardwright.splits import KNOWN_SPLITS, split_name
+from shardwright.format.splits import KNOWN_SPLITS, split_name
 
 HEAD = 32  # bytes enough to tell a picture
 

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwright.errors import ShardwrightError
-from shardwright.manifest import MAX_LABEL_NUMBER
+from shardwright.format.manifest import MAX_LABEL_NUMBER
+from shardwright.format.splits import KNOWN_SPLITS, split_name
 from shardwright.options.source import SourceOptions
 from shardwright.sources import names
 from shardwright.sources.archives import Zip, is_zip
@@ -21,7 +22,6 @@ from shardwright.sources.blobs import Blob
 from shardwright.sources.containers import Format, Found, checked_classes
 from shardwright.sources.limits import MAX_TABLE_BYTES
 from shardwright.sources.stacks import Interleaved, Stack, Stacks
-from shardwright.splits import KNOWN_SPLITS, split_name
 
 _PICTURE_WORDS = ("images", "image", "imgs", "img", "x", "data")
 _LABEL_WORDS = ("labels", "label", "targets", "target", "y")

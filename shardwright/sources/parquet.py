@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from shardwright import rows, storage
+from shardwright import storage
 from shardwright.errors import ShardwrightError
+from shardwright.format import rows
 from shardwright.options.source import SourceOptions
 from shardwright.sources import columns, names
 from shardwright.sources.base import Unread

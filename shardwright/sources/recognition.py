@@ -7,9 +7,10 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from shardwright import releases, storage
+from shardwright import storage
 from shardwright.dataset import Dataset
 from shardwright.errors import ShardwrightError
+from shardwright.format import releases
 from shardwright.options.source import SourceOptions
 from shardwright.sources import names
 from shardwright.sources.archives import ARCHIVE_NAMES, Archive, open_archive

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from shardwright import rows
+from shardwright.format import rows
+from shardwright.format.tfrecord import encode_features
 from shardwright.sources.blobs import Blob, drain, read_exactly
 from shardwright.sources.containers import Containers
 from shardwright.sources.limits import GZIP_PIECES, MAX_PICTURE_BYTES, rows_per_chunk, too_large
-from shardwright.tfrecord import encode_features
 
 Column = Callable[[], NDArray[Any]]  # loads a value for each picture; it is pickled, so not a lambda
 

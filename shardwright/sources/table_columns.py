@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from shardwright.errors import ShardwrightError
+from shardwright.format.splits import KNOWN_SPLITS
 from shardwright.options.source import SourceOptions
 from shardwright.sources import names
 from shardwright.sources.columns import GROUP_COLUMNS, LABEL_COLUMNS, choose, named, plain
 from shardwright.sources.file_ids import FileIds
 from shardwright.sources.label_table import LabelTable, Row
-from shardwright.splits import KNOWN_SPLITS
 
 _FILE_COLUMNS = ("file", "filename", "filepath", "path", "image", "imagename", "imagepath", "imagefile", "img", "fname")
 _ID_COLUMNS = ("id", "imageid", "imgid", "key", "name")

@@ -11,14 +11,14 @@ import numpy as np
 import pyarrow as pa
 
 from shardwright.errors import brief
-from shardwright.manifest import MANIFEST, Manifest
+from shardwright.format.manifest import MANIFEST, Manifest
+from shardwright.format.tfrecord import HEADER, CorruptRecord, read_records
 from shardwright.options.source import SourceOptions
 from shardwright.sources import columns, names
 from shardwright.sources.base import Content
 from shardwright.sources.blobs import Blob, drain, in_blocks
 from shardwright.sources.containers import Containers, Format, Found, checked_classes
 from shardwright.sources.limits import BLOCK_BYTES, CHUNK_ARRAYS, MAX_PICTURE_BYTES
-from shardwright.tfrecord import HEADER, CorruptRecord, read_records
 
 Example = dict[str, list[Any]]
 
@@ -41,7 +41,7 @@ def _records(blob: Blob) -> Blob:
 
 def _examples(blob: Blob, stream: BinaryIO, start: int = 0) -> Iterator[tuple[int, int, Example]]:
     """The offset, size and features of each record from `start` on."""
-    from shardwright.example import parse_example
+    from shardwright.format.example import parse_example
 
     stream.seek(start)
     try:

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shardwright.draft import Draft
-from shardwright.manifest import Manifest
+from shardwright.format.manifest import Manifest
 from shardwright.options.base import Options
 from shardwright.options.image import ImageOptions
 from shardwright.options.plan import BalanceOptions, SelectOptions, SplitOptions
+from shardwright.options.recipe import Recipe
 from shardwright.options.source import SourceOptions
-from shardwright.recipe import Recipe
+from shardwright.planning.draft import Draft
 from shardwright.validation.distribution import Distribution
 from shardwright.validation.finding import Finding, counted, listed, percent, quoted
 from shardwright.validation.statistics import Statistics

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from shardwright.draft import Draft
-from shardwright.manifest import Manifest
-from shardwright.recipe import Recipe
-from shardwright.splits import TRAIN
+from shardwright.format.manifest import Manifest
+from shardwright.format.splits import TRAIN
+from shardwright.options.recipe import Recipe
+from shardwright.planning.draft import Draft
 from shardwright.validation.distribution import Distribution
 from shardwright.validation.finding import Finding, counted, listed, percent, quoted
 from shardwright.validation.statistics import Statistics

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from shardwright import hashing, rows
-from shardwright.splits import TRAIN
+from shardwright.format import hashing, rows
+from shardwright.format.splits import TRAIN
 from shardwright.validation import near
 from shardwright.validation.summary import EXAMPLES, Picture, Summary, pictures
 from shardwright.validation.survey import by_channel, is_written

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from shardwright import rows
+from shardwright.format import rows
 from shardwright.validation.summary import reduce
 
 Floats = NDArray[np.float64]

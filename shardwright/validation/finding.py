@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from shardwright.manifest import Anomaly
-from shardwright.options.checks import CheckOptions
+from shardwright.format.manifest import Anomaly
+from shardwright.options.validation import CheckOptions
 from shardwright.validation.summary import Picture
 
 _NAMED = 5  # in one sentence

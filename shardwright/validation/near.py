@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from shardwright import rows
-from shardwright.images.measures import SIGNATURE_BYTES, SIGNATURE_SCALE
+from shardwright.format import rows
+from shardwright.format.rows import SIGNATURE_BYTES
+from shardwright.images.measures import SIGNATURE_SCALE
 
 Integers = NDArray[np.int64]
 

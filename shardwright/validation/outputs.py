@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from shardwright.manifest import REPORT, Anomaly
+from shardwright.format.manifest import REPORT, Anomaly
 from shardwright.validation.statistics import STATISTICS, Statistics
 from shardwright.validation.summary import Picture
 

@@ -10,7 +10,7 @@ import numpy as np
 from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import anomalies_pb2, schema_pb2, statistics_pb2
 
-from shardwright.manifest import Anomaly
+from shardwright.format.manifest import Anomaly
 from shardwright.validation.outputs import Contents
 from shardwright.validation.statistics import Statistics
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from shardwright import storage
-from shardwright.manifest import REPORT
+from shardwright.format.manifest import REPORT
 from shardwright.validation import sample
 from shardwright.validation.distribution import distributions
 from shardwright.validation.finding import Finding, counted

@@ -16,7 +16,8 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 from tfx_bsl import sketches
 from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
-from shardwright import hashing, rows, storage, tfrecord
+from shardwright import storage
+from shardwright.format import hashing, rows, tfrecord
 from shardwright.images import kinds
 from shardwright.validation.distribution import binned
 from shardwright.validation.summary import EXAMPLES, Picture, Summary, reduce

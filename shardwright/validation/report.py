@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from shardwright.splits import TRAIN
+from shardwright.format.splits import TRAIN
 from shardwright.validation.finding import counted
 from shardwright.validation.outputs import Contents, Graded
 from shardwright.validation.statistics import Statistics

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright import hashing, metrics
+from shardwright import metrics
+from shardwright.format import hashing
 from shardwright.validation.distribution import Floats, rounded
 
 _SIDE = 8  # of a thumbnail

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwright import rows
-from shardwright.draft import Draft
+from shardwright.format import rows
+from shardwright.planning.draft import Draft
 from shardwright.validation import sample
 from shardwright.validation.distribution import Distribution, Floats, distributions, rounded
 from shardwright.validation.summary import Summary, reduce

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from shardwright import hashing
+from shardwright.format import hashing
 
 EXAMPLES = 12  # kept for each anomaly
 _DISTINCT = 1 << 16  # hashes kept to count distinct things: exact below this, and within about 0.4% above

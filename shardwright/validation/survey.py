@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from shardwright import hashing, rows
-from shardwright.manifest import Manifest
-from shardwright.splits import TRAIN
+from shardwright.format import hashing, rows
+from shardwright.format.manifest import Manifest
+from shardwright.format.splits import TRAIN
 from shardwright.validation.distribution import Floats, binned
 from shardwright.validation.summary import EXAMPLES, Summary, pictures, reduce
 

@@ -11,10 +11,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from shardwright import releases, storage
+from shardwright import storage
 from shardwright.dataset import Dataset
 from shardwright.errors import ShardwrightError
-from shardwright.manifest import MANIFEST
+from shardwright.format import releases
+from shardwright.format.manifest import MANIFEST
 from shardwright.options.image import DtypeOption
 
 Shape = tuple[int | None, int | None, int | None]

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from shardwright import storage
-from shardwright.draft import Draft, Findings
-from shardwright.manifest import Manifest
-from shardwright.options.checks import KINDS, CheckOptions
-from shardwright.recipe import Recipe
-from shardwright.splits import TRAIN
+from shardwright.format.manifest import Manifest
+from shardwright.format.splits import TRAIN
+from shardwright.options.recipe import Recipe
+from shardwright.options.validation import KINDS, CheckOptions
+from shardwright.planning.draft import Draft, Findings
 from shardwright.validation import changes, checks, sample
 from shardwright.validation.distribution import distributions
 from shardwright.validation.finding import Finding

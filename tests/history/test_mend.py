@@ -6,7 +6,8 @@ import shutil
 
 import pytest
 
-from shardwright import Dataset, ShardwrightError, releases
+from shardwright import Dataset, ShardwrightError
+from shardwright.format import releases
 from support.builds import build, version_folder
 from support.history import age, run, run_json, snapshot, states
 

@@ -3,7 +3,7 @@ import pytest
 
 from shardwright.errors import ShardwrightError
 from shardwright.options.image import ImageOptions
-from shardwright.recipe import Recipe
+from shardwright.options.recipe import Recipe
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from shardwright.images.prepare import Unreadable
+from shardwright.images.process import Unreadable
 from support.builds import build, class_folders, picture, records
 from support.images import difference, encoded, prepared, scene
 

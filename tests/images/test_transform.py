@@ -5,7 +5,7 @@ import pytest
 
 from shardwright.errors import BuildFailure, ShardwrightError
 from shardwright.images.method import method
-from shardwright.images.prepare import Unreadable
+from shardwright.images.process import Unreadable
 from shardwright.images.transform import load_function
 from shardwright.options.image import ImageOptions
 from support.builds import build, class_folders, command, index, picture, records

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 import shardwright
 from shardwright import Dataset, ShardwrightError, load
-from shardwright.reader import fetch
 from shardwright.reader.order import Order
 from shardwright.reader.records import Records
+from shardwright.reader.tensorflow import fetch
 from support.reader import batches, bytes_read, cluster, joined, numbered, numbers, publish
 
 

@@ -11,8 +11,8 @@ import pytest
 from PIL import Image
 
 from shardwright.errors import ShardwrightError
+from shardwright.format.tfrecord import encode_features
 from shardwright.sources.arrays import spill
-from shardwright.tfrecord import encode_features
 from support import sources as make
 from support.sources import left_out, placed, refusal, scanned, warnings, write
 

@@ -11,8 +11,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from shardwright import tfrecord
 from shardwright.errors import ShardwrightError
+from shardwright.format import tfrecord
 from support import sources as make
 
 ROUNDS = int(os.environ.get("SHARDWRIGHT_DAMAGE_ROUNDS", 120))

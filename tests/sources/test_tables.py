@@ -4,7 +4,7 @@ import math
 import pytest
 
 from shardwright import Dataset, ShardwrightError
-from shardwright.tfrecord import encode_features
+from shardwright.format.tfrecord import encode_features
 from support import sources as make
 from support.builds import build, class_folders, records
 from support.sources import write

@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 import shardwright
-from shardwright.example import parse_example
-from shardwright.tfrecord import read_records
+from shardwright.format.example import parse_example
+from shardwright.format.tfrecord import read_records
 
 
 def picture(name, height=10, width=12):

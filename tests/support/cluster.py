@@ -14,7 +14,7 @@ from support.scale import ROOT, free_port, server
 _WORKER = """#!{python}
 import os, runpy, signal, sys
 
-from shardwright.pipelines import runners
+from shardwright.pipelines.running import runners
 
 runners.trim_imports([])  # only to start sooner
 folder = {folder!r}

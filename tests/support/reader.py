@@ -7,8 +7,9 @@ import numpy as np
 from PIL import Image
 
 import shardwright
-from shardwright import releases, rows, storage, tfrecord
-from shardwright.manifest import MANIFEST, Manifest, Shard, Split
+from shardwright import storage
+from shardwright.format import releases, rows, tfrecord
+from shardwright.format.manifest import MANIFEST, Manifest, Shard, Split
 
 
 def numbered(count, shape=(2, 2, 1)):

@@ -15,10 +15,10 @@ import pytest
 import scipy.io
 from PIL import Image
 
-from shardwright import tfrecord
 from shardwright.errors import ShardwrightError
+from shardwright.format import tfrecord
+from shardwright.options.recipe import Recipe
 from shardwright.options.source import SourceOptions
-from shardwright.recipe import Recipe
 from shardwright.sources import open_source
 from support.builds import picture
 

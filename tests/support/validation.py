@@ -9,11 +9,11 @@ import pyarrow as pa
 import xxhash
 from PIL import Image
 
-from shardwright import hashing, rows
-from shardwright.draft import Draft
+from shardwright.format import hashing, rows
+from shardwright.format.manifest import Manifest, Split
 from shardwright.images.measures import measure
-from shardwright.manifest import Manifest, Split
-from shardwright.recipe import Recipe
+from shardwright.options.recipe import Recipe
+from shardwright.planning.draft import Draft
 from shardwright.validation import copies, survey, verdict
 from shardwright.validation.summary import merge
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from shardwright import ShardwrightError
-from shardwright.recipe import Recipe
+from shardwright.options.recipe import Recipe
 from shardwright.validation.summary import Summary, merge
 from support.validation import judge, kinds, only, recompressed, scenes, statistics
 

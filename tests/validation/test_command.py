@@ -11,9 +11,10 @@ import pytest
 from click.testing import CliRunner
 from PIL import Image
 
-from shardwright import ShardwrightError, tfrecord
+from shardwright import ShardwrightError
 from shardwright.cli.validate import validate
-from shardwright.pipelines import runners
+from shardwright.format import tfrecord
+from shardwright.pipelines.running import runners
 from support.builds import build, class_folders, picture, version_folder
 
 

@@ -2,7 +2,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from shardwright.images.measures import MEASURES, measure
+from shardwright.format.rows import MEASURES
+from shardwright.images.measures import measure
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "uint16", "int8", "int64", "float16", "float32", "float64"])

@@ -1,0 +1,1 @@
+"""Running a graph: the driver, the runners, and a local build's worker processes."""

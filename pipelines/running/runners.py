@@ -1,0 +1,183 @@
+"""Running a graph on the runner that the user chose, and saying plainly how it ended.
+
+Beam is imported inside functions only, so that a local build's worker processes start while it loads.
+"""
+
+import argparse
+import concurrent.futures
+import contextlib
+import gc
+import importlib.abc
+import logging
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from shardwright.errors import BuildFailure, ShardwrightError
+from shardwright.pipelines.running import pool
+
+if TYPE_CHECKING:
+    import apache_beam as beam
+
+_LOG = logging.getLogger(__name__)
+_STAGE = re.compile(r" \[while running '.*'\]$")
+
+# Beam imports each of these if it is installed, and works without it. So does pyarrow with pandas.
+_UNUSED_LOCALLY = (
+    "apache_beam.io.aws.s3filesystem",
+    "apache_beam.io.azure.blobstoragefilesystem",
+    "apache_beam.io.gcp.bigquery",
+    "apache_beam.io.gcp.gcsfilesystem",
+    "apache_beam.io.hadoopfilesystem",
+    "apitools",
+    "bson",
+    "google.api_core",
+    "google.cloud",
+    "pandas",
+)
+
+
+class _Unused(importlib.abc.MetaPathFinder):
+    def find_spec(self, name: str, *_: object) -> None:
+        if name in _UNUSED_LOCALLY:
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+
+def _choice(beam_options: Sequence[str]) -> argparse.Namespace:
+    """The options that decide where a job runs, read without Beam."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for name in ("--runner", "--direct_num_workers", "--direct_running_mode"):
+        parser.add_argument(name, nargs="?")
+    choice = parser.parse_known_args(list(beam_options))[0]
+    # Beam's DirectRunner would first download Prism. FnApiRunner is the engine that it falls back on.
+    name = (choice.runner or "fnapi").rpartition(".")[2].lower().removesuffix("runner")
+    choice.here = name in ("fnapi", "direct", "switchingdirect")
+    choice.embedded = choice.here and choice.direct_running_mode in (None, "in_memory")
+    return choice
+
+
+def engine(
+    beam_options: Sequence[str], workers: int | None, progress: pool.Progress | None = None
+) -> contextlib.AbstractContextManager[None]:
+    """The local worker pool, if the job runs on Beam's embedded engine with one worker."""
+    choice = _choice(beam_options)
+    if choice.embedded and choice.direct_num_workers in (None, "1"):
+        return pool.engine(workers, progress)
+    return contextlib.nullcontext()
+
+
+def trim_imports(beam_options: Sequence[str]) -> None:
+    """Hide what a local build never uses, which is two thirds of the time that Beam takes to load.
+
+    It lasts as long as the process, so it is for our own command and never for a caller's interpreter.
+    """
+    if _choice(beam_options).here:
+        sys.meta_path.insert(0, _Unused())
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """Beam gives a root logger that has no handler one of its own. A caller who set up logging keeps it."""
+    root, ours = logging.getLogger(), logging.StreamHandler()
+    ours.addFilter(logging.Filter("shardwright"))
+    if not root.handlers:
+        root.addHandler(ours)
+    try:
+        yield
+    finally:
+        root.removeHandler(ours)
+
+
+def load_beam() -> None:
+    """Import Beam with the garbage collector paused: it would take a quarter of the time, and find nothing."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(_quiet())
+        if gc.isenabled():
+            gc.disable()
+            stack.callback(gc.enable)
+        importlib.import_module("apache_beam")
+
+
+def run(graph: Callable[["beam.Pipeline"], object], beam_options: Sequence[str], paths: Sequence[str]) -> bool:
+    """Run `graph` and wait for it. False when the job was only translated, for another to start.
+
+    `paths` are what the workers must be able to reach.
+    """
+    load_beam()
+    from shardwright.pipelines.running import submission
+
+    choice = _choice(beam_options)
+    with _quiet():
+        pipeline = submission.pipeline([*beam_options, *["--runner=FnApiRunner"] * choice.here], paths)
+        graph(pipeline)
+        if choice.embedded:
+            with _as_raised():
+                pipeline.run().wait_until_finish()
+            return True
+        try:
+            result = pipeline.run()
+            if submission.only_translated(pipeline):
+                return False
+            _wait(result)
+        except ShardwrightError:
+            raise
+        except Exception as error:  # runners raise whatever their transport does
+            raise BuildFailure(f"The job failed on {type(pipeline.runner).__name__}: {root_cause(error)}") from error
+    return True
+
+
+@contextlib.contextmanager
+def _as_raised() -> Iterator[None]:
+    """Beam adds the stage to an exception's message, and wraps one that has no text in a RuntimeError to do so."""
+    try:
+        yield
+    except (ShardwrightError, BuildFailure, OSError) as error:
+        error.args = tuple(_STAGE.sub("", arg) if isinstance(arg, str) else arg for arg in error.args)
+        raise
+    except RuntimeError as error:
+        if _STAGE.search(str(error)) and isinstance(error.__context__, OSError | KeyboardInterrupt | SystemExit):
+            raise error.__context__ from None
+        raise
+
+
+def _wait(result: Any) -> None:
+    from apache_beam.runners.runner import PipelineState
+
+    if hasattr(result, "job_id"):
+        _LOG.warning("Waiting for job %s.", result.job_id())
+    try:
+        state = _watch(result)
+    except (KeyboardInterrupt, SystemExit):
+        try:
+            result.cancel()
+        except Exception as error:  # noqa: BLE001 - the interruption is what the caller must see
+            _LOG.warning("The job may still be running: cancelling it failed (%s).", root_cause(error))
+        raise
+    if state != PipelineState.DONE:
+        raise RuntimeError(f"it ended in state {state}")
+
+
+def _watch(result: Any) -> Any:
+    """Wait in another thread: an interrupted wait would stop the job server that has to pass on the cancellation."""
+    ended: concurrent.futures.Future[Any] = concurrent.futures.Future()
+
+    def wait() -> None:
+        try:
+            ended.set_result(result.wait_until_finish())
+        except Exception as error:  # noqa: BLE001 - raised again by result()
+            ended.set_exception(error)
+
+    threading.Thread(target=wait, daemon=True).start()
+    return ended.result()
+
+
+def root_cause(error: Exception) -> str:
+    """The line that matters, out of the Python and Java stack traces that a runner sends back."""
+    details = getattr(error, "details", None)
+    text = str(details() if callable(details) else error).strip()
+    # The line after a Python traceback's last frame, or else Java's innermost cause.
+    raised = re.findall(r'^ +File ".*\n(?:[ \t].*\n)*(\S.*)', text, re.MULTILINE)
+    causes = raised or re.findall(r"^Caused by: (.*)", text, re.MULTILINE) or [" ".join(text.splitlines()[:2])]
+    return str(causes[-1] or type(error).__name__)[:600]

@@ -1,0 +1,42 @@
+"""The start of a local worker process."""
+
+import importlib
+import importlib.abc
+import os
+import sys
+import threading
+import time
+
+# There is a process a core, so the libraries' own thread pools would only compete.
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"}
+# Or glibc gives each picture's buffers back to the kernel, and 300 page faults are a quarter of the next one's time.
+ENV = _ONE_THREAD | {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20)}
+
+
+def start(driver: int) -> None:
+    threading.Thread(target=_end_with, args=(driver,), daemon=True).start()
+    load_arrow_without_pandas()
+    importlib.import_module("shardwright.stages.write")
+
+
+class _NoPandas(importlib.abc.MetaPathFinder):
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
+
+
+def load_arrow_without_pandas() -> None:
+    """Arrow imports pandas to look at its first array, for 0.4 s and 50 MB a process. It asks only once."""
+    import pyarrow
+
+    sys.meta_path.insert(0, finder := _NoPandas())
+    try:
+        pyarrow.array([0])
+    finally:
+        sys.meta_path.remove(finder)
+
+
+def _end_with(driver: int) -> None:
+    while os.getppid() == driver:
+        time.sleep(0.2)
+    os._exit(1)

@@ -1,0 +1,128 @@
+"""Commands that look at one version: `info`, `index` and `verify`."""
+
+import csv
+import json
+import os
+import sys
+
+import click
+
+from shardwright import storage
+from shardwright.cli import FAILED
+from shardwright.cli.display import printable
+from shardwright.dataset import Dataset
+from shardwright.errors import ShardwrightError
+from shardwright.format import releases
+from shardwright.format.manifest import FATES, REPORT
+
+_CLASSES_SHOWN = 30
+_COLUMNS = {
+    **{name: name for name in ("key", "fate", "reason", "split", "label")},
+    "class": "class_name",
+    **{name: name for name in ("group", "copies", "shard", "offset", "source_format", "source_height", "source_width")},
+}
+
+_version = click.option("--version", type=int, metavar="N", help="A version other than the current one.")
+
+
+@click.command()
+@click.argument("dataset")
+@_version
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, with the full paths of the shards.")
+def info(dataset: str, version: int | None, as_json: bool) -> None:
+    """Show a dataset's classes, splits and shape."""
+    opened = Dataset.open(dataset, version)
+    manifest, report = opened._manifest, opened._file(REPORT)
+    if as_json:
+        shown = {"created", "fingerprint", "classes", "shape", "dtype", "encoding", "features", "mean", "std", "fates"}
+        splits = {
+            name: {"count": split.count, "class_counts": split.class_counts, "files": opened.files(name)}
+            for name, split in manifest.splits.items()
+        }
+        document = manifest.model_dump(mode="json", include=shown | {"recipe", "anomalies"})
+        click.echo(json.dumps({"version": opened.version, **document, "splits": splits, "report": report}, indent=1))
+        return
+
+    shape = "×".join("?" if size is None else str(size) for size in opened.shape)
+    click.echo(f"Version {opened.version} of {opened.path}, built {manifest.created}")
+    click.echo(f"  pictures     {shape} {opened.dtype}, {opened.encoding}")
+    for name, values in (("mean", opened.mean), ("std", opened.std)):
+        if values:
+            click.echo(f"  {name:12} {' '.join(f'{value:.4f}' for value in values)}")
+    click.echo(f"  inputs       {', '.join(f'{count:,} {fate}' for fate, count in manifest.fates.items() if count)}")
+    click.echo(f"  fingerprint  {opened.fingerprint}\n  report       {report}\n")
+
+    splits_of = manifest.splits.values()
+    table = [["label", "class", *manifest.splits]]
+    for label, name in enumerate(opened.classes[:_CLASSES_SHOWN]):
+        table.append([str(label), printable(name), *(f"{split.class_counts[label]:,}" for split in splits_of)])
+    if len(manifest.classes) > _CLASSES_SHOWN:
+        table.append(["", f"({len(manifest.classes) - _CLASSES_SHOWN:,} more)", *("" for _ in splits_of)])
+    if any(unlabelled := [split.count - sum(split.class_counts) for split in splits_of]):
+        table.append(["-1", "(unlabelled)", *(f"{count:,}" for count in unlabelled)])
+    table.append(["", "records", *(f"{split.count:,}" for split in splits_of)])
+    table.append(["", "shards", *(f"{len(split.shards):,}" for split in splits_of)])
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        cells = [cell.ljust(widths[i]) if i == 1 else cell.rjust(widths[i]) for i, cell in enumerate(row)]
+        click.echo("  " + "  ".join(cells))
+
+
+def _as_text(cell: object) -> object:
+    """A spreadsheet would run a cell that starts like a formula. After an apostrophe it stays text."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r\n")) else cell
+
+
+def _index_files(dataset: str, version: int | None) -> list[str]:
+    root = storage.absolute(dataset)
+    if version is None and releases.RUN_ID.fullmatch(storage.name(root)):
+        files = [entry.path for entry in storage.walk(storage.join(root, "index")) if entry.path.endswith(".parquet")]
+        if files:
+            return files
+    opened = Dataset.open(root, version)
+    return [opened._file(name) for name in opened._manifest.index]
+
+
+@click.command()
+@click.argument("dataset")
+@_version
+@click.option("--fate", type=click.Choice(FATES, case_sensitive=False), help="Only the inputs with this fate.")
+def index(dataset: str, version: int | None, fate: str | None) -> None:
+    """List every input and what became of it, as CSV.
+
+    DATASET may also be the folder of a blocked run, where its report is.
+    """
+    from shardwright.format import rows
+
+    files = _index_files(dataset, version)
+    writer = csv.writer(sys.stdout)
+    try:
+        writer.writerow(_COLUMNS)
+        for path in files:
+            try:
+                table = rows.read_parquet(path, list(_COLUMNS.values())).sort_by("key")
+            except ValueError as error:
+                raise ShardwrightError(str(error)) from error
+            found = zip(*(column.to_pylist() for column in table.columns), strict=True)
+            writer.writerows(map(_as_text, row) for row in found if fate in (None, row[1]))
+        sys.stdout.flush()
+    except BrokenPipeError:  # `| head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@click.command()
+@click.argument("dataset")
+@_version
+def verify(dataset: str, version: int | None) -> None:
+    """Check checksums, record CRCs, counts and keys. Exit status 1 if anything is damaged."""
+    from shardwright.history.verify import problems
+
+    opened = Dataset.open(dataset, version)
+    found = 0
+    for found, problem in enumerate(problems(opened), 1):  # noqa: B007
+        click.echo(printable(problem), err=True)
+    if found:
+        click.echo(f"Version {opened.version} is damaged. `build --no-reuse` writes it anew.", err=True)
+        sys.exit(FAILED)
+    shards = sum(len(opened.files(split)) for split in opened.counts)
+    click.echo(f"Version {opened.version} is whole: {sum(opened.counts.values()):,} records in {shards:,} shards.")

@@ -1,0 +1,192 @@
+"""The one element type of a build: Arrow tables with a row an input. The stored index has the same columns.
+
+A row holds only small scalars. Every column may be null.
+"""
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from shardwright import storage
+
+HASH = pa.binary(16)  # XXH3-128
+SIGNATURE_BYTES = 32
+
+# What images/measures.py computes from the pixels.
+MEASURES: list[pa.Field] = [
+    pa.field("signature", pa.binary(SIGNATURE_BYTES)),
+    pa.field("amplitude", pa.float32()),  # the length that the signature was divided by, in pixel values
+    pa.field("sharpness", pa.float32()),  # root mean square step between neighbours in a row, in pixel values
+]
+
+# What a source says about an input, without reading its pixels.
+REFERENCE = pa.schema(
+    [
+        ("key", pa.string()),
+        ("class_name", pa.string()),  # null: unlabelled
+        ("numbered", pa.bool_()),  # class_name is a label number in decimal, which becomes the label id
+        ("given_split", pa.string()),  # the source's own, normalised; null counts as train
+        ("group", pa.string()),
+        ("size", pa.int64()),  # bytes in the source
+        ("stamp", pa.string()),  # equal stamps under one key promise equal content; null promises nothing
+        ("modified", pa.float64()),  # of the file or its container, in seconds since the epoch
+        ("file", pa.string()),  # with `at`, whatever the source needs to find the input again
+        ("at", pa.int64()),
+        ("features", pa.binary()),  # further features of the record, from tfrecord.encode_features
+        ("fate", pa.string()),  # one of manifest.FATES; null while the input is still in play
+        ("reason", pa.string()),  # "cause" or "cause: details"
+    ]
+)
+
+# What decoding found, and where the payload lies. All of it carries over while the content is the same.
+PREPARED = pa.schema(
+    [
+        ("content_hash", HASH),  # of the input as read
+        ("pixel_hash", HASH),  # of the prepared shape and pixels, before encoding
+        ("payload_hash", HASH),
+        ("payload_size", pa.int64()),
+        ("store", pa.string()),  # the staging file or shard that holds the payload, relative to the output
+        ("store_offset", pa.int64()),
+        ("unreadable", pa.string()),  # why there is no payload
+        ("height", pa.int32()),
+        ("width", pa.int32()),
+        ("channels", pa.int32()),
+        ("dtype", pa.string()),
+        ("encoding", pa.string()),
+        ("source_format", pa.string()),
+        ("source_mode", pa.string()),
+        ("source_height", pa.int32()),
+        ("source_width", pa.int32()),
+        ("sum", pa.list_(pa.float64())),  # by channel
+        ("sum_squares", pa.list_(pa.float64())),
+        *MEASURES,
+    ]
+)
+
+# What the plan decided.
+PLANNED = pa.schema(
+    [
+        ("previous_split", pa.string()),
+        ("split", pa.string()),
+        ("label", pa.int32()),
+        ("copies", pa.int32()),  # records written for this input: 0, 1, or more when oversampled
+        ("shard", pa.string()),  # of the first copy, relative to the version
+        ("offset", pa.int64()),
+    ]
+)
+
+INDEX = pa.schema([*REFERENCE, *PREPARED, *PLANNED])
+# What a version keeps of earlier ones. `version` is the last one whose index had the row.
+MEMORY = pa.schema(
+    [
+        *(INDEX.field(name) for name in ("key", "content_hash", "pixel_hash", "group", "previous_split")),
+        ("version", pa.int64()),
+    ]
+)
+ROW = pa.schema(
+    [
+        *INDEX,
+        ("chunk", pa.int64()),  # rows that are best read together
+        ("deferred", pa.bool_()),  # changing or too young; in play only with its previous payload
+        ("decoded", pa.bool_()),  # in this run
+        ("unsure", pa.bool_()),  # the stamp serves this run's reads, but promises nothing to the next
+    ]
+)
+
+
+def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Exactly the schema's columns, with nulls for those that the table lacks."""
+    present = set(table.column_names)
+    columns = [table[f.name] if f.name in present else pa.nulls(len(table), f.type) for f in schema]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def make(schema: pa.Schema, **columns: Any) -> pa.Table:
+    """A table from some of the schema's columns. A plain scalar stands for a constant column."""
+    length = next(len(values) for values in columns.values() if not _is_scalar(values))
+    given = {name: column(values, schema.field(name).type, length) for name, values in columns.items()}
+    return conform(pa.table(given), schema)
+
+
+def put(table: pa.Table, **columns: Any) -> pa.Table:
+    """The table with columns replaced, keeping their types, or added."""
+    for name, values in columns.items():
+        at = table.schema.get_field_index(name)
+        if at < 0:
+            table = table.append_column(name, column(values, None, len(table)))
+        else:
+            table = table.set_column(at, name, column(values, table.schema.field(at).type, len(table)))
+    return table
+
+
+def put_where(table: pa.Table, where: Any, **columns: Any) -> pa.Table:
+    """The table with new values in the rows of `where`. Each column is a scalar or as long as the table."""
+    where = column(where, pa.bool_(), len(table)).fill_null(False)
+    if not pc.any(where).as_py():
+        return table
+    if pc.all(where).as_py():
+        return put(table, **columns)
+    new = {name: column(values, table[name].type, len(table)) for name, values in columns.items()}
+    return put(table, **{name: pc.if_else(where, values, table[name]) for name, values in new.items()})
+
+
+def only(table: pa.Table, where: Any) -> pa.Table:
+    """`table.filter(where)`, without copying every column where that is all rows."""
+    where = column(where, pa.bool_())
+    return table if pc.all(where, skip_nulls=False).as_py() else table.filter(where)
+
+
+def _is_scalar(values: Any) -> bool:
+    return values is None or isinstance(values, str | bytes | int | float)
+
+
+def column(values: Any, kind: pa.DataType | None, length: int = 0) -> pa.Array | pa.ChunkedArray:
+    if _is_scalar(values):
+        return pa.repeat(pa.scalar(values, kind), length)
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values if kind in (None, values.type) else values.cast(kind)
+    return pa.array(values, kind)
+
+
+def array(values: pa.Array | pa.ChunkedArray, fill: Any = None) -> NDArray[Any]:
+    """A column as NumPy, with `fill` for its nulls."""
+    if fill is not None and values.null_count:
+        values = values.fill_null(fill)
+    return np.asarray(values.to_numpy(zero_copy_only=False))
+
+
+def mask(values: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
+    """A column of booleans as NumPy, with null as false."""
+    return array(values, False)
+
+
+def in_play(table: pa.Table) -> NDArray[np.bool_]:
+    """The rows that no stage has given a fate yet."""
+    return array(table["fate"].is_null())
+
+
+def write_parquet(path: str, table: pa.Table, *, durable: bool = True) -> None:
+    buffer = io.BytesIO()
+    pq.write_table(
+        table, buffer, compression="zstd", use_dictionary=False, write_statistics=False, write_page_checksum=True
+    )
+    storage.write(path, buffer.getvalue(), durable=durable)
+
+
+def read_parquet(path: str, names: Sequence[str] | None = None, schema: pa.Schema = INDEX) -> pa.Table:
+    """Stored rows, in today's schema. Raises FileNotFoundError, or ValueError for a damaged file."""
+    schema = schema if names is None else pa.schema([schema.field(name) for name in names])
+    data = storage.read(path)
+    try:
+        # No threads: one that lets go of `data` while Python exits aborts the process.
+        file = pq.ParquetFile(pa.BufferReader(data), pre_buffer=False, page_checksum_verification=True)
+        present = [name for name in schema.names if name in file.schema_arrow.names]
+        return conform(file.read(present, use_threads=False), schema)
+    except (pa.ArrowException, OSError) as error:  # no I/O is left here: Arrow reports bad pages as OSError
+        raise ValueError(f"{path} is damaged: {error}") from error

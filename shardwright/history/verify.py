@@ -1,0 +1,92 @@
+"""Reading a version back, to see that it is what its manifest says."""
+
+from collections.abc import Iterator
+from typing import BinaryIO, cast
+
+import numpy as np
+import xxhash
+
+from shardwright import storage
+from shardwright.dataset import Dataset
+from shardwright.format import rows, tfrecord
+from shardwright.format.example import parse_example
+from shardwright.format.manifest import Shard
+
+
+def checksum(path: str) -> str:
+    digest = xxhash.xxh3_128()
+    with storage.open_read(path) as file:
+        while block := file.read(2**22):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+class _Summing:
+    """A stream that takes the checksum of what is read, so that a shard is read once."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self.digest = file, xxhash.xxh3_128()
+
+    def read(self, size: int) -> bytes:
+        data = self._file.read(size)
+        self.digest.update(data)
+        return data
+
+
+def problems(dataset: Dataset) -> Iterator[str]:
+    """A sentence for each thing that is wrong."""
+    manifest = dataset._manifest
+    missing = {name for name in manifest.files() if storage.stat(dataset._file(name)) is None}
+    yield from (f"{dataset._file(name)} is missing." for name in sorted(missing))
+    keys = bytearray()  # 16 bytes a record
+    for name, split in manifest.splits.items():
+        labels, whole = np.zeros(len(manifest.classes) + 1, np.int64), True
+        for shard in split.shards:
+            if missing & {shard.file, shard.offsets}:
+                whole = False
+                continue
+            try:
+                _read_shard(dataset, shard, labels, keys)
+            except ValueError as error:
+                whole = False
+                yield f"{dataset._file(shard.file)}: {error}."
+        if whole and (labels.sum() != split.count or labels[:-1].tolist() != split.class_counts):
+            yield f"The {labels.sum():,} records of {name} do not have the manifest's counts by class."
+    if repeated := len(keys) // 16 - len(np.unique(np.frombuffer(keys, "V16"))):
+        yield f"{repeated:,} records repeat another record's key."
+    if not missing & set(manifest.index):
+        yield from _index_problems(dataset)
+
+
+def _read_shard(dataset: Dataset, shard: Shard, labels: np.ndarray, keys: bytearray) -> None:
+    offsets = []
+    with storage.open_read(dataset._file(shard.file)) as file:
+        stream = _Summing(file)
+        for offset, content in tfrecord.read_records(cast(BinaryIO, stream), shard.bytes):
+            match parse_example(content):
+                case {"data": [bytes()], "label": [int(label)], "key": [bytes(key)]} if -1 <= label < len(labels) - 1:
+                    labels[label] += 1
+                    keys += xxhash.xxh3_128_digest(key)
+                case _:
+                    raise tfrecord.CorruptRecord(offset, "lacks its data, its key or a valid label")
+            offsets.append(offset)
+    if len(offsets) != shard.count:
+        raise ValueError(f"it has {len(offsets):,} records, not {shard.count:,}")
+    if stream.digest.hexdigest() != shard.checksum:
+        raise ValueError("its checksum is not the manifest's")
+    if storage.read(dataset._file(shard.offsets)) != np.array([*offsets, shard.bytes], "<u8").tobytes():
+        raise ValueError(f"its records are not where {shard.offsets} says")
+
+
+def _index_problems(dataset: Dataset) -> Iterator[str]:
+    inputs = records = 0
+    for name in dataset._manifest.index:
+        try:
+            table = rows.read_parquet(dataset._file(name))
+        except ValueError as error:
+            yield f"{error}."
+            return
+        inputs, records = inputs + len(table), records + int(rows.array(table["copies"], 0).sum())
+    expected = sum(dataset._manifest.fates.values()), sum(dataset.counts.values())
+    if (inputs, records) != expected:
+        yield f"The index has {inputs:,} inputs and {records:,} records, not {expected[0]:,} and {expected[1]:,}."

@@ -1,0 +1,115 @@
+"""All of a build's options, checked, from keywords or a TOML file."""
+
+import difflib
+import os
+import re
+import tomllib
+import typing
+from collections.abc import Iterator, Mapping
+from typing import Any, Self, TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from shardwright import storage
+from shardwright.errors import ShardwrightError
+from shardwright.options.base import IS_PATH, Options
+from shardwright.options.image import ImageOptions
+from shardwright.options.plan import BalanceOptions, OrderOptions, SelectOptions, SplitOptions
+from shardwright.options.run import RunOptions
+from shardwright.options.source import SourceOptions
+from shardwright.options.validation import CheckOptions
+from shardwright.storage.text import read_text
+
+Group = TypeVar("Group", bound=Options)
+
+_BACKSLASHES = "Put text with a backslash in single quotes."
+
+
+# Pydantic lists the fields of the last base first.
+class Recipe(
+    RunOptions, CheckOptions, OrderOptions, BalanceOptions, SplitOptions, SelectOptions, ImageOptions, SourceOptions
+):
+    @classmethod
+    def parse(cls, options: Mapping[str, Any]) -> Self:
+        try:
+            return cls(**{name: _as_listed(name, value) for name, value in options.items()})
+        except ValidationError as error:
+            raise ShardwrightError(_explain(error.errors()[0], options)) from None
+
+    def part(self, group: type[Group]) -> Group:
+        """One group's options alone, for the stage that needs no others."""
+        return group.model_construct(**{name: getattr(self, name) for name in group.model_fields})
+
+    def record(self) -> dict[str, Any]:
+        """The options as a manifest stores them."""
+        return self.model_dump(mode="json", exclude={*RunOptions.model_fields, "resplit"})
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def choices(annotation: Any) -> Iterator[str]:
+    """The words that an option of this type takes."""
+    for argument in typing.get_args(annotation):
+        yield from [argument] if isinstance(argument, str) else choices(argument)
+
+
+def _as_listed(name: str, value: Any) -> Any:
+    """A choice in any letter case is that choice."""
+    field, word = Recipe.model_fields.get(name), value.strip().lower() if isinstance(value, str) else ""
+    return word if field and word in choices(field.annotation) else value
+
+
+def _explain(error: ErrorDetails, options: Mapping[str, Any]) -> str:
+    problem = error["msg"].removeprefix("Value error, ").replace("Input should", "it should").rstrip(".")
+    if not error["loc"]:
+        return f"{problem}."
+    name = str(error["loc"][0])
+    if error["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(name, [*Recipe.model_fields, "source", "output"], n=1)
+        return f"There is no option {name!r}. " + (f"Did you mean {close[0]!r}?" if close else "See build --help.")
+    return f"{flag(name)} {options.get(name)!r}: {problem}."
+
+
+def _toml_advice(text: str, error: str) -> str:
+    """The line at fault, with what is invisible in it spelt out, and the likely remedy."""
+    number = re.search(r"at line (\d+)", error)
+    line = text.rstrip().rpartition("\n")[2] if not number else text.split("\n")[int(number[1]) - 1].rstrip("\r")
+    if "\r" in line:
+        remedy = "Save it with LF or CRLF line ends."
+    elif "\\" in line:
+        remedy = _BACKSLASHES
+    elif re.search("[\xa0\u2018\u2019\u201c\u201d]", line):
+        remedy = "Type its no-break spaces and curly quotes again as plain ones."
+    else:
+        remedy = 'Write a line for each option, with text in quotes: fit = "pad".'
+    return f"The line is {line[:100]!r}. {remedy}"
+
+
+def read_config(path: str) -> dict[str, Any]:
+    """A TOML recipe's keys, `source` and `output` among them, with paths taken from the file's own folder."""
+    path = storage.absolute(path)
+    text = read_text(path, "--config")
+    try:
+        written = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise ShardwrightError(f"{path} is not valid TOML: {error}. {_toml_advice(text, str(error))}") from None
+    options: dict[str, Any] = {}
+    for key, value in written.items():
+        name = key.replace("-", "_").lower()
+        if name in options:
+            raise ShardwrightError(f"{path} sets {name!r} twice.")
+        # In double quotes, "photos\train" holds a tab, and the pattern "\bcat" a backspace.
+        for item in value if isinstance(value, list) else [value]:
+            if isinstance(item, str) and re.search(r"[\b\t\n\f\r]", item):
+                raise ShardwrightError(f"{path}: {key} = {item!r} holds a control character. {_BACKSLASHES}")
+        field = Recipe.model_fields.get(name)
+        if name in ("source", "output") or (field and IS_PATH in field.metadata):
+            if not isinstance(value, str) or not value:
+                raise ShardwrightError(f"{path}: {key} = {value!r} should be a path in quotes.")
+            if not storage.is_remote(value):
+                value = os.path.join(os.path.dirname(path), os.path.expanduser(value))
+        options[name] = value
+    return options

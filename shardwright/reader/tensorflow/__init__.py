@@ -1,0 +1,1 @@
+"""The tf.data readers. The rest of reader/ imports no TensorFlow."""

@@ -1,0 +1,155 @@
+"""Records by number: sorted into runs of neighbours, each of which is one ranged read with its CRCs checked."""
+
+import io
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from shardwright import storage
+from shardwright.format import tfrecord
+from shardwright.reader import callbacks
+from shardwright.reader.records import REMEDY, Records
+
+_TABLE_RECORDS = 1 << 21  # up to here an iterator keeps all offsets (16 MiB); beyond, it looks them up run by run
+_BUFFER_BYTES = 4 << 20
+_UNBUFFERED_BYTES = 16 << 10  # for a record of this size, copying costs more than system calls
+_RUN = 1 << 32  # more records than any run has
+_REQUESTS = 16  # at a time
+_UNREADABLE = f" is missing, cut off, corrupt or unreadable. {REMEDY}"
+
+
+class _Runs(NamedTuple):
+    """Vectors, with an entry a run."""
+
+    shard: tf.Tensor
+    first: tf.Tensor  # within the shard
+    count: tf.Tensor
+
+
+def offsets_table(records: Records) -> tf.Tensor:
+    """Every shard's offsets end to end, or nothing when they are to be looked up as needed."""
+    if not isinstance(records.offsets, list):
+        return tf.constant(records.offsets)
+    if _reads_in_python(records) or records.count > _TABLE_RECORDS:
+        return tf.zeros([0], tf.int64)
+    files = tf.data.Dataset.from_tensor_slices((records.offsets, tf.constant(records.counts, tf.int64))).map(
+        _read_offsets
+    )
+    return tf.io.decode_raw(tf.strings.reduce_join(files.batch(len(records.files)).get_single_element()), tf.int64)
+
+
+def fetch(records: Records, table: tf.Tensor, numbers: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The serialised records, each once, and for each of `numbers` its place among them."""
+    wanted = tf.unique(tf.sort(tf.reshape(numbers, [-1]))).y
+    shard = tf.searchsorted(records.starts, wanted, side="right", out_type=tf.int64) - 1
+    spread = wanted + shard  # leaves a gap between shards
+    heads = tf.where(tf.concat([[True], spread[1:] != spread[:-1] + 1], 0))[:, 0]
+    ends = tf.concat([heads[1:], [tf.size(wanted, tf.int64)]], 0)
+    runs = _Runs(tf.gather(shard, heads), tf.gather(wanted - tf.gather(records.starts, shard), heads), ends - heads)
+    if _reads_in_python(records):
+        contents, problem = callbacks.numpy_function(
+            lambda *columns: _download(records, *columns), runs, [tf.string, tf.string]
+        )
+        with tf.control_dependencies([tf.Assert(problem == "", [problem])]):
+            contents = tf.reshape(contents, [-1])
+    else:
+        contents = _read(records, table, runs)
+    return contents, tf.reshape(tf.searchsorted(wanted, tf.reshape(numbers, [-1])), tf.shape(numbers))
+
+
+def _reads_in_python(records: Records) -> bool:
+    """TensorFlow has no S3, and its Cloud Storage client would differ from ours in credentials and endpoint."""
+    return storage.is_remote(records.files[0])
+
+
+def _read_offsets(path: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    content = tf.io.read_file(path)
+    whole = tf.cast(tf.strings.length(content), tf.int64) == 8 * (count + 1)
+    with tf.control_dependencies([tf.Assert(whole, [path + f" is damaged. {REMEDY}"])]):
+        return tf.identity(content)
+
+
+def _byte_ranges(records: Records, table: tf.Tensor, runs: _Runs) -> tuple[tf.Tensor, tf.Tensor]:
+    """Where each run starts and ends."""
+    if not isinstance(records.offsets, list) or records.count <= _TABLE_RECORDS:
+        at = tf.gather(records.starts, runs.shard) + runs.shard + runs.first
+        return tf.gather(table, at), tf.gather(table, at + runs.count)
+
+    def look_up(path: tf.Tensor, count: tf.Tensor, run: _Runs) -> tf.Tensor:
+        at = tf.stack([run.first, run.first + run.count])
+        return tf.io.decode_raw(
+            tf.strings.substr(_read_offsets(path, count), 8 * at, tf.fill([2], np.int64(8))), tf.int64
+        )
+
+    paths, counts = tf.gather(records.offsets, runs.shard), tf.gather(tf.constant(records.counts, tf.int64), runs.shard)
+    each = tf.data.Dataset.from_tensor_slices((paths, counts, runs)).map(look_up)
+    found = each.batch(tf.size(paths, tf.int64)).get_single_element()
+    return found[:, 0, 0], found[:, 1, 0]
+
+
+def _read(records: Records, table: tf.Tensor, runs: _Runs) -> tf.Tensor:
+    start, end = _byte_ranges(records, table, runs)
+    paths = tf.gather(records.files, runs.shard)
+    buffers = tf.clip_by_value(end - start, 0, _BUFFER_BYTES if records.record_bytes < _UNBUFFERED_BYTES else 0)
+
+    def read_run(run: tf.Tensor, path: tf.Tensor, at: tf.Tensor, buffer: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+        variant = tf.raw_ops.TFRecordDatasetV2(filenames=path, compression_type="", buffer_size=buffer, byte_offsets=at)
+        contents = tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.string))
+        # `take` alone would try a missing file for ever, and `zip` alone reads on, which fills the buffer again.
+        return tf.data.Dataset.zip(tf.data.Dataset.range(run * _RUN, run * _RUN + count), contents.take(count))
+
+    # TensorFlow's errors name no file, and a file that ends early is no error to it. So a run that fails is let go, and
+    # then found out by the bytes that did not arrive.
+    total = tf.size(paths, tf.int64)
+    arrived, contents = (
+        tf.data.Dataset.from_tensor_slices((tf.range(total), paths, start, buffers, runs.count))
+        .flat_map(read_run)
+        .ignore_errors()
+        .batch(tf.reduce_sum(runs.count))
+        .concatenate(tf.data.Dataset.from_tensors((tf.zeros([0], tf.int64), tf.zeros([0], tf.string))))
+        .take(1)
+        .get_single_element()
+    )
+    framed = tf.cast(tf.strings.length(contents), tf.int64) + tfrecord.HEADER + tfrecord.FOOTER
+    received = tf.math.unsorted_segment_sum(framed, arrived // _RUN, total)
+    failed = (received != end - start) | (received == 0)
+    culprit = tf.gather(paths, tf.argmax(failed))
+    with tf.control_dependencies([tf.Assert(~tf.reduce_any(failed), [culprit + _UNREADABLE])]):
+        return tf.identity(contents)
+
+
+def _download(records: Records, *runs: NDArray[np.int64]) -> tuple[NDArray[np.object_], bytes]:
+    """The runs' records, or else a message: an exception would reach the user wrapped in a traceback."""
+    with ThreadPoolExecutor(_REQUESTS) as pool:
+        try:
+            found = pool.map(lambda *run: _download_run(records, *run), *(column.tolist() for column in runs))
+            return np.array([content for run in found for content in run], object), b""
+        except OSError as error:
+            pool.shutdown(cancel_futures=True)
+            return np.array([b""], object), str(error).encode()
+
+
+def _download_run(records: Records, shard: int, first: int, count: int) -> list[bytes]:
+    """One run a call, since `read_ranges` would join near runs by fetching other workers' records between them."""
+    path = records.files[shard]
+    if isinstance(records.offsets, list):
+        (stored,) = storage.read_ranges([(records.offsets[shard], 8 * first, 8 * (count + 1))])
+        if len(stored) != 8 * (count + 1):
+            raise OSError(records.offsets[shard] + _UNREADABLE)
+        offsets = np.frombuffer(stored, "<i8")
+    else:
+        offsets = records.offsets[sum(records.counts[:shard]) + shard + first :]
+    start, end = int(offsets[0]), int(offsets[count])
+    if not 0 <= start < end <= records.sizes[shard]:
+        raise OSError(path + _UNREADABLE)
+    (data,) = storage.read_ranges([(path, start, end - start)])
+    try:
+        contents = [content for _, content in tfrecord.read_records(io.BytesIO(data), len(data))]
+    except tfrecord.CorruptRecord:
+        contents = []
+    if len(contents) != count:
+        raise OSError(path + _UNREADABLE)
+    return contents

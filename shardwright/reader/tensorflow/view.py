@@ -1,0 +1,85 @@
+"""Geometry that is put off, so that a rotation, a crop and a flip cost one pass over the pixels together."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import tensorflow as tf
+
+from shardwright.reader.permutation import HASH_RANGE, mix
+from shardwright.reader.tensorflow.decode import Size, restore
+
+# Positions are fixed-point, and weights multiples of 1/256. Then no rounding depends on an image's place in its batch,
+# and 8-bit images come out the same on every cluster shape.
+_FRACTION_BITS = 14
+
+
+def uniform(keys: tf.Tensor, count: int) -> list[tf.Tensor]:
+    """`count` vectors of float64 in [0, 1), with a number for each key."""
+    hashes = mix(keys[None], tf.range(count, dtype=tf.int64)[:, None])
+    return list(tf.unstack(tf.cast(hashes, tf.float64) / HASH_RANGE, count))
+
+
+@dataclass(frozen=True)
+class View:
+    """A batch of images as seen through an affine map each."""
+
+    images: tf.Tensor
+    height: int
+    width: int
+    matrices: tf.Tensor | None = None  # [batch, 3, 3]: (x, y, 1) here to the images', from the top left corner
+    exact: bool = True  # only whole-pixel shifts and flips, which need no interpolation
+
+    @classmethod
+    def of(cls, images: tf.Tensor) -> Self:
+        return cls(images, *images.shape[1:3])
+
+    def moved(self, x: Sequence[Any], y: Sequence[Any], size: Size | None = None, exact: bool = True) -> "View":
+        """The view whose point (x, y, 1) lies at these two linear forms in this one."""
+        zeros = tf.zeros(self.images.shape[0], tf.float64)
+        matrices = tf.reshape(tf.stack([zeros + entry for entry in (*x, *y, 0, 0, 1)], 1), [-1, 3, 3])
+        matrices = matrices if self.matrices is None else self.matrices @ matrices
+        return View(self.images, *(size or (self.height, self.width)), matrices, self.exact and exact)
+
+    def render(self, then: Callable[[tf.Tensor], tf.Tensor] = tf.identity) -> tf.Tensor:
+        """The images as seen, passed through `then`."""
+        if self.matrices is None:
+            return then(self.images)
+        linear = self.matrices[:, :2, :2]
+        shift = self.matrices[:, :2, 2] + (tf.reduce_sum(linear, 2) - 1) / 2  # for coordinates of pixel centres
+        maps = tf.cast(tf.round(tf.concat([linear, shift[:, :, None]], 2) * 2**_FRACTION_BITS), tf.int32)
+
+        # XLA makes one loop of this, which takes a fifth of the time of ImageProjectiveTransform, or of plain gathers.
+        @tf.function(jit_compile=True, autograph=False)
+        def sample(images: tf.Tensor, maps: tf.Tensor) -> tf.Tensor:
+            return then((_select if self.exact else _interpolate)(images, maps, self.height, self.width))
+
+        return sample(self.images, maps)
+
+
+def _select(images: tf.Tensor, maps: tf.Tensor, height: int, width: int) -> tf.Tensor:
+    maps //= 2**_FRACTION_BITS
+    for axis, form, length in ((1, 1, height), (2, 0, width)):
+        taken = maps[:, form, form, None] * tf.range(length) + maps[:, form, 2, None]
+        images = tf.gather(images, taken, axis=axis, batch_dims=1)
+    return images
+
+
+def _interpolate(images: tf.Tensor, maps: tf.Tensor, height: int, width: int) -> tf.Tensor:
+    """Bilinear, with reflection beyond the edges."""
+    batch, rows, columns, channels = images.shape
+    pixels, first = tf.reshape(images, [-1, channels]), tf.range(batch)[:, None, None] * (rows * columns)
+
+    def neighbours(form: tf.Tensor, length: int) -> tuple[list[tf.Tensor], tf.Tensor]:
+        by_x, by_y, constant = tf.unstack(form[:, None, None], axis=3)
+        at = by_x * tf.range(width) + by_y * tf.range(height)[:, None] + constant
+        below, weight = tf.bitwise.right_shift(at, _FRACTION_BITS), tf.bitwise.right_shift(at, _FRACTION_BITS - 8) & 255
+        reflected = [tf.minimum(tf.maximum(i, -1 - i), 2 * length - 1 - i) for i in (below, below + 1)]
+        return [tf.clip_by_value(i, 0, length - 1) for i in reflected], tf.cast(weight[..., None], tf.float32) / 256
+
+    def blend(pair: list[tf.Tensor], weight: tf.Tensor) -> tf.Tensor:
+        return pair[0] + (pair[1] - pair[0]) * weight
+
+    (xs, across), (ys, down) = neighbours(maps[:, 0], columns), neighbours(maps[:, 1], rows)
+    corners = [[tf.cast(tf.gather(pixels, first + y * columns + x), tf.float32) for x in xs] for y in ys]
+    return restore(blend([blend(pair, across) for pair in corners], down), images.dtype)

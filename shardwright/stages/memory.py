@@ -1,0 +1,89 @@
+"""A version's memory: the splits that earlier versions of its draw gave, and that its own index may not show.
+
+A row says that this key, with this content and in this group, was in this split. Rows are only ever left out when the
+new index repeats them.
+"""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from shardwright import storage
+from shardwright.format import releases, rows
+from shardwright.format.manifest import Manifest
+from shardwright.history import draws
+from shardwright.planning.grouping import look_up, total_by
+from shardwright.stages.run import Run
+
+_IDENTITY = ["key", "content_hash", "group", "previous_split"]
+# For each key, the contents that it once had and their splits, newest first.
+FORMER = pa.schema([("former_hashes", pa.list_(rows.HASH)), ("former_splits", pa.list_(pa.string()))])
+
+
+def past(run: Run) -> draws.Past:
+    if run.parent and not run.recipe.resplit:
+        return draws.past(run.output, run.parent_number, run.parent)
+    return draws.Past(run.id if run.recipe.split else None)
+
+
+def other_versions(run: Run, past: draws.Past) -> list[tuple[int, Manifest]]:
+    with run.guard():
+        return [(number, Manifest.read(releases.version_folder(run.output, name))) for number, name in past.others]
+
+
+def class_splits(run: Run, past: draws.Past) -> dict[str, str]:
+    """--split-by class: the split of every class that the draw has had."""
+    if run.parent is None or run.recipe.resplit:
+        return {}
+    manifests = [*(manifest for _, manifest in reversed(other_versions(run, past))), run.parent]
+    return {name: split for manifest in manifests for name, split in manifest.class_splits.items()}
+
+
+def of_index(table: pa.Table, number: int) -> pa.Table:
+    """Index rows with the columns of a memory. A row that was given no split does not speak for its group."""
+    group = pc.if_else(table["split"].is_valid(), table["group"], pa.scalar(None, pa.string()))
+    split = pc.coalesce(table["split"], table["previous_split"])
+    return rows.put(table, group=group, previous_split=split, version=pa.repeat(pa.scalar(number), len(table)))
+
+
+def newest_first(known: pa.Table) -> pa.Table:
+    """The rows that give a split."""
+    table = rows.only(known.select(rows.MEMORY.names), known["previous_split"].is_valid())
+    return table.sort_by([("version", "descending"), ("previous_split", "ascending")])
+
+
+def _alike(left: pa.ChunkedArray, right: pa.ChunkedArray) -> NDArray[np.bool_]:
+    return rows.mask(pc.equal(left, right)) | (rows.mask(left.is_null()) & rows.mask(right.is_null()))
+
+
+def without(memory: pa.Table, repeated: pa.Table) -> pa.Table:
+    """Each row once, but for those that are `repeated`, which has at most a row a key."""
+    now = look_up(memory["key"], repeated.select(_IDENTITY), "key")
+    memory = memory.filter(~np.logical_and.reduce([_alike(memory[name], now[name]) for name in _IDENTITY]))
+    first = total_by(rows.put(memory, row=np.arange(len(memory))), _IDENTITY, row="min")["row"]
+    return memory.take(np.sort(rows.array(first)))
+
+
+def former(keys: pa.ChunkedArray, memory: pa.Table) -> dict[str, pa.ChunkedArray]:
+    """The columns of FORMER for these keys."""
+    lists = total_by(memory, ["key"], content_hash="list", previous_split="list")
+    found = look_up(keys, lists, "key")
+    return {"former_hashes": found["content_hash"], "former_splits": found["previous_split"]}
+
+
+def former_split(table: pa.Table) -> pa.ChunkedArray:
+    """The split that each row had when its key last had the content `seen_hash`."""
+    hashes, splits = (table[name].combine_chunks() for name in FORMER.names)
+    owners = pc.list_parent_indices(hashes)
+    same = pc.equal(pc.list_flatten(hashes), table["seen_hash"].take(owners))
+    matches = pa.table({"row": owners, "split": pc.list_flatten(splits)}).filter(same)
+    return look_up(pa.chunked_array([np.arange(len(table))]), matches, "row")["split"]
+
+
+def write(memory: pa.Table, run: Run) -> str:
+    name = f"memory/rows-{memory['part'][0].as_py():05d}.parquet"
+    table = rows.conform(memory, rows.MEMORY).sort_by([(name, "ascending") for name in _IDENTITY])
+    with run.guard():
+        rows.write_parquet(storage.join(run.version_folder, name), table)
+    return name

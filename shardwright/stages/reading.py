@@ -1,0 +1,52 @@
+"""Reading inputs, and knowing them again."""
+
+import functools
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+from numpy.typing import NDArray
+
+from shardwright.format import rows
+from shardwright.sources.base import Content, Source, Unread
+
+# File systems keep time in ticks, of up to 2 s. A file read within a tick of its last change can change again
+# under the same stamp.
+CLOCK_TICK = 2.0
+
+
+@functools.lru_cache(maxsize=1024)
+def _kind(shape: tuple[int, ...], dtype: np.dtype[Any]) -> int:
+    return xxhash.xxh3_64_intdigest(f"{shape}{dtype.name}".encode())
+
+
+def digest(content: Content) -> bytes:
+    """Of an encoded picture; or of an array's shape, dtype and values."""
+    if isinstance(content, np.ndarray):
+        return xxhash.xxh3_128_digest(np.ascontiguousarray(content).data, _kind(content.shape, content.dtype))
+    return xxhash.xxh3_128_digest(content)
+
+
+def read(table: pa.Table, source: Source) -> tuple[pa.Table, Iterator[Content | Unread]]:
+    """The rows in the order of reading, and their contents."""
+    table = table.sort_by([("file", "ascending"), ("at", "ascending"), ("key", "ascending")])
+    recent = rows.array(table["modified"], 0.0) > time.time() - CLOCK_TICK
+    return rows.put_where(table, recent, unsure=True), source.read(table.select(rows.REFERENCE.names))
+
+
+def for_later_runs(table: pa.Table) -> pa.Table:
+    """The rows without the stamps that can't be trusted."""
+    return rows.put_where(table, table["unsure"], stamp=None)
+
+
+def mark_unread(table: pa.Table, unread: dict[int, Unread]) -> pa.Table:
+    if not unread:
+        return table
+    found = [unread.get(i) for i in range(len(table))]
+    deferred: NDArray[np.bool_] = np.array([item is not None and item.fate == "deferred" for item in found])
+    rejected: NDArray[np.bool_] = np.array([item is not None and item.fate == "rejected" for item in found])
+    table = rows.put_where(table, deferred | rejected, reason=[item and item.reason for item in found])
+    return rows.put_where(rows.put_where(table, deferred, deferred=True), rejected, fate="rejected")

@@ -1,0 +1,39 @@
+"""Keeping a graph that runs twice from writing into a version that it has published.
+
+A stored graph, such as a classic template or a Flink jar, names the same version folder every time that it runs. So
+before any shard is written, the run records what the folder is to hold. Only an execution with exactly that plan may
+write there, and it writes the same bytes, as a repeated bundle does.
+"""
+
+from shardwright import storage
+from shardwright.errors import ShardwrightError
+from shardwright.format import releases
+from shardwright.format.manifest import Manifest
+from shardwright.stages.run import Run
+
+
+def reserve(manifest: Manifest, run: Run) -> bool:
+    """Whether the version is still to be written. False when an earlier execution has published this very version."""
+    plan, number = _plan(manifest), run.parent_number + 1
+    path = storage.join(run.output, run.staging, "plan")
+    reserved = storage.write_new(path, plan) or storage.read(path) == plan
+    # Look at the releases second: publishing removes the staging folder, and with it the reservation.
+    if number in releases.numbers(run.output) and releases.read(run.output, number).id == run.id:
+        storage.delete_tree(storage.join(run.output, run.staging))
+        if _plan(Manifest.read(run.version_folder)) == plan:
+            return False
+        raise _refusal(f"it published version {number} of {run.output}")
+    if not reserved:
+        raise _refusal("it began to write other records")
+    return True
+
+
+def _plan(manifest: Manifest) -> bytes:
+    return f"{manifest.fingerprint} {manifest.inputs_digest}\n".encode()
+
+
+def _refusal(before: str) -> ShardwrightError:
+    return ShardwrightError(
+        f"This job's graph has run before, when {before}, and the input has changed since. Nothing was written. A "
+        "graph serves one build: make the template or jar anew, or use a Flex Template, which does that for each run."
+    )

@@ -1,0 +1,224 @@
+"""What earlier runs know about an input: its split, and where its payload lies.
+
+An input is recognised by its key and stamp, or else by hashing it. Its split never depends on whether payloads are
+reused, nor on what a killed run left.
+"""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from shardwright import storage
+from shardwright.errors import ShardwrightError
+from shardwright.format import hashing, releases, rows
+from shardwright.history.draws import Past
+from shardwright.planning.grouping import firsts, look_up
+from shardwright.sources.base import Source, Unread
+from shardwright.stages import memory, reading
+from shardwright.stages.run import Run
+from shardwright.stages.scan import rechunk
+
+KNOWN = pa.schema(
+    [
+        *(rows.INDEX.field(name) for name in ("key", "stamp", "group", "previous_split")),
+        *rows.PREPARED,
+        rows.MEMORY.field("version"),
+        ("published", pa.bool_()),  # in the previous version's index
+        ("same_preparation", pa.bool_()),
+    ]
+)
+RECALLED = pa.schema(
+    [
+        *rows.ROW,  # the prepared columns of a pending row are those of its key in the previous version
+        ("pending", pa.bool_()),
+        ("known_hash", rows.HASH),  # the content under this key in the previous version
+        ("seen_hash", rows.HASH),  # the content now
+    ]
+)
+_MATCHED = pa.schema([*RECALLED, *memory.FORMER])
+
+
+class File(NamedTuple):
+    """A file of earlier rows."""
+
+    path: str
+    kind: Literal["index", "memory", "staging"]
+    version: int = 0
+
+
+def files(_: object, run: Run, past: Past) -> Iterator[File]:
+    versions = [(run.parent_number, run.parent)] if run.parent else []
+    for number, manifest in (*versions, *memory.other_versions(run, past)):
+        folder = releases.version_folder(run.output, manifest.id)
+        yield from (File(storage.join(folder, name), "index", number) for name in manifest.index)
+        if not run.recipe.resplit:
+            yield from (File(storage.join(folder, name), "memory", number) for name in manifest.memory)
+    for folder in run.leftovers:
+        yield from (File(entry.path, "staging") for entry in storage.walk(folder) if entry.path.endswith(".parquet"))
+
+
+def read_known(file: File, run: Run) -> pa.Table | None:
+    current = file.kind != "staging" and file.version == run.parent_number
+    with run.guard():
+        try:
+            if file.kind == "memory":
+                table = rows.read_parquet(file.path, schema=rows.MEMORY)
+            else:
+                names = ["key", "stamp", "group", "split", "previous_split", *rows.PREPARED.names]
+                table = memory.of_index(rows.read_parquet(file.path, names), file.version)
+        except (FileNotFoundError, ValueError) as error:
+            # Staging is not flushed to disk, and its own run may have removed it. Damage is a reason to roll back.
+            if not current or (run.recipe.resplit and run.recipe.no_reuse):
+                return None
+            raise ShardwrightError(
+                f"The current version's {file.kind} cannot be read ({error}), and it holds the splits. Restore it, "
+                "roll back, or start afresh with --resplit --no-reuse."
+            ) from error
+    published = current and file.kind == "index"
+    if file.kind == "staging" or run.recipe.resplit:
+        table = rows.put(table, previous_split=None)
+    elif not published:
+        table = table.select(rows.MEMORY.names)  # it gives splits, and no payloads
+    same = file.kind == "staging" or (
+        published and run.parent is not None and run.parent.preparation == run.preparation
+    )
+    return rows.conform(rows.put(table, published=published, same_preparation=same), KNOWN)
+
+
+def by_key(table: pa.Table) -> hashing.Hashes:
+    return hashing.of_text(table["key"])
+
+
+def _stamped(table: pa.Table) -> pa.ChunkedArray:
+    return pc.binary_join_element_wise(table["key"], table["stamp"], "\0")
+
+
+def _equal(left: pa.ChunkedArray, right: pa.ChunkedArray) -> NDArray[np.bool_]:
+    return rows.mask(pc.equal(left, right))
+
+
+def _take_prepared(table: pa.Table, mask: NDArray[np.bool_], found: pa.Table) -> pa.Table:
+    return rows.put_where(table, mask, **{name: found[name] for name in rows.PREPARED.names})
+
+
+def _recognise(table: pa.Table, run: Run) -> pa.Table:
+    """Settles the rows whose content is what the previous version has under their key."""
+    same = _equal(table["seen_hash"], table["known_hash"]) & rows.in_play(table)
+    table = rows.put_where(table, same, deferred=False, reason=None)
+    prepared = rows.mask(table["content_hash"].is_valid())
+    return rows.put_where(table, same & prepared & (not run.recipe.no_reuse), pending=False)
+
+
+def match_keys(references: pa.Table | None, known: pa.Table | None, run: Run) -> list[pa.Table]:
+    """The references with what is known under their keys, and the new version's memory of these keys."""
+    table = _MATCHED.empty_table() if references is None else rows.conform(references, _MATCHED)
+    part = None if known is None else known["part"][0].as_py()
+    known = KNOWN.empty_table() if known is None else known
+    old = look_up(table["key"], rows.only(known, known["published"]), "key")
+    stamps = pa.table({"stamped": _stamped(known), "hash": known["content_hash"]}).drop_null()
+    seen = pc.coalesce(table["content_hash"], look_up(_stamped(table), stamps, "stamped")["hash"])
+    earlier = memory.newest_first(known)
+    split = look_up(table["key"], earlier.select(["key", "previous_split"]), "key")["previous_split"]
+    table = rows.put(table, previous_split=split, known_hash=old["content_hash"], seen_hash=seen)
+    table = _take_prepared(table, rows.mask(table["pending"]) & rows.mask(old["same_preparation"]), old)
+    table = _recognise(table, run)
+    if run.recipe.split is None:  # the source decides every split, and a first --split needs --resplit
+        return [table]
+    # Whatever the plan does with these rows, the new index has their content and their split.
+    lasting = rows.in_play(table) & ~_unsettled(table)
+    lasting &= rows.mask(table["split"].is_null()) | _equal(table["split"], table["previous_split"])
+    kept = memory.without(earlier, rows.only(table.select(["key", "content_hash", "group", "previous_split"]), lasting))
+    return [rows.put(table, **memory.former(table["key"], kept)), rows.put(kept, part=part)]
+
+
+def inputs(table: pa.Table) -> pa.Table | None:
+    """Of the tables from `match_keys`, the references."""
+    return table if "pending" in table.column_names else None
+
+
+def remembered(table: pa.Table) -> pa.Table | None:
+    """Of the tables from `match_keys`, the memory."""
+    return None if "pending" in table.column_names else table
+
+
+def _unsettled(table: pa.Table) -> NDArray[np.bool_]:
+    return rows.in_play(table) & (rows.mask(table["pending"]) | ~_equal(table["seen_hash"], table["known_hash"]))
+
+
+def settled(table: pa.Table) -> pa.Table:
+    return rows.only(table.select(RECALLED.names), ~_unsettled(table))
+
+
+def unsettled(table: pa.Table) -> pa.Table:
+    return rechunk(table.filter(_unsettled(table)))
+
+
+def hash_chunk(table: pa.Table, source: Source | None, run: Run) -> pa.Table:
+    # A young file is read only to see whether it is what the previous version has.
+    wanted = table["seen_hash"].is_null()
+    wanted = rows.array(wanted) & ~(rows.mask(table["deferred"]) & rows.mask(table["known_hash"].is_null()))
+    if source is None or not wanted.any():
+        return table
+    hashes: list[bytes | None] = []
+    unread = {}
+    with run.guard():
+        hashed, contents = reading.read(table.filter(wanted), source)
+        for i, content in enumerate(contents):
+            hashes.append(None if isinstance(content, Unread) else reading.digest(content))
+            if isinstance(content, Unread):
+                unread[i] = content
+    hashed = _recognise(reading.mark_unread(rows.put(hashed, seen_hash=hashes), unread), run)
+    return pa.concat_tables([table.filter(~wanted), hashed])
+
+
+def ask(table: pa.Table) -> pa.Table:
+    wanted = pc.unique(table["seen_hash"].filter(_unsettled(table)).drop_null())
+    return rows.put(pa.table({"content_hash": wanted}), asker=table["part"][0].as_py())
+
+
+def by_content(table: pa.Table) -> hashing.Hashes:
+    return hashing.of_digests(table["content_hash"])
+
+
+def _best(known: pa.Table) -> tuple[pa.Table, pa.Table]:
+    """For each content, the row that decides its split, and the row with the best payload."""
+    splits = known.filter(known["previous_split"].is_valid())
+    splits = splits.sort_by([("version", "descending"), ("key", "ascending"), ("previous_split", "ascending")])
+    payloads = known.filter(known["same_preparation"]).sort_by([("store", "descending")])  # versions, runs, none
+    return firsts(splits, "content_hash"), firsts(payloads, "content_hash")
+
+
+def distinct_contents(known: pa.Table) -> pa.Table:
+    """At most two rows a content, however often it occurs."""
+    if pc.count_distinct(known["content_hash"]).as_py() == len(known):
+        return known
+    return pa.concat_tables(_best(known))
+
+
+def answer(questions: pa.Table | None, known: pa.Table | None) -> pa.Table | None:
+    if questions is None or known is None:
+        return None
+    wanted = questions["content_hash"]
+    splits, payloads = _best(known.filter(pc.is_in(known["content_hash"], wanted)))
+    found = look_up(wanted, payloads, "content_hash")
+    split = look_up(wanted, splits, "content_hash")["previous_split"]
+    return rows.put(found, seen_hash=wanted, previous_split=split, asker=questions["asker"])
+
+
+def match_contents(table: pa.Table, answers: pa.Table | None, run: Run) -> pa.Table:
+    if answers is not None:
+        found = look_up(table["seen_hash"], answers, "seen_hash")
+        free = rows.in_play(table) & ~rows.mask(table["deferred"])
+        # An image's split goes with it to a new key, and comes before the split of what had that key. Copies may lie
+        # in several splits, so one that is back under its own key takes its own.
+        moved = free & ~_equal(table["seen_hash"], table["known_hash"])
+        split = pc.coalesce(memory.former_split(table), found["previous_split"], table["previous_split"])
+        table = rows.put_where(table, moved, previous_split=split)
+        if not run.recipe.no_reuse:
+            reused = free & rows.mask(table["pending"]) & rows.mask(found["content_hash"].is_valid())
+            table = rows.put_where(_take_prepared(table, reused, found), reused, pending=False)
+    return table.select(RECALLED.names)

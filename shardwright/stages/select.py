@@ -1,0 +1,164 @@
+"""The recipe's say in a scan: what is left out, and the groups, class names and splits of the rest."""
+
+import difflib
+import fnmatch
+import functools
+import re
+import time
+import unicodedata
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardwright.errors import ShardwrightError
+from shardwright.format import rows
+from shardwright.format.splits import TRAIN
+from shardwright.planning.grouping import positions
+from shardwright.stages.run import Run
+from shardwright.storage.text import read_text
+
+
+def _composed(text: str) -> str:
+    """macOS and Linux compose accents differently, in names that look the same."""
+    return unicodedata.normalize("NFC", text)
+
+
+def _lines(path: str, role: str) -> list[str]:
+    return [line.strip() for line in read_text(path, role).splitlines() if line.strip()]
+
+
+@dataclass(frozen=True)
+class Naming:
+    declared: tuple[str, ...]  # the classes in label order, where --classes or the source gives one
+    binding: bool  # they came from --classes, and no other class may occur
+    by_number: tuple[str, ...]  # the names of label numbers
+    all_numbers: bool = False  # every label is one of those, though the source gives it as text
+
+    @classmethod
+    def choose(cls, classes_file: str | None, own: tuple[str, ...], all_numbers: bool = False) -> Self:
+        if classes_file is None:
+            return cls(own, False, own)
+        given = tuple(_lines(classes_file, "--classes"))
+        if not given:
+            raise ShardwrightError(f"--classes: {classes_file} is empty. Write one class name a line.")
+        name, times = Counter(map(_composed, given)).most_common(1)[0]
+        if times > 1:
+            raise ShardwrightError(f"--classes: {classes_file} names {name!r} {times} times. Name each class once.")
+        # A file of the source's own names, or of numbers, reorders them. Any other names the numbers in turn.
+        if own and set(own) <= set(given):
+            return cls(given, True, own)
+        return cls(
+            given,
+            True,
+            () if all(name.isdecimal() for name in given) else given,
+            all_numbers and not any(map(str.isdecimal, given)),
+        )
+
+    @functools.cached_property
+    def _spelled(self) -> dict[str, str]:
+        return {_composed(name): name for name in self.declared}
+
+    def name(self, label: str, numbered: bool, key: str) -> str:
+        if (numbered or self.all_numbers) and self.by_number:
+            if int(label) >= len(self.by_number):
+                raise ShardwrightError(
+                    f"{key} has label {label}, but there are names for 0 to {len(self.by_number) - 1} only. "
+                    "Give --classes a line for every label, from 0."
+                )
+            return self.by_number[int(label)]
+        if self.binding and _composed(label) not in self._spelled:
+            close = difflib.get_close_matches(label, self.declared[:10_000], n=1)
+            raise ShardwrightError(
+                f"{key} is in class {label!r}, which --classes does not name"
+                + (f" (it has {close[0]!r})" if close else "")
+                + ". Add a line for it, or leave it out with --exclude."
+            )
+        return self._spelled.get(_composed(label), label)
+
+
+@functools.lru_cache(maxsize=1)
+def exclusions(globs: tuple[str, ...], file: str | None, run_id: str) -> tuple[frozenset[str], re.Pattern[str] | None]:
+    """Keys or folders taken literally, and a pattern. Read once in each process, as the list may be long."""
+    listed = _lines(file, "--exclude-from") if file else []
+    spellings = {spelled for text in (*globs, *listed) for spelled in (text, text.replace("\\", "/"))}
+    # In a list of keys, brackets are part of a name.
+    patterns = {text for text in spellings if "*" in text or "?" in text or (text in globs and "[" in text)}
+    translated = [fnmatch.translate(_composed(text).removeprefix("./").rstrip("/")) for text in sorted(patterns)]
+    literal = frozenset(_composed(text).removeprefix("./").rstrip("/") for text in spellings)
+    return literal, re.compile("|".join(translated)) if translated else None
+
+
+def _is_excluded(globs: tuple[str, ...], file: str | None, run_id: str, key: str) -> bool:
+    literal, pattern = exclusions(globs, file, run_id)
+    path = _composed(key)
+    while path and path not in literal and not (pattern and pattern.match(path)):
+        path = path.rpartition("/")[0]
+    return bool(path)
+
+
+def exclusion_rule(run: Run) -> Callable[[str], bool] | None:
+    """A picklable test of whether a key, or a folder above it, is excluded. None if nothing is."""
+    arguments = run.recipe.exclude, run.recipe.exclude_from, run.id
+    return functools.partial(_is_excluded, *arguments) if exclusions(*arguments)[0] else None
+
+
+def _exclude(table: pa.Table, run: Run) -> pa.Table:
+    if not (is_excluded := exclusion_rule(run)):
+        return table
+    excluded = [is_excluded(key) for key in table["key"].to_pylist()]
+    return rows.put_where(table, excluded, fate="excluded", reason="matches --exclude")
+
+
+def _group(table: pa.Table, pattern: str) -> pa.Table:
+    search, groups = re.compile(pattern).search, []
+    for key, playing in zip(table["key"].to_pylist(), rows.in_play(table), strict=True):
+        match = search(key)
+        if playing and not (match and match[1]):
+            raise ShardwrightError(
+                f"--group-by '{pattern}' finds no group in the key {key!r}. Widen the pattern, or use --exclude."
+            )
+        groups.append(match[1] if match else None)
+    return rows.put(table, group=groups)
+
+
+def _name(table: pa.Table, naming: Naming) -> pa.Table:
+    playing = table.select(["class_name", "numbered", "key"]).filter(rows.in_play(table))
+    labels = pc.unique(playing["class_name"].drop_null())
+    examples = playing.take(positions(labels, playing["class_name"])).to_pylist()
+    names = pa.array([naming.name(row["class_name"], row["numbered"], row["key"]) for row in examples], pa.string())
+    return rows.put(
+        table, class_name=pc.coalesce(names.take(positions(table["class_name"], labels)), table["class_name"])
+    )
+
+
+def _own_splits(table: pa.Table, run: Run) -> pa.ChunkedArray:
+    """The split of each row that the source decides. It is null for the pool, which --split divides."""
+    given = table["given_split"].fill_null(TRAIN)
+    if run.recipe.split is None:
+        return given
+    for split in pc.unique(given.filter(rows.in_play(table))).to_pylist():
+        if split != TRAIN and split in run.recipe.split and not run.pooled:
+            raise ShardwrightError(
+                f"--split names {split!r}, which the source already has. Leave it out of --split to keep the "
+                "source's, or add --resplit to pool everything and divide it anew."
+            )
+    return pc.if_else(pc.or_(pc.equal(given, TRAIN), run.pooled), pa.scalar(None, pa.string()), given)
+
+
+def select(references: pa.Table, run: Run, naming: Naming) -> pa.Table:
+    """The references with `split`, `deferred`, and `pending` for those that need a payload."""
+    table = _exclude(references, run)
+    if run.recipe.group_by:
+        table = _group(table, run.recipe.group_by)
+    if naming.declared:
+        table = _name(table, naming)
+    playing = rows.in_play(table)
+    # A date far in the future says nothing about a file's age, and must not defer it for ever.
+    young = playing & (abs(time.time() - rows.array(table["modified"], 0.0)) < run.recipe.min_age)
+    table = rows.put_where(table, young, reason="younger than --min-age")
+    split = pc.if_else(playing, _own_splits(table, run), pa.scalar(None, pa.string()))
+    return rows.put(table, split=split, deferred=young, pending=playing)

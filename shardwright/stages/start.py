@@ -1,0 +1,109 @@
+"""What the driver checks and looks up before a build starts."""
+
+import importlib.metadata
+import json
+import os
+import platform
+from pathlib import Path
+
+import xxhash
+
+from shardwright import __version__, storage
+from shardwright.errors import ShardwrightError
+from shardwright.format import releases
+from shardwright.format.manifest import Manifest
+from shardwright.format.rows import MEASURES
+from shardwright.history.record import check_end
+from shardwright.images.method import method
+from shardwright.options.image import ImageOptions
+from shardwright.options.recipe import Recipe, flag
+from shardwright.stages.run import Run, staging_name
+
+_SPLIT_OPTIONS = ("split", "split_by", "group_by", "group_column")
+
+
+def start(output: str, recipe: Recipe, scratch: str | None = None) -> Run:
+    """A new run on the current version. With `scratch`, the run's own files go there and not into the output."""
+    check_end(output)
+    _check_output(output)
+    release = releases.current(output)
+    parent = Manifest.read(releases.version_folder(output, release.id)) if release else None
+    if parent and not recipe.resplit:
+        _check_split_options(parent, recipe)
+
+    image = recipe.part(ImageOptions)
+    decides_payloads = method(image)
+    described = [image.model_dump(mode="json"), decides_payloads, [field.name for field in MEASURES]]
+    preparation = xxhash.xxh3_64_hexdigest(json.dumps(described, sort_keys=True).encode())
+    libraries = {"shardwright": __version__, "python": platform.python_version()}
+    libraries |= {name: importlib.metadata.version(name) for name in ("apache-beam", "numpy", "pyarrow")}
+
+    run_id = releases.new_run_id()
+    return Run(
+        id=run_id,
+        created=releases.now(),
+        output=output,
+        folder=scratch or storage.join(output, releases.RUNS, run_id),
+        recipe=recipe,
+        parent=parent,
+        parent_number=release.number if release else 0,
+        preparation=preparation,
+        libraries=libraries | decides_payloads,
+        leftovers=() if recipe.no_reuse else _leftovers(output, preparation),
+    )
+
+
+def check_apart(source: str, output: str) -> None:
+    inner, outer = (path if storage.is_remote(path) else os.path.realpath(path) for path in (output, source))
+    if storage.join(inner, "").startswith(storage.join(outer, "")):
+        raise ShardwrightError(
+            f"The output {output} is inside the source {source}, where the next build would read it. "
+            "Choose a folder outside the source."
+        )
+
+
+def _check_output(output: str) -> None:
+    for path in [output] if storage.is_remote(output) else [output, *map(str, Path(output).parents)]:
+        if storage.stat(path):
+            raise ShardwrightError(f"The output cannot go to {output}: {path} is a file. Give a new or empty folder.")
+    if releases.numbers(output):
+        return
+    files, folders = storage.children(output)
+    foreign = [entry.path for entry in files]
+    for folder in folders:
+        if storage.name(folder) in (releases.RELEASES, releases.VERSIONS, releases.RUNS):
+            inner_files, inner = storage.children(folder)
+            foreign += [entry.path for entry in inner_files]
+            foreign += [path for path in inner if not releases.RUN_ID.fullmatch(storage.name(path))]
+        else:
+            foreign.append(folder)
+    foreign = [path for path in foreign if not storage.name(path).startswith((".", "lost+found"))]
+    if foreign and not releases.numbers(output):  # another build may have published meanwhile
+        raise ShardwrightError(
+            f"The output {output} holds something other than a dataset, such as {foreign[0][len(output) + 1 :]!r}. "
+            "Give a new or empty folder."
+        )
+
+
+def _check_split_options(parent: Manifest, recipe: Recipe) -> None:
+    now = recipe.record()
+    if parent.recipe.get("split") is None and now["split"] is None:
+        return
+    for name in _SPLIT_OPTIONS:
+        if (before := parent.recipe.get(name)) != now[name]:
+            raise ShardwrightError(
+                f"{flag(name)} was {_shown(before)} for the current version, and is {_shown(now[name])} now. That "
+                "would move pictures between splits, perhaps from test to train. Use the same value, or add --resplit."
+            )
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, dict):
+        return ",".join(f"{name}={share:g}" for name, share in value.items())
+    return "not given" if value is None else repr(value)
+
+
+def _leftovers(output: str, preparation: str) -> tuple[str, ...]:
+    runs = storage.join(output, releases.RUNS)
+    found = (storage.join(run, staging_name(preparation)) for run in storage.children(runs)[1])
+    return tuple(folder for folder in found if next(storage.walk(folder), None))

@@ -1,0 +1,127 @@
+"""The sums over all planned rows that a manifest needs. They merge to the same result in any order."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from shardwright.format import hashing, rows
+from shardwright.format.splits import TRAIN
+from shardwright.planning import order
+from shardwright.planning.classes import Classes
+
+FORM = ("height", "width", "channels", "dtype", "encoding")
+_RECORD = ("key", "split", "label", "payload_hash", "features", "place")
+_INPUT = ("key", "content_hash", "fate", "reason", "class_name", "split", "group")
+
+Example = tuple[Any, str, str]  # a value, the key of a picture that has it, and that picture's form in words
+
+
+@dataclass
+class Summary:
+    fates: Counter[str] = field(default_factory=Counter)
+    decoded: int = 0
+    to_restore: int = 0  # pictures to be written whose payloads are stored nowhere
+    payload_bytes: Counter[str] = field(default_factory=Counter)  # by split
+    bucket_sizes: Counter[int] = field(default_factory=Counter)
+    extremes: dict[str, tuple[Example, Example]] = field(default_factory=dict)  # the lowest and highest of each of FORM
+    pixels: int = 0  # in the train split, as are the sums
+    # By column and channel. None if not finite.
+    sums: dict[tuple[str, int], Fraction | None] = field(default_factory=dict)
+    records_digest: int = 0
+    inputs_digest: int = 0
+
+    def add(self, other: "Summary") -> None:
+        for name in ("fates", "payload_bytes", "bucket_sizes"):
+            getattr(self, name).update(getattr(other, name))
+        for name in ("decoded", "to_restore", "pixels", "records_digest", "inputs_digest"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        for name, (low, high) in other.extremes.items():
+            mine = self.extremes.get(name, (low, high))
+            self.extremes[name] = min(low, mine[0]), max(high, mine[1])
+        for key, value in other.sums.items():
+            so_far = self.sums.get(key, Fraction(0))
+            self.sums[key] = None if so_far is None or value is None else so_far + value
+
+
+def merge(summaries: Iterable[Summary]) -> Summary:
+    merged = Summary()
+    for summary in summaries:
+        merged.add(summary)
+    return merged
+
+
+def summarise(table: pa.Table, classes: Classes, seed: int) -> Summary:
+    written = rows.array(table["copies"]) > 0
+    fresh = rows.mask(table["decoded"])
+    summary = Summary(
+        fates=_tally(table["fate"]),
+        decoded=int(fresh.sum()),
+        to_restore=int((written & ~fresh & rows.mask(table["store"].is_null())).sum()),
+        extremes=extremes(table, written | rows.array(pc.equal(table["fate"], "balanced_out"))),
+        inputs_digest=_digest(table, _INPUT),
+    )
+    needed = table.select([*(name for name in _RECORD if name != "place"), "payload_size", "copies", "rank"])
+    for records in order.records(needed, classes, seed):
+        summary.records_digest += _digest(records, _RECORD)
+        summary.bucket_sizes.update(_tally(records["bucket"]))
+        for split in classes.records:
+            sizes = records["payload_size"].filter(pc.equal(records["split"], split))
+            summary.payload_bytes[split] += pc.sum(sizes, min_count=0).as_py()
+    _add_moments(summary, table, written & rows.mask(pc.equal(table["split"], TRAIN)))
+    return summary
+
+
+def _tally(column: pa.ChunkedArray) -> Counter[Any]:
+    return Counter({entry["values"]: entry["counts"] for entry in pc.value_counts(column).to_pylist()})
+
+
+def extremes(table: pa.Table, among: NDArray[np.bool_]) -> dict[str, tuple[Example, Example]]:
+    table = rows.only(table.select(["key", *FORM]), among).drop_null()
+
+    def example(name: str, value: pa.Scalar) -> Example:
+        having = rows.only(table, pc.equal(table[name], value))
+        (row,) = having.filter(pc.equal(having["key"], pc.min(having["key"]))).slice(0, 1).to_pylist()
+        return row[name], row["key"], "{height}×{width}×{channels} {dtype}, stored as {encoding}".format(**row)
+
+    found = {}
+    for name in FORM if len(table) else ():
+        low, high = pc.min_max(table[name]).values()
+        found[name] = (first := example(name, low)), first if low == high else example(name, high)
+    return found
+
+
+def _add_moments(summary: Summary, table: pa.Table, among: NDArray[np.bool_]) -> None:
+    train = rows.only(table.select(["copies", "height", "width", "sum", "sum_squares"]), among).drop_null()
+    copies = rows.array(train["copies"]).astype(np.int64)
+    summary.pixels = int((copies * rows.array(train["height"]) * rows.array(train["width"])).sum())
+    channels = pc.unique(pc.list_value_length(train["sum"])).to_pylist()
+    for name in ("sum", "sum_squares") if len(channels) == 1 else ():  # mixed channels end the build anyway
+        values = rows.array(pc.list_flatten(train[name])).reshape(len(train), channels[0])
+        for channel, column in enumerate((values * copies[:, None]).T):
+            # fsum rounds once, so the order of the rows doesn't matter.
+            summary.sums[name, channel] = Fraction(math.fsum(column)) if np.isfinite(column).all() else None
+
+
+def _digest(table: pa.Table, names: Iterable[str]) -> int:
+    """The sum of a hash of each row."""
+    hashes = np.zeros(len(table), np.uint64)
+    for name in names:
+        column = table[name].combine_chunks()
+        if column.type == rows.HASH:
+            more = hashing.of_digests(column)
+        elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+            more = rows.array(column).astype(np.float64).view(np.uint64)
+        else:
+            coded = column.dictionary_encode(null_encoding="encode")
+            more = hashing.of_text(coded.dictionary)[rows.array(coded.indices)]
+        hashes = hashing.mix(hashes + np.uint64(0x9E3779B97F4A7C15)) ^ more
+    hashes = hashing.mix(hashes)
+    return (int((hashes >> np.uint64(32)).sum()) << 32) + int((hashes & np.uint64(0xFFFFFFFF)).sum())

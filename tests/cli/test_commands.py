@@ -1,0 +1,131 @@
+import csv
+import io
+import json
+import os
+import pty
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from shardwright import Dataset
+from shardwright.cli import shardwright
+from shardwright.format import tfrecord
+from shardwright.history.verify import problems
+from shardwright.options.recipe import Recipe, flag
+from support.builds import class_folders, command, version_folder
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(shardwright, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    root = tmp_path_factory.mktemp("commands")
+    class_folders(root / "in", {"=cmd()": 20, "dog": 20})
+    (root / "in/dog/000.png").write_bytes(b"")
+    (root / "r.toml").write_text(
+        'source = "in"\noutput = "out"\nsize = 4\nbalance = 5\n[split]\ntrain = 0.5\ntest = 0.5'
+    )
+    return root, command("build", "--config", root / "r.toml", "--size", "6x8", "--json", "--", "--runner=DirectRunner")
+
+
+def test_build_from_a_recipe_with_flags_winning_and_no_noise(built):
+    root, done = built
+    assert (done.returncode, done.stderr) == (0, "")
+    result = json.loads(done.stdout)
+    assert [result[key] for key in ("status", "version", "found", "decoded", "rejected")] == ["published", 1, 40, 40, 1]
+    assert Path(result["report"]).is_file() and all(
+        {"kind", "severity", "message"} <= set(a) for a in result["anomalies"]
+    )
+
+    info = json.loads(invoke("info", root / "out", "--json").stdout)
+    assert [info[key] for key in ("version", "shape", "dtype", "encoding")] == [1, [6, 8, 3], "uint8", "raw"]
+    assert info["classes"] == ["=cmd()", "dog"] and info["splits"]["train"]["count"] == 10
+    assert sum(split["count"] for split in info["splits"].values()) == result["written"]
+    assert all(os.path.isabs(path) and os.path.isfile(path) for path in info["splits"]["test"]["files"])
+    assert "6×8×3 uint8, raw" in invoke("info", root / "out").stdout
+
+
+def test_index_is_csv_in_which_names_stay_text(built):
+    rows = list(csv.DictReader(io.StringIO(invoke("index", built[0] / "out").stdout)))
+    assert len(rows) == 40 and {row["class"] for row in rows} == {"'=cmd()", "dog"}
+    (row,) = csv.DictReader(io.StringIO(invoke("index", built[0] / "out", "--fate", "rejected").stdout))
+    assert (row["key"], row["reason"], row["split"]) == ("dog/000.png", "empty", "")
+
+
+def test_help_has_every_option():
+    shown = invoke("build", "--help").stdout
+    assert all(flag(name) in shown for name in Recipe.model_fields)
+    assert "prune" in invoke("--help").stdout
+
+
+def test_a_mistake_is_one_line_and_exit_2(tmp_path):
+    (tmp_path / "r.toml").write_text('source = "in"\noutput = "out"\nsise = 4')
+    done = command("build", "--config", tmp_path / "r.toml")
+    assert (done.returncode, done.stderr) == (2, "Error: There is no option 'sise'. Did you mean 'size'?\n")
+
+
+def test_a_terminal_shows_progress_and_a_blocked_build_exits_3(built, tmp_path):
+    ours, theirs = pty.openpty()
+    line = [sys.executable, "-m", "shardwright", "build", built[0] / "in", tmp_path, "--max-rejected", "0"]
+    with subprocess.Popen(line, stdout=theirs, stderr=theirs, env={**os.environ, "TERM": "xterm"}) as process:
+        os.close(theirs)
+        shown = b""
+        with pytest.raises((OSError, EOFError)), open(ours, "rb", buffering=0) as terminal:
+            while more := terminal.read(4096):
+                shown += more
+            raise EOFError  # macOS ends with no bytes, Linux with an error
+    assert process.returncode == 3
+    assert b"40 of 40" in shown and b"/s" in shown and b"Blocked by validation" in shown
+    (run,) = tmp_path.glob("runs/*")
+    assert len(invoke("index", run).stdout.splitlines()) == 41
+
+
+def flip(path, at):
+    data = bytearray(path.read_bytes())
+    data[at] ^= 1
+    path.write_bytes(data)
+
+
+def repeat_a_record(path):
+    with path.open("rb") as file:
+        contents = [content for _, content in tfrecord.read_records(file, 2**20)]
+    path.write_bytes(b"".join(b"".join(tfrecord.frame(content)) for content in [contents[0], *contents[:-1]]))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "damage", "messages"),
+    [
+        ("train/*", lambda path: flip(path, 50), ["fails its CRC"]),
+        ("train/*", lambda path: flip(path, 0), ["damaged length"]),
+        ("train/*", lambda path: path.write_bytes(path.read_bytes()[:-3]), ["cut off"]),
+        ("train/*", lambda path: path.write_bytes(b""), ["0 records, not 10"]),
+        ("train/*", repeat_a_record, ["checksum", "repeat another record's key"]),
+        ("test/*", Path.unlink, ["is missing"]),
+        ("offsets/train*", lambda path: flip(path, 8), ["are not where"]),
+        ("index/train*", lambda path: flip(path, 30), ["is damaged"]),
+    ],
+)
+def test_verify_names_the_damage(built, tmp_path, pattern, damage, messages):
+    output = shutil.copytree(built[0] / "out", tmp_path / "moved")
+    assert invoke("verify", output).exit_code == 0
+    damaged = next(version_folder(output).glob(pattern))
+    damage(damaged)
+    done = invoke("verify", output)
+    assert done.exit_code == 1 and damaged.name in done.stderr
+    assert all(message in done.stderr for message in messages)
+
+
+def test_verify_checks_the_manifests_counts(built, tmp_path):
+    path = version_folder(shutil.copytree(built[0] / "out", tmp_path / "moved")) / "manifest.json"
+    manifest = json.loads(path.read_text())
+    manifest["splits"]["train"]["class_counts"] = [4, 6]
+    manifest["fates"]["rejected"] = 0
+    path.write_text(json.dumps(manifest))
+    by_class, in_index = problems(Dataset.open(tmp_path / "moved"))
+    assert "counts by class" in by_class and "The index has 40 inputs" in in_index

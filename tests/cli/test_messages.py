@@ -1,0 +1,66 @@
+"""What a message may quote, and what reaches a terminal."""
+
+import contextlib
+import json
+import os
+import pickle
+import pty
+import subprocess
+import sys
+
+import pytest
+
+from shardwright.errors import ShardwrightError, brief
+from shardwright.format.manifest import Anomaly
+from support.builds import build, command
+from support.sources import left_out, refusal, write
+
+TITLE = "\x1b]0;title\x07"
+
+
+@pytest.mark.parametrize("value", ["a b " * 9999, "it's " * 9999, "'\"\\" * 9999, "\x1b" * 9999, b"\xff" * 9999])
+def test_a_quotation_is_cut_to_a_line(value):
+    text = f"The table's cell {value!r} is no number. Correct it."
+    error, warning = (
+        pickle.loads(pickle.dumps(ShardwrightError(text))),
+        Anomaly(kind="layout", severity="warning", message=text),
+    )
+    for message in (str(error), warning.message):
+        assert len(message) < 150 and message.startswith("The table's cell") and message.endswith("Correct it.")
+
+
+def test_unquoted_text_is_bounded_and_a_flag_stays_whole():
+    assert len(brief("word " * 9999)) <= 1000
+    assert brief(flag := f"Give --files '{'folder/' * 30}*'.") == flag
+
+
+def test_a_coco_file_as_labels_is_not_echoed(tmp_path):
+    coco = {"images": [{"id": i, "file_name": f"{i}.png"} for i in range(999)], "info": "word " * 999}
+    write(write(tmp_path, ["in/1.png"]), {"coco.json": json.dumps(coco)})
+    assert len(refusal(tmp_path / "in", labels=tmp_path / "coco.json").replace(str(tmp_path), "")) < 400
+
+
+def test_a_reason_in_the_index_is_short_too(tmp_path):
+    write(write(tmp_path, ["in/1.png"]), {"l.csv": f"file,label\n1.png,a\n{'x' * 9999},b\n"})
+    ((_, reason),) = left_out(tmp_path / "in", labels=tmp_path / "l.csv").values()
+    assert len(reason) < 150
+
+
+def on_a_terminal(*arguments):
+    ours, theirs = pty.openpty()
+    line, shown = [sys.executable, "-P", "-m", "shardwright", *map(str, arguments)], b""
+    with subprocess.Popen(line, stdout=theirs, stderr=theirs), contextlib.suppress(OSError):
+        os.close(theirs)
+        while more := os.read(ours, 4096):
+            shown += more
+    os.close(ours)
+    return shown.decode()
+
+
+def test_no_command_prints_escape_codes_to_a_terminal(tmp_path):
+    output = tmp_path / f"out{TITLE}"
+    build(write(tmp_path / "in", [f"a/{TITLE}.png", "b/1.png"]), output)
+    for arguments in (("index", output), ("info", output), ("info", output / "missing")):
+        shown = on_a_terminal(*arguments)
+        assert r"\x1b]0;title\x07" in shown and "\x1b" not in shown and r"\r" not in shown
+    assert f"a/{TITLE}.png" in command("index", output).stdout  # a program gets the exact key

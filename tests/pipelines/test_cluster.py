@@ -1,0 +1,128 @@
+"""The same graph on a real runner with two worker processes: Prism, or Flink where `make test-flink` can run."""
+
+import importlib.util
+import os
+import signal
+import threading
+import time
+from pathlib import Path
+
+import apache_beam as beam
+import psutil
+import pytest
+from click.testing import CliRunner
+
+from shardwright import cli
+from shardwright.errors import BuildFailure, ShardwrightError
+from shardwright.pipelines import validate
+from shardwright.pipelines.running import runners
+from shardwright.validation.target import Target
+from support import cluster as clusters
+from support.builds import build, class_folders, picture, save, shard_bytes
+from support.scale import wait_until
+
+pytestmark = pytest.mark.cluster
+
+RECIPE = {"size": 8, "split": "train=0.8,test=0.2", "balance": "oversample", "shards": 3, "seed": 5}
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with clusters.start(tmp_path_factory.mktemp("cluster"), tmp_path_factory.getbasetemp() / "test_") as running:
+        yield running
+
+
+@pytest.fixture
+def source(tmp_path):
+    folder = class_folders(tmp_path / "source", {"cat": 900, "dog": 300, "owl": 40})
+    (folder / "cat/broken.png").write_bytes(b"not a picture")
+    save(folder / "cat/copy.png", picture("cat/000.png"))
+    return folder
+
+
+def test_a_build_and_a_rebuild_have_the_local_bytes(cluster, source, tmp_path):
+    def both():
+        here = build(source, tmp_path / "here", **RECIPE)
+        there = build(source, tmp_path / "there", beam_options=cluster.options, **RECIPE)
+        assert (there.status, there.fates, there.decoded) == ("published", here.fates, here.decoded)
+        assert shard_bytes(tmp_path / "there") == shard_bytes(tmp_path / "here")
+        return there
+
+    cluster.opened()
+    assert both().rejected == 1
+    assert sum(bool(files) for files in cluster.opened().values()) == 2
+
+    save(source / "dog/000.png", picture("edited"))
+    save(source / "fox/new.png", picture("new"))
+    (source / "cat/001.png").unlink()
+    (source / "cat/broken.png").unlink()
+    assert both().decoded == 2
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("tfx_bsl"), reason="tfx-bsl is not installed")
+def test_validate_finds_what_it_finds_locally(cluster, source, tmp_path):
+    build(source, tmp_path / "out", **RECIPE)
+    shard = next(tmp_path.glob("out/versions/*/train/*.tfrecord"))
+    shard.write_bytes(shard.read_bytes()[:-9])
+    target = Target.find([str(tmp_path / "out")], None, None, None)
+    here, there = (validate.validate(target, str(tmp_path / "report"), flags, 1) for flags in ([], cluster.options))
+    assert there == here and there["status"] == "failed"
+
+
+def test_bad_input_found_on_a_worker_is_still_bad_input(cluster, source, tmp_path):
+    with pytest.raises(ShardwrightError, match="--group-by"):
+        build(source, tmp_path / "out", group_by=r"/(\d+)\.png", beam_options=cluster.options, **RECIPE)
+
+
+def test_a_failed_job_gives_its_root_cause(cluster):
+    with pytest.raises(BuildFailure, match=r"^The job failed on \w+: ZeroDivisionError: division by zero.*$"):
+        runners.run(lambda root: root | beam.Create([0]) | beam.Map(lambda x: 1 / x), cluster.options, [])
+
+
+def test_a_flag_that_the_job_server_does_not_know_is_refused(cluster):
+    with pytest.raises(ShardwrightError, match="Did you mean --parallelism"):
+        runners.run(lambda root: root | beam.Create([0]), [*cluster.options, "--paralelism=2"], [])
+
+
+def test_a_job_may_outlast_the_job_servers_timeout(cluster):
+    options = [*cluster.options, "--job_server_timeout=10"]
+    assert runners.run(lambda root: root | beam.Create([11]) | beam.Map(lambda wait: time.sleep(wait)), options, [])
+
+
+@pytest.fixture
+def interruptible():
+    """Tests that a shell starts in the background inherit an ignored SIGINT."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("interruptible")
+def test_ctrl_c_cancels_the_job(cluster, tmp_path):
+    def stay(path):
+        Path(path).with_name(f"{os.getpid()}.pid").touch()
+        time.sleep(600)
+
+    def interrupt():
+        wait_until(lambda: list(tmp_path.glob("*.pid")))
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    threading.Thread(target=interrupt).start()
+    with pytest.raises(KeyboardInterrupt):
+        runners.run(lambda root: root | beam.Create([str(tmp_path / "x")]) | beam.Map(stay), cluster.options, [])
+    wait_until(lambda: not psutil.pid_exists(int(next(tmp_path.glob("*.pid")).stem)))
+
+
+def test_the_next_run_repairs_a_job_whose_worker_was_killed(cluster, source, tmp_path):
+    """The last test: on Flink it takes a TaskManager, and one slot is left."""
+    build(source, tmp_path / "here", **RECIPE)
+    cluster.kill_on_opening(f"{os.sep}train{os.sep}")  # as it begins a shard
+    try:
+        build(source, tmp_path / "there", beam_options=cluster.options, **RECIPE)
+    except BuildFailure as failure:
+        assert "\n" not in str(failure) and not (tmp_path / "there/releases").exists()
+        repair = build(source, tmp_path / "there", beam_options=[*cluster.options, "--parallelism=1"], **RECIPE)
+        assert (repair.status, repair.decoded) == ("published", 0)
+    assert cluster.has_killed()
+    assert shard_bytes(tmp_path / "there") == shard_bytes(tmp_path / "here")
+    assert CliRunner().invoke(cli.shardwright, ["verify", str(tmp_path / "there")]).exit_code == 0

@@ -1,0 +1,115 @@
+"""Whole builds and commands with their files in a bucket."""
+
+import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import shardwright
+from shardwright import cli, storage
+from shardwright.errors import BuildFailure
+from shardwright.format import releases
+from support.builds import build, class_folders, command, picture, records, save, shard_bytes
+from support.scale import SECRET, shards, upload
+
+RECIPE = {"size": 8, "split": "train=0.8,test=0.2", "shards": 2}
+
+
+def run(*arguments):
+    result = CliRunner().invoke(cli.shardwright, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.output
+
+
+def test_a_datasets_life_on_a_server_that_fails_now_and_then(s3, tmp_path):
+    local, output = class_folders(tmp_path / "source", {"cat": 1010, "dog": 40}), f"{s3.root}/out"
+    source, chance = upload(local, f"{s3.root}/photos"), random.Random(0)
+    s3.fault, s3.requests = lambda request: 500 if chance.random() < 0.03 else None, []
+
+    assert build(source, output, **RECIPE).written == 1050
+    assert any("continuation-token" in request.path for request in s3.requests)
+    assert len(s3.requests) < 1.25 * 1050
+    build(local, tmp_path / "out", **RECIPE)
+    assert shards(output) == shard_bytes(tmp_path / "out")
+
+    s3.requests.clear()
+    assert build(source, output, **RECIPE).status == "unchanged"
+    assert len(s3.requests) < 100
+
+    save(local / "dog/000.png", picture("edited"))
+    storage.write(f"{source}/dog/000.png", (local / "dog/000.png").read_bytes())
+    assert build(source, output, **RECIPE).decoded == build(local, tmp_path / "out", **RECIPE).decoded == 1
+    assert shards(output) == shard_bytes(tmp_path / "out")
+
+    assert "dog/000.png" in run("diff", output)
+    assert "cat/1009.png" in run("index", output)
+    for arguments in (["info"], ["versions"], ["pin"], ["unpin", 2], ["rollback", 1], ["rollback", 2]):
+        run(arguments[0], output, *arguments[1:])
+    run("prune", output, "--keep", 1, "--older-than", 0)
+    assert len(storage.children(f"{output}/versions")[1]) == 1
+    run("verify", output)
+    assert not any(SECRET.encode() in storage.read(entry.path) for entry in storage.walk(output))
+
+    keys = [
+        key.decode()
+        for batch in shardwright.load(output, "test", batch_size=64, as_dict=True)
+        for key in batch["key"].numpy()
+    ]
+    assert sorted(keys) == sorted(record["key"] for record in records(tmp_path / "out", "test"))
+
+
+def test_small_images_take_far_fewer_requests_than_records(s3, tmp_path):
+    chance = np.random.default_rng(0)
+    np.savez(
+        tmp_path / "digits.npz", x=chance.integers(0, 256, (20_000, 12, 12), np.uint8), y=chance.integers(0, 10, 20_000)
+    )
+    upload(tmp_path, f"{s3.root}/source")
+    s3.requests.clear()
+    assert build(f"{s3.root}/source/digits.npz", f"{s3.root}/out", shards=8).written == 20_000
+    assert len(s3.requests) < 200
+
+
+@pytest.mark.parametrize("store", ["s3", pytest.param("gcs", marks=pytest.mark.slow)])
+def test_the_command_with_worker_processes_a_recipe_and_a_label_table_in_the_bucket(store, request, tmp_path):
+    root = request.getfixturevalue(store).root
+    class_folders(tmp_path / "in/photos", {"all": 12})
+    rows = "".join(f"all/{i:03d}.png,{'even' if i % 2 == 0 else 'odd'}\n" for i in range(12))
+    (tmp_path / "in/labels.csv").write_text("file,label\n" + rows)
+    (tmp_path / "in/recipe.toml").write_text('source = "photos"\noutput = "out"\nlabels = "labels.csv"\nsize = 8\n')
+    upload(tmp_path / "in", root)
+    done = command("build", "--config", f"{root}/recipe.toml", "--workers", 2)
+    assert done.returncode == 0, done.stderr
+    build(tmp_path / "in/photos", tmp_path / "out", labels=tmp_path / "in/labels.csv", size=8)
+    assert shards(f"{root}/out") == shard_bytes(tmp_path / "out")
+    assert build(f"{root}/photos", f"{root}/out", labels=f"{root}/labels.csv", size=8).status == "unchanged"
+
+
+def test_of_two_builds_that_publish_at_the_same_moment_one_loses(s3, tmp_path):
+    source, output = class_folders(tmp_path, {"cat": 5, "dog": 5}), f"{s3.root}/out"
+    together = threading.Barrier(2, timeout=300)
+
+    def hold(request):
+        if request.method == "PUT" and "/releases/" in request.path:
+            together.wait()
+
+    s3.fault = hold
+    with ThreadPoolExecutor() as pool:
+        done = list(pool.map(lambda seed: command("build", source, output, "--seed", seed, "--workers", 1), [1, 2]))
+    winner, loser = sorted(done, key=lambda process: process.returncode)
+    assert (winner.returncode, loser.returncode) == (0, 1)
+    assert "published version 1" in loser.stderr
+    assert releases.numbers(output) == [1]
+    run("verify", output)
+
+
+def test_a_lasting_error_fails_the_build_and_rejects_nothing(s3, tmp_path, short_pauses):
+    source, output = upload(class_folders(tmp_path, {"cat": 20, "dog": 20}), f"{s3.root}/photos"), f"{s3.root}/out"
+    s3.fault = lambda request: 500 if request.path.endswith("dog/017.png") else None
+    with pytest.raises(BuildFailure, match=r"dog/017\.png.*500"):
+        build(source, output, **RECIPE)
+    assert releases.numbers(output) == []
+    s3.fault = lambda request: None
+    assert build(source, output, **RECIPE).written == 40
