@@ -1,22 +1,9 @@
-"""Datasets as people have them, each format behind the one interface in `base`."""
+"""Datasets as people have them. `recognition` picks a format, which opens the dataset as a `base.Source`."""
 
 from collections.abc import Callable
 
 from shardwright.options.source import SourceOptions
 from shardwright.sources.base import Source
-
-# The modules that hold a container format each, as FORMAT, by the name that --format takes.
-FORMATS = {
-    "idx": "idx",
-    "cifar": "cifar",
-    "svhn": "svhn",
-    "stl10": "stl10",
-    "planar": "planar",
-    "numpy": "npy",
-    "parquet": "parquet",
-    "webdataset": "webdataset",
-    "tfrecord": "tfrecords",
-}
 
 
 def open_source(path: str, options: SourceOptions, excluded: Callable[[str], bool] | None = None) -> Source:
@@ -24,6 +11,6 @@ def open_source(path: str, options: SourceOptions, excluded: Callable[[str], boo
 
     `excluded` tells by its key whether a file is left out, and so must not be opened. It is pickled with the source.
     """
-    from shardwright.sources.recognition import recognise
+    from shardwright.sources.recognition import recognise  # a worker imports only the format that it unpickles
 
-    return recognise(path, options, FORMATS, excluded)
+    return recognise(path, options, excluded).open()

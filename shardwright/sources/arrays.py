@@ -11,7 +11,7 @@ from shardwright import storage
 from shardwright.errors import ShardwrightError
 from shardwright.format.splits import TRAIN, split_name
 
-_FORMS = 'Give a path, an array of pictures, (pictures, labels), or {"train": (pictures, labels), ...}.'
+_FORMS = 'Give a path, an array of images, (images, labels), or {"train": (images, labels), ...}.'
 
 
 def _array(value: Any, role: str) -> NDArray[Any]:
@@ -37,16 +37,16 @@ def _members(source: Any) -> dict[str, NDArray[Any]]:
             raise ShardwrightError(f"The source names the {split} split twice.")
         if isinstance(value, tuple) and len(value) != 2:
             raise ShardwrightError(f"The source is a tuple of {len(value)}. {_FORMS}")
-        pictures, labels = value if isinstance(value, tuple) else (value, None)
-        if isinstance(pictures, tuple):  # as Keras returns its datasets
+        images, labels = value if isinstance(value, tuple) else (value, None)
+        if isinstance(images, tuple):  # as Keras returns its datasets
             raise ShardwrightError(f"The source is a pair of pairs, and its splits need names. {_FORMS}")
-        members[f"{split}/images"] = pictures = _array(pictures, f"{split} pictures")
-        if pictures.ndim < 2:
-            raise ShardwrightError(f"The {split} pictures have the shape {pictures.shape}. {_FORMS}")
+        members[f"{split}/images"] = images = _array(images, f"{split} images")
+        if images.ndim < 2:
+            raise ShardwrightError(f"The {split} images have the shape {images.shape}. {_FORMS}")
         if labels is not None:
             members[f"{split}/labels"] = labels = _array(labels, f"{split} labels")
-            if len(labels) != len(pictures):
-                raise ShardwrightError(f"The {split} split has {len(pictures):,} pictures and {len(labels):,} labels.")
+            if len(labels) != len(images):
+                raise ShardwrightError(f"The {split} split has {len(images):,} images and {len(labels):,} labels.")
     if not members:
         raise ShardwrightError(f"The source is empty. {_FORMS}")
     return members

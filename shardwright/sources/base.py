@@ -1,4 +1,4 @@
-"""What a source format implements."""
+"""An opened source, as the build sees it whatever its format."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,17 +17,16 @@ class Unread:
     reason: str
 
 
-# An encoded picture, or an H×W×C array in native byte order.
+# An encoded image, or an H×W×C array in native byte order.
 Content = bytes | NDArray[Any]
 
 
 class Source(ABC):
-    """A dataset as it lies. It is made on the driver and pickled into the graph, so it holds nothing per image.
+    """A dataset in its own format. It is made on the driver and pickled into the graph, so it holds nothing per image.
 
     Any method may raise ShardwrightError for bad input. OSErrors pass through, and fail the job.
     """
 
-    format: str
     classes: Sequence[str] | None = None  # the source's own names, in label order
     all_numbers: bool = False  # every label is text that spells a label number, which --classes may name
     features: Mapping[str, str] = {}  # further features: name -> "int64", "float32" or "string"

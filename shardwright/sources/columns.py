@@ -10,7 +10,7 @@ import numpy as np
 from shardwright.errors import ShardwrightError
 from shardwright.format.splits import split_name
 from shardwright.format.tfrecord import encode_features
-from shardwright.sources import names
+from shardwright.sources.files import names
 
 LABEL_COLUMNS = ("label", "labels", "class", "classname", "classid", "labelname", "category", "target")
 GROUP_COLUMNS = ("group", "groupid")

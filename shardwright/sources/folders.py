@@ -1,112 +1,38 @@
-"""Picture files in a folder or an archive, labelled by their folders, by their names, or not at all."""
+"""The `folders` format: a file an image, labelled by its path (`layouts`) or by a table (`tables`)."""
 
-import functools
-import re
-import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from functools import partial
 
-import pyarrow as pa
-
-from shardwright.errors import ShardwrightError, brief
-from shardwright.format import rows
 from shardwright.options.source import SourceOptions
-from shardwright.sources import names
-from shardwright.sources.base import Content, Source, Unread
-from shardwright.sources.layout import find_layout
-from shardwright.sources.limits import PART_FILES, photo_chunks
-from shardwright.sources.trees import File, Tree
+from shardwright.sources.base import Source
+from shardwright.sources.files import Tree, names
+from shardwright.sources.files.archives import Archive
+from shardwright.sources.formats import Format, Inventory, Reading, refuse_unused
+from shardwright.sources.layouts.images import LabelledByPath
+from shardwright.sources.tables.join import LabelledByTable
 
-Item = TypeVar("Item")
-
-
-class Labelled(NamedTuple):
-    file: File
-    class_name: str | None = None
-    given_split: str | None = None
-    group: str | None = None
-    features: bytes | None = None
+_COLUMNS = {"key_column", "label_column", "split_column", "group_column", "keep_columns"}
 
 
-class Files(Source):
-    """One worker lists the names, which is cheap and decides about links in one place. Many look at the files."""
-
-    format = "folders"
-
-    def __init__(self, tree: Tree) -> None:
-        self.tree = tree
-
-    def in_parts(self, items: Iterable[Item]) -> Iterator[list[Item]]:
-        items = iter(items)
-        return iter(lambda: list(islice(items, PART_FILES if self.tree.seekable else None)), [])
-
-    def chunks(self, labelled: Sequence[Labelled]) -> Iterator[pa.Table]:
-        files, *labels = zip(*labelled, strict=True)
-        columns: dict[str, Any] = dict(zip(File._fields, zip(*files, strict=True), strict=True))
-        # A path that ends with a slash stands for no file: it is a whole key.
-        keys = [path[:-1] if path.endswith("/") else self.tree.key_prefix + path for path in columns.pop("path")]
-        columns["reason"] = [reason and brief(reason) for reason in columns["reason"]]
-        columns.update(zip(Labelled._fields[1:], labels, strict=True))
-        table = rows.make(rows.REFERENCE, key=[names.printable(key) for key in keys], numbered=False, **columns)
-        for span in photo_chunks(columns["size"], self.tree.seekable):
-            yield table.take(list(range(span.start, span.stop)))  # a slice would pickle its parent
-
-    def read(self, references: pa.Table) -> Iterator[Content | Unread]:
-        return self.tree.read(references)
+def _open(tree: Tree, options: SourceOptions) -> Source:
+    if options.labels:
+        refuse_unused(options, {"labels", "layout", "allow_outside", *_COLUMNS}, "images with a label table")
+        return LabelledByTable(tree, options)
+    usable = {"layout", "label_pattern", *(["allow_outside"] if isinstance(tree, Archive) else [])}
+    refuse_unused(options, usable, "image files without --labels")
+    return LabelledByPath(tree, options)
 
 
-class NamedFiles(Files):
-    def __init__(self, tree: Tree, options: SourceOptions) -> None:
-        super().__init__(tree)
-        self.pattern = re.compile(options.label_pattern) if options.label_pattern else None
-        self.layout = find_layout(tree, options.layout, classed=not self.pattern)
-        self.warnings = list(self.layout.warnings)
-        self.unlabelled: set[str | None] = set()
-        if self.pattern:
-            self._try_pattern(self.pattern)
+class _Folders(Format):
+    def reading(self, inventory: Inventory, options: SourceOptions) -> Reading | None:
+        if not (inventory.images or options.labels):
+            return None
+        requested = bool(options.format or options.labels or options.label_pattern or options.layout)
+        source = partial(_open, inventory.tree, options)
+        reading = Reading(self.name, inventory.images, source, requested or inventory.mostly_images, requested)
+        tables = [path for path in inventory.side_files if "/" not in path and names.named_as_table(path)]
+        if tables and not requested:
+            reading.doubts.append(f"{names.some(tables)} is not read. If it holds the labels, give it as --labels.")
+        return reading
 
-    def _try_pattern(self, pattern: re.Pattern[str]) -> None:
-        """A split in which no name has a label is unlabelled. Elsewhere such a name is a reject."""
-        labels: dict[str | None, set[str | None]] = {}
-        example = ""
-        place = functools.cache(self.layout.place)
-        for file in self.tree.listing():
-            folder, _, name = file.path.rpartition("/")
-            if not (file.fate or names.is_clutter(file.path) or names.named_as_side_file(name)) and place(folder):
-                labels.setdefault((place(folder) or [None])[0], set()).add(self._label_in(name))
-                example = example or name
-        classes = {label for found in labels.values() for label in found if label}
-        if not classes:
-            raise ShardwrightError(
-                f"--label-pattern {pattern.pattern!r} finds no label in any file name under {self.tree.path}, such as "
-                f"{example!r}. It is searched in the name alone, without the folders."
-            )
-        self.unlabelled = {split for split, found in labels.items() if found == {None}}
-        unlabelled = sorted(map(str, self.unlabelled))
-        self.warnings = [
-            *self.warnings,
-            *(f"No name in the {split} split matches --label-pattern, so it is unlabelled." for split in unlabelled),
-            *names.lookalikes(classes),
-        ]
 
-    def _label_in(self, name: str) -> str | None:
-        match = self.pattern and self.pattern.search(unicodedata.normalize("NFC", names.printable(name)))
-        return (match[1] or None) if match else None
-
-    def parts(self) -> Iterator[list[File]]:
-        return self.in_parts(self.tree.listing())
-
-    def scan(self, part: list[File]) -> Iterator[pa.Table]:
-        place = functools.cache(self.layout.place)
-        labelled = []
-        for file in self.tree.describe(part):
-            folder, _, name = file.path.rpartition("/")
-            if file.fate == "skipped" or not (found := place(folder)):
-                labelled.append(Labelled(file.out("skipped", "outside the class or split folders")))
-                continue
-            split, label = found
-            if self.pattern and not (label := self._label_in(name)) and split not in self.unlabelled:
-                file = file.out("rejected", "no label: the name does not match --label-pattern")
-            labelled.append(Labelled(file, label, split))
-        return self.chunks(labelled)
+FORMAT = _Folders("folders", file_names="")  # it claims no names, since the inventory lists images itself

@@ -2,33 +2,33 @@
 
 from collections.abc import Iterator, Sequence
 
-MAX_PICTURE_BYTES = 2**30  # one file, archive member, record or array
+MAX_IMAGE_BYTES = 2**30  # one file, archive member, record or array
 MAX_PICKLE_BYTES = 2**30  # a pickle is loaded whole
 MAX_TEXT_BYTES = 2**26  # a file of class names or a description
 MAX_TABLE_BYTES = 2**31  # a label table
 
 BLOCK_BYTES = 2**24  # read at a time
-CHUNK_PHOTOS = 128
-CHUNK_PHOTO_BYTES = 2**25  # about a second of decoding, so that no worker waits long for the last one
+CHUNK_FILES = 128
+CHUNK_FILE_BYTES = 2**25  # about a second of decoding, so that workers finish at about the same time
 CHUNK_ARRAYS = 16_384
 GZIP_PIECES = 2
-PART_FILES = 16 * CHUNK_PHOTOS
+PART_FILES = 16 * CHUNK_FILES
 
 
 def rows_per_chunk(row_bytes: float) -> int:
-    """Many small pictures or few large ones, for about the same work."""
+    """How many rows make a chunk: many small images or few large ones, so that chunks are about equal work."""
     return max(1, min(CHUNK_ARRAYS, int(BLOCK_BYTES // max(row_bytes, 1))))
 
 
-def photo_chunks(sizes: Sequence[int | None], seekable: bool) -> Iterator[slice]:
-    """Runs of files, for about the same work each. A stream that cannot seek is one."""
+def file_chunks(sizes: Sequence[int | None], seekable: bool) -> Iterator[slice]:
+    """Cut a list of files into chunks of about equal work. Files in a stream that cannot seek stay one chunk."""
     start = held = 0
     for end, size in enumerate(sizes, 1):
         held += size or 0
-        if end == len(sizes) or (seekable and (end - start == CHUNK_PHOTOS or held >= CHUNK_PHOTO_BYTES)):
+        if end == len(sizes) or (seekable and (end - start == CHUNK_FILES or held >= CHUNK_FILE_BYTES)):
             yield slice(start, end)
             start, held = end, 0
 
 
 def too_large(size: int) -> str:
-    return f"over the size limit: {size:,} bytes, and the limit is {MAX_PICTURE_BYTES:,}"
+    return f"over the size limit: {size:,} bytes, and the limit is {MAX_IMAGE_BYTES:,}"

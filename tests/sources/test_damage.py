@@ -16,8 +16,8 @@ from shardwright.format import tfrecord
 from support import sources as make
 
 ROUNDS = int(os.environ.get("SHARDWRIGHT_DAMAGE_ROUNDS", 120))
-RGB, LABELS = make.pictures(3, 2, 5), [2, 0, 1]
-CIFAR = make.pictures(1, 32, 32)
+RGB, LABELS = make.noise(3, 2, 5), [2, 0, 1]
+CIFAR = make.noise(1, 32, 32)
 FILES = {"a/1.png": make.png(RGB[0]), "b/2": make.png(RGB[1]), "b/" + "long" * 30 + "é.png": b"x"}
 RECORDS = make.tfrecords({"image": make.png(image), "label": 1} for image in RGB)
 TABLE = {"file": ["1", "2"], "label": ["a", "b"], "split": ["train", "test"], "x": [1.5, None]}
@@ -39,7 +39,7 @@ SAMPLES = {
     },
     "svhn": {"train_32x32.mat": make.svhn(RGB, LABELS, compress=False)},
     "packed svhn": {"train_32x32.mat": make.svhn(RGB, LABELS)},
-    "stl10": make.stl10("train", make.pictures(1, 96, 96), [1]) | {"class_names.txt": b"a\nb\n"},
+    "stl10": make.stl10("train", make.noise(1, 96, 96), [1]) | {"class_names.txt": b"a\nb\n"},
     "planar": make.planar("train", RGB, LABELS),
     "npy": {"x.npy": make.npy(RGB), "y.npy": make.npy(["a", "b", "c"])},
     "npz": {"a.npz": make.npz(x=RGB, y=LABELS)},

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import shardwright
-from shardwright.sources import FORMATS
+from shardwright.sources.recognition import known_formats
 from support import sources as make
 from support.builds import command, records
 
@@ -16,7 +16,7 @@ PAGE = (Path(__file__).parents[2] / "docs/sources.md").read_text("utf-8")
 ROWS = re.findall(r"\| `(\w+)` \| `shardwright build (\S+) (.*?)` \|", PAGE)
 
 LABELS = [0, 1, 1]
-RGB, STL = make.pictures(3, 32, 32), make.pictures(3, 96, 96)
+RGB, STL = make.noise(3, 32, 32), make.noise(3, 96, 96)
 GRAY, PNGS = RGB[..., 0], [make.png(image) for image in RGB]
 BY_CLASS = dict(zip(["cat/1.png", "dog/2.png", "dog/3.png"], PNGS, strict=True))
 EMNIST = make.idx_pair("gzip/emnist-letters-train", GRAY, [1, 2, 2], make.gz, ".gz")
@@ -56,7 +56,7 @@ def lay_out(root, source):
 
 
 def test_the_table_has_every_format():
-    assert {format for format, _, _ in ROWS} == {"folders", *FORMATS}
+    assert {format for format, _, _ in ROWS} == set(known_formats())
     assert [source for _, source, _ in ROWS] == list(SOURCES)
 
 

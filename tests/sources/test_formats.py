@@ -1,4 +1,4 @@
-"""Every format, built end to end from pictures whose rows, columns and channels all differ."""
+"""Every format, built end to end from images whose rows, columns and channels all differ."""
 
 import lzma
 import zipfile
@@ -12,8 +12,8 @@ from support import sources as make
 from support.builds import build, index, records
 
 LABELS = [2, 0, 1, 1]
-RGB, GRAY = make.pictures(4), make.pictures(4, channels=1)
-CIFAR, STL = make.pictures(4, 32, 32), make.pictures(4, 96, 96)
+RGB, GRAY = make.noise(4), make.noise(4, channels=1)
+CIFAR, STL = make.noise(4, 32, 32), make.noise(4, 96, 96)
 NAMES = ["zebra", "ant", "moth"]
 LINES = "\n".join(NAMES).encode() + b"\n\n"
 DIGITS = ["0", "1", "2"]
@@ -25,7 +25,7 @@ def examples(image, label, payloads):
     return make.tfrecords({image: p, label: n, "key": "-"} for p, n in zip(payloads, LABELS, strict=True))
 
 
-# name: files, the pictures that they hold, their classes, options
+# name: files, the images that they hold, their classes, options
 CASES = {
     "idx": (make.idx_pair("train", GRAY[..., 0], LABELS, make.gz, ".gz"), GRAY, DIGITS, {}),
     "emnist": (
@@ -112,7 +112,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_build_holds_the_pictures_and_labels(tmp_path, case):
+def test_a_build_holds_the_images_and_labels(tmp_path, case):
     files, images, classes, options = CASES[case]
     build(make.write(tmp_path / "in", files), tmp_path / "out", encoding="raw", **options)
     dataset = shardwright.Dataset.open(tmp_path / "out")

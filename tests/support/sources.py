@@ -7,6 +7,7 @@ import pickle
 import struct
 import tarfile
 import zipfile
+from collections import Counter
 
 import numpy as np
 import pyarrow as pa
@@ -55,6 +56,14 @@ def placed(path, **options):
     return {key: (r["given_split"], r["class_name"]) for key, r in scanned(path, **options).items() if not r["fate"]}
 
 
+def contents(path, **options):
+    return np.array([row["content"] for row in scanned(path, **options).values()])
+
+
+def splits(path, **options):
+    return Counter(split for split, _ in placed(path, **options).values())
+
+
 def left_out(path, **options):
     return {key: (row["fate"], row["reason"]) for key, row in scanned(path, **options).items() if row["fate"]}
 
@@ -69,7 +78,7 @@ def warnings(path, **options):
     return " ".join(opened(path, **options).warnings)
 
 
-def pictures(count, height=5, width=7, channels=3, seed=0):
+def noise(count, height=5, width=7, channels=3, seed=0):
     """Noise, so that any transposition or swap of channels shows."""
     return np.random.default_rng(seed).integers(0, 256, (count, height, width, channels), np.uint8)
 

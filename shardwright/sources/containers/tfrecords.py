@@ -1,0 +1,220 @@
+"""Existing TFRecords of tf.train.Example: data/label/key, TF-Slim, TFDS, and a Shardwright dataset itself."""
+
+import io
+import json
+import math
+import re
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from shardwright.errors import brief
+from shardwright.format.manifest import MANIFEST, Manifest
+from shardwright.format.tfrecord import HEADER, CorruptRecord, read_records
+from shardwright.options.source import SourceOptions
+from shardwright.sources import columns
+from shardwright.sources.base import Content
+from shardwright.sources.containers.container import ContainerFiles, ContainerFormat, ContainerSource, checked_classes
+from shardwright.sources.files import Blob, drain, in_blocks, names
+from shardwright.sources.limits import BLOCK_BYTES, CHUNK_ARRAYS, MAX_IMAGE_BYTES
+
+Example = dict[str, list[Any]]
+
+_IMAGES = ("data", "imageencoded", "image", "imageraw", "img", "imgraw")
+_LABELS = ("label", "imageclasslabel", "labels", "class", "target")
+_KINDS = {int: "int64", float: "float32", bytes: "string"}
+
+
+def _is_framed(blob: Blob) -> bool:
+    try:
+        next(read_records(io.BytesIO(head := blob.head(HEADER)), 2**64), None)
+    except CorruptRecord as error:
+        return len(head) == HEADER and "cut off" in error.problem
+    return False
+
+
+def _records(blob: Blob) -> Blob:
+    return blob if _is_framed(blob) else blob.unpacked()  # a length can look like gzip's signature
+
+
+def _examples(blob: Blob, stream: BinaryIO, start: int = 0) -> Iterator[tuple[int, int, Example]]:
+    """The offset, size and features of each record from `start` on."""
+    from shardwright.format.example import parse_example
+
+    stream.seek(start)
+    try:
+        for offset, content in read_records(stream, min(MAX_IMAGE_BYTES, blob.size or MAX_IMAGE_BYTES)):
+            yield start + offset, len(content), parse_example(content)
+    except CorruptRecord as error:
+        raise blob.damaged(str(CorruptRecord(start + error.offset, error.problem))) from None
+    except ValueError:
+        raise blob.error("holds a record that is not a tf.train.Example.") from None
+
+
+def _first_example(blob: Blob) -> Example | None:
+    blob = _records(blob)
+    if blob.head(1) and not _is_framed(blob):
+        raise blob.mislabelled("a TFRecord file")
+    with blob.open() as stream:
+        return next((example for _, _, example in _examples(blob, stream)), None)
+
+
+def _class_names(found: ContainerFiles, blob: Blob, label: str) -> list[str] | None:
+    listed = found.beside(blob, f"{label.replace('/', '-')}.labels.txt")
+    if not listed and columns.plain(label) in _LABELS:
+        listed = found.beside(blob, "labels.txt", *(["../labels.txt"] if "/" in blob.path else []))
+    if not listed:
+        return None
+    lines = listed.lines()
+    if not all(matches := [re.fullmatch(r"([0-9]{1,6})\s*:\s*(.*)", line) for line in lines]):
+        return checked_classes(listed, lines)
+    by_number = {int(match[1]): match[2] for match in matches if match}
+    return checked_classes(listed, [by_number.get(n, str(n)) for n in range(max(by_number, default=-1) + 1)]) or None
+
+
+def _text(value: Any) -> str:
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+class TFRecords(ContainerSource):
+    def __init__(self, found: ContainerFiles, options: SourceOptions) -> None:
+        super().__init__(found.claimed, found.splits())
+        examples = ((blob, _first_example(blob)) for blob in found.claimed)
+        first, example = next(((b, e) for b, e in examples if e is not None), (found.claimed[0], None))
+        if example is None:
+            raise first.error("holds no records.")
+        titles = sorted(example)
+        image = columns.choose(titles, options.image_column, _IMAGES, "--image-column", first.name)
+        if image is None:
+            raise first.error(f"has the features {names.some(titles, 20)}. Name the image's with --image-column.")
+        self.image = image
+        self.label = columns.choose(titles, options.label_column, _LABELS, "--label-column", first.name)
+        self.group = columns.choose(titles, options.group_column, (), "--group-column", first.name)
+        self.kept = [columns.named(titles, name, "--keep-columns", first.name) for name in options.keep_columns]
+        self.types = {name: type(example[name][0]) for name in titles if len(example[name]) == 1}
+        for name in filter(None, (self.label, self.group, *self.kept)):
+            if name not in self.types or (name == self.label and self.types[name] is float):
+                raise first.error(f"has {example[name][:3]} in {name!r}, not one whole number or name for an image.")
+        self.features = {n: _KINDS[self.types[kept]] for n, kept in zip(options.keep_columns, self.kept, strict=True)}
+        self.shape, self.dtype, self.grouped = options.shape, options.dtype, bool(self.group)
+        self.ours = self._adopt_manifest(found, first)
+        self.warnings = [] if self.ours else found.merged_folders()
+        if not self.ours:
+            self.classes = _class_names(found, first, self.label) if self.label else None
+        if not self.label and not options.label_column:
+            self.warnings.append(f"No feature of {first.name} is plainly the label. Name one with --label-column.")
+        self.stamp_suffix = f" {self.image} {self.shape} {self.dtype}"
+        self._check_first(first, example[image])
+
+    def _adopt_manifest(self, found: ContainerFiles, first: Blob) -> bool:
+        """Shardwright's own shards need no flags."""
+        if not (blob := found.beside(first, f"../{MANIFEST}")):
+            return False
+        try:
+            manifest = Manifest.model_validate(json.loads(blob.text()))
+        except ValueError:
+            return False
+        self.classes = manifest.classes if self.label == "label" else None
+        self.splits = {name: shard.entry.path.split("/")[-2] for name, shard in self.blobs.items()}
+        height, width, channels = manifest.shape
+        if manifest.encoding == "raw" and height and width and channels and not self.shape:
+            self.shape, self.dtype = (height, width, channels), manifest.dtype
+        return True
+
+    def _check_first(self, blob: Blob, values: list[Any]) -> None:
+        encoded = len(values) == 1 and isinstance(values[0], bytes)
+        if not (self.shape or (encoded and names.starts_as_image(values[0][: names.HEAD]))):
+            size = f"{len(values[0]):,} bytes" if encoded else f"{len(values):,} values"
+            raise blob.error(
+                f"holds {size} in {self.image!r} that are no image file, and its records store no shape. "
+                "Give --shape HxWxC, and --dtype unless they are uint8."
+            )
+        if problem := self._misfit(values):
+            raise blob.error(f"has a first record with {problem}. Check --shape and --dtype.")
+
+    def _misfit(self, values: list[Any]) -> str | None:
+        encoded = len(values) == 1 and isinstance(values[0], bytes)
+        if not values or not (encoded or (self.shape and not isinstance(values[0], bytes))):
+            return f"no picture: {len(values)} values in {self.image!r}"
+        if not self.shape:
+            return None
+        wanted = math.prod(self.shape) * (np.dtype(self.dtype or "uint8").itemsize if encoded else 1)
+        if (found := len(values[0] if encoded else values)) != wanted:
+            return f"the wrong size: {found:,} {'bytes' if encoded else 'values'}, and the shape calls for {wanted:,}"
+        if not encoded and self.dtype and not np.array_equal(np.ravel(self._content(values)), values, equal_nan=True):
+            return f"the wrong type: values that {self.dtype} cannot hold"
+        return None
+
+    def _content(self, values: list[Any]) -> Content:
+        if not self.shape:
+            return bytes(values[0])
+        if isinstance(values[0], bytes):
+            return np.frombuffer(values[0], self.dtype or "uint8").reshape(self.shape)
+        with np.errstate(all="ignore"):
+            return np.array(values).astype(self.dtype or _KINDS[type(values[0])]).reshape(self.shape)
+
+    def _row(self, example: Example, labelled: bool) -> dict[str, Any]:
+        scalars = {
+            name: example[name][0]
+            for name in (self.label, self.group, *self.kept)
+            if name in example and len(example[name]) == 1 and type(example[name][0]) is self.types[name]
+        }
+        reason = self._misfit(example.get(self.image, []))
+        if self.label not in scalars and (labelled or example.get(self.label or "")):
+            reason = reason or f"no label: {self.label!r} holds {example.get(self.label or '', [])[:3]}"
+        fate = "rejected" if reason else None
+        if self.ours and b"//" in example.get("key", [b""])[0]:
+            fate, reason = "skipped", "oversampled copy"
+        return {
+            "label": scalars.get(self.label or ""),
+            "group": _text(scalars[self.group]) if self.group in scalars else None,
+            "features": columns.features_of(self.features, map(scalars.get, self.kept)) if self.kept else None,
+            "fate": fate,
+            "reason": reason and brief(reason),
+        }
+
+    def chunks(self, part: str) -> Iterator[pa.Table]:
+        # A file in which even the first record has no label, such as a competition's test set, is unlabelled.
+        labelled = self.label in (_first_example(self.blobs[part]) or {})
+        blob = _records(self.blobs[part])
+        with blob.open() as stream:
+            first, chunk = 0, []
+            for at, size, example in _examples(blob, stream):
+                chunk.append({"at": at, "size": size, **self._row(example, labelled)})
+                if blob.seekable and (len(chunk) == CHUNK_ARRAYS or at + size - chunk[0]["at"] >= BLOCK_BYTES):
+                    yield self._chunk(part, first, chunk)
+                    first, chunk = first + len(chunk), []
+            drain(stream)
+        if chunk:
+            yield self._chunk(part, first, chunk)
+
+    def _chunk(self, name: str, first: int, chunk: list[dict[str, Any]]) -> pa.Table:
+        found: dict[str, Any] = {column: [row[column] for row in chunk] for column in chunk[0]}
+        labels = found.pop("label")
+        if self.label and self.types[self.label] is int:
+            found |= self.numbered(name, np.array([-1 if label is None else label for label in labels]))
+        else:
+            found |= {"class_name": [_text(label) if label else None for label in labels], "numbered": False}
+        return self.references(name, range(first, first + len(chunk)), **found)
+
+    def blocks(self, name: str, references: pa.Table) -> Iterator[Any]:
+        blob = _records(self.blobs[name])
+        with blob.open() as stream:
+            examples = (next(_examples(blob, stream, at), None) for at in references["at"].to_pylist())
+            yield from in_blocks(self._stored(blob, found) for found in examples)
+
+    def _stored(self, blob: Blob, found: tuple[int, int, Example] | None) -> Content:
+        if found is None or self._misfit(values := found[2].get(self.image, [])):
+            raise blob.damaged("a record is not where it was")
+        return self._content(values)
+
+
+FORMAT = ContainerFormat(
+    "tfrecord",
+    r".*\.(tfrecords?|tfrec|records?)(-\d+(-of-\d+)?)?(\.gz)?|[^.]*-\d+-of-\d+(\.gz)?",
+    TFRecords,
+    ("image_column", "label_column", "group_column", "keep_columns", "shape"),
+    starts=lambda blob: _is_framed(_records(blob)),
+)

@@ -1,0 +1,132 @@
+"""WebDataset: tar shards in which the members that share a name up to its first dot make a sample."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shardwright.options.source import SourceOptions
+from shardwright.sources.containers.container import ContainerFiles, ContainerFormat, ContainerSource
+from shardwright.sources.files import Blob, File, in_blocks, names, read_exactly
+from shardwright.sources.files.archives import is_tar, member_path, tar_contents, tar_members
+from shardwright.sources.limits import MAX_TEXT_BYTES, file_chunks
+
+_MEMBER = re.compile(r"((?:.*/)?[^./]*)\.?(.*)", re.DOTALL)
+_PEEK = 64  # members
+
+
+@dataclass
+class _Sample:
+    first: File
+    endings: set[str] = field(default_factory=set)
+    images: list[File] = field(default_factory=list)
+    label: str | None = None
+
+
+def _parted(path: str) -> tuple[str, str]:
+    match = _MEMBER.fullmatch(path)
+    assert match
+    return match[1], match[2].lower()
+
+
+def _starts(blob: Blob) -> bool:
+    """Whether it is a tar with .cls members. Without those, one archive is read as folders of images."""
+    blob = blob.unpacked()
+    return is_tar(blob) and any(info.name.endswith(".cls") for info, _ in islice(tar_members(blob), _PEEK))
+
+
+class WebDataset(ContainerSource):
+    def __init__(self, found: ContainerFiles, options: SourceOptions) -> None:
+        super().__init__(found.claimed, found.splits())
+        self.image = options.image_column and options.image_column.lower().lstrip(".")
+        self.label, self.allow_outside = options.label_column or "cls", options.allow_outside
+        self.warnings = found.merged_folders()
+        first = found.claimed[0]
+        samples = self._samples(first.name, _PEEK)
+        if self.image and not any(sample.images for sample in samples):
+            raise first.error(f"starts with no member that ends in .{self.image}. Check --image-column.")
+        if all(sample.label is None for sample in samples):
+            if options.label_column:
+                raise first.error(f"starts with no member or .json field called {self.label!r}. Check --label-column.")
+            self.warnings.append(
+                f"{first.name} has no .cls members, so its images are unlabelled (label -1). Name the label's member "
+                "or JSON field with --label-column. An archive of class folders is read when it is itself the SOURCE."
+            )
+
+    def _samples(self, name: str, most: int | None = None) -> list[_Sample]:
+        blob = self.blobs[name].unpacked()
+        if not is_tar(blob):
+            raise blob.mislabelled("a tar archive")
+        samples: list[_Sample] = []
+        latest: dict[str, _Sample] = {}  # by key, since an unsorted tar scatters a sample's members
+        for info, stream in islice(tar_members(blob), most):
+            path = names.as_unicode(member_path(blob, info.name, self.allow_outside))
+            file, (key, ending) = File(path, info.size, at=info.offset_data), _parted(path)
+            if names.is_clutter(path) or not info.isreg():
+                samples.append(_Sample(file.judged(None).with_fate("rejected", "link: its target is not read")))
+                continue
+            if key not in latest or ending in latest[key].endings:
+                latest[key] = _Sample(file)
+                samples.append(latest[key])
+            sample = latest[key]
+            sample.endings.add(ending)
+            if ending == self.label.lower() or (ending == "json" and self.label != "cls"):
+                text = read_exactly(stream, min(info.size, MAX_TEXT_BYTES)).decode("utf-8-sig", "replace")
+                label = text if ending == self.label.lower() else self._json_field(text)
+                sample.label = sample.label if label is None else label.strip()
+            elif self.image:
+                sample.images += [file.judged(None)] if ending == self.image else []
+            else:
+                file = file.judged(stream.read(min(info.size, names.HEAD)) if file.needs_head else None)
+                sample.images += [file] if file.fate != "skipped" else []
+            if len(sample.images) > 1:
+                both = " and ".join(image.path for image in sample.images)
+                raise blob.error(f"has two images in one sample, {both}. Choose an ending with --image-column.")
+        return samples
+
+    def _json_field(self, text: str) -> str | None:
+        try:
+            value = json.loads(text, parse_int=str, parse_float=str)[self.label]
+        except (ValueError, KeyError, TypeError, RecursionError):
+            return None
+        return names.as_unicode(str(value)) if isinstance(value, str | bool) else None
+
+    def _image(self, sample: _Sample, labelled: bool) -> File:
+        if not sample.images:
+            alone = ("skipped", "not a picture") if sample.label is None else ("rejected", "no picture in the sample")
+            return sample.first.with_fate(*alone)
+        if labelled and not sample.label:
+            return sample.images[0].with_fate("rejected", f"no label: the sample has no {self.label}")
+        if labelled and self.label == "cls" and not re.fullmatch(r"-1|[0-9]{1,18}", str(sample.label)):
+            return sample.images[0].with_fate("rejected", f"no label: its .cls holds {str(sample.label)[:20]!r}")
+        return sample.images[0]
+
+    def chunks(self, part: str) -> Iterator[pa.Table]:
+        samples = self._samples(part)
+        labelled = any(sample.label is not None for sample in samples)
+        files, seen = [], set()
+        for sample in samples:
+            file = self._image(sample, labelled)
+            files.append(file._replace(path=f"{file.path}@{file.at}") if file.path in seen else file)
+            seen.add(file.path)
+        for span in file_chunks([file.size for file in files], self.blobs[part].unpacked().seekable):
+            chunk = files[span]
+            labels = [None if f.fate else s.label for f, s in zip(chunk, samples[span], strict=True)]
+            columns: dict[str, Any] = {"class_name": labels, "numbered": False}
+            if self.label == "cls":
+                columns = self.numbered(part, np.array([int(label or -1) for label in labels]))
+            columns |= {name: [getattr(file, name) for file in chunk] for name in ("at", "size", "fate", "reason")}
+            yield self.references(part, [file.path for file in chunk], **columns)
+
+    def blocks(self, name: str, references: pa.Table) -> Iterator[Any]:
+        yield from in_blocks(tar_contents(self.blobs[name].unpacked(), references))
+
+
+FORMAT = ContainerFormat(
+    "webdataset", names.TAR_NAMES, WebDataset, ("image_column", "label_column", "allow_outside"), starts=_starts
+)

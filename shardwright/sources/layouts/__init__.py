@@ -1,0 +1,1 @@
+"""Image files whose splits and classes come from their folders or their names."""

@@ -1,0 +1,109 @@
+"""Image files in a folder or an archive, labelled by their folders, by their names, or not at all."""
+
+import functools
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
+
+import pyarrow as pa
+
+from shardwright.errors import ShardwrightError, brief
+from shardwright.format import rows
+from shardwright.options.source import SourceOptions
+from shardwright.sources.base import Content, Source, Unread
+from shardwright.sources.files import File, Tree, names
+from shardwright.sources.layouts.levels import find_layout
+from shardwright.sources.limits import PART_FILES, file_chunks
+
+Item = TypeVar("Item")
+
+
+class LabelledFile(NamedTuple):
+    file: File
+    class_name: str | None = None
+    given_split: str | None = None
+    group: str | None = None
+    features: bytes | None = None
+
+
+class ImageFiles(Source):
+    """A file an image. One worker lists all names, so that each link is followed once; many then stat the files."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+
+    def in_parts(self, items: Iterable[Item]) -> Iterator[list[Item]]:
+        items = iter(items)
+        return iter(lambda: list(islice(items, PART_FILES if self.tree.seekable else None)), [])
+
+    def chunks(self, labelled: Sequence[LabelledFile]) -> Iterator[pa.Table]:
+        files, *labels = zip(*labelled, strict=True)
+        columns: dict[str, Any] = dict(zip(File._fields, zip(*files, strict=True), strict=True))
+        # A table's row that has no file comes as its whole key, marked by a slash at the end.
+        keys = [path[:-1] if path.endswith("/") else self.tree.key_prefix + path for path in columns.pop("path")]
+        columns["reason"] = [reason and brief(reason) for reason in columns["reason"]]
+        columns.update(zip(LabelledFile._fields[1:], labels, strict=True))
+        table = rows.make(rows.REFERENCE, key=[names.as_unicode(key) for key in keys], numbered=False, **columns)
+        for span in file_chunks(columns["size"], self.tree.seekable):
+            yield table.take(list(range(span.start, span.stop)))  # a slice would pickle the whole table
+
+    def read(self, references: pa.Table) -> Iterator[Content | Unread]:
+        return self.tree.read(references)
+
+
+class LabelledByPath(ImageFiles):
+    def __init__(self, tree: Tree, options: SourceOptions) -> None:
+        super().__init__(tree)
+        self.pattern = re.compile(options.label_pattern) if options.label_pattern else None
+        self.layout = find_layout(tree, options.layout, classed=not self.pattern)
+        self.warnings = list(self.layout.warnings)
+        self.unlabelled: set[str | None] = set()
+        if self.pattern:
+            self._try_pattern(self.pattern)
+
+    def _try_pattern(self, pattern: re.Pattern[str]) -> None:
+        """A split in which no name has a label is unlabelled. Elsewhere such a name is a reject."""
+        labels: dict[str | None, set[str | None]] = {}
+        example = ""
+        place = functools.cache(self.layout.place)
+        for file in self.tree.listing():
+            folder, _, name = file.path.rpartition("/")
+            if not (file.fate or names.is_clutter(file.path) or names.named_as_side_file(name)) and place(folder):
+                labels.setdefault((place(folder) or [None])[0], set()).add(self._label_in(name))
+                example = example or name
+        classes = {label for found in labels.values() for label in found if label}
+        if not classes:
+            raise ShardwrightError(
+                f"--label-pattern {pattern.pattern!r} finds no label in any file name under {self.tree.path}, such as "
+                f"{example!r}. It is searched in the name alone, without the folders."
+            )
+        self.unlabelled = {split for split, found in labels.items() if found == {None}}
+        unlabelled = sorted(map(str, self.unlabelled))
+        self.warnings = [
+            *self.warnings,
+            *(f"No name in the {split} split matches --label-pattern, so it is unlabelled." for split in unlabelled),
+            *names.lookalikes(classes),
+        ]
+
+    def _label_in(self, name: str) -> str | None:
+        match = self.pattern and self.pattern.search(unicodedata.normalize("NFC", names.as_unicode(name)))
+        return (match[1] or None) if match else None
+
+    def parts(self) -> Iterator[list[File]]:
+        return self.in_parts(self.tree.listing())
+
+    def scan(self, part: list[File]) -> Iterator[pa.Table]:
+        place = functools.cache(self.layout.place)
+        labelled = []
+        for file in self.tree.describe(part):
+            folder, _, name = file.path.rpartition("/")
+            if file.fate == "skipped" or not (found := place(folder)):
+                labelled.append(LabelledFile(file.with_fate("skipped", "outside the class or split folders")))
+                continue
+            split, label = found
+            if self.pattern and not (label := self._label_in(name)) and split not in self.unlabelled:
+                file = file.with_fate("rejected", "no label: the name does not match --label-pattern")
+            labelled.append(LabelledFile(file, label, split))
+        return self.chunks(labelled)

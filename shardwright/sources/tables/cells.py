@@ -1,0 +1,91 @@
+"""What the text in a label table's cells stands for: numbers as people and spreadsheets write them, or names."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from shardwright.errors import ShardwrightError
+
+NameRow = Callable[[int], str]  # names the file and line of a row
+
+_NO_NUMBER = {"", "na", "n/a", "nan", "null", "none", "#n/a", "#div/0!", "#value!", "#num!", "#ref!"}
+_INTEGER = re.compile(r"[+-]?(0|[1-9][0-9]{0,17})")  # with a leading zero it is a code, and stays text
+_WHOLE_FLOAT = re.compile(r"-?((0|[1-9][0-9]{0,17})\.0+|[0-9](\.[0-9]{1,20})?[eE]\+?[01][0-9])")
+
+
+class Typed(NamedTuple):
+    kind: str
+    values: list[Any]  # a missing number is None
+    warnings: Sequence[str] = ()
+
+
+def _number(point: str, thousands: str) -> re.Pattern[str]:
+    whole = rf"0|[1-9][0-9]{{0,17}}|[1-9][0-9]{{0,2}}([{thousands}' ][0-9]{{3}}){{1,5}}"
+    return re.compile(rf"[+-]?((({whole})([{point}][0-9]*)?|[{point}][0-9]+)(e[+-]?[0-9]+)?|inf(inity)?)")
+
+
+_NUMBER = {".": _number(".", ","), ",": _number(",", ".")}  # by decimal mark
+
+
+def _plain(cell: str) -> str:
+    """The cell without capitals, full-width digits, no-break spaces and the typographer's minus."""
+    return unicodedata.normalize("NFKC", cell).lower().replace("−", "-")
+
+
+def _unmarked(number: str, point: str) -> str:
+    return re.sub(r"[.,' ]", lambda mark: "." if mark[0] == point else "", number)
+
+
+def _odd_one_out(cells: Sequence[str], missing: set[str]) -> int | None:
+    """The first row that holds no number, where most rows do."""
+    given = {cell: count for cell, count in Counter(cells).items() if _plain(cell) not in missing}
+    odd = [cell for cell in given if not (cell.isdecimal() or _NUMBER["."].fullmatch(_plain(cell)))]
+    return cells.index(odd[0]) if 0 < 2 * sum(given[cell] for cell in odd) < sum(given.values()) else None
+
+
+def typed(column: str, cells: Sequence[str], where: NameRow, *, decimal_commas: bool) -> Typed:
+    """The feature that a column makes. `decimal_commas` says that the table may come from where 1.200 is 1200."""
+    given = {cell: plain for cell in dict.fromkeys(cells) if (plain := _plain(cell)) not in _NO_NUMBER}
+    if not given:
+        return Typed("string", list(cells))
+    if set(given.values()) <= {"true", "false"}:
+        return Typed("int64", [int(given[cell] == "true") if cell in given else None for cell in cells])
+    points = [point for point, number in _NUMBER.items() if all(map(number.fullmatch, given.values()))]
+    if not points:
+        if (row := _odd_one_out(cells, _NO_NUMBER)) is None:
+            return Typed("string", list(cells))
+        return Typed("string", list(cells), [f"{where(row)}: {cells[row]!r} is no number, so {column!r} is all text."])
+    doubtful = (cell for cell, plain in given.items() if "," in plain or (decimal_commas and "." in plain))
+    if points[1:] and (cell := next(doubtful, None)):
+        raise ShardwrightError(
+            f"{where(cells.index(cell))}: the mark in {cell!r} may be for decimals or thousands. Save the column "
+            f"{column!r} with decimal points and no other marks{', in a table with commas' if decimal_commas else ''}."
+        )
+    numbers = {cell: _unmarked(plain, points[0]) for cell, plain in given.items()}
+    if all(map(_INTEGER.fullmatch, numbers.values())):
+        if numbers.keys() >= set(cells):
+            return Typed("int64", [int(numbers[cell]) for cell in cells])
+        if any(abs(int(number)) > 2**24 for number in numbers.values()):  # NaN needs a float32, which would round them
+            row = next(row for row, cell in enumerate(cells) if cell not in numbers)
+            return Typed("string", list(cells), [f"{where(row)}: a long number is missing, so {column!r} is all text."])
+    return Typed("float32", [float(numbers[cell]) if cell in numbers else None for cell in cells])
+
+
+def as_names(cells: Sequence[str]) -> list[str]:
+    """Cells as labels or groups. If all are whole numbers, pandas' 2.0 and NumPy's 2.000e+00 become 2."""
+    given = {cell: plain for cell in set(cells) if (plain := _plain(cell)) not in _NO_NUMBER}
+    if not all(_INTEGER.fullmatch(plain) or _WHOLE_FLOAT.fullmatch(plain) for plain in given.values()):
+        return list(cells)
+    numbers = {cell: Decimal(plain) for cell, plain in given.items() if not plain.startswith("+")}
+    if any(number != int(number) for number in numbers.values()):
+        return list(cells)
+    return [str(int(numbers[cell])) if cell in numbers else cell for cell in cells]
+
+
+def stray_label(labels: Sequence[str], where: NameRow) -> list[str]:
+    """A warning for a word among label numbers, which is more often a gap in the table than a class."""
+    row = _odd_one_out(labels, {""})
+    return [] if row is None else [f"{where(row)}: {labels[row]!r} is taken as a class, though most are numbers."]

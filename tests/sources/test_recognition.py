@@ -1,0 +1,66 @@
+import pytest
+
+from shardwright.options.source import SourceOptions
+from shardwright.sources import recognition
+from support import sources as make
+from support.builds import build, records
+from support.sources import placed, refusal, warnings, write
+
+
+@pytest.mark.parametrize(
+    ("files", "source", "options", "message"),
+    [
+        ({}, "nothing", {}, "does not exist"),
+        ({}, "", {}, "holds no images"),
+        ({"a/notes.txt": "x"}, "", {}, "It has a/notes.txt"),
+        ({"a.zip": "<!DOCTYPE html>"}, "a.zip", {}, "web page"),
+        ({"l.csv": "a,b"}, "l.csv", {}, "--labels"),
+        (["1.png"], "1.png", {}, "is one image"),
+        (["a/1.png"], "", {"format": "coco"}, "must be one of folders, idx"),
+        (["a/1.png"], "", {"format": "IDX"}, "holds no idx files"),
+        (["a/1.png"], "", {"shape": "2x3"}, "--shape has no meaning"),
+        (["a/1.png"], "", {"group_column": "g"}, "--group-column has no meaning"),
+        (["a/1.png"], "", {"label_pattern": "(cat)"}, "such as '1.png'"),
+        (["a/1.png"], "", {"label_pattern": "cat"}, "in brackets"),
+        (["a/1.png"], "", {"layout": "class/class"}, "a word for each level"),
+        (["a/1.png"], "", {"keep_columns": "age,weight"}, "Rename the column 'weight'"),
+    ],
+)
+def test_bad_sources_and_options(tmp_path, files, source, options, message):
+    assert message in refusal(write(tmp_path, files) / source, **options)
+
+
+def test_options_survive_a_manifest():
+    options = SourceOptions(shape="5x7", keep_columns="b, a", label_column=2, layout="*/Class/", format="IDX")
+    assert (options.shape, options.keep_columns, options.layout) == ((5, 7, 1), ("a", "b"), "*/class")
+    assert SourceOptions(**options.model_dump(mode="json")) == options
+
+
+IDX = make.idx_pair("train", make.noise(3)[..., 0], [2, 0, 1])
+
+
+def test_an_ambiguous_folder_needs_format(tmp_path):
+    write(tmp_path, IDX | {"a.npz": make.npz(x=make.noise(1), y=[0])})
+    assert "--format idx (train-images" in refusal(tmp_path)
+    assert list(placed(tmp_path, format="numpy")) == ["a.npz:x:0"]
+
+
+def test_a_reading_carries_its_doubts_before_it_is_opened(tmp_path):
+    write(write(tmp_path, ["cat/1.png", "dog/2.png"]), IDX | {"labels.csv": "file,label"})
+    reading = recognition.recognise(str(tmp_path), SourceOptions())
+    assert reading.format == "folders" and reading.open().warnings == reading.doubts
+    assert "--labels" in reading.doubts[0] and "--format idx" in reading.doubts[1]
+    assert not warnings(tmp_path, format="folders")
+
+
+@pytest.mark.parametrize("source", ["folder", "folder/train.toy", "toys.zip"])
+def test_a_new_format_is_one_file_and_one_line(tmp_path, monkeypatch, source):
+    images = make.noise(2, 4, 4, 1)
+    files = {"train.toy": images.tobytes() + bytes([1, 0])}
+    write(tmp_path / "folder", files)
+    write(tmp_path, {"toys.zip": make.zipped(files)})
+    assert "toy" not in recognition.known_formats()
+    monkeypatch.setattr(recognition, "FORMAT_MODULES", [*recognition.FORMAT_MODULES, "support.toy_format"])
+    build(tmp_path / source, tmp_path / "out")
+    stored = {record["label"]: record["data"] for record in records(tmp_path / "out")}
+    assert stored == {1: images[0].tobytes(), 0: images[1].tobytes()}
