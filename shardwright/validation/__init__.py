@@ -1,1 +1,1 @@
-"""Statistics, checks and reports, as plain functions. None of them needs Beam."""
+"""Statistics, checks and reports, as plain functions that need no Beam. Start reading at `verdict.judge`."""

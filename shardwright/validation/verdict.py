@@ -1,99 +1,69 @@
-"""From the merged summary to a build's findings: read the samples, run the checks, grade them, write the files."""
+"""The plan gives a Draft; validation gives back a Verdict, which holds Anomalies."""
 
-import json
-from collections.abc import Iterable
-
-import numpy as np
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from shardwright import storage
-from shardwright.format.manifest import Manifest
-from shardwright.format.splits import TRAIN
-from shardwright.options.recipe import Recipe
+from shardwright.format.manifest import Anomaly, Manifest
 from shardwright.options.validation import KINDS, CheckOptions
-from shardwright.planning.draft import Draft, Findings
-from shardwright.validation import changes, checks, sample
-from shardwright.validation.distribution import distributions
-from shardwright.validation.finding import Finding
-from shardwright.validation.outputs import gallery, outputs
-from shardwright.validation.signal import label_signal
-from shardwright.validation.statistics import STATISTICS, Statistics, describe, pixel_histograms
-from shardwright.validation.summary import Picture, Summary
-from shardwright.validation.survey import channel_count
+from shardwright.planning.draft import Draft
+from shardwright.validation.options import ValidationOptions, same_options
 
-# Pixels that the samples may decode. Large pictures make a sample smaller, down to the second number.
-_CLASS_SAMPLE = (80_000_000, 120)
-_SPLIT_SAMPLE = (20_000_000, 30)
+if TYPE_CHECKING:
+    from shardwright.validation.statistics.summary import Summary
+
+_CHANGE_KINDS = ("shrink", "schema", "drift")  # what the CHANGE_CHECKS yield
+
+
+@dataclass(frozen=True)
+class Verdict:
+    anomalies: list[Anomaly]  # the draft's warnings among them, each with its final severity
+    files: dict[str, bytes] = field(default_factory=dict)  # the report, the statistics and the protos, by file name
+
+    @property
+    def blocked(self) -> bool:
+        return any(anomaly.severity == "error" for anomaly in self.anomalies)
 
 
 def settled(draft: Draft, parent: Manifest | None) -> bool:
-    """Whether the previous version holds the same, and was judged by the same rules."""
-    return draft.unchanged and parent is not None and changes.same_options(CheckOptions, parent, draft.manifest)
+    """Whether the previous version holds the same and was judged by the same rules, so that no check need run."""
+    return draft.unchanged and parent is not None and same_options(CheckOptions, parent, draft.manifest)
 
 
-def repeated(parent: Manifest) -> Findings:
-    """The findings of a settled build."""
-    return Findings([anomaly for anomaly in parent.anomalies if anomaly.kind not in changes.KINDS])
+def repeated(parent: Manifest) -> Verdict:
+    """The verdict of a settled build: the previous one, less its anomalies about a change, since nothing changed."""
+    return Verdict([anomaly for anomaly in parent.anomalies if anomaly.kind not in _CHANGE_KINDS])
 
 
 def judge(
-    summary: Summary, draft: Draft, recipe: Recipe, output: str, parent: Manifest | None, parent_folder: str | None
-) -> Findings:
-    manifest = draft.manifest
-    spread = distributions(summary.tables.get("bins"))
-    statistics = describe(summary, draft, spread) | {"baseline": changes.baseline(spread)}
-    found = [
-        *checks.rejected(summary, statistics, manifest, recipe.max_rejected),
-        *checks.copies(summary),
-        *checks.classes(draft, recipe),
-        *checks.quality(summary, spread),
-        *checks.cropped(summary, spread, recipe),
-        *(Finding(w.kind, w.message, w.count, keys=w.examples) for w in draft.warnings),
-    ]
+    summary: "Summary",
+    draft: Draft,
+    options: ValidationOptions,
+    output: str,
+    parent: Manifest | None,
+    parent_folder: str | None,
+) -> Verdict:
+    """Computes the statistics from the merged summary, runs every check, grades the anomalies and draws the report."""
+    # Imported here, so that a process that only reads a Verdict loads no image library, protobuf or Jinja.
+    from shardwright.validation import checks
+    from shardwright.validation.report import files, model
+    from shardwright.validation.statistics import describe, distribution, pixels, sampled
+
+    distributions = distribution.by_measure(summary.tables.get("bins"))
+    statistics = describe.describe(summary, draft, distributions)
+    gallery, thumbnails = sampled.add_to(statistics, summary, draft.manifest, output, options.seed)
+
+    evidence = checks.content.Evidence(draft, options, summary, distributions, statistics, gallery)
+    found = [anomaly for check in checks.CONTENT_CHECKS for anomaly in check(evidence)]
     if parent and parent_folder:
-        found += changes.Change(parent, _statistics_in(parent_folder), draft, statistics, recipe).findings()
+        change = checks.changes.Change(parent, draft.manifest, describe.read(parent_folder), statistics, options)
+        found += [anomaly for check in checks.CHANGE_CHECKS for anomaly in check(change)]
+    graded = [(anomaly.graded(options), anomaly.examples) for anomaly in found]
+    # Errors come first, then the order of KINDS. A kind that is not listed there comes last.
+    graded.sort(key=lambda pair: (pair[0].severity != "error", (*KINDS, pair[0].kind).index(pair[0].kind)))
 
-    by_class = summary.queues("class")
-    by_split = summary.queues("split")
-    grid = gallery({manifest.classes[label]: queue for label, queue in by_class.items()} or by_split)
-    labelled = sample.affordable(list(by_class.values()), *_CLASS_SAMPLE)
-    plain = sample.affordable(list(by_split.values()), *_SPLIT_SAMPLE)
-    shown = [picture for pictures in (*grid.values(), *(s for f in found for s in f.sets)) for picture in pictures]
-    grids, thumbnails = sample.load(output, [*labelled, *plain], shown, channel_count(manifest))
-    labelled = [picture for picture in labelled if picture in grids]
-
-    of_splits = {name: [grids[p] for p in plain if p.split == name and p in grids] for name in manifest.splits}
-    of_classes: dict[str, list[sample.Pixels]] = {}
-    for picture in labelled:
-        of_classes.setdefault(manifest.classes[picture.label or 0], []).append(grids[picture])
-    histograms, statistics["classes"]["channel_histograms"] = pixel_histograms([of_splits, of_classes], manifest.dtype)
-    for name, histogram in histograms.items():
-        statistics["splits"][name]["channel_histogram"] = histogram
-
-    if scored := _for_signal(labelled):
-        labels = np.array([picture.label for picture in scored])
-        statistics["label_signal"] = label_signal(sample.stacked(grids[p] for p in scored), labels, recipe.seed)
-        found += checks.label_signal(statistics["label_signal"], [pictures[:4] for pictures in grid.values()][:4])
-
-    graded = [(finding.graded(recipe), finding.sets) for finding in found]
-    graded.sort(key=lambda pair: (pair[0].severity != "error", KINDS.index(pair[0].kind)))
-    rejects = [picture for (picture,) in summary.picked("rejected")]
-    files = outputs(storage.name(output), manifest, statistics, graded, grid, thumbnails, rejects)
-    return Findings([anomaly for anomaly, _ in graded], files)
-
-
-def _for_signal(pictures: Iterable[Picture]) -> list[Picture]:
-    """Train pictures, where they hold two classes: true labels elsewhere must not hide shuffled ones there.
-
-    Each is there once, since a copy is its own nearest neighbour.
-    """
-    distinct = list({picture.payload_hash: picture for picture in pictures}.values())
-    train = [picture for picture in distinct if picture.split == TRAIN]
-    return train if len({picture.label for picture in train}) > 1 else distinct
-
-
-def _statistics_in(folder: str) -> Statistics:
-    """A lost or damaged file must not stop every later build."""
-    try:
-        return dict(json.loads(storage.read(storage.join(folder, STATISTICS))))
-    except (FileNotFoundError, ValueError, TypeError):
-        return {}
+    examples = {image for anomaly in found for images in anomaly.examples for image in images}
+    thumbnails |= pixels.load(output, shown=examples.difference(thumbnails))[1]
+    rejects = [image for (image,) in summary.examples("rejected")]
+    report = model.Report(storage.name(output), draft.manifest, statistics, graded, gallery, thumbnails, rejects)
+    return Verdict([anomaly for anomaly, _ in graded], files.render(report))

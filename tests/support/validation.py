@@ -1,4 +1,4 @@
-"""Pictures with structure, and validation of made-up rows without a runner."""
+"""Images with structure, and validation of made-up rows without a runner."""
 
 import io
 import json
@@ -14,8 +14,13 @@ from shardwright.format.manifest import Manifest, Split
 from shardwright.images.measures import measure
 from shardwright.options.recipe import Recipe
 from shardwright.planning.draft import Draft
-from shardwright.validation import copies, survey, verdict
-from shardwright.validation.summary import merge
+from shardwright.validation import verdict
+from shardwright.validation.options import ValidationOptions
+from shardwright.validation.statistics import copies, survey
+from shardwright.validation.statistics.summary import merge
+
+LABELS = np.arange(90) % 3  # of the fixture `clean`, as are the splits
+SPLITS = np.repeat(["train", "test"], [60, 30])
 
 
 def scene(seed, height=48, width=64):
@@ -43,24 +48,24 @@ def only(result, kind):
 
 
 def statistics(result):
-    """Of a build's result, or of findings."""
+    """Of a build's result, or of a verdict."""
     files = getattr(result, "files", None)
     return json.loads(
         files["statistics.json"] if files else (Path(result.report).parent / "statistics.json").read_bytes()
     )
 
 
-def judge(folder, pictures, labels, splits="train", *, parts=1, parent=None, columns=None, **options):
-    """Validates raw pictures as a build would, in `parts` partitions. Returns the findings and the manifest.
+def judge(folder, images, labels, splits="train", *, parts=1, parent=None, columns=None, **options):
+    """Validates raw images as a build would, in `parts` partitions. Returns the verdict and the manifest.
 
     `parent` is what an earlier call returned.
     """
-    count, height, width, channels = pictures.shape
+    count, height, width, channels = images.shape
     labels, splits = np.asarray(labels), np.broadcast_to(splits, count)
     folder.mkdir(exist_ok=True)
-    (folder / "payloads").write_bytes(pictures.tobytes())
-    hashes = [xxhash.xxh3_128_digest(picture.tobytes()) for picture in pictures]
-    values = pictures.astype(np.float64)
+    (folder / "payloads").write_bytes(images.tobytes())
+    hashes = [xxhash.xxh3_128_digest(image.tobytes()) for image in images]
+    values = images.astype(np.float64)
     keys = [f"{i:06d}" for i in range(count)]
     table = rows.make(
         rows.ROW,
@@ -74,16 +79,16 @@ def judge(folder, pictures, labels, splits="train", *, parts=1, parent=None, col
         pixel_hash=hashes,
         payload_hash=hashes,
         store="payloads",
-        store_offset=np.arange(count) * pictures[0].nbytes,
-        payload_size=pictures[0].nbytes,
+        store_offset=np.arange(count) * images[0].nbytes,
+        payload_size=images[0].nbytes,
         height=height,
         width=width,
         channels=channels,
-        dtype=pictures.dtype.name,
+        dtype=images.dtype.name,
         encoding="raw",
         sum=values.sum((1, 2)).tolist(),
         sum_squares=(values**2).sum((1, 2)).tolist(),
-        **measure(pictures),
+        **measure(images),
         **(columns or {}),
     )
     recipe = Recipe.parse(options)
@@ -99,18 +104,20 @@ def judge(folder, pictures, labels, splits="train", *, parts=1, parent=None, col
         std=None,
         fates={"written": count},
         shape=(height, width, channels),
-        dtype=pictures.dtype.name,
+        dtype=images.dtype.name,
         encoding="raw",
         classes=[str(label) for label in range(labels.max() + 1)],
         splits={name: Split(count=(splits == name).sum(), class_counts=n) for name, n in sizes.items()},
     )
     scope = survey.Scope.of(manifest, recipe.seed)
     home = hashing.part_of(hashing.of_text(keys), parts)
-    partitions = [survey.by_rank(rows.put(table.filter(home == i), parts=parts), recipe.seed) for i in set(home)]
-    sent = pa.concat_tables(copies.address(partition, scope.scale, search=True) for partition in partitions)
-    met = [rows.put(sent.filter(rows.array(sent["to"]) == i), part=i) for i in set(sent["to"].to_pylist())]
+    partitions = [survey.in_sample_order(rows.put(table.filter(home == i), parts=parts), scope.seed) for i in set(home)]
+    sent = pa.concat_tables(copies.candidates(partition, scope.scale, search=True) for partition in partitions)
+    destinations = rows.array(sent["destination"])
+    met = [rows.put(sent.filter(destinations == i), part=i) for i in set(destinations.tolist())]
     summary = merge([*(survey.survey(partition, scope) for partition in partitions), *map(copies.compare, met)])
     if parent:
         (folder / "statistics.json").write_bytes(parent[0].files["statistics.json"])
     draft = Draft(manifest, sizes, [], unchanged=False)
-    return verdict.judge(summary, draft, recipe, str(folder), parent and parent[1], str(folder)), manifest
+    rules = recipe.part(ValidationOptions)
+    return verdict.judge(summary, draft, rules, str(folder), parent and parent[1], str(folder)), manifest

@@ -1,0 +1,15 @@
+"""Every check is a function that yields UngradedAnomalies, and is listed here."""
+
+from shardwright.validation.checks import changes, content
+
+CONTENT_CHECKS = (  # each takes a content.Evidence
+    content.rejected,
+    content.copies,
+    content.classes,
+    content.quality,
+    content.cropped,
+    content.label_signal,
+    content.draft_warnings,
+)
+# Each takes a changes.Change, and runs only when there is a previous version.
+CHANGE_CHECKS = (changes.shrink, changes.classes_gone, changes.schema, changes.class_drift, changes.pixel_drift)

@@ -1,0 +1,172 @@
+"""The checks that look at the content of one version alone."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from shardwright.format.splits import TRAIN
+from shardwright.planning.draft import Draft
+from shardwright.validation.checks.ungraded import UngradedAnomaly
+from shardwright.validation.options import ValidationOptions
+from shardwright.validation.statistics.describe import Statistics
+from shardwright.validation.statistics.distribution import Distribution
+from shardwright.validation.statistics.summary import ImageRow, Summary
+from shardwright.validation.wording import counted, listed, percent, quoted
+
+# For each of survey.QUALITY_MEASURES: the least factor by which a poor image lies below the median, and its wording.
+_POOR = {
+    "dark": (5, "very dark"),
+    "washed_out": (4, "washed out"),
+    "tiny": (3, "tiny"),
+    "tall": (2.5, "oddly tall"),
+    "wide": (2.5, "oddly wide"),
+}
+_FENCE = 3  # interquartile ranges below the first quartile, in logarithms: Tukey's "far out"
+_SKEW_AT_LEAST = 10  # a smaller difference between the largest class and the smallest is no imbalance
+
+
+@dataclass(frozen=True)
+class Evidence:
+    draft: Draft
+    options: ValidationOptions
+    summary: Summary  # counts and examples, merged over all partitions
+    distributions: Mapping[str, Distribution]  # by measure, over all splits
+    statistics: Statistics
+    gallery: Mapping[str, list[ImageRow]]  # a few images of each sampled class
+
+
+def rejected(evidence: Evidence) -> Iterator[UngradedAnomaly]:
+    fates, limit = evidence.draft.manifest.fates, evidence.options.max_rejected
+    count = fates.get("rejected", 0)
+    read = sum(fates.values()) - fates.get("skipped", 0) - fates.get("excluded", 0)
+    keys = [image.key for (image,) in evidence.summary.examples("rejected")[:12]]
+    left_out = evidence.statistics["left_out"]
+    if not evidence.draft.manifest.splits:
+        causes = "; ".join(f"{n:,} {cause.removesuffix(': ')}" for cause, n in list(left_out.items())[:3])
+        message = f"No image is left to write ({causes}). The index gives the reason for each."
+        yield UngradedAnomaly("rejected", message, count, blocks=True, overridable=False, keys=keys)
+    elif count:
+        causes = ", ".join([f"{n:,} {c[10:]}" for c, n in left_out.items() if c.startswith("rejected: ")][:3])
+        blocks = count / read > limit
+        message = f"{count:,} of {counted(read, 'input')} ({percent(count / read)}) could not be read: {causes}."
+        advice = f" That is above --max-rejected {limit:g}. Repair or exclude them, or raise the limit."
+        yield UngradedAnomaly("rejected", message + advice * blocks, count, blocks=blocks, keys=keys)
+
+
+def copies(evidence: Evidence) -> Iterator[UngradedAnomaly]:
+    counts, examples = evidence.summary.counts, evidence.summary.examples
+    if count := counts["leak"]:
+        message = (
+            f"{counted(count, 'image is', 'images are')} in more than one split, pixel for pixel, which flatters "
+            "held-out scores. --dedupe keeps only the held-out copy."
+        )
+        yield UngradedAnomaly("leak", message, count, examples("leak"))
+    if count := counts["group_leak"]:
+        message = (
+            f"{counted(count, 'group has', 'groups have')} images in more than one split. "
+            "--resplit with --split keeps each group together."
+        )
+        yield UngradedAnomaly("leak", message, count, examples("group_leak"))
+    if count := evidence.summary.count_distinct("near_leak"):
+        message = (
+            f"{counted(count, 'held-out image looks', 'held-out images look')} like a resized or recompressed "
+            "copy of a train image. Leave one of each pair out with --exclude."
+        )
+        yield UngradedAnomaly("near_leak", message, count, examples("near_leak"))
+    if count := counts["label_conflict"]:
+        message = (
+            f"{counted(count, 'image is', 'images are')} under more than one label. "
+            "Correct the labels, or let --dedupe drop every copy."
+        )
+        yield UngradedAnomaly("label_conflict", message, count, examples("label_conflict"))
+    if count := counts["dropped_conflict"]:
+        message = f"--dedupe dropped {counted(count, 'input')} whose image is under more than one label."
+        yield UngradedAnomaly("label_conflict", message, count, examples("dropped_conflict"), overridable=False)
+    if count := counts["duplicate"]:
+        spare = counts["duplicate", "rows"] - count
+        message = (
+            f"{counted(count, 'image occurs', 'images occur')} more than once, with "
+            f"{counted(spare, 'spare copy', 'spare copies')}. --dedupe drops identical images."
+        )
+        yield UngradedAnomaly("duplicate", message, spare, examples("duplicate"))
+
+
+def classes(evidence: Evidence) -> Iterator[UngradedAnomaly]:
+    names, options = evidence.draft.manifest.classes, evidence.options
+    counts = {name: np.array(split.class_counts, np.int64) for name, split in evidence.draft.manifest.splits.items()}
+    somewhere = sum(counts.values(), np.zeros(len(names), np.int64)) > 0
+    for split, sizes in counts.items():
+        absent = [names[label] for label in np.flatnonzero(somewhere & (sizes == 0))]
+        # A split with no labels at all lacks no class: it is unlabelled, as a competition's test set is.
+        if absent and sizes.any() and options.split_by != "class":
+            message = f"The {split} split has no image of {counted(len(absent), 'class', 'classes')}: {listed(absent)}."
+            yield UngradedAnomaly("missing_class", message, len(absent))
+    train = counts.get(TRAIN, np.zeros(0, np.int64))
+    if train.any():
+        largest, smallest = train.argmax(), np.where(train > 0, train, train.max() + 1).argmin()
+        most, least = int(train[largest]), int(train[smallest])
+        if most > options.max_imbalance * least and most - least >= _SKEW_AT_LEAST:
+            message = (
+                f"The largest train class, {quoted(names[largest])}, has {most / least:,.1f} times the images of "
+                f"the smallest, {quoted(names[smallest])} ({most:,} and {least:,}). Use --balance undersample or "
+                "oversample, or train with the dataset's class weights."
+            )
+            small = (train > 0) & (train * options.max_imbalance < most)
+            yield UngradedAnomaly("imbalance", message, int(small.sum()))
+
+
+def quality(evidence: Evidence) -> Iterator[UngradedAnomaly]:
+    if count := evidence.summary.counts["not_finite"]:
+        message = (
+            f"{counted(count, 'image holds', 'images hold')} NaN, infinity or a value too large to square. One such "
+            "image in train leaves the dataset without a mean and std. Replace the values in a --transform, as "
+            "numpy.nan_to_num(image, posinf=0, neginf=0) does, or raise shardwright.Reject there."
+        )
+        yield UngradedAnomaly("quality", message, count, evidence.summary.examples("not_finite"))
+    if count := evidence.summary.counts["blank"]:
+        message = f"{counted(count, 'image is', 'images are')} blank: one flat colour."
+        yield UngradedAnomaly("quality", message, count, evidence.summary.examples("blank"))
+    for name, (times, words) in _POOR.items():
+        values = evidence.distributions.get(name)
+        if values is None or values.lows[0] < 0 or values.quantile(0.25) <= 0:  # ratios need positive values
+            continue
+        first, median, third = map(values.quantile, (0.25, 0.5, 0.75))
+        poor = values.highs < min(median / times, first * (first / third) ** _FENCE)
+        if poor.any():
+            count, bound = int(values.counts[poor].sum()), values.highs[poor].max()
+            examples = [images for (value, _), images in evidence.summary.ranked(name).items() if value <= bound]
+            message = f"{counted(count, 'image is', 'images are')} {words} for this dataset."
+            yield UngradedAnomaly("quality", message, count, examples)
+
+
+def cropped(evidence: Evidence) -> Iterator[UngradedAnomaly]:
+    options, lost = evidence.options, evidence.distributions.get("cropped")
+    # After a --transform the source's shape says nothing about what was cropped.
+    if options.fit == "crop" and options.size and not options.transform and lost:
+        count = int(lost.counts[lost.lows > options.max_cropped].sum())
+        if 2 * count > lost.count:
+            message = (
+                f"--fit crop cuts over {percent(options.max_cropped)} off {count:,} of {counted(lost.count, 'image')}"
+                f", and typically {lost.quantile(0.5):.0%}. --fit pad keeps all of each, or give --size their shape."
+            )
+            yield UngradedAnomaly("cropped", message, count, evidence.summary.examples("cropped"))
+
+
+def label_signal(evidence: Evidence) -> Iterator[UngradedAnomaly]:
+    if (scores := evidence.statistics.get("label_signal")) and scores["verdict"] == "unrelated":
+        means, nearest = scores["nearest_class_mean_accuracy"], scores["nearest_neighbor_accuracy"]
+        message = (
+            f"The labels look unrelated to the images. On {scores['pictures']:,} thumbnails the nearest class mean "
+            f"is right for {means['value']:.0%} (chance {means['chance']:.0%}), the nearest neighbour for "
+            f"{nearest['value']:.0%} (chance {nearest['chance']:.0%}), and the equal error rate is "
+            f"{scores['equal_error_rate']['value']:.0%}. Check that labels and images are in step; classes that "
+            "differ only in fine detail look like this too."
+        )
+        examples = [images[:4] for images in evidence.gallery.values()][:4]
+        yield UngradedAnomaly("label_signal", message, scores["pictures"], examples)
+
+
+def draft_warnings(evidence: Evidence) -> Iterator[UngradedAnomaly]:
+    """Passes on what the source and the plan warned of, so that --fail-on applies to that too."""
+    return (UngradedAnomaly(w.kind, w.message, w.count, keys=w.examples) for w in evidence.draft.warnings)

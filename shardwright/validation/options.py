@@ -1,0 +1,21 @@
+"""The part of a recipe that validation reads: `recipe.part(ValidationOptions)`."""
+
+from shardwright.format.manifest import Manifest
+from shardwright.options.base import Options
+from shardwright.options.validation import CheckOptions
+
+
+class ValidationOptions(CheckOptions):
+    seed: int
+    exclude_from: str | None
+    split_by: str
+    resplit: bool
+    size: tuple[int, int] | None
+    fit: str
+    transform: str | None
+
+
+def same_options(group: type[Options], old: Manifest, new: Manifest) -> bool:
+    """Whether two versions agree on the group's options that both record, but for the seed, which changes no count."""
+    names = (name for name in group.model_fields if name != "seed" and name in old.recipe and name in new.recipe)
+    return all(old.recipe[name] == new.recipe[name] for name in names)

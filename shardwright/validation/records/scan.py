@@ -1,0 +1,222 @@
+"""Reading one TFRecord file back with tfx-bsl's decoder, as a check that is independent of our own writer."""
+
+import gzip
+import struct
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, BinaryIO, cast
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import simplejpeg
+import xxhash
+from tensorflow_metadata.proto.v0 import schema_pb2
+from tfx_bsl import sketches
+from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
+
+from shardwright import storage
+from shardwright.format import rows, tfrecord
+from shardwright.images import kinds
+from shardwright.validation.records.target import RecordFile
+from shardwright.validation.report.model import RecordFormat
+from shardwright.validation.statistics.distribution import binned
+from shardwright.validation.statistics.summary import EXAMPLES, ImageRow, Summary, aggregate
+from shardwright.validation.statistics.survey import SAMPLED_CLASSES
+
+FEATURES = {"data": "BYTES", "label": "INT", "key": "BYTES"}
+
+_BATCH_RECORDS, _BATCH_BYTES = 4096, 1 << 24
+_MAX_RECORD = 2**31 - 1  # protobuf's limit
+_LABELS = 1 << 17  # counted exactly, up to this many different ones
+_SIZES = 1024
+_SHOWN_PIXELS = 50_000_000  # a larger image is not decoded for the report
+_KEYS = 1 << 14  # the distinct count is within about 1%
+_SIGNATURES = {"jpeg": b"\xff\xd8\xff", "png": b"\x89PNG\r\n\x1a\n"}
+_PNG_CHANNELS = {0: 1, 2: 3, 4: 2, 6: 4}
+
+Record = tuple[int, bytes]  # its offset, and its content
+
+
+def _decoder() -> Any:
+    """Each batch needs a new decoder, because one that has failed once keeps failing."""
+    schema = schema_pb2.Schema(feature=[{"name": name, "type": kind} for name, kind in FEATURES.items()])
+    return ExamplesToRecordBatchDecoder(schema.SerializeToString())
+
+
+def scan(file: RecordFile, expected: RecordFormat) -> tuple[Summary, pa.Table | None]:
+    """The file's summary, and a table of `key` and `file` with a row for each record that has a key."""
+    return _Scan(file, expected).run()
+
+
+class _Scan:
+    def __init__(self, file: RecordFile, expected: RecordFormat) -> None:
+        self._file, self._expected = file, expected
+        self._summary = Summary()
+        self._keys: list[pa.Array] = []
+        self._bins: list[pa.Table] = []
+        self._read = 0
+        self._shown: Counter[int] = Counter()  # images seen, by label
+
+    def run(self) -> tuple[Summary, pa.Table | None]:
+        file, summary = self._file, self._summary
+        if storage.stat(file.path) is None:
+            self._fault("count", None, "is missing")
+            return summary, None
+        batch: list[Record] = []
+        size = 0
+        for record in self._records():
+            batch.append(record)
+            size += len(record[1])
+            if len(batch) >= _BATCH_RECORDS or size >= _BATCH_BYTES:
+                self._decode(batch)
+                batch, size = [], 0
+        self._decode(batch)
+        if file.records not in (None, self._read):
+            self._fault("count", None, f"holds {self._read:,} records, and the manifest says {file.records:,}")
+        if self._bins:
+            summary.tables["bins"] = aggregate(self._bins)
+        keys = rows.put(pa.table({"key": pa.chunked_array(self._keys)}), file=file.path) if self._keys else None
+        return summary, keys
+
+    def _fault(self, kind: str, offset: int | None, problem: str) -> None:
+        """Counts a fault. Its example has no image, and holds the place and the problem as its key."""
+        self._summary.counts[kind] += 1
+        if self._summary.counts[kind] <= EXAMPLES:
+            where = self._file.path if offset is None else f"{self._file.path}: the record at byte {offset}"
+            self._summary.keep(kind, EXAMPLES, [((self._file.path, offset or 0), [ImageRow(f"{where} {problem}")])])
+
+    def _records(self) -> Iterator[Record]:
+        with storage.open_read(self._file.path) as stored:
+            head = stored.read(tfrecord.HEADER)
+            stored.seek(0)
+            # The length of a record of 559,903 bytes looks like gzip's magic number, so rule out a valid header.
+            zipped = head.startswith(b"\x1f\x8b\x08") and head != tfrecord._header(int.from_bytes(head[:8], "little"))
+            stream = cast(BinaryIO, gzip.open(stored)) if zipped else stored  # noqa: SIM115
+            while True:
+                start = stream.tell()
+                try:
+                    for offset, content in tfrecord.read_records(stream, _MAX_RECORD):
+                        self._read += 1
+                        yield start + offset, content
+                except tfrecord.CorruptRecord as error:
+                    at = start + error.offset
+                    if error.problem == "fails its CRC":  # its length was sound, so the next record can be found
+                        self._fault("corrupt", at, error.problem)
+                        self._read += 1
+                        continue
+                    lost = ", which ends the reading of this file" if at else ": is this a TFRecord file?"
+                    self._fault("corrupt", at, error.problem + lost)
+                except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+                    self._fault("corrupt", None, f"is damaged gzip: {error}")
+                return
+
+    def _decode(self, batch: list[Record]) -> None:
+        if not batch:
+            return
+        try:
+            decoded = _decoder().DecodeBatch([content for _, content in batch])
+        except RuntimeError as error:  # one bad record fails the whole batch, so bisect to find it
+            if len(batch) > 1:
+                self._decode(batch[: len(batch) // 2])
+                self._decode(batch[len(batch) // 2 :])
+            elif "wrong type" in str(error):
+                self._fault("missing_feature", batch[0][0], "has a feature of another type than bytes, int64, bytes")
+            else:
+                self._fault("corrupt", batch[0][0], "is no tf.train.Example")
+            return
+        self._examine(batch, decoded)
+
+    def _sketch(self, name: str, kind: Any, size: int, values: pa.Array) -> None:
+        topic, held = (name, self._file.split), self._summary.sketches
+        if topic not in held:
+            held[topic] = kind(size)
+        held[topic].AddValues(values)
+
+    def _examine(self, batch: list[Record], decoded: pa.RecordBatch) -> None:
+        split, counts = self._file.split, self._summary.counts
+        counts["records", split] += len(batch)
+        single = {name: rows.array(pc.list_value_length(decoded[name]), 0) == 1 for name in FEATURES}
+        data, labels, keys = (decoded[name].filter(single[name]).flatten() for name in FEATURES)
+        for name in FEATURES:
+            counts["missing", split, name] += int((~single[name]).sum())
+        for at in np.flatnonzero(~np.all(list(single.values()), axis=0)):
+            lacking = " or ".join(name for name in FEATURES if not single[name][at])
+            self._fault("missing_feature", batch[at][0], f"has no single value for {lacking}")
+
+        self._keys.append(keys)
+        self._sketch("keys", sketches.KmvSketch, _KEYS, keys)
+        self._sketch("labels", sketches.MisraGriesSketch, _LABELS, labels.cast(pa.string()))
+        label_of = np.full(len(batch), -1)
+        label_of[single["label"]] = rows.array(labels)
+        if (limit := self._expected.class_count) is not None:
+            for at in np.flatnonzero((label_of < -1) | (label_of >= limit)):
+                self._fault("label_range", batch[at][0], f"has label {label_of[at]}")
+        if len(data):
+            key_of = dict(zip(np.flatnonzero(single["key"]).tolist(), keys.to_pylist(), strict=True))
+            having = np.flatnonzero(single["data"]).tolist()
+            self._payloads(data, [(*batch[at], int(label_of[at]), key_of.get(at, b"")) for at in having])
+
+    def _payloads(self, data: pa.Array, records: list[tuple[int, bytes, int, bytes]]) -> None:
+        expected, summary = self._expected, self._summary
+        sizes = rows.array(pc.binary_length(data))
+        self._bins.append(binned("payload_bytes", pa.repeat(self._file.split, len(data)), sizes.astype(np.float64)))
+        encoded = expected.encoding not in ("raw", "unknown")
+        if expected.encoding == "unknown":  # let the majority decide, since raw pixels may start with any bytes
+            signed = sum(pc.sum(pc.starts_with(data, signature)).as_py() for signature in _SIGNATURES.values())
+            encoded = 2 * signed > len(data)
+        summary.counts["encoded" if encoded else "raw"] += len(data)
+        if not encoded and expected.raw_size is None:
+            self._sketch("sizes", sketches.MisraGriesSketch, _SIZES, pa.array(sizes).cast(pa.string()))
+            # The usual size is known only once all files are read, so keep the extremes: any wrong size is among them.
+            order = np.argsort(sizes, kind="stable").tolist()
+            for topic, sign, some in (("smallest", 1, order[:EXAMPLES]), ("largest", -1, order[::-1][:EXAMPLES])):
+                found = ((int(sizes[at]), self._file.path, records[at][0]) for at in some)
+                summary.keep(topic, EXAMPLES, (((sign * size, path, offset), []) for size, path, offset in found))
+        for at, (offset, content, label, key) in enumerate(records):
+            shape, problem = expected.shape, None
+            if encoded:
+                shape, problem = _check_encoded(data[at].as_py(), expected)
+            elif expected.raw_size not in (None, sizes[at]):
+                problem = f"has {sizes[at]:,} bytes of data, not {expected.raw_size:,}"
+            if problem:
+                self._fault("payload_size", offset, problem)
+            elif None not in shape and self._wants(label) and (shape[0] or 0) * (shape[1] or 0) <= _SHOWN_PIXELS:
+                payload = data[at].as_py()
+                named = (key.decode(errors="backslashreplace"), self._file.split, label, None)
+                place = (self._file.path, offset + tfrecord.HEADER + content.find(payload), len(payload))
+                form = (*shape, expected.dtype, "original" if encoded else "raw")
+                image = ImageRow._make((*named, *place, xxhash.xxh3_128_digest(payload), *form))
+                summary.keep(("class", label), EXAMPLES, [((offset, self._file.path), [image])])
+
+    def _wants(self, label: int) -> bool:
+        """Whether the gallery wants another image of this label. It shows the first few of the lowest labels."""
+        if not -1 <= label < SAMPLED_CLASSES:
+            return False
+        self._shown[label] += 1
+        return self._shown[label] <= EXAMPLES
+
+
+def _check_encoded(payload: bytes, expected: RecordFormat) -> tuple[Any, str | None]:
+    """The shape in an image's header, and what is wrong with it."""
+    kind = next((kind for kind, signature in _SIGNATURES.items() if payload.startswith(signature)), None)
+    if kind is None or expected.encoding not in (kind, "original", "unknown"):
+        wanted = expected.encoding.upper() if expected.encoding in _SIGNATURES else "JPEG or PNG"
+        return None, f"holds no {wanted} file"
+    if kinds.ends_early(payload, kind.upper()):
+        return None, f"holds a {kind.upper()} file that is cut off"
+    try:
+        if kind == "jpeg":
+            height, width, colours, _ = simplejpeg.decode_jpeg_header(payload, strict=False)
+            channels = 1 if colours == "Gray" else 3
+        else:
+            width, height, _, colour_type = struct.unpack_from(">IIBB", payload, 16)
+            channels = _PNG_CHANNELS.get(colour_type, 3)
+    except (ValueError, struct.error):
+        return None, f"holds a {kind.upper()} file with a damaged header"
+    # A decoder can convert to any number of channels, so only the sides can be wrong.
+    if expected.shape[0] not in (None, height) or expected.shape[1] not in (None, width):
+        wanted = f"{expected.shape[0] or 'any'}×{expected.shape[1] or 'any'}"
+        return None, f"holds an image of {height}×{width}, not {wanted}"
+    return (height, width, expected.shape[2] or channels), None

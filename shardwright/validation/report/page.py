@@ -1,0 +1,91 @@
+"""report.html: one page with no script and no link to anything outside it, and of bounded size."""
+
+import base64
+import functools
+import importlib.resources
+from collections.abc import Sequence
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from shardwright.format.splits import TRAIN
+from shardwright.validation.report.model import Report
+from shardwright.validation.statistics.describe import Statistics
+from shardwright.validation.wording import counted
+
+_CLASS_ROWS = 100  # with more classes than this, the table shows only the largest and the smallest
+_TITLES = {"aspect_ratio": "source width ÷ height", "payload_bytes": "stored bytes"}
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return "–"
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 or value == 0 else f"{value:.3g}"
+
+
+def _bars(counts: Sequence[float]) -> str:
+    """An SVG path in a box of len(counts) × 100. A count above zero always gets a visible bar."""
+    heights = (max(2, round(100 * count / max(counts))) if count else 0 for count in counts)
+    return "".join(f"M{x}.05 100v-{height}h.9v{height}z" for x, height in enumerate(heights) if height)
+
+
+def _line(shares: Sequence[float], top: float) -> str:
+    return "M0 100" + "".join(f"V{100 - 98 * share / top:.0f}h1" for share in shares)
+
+
+def _class_table(statistics: Statistics) -> dict[str, Any]:
+    classes = statistics["classes"]
+    names, records = classes["names"], classes["records"]
+    before = classes.get("before", records)
+    splits = list(records)
+    lead = TRAIN if TRAIN in records else next(iter(records), "")
+    sizes = sum((np.array(counts, np.int64) for counts in before.values()), np.zeros(len(names), np.int64))
+    shown: list[int] = list(range(len(names)))
+    histogram = None
+    if len(names) > _CLASS_ROWS:
+        order = np.argsort(-sizes, kind="stable").tolist()
+        shown = order[: _CLASS_ROWS // 4] + order[-_CLASS_ROWS // 4 :]
+        counts, _ = np.histogram(sizes, min(24, int(np.ptp(sizes)) + 1))
+        histogram = {"counts": counts.tolist(), "edges": [sizes.min(), sizes.max()], "median": np.median(sizes)}
+    lead_before, lead_after = before.get(lead, sizes), records.get(lead, sizes)
+    rows = [
+        {
+            "label": classes["labels"][i] if "labels" in classes else i,
+            "name": names[i],
+            "before": int(lead_before[i]),
+            "after": int(lead_after[i]),
+            "others": [records[split][i] for split in splits if split != lead],
+        }
+        for i in shown
+    ]
+    return {
+        "rows": rows,
+        "hidden": len(names) - len(rows),
+        "histogram": histogram,
+        "lead": lead,
+        "others": [split for split in splits if split != lead],
+        "balanced": list(lead_before) != list(lead_after),
+        "top": max([1, *(row[count] for row in rows for count in ("before", "after"))]),
+    }
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, optimized=False)
+    environment.filters |= {"number": _number, "bars": _bars, "line": _line, "counted": counted}
+    files = importlib.resources.files(__package__)
+    page, style = ((files / name).read_text("utf-8") for name in ("page.html.jinja", "page.css"))
+    return environment.from_string(page, {"style": style})
+
+
+def render(report: Report) -> str:
+    classes = report.statistics["classes"]
+    return _template().render(
+        vars(report),
+        errors=sum(anomaly.severity == "error" for anomaly, _ in report.graded),
+        table=_class_table(report.statistics),
+        names=dict(zip(classes.get("labels", range(len(classes["names"]))), classes["names"], strict=True)),
+        thumbnails={image: base64.b64encode(jpeg).decode() for image, jpeg in report.thumbnails.items()},
+        titles=_TITLES,
+    )

@@ -1,0 +1,102 @@
+"""What workers learn about their rows, in a form that merges to the same result in any order and stays small."""
+
+import copy
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from shardwright.format import hashing
+
+EXAMPLES = 12  # kept for each anomaly
+_DISTINCT = 1 << 16  # hashes kept to count distinct things: exact below this, and within about 0.4% above
+
+
+class ImageRow(NamedTuple):
+    """An image's row, cut down to what it takes to load and show it. Each field is a column of rows.ROW."""
+
+    key: str
+    split: str | None = None
+    label: int | None = None
+    reason: str | None = None
+    store: str | None = None
+    store_offset: int = 0
+    payload_size: int = 0
+    payload_hash: bytes = b""
+    height: int = 0
+    width: int = 0
+    channels: int = 0
+    dtype: str = ""
+    encoding: str = ""
+
+
+def image_rows(table: pa.Table, at: Any) -> list[ImageRow]:
+    columns = table.select(ImageRow._fields).take(np.asarray(at, np.int64)).columns
+    return [ImageRow(*row) for row in zip(*(column.to_pylist() for column in columns), strict=True)]
+
+
+Rank = tuple[Any, ...]  # the value that orders examples, then values that break ties
+
+
+@dataclass
+class Summary:
+    counts: Counter[Any] = field(default_factory=Counter)
+    tables: dict[str, pa.Table] = field(default_factory=dict)  # by name; `aggregate` merges them
+    # By topic: how many examples to keep, and those with the lowest ranks so far. An example is a list of images.
+    kept: dict[Any, tuple[int, dict[Rank, list[ImageRow]]]] = field(default_factory=dict)
+    distinct: dict[str, hashing.Hashes] = field(default_factory=dict)  # by name, the lowest hashes seen
+    sketches: dict[Any, Any] = field(default_factory=dict)  # tfx-bsl's, which only `validate` uses
+
+    def keep(self, topic: Any, limit: int, ranked: Iterable[tuple[Rank, list[ImageRow]]]) -> None:
+        both = [*self.kept.get(topic, (limit, {}))[1].items(), *ranked]
+        self.kept[topic] = (limit, dict(sorted(dict(both).items())[:limit]))
+
+    def ranked(self, topic: Any) -> dict[Rank, list[ImageRow]]:
+        return self.kept[topic][1] if topic in self.kept else {}
+
+    def examples(self, topic: Any) -> list[list[ImageRow]]:
+        return list(self.ranked(topic).values())
+
+    def samples(self, kind: str) -> dict[Any, list[ImageRow]]:
+        """The images kept under each topic (kind, name), such as ("class", 3), by name."""
+        topics = sorted(topic for topic in self.kept if isinstance(topic, tuple) and topic[0] == kind)
+        return {topic[1]: images for topic in topics if (images := [image for (image,) in self.examples(topic)])}
+
+    def add_distinct(self, name: str, hashes: hashing.Hashes) -> None:
+        self.distinct[name] = np.union1d(self.distinct.get(name, hashes), hashes)[:_DISTINCT]
+
+    def count_distinct(self, name: str) -> int:
+        """How many distinct hashes were seen under this name."""
+        lowest = self.distinct.get(name, np.zeros(0, np.uint64))
+        return len(lowest) if len(lowest) < _DISTINCT else round((_DISTINCT - 1) / hashing.fraction(lowest)[-1])
+
+
+def aggregate(tables: Sequence[pa.Table]) -> pa.Table:
+    """Groups by all but the float columns. Of those, `low` takes the minimum, `high` the maximum, the rest the sum."""
+    table = pa.concat_tables(tables)
+    values = [column.name for column in table.schema if pa.types.is_floating(column.type)]
+    keys = [name for name in table.column_names if name not in values]
+    how = [(name, {"low": "min", "high": "max"}.get(name, "sum")) for name in values]
+    grouped = table.group_by(keys, use_threads=False).aggregate(how)
+    return grouped.rename_columns({f"{name}_{function}": name for name, function in how}).select(table.column_names)
+
+
+def merge(summaries: Iterable[Summary]) -> Summary:
+    merged = Summary()
+    for summary in summaries:
+        merged.counts.update(summary.counts)
+        for name, table in summary.tables.items():
+            merged.tables[name] = aggregate([merged.tables[name], table]) if name in merged.tables else table
+        for topic, (limit, ranked) in summary.kept.items():
+            merged.keep(topic, limit, ranked.items())
+        for name, hashes in summary.distinct.items():
+            merged.add_distinct(name, hashes)
+        for name, sketch in summary.sketches.items():
+            if name in merged.sketches:
+                merged.sketches[name].Merge(sketch)
+            else:
+                merged.sketches[name] = copy.deepcopy(sketch)
+    return merged

@@ -1,0 +1,181 @@
+"""One partition's share of the statistics, the samples and the examples."""
+
+import heapq
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from shardwright.format import hashing, rows
+from shardwright.format.manifest import Manifest
+from shardwright.format.splits import TRAIN
+from shardwright.validation.statistics.distribution import Floats, binned, finite
+from shardwright.validation.statistics.summary import EXAMPLES, Summary, aggregate, image_rows
+
+REPORTED = ("brightness", "contrast", "sharpness", "source_height", "source_width", "aspect_ratio", "source_bytes")
+# One measure for each kind of poor image, defined so that the poor images have the lowest values.
+QUALITY_MEASURES = ("dark", "washed_out", "tiny", "tall", "wide")
+# A column that validation adds: a seeded hash of the key. Every sample is the rows with the lowest values of it.
+SAMPLE_ORDER = pa.field("sample_order", pa.uint64())
+MAX_CHANNELS = 16  # further channels get no statistics
+REJECTS = 200  # rejected inputs listed in the report
+SAMPLED_CLASSES = 100
+_CLASS_SAMPLE = 1200  # images, over all sampled classes
+_SPLIT_SAMPLE = 150
+
+
+def full_scale(dtype: str) -> int:
+    """What pixel values are divided by, as for the manifest's mean."""
+    return {"uint8": 255, "uint16": 65535}.get(dtype, 1)
+
+
+def channel_count(manifest: Manifest) -> int:
+    return min(manifest.shape[2] or 3, MAX_CHANNELS)
+
+
+def in_sample_order(table: pa.Table, seed: int) -> pa.Table:
+    """Adds the column SAMPLE_ORDER, and sorts the rows by it."""
+    order = hashing.keyed(hashing.of_text(table["key"]), seed, "validation")
+    table = table.drop_columns(["stamp", "file", "features", "content_hash"])  # they are long, and no check reads them
+    return table.append_column(SAMPLE_ORDER, [order]).take(np.argsort(order))
+
+
+def is_written(table: pa.Table) -> NDArray[np.bool_]:
+    return np.asarray(rows.array(table["copies"], 0) > 0)
+
+
+def by_channel(table: pa.Table, name: str, channels: int) -> Floats:
+    """A column of sums by channel, as means a pixel: rows × channels. A gray image repeats its one channel."""
+    lists = table[name].combine_chunks()
+    offsets = rows.array(lists.offsets)
+    at = offsets[:-1, None] + np.minimum(np.arange(channels), np.diff(offsets)[:, None] - 1)
+    return np.asarray(finite(rows.array(lists.values)[at]) / _pixels(table)[:, None])
+
+
+def _pixels(table: pa.Table) -> Floats:
+    return np.asarray(rows.array(table["height"]).astype(np.float64) * rows.array(table["width"]))
+
+
+def _sampled_classes(sizes: list[int], seed: int) -> list[int]:
+    """A seeded choice of labels. Classes of one image come last, since the label signal cannot be scored on them."""
+    order = hashing.keyed(np.arange(len(sizes), dtype=np.uint64), seed, "classes").tolist()
+    present = (label for label, size in enumerate(sizes) if size)
+    return sorted(heapq.nsmallest(SAMPLED_CLASSES, present, key=lambda label: (sizes[label] < 2, order[label])))
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What each partition needs to know about the whole."""
+
+    seed: int
+    scale: int  # from `full_scale`
+    channels: int
+    classes: list[int]  # the labels of the sampled classes
+
+    @classmethod
+    def of(cls, manifest: Manifest, seed: int) -> Self:
+        sizes = [sum(counts) for counts in zip(*(s.class_counts for s in manifest.splits.values()), strict=True)]
+        return cls(seed, full_scale(manifest.dtype), channel_count(manifest), _sampled_classes(sizes, seed))
+
+
+def survey(table: pa.Table, scope: Scope) -> Summary:
+    """Summarises one partition, which `in_sample_order` has sorted."""
+    summary = Summary()
+    written = rows.only(table, is_written(table))
+    summary.tables["tallies"] = _tallies(table, written)
+    rejected = np.flatnonzero(rows.array(pc.equal(table["fate"], "rejected"), False))
+    first = rejected[rows.array(pc.sort_indices(table["key"].take(rejected)))[:REJECTS]]
+    summary.keep("rejected", REJECTS, (((p.key,), [p]) for p in image_rows(table, first)))
+    conflicts = np.flatnonzero(rows.array(pc.starts_with(table["reason"], "label conflict"), False))
+    summary.counts["dropped_conflict"] = len(conflicts)
+    _keep(summary, "dropped_conflict", EXAMPLES, table, conflicts)
+    if len(written):
+        _measure(summary, written, scope)
+        _sample(summary, written, scope)
+    return summary
+
+
+def _keep(summary: Summary, topic: Any, limit: int, table: pa.Table, at: Any, by: NDArray[Any] | None = None) -> None:
+    """Keeps as examples the rows among `at` with the lowest values of `by`, and among equals of SAMPLE_ORDER."""
+    at = at[:limit] if by is None else at[np.argsort(by[at], kind="stable")[:limit]]
+    values = [0] * len(at) if by is None else by[at].tolist()
+    ranks = zip(values, table[SAMPLE_ORDER.name].take(at).to_pylist(), strict=True)
+    summary.keep(topic, limit, zip(ranks, ([image] for image in image_rows(table, at)), strict=True))
+
+
+def _tallies(table: pa.Table, written: pa.Table) -> pa.Table:
+    """A `count` of inputs for each `split`, `class_name`, `what` (such as "formats") and `value` (such as "JPEG")."""
+    found = rows.only(table, pc.not_equal(table["fate"], "skipped"))
+    left_out = table.filter(~is_written(table))
+    cause = pc.replace_substring_regex(left_out["reason"].fill_null(""), r"(?s):.*", "")
+    counted = [
+        ("found", found, found["given_split"].fill_null(TRAIN)),
+        ("left_out", left_out, pc.binary_join_element_wise(left_out["fate"], cause, ": ")),
+        ("formats", written, written["source_format"]),
+        ("modes", written, written["source_mode"]),
+    ]
+    tables = []
+    for what, some, values in counted:
+        ones = rows.put(some.select(["split", "class_name"]), value=values, count=np.ones(len(some)))
+        tables.append(rows.put(aggregate([ones]), what=what))
+    return pa.concat_tables(tables)
+
+
+def _measure(summary: Summary, table: pa.Table, scope: Scope) -> None:
+    means = by_channel(table, "sum", scope.channels) / scope.scale
+    squares = by_channel(table, "sum_squares", scope.channels) / scope.scale**2
+    brightness = means.mean(axis=1)
+    contrast = np.sqrt(np.maximum(squares - means**2, 0).mean(axis=1))
+    sides = (pc.coalesce(table[f"source_{side}"], table[side]) for side in ("height", "width"))
+    height, width = (rows.array(side).astype(np.float64) for side in sides)
+    sharpness, size = (finite(rows.array(table[name], 0)) for name in ("sharpness", "size"))
+    columns = (brightness, contrast, sharpness / scope.scale, height, width, width / height, size)
+    measures = dict(zip(REPORTED, columns, strict=True))
+
+    pixels = _pixels(table)
+    sums = {"count": np.ones(len(table)), "pixels": pixels, **measures}
+    for channel in range(scope.channels):
+        sums[f"sum_{channel}"], sums[f"squares_{channel}"] = means[:, channel] * pixels, squares[:, channel] * pixels
+    summary.tables["classes"] = aggregate([rows.put(table.select(["split", "label"]), **sums)])
+
+    distributed = {**measures, "payload_bytes": finite(rows.array(table["payload_size"]))}
+    distributed |= {f"channel_{channel}": means[:, channel] for channel in range(scope.channels)}
+    bins = [binned(name, table["split"], values) for name, values in distributed.items()]
+
+    # One NaN or infinity spoils an image's sums. They count as zeros above, so its quality cannot be judged.
+    totals = table["sum_squares"].combine_chunks()
+    sound = np.ones(len(table), bool)
+    sound[rows.array(pc.list_parent_indices(totals))[~np.isfinite(rows.array(totals.flatten()))]] = False
+    summary.counts["not_finite"] = int((~sound).sum())
+    _keep(summary, "not_finite", EXAMPLES, table, np.flatnonzero(~sound))
+    # JPEG leaves noise of under half an 8-bit level on a flat colour. For other dtypes only the relative bound holds.
+    blank = (contrast <= np.maximum(np.abs(brightness) * 1e-4, 0.002 * (scope.scale == 255))) & (pixels > 1) & sound
+    summary.counts["blank"] = int(blank.sum())
+    _keep(summary, "blank", EXAMPLES, table, np.flatnonzero(blank))
+    # Take contrast relative to brightness: otherwise every dark image would count as washed out too.
+    relative = contrast / np.maximum(np.maximum(np.abs(brightness), contrast), 1e-200)
+    judged = np.flatnonzero(sound & ~blank)
+    splits = table["split"].take(judged)
+    faults = (brightness, relative, np.sqrt(height * width), width / height, height / width)
+    for name, values in zip(QUALITY_MEASURES, faults, strict=True):
+        bins.append(binned(name, splits, values[judged]))
+        _keep(summary, name, EXAMPLES, table, judged, values)
+
+    shapes = (width / height) / (rows.array(table["width"]) / rows.array(table["height"]))
+    lost = 1 - np.minimum(shapes, 1 / shapes)
+    bins.append(binned("cropped", table["split"], lost))
+    _keep(summary, "cropped", EXAMPLES, table, np.arange(len(table)), -lost)
+    summary.tables["bins"] = pa.concat_tables(bins)
+
+
+def _sample(summary: Summary, table: pa.Table, scope: Scope) -> None:
+    for split in table["split"].unique().to_pylist():
+        members = np.flatnonzero(rows.array(pc.equal(table["split"], split)))
+        _keep(summary, ("split", split), _SPLIT_SAMPLE, table, members)
+    labels, held_out = rows.array(table["label"]), rows.array(pc.not_equal(table["split"], TRAIN))
+    for label in scope.classes:
+        members = np.flatnonzero(labels == label)
+        _keep(summary, ("class", label), _CLASS_SAMPLE // len(scope.classes), table, members, held_out)
