@@ -20,7 +20,7 @@ import shardwright
 from shardwright import metrics
 from shardwright.format.rows import SIGNATURE_BYTES
 from shardwright.images.measures import SIGNATURE_SCALE
-from shardwright.validation.near import signatures
+from shardwright.validation.statistics.near_copies import signatures
 
 Row = tuple[str, str, str]
 Change = Callable[[Image.Image], Image.Image]

@@ -23,18 +23,18 @@ def measure(pictures):
 NO_VALIDATE = """
 import apache_beam as beam
 
-from shardwright.planning.draft import Findings
+from shardwright.validation.verdict import Verdict
 from shardwright.transforms.tables import Step
 
 def _approve(draft):
-    return Findings([], {})
+    return Verdict([], {})
 
 class Validate(beam.PTransform):
     def __init__(self, *arguments):
         pass
 
     def expand(self, inputs):
-        return inputs[-1] | Step(_approve, output=Findings)
+        return inputs[-1] | Step(_approve, output=Verdict)
 """
 
 

@@ -8,8 +8,7 @@ from typing import Any
 from shardwright import storage
 from shardwright.errors import ShardwrightError
 from shardwright.pipelines.running import runners
-from shardwright.validation.readback import RESULT
-from shardwright.validation.target import Target, check_report_folder
+from shardwright.validation.records.target import RESULT, Target, check_report_folder
 
 
 def _need_tfx_bsl() -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import AsList, AsSingleton
 
-from shardwright.planning.draft import Draft, Findings
+from shardwright.planning.draft import Draft
 from shardwright.planning.splits import Shares
 from shardwright.sources.base import Source
 from shardwright.stages import memory, publish, totals
@@ -20,14 +20,15 @@ from shardwright.transforms.tables import Step
 from shardwright.transforms.tables.exchange import Total
 from shardwright.transforms.validate import Validate
 from shardwright.transforms.write import Write
+from shardwright.validation.verdict import Verdict
 
 
 def _draft(outline: Outline) -> Draft:
     return outline.draft
 
 
-def _unchecked(draft: Draft) -> Findings:
-    return Findings(draft.warnings)
+def _unchecked(draft: Draft) -> Verdict:
+    return Verdict(draft.warnings)
 
 
 class Assemble(beam.PTransform):
@@ -54,8 +55,8 @@ class Assemble(beam.PTransform):
             | Total(totals.merge, outline, AsSingleton(classes), run, past, *described, output=Outline)
         )
         draft = outlined | Step(_draft, output=Draft)
-        findings = draft | Step(_unchecked, output=Findings) if recipe.dry_run else (planned, draft) | Validate(run)
-        verdict = findings | Step(publish.decide, AsSingleton(outlined), run, output=publish.Verdict)
+        findings = draft | Step(_unchecked, output=Verdict) if recipe.dry_run else (planned, draft) | Validate(run)
+        verdict = findings | Step(publish.decide, AsSingleton(outlined), run, output=publish.Decision)
 
         written = (planned, classes, outlined, verdict) | Write(source, run, recall.memory)
         return verdict | Step(publish.finish, AsSingleton(outlined), AsList(written), run, output=BuildResult)

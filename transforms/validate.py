@@ -9,12 +9,15 @@ import apache_beam as beam
 from apache_beam.pvalue import AsIter, AsSingleton, TaggedOutput
 
 from shardwright.format.splits import TRAIN
-from shardwright.planning.draft import Draft, Findings
+from shardwright.planning.draft import Draft
 from shardwright.stages.run import Run
 from shardwright.transforms.tables import WINDOW, PlainDoFn, Rows, Several, Step, TableCoder
 from shardwright.transforms.tables.exchange import Meet, by_column
-from shardwright.validation import copies, survey, verdict
-from shardwright.validation.summary import Summary, merge
+from shardwright.validation import verdict
+from shardwright.validation.options import ValidationOptions
+from shardwright.validation.statistics import copies, survey
+from shardwright.validation.statistics.summary import Summary, merge
+from shardwright.validation.verdict import Verdict
 
 
 class _SummaryCoder(beam.coders.Coder):
@@ -45,22 +48,22 @@ class _Survey(PlainDoFn):
         if verdict.settled(draft, run.parent):
             return
         scope = survey.Scope.of(draft.manifest, run.recipe.seed)
-        table = survey.by_rank(table, scope.seed)
+        table = survey.in_sample_order(table, scope.seed)
         yield survey.survey(table, scope)
         splits = draft.manifest.splits
-        if sent := copies.address(table, scope.scale, search=TRAIN in splits and len(splits) > 1):
+        if sent := copies.candidates(table, scope.scale, search=TRAIN in splits and len(splits) > 1):
             yield TaggedOutput("copies", sent)
 
 
-def _judge(draft: Draft, own: Iterable[Summary], compared: Iterable[Summary], run: Run) -> Findings:
+def _judge(draft: Draft, own: Iterable[Summary], compared: Iterable[Summary], run: Run) -> Verdict:
     if run.parent and verdict.settled(draft, run.parent):
         return verdict.repeated(run.parent)
     summary = merge(itertools.chain(own, compared))
-    return verdict.judge(summary, draft, run.recipe, run.output, run.parent, run.parent_folder)
+    return verdict.judge(summary, draft, run.recipe.part(ValidationOptions), run.output, run.parent, run.parent_folder)
 
 
 class Validate(beam.PTransform):
-    """(planned partitions, the draft) -> one Findings."""
+    """(planned partitions, the draft) -> one Verdict."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
@@ -70,6 +73,6 @@ class Validate(beam.PTransform):
         surveying = beam.ParDo(_Survey(), AsSingleton(draft), self._run)
         own, sent = planned | "Survey" >> surveying.with_outputs("copies", main="summaries")
         own.element_type, sent.element_type = Summary, Rows
-        compared = (sent,) | Meet([(by_column, "to")], copies.compare)
+        compared = (sent,) | Meet([(by_column, "destination")], copies.compare)
         compared.element_type = Summary
-        return draft | Step(_judge, AsIter(own), AsIter(compared), self._run, output=Findings)
+        return draft | Step(_judge, AsIter(own), AsIter(compared), self._run, output=Verdict)

@@ -44,7 +44,7 @@ def validate(
 
     from shardwright import storage
     from shardwright.pipelines import validate as pipeline
-    from shardwright.validation.target import Target
+    from shardwright.validation.records.target import Target
 
     target = Target.find(paths, version, shape, dtype)
     result = pipeline.validate(target, storage.absolute(report), beam_options, workers)
@@ -57,7 +57,7 @@ def validate(
 
 
 def _text(result: dict[str, Any], classes: list[str]) -> str:
-    from shardwright.validation.finding import counted, quoted
+    from shardwright.validation.wording import counted, quoted
 
     lines = [
         f"{result['status'].title()}: {counted(result['records'], 'record')} in {counted(result['files'], 'file')}."

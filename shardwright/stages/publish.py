@@ -8,34 +8,34 @@ from shardwright.format import releases
 from shardwright.format.manifest import MANIFEST, REPORT, Manifest
 from shardwright.history import claims
 from shardwright.history.versions import contents, lacking
-from shardwright.planning.draft import Findings
 from shardwright.stages import disk_space, reservation
 from shardwright.stages.plan import Outline
 from shardwright.stages.result import RESULT, BuildResult, Status
 from shardwright.stages.run import Run
 from shardwright.stages.write import Written
+from shardwright.validation.verdict import Verdict
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Decision:
     status: Status  # that the run will have, if the rest goes well
-    findings: Findings
+    findings: Verdict
     ran_before: bool = False  # an earlier execution of this graph published exactly this version
 
 
-def decide(findings: Findings, outline: Outline, run: Run) -> Verdict:
+def decide(findings: Verdict, outline: Outline, run: Run) -> Decision:
     if findings.blocked:
-        return Verdict("blocked", findings)
+        return Decision("blocked", findings)
     if outline.draft.unchanged:
-        return Verdict("unchanged", findings)
+        return Decision("unchanged", findings)
     disk_space.check(outline.payload_bytes, run)
     with run.guard():
         if not run.recipe.dry_run and not reservation.reserve(outline.draft.manifest, run):
-            return Verdict("unchanged", findings, ran_before=True)
-    return Verdict("planned" if run.recipe.dry_run else "published", findings)
+            return Decision("unchanged", findings, ran_before=True)
+    return Decision("planned" if run.recipe.dry_run else "published", findings)
 
 
-def finish(verdict: Verdict, outline: Outline, written: list[Written], run: Run) -> BuildResult:
+def finish(verdict: Decision, outline: Outline, written: list[Written], run: Run) -> BuildResult:
     """Publishes if the verdict allows it, and leaves the run's result. Doing it again changes nothing."""
     manifest, findings, status = outline.draft.manifest, verdict.findings, verdict.status
     current = run.version_folder if verdict.ran_before else run.parent_folder
@@ -68,7 +68,7 @@ def finish(verdict: Verdict, outline: Outline, written: list[Written], run: Run)
     return result
 
 
-def _complete(manifest: Manifest, findings: Findings, written: list[Written]) -> Manifest:
+def _complete(manifest: Manifest, findings: Verdict, written: list[Written]) -> Manifest:
     splits = {}
     for name, split in manifest.splits.items():
         shards = sorted((w.shard for w in written if w.shard and w.split == name), key=lambda shard: shard.file)

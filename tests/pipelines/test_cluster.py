@@ -16,7 +16,7 @@ from shardwright import cli
 from shardwright.errors import BuildFailure, ShardwrightError
 from shardwright.pipelines import validate
 from shardwright.pipelines.running import runners
-from shardwright.validation.target import Target
+from shardwright.validation.records.target import Target
 from support import cluster as clusters
 from support.builds import build, class_folders, picture, save, shard_bytes
 from support.scale import wait_until
