@@ -3,7 +3,10 @@
 tests/transforms/test_beam_internals.py fails when Beam changes one, and pyproject.toml caps Beam at the tested version.
 """
 
+from typing import Any
+
 import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions
 
 
 class PlainDoFn(beam.DoFn):
@@ -15,3 +18,32 @@ class PlainDoFn(beam.DoFn):
 
     def __dir__(self) -> list[str]:
         return ["process"]
+
+
+class CachedOptions(PipelineOptions):
+    """Options that keep their views. Beam asks for several for each transform, and builds a parser for each."""
+
+    def view_as(self, cls: type) -> Any:
+        views = vars(self).setdefault("_views", {})
+        # A view must share our store of values, which copying the options can replace.
+        if cls not in views or views[cls]._all_options is not self._all_options:
+            views[cls] = super().view_as(cls)
+        return views[cls]
+
+
+def lift_deadline(runner: Any) -> None:
+    """Keep --job_server_timeout to submitting. Beam puts it on following the job too, which fails any longer job."""
+    connect = runner.create_job_service
+
+    def create_job_service(options: PipelineOptions) -> Any:
+        handle = connect(options)
+        start = handle.run
+
+        def run(preparation_id: str) -> Any:
+            handle.timeout = None
+            return start(preparation_id)
+
+        handle.run = run
+        return handle
+
+    runner.create_job_service = create_job_service

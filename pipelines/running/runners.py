@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 _LOG = logging.getLogger(__name__)
 _STAGE = re.compile(r" \[while running '.*'\]$")
 
-# Beam imports each of these if it is installed, and works without it. So does pyarrow with pandas.
+# Beam imports each of these if it is installed, and works without it. So does pyarrow with pandas. The list is
+# needed before Beam loads, so it cannot live in transforms/beam_internals.py.
 _UNUSED_LOCALLY = (
     "apache_beam.io.aws.s3filesystem",
     "apache_beam.io.azure.blobstoragefilesystem",

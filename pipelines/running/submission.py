@@ -2,17 +2,18 @@
 
 import argparse
 import difflib
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 from urllib.parse import urlparse
 
 import apache_beam as beam
-from apache_beam.options import pipeline_options
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.runner import create_runner
 
 from shardwright import storage
 from shardwright.errors import ShardwrightError
+from shardwright.transforms import beam_internals
 
 _WAYS_TO_SHIP = ("sdk_container_image", "extra_packages", "setup_file", "requirements_file")
 _IMAGE = "an image built from launch/Dockerfile"
@@ -20,39 +21,44 @@ _IMAGE = "an image built from launch/Dockerfile"
 AddFlags = Callable[[argparse.ArgumentParser], None]
 
 
-class _Parser(pipeline_options._BeamArgumentParser):
+class _Parser(argparse.ArgumentParser):
+    """Raises where argparse would print and exit."""
+
     def error(self, message: str) -> NoReturn:
         raise ShardwrightError(f"Bad Beam option: {message}.")
 
+    def print_help(self, file: object = None) -> NoReturn:
+        self.refuse("--help")
+
+    def refuse(self, name: str) -> NoReturn:
+        known = set(re.findall(r"--[\w.-]+", self.format_usage())) - {"--help"}
+        close = difflib.get_close_matches(name, known, 1, 0.8)
+        hint = f"Did you mean {close[0]}?" if close else "Shardwright's own options go before the --, and Beam's after."
+        raise ShardwrightError(f"{name} is not an option of this Beam runner. {hint}")
+
 
 def _parse(flags: Sequence[str], more: AddFlags | None = None, *, strict: bool = True) -> argparse.Namespace:
-    parser = _Parser(allow_abbrev=False, add_help=False)
-    for kind in {str(kind): kind for kind in PipelineOptions.__subclasses__()}.values():
-        kind._add_argparse_args(parser)
+    # Beam hands its parser, with every flag that it knows, to this callback.
+    beams: list[argparse.ArgumentParser] = []
+    PipelineOptions([]).get_all_options(add_extra_args_fn=beams.append)
+    parser = _Parser(parents=beams, allow_abbrev=False, add_help=False)
     if more:
         more(parser)
     values, unknown = parser.parse_known_args(flags)
     if unknown and strict:
-        name = unknown[0].partition("=")[0]
-        close = difflib.get_close_matches(name, parser._option_string_actions, 1, 0.8)
-        hint = f"Did you mean {close[0]}?" if close else "Shardwright's own options go before the --, and Beam's after."
-        raise ShardwrightError(f"{name} is not an option of this Beam runner. {hint}")
-    parsed: argparse.Namespace = values
-    return parsed
+        parser.refuse(unknown[0].partition("=")[0])
+    return values
 
 
-class _Options(PipelineOptions):
-    def view_as(self, cls: type) -> Any:
-        # Beam asks several times for each transform, and builds a parser each time: a second for our graph.
-        views = self.__dict__.setdefault("_views", {})
-        if cls not in views or views[cls]._all_options is not self._all_options:
-            views[cls] = super().view_as(cls)
-        return views[cls]
+class _Options(beam_internals.CachedOptions):
+    def __init__(self, flags: Sequence[str] | None = None, **overrides: Any) -> None:
+        super().__init__(flags, **overrides)
+        vars(self)["_given"] = flags or ()  # plain assignment accepts only the names of options
 
     def get_all_options(self, *args: Any, add_extra_args_fn: AddFlags | None = None, **kwargs: Any) -> Any:
         # A job server names the options that it adds only now, just before submission.
         if add_extra_args_fn and not kwargs.get("retain_unknown_options"):
-            _parse(self._flags, add_extra_args_fn)
+            _parse(self._given, add_extra_args_fn)
         return super().get_all_options(*args, add_extra_args_fn=add_extra_args_fn, **kwargs)
 
 
@@ -65,7 +71,7 @@ def pipeline(flags: list[str], paths: Sequence[str]) -> beam.Pipeline:
         raise ShardwrightError(f"--runner={values.runner}: {error}") from error
     kinds = _kinds(runner)
     if "PortableRunner" in kinds:
-        _lift_deadline(runner)
+        beam_internals.lift_deadline(runner)
     else:
         _parse(flags)
     _check_any_runner(flags, values)
@@ -83,24 +89,6 @@ def pipeline(flags: list[str], paths: Sequence[str]) -> beam.Pipeline:
 
 def _kinds(runner: object) -> set[str]:
     return {kind.__name__ for kind in type(runner).__mro__}
-
-
-def _lift_deadline(runner: Any) -> None:
-    """Keep --job_server_timeout to submitting. Beam puts it on following the job too, which fails any longer job."""
-    connect = runner.create_job_service
-
-    def create_job_service(options: PipelineOptions) -> Any:
-        handle = connect(options)
-        start = handle.run
-
-        def run(preparation_id: str) -> Any:
-            handle.timeout = None
-            return start(preparation_id)
-
-        handle.run = run
-        return handle
-
-    runner.create_job_service = create_job_service
 
 
 def only_translated(pipeline: beam.Pipeline) -> bool:

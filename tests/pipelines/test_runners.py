@@ -63,6 +63,7 @@ def test_a_local_jobs_exception_keeps_its_type(error):
     [
         (["--runer=FlinkRunner"], [], "Did you mean --runner"),
         (["--balance", "none"], [], "own options go before the --"),
+        (["--help"], [], "--help is not an option"),
         (["--runner=Flonk"], [], "Flonk.*FlinkRunner"),
         (["--direct_num_workers=two"], [], "invalid int value: 'two'"),
         (["--direct_running_mode=multi_processing"], [], "--workers"),

@@ -1,0 +1,89 @@
+"""Each use of Beam's private interfaces still works, and stock Beam still needs it."""
+
+import copy
+import importlib.util
+import re
+import tomllib
+from pathlib import Path
+from unittest import mock
+
+import apache_beam as beam
+import pytest
+from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions, StandardOptions
+from apache_beam.portability.api import beam_runner_api_pb2
+from apache_beam.runners.portability.portable_runner import PortableRunner
+from apache_beam.transforms.userstate import is_stateful_dofn
+
+from shardwright.pipelines.running import runners
+from shardwright.transforms.beam_internals import CachedOptions, PlainDoFn, lift_deadline
+
+
+@pytest.mark.parametrize(("base", "searched"), [(beam.DoFn, True), (PlainDoFn, False)])
+def test_beam_searches_only_the_methods_that_dir_lists(base, searched):
+    seen = []
+
+    class Watched(base):
+        def process(self, element):
+            yield element
+
+        @property
+        def helper(self):
+            seen.append(True)
+
+    assert not is_stateful_dofn(Watched())
+    assert bool(seen) == searched
+
+
+def test_beam_still_calls_the_methods_that_dir_hides(tmp_path):
+    class Noting(PlainDoFn):
+        def start_bundle(self):
+            self.seen = []
+
+        def process(self, element):
+            self.seen.append(element)
+
+        def finish_bundle(self):
+            (tmp_path / "seen").write_text(str(self.seen))
+
+    runners.run(lambda root: root | beam.Create([7]) | beam.ParDo(Noting()), [], [])
+    assert (tmp_path / "seen").read_text() == "[7]"
+
+
+@pytest.mark.parametrize(("kind", "kept"), [(PipelineOptions, False), (CachedOptions, True)])
+def test_only_our_options_keep_their_views(kind, kept):
+    options = kind([])
+    assert (options.view_as(StandardOptions) is options.view_as(StandardOptions)) == kept
+
+
+def test_a_kept_view_changes_the_options_that_gave_it_and_no_copy_of_them():
+    options = CachedOptions([])
+    options.view_as(GoogleCloudOptions).impersonate_service_account = "a"  # with this, a copy gets a store of its own
+    copied = copy.copy(options)
+    copied.view_as(GoogleCloudOptions).project = "p"
+    assert [each.get_all_options()["project"] for each in (options, copied)] == [None, "p"]
+
+
+@pytest.mark.parametrize(("lifted", "following"), [(False, 7), (True, None)])
+def test_the_job_servers_timeout_covers_submitting_and_not_following(lifted, following):
+    service = mock.MagicMock()
+    service.Prepare.return_value.preparation_id = "job"
+    service.Prepare.return_value.artifact_staging_endpoint.url = ""
+    runner = PortableRunner()
+    runner.default_job_server = lambda options: mock.Mock(start=lambda: service)
+    if lifted:
+        lift_deadline(runner)
+    runner.create_job_service(PipelineOptions(["--job_server_timeout=7"])).submit(beam_runner_api_pb2.Pipeline())
+    calls = service.Prepare, service.GetStateStream, service.GetMessageStream
+    assert [call.call_args.kwargs["timeout"] for call in calls] == [7, following, following]
+
+
+def test_beam_has_the_modules_that_a_local_build_hides():
+    hidden = [name for name in runners._UNUSED_LOCALLY if name.startswith("apache_beam.")]
+    assert hidden and all(map(importlib.util.find_spec, hidden))
+
+
+def test_no_untested_beam_can_be_installed():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    (cap,) = re.findall(r"apache-beam>=[\d.]+,<([\d.]+)", " ".join(project["dependencies"]))
+    major, minor = map(int, beam.__version__.split(".")[:2])
+    assert cap == f"{major}.{minor + 1}"
