@@ -4,11 +4,9 @@ import os
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
-from shardwright import storage
 from shardwright.errors import ShardwrightError
-from shardwright.format import releases
-from shardwright.format.manifest import Manifest, Split
-from shardwright.format.splits import KNOWN_SPLITS, TRAIN
+from shardwright.format.splits import TRAIN
+from shardwright.format.version import Version
 
 
 @dataclass(frozen=True)
@@ -17,54 +15,50 @@ class Dataset:
 
     path: str
     version: int
-    _manifest: Manifest = field(repr=False, hash=False)
-    _named: bool = field(repr=False, compare=False)  # the caller chose the version
+    _stored: Version = field(repr=False, hash=False)
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], version: int | None = None) -> Self:
         """Open the given version, or the current one."""
-        root = storage.absolute(path)
-        published = releases.published(root, version)
-        release = releases.read(root, published[-1] if version is None else int(version))
-        manifest = Manifest.read(releases.version_folder(root, release.id))
-        return cls(root, release.number, manifest, version is not None)
+        stored = Version.open(path, version)
+        return cls(stored.root, stored.number, stored)
 
     @property
     def fingerprint(self) -> str:
         """Equal for versions with the same classes and the same records in the same places."""
-        return self._manifest.fingerprint
+        return self._stored.manifest.fingerprint
 
     @property
     def classes(self) -> list[str]:
         """Class names, by label."""
-        return list(self._manifest.classes)
+        return list(self._stored.manifest.classes)
 
     @property
     def shape(self) -> tuple[int | None, int | None, int | None]:
         """Height, width and channels, with None for what varies."""
-        return self._manifest.shape
+        return self._stored.manifest.shape
 
     @property
     def dtype(self) -> str:
-        return self._manifest.dtype
+        return self._stored.manifest.dtype
 
     @property
     def encoding(self) -> str:
-        return self._manifest.encoding
+        return self._stored.manifest.encoding
 
     @property
     def counts(self) -> dict[str, int]:
         """Records by split."""
-        return {name: split.count for name, split in self._manifest.splits.items()}
+        return self._stored.counts
 
     @property
     def mean(self) -> list[float] | None:
         """By channel, over the train split; in [0, 1] for uint8 and uint16. None without a train split."""
-        return self._manifest.mean
+        return self._stored.manifest.mean
 
     @property
     def std(self) -> list[float] | None:
-        return self._manifest.std
+        return self._stored.manifest.std
 
     @property
     def class_weights(self) -> dict[int, float]:
@@ -75,11 +69,11 @@ class Dataset:
 
     def class_counts(self, split: str = TRAIN) -> list[int]:
         """Records by label."""
-        return list(self._split(split).class_counts)
+        return list(self._stored.split(split).class_counts)
 
     def files(self, split: str = TRAIN) -> list[str]:
         """The full paths of a split's shards, in order."""
-        return [self._file(shard.file) for shard in self._split(split).shards]
+        return self._stored.shard_files(split)
 
     def steps(self, split: str, batch_size: int, remainder: Literal["keep", "pad", "drop"] = "keep") -> int:
         """Steps an epoch, at this global batch size."""
@@ -87,15 +81,10 @@ class Dataset:
             raise ShardwrightError(f"batch_size={batch_size!r}: it must be at least 1.")
         if remainder not in ("keep", "pad", "drop"):
             raise ShardwrightError(f"remainder={remainder!r}: it must be 'keep', 'pad' or 'drop'.")
-        whole, rest = divmod(self._split(split).count, batch_size)
+        whole, rest = divmod(self._stored.split(split).count, batch_size)
         return whole + (rest > 0 and remainder != "drop")
 
-    def _split(self, name: str) -> Split:
-        splits = self._manifest.splits
-        spelled = name.strip().lower()
-        if split := splits.get(KNOWN_SPLITS.get(spelled, spelled)):
-            return split
-        raise ShardwrightError(f"{self.path} has no split {name!r}. It has {', '.join(splits)}.")
 
-    def _file(self, relative: str) -> str:
-        return storage.join(releases.version_folder(self.path, self._manifest.id), relative)
+def unwrap(dataset: Dataset) -> Version:
+    """The version behind a Dataset that a user passed in. Not part of the public interface."""
+    return dataset._stored

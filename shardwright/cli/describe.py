@@ -10,10 +10,10 @@ import click
 from shardwright import storage
 from shardwright.cli import FAILED
 from shardwright.cli.display import printable
-from shardwright.dataset import Dataset
 from shardwright.errors import ShardwrightError
 from shardwright.format import releases
 from shardwright.format.manifest import FATES, REPORT
+from shardwright.format.version import Version
 
 _CLASSES_SHOWN = 30
 _COLUMNS = {
@@ -31,30 +31,30 @@ _version = click.option("--version", type=int, metavar="N", help="A version othe
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with the full paths of the shards.")
 def info(dataset: str, version: int | None, as_json: bool) -> None:
     """Show a dataset's classes, splits and shape."""
-    opened = Dataset.open(dataset, version)
-    manifest, report = opened._manifest, opened._file(REPORT)
+    opened = Version.open(dataset, version)
+    manifest, report = opened.manifest, opened.file(REPORT)
     if as_json:
         shown = {"created", "fingerprint", "classes", "shape", "dtype", "encoding", "features", "mean", "std", "fates"}
         splits = {
-            name: {"count": split.count, "class_counts": split.class_counts, "files": opened.files(name)}
+            name: {"count": split.count, "class_counts": split.class_counts, "files": opened.shard_files(name)}
             for name, split in manifest.splits.items()
         }
         document = manifest.model_dump(mode="json", include=shown | {"recipe", "anomalies"})
-        click.echo(json.dumps({"version": opened.version, **document, "splits": splits, "report": report}, indent=1))
+        click.echo(json.dumps({"version": opened.number, **document, "splits": splits, "report": report}, indent=1))
         return
 
-    shape = "×".join("?" if size is None else str(size) for size in opened.shape)
-    click.echo(f"Version {opened.version} of {opened.path}, built {manifest.created}")
-    click.echo(f"  pictures     {shape} {opened.dtype}, {opened.encoding}")
-    for name, values in (("mean", opened.mean), ("std", opened.std)):
+    shape = "×".join("?" if size is None else str(size) for size in manifest.shape)
+    click.echo(f"Version {opened.number} of {opened.root}, built {manifest.created}")
+    click.echo(f"  pictures     {shape} {manifest.dtype}, {manifest.encoding}")
+    for name, values in (("mean", manifest.mean), ("std", manifest.std)):
         if values:
             click.echo(f"  {name:12} {' '.join(f'{value:.4f}' for value in values)}")
     click.echo(f"  inputs       {', '.join(f'{count:,} {fate}' for fate, count in manifest.fates.items() if count)}")
-    click.echo(f"  fingerprint  {opened.fingerprint}\n  report       {report}\n")
+    click.echo(f"  fingerprint  {manifest.fingerprint}\n  report       {report}\n")
 
     splits_of = manifest.splits.values()
     table = [["label", "class", *manifest.splits]]
-    for label, name in enumerate(opened.classes[:_CLASSES_SHOWN]):
+    for label, name in enumerate(manifest.classes[:_CLASSES_SHOWN]):
         table.append([str(label), printable(name), *(f"{split.class_counts[label]:,}" for split in splits_of)])
     if len(manifest.classes) > _CLASSES_SHOWN:
         table.append(["", f"({len(manifest.classes) - _CLASSES_SHOWN:,} more)", *("" for _ in splits_of)])
@@ -79,8 +79,7 @@ def _index_files(dataset: str, version: int | None) -> list[str]:
         files = [entry.path for entry in storage.walk(storage.join(root, "index")) if entry.path.endswith(".parquet")]
         if files:
             return files
-    opened = Dataset.open(root, version)
-    return [opened._file(name) for name in opened._manifest.index]
+    return Version.open(root, version).index_files()
 
 
 @click.command()
@@ -117,12 +116,12 @@ def verify(dataset: str, version: int | None) -> None:
     """Check checksums, record CRCs, counts and keys. Exit status 1 if anything is damaged."""
     from shardwright.history.verify import problems
 
-    opened = Dataset.open(dataset, version)
+    opened = Version.open(dataset, version)
     found = 0
     for found, problem in enumerate(problems(opened), 1):  # noqa: B007
         click.echo(printable(problem), err=True)
     if found:
-        click.echo(f"Version {opened.version} is damaged. `build --no-reuse` writes it anew.", err=True)
+        click.echo(f"Version {opened.number} is damaged. `build --no-reuse` writes it anew.", err=True)
         sys.exit(FAILED)
-    shards = sum(len(opened.files(split)) for split in opened.counts)
-    click.echo(f"Version {opened.version} is whole: {sum(opened.counts.values()):,} records in {shards:,} shards.")
+    shards = sum(len(opened.shard_files(split)) for split in opened.counts)
+    click.echo(f"Version {opened.number} is whole: {sum(opened.counts.values()):,} records in {shards:,} shards.")

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwright.dataset import Dataset
 from shardwright.errors import ShardwrightError
 from shardwright.format import rows
 from shardwright.format.manifest import Manifest
+from shardwright.format.version import Version
 
 _COLUMNS = ("key", "content_hash", "class_name", "split", "copies", "fate")
 
@@ -21,7 +21,7 @@ _MATCHES = (("key",), ("content_hash", "class_name"), ("content_hash",))
 _CHANGES = {"renamed": "key", "relabelled": "class_name", "resplit": "split", "resampled": "copies"}
 
 
-def pictures(old: Dataset, new: Dataset) -> dict[str, pa.Table]:
+def pictures(old: Version, new: Version) -> dict[str, pa.Table]:
     """For each kind of change, a table sorted by `key`. All but `changed` also have `from` and `to`.
 
     A picture is in a version when it has a record there. For `added` and `removed`, `from` and `to` are its fates.
@@ -47,11 +47,11 @@ def pictures(old: Dataset, new: Dataset) -> dict[str, pa.Table]:
     return {kind: table.sort_by("key") for kind, table in found.items()}
 
 
-def _index(dataset: Dataset) -> pa.Table:
+def _index(version: Version) -> pa.Table:
     try:
-        return pa.concat_tables(rows.read_parquet(dataset._file(name), _COLUMNS) for name in dataset._manifest.index)
+        return pa.concat_tables(rows.read_parquet(path, _COLUMNS) for path in version.index_files())
     except (FileNotFoundError, ValueError) as error:
-        raise ShardwrightError(f"Version {dataset.version} cannot be compared: {error}. Restore that file.") from error
+        raise ShardwrightError(f"Version {version.number} cannot be compared: {error}. Restore that file.") from error
 
 
 def _match(left: pa.Table, right: pa.Table, columns: Sequence[str]) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
@@ -91,9 +91,9 @@ def _moves(table: pa.Table, before: pa.ChunkedArray, after: pa.ChunkedArray) -> 
     return pa.table({"key": table["key"], "from": before, "to": after})
 
 
-def summaries(old: Dataset, new: Dataset) -> dict[str, dict[str, dict[str, Any]]]:
+def summaries(old: Version, new: Version) -> dict[str, dict[str, dict[str, Any]]]:
     """The options, libraries and statistics that differ: section, name, and then `from` and `to`."""
-    before, after = old._manifest, new._manifest
+    before, after = old.manifest, new.manifest
     return {
         "recipe": _moved(before.recipe, after.recipe),
         "libraries": _moved(before.libraries, after.libraries),

@@ -7,10 +7,10 @@ import numpy as np
 import xxhash
 
 from shardwright import storage
-from shardwright.dataset import Dataset
 from shardwright.format import rows, tfrecord
 from shardwright.format.example import parse_example
 from shardwright.format.manifest import Shard
+from shardwright.format.version import Version
 
 
 def checksum(path: str) -> str:
@@ -33,11 +33,11 @@ class _Summing:
         return data
 
 
-def problems(dataset: Dataset) -> Iterator[str]:
+def problems(version: Version) -> Iterator[str]:
     """A sentence for each thing that is wrong."""
-    manifest = dataset._manifest
-    missing = {name for name in manifest.files() if storage.stat(dataset._file(name)) is None}
-    yield from (f"{dataset._file(name)} is missing." for name in sorted(missing))
+    manifest = version.manifest
+    missing = {name for name in manifest.files() if storage.stat(version.file(name)) is None}
+    yield from (f"{version.file(name)} is missing." for name in sorted(missing))
     keys = bytearray()  # 16 bytes a record
     for name, split in manifest.splits.items():
         labels, whole = np.zeros(len(manifest.classes) + 1, np.int64), True
@@ -46,21 +46,21 @@ def problems(dataset: Dataset) -> Iterator[str]:
                 whole = False
                 continue
             try:
-                _read_shard(dataset, shard, labels, keys)
+                _read_shard(version, shard, labels, keys)
             except ValueError as error:
                 whole = False
-                yield f"{dataset._file(shard.file)}: {error}."
+                yield f"{version.file(shard.file)}: {error}."
         if whole and (labels.sum() != split.count or labels[:-1].tolist() != split.class_counts):
             yield f"The {labels.sum():,} records of {name} do not have the manifest's counts by class."
     if repeated := len(keys) // 16 - len(np.unique(np.frombuffer(keys, "V16"))):
         yield f"{repeated:,} records repeat another record's key."
     if not missing & set(manifest.index):
-        yield from _index_problems(dataset)
+        yield from _index_problems(version)
 
 
-def _read_shard(dataset: Dataset, shard: Shard, labels: np.ndarray, keys: bytearray) -> None:
+def _read_shard(version: Version, shard: Shard, labels: np.ndarray, keys: bytearray) -> None:
     offsets = []
-    with storage.open_read(dataset._file(shard.file)) as file:
+    with storage.open_read(version.file(shard.file)) as file:
         stream = _Summing(file)
         for offset, content in tfrecord.read_records(cast(BinaryIO, stream), shard.bytes):
             match parse_example(content):
@@ -74,19 +74,19 @@ def _read_shard(dataset: Dataset, shard: Shard, labels: np.ndarray, keys: bytear
         raise ValueError(f"it has {len(offsets):,} records, not {shard.count:,}")
     if stream.digest.hexdigest() != shard.checksum:
         raise ValueError("its checksum is not the manifest's")
-    if storage.read(dataset._file(shard.offsets)) != np.array([*offsets, shard.bytes], "<u8").tobytes():
+    if storage.read(version.file(shard.offsets)) != np.array([*offsets, shard.bytes], "<u8").tobytes():
         raise ValueError(f"its records are not where {shard.offsets} says")
 
 
-def _index_problems(dataset: Dataset) -> Iterator[str]:
+def _index_problems(version: Version) -> Iterator[str]:
     inputs = records = 0
-    for name in dataset._manifest.index:
+    for name in version.manifest.index:
         try:
-            table = rows.read_parquet(dataset._file(name))
+            table = rows.read_parquet(version.file(name))
         except ValueError as error:
             yield f"{error}."
             return
         inputs, records = inputs + len(table), records + int(rows.array(table["copies"], 0).sum())
-    expected = sum(dataset._manifest.fates.values()), sum(dataset.counts.values())
+    expected = sum(version.manifest.fates.values()), sum(version.counts.values())
     if (inputs, records) != expected:
         yield f"The index has {inputs:,} inputs and {records:,} records, not {expected[0]:,} and {expected[1]:,}."

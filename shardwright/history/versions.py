@@ -14,7 +14,7 @@ from shardwright.history import claims, record
 
 
 @dataclass(frozen=True)
-class Version:
+class VersionListing:
     """One line of `shardwright versions`. The fields are the keys of its JSON."""
 
     version: int
@@ -43,19 +43,21 @@ def _pin_path(root: str, number: int) -> str:
     return storage.join(root, PINS, f"{number:06d}")
 
 
-def list_versions(root: str) -> list[Version]:
+def list_versions(root: str) -> list[VersionListing]:
     numbers, pins = published(root), pinned(root)
     entries = releases.readable(root, numbers)
 
-    def describe(number: int) -> Version:
+    def describe(number: int) -> VersionListing:
         return _describe(root, number, entries.get(number), number == numbers[-1], number in pins)
 
     return list(storage.concurrently(root, describe, numbers))
 
 
-def _describe(root: str, number: int, release: releases.Release | None, current: bool, is_pinned: bool) -> Version:
+def _describe(
+    root: str, number: int, release: releases.Release | None, current: bool, is_pinned: bool
+) -> VersionListing:
     if not release or release.id == releases.LOST:
-        return Version(number, current, is_pinned)
+        return VersionListing(number, current, is_pinned)
     folder = releases.version_folder(root, release.id)
     files, manifest = contents(folder), None
     if MANIFEST in files:
@@ -63,10 +65,10 @@ def _describe(root: str, number: int, release: releases.Release | None, current:
             manifest = Manifest.read(folder)
     if not manifest:
         gone = MANIFEST not in files and not current
-        return Version(
+        return VersionListing(
             number, current, is_pinned, "pruned" if gone else "unreadable", release.created, release.rollback_to
         )
-    return Version(
+    return VersionListing(
         number,
         current,
         is_pinned,

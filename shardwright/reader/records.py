@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwright import storage
-from shardwright.dataset import Dataset
+from shardwright.dataset import Dataset, unwrap
 from shardwright.errors import ShardwrightError
 from shardwright.format import releases
+from shardwright.format.version import Version
 from shardwright.reader.order import Share
 
 REMEDY = "Restore it, or roll back to an earlier version; `shardwright verify` lists all damage."
@@ -33,11 +34,11 @@ class Records:
     std: list[float] | None = None
 
     @classmethod
-    def of(cls, dataset: Dataset, split: str) -> Self:
+    def of(cls, version: Version, split: str) -> Self:
         """The split, once its files are seen to be there at full length: better now than hours into a run."""
-        manifest, shards = dataset._manifest, dataset._split(split).shards
-        files = [dataset._file(shard.file) for shard in shards]
-        offsets = [dataset._file(shard.offsets) for shard in shards]
+        manifest, shards = version.manifest, version.split(split).shards
+        files = [version.file(shard.file) for shard in shards]
+        offsets = [version.file(shard.offsets) for shard in shards]
         counts, sizes = [shard.count for shard in shards], [shard.bytes for shard in shards]
         _check_sizes(dict(zip(files + offsets, sizes + [8 * (count + 1) for count in counts], strict=True)))
         stored = manifest.shape, manifest.dtype, manifest.encoding, dict[str, str](manifest.features)
@@ -58,25 +59,25 @@ class Records:
         return max(size // count for size, count in zip(self.sizes, self.counts, strict=True))
 
 
-def open_version(dataset: Any, version: int | None, start_step: int, share: Share) -> Dataset:
+def open_version(dataset: Any, version: int | None, start_step: int, share: Share) -> Version:
     """The version to read. A run that spans processes must name it, or a publish could come between them."""
     if isinstance(dataset, Dataset):
         if version not in (None, dataset.version):
             raise ShardwrightError(
                 f"version={version!r}, but the Dataset is version {dataset.version}. Give its path instead."
             )
-        opened = dataset
+        opened = unwrap(dataset)
     elif isinstance(dataset, str | os.PathLike) and not _looks_foreign(storage.absolute(dataset)):
-        opened = Dataset.open(dataset, version)
+        opened = Version.open(dataset, version)
     else:
         raise ShardwrightError(
             f"{dataset!r} is not a dataset's folder. Give the OUTPUT of `shardwright build`, or for TFRecord files "
             "with no manifest add their shape= and dtype=."
         )
-    if version is None and not opened._named and (start_step or share.local < share.replicas):
+    if version is None and not opened.named and (start_step or share.local < share.replicas):
         raise ShardwrightError(
             f"{'A resumed run' if start_step else 'A run on several input pipelines'} must name its version, so that "
-            f"a new build cannot change the data under it. Give version=; this one is {opened.version}."
+            f"a new build cannot change the data under it. Give version=; this one is {opened.number}."
         )
     return opened
 

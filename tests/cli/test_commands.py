@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from shardwright import Dataset
 from shardwright.cli import shardwright
 from shardwright.format import tfrecord
+from shardwright.format.version import Version
 from shardwright.history.verify import problems
 from shardwright.options.recipe import Recipe, flag
 from support.builds import class_folders, command, version_folder
@@ -127,5 +127,5 @@ def test_verify_checks_the_manifests_counts(built, tmp_path):
     manifest["splits"]["train"]["class_counts"] = [4, 6]
     manifest["fates"]["rejected"] = 0
     path.write_text(json.dumps(manifest))
-    by_class, in_index = problems(Dataset.open(tmp_path / "moved"))
+    by_class, in_index = problems(Version.open(tmp_path / "moved"))
     assert "counts by class" in by_class and "The index has 40 inputs" in in_index

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import shardwright
+from shardwright.dataset import unwrap
 from shardwright.format.manifest import FORMAT_VERSION
 from shardwright.history.verify import problems
 from support.builds import build, class_folders, command, index, picture, save
@@ -29,7 +30,7 @@ def stored(request, tmp_path):
 
 def test_it_is_whole(stored):
     dataset = shardwright.Dataset.open(stored)
-    assert list(problems(dataset)) == []
+    assert list(problems(unwrap(dataset))) == []
     assert (dataset.classes, dataset.shape, dataset.counts) == (["cat", "dog"], (10, 12, 3), {"train": 12, "test": 3})
     assert "dog/empty.png,rejected,empty" in command("index", stored).stdout
     keys = set()

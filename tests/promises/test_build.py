@@ -10,6 +10,7 @@ import pytest
 
 import shardwright
 from shardwright import Dataset
+from shardwright.dataset import unwrap
 from shardwright.history.verify import problems
 from shardwright.storage import disk
 from support.builds import build, class_folders, index, picture, records, save, shard_bytes
@@ -48,7 +49,7 @@ def test_stock_tensorflow_reads_what_the_source_holds(tmp_path):
         np.testing.assert_array_equal(image, picture(path))
     np.testing.assert_allclose(dataset.mean, (images / 255).mean(axis=(0, 1, 2)), rtol=1e-12)
     np.testing.assert_allclose(dataset.std, (images / 255).std(axis=(0, 1, 2)), rtol=1e-12)
-    assert list(problems(dataset)) == []
+    assert list(problems(unwrap(dataset))) == []
     assert [path.name for path in (tmp_path / "out #[a]*").glob("runs/*/*")] == ["result.json"]
 
 

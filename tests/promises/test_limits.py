@@ -9,8 +9,8 @@ import numpy as np
 import psutil
 import pytest
 
-import shardwright
 from shardwright import BuildFailure, ShardwrightError
+from shardwright.format.version import Version
 from shardwright.history.verify import problems
 from shardwright.options.plan import BalanceOptions
 from shardwright.options.recipe import Recipe, flag
@@ -115,5 +115,5 @@ def test_a_long_shard_is_written_in_pieces_and_has_the_same_bytes(source, tmp_pa
 
     assert stored(pieced) == stored(whole)
     assert not list(pieced.rglob("*.bin"))
-    assert not list(problems(shardwright.Dataset.open(pieced)))
+    assert not list(problems(Version.open(pieced)))
     assert build(source, pieced, seed=1, **options).decoded == 0

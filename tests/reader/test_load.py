@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import shardwright
 from shardwright import Dataset, ShardwrightError, load
+from shardwright.dataset import unwrap
 from shardwright.reader.order import Order
 from shardwright.reader.records import Records
 from shardwright.reader.tensorflow import fetch
@@ -25,7 +26,7 @@ def small(tmp_path_factory):
 
 def planned(dataset, batch_size, seed, epochs, remainder):
     """The global batches by NumPy, which knows of no cluster, shard or start."""
-    records = Records.of(dataset, "train")
+    records = Records.of(unwrap(dataset), "train")
     order = Order(records.count, batch_size, records.record_bytes, seed)
     places = [np.arange(first, min(first + batch_size, records.count)) for first in range(0, records.count, batch_size)]
     steps = range(dataset.steps("train", batch_size, remainder))
@@ -152,7 +153,7 @@ def test_damage_names_the_file_whether_it_is_found_at_once_or_while_reading(tmp_
     dataset = publish(tmp_path, numbered(30))
     loaded = load(dataset, batch_size=4)
     shard = Path(dataset.files()[1])
-    offsets = Path(Records.of(dataset, "train").offsets[1])
+    offsets = Path(Records.of(unwrap(dataset), "train").offsets[1])
     good, table = shard.read_bytes(), offsets.read_bytes()
     other = Path(publish(tmp_path / "other", numbered(30, (3, 3, 1))).files()[1]).read_bytes()
     damages = [

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from shardwright import storage
 from shardwright.dataset import Dataset
 from shardwright.errors import ShardwrightError
+from shardwright.format.version import Version
 from shardwright.reader import arguments
 from shardwright.reader.order import window_steps
 from shardwright.reader.permutation import Integers, mix, permute, root_key
@@ -93,19 +94,19 @@ def load_balanced(
     return assemble(range(-(-(stop - start_step) // span)), plan, finish, "drop", length, context is not None)
 
 
-def _originals(dataset: Dataset, records: Records) -> tuple[NDArray[np.int64], NDArray[Any]]:
+def _originals(version: Version, records: Records) -> tuple[NDArray[np.int64], NDArray[Any]]:
     """The record number and label of each labelled input's first copy, from the index."""
     import pyarrow as pa  # only this reader needs Arrow
 
     from shardwright.format import rows
 
     try:
-        parts = [rows.read_parquet(dataset._file(p), ["shard", "offset", "label"]) for p in dataset._manifest.index]
+        parts = [rows.read_parquet(path, ["shard", "offset", "label"]) for path in version.index_files()]
     except (FileNotFoundError, ValueError) as error:
         raise ShardwrightError(f"{error}. {REMEDY}") from error
     grouped = pa.concat_tables(parts).drop_null().group_by("shard", use_threads=False)
     by_shard = grouped.aggregate([("offset", "list"), ("label", "list")])
-    row_of = {dataset._file(shard): row for row, shard in enumerate(by_shard["shard"].to_pylist())}
+    row_of = {version.file(shard): row for row, shard in enumerate(by_shard["shard"].to_pylist())}
     numbers, labels = [np.zeros(0, np.int64)], [np.zeros(0, np.int32)]
     for path, start, offsets in zip(records.files, records.starts, records.offsets, strict=True):
         if (row := row_of.get(path)) is not None:

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from shardwright import storage
-from shardwright.dataset import Dataset
 from shardwright.errors import ShardwrightError
 from shardwright.format import releases
 from shardwright.format.manifest import MANIFEST
+from shardwright.format.version import Version
 from shardwright.options.image import DtypeOption
 from shardwright.validation.report.model import RecordFormat
 
@@ -39,7 +39,7 @@ class Target:
         if len(paths) == 1 and storage.stat(root) is None and releases.numbers(root):
             if shape or dtype:
                 raise ShardwrightError(f"{root} is a dataset, whose manifest gives --shape and --dtype. Drop them.")
-            return cls._of_dataset(Dataset.open(root, version))
+            return cls._of_version(Version.open(root, version))
         if version is not None:
             raise ShardwrightError(f"--version is for a dataset, and {paths[0]} holds none.")
         entries = {entry.path: entry for path in paths for entry in _matching(path)}
@@ -47,16 +47,16 @@ class Target:
         return cls(paths[0] if len(paths) == 1 else f"{len(files):,} files", files, _expected(shape, dtype))
 
     @classmethod
-    def _of_dataset(cls, dataset: Dataset) -> Self:
-        manifest = dataset._manifest
+    def _of_version(cls, version: Version) -> Self:
+        manifest = version.manifest
         files = [
             RecordFile(path, name, shard.bytes, shard.count)
             for name, split in manifest.splits.items()
-            for path, shard in zip(dataset.files(name), split.shards, strict=True)
+            for path, shard in zip(version.shard_files(name), split.shards, strict=True)
         ]
         classes = manifest.classes
         expected = RecordFormat(manifest.shape, manifest.dtype, manifest.encoding, len(classes), manifest.features)
-        return cls(f"{storage.name(dataset.path)}, version {dataset.version}", files, expected, classes)
+        return cls(f"{storage.name(version.root)}, version {version.number}", files, expected, classes)
 
 
 def _expected(shape: str | None, dtype: str | None) -> RecordFormat:
