@@ -18,13 +18,16 @@ import shardwright
 
 NO_MEASURES = """
 def measure(pictures):
+    import pyarrow as pa
+    from shardwright.format.rows import MEASURES
+
     return {field.name: pa.nulls(len(pictures), field.type) for field in MEASURES}
 """
 NO_VALIDATE = """
 import apache_beam as beam
 
 from shardwright.validation.verdict import Verdict
-from shardwright.transforms.tables import Step
+from shardwright.transforms.tables.maps import Map
 
 def _approve(draft):
     return Verdict([], {})
@@ -34,7 +37,7 @@ class Validate(beam.PTransform):
         pass
 
     def expand(self, inputs):
-        return inputs[-1] | Step(_approve, output=Verdict)
+        return inputs.draft | Map(_approve, output=Verdict)
 """
 
 

@@ -1,13 +1,25 @@
-"""The build's graph."""
+"""The build's graph. Each stage is a transform in transforms/, with its plain functions in shardwright/stages/."""
 
 import apache_beam as beam
 
-from shardwright.sources.base import Source
-from shardwright.stages.run import Run
-from shardwright.stages.select import Naming
-from shardwright.transforms.assemble import Assemble
+from shardwright.stages.settings import Settings
+from shardwright.transforms.plan import Plan
+from shardwright.transforms.prepare import Prepare
+from shardwright.transforms.publish import Publish
+from shardwright.transforms.reuse import Reuse
 from shardwright.transforms.scan import Scan
+from shardwright.transforms.tables.maps import recording_errors
+from shardwright.transforms.validate import Validate
+from shardwright.transforms.write import Write
 
 
-def graph(pipeline: beam.Pipeline, source: Source, run: Run, naming: Naming) -> beam.PCollection:
-    return pipeline | Scan(source, run, naming) | Assemble(source, run, naming)
+def graph(root: beam.Pipeline, build: Settings) -> beam.PCollection:
+    source, previous, output = build.preparer.source, build.previous, build.output
+    assert source is not None
+    with recording_errors(output.run_folder):
+        references, memory = root | Scan(source, build.selection) | Reuse(source, previous)
+        rows = references | Prepare(build.preparer, build.space)
+        plan = (rows, memory) | Plan(build.plan, previous)
+        verdict = plan | Validate(build.checks, previous)
+        written = (plan, verdict, memory) | Write(build.preparer, build.space, previous)
+        return (plan, verdict, written) | Publish(output, previous)

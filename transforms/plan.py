@@ -1,78 +1,89 @@
-"""The stages of the plan. Each takes partitions of rows and gives them back with more decided."""
+"""Plan: duplicates, splits, label ids and balance, from the rows alone."""
+
+from typing import NamedTuple
 
 import apache_beam as beam
-import pyarrow as pa
 from apache_beam.pvalue import AsSingleton
 
-from shardwright.history.draws import Past
-from shardwright.options.plan import BalanceOptions
 from shardwright.planning import classes, duplicates, grouping, order, splits
-from shardwright.stages import memory
-from shardwright.stages.run import Run
-from shardwright.stages.select import Naming
-from shardwright.transforms.reuse import Memory
-from shardwright.transforms.tables import Step
-from shardwright.transforms.tables.exchange import Consult, Meet, Regroup, Total, by_column, by_topic
+from shardwright.planning.draft import Draft
+from shardwright.stages import plan, totals
+from shardwright.stages.plan import PlanSettings
+from shardwright.stages.previous import Previous
+from shardwright.transforms.tables.exchange import JoinBack, Reduce, Repartition, Summarise, by_hash
+from shardwright.transforms.tables.maps import Map, PCollections
+
+
+class Planned(NamedTuple):
+    rows: beam.PCollection  # partitions of `rows.RANKED`
+    classes: beam.PCollection  # one Classes
+    draft: beam.PCollection  # one Draft
+
+
+class Plan(beam.PTransform):
+    """(partitions of `rows.ROW`, the memory) to `Planned`."""
+
+    def __init__(self, settings: PlanSettings, previous: Previous) -> None:
+        self._settings, self._previous = settings, previous
+
+    def expand(self, inputs: PCollections) -> PCollections:
+        rows, memory = inputs
+        settings, options = self._settings, self._settings.options
+        shares = splits.Shares.of(options) if options.split_by != "class" else None
+
+        # Copies in different groups may land in different splits, and then the splits decide which copy is kept.
+        if options.dedupe and not settings.grouped:
+            rows = rows | Dedupe()
+        if shares:
+            rows = (rows, memory) | AssignSplits(shares)
+        if options.dedupe and settings.grouped:
+            rows = rows | Dedupe()
+
+        counts = rows | Map(classes.count)
+        counted = counts | Reduce(plan.decide_classes, settings, self._previous, output=classes.Classes)
+        rows = (rows, counted) | Balance(options.seed)
+
+        sums = rows | Map(totals.of_partition, AsSingleton(counted), options.seed, output=totals.Totals)
+        draft = sums | Reduce(plan.draft, AsSingleton(counted), settings, self._previous, output=Draft)
+        return Planned(rows, counted, draft)
 
 
 class Dedupe(beam.PTransform):
+    """Gives all but one of each set of identical images the fate `duplicate`."""
+
     def expand(self, partitions: beam.PCollection) -> beam.PCollection:
-        return partitions | Consult(duplicates.ask, duplicates.by_picture, Step(duplicates.answer), duplicates.apply)
+        copies = partitions | Summarise(duplicates.best_copies) | Repartition(by_hash(duplicates.pixel_hash))
+        return (partitions, copies | Map(duplicates.choose)) | JoinBack(duplicates.mark)
 
 
 class AssignSplits(beam.PTransform):
-    def __init__(self, shares: splits.Shares, memory: Memory | None = None) -> None:
-        self._shares, self._memory = shares, memory
+    """(partitions, the memory) to partitions in which every row has its `split`."""
 
-    def expand(self, partitions: beam.PCollection) -> beam.PCollection:
-        shares = self._shares
-        quotas = Step(splits.answer_classes, shares)
-        place_units = Consult(splits.ask_classes, grouping.by_stratum, quotas, splits.apply_classes, shares)
-        if self._memory is None:
-            return partitions | Consult(splits.ask_units, splits.by_unit, place_units, splits.apply_units, shares)
-        # The same exchange, with the remembered members among the questions.
-        present = partitions | Step(splits.ask_as_partition, shares)
-        absent = self._memory.tables | Step(splits.absent_units, shares)
-        units = (present, absent) | beam.Flatten() | Regroup(by_topic, splits.by_unit, self._memory.parts)
-        back = [(by_column, "part"), (by_column, "asker")]
-        return (partitions, units | place_units) | Meet(back, splits.apply_units, shares)
+    def __init__(self, shares: splits.Shares) -> None:
+        self._shares = shares
 
+    def expand(self, inputs: PCollections) -> beam.PCollection:
+        (partitions, memory), shares, count = inputs, self._shares, None
+        members = partitions | Summarise(splits.count_members, shares)
+        if memory:
+            members = (members, memory[0] | Map(splits.absent_members, shares)) | beam.Flatten()
+            count = AsSingleton(memory[1])
+        units = members | "By unit" >> Repartition(by_hash(splits.unit_hash, count))
 
-def _decide(census: pa.Table, naming: Naming, run: Run, past: Past) -> classes.Classes:
-    recipe, parent = run.recipe, run.parent
-    rules = classes.ClassRules(
-        declared=naming.declared,
-        binding=naming.binding,
-        previous=tuple(parent.classes) if parent else (),
-        previous_splits=tuple(memory.class_splits(run, past).items()),
-        min_per_class=recipe.min_per_class,
-        shares=splits.Shares.of(recipe),
-        by_class=recipe.split_by == "class",
-    )
-    with run.guard():
-        return classes.decide(census, rules, recipe.part(BalanceOptions))
-
-
-class CountClasses(beam.PTransform):
-    """Partitions to one `Classes`."""
-
-    def __init__(self, naming: Naming, run: Run, past: Past) -> None:
-        self._naming, self._run, self._past = naming, run, past
-
-    def expand(self, partitions: beam.PCollection) -> beam.PCollection:
-        counts = partitions | Step(classes.count)
-        return counts | Total(
-            classes.merge_counts, _decide, self._naming, self._run, self._past, output=classes.Classes
-        )
+        counts = units | Summarise(splits.count_classes, shares)
+        quotas = counts | "By class" >> Repartition(by_hash(grouping.stratum_hash)) | Map(splits.quotas, shares)
+        assigned = (units, quotas) | JoinBack(splits.assign_units, shares)
+        return (partitions, assigned) | JoinBack(splits.assign_rows, shares)
 
 
 class Balance(beam.PTransform):
-    """Gives each row its label, its rank in its class, its number of records and its final fate."""
+    """(partitions, the Classes) to partitions of `rows.RANKED`, each row with its label, copies and final fate."""
 
-    def __init__(self, counted: beam.PCollection, seed: int) -> None:
-        self._counted, self._seed = counted, seed
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
 
-    def expand(self, partitions: beam.PCollection) -> beam.PCollection:
-        counted, offsets = AsSingleton(self._counted), Step(grouping.offsets)
-        rank = Consult(order.ask_ranks, grouping.by_stratum, offsets, order.apply_ranks, counted, self._seed)
-        return partitions | Step(classes.label, counted) | rank
+    def expand(self, inputs: PCollections) -> beam.PCollection:
+        partitions, counted = inputs[0], AsSingleton(inputs[1])
+        labelled = partitions | Map(classes.label, counted)
+        counts = labelled | Summarise(order.count_strata) | Repartition(by_hash(grouping.stratum_hash))
+        return (labelled, counts | Map(grouping.offsets)) | JoinBack(order.rank, counted, self._seed)

@@ -1,61 +1,36 @@
-"""Chunks of references to partitions of prepared rows."""
+"""Prepare: decoding what is new."""
 
 import functools
 
 import apache_beam as beam
-import pyarrow as pa
 import pyarrow.compute as pc
 from apache_beam.pvalue import AsSingleton
 
-from shardwright.errors import ShardwrightError
-from shardwright.format import rows
 from shardwright.planning.order import shuffle_hash
-from shardwright.sources.base import Source
-from shardwright.stages import disk_space
-from shardwright.stages.plan import check_form
-from shardwright.stages.prepare import prepare_chunk
-from shardwright.stages.run import Run
-from shardwright.stages.totals import extremes
-from shardwright.transforms.tables import Step, Work, report
-from shardwright.transforms.tables.exchange import Meet, Total, by_topic, partition_count
-
-
-def _check_chunk(table: pa.Table, run: Run) -> None:
-    """Mixed sizes usually show in the first chunk, long before the plan would find them."""
-    form = table.select(["height", "width", "encoding"]).filter(rows.in_play(table))
-    mixed = any(pc.count_distinct(form[name]).as_py() > 1 for name in ("height", "width"))
-    if mixed and "raw" in pc.unique(form["encoding"]).to_pylist() and not run.recipe.min_per_class:
-        with run.guard():
-            check_form(extremes(table, rows.in_play(table)))
-
-
-def _check_keys(partition: pa.Table, run: Run) -> pa.Table:
-    counts = pc.value_counts(partition["key"])
-    if len(counts) < len(partition):
-        key = pc.min(counts.field("values").filter(pc.greater(counts.field("counts"), 1))).as_py()
-        with run.guard():
-            raise ShardwrightError(f"Two inputs have the key {key!r}. Every input needs a key of its own.")
-    return partition
+from shardwright.stages import disk_space, prepare
+from shardwright.stages.disk_space import DiskSpace, Workload
+from shardwright.stages.staging import Preparer
+from shardwright.transforms.tables.exchange import Join, Reduce, by_hash, partition_count
+from shardwright.transforms.tables.maps import FlatMap, Map, report
 
 
 class Prepare(beam.PTransform):
-    """The partitions are ranges of the shuffle hash, which is the order that ranks are counted in."""
+    """Chunks to partitions of `rows.ROW`, which are ranges of the shuffle hash. Payloads go to staging files."""
 
-    def __init__(self, source: Source | None, run: Run) -> None:
-        self._source, self._run = source, run
+    def __init__(self, preparer: Preparer, space: DiskSpace) -> None:
+        self._preparer, self._space = preparer, space
 
     def expand(self, chunks: beam.PCollection) -> beam.PCollection:
-        run = self._run
-        workload = (
-            chunks
-            | Step(disk_space.measure, run.recipe, output=disk_space.Workload)
-            | Total(disk_space.add, disk_space.check_staging, run, output=disk_space.Workload)
-        )
+        preparer, space = self._preparer, self._space
+        workloads = chunks | Map(disk_space.measure, space, output=Workload)
+        workload = workloads | Reduce(disk_space.check_staging, space, output=Workload)
         report(workload, "to decode", lambda workload: workload.to_decode)
-        parts = workload | "Count" >> Step(lambda workload: partition_count(workload.inputs), output=int)
+        count = workload | "Count" >> Map(lambda workload: partition_count([workload.inputs]), output=int)
 
-        prepared = chunks | Work(prepare_chunk, self._source, run, AsSingleton(workload))
-        report(prepared, "decoded", lambda table: pc.sum(table["decoded"]).as_py())
-        _ = prepared | Step(_check_chunk, run)
-        route = (by_topic, functools.partial(shuffle_hash, seed=run.recipe.seed), AsSingleton(parts))
-        return (prepared,) | Meet([route], _check_keys, run)
+        # The workload is a side input so that no decoding begins before the disk has been checked.
+        prepared = chunks | FlatMap(prepare.prepare_chunk, preparer, AsSingleton(workload), pool=True)
+        report(prepared, "decoded", lambda table: pc.sum(table["decoded"], min_count=0).as_py())
+        if preparer.keeps_all_classes:
+            _ = prepared | Map(prepare.check_sizes, output=object)
+        route = by_hash(functools.partial(shuffle_hash, seed=preparer.seed), AsSingleton(count))
+        return (prepared,) | Join([route], prepare.check_keys)

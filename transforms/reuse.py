@@ -1,55 +1,58 @@
-"""Joining references with the earlier versions' rows, and with what killed runs left."""
-
-from typing import NamedTuple
+"""Reuse: joining references with the earlier versions' rows, and with what killed runs left."""
 
 import apache_beam as beam
 from apache_beam.pvalue import AsSingleton
 
-from shardwright.history.draws import Past
 from shardwright.sources.base import Source
 from shardwright.stages import reuse
-from shardwright.stages.run import Run
-from shardwright.transforms.tables import Step, Work
-from shardwright.transforms.tables.exchange import Meet, Regroup, Spread, Total, by_column, by_topic, partition_count
+from shardwright.stages.previous import Previous
+from shardwright.transforms.tables.coder import Rows
+from shardwright.transforms.tables.exchange import (
+    Join,
+    JoinBack,
+    Reduce,
+    Repartition,
+    Summarise,
+    by_column,
+    by_hash,
+    partition_count,
+    redistribute,
+)
+from shardwright.transforms.tables.maps import FlatMap, Map, PCollections
 
 
-class Memory(NamedTuple):
-    tables: beam.PCollection  # the new version's memory
-    parts: AsSingleton  # enough partitions for it and the references
+class Reuse(beam.PTransform):
+    """`rows.SCANNED` to (chunks, memory).
 
-
-class Recall(beam.PTransform):
-    """References to chunks in which only new content is still `pending`, and each row knows its previous split.
-
-    Once applied, it has a `memory` if there are earlier splits to keep.
+    In the chunks only new content is still `pending`, and each row has its `previous_split`. The memory is empty
+    unless there are earlier splits to keep. Then it is (tables of `rows.MEMORY`, the number of partitions that they
+    need together with the references).
     """
 
-    def __init__(self, source: Source | None, run: Run, past: Past) -> None:
-        self._source, self._run, self._past = source, run, past
-        self.memory: Memory | None = None
+    def __init__(self, source: Source | None, previous: Previous) -> None:
+        self._source, self._previous = source, previous
 
-    def expand(self, references: beam.PCollection) -> beam.PCollection:
-        run, past = self._run, self._past
-        if run.parent is None and not run.leftovers:
-            return references | Regroup(by_column, "chunk") if self._source else references
+    def expand(self, references: beam.PCollection) -> PCollections:
+        previous = self._previous
+        if not previous.number and not previous.leftovers:
+            return references | Repartition(by_column("chunk")) if self._source else references, ()
 
-        files = references.pipeline | beam.Impulse() | Step(reuse.files, run, past, output=object)
-        known = files | Spread() | Step(reuse.read_known, run)
-        before = sum(run.parent.fates.values()) + run.parent.remembered + past.rows if run.parent else 0
-        parts = AsSingleton(references | Step(len, output=int) | Total(sum, partition_count, before, output=int))
+        files = references.pipeline | beam.Impulse() | FlatMap(reuse.files, previous, output=object)
+        known = redistribute(files) | FlatMap(reuse.read_known, previous)
+        count = references | Map(len, output=int) | Reduce(partition_count, previous.row_count(), output=int)
 
-        by_key = (by_topic, reuse.by_key, parts)
-        met = (references, known) | "By key" >> Meet([by_key, by_key], reuse.match_keys, run)
-        matched = met | Step(reuse.inputs)
-        if run.parent and run.recipe.split and not run.recipe.resplit:
-            self.memory = Memory(met | Step(reuse.remembered), parts)
-        hashed = (
-            matched | Step(reuse.unsettled) | Regroup(by_column, "chunk") | Work(reuse.hash_chunk, self._source, run)
+        by_key = by_hash(reuse.key_hash, AsSingleton(count))
+        joined = (references, known) | "By key" >> Join(
+            [by_key, by_key], reuse.match_keys, previous, output=tuple[Rows, Rows]
         )
+        matched = joined | "References" >> Map(lambda pair: pair[0])
+        memory = (joined | "Memory" >> Map(lambda pair: pair[1]), count) if previous.has_memory else ()
 
-        by_content = (by_topic, reuse.by_content, parts)
-        asked = (hashed | Step(reuse.ask), known | Step(reuse.distinct_contents))
-        answers = asked | "By content" >> Meet([by_content, by_content], reuse.answer)
-        back = [(by_column, "part"), (by_column, "asker")]
-        chunks = (hashed, answers) | "Back" >> Meet(back, reuse.match_contents, run)
-        return (matched | Step(reuse.settled), chunks) | beam.Flatten()
+        # An input that its key and stamp do not settle is hashed, and looked for by its content.
+        chunks = matched | Map(reuse.unsettled) | Repartition(by_column("chunk"))
+        hashed = chunks | Map(reuse.hash_chunk, self._source, previous, pool=True)
+        by_content = by_hash(reuse.content_hash, AsSingleton(count))
+        contents = (hashed | Summarise(reuse.wanted_contents), known | Map(reuse.distinct_contents))
+        found = contents | "By content" >> Join([by_content, by_content], reuse.find_contents)
+        chunks = (hashed, found) | JoinBack(reuse.match_contents, previous)
+        return (matched | Map(reuse.settled), chunks) | beam.Flatten(), memory

@@ -1,22 +1,19 @@
-"""Measures what a build would write, and decides whether it may be published."""
+"""Validate: measuring what a build would write, and deciding whether it may be published."""
 
-import itertools
 import pickle
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.pvalue import AsIter, AsSingleton, TaggedOutput
+from apache_beam.pvalue import AsIter, AsSingleton
 
-from shardwright.format.splits import TRAIN
-from shardwright.planning.draft import Draft
-from shardwright.stages.run import Run
-from shardwright.transforms.tables import WINDOW, PlainDoFn, Rows, Several, Step, TableCoder
-from shardwright.transforms.tables.exchange import Meet, by_column
-from shardwright.validation import verdict
+from shardwright.stages import validate
+from shardwright.stages.previous import Previous
+from shardwright.transforms.tables.coder import Rows, TableCoder
+from shardwright.transforms.tables.exchange import Join, by_column
+from shardwright.transforms.tables.maps import FlatMap, Map, PCollections
 from shardwright.validation.options import ValidationOptions
-from shardwright.validation.statistics import copies, survey
-from shardwright.validation.statistics.summary import Summary, merge
+from shardwright.validation.statistics import copies
+from shardwright.validation.statistics.summary import Summary
 from shardwright.validation.verdict import Verdict
 
 
@@ -41,38 +38,21 @@ class _SummaryCoder(beam.coders.Coder):
 beam.coders.registry.register_coder(Summary, _SummaryCoder)
 
 
-class _Survey(PlainDoFn):
-    """A partition's summary, and under the tag `copies` the rows that other partitions must see."""
-
-    def process(self, table: Any, draft: Draft, run: Run, window: Any = WINDOW) -> Iterator[Any]:
-        if verdict.settled(draft, run.parent):
-            return
-        scope = survey.Scope.of(draft.manifest, run.recipe.seed)
-        table = survey.in_sample_order(table, scope.seed)
-        yield survey.survey(table, scope)
-        splits = draft.manifest.splits
-        if sent := copies.candidates(table, scope.scale, search=TRAIN in splits and len(splits) > 1):
-            yield TaggedOutput("copies", sent)
-
-
-def _judge(draft: Draft, own: Iterable[Summary], compared: Iterable[Summary], run: Run) -> Verdict:
-    if run.parent and verdict.settled(draft, run.parent):
-        return verdict.repeated(run.parent)
-    summary = merge(itertools.chain(own, compared))
-    return verdict.judge(summary, draft, run.recipe.part(ValidationOptions), run.output, run.parent, run.parent_folder)
-
-
 class Validate(beam.PTransform):
-    """(planned partitions, the draft) -> one Verdict."""
+    """`Planned` to one Verdict. Without options, as in a dry run, there are no pixels to check."""
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, options: ValidationOptions | None, previous: Previous) -> None:
+        self._options, self._previous = options, previous
 
-    def expand(self, inputs: Several) -> beam.PCollection:
-        planned, draft = inputs
-        surveying = beam.ParDo(_Survey(), AsSingleton(draft), self._run)
-        own, sent = planned | "Survey" >> surveying.with_outputs("copies", main="summaries")
-        own.element_type, sent.element_type = Summary, Rows
-        compared = (sent,) | Meet([(by_column, "destination")], copies.compare)
-        compared.element_type = Summary
-        return draft | Step(_judge, AsIter(own), AsIter(compared), self._run, output=Verdict)
+    def expand(self, plan: PCollections) -> beam.PCollection:
+        options, previous = self._options, self._previous
+        if options is None:
+            return plan.draft | Map(validate.unchecked, output=Verdict)
+        pair = tuple[Summary, Rows]
+        surveyed = plan.rows | FlatMap(
+            validate.survey_partition, AsSingleton(plan.draft), options, previous, output=pair
+        )
+        own = surveyed | "Summaries" >> Map(lambda pair: pair[0], output=Summary)
+        candidates = surveyed | "Candidates" >> Map(lambda pair: pair[1])
+        compared = (candidates,) | Join([by_column("destination")], copies.compare, output=Summary)
+        return plan.draft | Map(validate.judge, AsIter(own), AsIter(compared), options, previous, output=Verdict)

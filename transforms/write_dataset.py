@@ -13,27 +13,36 @@ from shardwright.errors import ShardwrightError
 from shardwright.options.image import ImageOptions
 from shardwright.options.recipe import Recipe
 from shardwright.options.source import SourceOptions
-from shardwright.stages import write_dataset
-from shardwright.stages.run import Run
-from shardwright.stages.select import Naming, exclusions
+from shardwright.stages import error_log, write_dataset
+from shardwright.stages.select import Selection
+from shardwright.stages.settings import settings
+from shardwright.stages.staging import Preparer
 from shardwright.stages.start import start
-from shardwright.transforms.assemble import Assemble
-from shardwright.transforms.tables import PlainDoFn, Rows
+from shardwright.transforms.beam_internals import PlainDoFn
+from shardwright.transforms.plan import Plan
+from shardwright.transforms.prepare import Prepare
+from shardwright.transforms.publish import Publish
+from shardwright.transforms.reuse import Reuse
+from shardwright.transforms.tables.coder import Rows
+from shardwright.transforms.tables.maps import recording_errors
+from shardwright.transforms.validate import Validate
+from shardwright.transforms.write import Write
 
 _BATCH_BYTES, _BATCH_ELEMENTS = 16 * 2**20, 16_384
 _NOT_HERE = {*SourceOptions.model_fields, "workers", "min_age", "dry_run"} - {*ImageOptions.model_fields}
 
 
 class _PrepareElements(PlainDoFn):
-    def __init__(self, run: Run, naming: Naming) -> None:
-        self._run, self._naming = run, naming
+    def __init__(self, selection: Selection, preparer: Preparer) -> None:
+        self._selection, self._preparer = selection, preparer
 
     def start_bundle(self) -> None:
         self._held: list[write_dataset.Element] = []
         self._bytes = 0
 
     def process(self, element: Any) -> Iterator[pa.Table]:
-        self._held.append(write_dataset.check(element, self._run))
+        with error_log.recording(self._preparer.output.run_folder):
+            self._held.append(write_dataset.check(element))
         self._bytes += write_dataset.size(self._held[-1])
         if self._bytes >= _BATCH_BYTES or len(self._held) >= _BATCH_ELEMENTS:
             yield from self._flush()
@@ -44,7 +53,8 @@ class _PrepareElements(PlainDoFn):
     def _flush(self) -> list[pa.Table]:
         held = self._held
         self.start_bundle()
-        return write_dataset.prepare_elements(held, self._run, self._naming) if held else []
+        with error_log.recording(self._preparer.output.run_folder):
+            return write_dataset.prepare_elements(held, self._selection, self._preparer) if held else []
 
 
 class WriteDataset(beam.PTransform):
@@ -61,12 +71,12 @@ class WriteDataset(beam.PTransform):
         self._output, self._recipe = storage.absolute(output), Recipe.parse(options)
 
     def expand(self, images: beam.PCollection) -> beam.PCollection:
-        run = start(self._output, self._recipe)
-        naming = Naming.choose(self._recipe.classes, ())
-        exclusions(self._recipe.exclude, self._recipe.exclude_from, run.id)
-        prepared = (
-            images
-            | beam.WindowInto(GlobalWindows())
-            | "Decode" >> beam.ParDo(_PrepareElements(run, naming)).with_output_types(Rows)
-        )
-        return prepared | Assemble(None, run, naming)
+        output, previous = start(self._output, self._recipe)
+        build = settings(None, self._recipe, output, previous)
+        decode = beam.ParDo(_PrepareElements(build.selection, build.preparer)).with_output_types(Rows)
+        with recording_errors(output.run_folder):
+            decoded, memory = images | beam.WindowInto(GlobalWindows()) | "Decode" >> decode | Reuse(None, previous)
+            plan = (decoded | Prepare(build.preparer, build.space), memory) | Plan(build.plan, previous)
+            verdict = plan | Validate(build.checks, previous)
+            written = (plan, verdict, memory) | Write(build.preparer, build.space, previous)
+            return (plan, verdict, written) | Publish(output, previous)

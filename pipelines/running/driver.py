@@ -10,15 +10,18 @@ from typing import Any
 
 from shardwright import storage
 from shardwright.errors import BuildFailure, ShardwrightError
-from shardwright.format import releases
 from shardwright.options.recipe import Recipe
 from shardwright.options.source import SourceOptions
-from shardwright.pipelines.running import pool, runners
+from shardwright.pipelines.running import runners
 from shardwright.sources import open_source
+from shardwright.stages import error_log
+from shardwright.stages.output import Output
+from shardwright.stages.previous import Previous
 from shardwright.stages.result import RESULT, BuildResult
-from shardwright.stages.run import Run
-from shardwright.stages.select import Naming, exclusion_rule
+from shardwright.stages.select import exclusion_rule
+from shardwright.stages.settings import settings
 from shardwright.stages.start import check_apart, start
+from shardwright.transforms.tables import engine
 
 
 def build(
@@ -41,7 +44,7 @@ def drive(
     output: str | os.PathLike[str],
     options: Mapping[str, Any],
     beam_options: Sequence[str],
-    progress: pool.Progress | None = None,
+    progress: engine.Progress | None = None,
 ) -> BuildResult:
     recipe, is_path = Recipe.parse(options), isinstance(source, str | os.PathLike)
     if not os.fspath(output) or (is_path and not os.fspath(source)):
@@ -54,56 +57,57 @@ def drive(
                 check_apart(source, output)
             # A dry run leaves its result on this machine, so it runs here.
             scratch = stack.enter_context(tempfile.TemporaryDirectory()) if recipe.dry_run else None
-            run = start(output, recipe, scratch)
+            run, previous = start(output, recipe, scratch)
             if not is_path:
                 from shardwright.sources.arrays import spill
 
-                stack.callback(storage.delete_tree, storage.join(run.folder, "input"))
-                source = spill(source, storage.join(run.folder, "input"))
-            return _run(source, run, () if recipe.dry_run else beam_options, progress)
+                stack.callback(storage.delete_tree, storage.join(run.run_folder, "input"))
+                source = spill(source, storage.join(run.run_folder, "input"))
+            return _run(source, recipe, run, previous, () if recipe.dry_run else beam_options, progress)
         except OSError as error:
             raise BuildFailure(f"The build failed on an I/O error: {error}") from error
 
 
-def _run(path: str, run: Run, beam_options: Sequence[str], progress: pool.Progress | None) -> BuildResult:
-    recipe = run.recipe
-    source = open_source(path, recipe.part(SourceOptions), exclusion_rule(run))
-    if recipe.group_by and source.grouped:
-        raise ShardwrightError("The label table has a group column, and --group-by is given too. Use one of them.")
-    naming = Naming.choose(recipe.classes, tuple(source.classes or ()), source.all_numbers)
+def _run(
+    path: str,
+    recipe: Recipe,
+    run: Output,
+    previous: Previous,
+    beam_options: Sequence[str],
+    progress: engine.Progress | None,
+) -> BuildResult:
+    source = open_source(path, recipe.part(SourceOptions), exclusion_rule(recipe, run.run_id))
+    build = settings(source, recipe, run, previous)
 
     def graph(pipeline: Any) -> object:
         from shardwright.pipelines.build import graph  # loads Beam, while the workers start
 
-        return graph(pipeline, source, run, naming)
+        return graph(pipeline, build)
 
-    paths = [path for path in (path, run.output, recipe.labels, recipe.exclude_from) if path]
+    paths = [path for path in (path, run.root, recipe.labels, recipe.exclude_from) if path]
     embedded = False
     try:
         with runners.engine(beam_options, recipe.workers, progress):
-            embedded = pool.current() is not None
+            embedded = engine.current() is not None
             finished = runners.run(graph, beam_options, paths)
     except BaseException as error:
-        cause = (run.worker_error() if isinstance(error, Exception) else None) or error
+        cause = (error_log.first(run.run_folder) if isinstance(error, Exception) else None) or error
         with contextlib.suppress(OSError):  # the error at hand matters more
             _abandon(run, cause, embedded)
         if cause is error:
             raise
         raise cause from None
     if not finished:
-        return BuildResult(status="submitted", version=run.parent_number or None)
-    return BuildResult.model_validate_json(storage.read(storage.join(run.folder, RESULT)))
+        return BuildResult(status="submitted", version=previous.number or None)
+    return BuildResult.model_validate_json(storage.read(storage.join(run.run_folder, RESULT)))
 
 
-def _abandon(run: Run, cause: BaseException, embedded: bool) -> None:
+def _abandon(run: Output, cause: BaseException, embedded: bool) -> None:
     """Frees what a failed run wrote, but for its staging, which the next run reuses."""
-    if run.recipe.dry_run or storage.stat(storage.join(run.folder, RESULT)):
-        return
-    number = run.parent_number + 1
-    if number in releases.numbers(run.output) and releases.read(run.output, number).id == run.id:
+    if run.dry_run or storage.stat(storage.join(run.run_folder, RESULT)) or run.is_published():
         return
     if embedded:  # on a cluster the job may yet publish; `prune` removes what it leaves
         storage.delete_tree(run.version_folder)
-    if next(storage.walk(run.folder), None):
+    if next(storage.walk(run.run_folder), None):
         result = {"status": "failed", "error": str(cause) if isinstance(cause, Exception) else "interrupted"}
-        storage.write(storage.join(run.folder, RESULT), json.dumps(result, indent=1).encode())
+        storage.write(storage.join(run.run_folder, RESULT), json.dumps(result, indent=1).encode())

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from shardwright.errors import BuildFailure, ShardwrightError
 from shardwright.pipelines.running import pool
+from shardwright.transforms.tables.engine import Progress
 
 if TYPE_CHECKING:
     import apache_beam as beam
@@ -60,7 +61,7 @@ def _choice(beam_options: Sequence[str]) -> argparse.Namespace:
 
 
 def engine(
-    beam_options: Sequence[str], workers: int | None, progress: pool.Progress | None = None
+    beam_options: Sequence[str], workers: int | None, progress: Progress | None = None
 ) -> contextlib.AbstractContextManager[None]:
     """The local worker pool, if the job runs on Beam's embedded engine with one worker."""
     choice = _choice(beam_options)

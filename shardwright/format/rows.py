@@ -99,6 +99,28 @@ ROW = pa.schema(
     ]
 )
 
+# The columns that stages add on the way, none of which is stored.
+SCANNED = pa.schema(
+    [
+        *REFERENCE,
+        *(ROW.field(name) for name in ("split", "chunk", "deferred")),  # `split` is null where --split decides
+        ("pending", pa.bool_()),  # in play, and still without a payload
+    ]
+)
+PARTITION = pa.schema([("partition", pa.int64()), ("partition_count", pa.int64())])  # the same in a whole table
+RANKED = pa.schema([*ROW, *PARTITION, ("class_rank", pa.int64())])  # from 0 in its split and class, in shuffled order
+RECORD = pa.schema(
+    [
+        *RANKED,
+        ("copy", pa.int64()),  # from 1; higher for the repeats of an oversampled image
+        ("sort_key", pa.float64()),  # in [0, 1): a split's records are sorted by it
+        ("sort_range", pa.int64()),  # the range of sort keys that one worker sorts
+    ]
+)
+PLACED = pa.schema(
+    [*RECORD, ("position", pa.int64()), ("shard_number", pa.int64())]
+)  # in the split; through all splits
+
 
 def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
     """Exactly the schema's columns, with nulls for those that the table lacks."""

@@ -111,3 +111,7 @@ class BalanceOptions(Options):
 
 class OrderOptions(SeedOption):
     shards: int | None = option(None, "Shards a split.  [default: from the size]", metavar="N", ge=1, le=MAX_SHARDS)
+
+
+class PlanOptions(OrderOptions, BalanceOptions, SplitOptions, SelectOptions):
+    """All that the plan depends on."""

@@ -24,11 +24,11 @@ def check_records(records: int, images: int, options: BalanceOptions) -> None:
         )
 
 
-def targets(pictures: NDArray[Any], options: BalanceOptions) -> NDArray[np.int64]:
-    """Records by class, from pictures by class. An empty class stays empty."""
-    present = pictures[pictures > 0]
+def targets(images: NDArray[Any], options: BalanceOptions) -> NDArray[np.int64]:
+    """Records by class, from images by class. An empty class stays empty."""
+    present = images[images > 0]
     if options.balance == "none" or not len(present):
-        wanted = pictures
+        wanted = images
     elif options.balance == "undersample":
         wanted = present.min()
     elif options.balance == "oversample":
@@ -37,31 +37,31 @@ def targets(pictures: NDArray[Any], options: BalanceOptions) -> NDArray[np.int64
         wanted = np.array(options.balance)
     if options.max_per_class is not None:
         wanted = np.minimum(wanted, options.max_per_class)
-    records = np.where(pictures > 0, wanted, 0).astype(np.int64)
-    check_records(int(records.sum()), int(pictures.sum()), options)
+    records = np.where(images > 0, wanted, 0).astype(np.int64)
+    check_records(int(records.sum()), int(images.sum()), options)
     return records
 
 
-def copies(rank: NDArray[Any], pictures: NDArray[Any], records: NDArray[Any]) -> NDArray[np.int64]:
-    """How often a class's picture of this rank is written: the records are dealt round the pictures in turn."""
-    dealt: NDArray[np.int64] = records // pictures + (rank < records % pictures)
+def copies(rank: NDArray[Any], images: NDArray[Any], records: NDArray[Any]) -> NDArray[np.int64]:
+    """How often a class's image of this rank is written: the records are dealt round the images in turn."""
+    dealt: NDArray[np.int64] = records // images + (rank < records % images)
     return dealt
 
 
-def warnings(pictures: NDArray[Any], records: NDArray[Any], names: list[str]) -> list[Anomaly]:
+def warnings(images: NDArray[Any], records: NDArray[Any], names: list[str]) -> list[Anomaly]:
     found = []
-    dropped, total = int(np.maximum(pictures - records, 0).sum()), int(pictures.sum())
+    dropped, total = int(np.maximum(images - records, 0).sum()), int(images.sum())
     if 2 * dropped > total:
         message = (
-            f"Balancing discards {dropped:,} of {total:,} train pictures ({dropped / total:.0%}). To keep more, try "
+            f"Balancing discards {dropped:,} of {total:,} train images ({dropped / total:.0%}). To keep more, try "
             "--balance oversample, --balance N, --min-per-class, or class weights."
         )
         found.append(Anomaly(kind="balance", severity="warning", message=message, count=dropped))
-    repeats = records / np.maximum(pictures, 1)
+    repeats = records / np.maximum(images, 1)
     if many := int((repeats > MANY_REPEATS).sum()):
         worst = int(repeats.argmax())
         message = (
-            f"Balancing repeats the {pictures[worst]:,} train pictures of {names[worst]!r} {repeats[worst]:,.0f} "
+            f"Balancing repeats the {images[worst]:,} train images of {names[worst]!r} {repeats[worst]:,.0f} "
             "times, which invites overfitting. Try a lower --balance N, --min-per-class, or class weights."
         )
         found.append(Anomaly(kind="balance", severity="warning", message=message, count=many))

@@ -40,7 +40,7 @@ class Classes:
     rare: list[str]
     class_splits: dict[str, str]
     # By split, a count for each label and a last one for the unlabelled, so that label -1 indexes it.
-    pictures: dict[str, NDArray[Any]]
+    images: dict[str, NDArray[Any]]
     records: dict[str, NDArray[Any]]
     warnings: list[Anomaly]
 
@@ -74,17 +74,17 @@ def decide(census: pa.Table, rules: ClassRules, options: BalanceOptions) -> Clas
     names = _label_order(sizes.filter(~too_few), rules, class_splits)
 
     labels = rows.array(positions(census["class_name"], pa.array(names, pa.string())), -1)
-    splits, pictures = rows.array(census["split"]), {}
+    splits, images = rows.array(census["split"]), {}
     for split in sorted(set(splits), key=lambda name: (name != TRAIN, name != "validation", name)):
-        pictures[split] = np.zeros(len(names) + 1, np.int64)
-        np.add.at(pictures[split], labels[splits == split], rows.array(census["count"])[splits == split])
-    _check_train(pictures, rules, options)
+        images[split] = np.zeros(len(names) + 1, np.int64)
+        np.add.at(images[split], labels[splits == split], rows.array(census["count"])[splits == split])
+    _check_train(images, rules, options)
 
-    records, warnings = dict(pictures), _split_warnings(pictures, names, rules)
-    if TRAIN in pictures:
-        records[TRAIN] = np.append(balance.targets(pictures[TRAIN][:-1], options), pictures[TRAIN][-1])
-        warnings += balance.warnings(pictures[TRAIN][:-1], records[TRAIN][:-1], names)
-    return Classes(names, rare.to_pylist(), class_splits, pictures, records, warnings)
+    records, warnings = dict(images), _split_warnings(images, names, rules)
+    if TRAIN in images:
+        records[TRAIN] = np.append(balance.targets(images[TRAIN][:-1], options), images[TRAIN][-1])
+        warnings += balance.warnings(images[TRAIN][:-1], records[TRAIN][:-1], names)
+    return Classes(names, rare.to_pylist(), class_splits, images, records, warnings)
 
 
 def _by_class(table: pa.Table, class_splits: dict[str, str]) -> pa.Table:
@@ -126,39 +126,35 @@ def _numbered(present: list[str], declared: list[str], previous: list[str]) -> t
     return [str(number) for number in range(highest + 1)], previous
 
 
-def _check_train(pictures: dict[str, NDArray[Any]], rules: ClassRules, options: BalanceOptions) -> None:
-    if not pictures:
+def _check_train(images: dict[str, NDArray[Any]], rules: ClassRules, options: BalanceOptions) -> None:
+    if not images:
         return
-    if rules.shares and not set(rules.shares.names) & set(pictures):
+    if rules.shares and not set(rules.shares.names) & set(images):
         raise ShardwrightError(
-            f"--split divides the train split, but the source has only {', '.join(pictures)}. Add --resplit to pool "
+            f"--split divides the train split, but the source has only {', '.join(images)}. Add --resplit to pool "
             "and divide everything."
         )
     if options.balance != "none" or options.max_per_class:
-        if TRAIN not in pictures:
-            raise ShardwrightError(f"Balancing applies to the train split, but there is only {', '.join(pictures)}.")
-        if not pictures[TRAIN][:-1].any():
-            raise ShardwrightError(
-                "Balancing needs labels, but no train picture has one. Drop --balance, or add labels."
-            )
+        if TRAIN not in images:
+            raise ShardwrightError(f"Balancing applies to the train split, but there is only {', '.join(images)}.")
+        if not images[TRAIN][:-1].any():
+            raise ShardwrightError("Balancing needs labels, but no train image has one. Drop --balance, or add labels.")
 
 
-def _split_warnings(pictures: dict[str, NDArray[Any]], names: list[str], rules: ClassRules) -> list[Anomaly]:
-    if not rules.shares or not pictures:
+def _split_warnings(images: dict[str, NDArray[Any]], names: list[str], rules: ClassRules) -> list[Anomaly]:
+    if not rules.shares or not images:
         return []
     asked = rules.shares.names
-    got = np.stack([pictures.get(split, np.zeros(len(names) + 1, np.int64)) for split in asked])  # splits × labels
+    got = np.stack([images.get(split, np.zeros(len(names) + 1, np.int64)) for split in asked])  # splits × labels
     off = np.abs(got - np.outer(rules.shares.shares, got.sum(axis=0))).max(axis=0)
     shares = ", ".join(f"{split} {n / got.sum():.1%}" for split, n in zip(asked, got.sum(axis=1), strict=True))
-    if empty := [split for split in asked if split not in pictures]:
-        message = (
-            f"--split leaves {' and '.join(empty)} empty: there are too few pictures, groups or classes to divide."
-        )
+    if empty := [split for split in asked if split not in images]:
+        message = f"--split leaves {' and '.join(empty)} empty: there are too few images, groups or classes to divide."
     elif not rules.by_class and off.max() > 1 + 1e-6:
         worst = [*map(repr, names), "the unlabelled"][int(off.argmax())]
         message = (
-            f"The splits came out as {shares}, with {worst} {off.max():,.1f} pictures from its share, because "
-            "groups and identical pictures stay together and earlier assignments are kept."
+            f"The splits came out as {shares}, with {worst} {off.max():,.1f} images from its share, because "
+            "groups and identical images stay together and earlier assignments are kept."
         )
     else:
         return []

@@ -1,4 +1,4 @@
-"""--dedupe: of identical pictures keep a held-out copy first, then the lowest key; none if their labels conflict."""
+"""--dedupe: of identical images keep a held-out copy first, then the lowest key; none if their labels conflict."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,7 +13,8 @@ def _best(copies: pa.Table) -> pa.Table:
     return total_by(ordered, ["pixel_hash"], trained_on="first", unlabelled="first", key="first", low="min", high="max")
 
 
-def ask(table: pa.Table) -> pa.Table:
+def best_copies(table: pa.Table) -> pa.Table:
+    """For each distinct image, its best copy here, and the lowest and highest class name that it has."""
     table = rows.only(table, rows.in_play(table))
     split = pc.coalesce(table["split"], table["previous_split"], pa.scalar(TRAIN))
     copies = {
@@ -27,18 +28,18 @@ def ask(table: pa.Table) -> pa.Table:
     return _best(pa.table(copies))
 
 
-def by_picture(questions: pa.Table) -> hashing.Hashes:
-    return hashing.of_digests(questions["pixel_hash"])
+def pixel_hash(copies: pa.Table) -> hashing.Hashes:
+    return hashing.of_digests(copies["pixel_hash"])
 
 
-def answer(questions: pa.Table) -> pa.Table:
-    return rows.put(look_up(questions["pixel_hash"], _best(questions), "pixel_hash"), asker=questions["asker"])
+def choose(copies: pa.Table) -> pa.Table:
+    return rows.put(look_up(copies["pixel_hash"], _best(copies), "pixel_hash"), origin=copies["origin"])
 
 
-def apply(table: pa.Table, answers: pa.Table | None) -> pa.Table:
-    if answers is None:
+def mark(table: pa.Table, chosen: pa.Table | None) -> pa.Table:
+    if chosen is None:
         return table
-    best = look_up(table["pixel_hash"], answers, "pixel_hash")
+    best = look_up(table["pixel_hash"], chosen, "pixel_hash")
     conflict = rows.mask(pc.not_equal(best["low"], best["high"]))
     spare = rows.mask(pc.not_equal(best["key"], table["key"]))
     reason = pc.if_else(

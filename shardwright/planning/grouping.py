@@ -42,11 +42,11 @@ def sum_before(strata: pa.ChunkedArray, weights: NDArray[Any]) -> NDArray[np.int
     return result
 
 
-def offsets(questions: pa.Table) -> pa.Table:
+def offsets(counts: pa.Table) -> pa.Table:
     """Adds `before`: the `weight` of each `stratum` in lower partitions. Ranks within a partition start there."""
-    questions = questions.sort_by("asker")
-    return rows.put(questions, before=sum_before(questions["stratum"], rows.array(questions["weight"])))
+    counts = counts.sort_by("origin")
+    return rows.put(counts, before=sum_before(counts["stratum"], rows.array(counts["weight"])))
 
 
-def by_stratum(questions: pa.Table) -> hashing.Hashes:
-    return hashing.of_text(questions["stratum"])
+def stratum_hash(counts: pa.Table) -> hashing.Hashes:
+    return hashing.of_text(counts["stratum"])

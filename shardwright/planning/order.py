@@ -1,8 +1,8 @@
 """The stratified shuffle.
 
-One keyed hash orders the pictures of a class. Balancing keeps the first of them, or goes round them again. A record's
-`place` in [0, 1) is (its rank in that sequence + a hashed fraction) / the sequence's length, and a split is sorted by
-place, so any stretch of it has the split's class mix, and a picture's copies lie far apart.
+One keyed hash orders the images of a class. Balancing keeps the first of them, or goes round them again. A record's
+`sort_key` in [0, 1) is (its rank in that sequence + a hashed fraction) / the sequence's length, and a split is sorted
+by it, so any stretch of it has the split's class mix, and an image's copies lie far apart.
 """
 
 import math
@@ -21,7 +21,7 @@ from shardwright.planning import balance
 from shardwright.planning.classes import Classes
 from shardwright.planning.grouping import look_up, positions, sum_before, total_by
 
-BUCKET_RECORDS = 100_000
+RANGE_RECORDS = 100_000
 SHARD_BYTES = 128 * 2**20
 SHARD_RECORDS = 50_000  # the rows that a worker holds while it writes a shard
 PARALLEL_SHARDS = 8  # for a split that can give each of them 16 records
@@ -35,7 +35,7 @@ def _strata(table: pa.Table) -> pa.ChunkedArray:
     return pc.binary_join_element_wise(table["split"], table["class_name"].fill_null(""), "/")
 
 
-def ask_ranks(table: pa.Table, classes: Classes, seed: int) -> pa.Table:
+def count_strata(table: pa.Table) -> pa.Table:
     strata = _strata(table).filter(rows.in_play(table))
     return total_by(rows.put(pa.table({"stratum": strata}), weight=1), ["stratum"], weight="sum")
 
@@ -47,52 +47,52 @@ def _sizes(table: pa.Table, by_split: dict[str, NDArray[Any]]) -> NDArray[Any]:
     return sizes
 
 
-def apply_ranks(table: pa.Table, answers: pa.Table | None, classes: Classes, seed: int) -> pa.Table:
-    """Gives every row its `rank` in its class, its `copies` and its final fate.
+def rank(table: pa.Table, offsets: pa.Table | None, classes: Classes, seed: int) -> pa.Table:
+    """Gives every row its `class_rank`, its `copies` and its final fate.
 
     Partitions must be ranges of `shuffle_hash`, lowest first.
     """
-    rank, copies = np.zeros((2, len(table)), np.int64)
+    ranks, copies = np.zeros((2, len(table)), np.int64)
     playing = rows.in_play(table)
-    if answers is not None:
+    if offsets is not None:
         at = np.flatnonzero(playing)
         mine = table.select(["key", "split", "class_name", "label"]).take(at)
         mine = rows.put(mine, at=at, hash=shuffle_hash(mine, seed)).sort_by(
             [("hash", "ascending"), ("key", "ascending")]
         )
         at, strata = rows.array(mine["at"]), _strata(mine)
-        rank[at] = rows.array(look_up(strata, answers, "stratum")["before"]) + sum_before(strata, np.ones_like(at))
-        copies[at] = balance.copies(rank[at], _sizes(mine, classes.pictures), _sizes(mine, classes.records))
-    table = rows.put(table, rank=rank, copies=copies)
+        ranks[at] = rows.array(look_up(strata, offsets, "stratum")["before"]) + sum_before(strata, np.ones_like(at))
+        copies[at] = balance.copies(ranks[at], _sizes(mine, classes.images), _sizes(mine, classes.records))
+    table = rows.put(table, class_rank=ranks, copies=copies)
     table = rows.put_where(table, playing & (copies == 0), fate="balanced_out", reason="its class has enough")
     return rows.put_where(table, copies > 0, fate=pc.if_else(table["deferred"], "deferred", "written"))
 
 
 def records(table: pa.Table, classes: Classes, seed: int) -> Iterator[pa.Table]:
-    """A row for each record, with its `copy` number from 1, its `place`, and the `bucket` of that; in batches."""
+    """A row for each record, with its `copy` number from 1, its `sort_key` and its `sort_range`, in batches."""
     table = rows.only(table, rows.array(table["copies"]) > 0)
     if not len(table):
         return
     ends = np.cumsum(rows.array(table["copies"]), dtype=np.int64)
     starts = ends - rows.array(table["copies"])
-    pictures, length = _sizes(table, classes.pictures), _sizes(table, classes.records)
+    images, length = _sizes(table, classes.images), _sizes(table, classes.records)
     hashes = hashing.keyed(hashing.of_text(table["key"]), seed, "place")
-    buckets = np.array([bucket_count(int(counts.sum())) for counts in classes.records.values()])
+    ranges = np.array([range_count(int(counts.sum())) for counts in classes.records.values()])
     splits = rows.array(positions(table["split"], pa.array(classes.records, pa.string())))
-    for first in range(0, int(ends[-1]), BUCKET_RECORDS):
-        numbers = np.arange(first, min(first + BUCKET_RECORDS, int(ends[-1])))
+    for first in range(0, int(ends[-1]), RANGE_RECORDS):
+        numbers = np.arange(first, min(first + RANGE_RECORDS, int(ends[-1])))
         at = np.searchsorted(ends, numbers, side="right")
         copy = numbers - starts[at]
         fraction = hashing.fraction(hashing.mix(hashes[at] + copy.astype(np.uint64)))
-        place = (copy * pictures[at] + rows.array(table["rank"])[at] + fraction) / length[at]
-        within = np.minimum((place * buckets[splits[at]]).astype(np.int64), buckets[splits[at]] - 1)
-        bucket = (np.cumsum(buckets) - buckets)[splits[at]] + within
+        sort_key = (copy * images[at] + rows.array(table["class_rank"])[at] + fraction) / length[at]
+        within = np.minimum((sort_key * ranges[splits[at]]).astype(np.int64), ranges[splits[at]] - 1)
+        sort_range = (np.cumsum(ranges) - ranges)[splits[at]] + within
         once_each = len(at) == len(table) == ends[-1]
-        yield rows.put(table if once_each else table.take(at), copy=copy + 1, place=place, bucket=bucket)
+        yield rows.put(table if once_each else table.take(at), copy=copy + 1, sort_key=sort_key, sort_range=sort_range)
 
 
-def bucket_count(records: int) -> int:
-    return math.ceil(records / BUCKET_RECORDS)
+def range_count(records: int) -> int:
+    return math.ceil(records / RANGE_RECORDS)
 
 
 def shard_count(records: int, payload_bytes: int, asked: int | None) -> int:
@@ -103,24 +103,24 @@ def shard_count(records: int, payload_bytes: int, asked: int | None) -> int:
 
 
 @dataclass(frozen=True)
-class Layout:
-    """How the sorted splits are cut into shards. Buckets and shards are numbered on through the splits, in order."""
+class Sharding:
+    """How the sorted splits are cut into shards. Sort ranges and shards are numbered through all splits."""
 
     records: dict[str, int]
     shards: dict[str, int]
-    bucket_sizes: dict[int, int]
+    range_sizes: dict[int, int]
 
-    def place(self, bucket: pa.Table) -> pa.Table:
-        """Gives one bucket's records their `position` in the split, and the number of their shard as `target`."""
-        split, number = bucket["split"][0].as_py(), bucket["bucket"][0].as_py()
+    def place(self, sort_range: pa.Table) -> pa.Table:
+        """Gives one sort range's records their `position` in the split and their `shard_number`."""
+        split, number = sort_range["split"][0].as_py(), sort_range["sort_range"][0].as_py()
         earlier = list(self.records)[: list(self.records).index(split)]
-        start = sum(size for other, size in self.bucket_sizes.items() if other < number)
+        start = sum(size for other, size in self.range_sizes.items() if other < number)
         start -= sum(self.records[name] for name in earlier)
-        position = np.empty(len(bucket), np.int64)
-        order = pc.sort_indices(bucket, [("place", "ascending"), ("key", "ascending"), ("copy", "ascending")])
-        position[rows.array(order)] = start + np.arange(len(bucket))
+        position = np.empty(len(sort_range), np.int64)
+        order = pc.sort_indices(sort_range, [("sort_key", "ascending"), ("key", "ascending"), ("copy", "ascending")])
+        position[rows.array(order)] = start + np.arange(len(sort_range))
         shard = position * self.shards[split] // self.records[split]
-        return rows.put(bucket, position=position, target=shard + sum(self.shards[name] for name in earlier))
+        return rows.put(sort_range, position=position, shard_number=shard + sum(self.shards[name] for name in earlier))
 
     def stem(self, split: str, position: int) -> str:
         """The name of the shard that holds this position, without its ending."""

@@ -1,9 +1,9 @@
 """--split: dividing the source's train split, class by class, in units that are never parted.
 
-A row that has no `split` yet is in the pool. A unit is a group, or else a set of identical pictures. Members keep
+A row that has no `split` yet is in the pool. A unit is a group, or else a set of identical images. Members keep
 their previous splits, new members join them, and the open units of each class fill what its splits lack, in the
 order of a keyed hash. Members that are gone weigh nothing, but new ones still join them.
-Partitions exchange first a question a unit, and then a question a class.
+Partitions exchange first a summary of each unit, and then one of each class.
 """
 
 from dataclasses import dataclass
@@ -19,9 +19,8 @@ from shardwright.options.plan import SplitOptions
 from shardwright.planning.grouping import firsts, look_up, offsets, positions, sum_before, total_by
 
 OPEN = -1
-_QUESTION = pa.schema(
-    [("unit", pa.uint64()), ("stratum", pa.string()), *((name, pa.int64()) for name in ("choice", "weight", "asker"))]
-)
+# The members of a unit that share a class (`stratum`) and a split (`choice`, or OPEN), and how many they are.
+_MEMBERS = pa.schema([("unit", pa.uint64()), ("stratum", pa.string()), ("choice", pa.int64()), ("weight", pa.int64())])
 
 
 @dataclass(frozen=True)
@@ -43,9 +42,9 @@ def apportion(shares: Shares, settled: NDArray[Any], free: NDArray[Any], offset:
     """
     size = settled.sum(axis=1) + free
     ideal = np.round(size[:, None] * (np.cumsum(shares.shares) / sum(shares.shares)), 6)
-    offset = np.minimum(np.maximum(offset, 1 - ideal[:, 0] + 1e-7), 1 - 1e-7)  # no class goes without a train picture
-    quotas = np.diff(np.floor(ideal + offset[:, None]).astype(np.int64), axis=1, prepend=0)
-    lacking = np.cumsum(np.maximum(quotas - settled, 0), axis=1)
+    offset = np.minimum(np.maximum(offset, 1 - ideal[:, 0] + 1e-7), 1 - 1e-7)  # no class goes without a train image
+    sizes = np.diff(np.floor(ideal + offset[:, None]).astype(np.int64), axis=1, prepend=0)
+    lacking = np.cumsum(np.maximum(sizes - settled, 0), axis=1)
     whole = np.maximum(lacking[:, -1:], 1)
     ends: NDArray[np.int64] = (lacking * free[:, None] + (offset[:, None] * whole).astype(np.int64)) // whole
     return ends
@@ -70,25 +69,22 @@ def _members(table: pa.Table, shares: Shares) -> pa.Table:
     return pa.table(members)
 
 
-def ask_units(table: pa.Table, shares: Shares) -> pa.Table:
-    return total_by(_members(table, shares).filter(_pool(table)), ["unit", "stratum", "choice"], weight="sum")
+def count_members(table: pa.Table, shares: Shares) -> pa.Table:
+    members = _members(table, shares).filter(_pool(table))
+    return rows.conform(total_by(members, ["unit", "stratum", "choice"], weight="sum"), _MEMBERS)
 
 
-def ask_as_partition(table: pa.Table, shares: Shares) -> pa.Table:
-    return rows.conform(rows.put(ask_units(table, shares), asker=table["part"][0].as_py()), _QUESTION)
-
-
-def absent_units(memory: pa.Table, shares: Shares) -> pa.Table:
-    """Remembered rows as members of their units. None of them is open, so none is answered."""
+def absent_members(memory: pa.Table, shares: Shares) -> pa.Table:
+    """Remembered rows as members of their units. None of them is open, so none is sent back."""
     memory = memory.filter(pc.or_(memory["group"].is_valid(), memory["pixel_hash"].is_valid()))
     members = _members(
         rows.conform(memory, pa.schema([*rows.MEMORY, *map(rows.ROW.field, ("class_name", "fate"))])), shares
     )
     units = total_by(members.filter(rows.array(members["choice"]) != OPEN), ["unit", "stratum", "choice"])
-    return rows.conform(rows.put(units, weight=0, asker=-1), _QUESTION)
+    return rows.put(rows.conform(rows.put(units, weight=0), _MEMBERS), origin=-1, partition_count=1)
 
 
-def by_unit(members: pa.Table) -> hashing.Hashes:
+def unit_hash(members: pa.Table) -> hashing.Hashes:
     return rows.array(members["unit"])
 
 
@@ -109,7 +105,7 @@ def _settle(members: pa.Table) -> tuple[pa.Table, pa.Table]:
     return members, rows.put(units, stratum=main)
 
 
-def ask_classes(members: pa.Table, shares: Shares) -> pa.Table:
+def count_classes(members: pa.Table, shares: Shares) -> pa.Table:
     """For each class, its open `weight` here, and the weight settled in each split."""
     members, units = _settle(members)
     choice, weight = rows.array(members["choice"]), rows.array(members["weight"])
@@ -121,40 +117,43 @@ def ask_classes(members: pa.Table, shares: Shares) -> pa.Table:
     return total_by(pa.concat_tables(both), ["stratum"], weight="sum", **dict.fromkeys(settled, "sum"))
 
 
-def answer_classes(questions: pa.Table, shares: Shares) -> pa.Table:
-    questions = offsets(questions)
+def quotas(class_counts: pa.Table, shares: Shares) -> pa.Table:
+    """Adds, for each class, where each split ends among its open weight."""
+    class_counts = offsets(class_counts)
     settled = [f"in {name}" for name in shares.names]
-    classes = total_by(questions, ["stratum"], weight="sum", **dict.fromkeys(settled, "sum"))
+    classes = total_by(class_counts, ["stratum"], weight="sum", **dict.fromkeys(settled, "sum"))
     offset = hashing.fraction(hashing.keyed(hashing.of_text(classes["stratum"]), shares.seed, "rounding"))
     counts = np.stack([rows.array(classes[name]) for name in settled], axis=1)
     ends = apportion(shares, counts, rows.array(classes["weight"]), offset)
-    at = rows.array(positions(questions["stratum"], classes["stratum"]))
-    return rows.put(questions, offset=offset[at], **{f"end {name}": ends[at, i] for i, name in enumerate(shares.names)})
+    at = rows.array(positions(class_counts["stratum"], classes["stratum"]))
+    return rows.put(
+        class_counts, offset=offset[at], **{f"end {name}": ends[at, i] for i, name in enumerate(shares.names)}
+    )
 
 
-def apply_classes(members: pa.Table, answers: pa.Table, shares: Shares) -> pa.Table:
-    """The split of each unit that has open members, for each partition that asked."""
-    asked_open = rows.array(members["choice"]) == OPEN
+def assign_units(members: pa.Table, class_quotas: pa.Table, shares: Shares) -> pa.Table:
+    """The split of each unit that has open members, for each partition that holds them."""
+    was_open = rows.array(members["choice"]) == OPEN
     members, units = _settle(members)
-    of_class = look_up(units["stratum"], answers, "stratum")
+    of_class = look_up(units["stratum"], class_quotas, "stratum")
     weight = rows.array(units["weight"])
     start = rows.array(of_class["before"]) + sum_before(units["stratum"], weight)
     ends = np.stack([rows.array(of_class[f"end {name}"]) for name in shares.names], axis=1)
     # A unit goes where its middle falls. One that is larger than a split's whole quota would then never go there,
     # in any class, so it is judged by a point that varies from class to class.
-    quotas = np.diff(ends, axis=1, prepend=0)
-    large = weight > np.where(quotas > 0, quotas, ends[:, -1:]).min(axis=1)
+    sizes = np.diff(ends, axis=1, prepend=0)
+    large = weight > np.where(sizes > 0, sizes, ends[:, -1:]).min(axis=1)
     point = start + weight * np.where(large, rows.array(of_class["offset"]) * (start > 0), 0.5)
     choice = np.minimum((point[:, None] >= ends).sum(axis=1), len(shares.names) - 1)
     chosen = look_up(members["unit"], rows.put(units, choice=choice), "unit")["choice"]
     members = rows.put_where(members, rows.array(members["choice"]) == OPEN, choice=chosen)
-    return members.filter(asked_open).select(["unit", "choice", "asker"])
+    return members.filter(was_open).select(["unit", "choice", "origin"])
 
 
-def apply_units(table: pa.Table, answers: pa.Table | None, shares: Shares) -> pa.Table:
+def assign_rows(table: pa.Table, assigned: pa.Table | None, shares: Shares) -> pa.Table:
     members = _members(table, shares)
-    if answers is not None:
-        chosen = look_up(members["unit"], answers, "unit")["choice"]
+    if assigned is not None:
+        chosen = look_up(members["unit"], assigned, "unit")["choice"]
         members = rows.put_where(members, rows.array(members["choice"]) == OPEN, choice=chosen)
     split = pa.array([None, *shares.names], pa.string()).take(rows.array(members["choice"], OPEN) + 1)
     return rows.put_where(table, _pool(table), split=split)

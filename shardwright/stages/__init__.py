@@ -1,1 +1,1 @@
-"""The plain functions behind the stages of a build. None of them needs Beam."""
+"""The plain functions of each transform, under the transform's name, and the settings that they take. No Beam here."""

@@ -3,18 +3,21 @@
 import os
 import shutil
 from collections.abc import Iterable
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import pyarrow as pa
 
 from shardwright import storage
 from shardwright.errors import BuildFailure
 from shardwright.format import rows
+from shardwright.format.manifest import Manifest
+from shardwright.options.plan import BalanceOptions
 from shardwright.options.recipe import Recipe
 from shardwright.planning import balance
 from shardwright.planning.classes import Classes
+from shardwright.stages.output import Output
 from shardwright.stages.prepare import to_decode
-from shardwright.stages.run import Run
 
 RECORD_BYTES = 64  # the least that a record takes beside its payload: framing, feature names, label and offset
 
@@ -25,65 +28,71 @@ class Workload(NamedTuple):
     to_stage: int = 0  # bytes, counting only what is known before decoding
 
 
-def _raw_area(recipe: Recipe) -> int:
-    """The pixels of each payload if it is raw and of a fixed size, and otherwise 0."""
-    if recipe.size and recipe.fit != "shorter" and recipe.encoding in (None, "raw"):
-        return recipe.size[0] * recipe.size[1]
-    return 0
+@dataclass(frozen=True)
+class DiskSpace:
+    """What a build's need for space depends on."""
+
+    root: str
+    raw_area: int  # the pixels of each payload if it is raw and of a fixed size, and otherwise 0
+    color: str | None
+    balance: BalanceOptions
+    writes_all: bool  # no option leaves out an image that was decoded
+    previous_records: int | None
+
+    @classmethod
+    def of(cls, recipe: Recipe, output: Output, previous: Manifest | None) -> Self:
+        fixed_raw = recipe.fit != "shorter" and recipe.encoding in (None, "raw")
+        leaves_out = recipe.max_per_class or recipe.min_per_class or recipe.dedupe
+        return cls(
+            output.root,
+            recipe.size[0] * recipe.size[1] if recipe.size and fixed_raw else 0,
+            recipe.color,
+            recipe.part(BalanceOptions),
+            recipe.balance in ("none", "oversample") and not leaves_out,
+            sum(split.count for split in previous.splits.values()) if previous else None,
+        )
 
 
-def measure(table: pa.Table, recipe: Recipe) -> Workload:
+def measure(table: pa.Table, space: DiskSpace) -> Workload:
     wanted = to_decode(table)
     staged = 0
-    if area := _raw_area(recipe):
+    if area := space.raw_area:
         # Without --color, only a row of a container can have a single channel.
         loose = int(rows.mask(table["at"].is_null())[wanted].sum())
-        in_color = {"rgb": int(wanted.sum()), "gray": 0, None: loose}[recipe.color]
+        in_color = {"rgb": int(wanted.sum()), "gray": 0, None: loose}[space.color]
         staged = (int(wanted.sum()) + 2 * in_color) * area
     return Workload(len(table), int(wanted.sum()), staged)
 
 
-def add(workloads: Iterable[Workload]) -> Workload:
-    return Workload(*map(sum, zip(Workload(), *workloads, strict=True)))
-
-
-def check_staging(workload: Workload, run: Run) -> Workload:
-    recipe = run.recipe
-    if isinstance(recipe.balance, int) and workload.inputs:
-        with run.guard():  # the classes are counted only after decoding, but there is at least one
-            balance.check_records(recipe.balance, workload.inputs, recipe)
-    writes_all = recipe.balance in ("none", "oversample") and not (
-        recipe.max_per_class or recipe.min_per_class or recipe.dedupe
-    )
-    _require(workload.to_stage * (2 if writes_all else 1), run)
+def check_staging(workloads: Iterable[Workload], space: DiskSpace) -> Workload:
+    """The whole workload, once it is known to fit."""
+    workload = Workload(*map(sum, zip(Workload(), *workloads, strict=True)))
+    # The classes are counted only after decoding, but there is at least one.
+    if isinstance(space.balance.balance, int) and workload.inputs:
+        balance.check_records(space.balance.balance, workload.inputs, space.balance)
+    require(workload.to_stage * (2 if space.writes_all else 1), space)
     return workload
 
 
-def check_classes(classes: Classes, run: Run) -> Classes:
+def check_classes(classes: Classes, space: DiskSpace) -> Classes:
     """The least that this many records need, before any of them is planned."""
     records = sum(int(counts.sum()) for counts in classes.records.values())
     # With as many records as the current version, the build may turn out to have nothing to write.
-    if run.parent is None or records != sum(split.count for split in run.parent.splits.values()):
-        _require(records * (RECORD_BYTES + _raw_area(run.recipe)), run)
+    if records != space.previous_records:
+        require(records * (RECORD_BYTES + space.raw_area), space)
     return classes
 
 
-def check(payload_bytes: int, run: Run) -> None:
-    if not run.recipe.dry_run:  # which takes a payload to be as large as its source file
-        _require(payload_bytes, run)
-
-
-def _require(needed: int, run: Run) -> None:
-    if storage.is_remote(run.output):
+def require(needed: int, space: DiskSpace) -> None:
+    if storage.is_remote(space.root):
         return
-    folder = run.output
+    folder = space.root
     while not os.path.isdir(folder):
         folder = os.path.dirname(folder)
     if needed > (free := shutil.disk_usage(folder).free):
-        fewer = "" if run.recipe.balance in ("none", "undersample") else ", a lower --balance N"
-        with run.guard():
-            raise BuildFailure(
-                f"No space left for this build: it needs at least {needed / 1e6:,.0f} MB more under {run.output}, "
-                f"where {free / 1e6:,.0f} MB are free. New pictures are stored twice until the version is published. "
-                f"Free some space (see `shardwright prune`), or use a smaller --size{fewer} or --encoding jpeg."
-            )
+        fewer = "" if space.balance.balance in ("none", "undersample") else ", a lower --balance N"
+        raise BuildFailure(
+            f"No space left for this build: it needs at least {needed / 1e6:,.0f} MB more under {space.root}, "
+            f"where {free / 1e6:,.0f} MB are free. New images are stored twice until the version is published. "
+            f"Free some space (see `shardwright prune`), or use a smaller --size{fewer} or --encoding jpeg."
+        )

@@ -10,33 +10,22 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from shardwright import storage
-from shardwright.format import releases, rows
-from shardwright.format.manifest import Manifest
-from shardwright.history import draws
+from shardwright.format import rows
 from shardwright.planning.grouping import look_up, total_by
-from shardwright.stages.run import Run
+from shardwright.stages.output import Output
+from shardwright.stages.previous import Previous
 
 _IDENTITY = ["key", "content_hash", "group", "previous_split"]
 # For each key, the contents that it once had and their splits, newest first.
 FORMER = pa.schema([("former_hashes", pa.list_(rows.HASH)), ("former_splits", pa.list_(pa.string()))])
 
 
-def past(run: Run) -> draws.Past:
-    if run.parent and not run.recipe.resplit:
-        return draws.past(run.output, run.parent_number, run.parent)
-    return draws.Past(run.id if run.recipe.split else None)
-
-
-def other_versions(run: Run, past: draws.Past) -> list[tuple[int, Manifest]]:
-    with run.guard():
-        return [(number, Manifest.read(releases.version_folder(run.output, name))) for number, name in past.others]
-
-
-def class_splits(run: Run, past: draws.Past) -> dict[str, str]:
+def class_splits(previous: Previous) -> dict[str, str]:
     """--split-by class: the split of every class that the draw has had."""
-    if run.parent is None or run.recipe.resplit:
+    current = previous.manifest()
+    if current is None or not previous.keeps_splits:
         return {}
-    manifests = [*(manifest for _, manifest in reversed(other_versions(run, past))), run.parent]
+    manifests = [*(manifest for _, manifest in reversed(previous.other_manifests())), current]
     return {name: split for manifest in manifests for name, split in manifest.class_splits.items()}
 
 
@@ -81,9 +70,8 @@ def former_split(table: pa.Table) -> pa.ChunkedArray:
     return look_up(pa.chunked_array([np.arange(len(table))]), matches, "row")["split"]
 
 
-def write(memory: pa.Table, run: Run) -> str:
-    name = f"memory/rows-{memory['part'][0].as_py():05d}.parquet"
+def write(memory: pa.Table, output: Output) -> str:
+    name = f"memory/rows-{memory['partition'][0].as_py():05d}.parquet"
     table = rows.conform(memory, rows.MEMORY).sort_by([(name, "ascending") for name in _IDENTITY])
-    with run.guard():
-        rows.write_parquet(storage.join(run.version_folder, name), table)
+    rows.write_parquet(storage.join(output.version_folder, name), table)
     return name

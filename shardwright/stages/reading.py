@@ -24,7 +24,7 @@ def _kind(shape: tuple[int, ...], dtype: np.dtype[Any]) -> int:
 
 
 def digest(content: Content) -> bytes:
-    """Of an encoded picture; or of an array's shape, dtype and values."""
+    """Of an encoded image; or of an array's shape, dtype and values."""
     if isinstance(content, np.ndarray):
         return xxhash.xxh3_128_digest(np.ascontiguousarray(content).data, _kind(content.shape, content.dtype))
     return xxhash.xxh3_128_digest(content)

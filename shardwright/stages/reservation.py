@@ -7,22 +7,21 @@ write there, and it writes the same bytes, as a repeated bundle does.
 
 from shardwright import storage
 from shardwright.errors import ShardwrightError
-from shardwright.format import releases
 from shardwright.format.manifest import Manifest
-from shardwright.stages.run import Run
+from shardwright.stages.output import Output
 
 
-def reserve(manifest: Manifest, run: Run) -> bool:
+def reserve(manifest: Manifest, output: Output) -> bool:
     """Whether the version is still to be written. False when an earlier execution has published this very version."""
-    plan, number = _plan(manifest), run.parent_number + 1
-    path = storage.join(run.output, run.staging, "plan")
+    plan = _plan(manifest)
+    path = storage.join(output.root, output.staging, "plan")
     reserved = storage.write_new(path, plan) or storage.read(path) == plan
     # Look at the releases second: publishing removes the staging folder, and with it the reservation.
-    if number in releases.numbers(run.output) and releases.read(run.output, number).id == run.id:
-        storage.delete_tree(storage.join(run.output, run.staging))
-        if _plan(Manifest.read(run.version_folder)) == plan:
+    if output.is_published():
+        storage.delete_tree(storage.join(output.root, output.staging))
+        if _plan(Manifest.read(output.version_folder)) == plan:
             return False
-        raise _refusal(f"it published version {number} of {run.output}")
+        raise _refusal(f"it published version {output.number} of {output.root}")
     if not reserved:
         raise _refusal("it began to write other records")
     return True

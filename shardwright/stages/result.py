@@ -15,7 +15,7 @@ class BuildResult(Stored):
     status: Status
     version: int | None = None  # the current one, afterwards
     found: int = 0  # inputs, whatever their fate
-    decoded: int = 0  # pictures that this run decoded, or tried to
+    decoded: int = 0  # images that this run decoded, or tried to
     rejected: int = 0
     written: int = 0  # records in the version, with oversampled copies
     report: str | None = None

@@ -15,11 +15,10 @@ from numpy.typing import NDArray
 from shardwright import storage
 from shardwright.errors import ShardwrightError
 from shardwright.format import hashing, releases, rows
-from shardwright.history.draws import Past
 from shardwright.planning.grouping import firsts, look_up
 from shardwright.sources.base import Source, Unread
 from shardwright.stages import memory, reading
-from shardwright.stages.run import Run
+from shardwright.stages.previous import Previous
 from shardwright.stages.scan import rechunk
 
 KNOWN = pa.schema(
@@ -31,7 +30,7 @@ KNOWN = pa.schema(
         ("same_preparation", pa.bool_()),
     ]
 )
-RECALLED = pa.schema(
+REUSED = pa.schema(
     [
         *rows.ROW,  # the prepared columns of a pending row are those of its key in the previous version
         ("pending", pa.bool_()),
@@ -39,7 +38,7 @@ RECALLED = pa.schema(
         ("seen_hash", rows.HASH),  # the content now
     ]
 )
-_MATCHED = pa.schema([*RECALLED, *memory.FORMER])
+_MATCHED = pa.schema([*REUSED, *memory.FORMER])
 
 
 class File(NamedTuple):
@@ -50,46 +49,44 @@ class File(NamedTuple):
     version: int = 0
 
 
-def files(_: object, run: Run, past: Past) -> Iterator[File]:
-    versions = [(run.parent_number, run.parent)] if run.parent else []
-    for number, manifest in (*versions, *memory.other_versions(run, past)):
-        folder = releases.version_folder(run.output, manifest.id)
+def files(_: object, previous: Previous) -> Iterator[File]:
+    current = previous.manifest()
+    versions = [(previous.number, current)] if current else []
+    for number, manifest in (*versions, *previous.other_manifests()):
+        folder = releases.version_folder(previous.root, manifest.id)
         yield from (File(storage.join(folder, name), "index", number) for name in manifest.index)
-        if not run.recipe.resplit:
+        if previous.keeps_splits:
             yield from (File(storage.join(folder, name), "memory", number) for name in manifest.memory)
-    for folder in run.leftovers:
+    for folder in previous.leftovers:
         yield from (File(entry.path, "staging") for entry in storage.walk(folder) if entry.path.endswith(".parquet"))
 
 
-def read_known(file: File, run: Run) -> pa.Table | None:
-    current = file.kind != "staging" and file.version == run.parent_number
-    with run.guard():
-        try:
-            if file.kind == "memory":
-                table = rows.read_parquet(file.path, schema=rows.MEMORY)
-            else:
-                names = ["key", "stamp", "group", "split", "previous_split", *rows.PREPARED.names]
-                table = memory.of_index(rows.read_parquet(file.path, names), file.version)
-        except (FileNotFoundError, ValueError) as error:
-            # Staging is not flushed to disk, and its own run may have removed it. Damage is a reason to roll back.
-            if not current or (run.recipe.resplit and run.recipe.no_reuse):
-                return None
-            raise ShardwrightError(
-                f"The current version's {file.kind} cannot be read ({error}), and it holds the splits. Restore it, "
-                "roll back, or start afresh with --resplit --no-reuse."
-            ) from error
+def read_known(file: File, previous: Previous) -> Iterator[pa.Table]:
+    current = file.kind != "staging" and file.version == previous.number
+    try:
+        if file.kind == "memory":
+            table = rows.read_parquet(file.path, schema=rows.MEMORY)
+        else:
+            names = ["key", "stamp", "group", "split", "previous_split", *rows.PREPARED.names]
+            table = memory.of_index(rows.read_parquet(file.path, names), file.version)
+    except (FileNotFoundError, ValueError) as error:
+        # Staging is not flushed to disk, and its own run may have removed it. Damage is a reason to roll back.
+        if not current or not (previous.keeps_splits or previous.reuses_payloads):
+            return
+        raise ShardwrightError(
+            f"The current version's {file.kind} cannot be read ({error}), and it holds the splits. Restore it, "
+            "roll back, or start afresh with --resplit --no-reuse."
+        ) from error
     published = current and file.kind == "index"
-    if file.kind == "staging" or run.recipe.resplit:
+    if file.kind == "staging" or not previous.keeps_splits:
         table = rows.put(table, previous_split=None)
     elif not published:
         table = table.select(rows.MEMORY.names)  # it gives splits, and no payloads
-    same = file.kind == "staging" or (
-        published and run.parent is not None and run.parent.preparation == run.preparation
-    )
-    return rows.conform(rows.put(table, published=published, same_preparation=same), KNOWN)
+    same = file.kind == "staging" or (published and previous.same_preparation)
+    yield rows.conform(rows.put(table, published=published, same_preparation=same), KNOWN)
 
 
-def by_key(table: pa.Table) -> hashing.Hashes:
+def key_hash(table: pa.Table) -> hashing.Hashes:
     return hashing.of_text(table["key"])
 
 
@@ -105,18 +102,18 @@ def _take_prepared(table: pa.Table, mask: NDArray[np.bool_], found: pa.Table) ->
     return rows.put_where(table, mask, **{name: found[name] for name in rows.PREPARED.names})
 
 
-def _recognise(table: pa.Table, run: Run) -> pa.Table:
+def _recognise(table: pa.Table, previous: Previous) -> pa.Table:
     """Settles the rows whose content is what the previous version has under their key."""
     same = _equal(table["seen_hash"], table["known_hash"]) & rows.in_play(table)
     table = rows.put_where(table, same, deferred=False, reason=None)
     prepared = rows.mask(table["content_hash"].is_valid())
-    return rows.put_where(table, same & prepared & (not run.recipe.no_reuse), pending=False)
+    return rows.put_where(table, same & prepared & previous.reuses_payloads, pending=False)
 
 
-def match_keys(references: pa.Table | None, known: pa.Table | None, run: Run) -> list[pa.Table]:
+def match_keys(references: pa.Table | None, known: pa.Table | None, previous: Previous) -> tuple[pa.Table, pa.Table]:
     """The references with what is known under their keys, and the new version's memory of these keys."""
     table = _MATCHED.empty_table() if references is None else rows.conform(references, _MATCHED)
-    part = None if known is None else known["part"][0].as_py()
+    partition = 0 if known is None else known["partition"][0].as_py()
     known = KNOWN.empty_table() if known is None else known
     old = look_up(table["key"], rows.only(known, known["published"]), "key")
     stamps = pa.table({"stamped": _stamped(known), "hash": known["content_hash"]}).drop_null()
@@ -125,24 +122,14 @@ def match_keys(references: pa.Table | None, known: pa.Table | None, run: Run) ->
     split = look_up(table["key"], earlier.select(["key", "previous_split"]), "key")["previous_split"]
     table = rows.put(table, previous_split=split, known_hash=old["content_hash"], seen_hash=seen)
     table = _take_prepared(table, rows.mask(table["pending"]) & rows.mask(old["same_preparation"]), old)
-    table = _recognise(table, run)
-    if run.recipe.split is None:  # the source decides every split, and a first --split needs --resplit
-        return [table]
+    table = _recognise(table, previous)
+    if not previous.divides:  # the source decides every split, and a first --split needs --resplit
+        return table, rows.MEMORY.empty_table()
     # Whatever the plan does with these rows, the new index has their content and their split.
     lasting = rows.in_play(table) & ~_unsettled(table)
     lasting &= rows.mask(table["split"].is_null()) | _equal(table["split"], table["previous_split"])
     kept = memory.without(earlier, rows.only(table.select(["key", "content_hash", "group", "previous_split"]), lasting))
-    return [rows.put(table, **memory.former(table["key"], kept)), rows.put(kept, part=part)]
-
-
-def inputs(table: pa.Table) -> pa.Table | None:
-    """Of the tables from `match_keys`, the references."""
-    return table if "pending" in table.column_names else None
-
-
-def remembered(table: pa.Table) -> pa.Table | None:
-    """Of the tables from `match_keys`, the memory."""
-    return None if "pending" in table.column_names else table
+    return rows.put(table, **memory.former(table["key"], kept)), rows.put(kept, partition=partition)
 
 
 def _unsettled(table: pa.Table) -> NDArray[np.bool_]:
@@ -150,14 +137,14 @@ def _unsettled(table: pa.Table) -> NDArray[np.bool_]:
 
 
 def settled(table: pa.Table) -> pa.Table:
-    return rows.only(table.select(RECALLED.names), ~_unsettled(table))
+    return rows.only(table.select(REUSED.names), ~_unsettled(table))
 
 
 def unsettled(table: pa.Table) -> pa.Table:
     return rechunk(table.filter(_unsettled(table)))
 
 
-def hash_chunk(table: pa.Table, source: Source | None, run: Run) -> pa.Table:
+def hash_chunk(table: pa.Table, source: Source | None, previous: Previous) -> pa.Table:
     # A young file is read only to see whether it is what the previous version has.
     wanted = table["seen_hash"].is_null()
     wanted = rows.array(wanted) & ~(rows.mask(table["deferred"]) & rows.mask(table["known_hash"].is_null()))
@@ -165,22 +152,21 @@ def hash_chunk(table: pa.Table, source: Source | None, run: Run) -> pa.Table:
         return table
     hashes: list[bytes | None] = []
     unread = {}
-    with run.guard():
-        hashed, contents = reading.read(table.filter(wanted), source)
-        for i, content in enumerate(contents):
-            hashes.append(None if isinstance(content, Unread) else reading.digest(content))
-            if isinstance(content, Unread):
-                unread[i] = content
-    hashed = _recognise(reading.mark_unread(rows.put(hashed, seen_hash=hashes), unread), run)
+    hashed, contents = reading.read(table.filter(wanted), source)
+    for i, content in enumerate(contents):
+        hashes.append(None if isinstance(content, Unread) else reading.digest(content))
+        if isinstance(content, Unread):
+            unread[i] = content
+    hashed = _recognise(reading.mark_unread(rows.put(hashed, seen_hash=hashes), unread), previous)
     return pa.concat_tables([table.filter(~wanted), hashed])
 
 
-def ask(table: pa.Table) -> pa.Table:
+def wanted_contents(table: pa.Table) -> pa.Table:
     wanted = pc.unique(table["seen_hash"].filter(_unsettled(table)).drop_null())
-    return rows.put(pa.table({"content_hash": wanted}), asker=table["part"][0].as_py())
+    return pa.table({"content_hash": wanted})
 
 
-def by_content(table: pa.Table) -> hashing.Hashes:
+def content_hash(table: pa.Table) -> hashing.Hashes:
     return hashing.of_digests(table["content_hash"])
 
 
@@ -199,26 +185,27 @@ def distinct_contents(known: pa.Table) -> pa.Table:
     return pa.concat_tables(_best(known))
 
 
-def answer(questions: pa.Table | None, known: pa.Table | None) -> pa.Table | None:
-    if questions is None or known is None:
-        return None
-    wanted = questions["content_hash"]
+def find_contents(sought: pa.Table | None, known: pa.Table | None) -> pa.Table:
+    """For each content that is sought, the best of what is known about it."""
+    if sought is None or known is None:
+        return KNOWN.empty_table()
+    wanted = sought["content_hash"]
     splits, payloads = _best(known.filter(pc.is_in(known["content_hash"], wanted)))
     found = look_up(wanted, payloads, "content_hash")
     split = look_up(wanted, splits, "content_hash")["previous_split"]
-    return rows.put(found, seen_hash=wanted, previous_split=split, asker=questions["asker"])
+    return rows.put(found, seen_hash=wanted, previous_split=split, origin=sought["origin"])
 
 
-def match_contents(table: pa.Table, answers: pa.Table | None, run: Run) -> pa.Table:
-    if answers is not None:
-        found = look_up(table["seen_hash"], answers, "seen_hash")
+def match_contents(table: pa.Table, contents: pa.Table | None, previous: Previous) -> pa.Table:
+    if contents is not None:
+        found = look_up(table["seen_hash"], contents, "seen_hash")
         free = rows.in_play(table) & ~rows.mask(table["deferred"])
         # An image's split goes with it to a new key, and comes before the split of what had that key. Copies may lie
         # in several splits, so one that is back under its own key takes its own.
         moved = free & ~_equal(table["seen_hash"], table["known_hash"])
         split = pc.coalesce(memory.former_split(table), found["previous_split"], table["previous_split"])
         table = rows.put_where(table, moved, previous_split=split)
-        if not run.recipe.no_reuse:
+        if previous.reuses_payloads:
             reused = free & rows.mask(table["pending"]) & rows.mask(found["content_hash"].is_valid())
             table = rows.put_where(_take_prepared(table, reused, found), reused, pending=False)
-    return table.select(RECALLED.names)
+    return table.select(REUSED.names)

@@ -1,6 +1,6 @@
 """Listing a source."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,23 +8,19 @@ import pyarrow as pa
 
 from shardwright.format import hashing, rows
 from shardwright.sources.base import Source
-from shardwright.stages.run import Run
-from shardwright.stages.select import Naming, select
+from shardwright.stages.select import Selection, select
 
 FILES_A_CHUNK = 64
 
 
-def parts(_: object, source: Source, run: Run) -> Iterator[tuple[Any]]:
-    with run.guard():
-        for part in source.parts():
-            yield (part,)  # a part may be None or a list, which a Step would drop or unpack
+def parts(_: object, source: Source) -> Iterable[Any]:
+    return source.parts()
 
 
-def scan(part: tuple[Any], source: Source, run: Run, naming: Naming) -> Iterator[pa.Table]:
-    with run.guard():
-        for references in source.scan(part[0]):
-            if len(references):
-                yield rows.put(select(references, run, naming), chunk=chunk_id(references["key"][0].as_py()))
+def scan(part: Any, source: Source, selection: Selection) -> Iterator[pa.Table]:
+    for references in source.scan(part):
+        if len(references):
+            yield rows.put(select(references, selection), chunk=chunk_id(references["key"][0].as_py()))
 
 
 def chunk_id(first_key: str) -> int:

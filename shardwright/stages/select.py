@@ -17,8 +17,8 @@ import pyarrow.compute as pc
 from shardwright.errors import ShardwrightError
 from shardwright.format import rows
 from shardwright.format.splits import TRAIN
+from shardwright.options.plan import SelectOptions
 from shardwright.planning.grouping import positions
-from shardwright.stages.run import Run
 from shardwright.storage.text import read_text
 
 
@@ -100,17 +100,20 @@ def _is_excluded(globs: tuple[str, ...], file: str | None, run_id: str, key: str
     return bool(path)
 
 
-def exclusion_rule(run: Run) -> Callable[[str], bool] | None:
+def exclusion_rule(options: SelectOptions, run_id: str) -> Callable[[str], bool] | None:
     """A picklable test of whether a key, or a folder above it, is excluded. None if nothing is."""
-    arguments = run.recipe.exclude, run.recipe.exclude_from, run.id
+    arguments = options.exclude, options.exclude_from, run_id
     return functools.partial(_is_excluded, *arguments) if exclusions(*arguments)[0] else None
 
 
-def _exclude(table: pa.Table, run: Run) -> pa.Table:
-    if not (is_excluded := exclusion_rule(run)):
-        return table
-    excluded = [is_excluded(key) for key in table["key"].to_pylist()]
-    return rows.put_where(table, excluded, fate="excluded", reason="matches --exclude")
+@dataclass(frozen=True)
+class Selection:
+    naming: Naming
+    is_excluded: Callable[[str], bool] | None
+    group_by: str | None
+    splits: tuple[str, ...]  # that --split names
+    pooled: bool  # --split divides everything, and not the source's train split alone
+    min_age: float
 
 
 def _group(table: pa.Table, pattern: str) -> pa.Table:
@@ -135,30 +138,33 @@ def _name(table: pa.Table, naming: Naming) -> pa.Table:
     )
 
 
-def _own_splits(table: pa.Table, run: Run) -> pa.ChunkedArray:
+def _own_splits(table: pa.Table, selection: Selection) -> pa.ChunkedArray:
     """The split of each row that the source decides. It is null for the pool, which --split divides."""
     given = table["given_split"].fill_null(TRAIN)
-    if run.recipe.split is None:
+    if not selection.splits:
         return given
     for split in pc.unique(given.filter(rows.in_play(table))).to_pylist():
-        if split != TRAIN and split in run.recipe.split and not run.pooled:
+        if split != TRAIN and split in selection.splits and not selection.pooled:
             raise ShardwrightError(
                 f"--split names {split!r}, which the source already has. Leave it out of --split to keep the "
                 "source's, or add --resplit to pool everything and divide it anew."
             )
-    return pc.if_else(pc.or_(pc.equal(given, TRAIN), run.pooled), pa.scalar(None, pa.string()), given)
+    return pc.if_else(pc.or_(pc.equal(given, TRAIN), selection.pooled), pa.scalar(None, pa.string()), given)
 
 
-def select(references: pa.Table, run: Run, naming: Naming) -> pa.Table:
+def select(references: pa.Table, selection: Selection) -> pa.Table:
     """The references with `split`, `deferred`, and `pending` for those that need a payload."""
-    table = _exclude(references, run)
-    if run.recipe.group_by:
-        table = _group(table, run.recipe.group_by)
-    if naming.declared:
-        table = _name(table, naming)
+    table = references
+    if selection.is_excluded:
+        excluded = [selection.is_excluded(key) for key in table["key"].to_pylist()]
+        table = rows.put_where(table, excluded, fate="excluded", reason="matches --exclude")
+    if selection.group_by:
+        table = _group(table, selection.group_by)
+    if selection.naming.declared:
+        table = _name(table, selection.naming)
     playing = rows.in_play(table)
     # A date far in the future says nothing about a file's age, and must not defer it for ever.
-    young = playing & (abs(time.time() - rows.array(table["modified"], 0.0)) < run.recipe.min_age)
+    young = playing & (abs(time.time() - rows.array(table["modified"], 0.0)) < selection.min_age)
     table = rows.put_where(table, young, reason="younger than --min-age")
-    split = pc.if_else(playing, _own_splits(table, run), pa.scalar(None, pa.string()))
+    split = pc.if_else(playing, _own_splits(table, selection), pa.scalar(None, pa.string()))
     return rows.put(table, split=split, deferred=young, pending=playing)

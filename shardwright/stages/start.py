@@ -13,44 +13,50 @@ from shardwright.errors import ShardwrightError
 from shardwright.format import releases
 from shardwright.format.manifest import Manifest
 from shardwright.format.rows import MEASURES
+from shardwright.history import draws
 from shardwright.history.record import check_end
 from shardwright.images.method import method
 from shardwright.options.image import ImageOptions
 from shardwright.options.recipe import Recipe, flag
-from shardwright.stages.run import Run, staging_name
+from shardwright.stages.output import Output, staging_name
+from shardwright.stages.previous import Previous
 
 _SPLIT_OPTIONS = ("split", "split_by", "group_by", "group_column")
 
 
-def start(output: str, recipe: Recipe, scratch: str | None = None) -> Run:
-    """A new run on the current version. With `scratch`, the run's own files go there and not into the output."""
-    check_end(output)
-    _check_output(output)
-    release = releases.current(output)
-    parent = Manifest.read(releases.version_folder(output, release.id)) if release else None
-    if parent and not recipe.resplit:
-        _check_split_options(parent, recipe)
+def start(root: str, recipe: Recipe, scratch: str | None = None) -> tuple[Output, Previous]:
+    """A new run on the current version. With `scratch`, the run's own files go there and not into the dataset."""
+    check_end(root)
+    _check_output(root)
+    release = releases.current(root)
+    number, folder = (release.number, releases.version_folder(root, release.id)) if release else (0, None)
+    manifest = Manifest.read(folder) if folder else None
+    run_id = releases.new_run_id()
+    past = draws.Past(run_id if recipe.split else None)
+    if manifest and not recipe.resplit:
+        _check_split_options(manifest, recipe)
+        past = draws.past(root, number, manifest)
 
     image = recipe.part(ImageOptions)
-    decides_payloads = method(image)
-    described = [image.model_dump(mode="json"), decides_payloads, [field.name for field in MEASURES]]
+    described = [image.model_dump(mode="json"), method(image), [field.name for field in MEASURES]]
     preparation = xxhash.xxh3_64_hexdigest(json.dumps(described, sort_keys=True).encode())
-    libraries = {"shardwright": __version__, "python": platform.python_version()}
-    libraries |= {name: importlib.metadata.version(name) for name in ("apache-beam", "numpy", "pyarrow")}
-
-    run_id = releases.new_run_id()
-    return Run(
-        id=run_id,
-        created=releases.now(),
-        output=output,
-        folder=scratch or storage.join(output, releases.RUNS, run_id),
-        recipe=recipe,
-        parent=parent,
-        parent_number=release.number if release else 0,
-        preparation=preparation,
-        libraries=libraries | decides_payloads,
-        leftovers=() if recipe.no_reuse else _leftovers(output, preparation),
+    run_folder = scratch or storage.join(root, releases.RUNS, run_id)
+    return Output(root, run_id, number + 1, run_folder, preparation, recipe.dry_run), Previous(
+        root,
+        number,
+        folder,
+        past,
+        leftovers=() if recipe.no_reuse else _leftovers(root, preparation),
+        same_preparation=manifest is not None and manifest.preparation == preparation,
+        reuses_payloads=not recipe.no_reuse,
+        keeps_splits=not recipe.resplit,
+        divides=recipe.split is not None,
     )
+
+
+def libraries(image: ImageOptions) -> dict[str, str]:
+    versions = {name: importlib.metadata.version(name) for name in ("apache-beam", "numpy", "pyarrow")}
+    return {"shardwright": __version__, "python": platform.python_version()} | versions | method(image)
 
 
 def check_apart(source: str, output: str) -> None:
@@ -93,7 +99,7 @@ def _check_split_options(parent: Manifest, recipe: Recipe) -> None:
         if (before := parent.recipe.get(name)) != now[name]:
             raise ShardwrightError(
                 f"{flag(name)} was {_shown(before)} for the current version, and is {_shown(now[name])} now. That "
-                "would move pictures between splits, perhaps from test to train. Use the same value, or add --resplit."
+                "would move images between splits, perhaps from test to train. Use the same value, or add --resplit."
             )
 
 

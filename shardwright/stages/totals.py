@@ -12,25 +12,33 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from shardwright.errors import ShardwrightError
 from shardwright.format import hashing, rows
 from shardwright.format.splits import TRAIN
 from shardwright.planning import order
 from shardwright.planning.classes import Classes
 
 FORM = ("height", "width", "channels", "dtype", "encoding")
-_RECORD = ("key", "split", "label", "payload_hash", "features", "place")
+_RECORD = ("key", "split", "label", "payload_hash", "features", "sort_key")
 _INPUT = ("key", "content_hash", "fate", "reason", "class_name", "split", "group")
+_REMEDIES = {
+    "channels": "Choose --color rgb or --color gray.",
+    "dtype": "Convert them to one dtype.",
+    "encoding": "Choose an --encoding.",
+    "height": "Raw records need one size: give --size, or --encoding jpeg, png or original.",
+    "width": "Raw records need one size: give --size, or --encoding jpeg, png or original.",
+}
 
-Example = tuple[Any, str, str]  # a value, the key of a picture that has it, and that picture's form in words
+Example = tuple[Any, str, str]  # a value, the key of an image that has it, and that image's form in words
 
 
 @dataclass
-class Summary:
+class Totals:
     fates: Counter[str] = field(default_factory=Counter)
     decoded: int = 0
-    to_restore: int = 0  # pictures to be written whose payloads are stored nowhere
+    to_restore: int = 0  # images to be written whose payloads are stored nowhere
     payload_bytes: Counter[str] = field(default_factory=Counter)  # by split
-    bucket_sizes: Counter[int] = field(default_factory=Counter)
+    range_sizes: Counter[int] = field(default_factory=Counter)
     extremes: dict[str, tuple[Example, Example]] = field(default_factory=dict)  # the lowest and highest of each of FORM
     pixels: int = 0  # in the train split, as are the sums
     # By column and channel. None if not finite.
@@ -38,8 +46,8 @@ class Summary:
     records_digest: int = 0
     inputs_digest: int = 0
 
-    def add(self, other: "Summary") -> None:
-        for name in ("fates", "payload_bytes", "bucket_sizes"):
+    def add(self, other: "Totals") -> None:
+        for name in ("fates", "payload_bytes", "range_sizes"):
             getattr(self, name).update(getattr(other, name))
         for name in ("decoded", "to_restore", "pixels", "records_digest", "inputs_digest"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
@@ -51,32 +59,32 @@ class Summary:
             self.sums[key] = None if so_far is None or value is None else so_far + value
 
 
-def merge(summaries: Iterable[Summary]) -> Summary:
-    merged = Summary()
-    for summary in summaries:
-        merged.add(summary)
+def merge(parts: Iterable[Totals]) -> Totals:
+    merged = Totals()
+    for totals in parts:
+        merged.add(totals)
     return merged
 
 
-def summarise(table: pa.Table, classes: Classes, seed: int) -> Summary:
+def of_partition(table: pa.Table, classes: Classes, seed: int) -> Totals:
     written = rows.array(table["copies"]) > 0
     fresh = rows.mask(table["decoded"])
-    summary = Summary(
+    totals = Totals(
         fates=_tally(table["fate"]),
         decoded=int(fresh.sum()),
         to_restore=int((written & ~fresh & rows.mask(table["store"].is_null())).sum()),
         extremes=extremes(table, written | rows.array(pc.equal(table["fate"], "balanced_out"))),
         inputs_digest=_digest(table, _INPUT),
     )
-    needed = table.select([*(name for name in _RECORD if name != "place"), "payload_size", "copies", "rank"])
+    needed = table.select([*(name for name in _RECORD if name != "sort_key"), "payload_size", "copies", "class_rank"])
     for records in order.records(needed, classes, seed):
-        summary.records_digest += _digest(records, _RECORD)
-        summary.bucket_sizes.update(_tally(records["bucket"]))
+        totals.records_digest += _digest(records, _RECORD)
+        totals.range_sizes.update(_tally(records["sort_range"]))
         for split in classes.records:
             sizes = records["payload_size"].filter(pc.equal(records["split"], split))
-            summary.payload_bytes[split] += pc.sum(sizes, min_count=0).as_py()
-    _add_moments(summary, table, written & rows.mask(pc.equal(table["split"], TRAIN)))
-    return summary
+            totals.payload_bytes[split] += pc.sum(sizes, min_count=0).as_py()
+    _add_moments(totals, table, written & rows.mask(pc.equal(table["split"], TRAIN)))
+    return totals
 
 
 def _tally(column: pa.ChunkedArray) -> Counter[Any]:
@@ -98,16 +106,23 @@ def extremes(table: pa.Table, among: NDArray[np.bool_]) -> dict[str, tuple[Examp
     return found
 
 
-def _add_moments(summary: Summary, table: pa.Table, among: NDArray[np.bool_]) -> None:
+def check_form(extremes: dict[str, tuple[Example, Example]]) -> None:
+    for name, remedy in _REMEDIES.items() if extremes else ():
+        low, high = extremes[name]
+        if low[0] != high[0] and (name not in ("height", "width") or extremes["encoding"][0][0] == "raw"):
+            raise ShardwrightError(f"The images differ: {low[1]} is {low[2]}, but {high[1]} is {high[2]}. {remedy}")
+
+
+def _add_moments(totals: Totals, table: pa.Table, among: NDArray[np.bool_]) -> None:
     train = rows.only(table.select(["copies", "height", "width", "sum", "sum_squares"]), among).drop_null()
     copies = rows.array(train["copies"]).astype(np.int64)
-    summary.pixels = int((copies * rows.array(train["height"]) * rows.array(train["width"])).sum())
+    totals.pixels = int((copies * rows.array(train["height"]) * rows.array(train["width"])).sum())
     channels = pc.unique(pc.list_value_length(train["sum"])).to_pylist()
     for name in ("sum", "sum_squares") if len(channels) == 1 else ():  # mixed channels end the build anyway
         values = rows.array(pc.list_flatten(train[name])).reshape(len(train), channels[0])
         for channel, column in enumerate((values * copies[:, None]).T):
             # fsum rounds once, so the order of the rows doesn't matter.
-            summary.sums[name, channel] = Fraction(math.fsum(column)) if np.isfinite(column).all() else None
+            totals.sums[name, channel] = Fraction(math.fsum(column)) if np.isfinite(column).all() else None
 
 
 def _digest(table: pa.Table, names: Iterable[str]) -> int:

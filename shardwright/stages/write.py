@@ -1,7 +1,8 @@
-"""Writing a shard: its payloads are gathered by ranged reads, checked, framed and streamed out."""
+"""Deciding whether to write, and writing: a shard's payloads are fetched by range, checked, framed and streamed."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -13,15 +14,22 @@ from shardwright import storage
 from shardwright.errors import BuildFailure
 from shardwright.format import releases, rows, tfrecord
 from shardwright.format.manifest import Shard
+from shardwright.planning import order
+from shardwright.planning.classes import Classes
+from shardwright.planning.draft import Draft
 from shardwright.planning.grouping import firsts, look_up
-from shardwright.planning.order import Layout
-from shardwright.sources.base import Source
-from shardwright.stages import memory, pieces, reading
-from shardwright.stages.prepare import stage
-from shardwright.stages.run import Run
+from shardwright.planning.order import Sharding
+from shardwright.stages import disk_space, memory, pieces, reading, reservation
+from shardwright.stages.output import Output
+from shardwright.stages.scan import rechunk
+from shardwright.stages.staging import Preparer, restore
+from shardwright.validation.verdict import Verdict
 
 WINDOW_BYTES = 32 * 2**20  # payloads that a worker holds at a time
 BLOCK_BYTES = 2**18  # and that it frames at a time, which stay in the processor's cache
+
+# How the run ends, if the rest goes well. "repeated": an earlier execution of this graph published this version.
+Outcome = Literal["published", "unchanged", "blocked", "planned", "repeated"]
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,30 @@ class Written:
     decoded: int = 0
     memory: str | None = None
     remembered: int = 0  # its rows
+
+
+def decide(verdict: Verdict, draft: Draft, space: disk_space.DiskSpace, output: Output) -> Outcome:
+    if verdict.blocked or draft.unchanged:
+        return "blocked" if verdict.blocked else "unchanged"
+    if output.dry_run:
+        return "planned"
+    disk_space.require(draft.payload_bytes, space)
+    return "published" if reservation.reserve(draft.manifest, output) else "repeated"
+
+
+def unstored(table: pa.Table, outcome: Outcome) -> Iterator[pa.Table]:
+    """The rows to be written that have no payload anywhere, in chunks."""
+    if outcome == "published":
+        yield rechunk(table.filter((rows.array(table["copies"]) > 0) & rows.mask(table["store"].is_null())))
+
+
+def records(table: pa.Table, outcome: Outcome, classes: Classes, seed: int) -> Iterator[pa.Table]:
+    if outcome == "published":
+        yield from order.records(rows.only(table, table["store"].is_valid()), classes, seed)
+
+
+def place(sort_range: pa.Table, sharding: Sharding, output: Output) -> pa.Table:
+    return pieces.set_aside(sharding.place(sort_range), sharding, output)
 
 
 def _spans(records: pa.Table, size: int) -> Iterator[slice]:
@@ -52,45 +84,32 @@ def _tails(records: pa.Table) -> list[bytes]:
 class _Payloads:
     """The payloads of a shard's records. One that is damaged is prepared again from the source."""
 
-    def __init__(self, source: Source | None, run: Run) -> None:
-        self._source, self._run = source, run
+    def __init__(self, preparer: Preparer) -> None:
+        self._preparer, self._output = preparer, preparer.output
         self.decoded = 0
 
     def windows(self, records: pa.Table) -> Iterator[tuple[pa.Table, list[bytes]]]:
         for span in _spans(records, WINDOW_BYTES):
             part = records[span]
             payloads, damaged = self._fetch(part)
-            if damaged.any() and self._source:
-                again = restore(firsts(part.filter(damaged), "key"), self._source, self._run)
+            if damaged.any() and self._preparer.source:
+                again = restore(firsts(part.filter(damaged), "key"), self._preparer)
                 self.decoded += len(again)
                 found = look_up(part["key"], again, "key")
                 part = rows.put_where(part, damaged, store=found["store"], store_offset=found["store_offset"])
                 payloads, damaged = self._fetch(part)
             if damaged.any():
-                raise BuildFailure(f"A staging file under {self._run.folder} was removed or damaged. Build again.")
+                raise BuildFailure(
+                    f"A staging file under {self._output.run_folder} was removed or damaged. Build again."
+                )
             yield part, payloads
 
     def _fetch(self, records: pa.Table) -> tuple[list[bytes], NDArray[np.bool_]]:
-        paths = rows.array(pc.binary_join_element_wise(self._run.output, records["store"], "/")).tolist()
+        paths = rows.array(pc.binary_join_element_wise(self._output.root, records["store"], "/")).tolist()
         starts, sizes = (rows.array(records[name]).tolist() for name in ("store_offset", "payload_size"))
         payloads = storage.read_ranges(list(zip(paths, starts, sizes, strict=True)))
         hashes = pa.array(map(xxhash.xxh3_128_digest, payloads), rows.HASH, size=len(payloads))
         return payloads, rows.array(pc.not_equal(hashes, records["payload_hash"]))
-
-
-def restore(table: pa.Table, source: Source, run: Run) -> pa.Table:
-    """Prepares these inputs again, and says where their payloads lie now."""
-    with run.guard():
-        again = pa.concat_tables(stage(*reading.read(rows.put(table, payload_hash=None), source), run))
-        found = look_up(table["key"], again, "key")
-        changed = ~rows.mask(pc.equal(found["payload_hash"], table["payload_hash"]))
-        if changed.any():
-            raise BuildFailure(
-                f"{table['key'][int(changed.argmax())]} has no stored payload, and no longer gives the one that was "
-                "planned: it changed during the build, or --transform is not deterministic. Build again; if that "
-                "fails too, add --no-reuse."
-            )
-    return rows.put(table, store=found["store"], store_offset=found["store_offset"])
 
 
 def _blocks(records: pa.Table, payloads: _Payloads) -> Iterator[tuple[bytes, list[int], list[int]]]:
@@ -104,20 +123,19 @@ def _blocks(records: pa.Table, payloads: _Payloads) -> Iterator[tuple[bytes, lis
             yield tfrecord.frame_all(examples), lengths, [tfrecord.HEADER + len(head) for head in heads]
 
 
-def write_shard(planned: pa.Table, layout: Layout, source: Source | None, run: Run) -> list[Written]:
+def write_shard(planned: pa.Table, sharding: Sharding, preparer: Preparer) -> list[Written]:
     """Writes the shard and its offsets, and an index file for each of its pieces."""
-    split = planned["split"][0].as_py()
-    stem = layout.stem(split, planned["position"][0].as_py())
+    split, output = planned["split"][0].as_py(), preparer.output
+    stem = sharding.stem(split, planned["position"][0].as_py())
     name, offsets_name = f"{split}/{stem}.tfrecord", f"offsets/{stem}.offsets"
-    store = storage.join(releases.VERSIONS, run.id, name)
-    payloads, checksum = _Payloads(source, run), xxhash.xxh3_128()
+    store = storage.join(releases.VERSIONS, output.run_id, name)
+    payloads, checksum = _Payloads(preparer), xxhash.xxh3_128()
     count, size, indexes, piece_count = 0, 0, [], pieces.count(planned)
     with (
-        run.guard(),
-        storage.create(storage.join(run.version_folder, offsets_name)) as offsets,
-        storage.create(storage.join(run.version_folder, name)) as file,
+        storage.create(storage.join(output.version_folder, offsets_name)) as offsets,
+        storage.create(storage.join(output.version_folder, name)) as file,
     ):
-        for number, records in enumerate(pieces.in_order(planned, run)):
+        for number, records in enumerate(pieces.in_order(planned, output)):
             lengths, heads = [size], list[int]()
             for block, block_lengths, block_heads in _blocks(records, payloads):
                 lengths += block_lengths
@@ -131,25 +149,25 @@ def write_shard(planned: pa.Table, layout: Layout, source: Source | None, run: R
             records = rows.put(records, shard=name, offset=starts, store=store, store_offset=starts + heads)
             first_copies = rows.only(records, pc.equal(records["copy"], 1))
             ending = f"-{number:05d}-of-{piece_count:05d}" if piece_count > 1 else ""
-            indexes.append(_write_index(first_copies, run.version_folder, stem + ending))
+            indexes.append(_write_index(first_copies, output.version_folder, stem + ending))
         offsets.write(size.to_bytes(8, "little"))
     shard = Shard(file=name, count=count, bytes=size, checksum=checksum.hexdigest(), offsets=offsets_name)
     return [Written(indexes[0], split, shard, payloads.decoded), *map(Written, indexes[1:])]
 
 
-def write_other_rows(table: pa.Table, status: str, run: Run) -> Written | None:
+def write_other_rows(table: pa.Table, outcome: Outcome, output: Output) -> Iterator[Written]:
     """The index of one partition's inputs that are in no shard: for a blocked run, all of them."""
-    if status not in ("published", "blocked"):
-        return None
-    stem = f"rows-{table['part'][0].as_py():05d}"
-    if status == "published":
-        table = table.filter(pc.equal(table["copies"], 0))
-    folder = run.version_folder if status == "published" else run.folder
-    return Written(_write_index(rows.put(table, store=None, store_offset=None).sort_by("key"), folder, stem))
+    if outcome in ("published", "blocked"):
+        stem = f"rows-{table['partition'][0].as_py():05d}"
+        if outcome == "published":
+            table = table.filter(pc.equal(table["copies"], 0))
+        folder = output.version_folder if outcome == "published" else output.run_folder
+        yield Written(_write_index(rows.put(table, store=None, store_offset=None).sort_by("key"), folder, stem))
 
 
-def write_memory(table: pa.Table, status: str, run: Run) -> Written | None:
-    return Written(None, memory=memory.write(table, run), remembered=len(table)) if status == "published" else None
+def write_memory(table: pa.Table, outcome: Outcome, output: Output) -> Iterator[Written]:
+    if outcome == "published" and len(table):
+        yield Written(None, memory=memory.write(table, output), remembered=len(table))
 
 
 def _write_index(table: pa.Table, folder: str, stem: str) -> str | None:

@@ -10,23 +10,22 @@ import pyarrow as pa
 from shardwright.errors import ShardwrightError
 from shardwright.format import rows
 from shardwright.sources.base import Content
-from shardwright.stages.prepare import settle, stage, to_decode
-from shardwright.stages.run import Run
-from shardwright.stages.select import Naming, select
+from shardwright.stages.prepare import settle, to_decode
+from shardwright.stages.select import Selection, select
+from shardwright.stages.staging import Preparer, stage
 
 Element = tuple[str, str | None, bool, Content]  # key, class name, whether that is a label number, content
 
 
-def check(element: Any, run: Run) -> Element:
-    with run.guard():
-        if not isinstance(element, tuple | list) or len(element) != 3:
-            raise ShardwrightError(f"WriteDataset takes (key, label, image), not {element!r:.80}.")
-        key, label, image = element
-        if not isinstance(key, str) or not key or re.search(r"//\d+$", key):
-            raise ShardwrightError(
-                f"WriteDataset: the key {key!r:.80} must be text, and not end as oversampled copies do, in //2 or //3."
-            )
-        return key, *_label(key, label), _content(key, image)
+def check(element: Any) -> Element:
+    if not isinstance(element, tuple | list) or len(element) != 3:
+        raise ShardwrightError(f"WriteDataset takes (key, label, image), not {element!r:.80}.")
+    key, label, image = element
+    if not isinstance(key, str) or not key or re.search(r"//\d+$", key):
+        raise ShardwrightError(
+            f"WriteDataset: the key {key!r:.80} must be text, and not end as oversampled copies do, in //2 or //3."
+        )
+    return key, *_label(key, label), _content(key, image)
 
 
 def _label(key: str, label: Any) -> tuple[str | None, bool]:
@@ -54,12 +53,11 @@ def size(element: Element) -> int:
     return len(content) if isinstance(content, bytes) else content.nbytes
 
 
-def prepare_elements(elements: list[Element], run: Run, naming: Naming) -> list[pa.Table]:
+def prepare_elements(elements: list[Element], selection: Selection, preparer: Preparer) -> list[pa.Table]:
     keys, names, numbered, contents = zip(*elements, strict=True)
     sizes = [size(element) for element in elements]
     references = rows.make(rows.REFERENCE, key=keys, class_name=names, numbered=numbered, size=sizes)
-    with run.guard():
-        selected = select(references, run, naming)
-        wanted, table = to_decode(selected), rows.conform(selected, rows.ROW)
-        staged = stage(table.filter(wanted), [contents[i] for i in np.flatnonzero(wanted)], run)
-        return [rows.put(settle(part), pending=False) for part in (table.filter(~wanted), *staged) if len(part)]
+    selected = select(references, selection)
+    wanted, table = to_decode(selected), rows.conform(selected, rows.ROW)
+    staged = stage(table.filter(wanted), [contents[i] for i in np.flatnonzero(wanted)], preparer)
+    return [rows.put(settle(part), pending=False) for part in (table.filter(~wanted), *staged) if len(part)]

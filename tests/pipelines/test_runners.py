@@ -8,7 +8,8 @@ import apache_beam as beam
 import pytest
 
 from shardwright.errors import ShardwrightError
-from shardwright.pipelines.running import pool, runners
+from shardwright.pipelines.running import runners
+from shardwright.transforms.tables import engine
 from support.scale import free_port, isolate
 
 BUCKET = ["gs://b/photos"]
@@ -35,13 +36,13 @@ def nowhere(monkeypatch):
 )
 def test_only_the_embedded_engine_gets_a_pool(options, pooled):
     with runners.engine(options, 1):
-        assert (pool.current() is not None) == pooled
+        assert (engine.current() is not None) == pooled
 
 
 @pytest.mark.parametrize("options", [[], ["--runner=DirectRunner"]])
 def test_a_local_job_runs_in_this_thread_whatever_the_programs_own_arguments(options, tmp_path, monkeypatch):
     def note(path):
-        Path(path).write_text(str(pool.current().workers))
+        Path(path).write_text(str(engine.current().workers))
 
     monkeypatch.setattr(sys, "argv", ["train.py", "--runner=nonsense"])
     with runners.engine(options, 1):

@@ -104,7 +104,7 @@ def test_a_long_shard_is_written_in_pieces_and_has_the_same_bytes(source, tmp_pa
     held, blocks = [], write._blocks
     monkeypatch.setattr(write, "_blocks", lambda records, *rest: held.append(len(records)) or blocks(records, *rest))
     monkeypatch.setattr(order, "SHARD_RECORDS", 7)
-    monkeypatch.setattr(order, "BUCKET_RECORDS", 17)
+    monkeypatch.setattr(order, "RANGE_RECORDS", 17)
     build(source, pieced, **options)
     assert (max(held), sum(held)) == (7, 86)
 

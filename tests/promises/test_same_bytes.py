@@ -15,7 +15,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from shardwright import Dataset, ShardwrightError, storage
 from shardwright.planning import order
-from shardwright.stages import prepare, write
+from shardwright.stages import staging, write
 from shardwright.transforms import WriteDataset
 from shardwright.transforms.tables import exchange, spool
 from support.builds import build, class_folders, index, picture, records, shard_bytes
@@ -48,8 +48,8 @@ def test_workers_runner_and_folder_decide_nothing(built, tmp_path, how):
 def test_partitions_buckets_and_windows_decide_nothing(built, tmp_path, monkeypatch):
     monkeypatch.setattr(exchange, "PARTITION_ROWS", 40)
     monkeypatch.setattr(spool, "HELD_BYTES", 100_000)
-    monkeypatch.setattr(order, "BUCKET_RECORDS", 13)
-    monkeypatch.setattr(prepare, "STAGING_BYTES", 5000)
+    monkeypatch.setattr(order, "RANGE_RECORDS", 13)
+    monkeypatch.setattr(staging, "STAGING_BYTES", 5000)
     monkeypatch.setattr(write, "WINDOW_BYTES", 1000)
     build(built / "in", tmp_path, **OPTIONS)
     assert len(list(tmp_path.glob("versions/*/index/rows-*"))) == 5

@@ -111,10 +111,12 @@ def judge(folder, images, labels, splits="train", *, parts=1, parent=None, colum
     )
     scope = survey.Scope.of(manifest, recipe.seed)
     home = hashing.part_of(hashing.of_text(keys), parts)
-    partitions = [survey.in_sample_order(rows.put(table.filter(home == i), parts=parts), scope.seed) for i in set(home)]
+    partitions = [
+        survey.in_sample_order(rows.put(table.filter(home == i), partition_count=parts), scope.seed) for i in set(home)
+    ]
     sent = pa.concat_tables(copies.candidates(partition, scope.scale, search=True) for partition in partitions)
     destinations = rows.array(sent["destination"])
-    met = [rows.put(sent.filter(destinations == i), part=i) for i in set(destinations.tolist())]
+    met = [rows.put(sent.filter(destinations == i), partition=i) for i in set(destinations.tolist())]
     summary = merge([*(survey.survey(partition, scope) for partition in partitions), *map(copies.compare, met)])
     if parent:
         (folder / "statistics.json").write_bytes(parent[0].files["statistics.json"])

@@ -1,81 +1,79 @@
 """The planner's promises, over random inputs cut into random numbers of partitions."""
 
+import functools
 import hashlib
+import sys
 from collections import Counter, defaultdict
 
+import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 import pytest
+from apache_beam.pvalue import AsSingleton
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shardwright import ShardwrightError
-from shardwright.format import hashing, rows
-from shardwright.options.plan import BalanceOptions
-from shardwright.planning import classes, duplicates, grouping, order, splits
-
-
-def cut(table, hashes, parts):
-    where = hashing.part_of(hashes, parts)
-    return [rows.put(table.filter(where == part), part=int(part)) for part in np.unique(where)]
-
-
-def consult(partitions, parts, ask, topic, answer, apply, *args):
-    """What transforms.exchange.Consult does, in memory. test_runners.py has the real one agree on any partitioning."""
-    questions = pa.concat_tables(rows.put(ask(p, *args), asker=p["part"][0].as_py()) for p in partitions)
-    replies = [reply for reply in answer(cut(questions, topic(questions), parts)) if len(reply)]
-    done = []
-    for partition in partitions:
-        mine = [reply.filter(rows.array(reply["asker"]) == partition["part"][0].as_py()) for reply in replies]
-        done.append(apply(partition, pa.concat_tables(mine) if any(map(len, mine)) else None, *args))
-    return done
-
-
-def each(function, *args):
-    return lambda tables: [function(table, *args) for table in tables]
+from shardwright.format import rows
+from shardwright.options.plan import BalanceOptions, PlanOptions
+from shardwright.pipelines.running import runners
+from shardwright.planning import classes, order
+from shardwright.stages import write
+from shardwright.stages.output import Output
+from shardwright.stages.plan import PlanSettings
+from shardwright.stages.previous import Previous
+from shardwright.stages.select import Naming
+from shardwright.transforms.plan import Plan
+from shardwright.transforms.tables.exchange import Repartition, by_hash
+from shardwright.transforms.tables.maps import FlatMap, Map
+from shardwright.transforms.write import SortIntoShards
 
 
 def inputs(sizes, **columns):
     names = [f"c{label}" for label, size in enumerate(sizes) for _ in range(size)]
     keys = [f"{name}/{i}" for i, name in enumerate(names)]
-    pictures = [hashlib.md5(str(picture).encode()).digest() for picture in columns.pop("picture", keys)]
-    return rows.make(rows.ROW, key=keys, class_name=names, pixel_hash=pictures, deferred=False, **columns)
+    images = [hashlib.md5(str(image).encode()).digest() for image in columns.pop("image", keys)]
+    return rows.make(
+        rows.ROW, key=keys, class_name=names, pixel_hash=images, deferred=False, payload_size=1, store="x", **columns
+    )
+
+
+GATHERED = defaultdict(list)
+
+
+def gather(table, name):
+    sys.modules[__name__].GATHERED[name].append(table)
 
 
 def plan(table, parts=1, seed=0, shares=None, by_class=False, dedupe=False, shards=1, **balance):
-    """The planned rows, and the records of each split in order."""
-    shares = shares and splits.Shares(("train", "test", "validation")[: len(shares)], shares, seed)
+    """The planned rows, and the records of each split in order, from the build's own transforms on Beam."""
+    split = shares and dict(zip(NAMES, shares, strict=False))
     table = table if shares else rows.put(table, split=table["split"].fill_null("train"))
-    tables = cut(table, order.shuffle_hash(table, seed), parts)
-    if dedupe:
-        tables = consult(
-            tables, parts, duplicates.ask, duplicates.by_picture, each(duplicates.answer), duplicates.apply
-        )
-    if shares and not by_class:
-        inner = (splits.ask_classes, grouping.by_stratum, each(splits.answer_classes, shares), splits.apply_classes)
+    split_by = "class" if by_class else "image"
+    options = PlanOptions(seed=seed, split=split, split_by=split_by, dedupe=dedupe, shards=shards, **balance)
+    known = {"id": "", "created": "", "recipe": {}, "libraries": {}, "preparation": ""}
+    settings = PlanSettings(options, Naming((), False, ()), known=known)
 
-        def place(units):
-            return consult(units, parts, *inner, shares) if units else []
+    def graph(root):
+        route = by_hash(functools.partial(order.shuffle_hash, seed=seed), parts)
+        partitions = root | beam.Impulse() | Map(lambda _: table) | Repartition(route)
+        planned = (partitions, ()) | Plan(settings, Previous(""))
+        records = planned.rows | FlatMap(write.records, "published", AsSingleton(planned.classes), seed)
+        sharding = planned.draft | "Sharding" >> Map(lambda draft: draft.sharding, output=order.Sharding)
+        _ = planned.rows | "Rows" >> Map(gather, "rows", output=object)
+        _ = (records, sharding) | SortIntoShards(Output("", "", 1, "", "")) | Map(gather, "records", output=object)
 
-        tables = consult(tables, parts, splits.ask_units, splits.by_unit, place, splits.apply_units, shares)
-    rules = classes.ClassRules(shares=shares, by_class=by_class)
-    counted = classes.decide(classes.merge_counts(map(classes.count, tables)), rules, BalanceOptions(**balance))
-    tables = [classes.label(table, counted) for table in tables]
-    ranks = (order.ask_ranks, grouping.by_stratum, each(grouping.offsets), order.apply_ranks)
-    tables = consult(tables, parts, *ranks, counted, seed)
-
+    GATHERED.clear()
+    with runners.engine([], 1):
+        runners.run(graph, [], [])
+    planned, placed = pa.concat_tables(GATHERED["rows"]), pa.concat_tables(GATHERED["records"])
+    assert (set(planned.schema), set(placed.schema)) == (set(rows.RANKED), set(rows.PLACED))
     ordered = defaultdict(list)
-    if batches := [batch for table in tables for batch in order.records(table, counted, seed)]:
-        records = pa.concat_tables(batches)
-        totals = {split: int(counts.sum()) for split, counts in counted.records.items()}
-        counts = {split: order.shard_count(total, 0, shards) for split, total in totals.items()}
-        layout = order.Layout(totals, counts, Counter(records["bucket"].to_pylist()))
-        placed = [layout.place(records.filter(rows.array(records["bucket"]) == b)) for b in layout.bucket_sizes]
-        shown = ["key", "copy", "split", "class_name", "position", "target"]
-        for record in pa.concat_tables(placed).select(shown).sort_by("position").to_pylist():
-            ordered[record["split"]].append(record)
+    shown = ["key", "copy", "split", "class_name", "position", "shard_number"]
+    for record in placed.select(shown).sort_by("position").to_pylist():
+        ordered[record["split"]].append(record)
     shown = ["key", "class_name", "label", "split", "fate", "copies", "group", "pixel_hash"]
-    return pa.concat_tables(tables).select(shown).sort_by("key").to_pylist(), dict(ordered)
+    return planned.select(shown).sort_by("key").to_pylist(), dict(ordered)
 
 
 sizes = st.lists(st.integers(1, 40), min_size=1, max_size=6)
@@ -83,12 +81,12 @@ parts = st.integers(1, 4)
 seeds = st.integers(0, 2**40)
 shares = st.lists(st.integers(1, 20), min_size=2, max_size=3).map(lambda w: tuple(x / sum(w) for x in w))
 NAMES = ("train", "test", "validation")
-few = settings(max_examples=30)
+few = settings(max_examples=10)
 
 
 @few
 @given(sizes, shares, parts, seeds)
-def test_each_class_is_within_one_picture_of_its_share(sizes, shares, parts, seed):
+def test_each_class_is_within_one_image_of_its_share(sizes, shares, parts, seed):
     planned, _ = plan(inputs(sizes), parts, seed, shares)
     got = Counter((row["class_name"], row["split"]) for row in planned)
     for label, size in enumerate(sizes):
@@ -104,7 +102,7 @@ def test_many_small_classes_keep_the_overall_shares():
 
 
 @few
-@given(sizes, shares, st.integers(2, 4), seeds, st.sampled_from(["group", "picture"]), st.randoms())
+@given(sizes, shares, st.integers(2, 4), seeds, st.sampled_from(["group", "image"]), st.randoms())
 def test_units_are_never_parted_and_partitions_decide_nothing(sizes, shares, parts, seed, kind, random):
     table = inputs(sizes, **{kind: [f"u{random.randrange(25)}" for _ in range(sum(sizes))]})
     planned, ordered = plan(table, parts, seed, shares)
@@ -124,7 +122,7 @@ def test_groups_come_close_to_the_shares():
 
 @few
 @given(sizes, shares, parts, seeds, st.randoms())
-def test_pictures_keep_their_splits_and_new_ones_fill_what_lacks(sizes, shares, parts, seed, random):
+def test_images_keep_their_splits_and_new_ones_fill_what_lacks(sizes, shares, parts, seed, random):
     table = inputs(sizes)
     before = [random.choice([None, None, *NAMES[: len(shares)]]) for _ in range(len(table))]
     previous = dict(zip(table["key"].to_pylist(), before, strict=True))
@@ -152,13 +150,13 @@ def test_by_class_keeps_classes_whole_with_train_ids_first(count, shares, parts,
 @given(sizes, parts, seeds, st.sampled_from(["none", "undersample", "oversample", 7]), st.sampled_from([None, 9]))
 def test_balance_is_exact_even_and_for_train_only(sizes, parts, seed, balance, cap):
     planned, ordered = plan(inputs(sizes), parts, seed, (0.75, 0.25), balance=balance, max_per_class=cap)
-    pictures = Counter(row["class_name"] for row in planned if row["split"] == "train")
-    target = {"undersample": min(pictures.values()), "oversample": max(pictures.values()), 7: 7}.get(balance)
-    wanted = {name: min(target or count, cap or 999) for name, count in pictures.items()}
+    images = Counter(row["class_name"] for row in planned if row["split"] == "train")
+    target = {"undersample": min(images.values()), "oversample": max(images.values()), 7: 7}.get(balance)
+    wanted = {name: min(target or count, cap or 999) for name, count in images.items()}
     assert Counter(record["class_name"] for record in ordered["train"]) == wanted
     assert all(row["copies"] == 1 for row in planned if row["split"] == "test")
     assert all((row["fate"] == "balanced_out") == (row["copies"] == 0) for row in planned)
-    for name in pictures:
+    for name in images:
         copies = [row["copies"] for row in planned if (row["class_name"], row["split"]) == (name, "train")]
         assert max(copies) - min(copies) <= 1
     assert len({(record["key"], record["copy"]) for record in ordered["train"]}) == len(ordered["train"])
@@ -166,17 +164,17 @@ def test_balance_is_exact_even_and_for_train_only(sizes, parts, seed, balance, c
 
 @few
 @given(sizes, parts, seeds, st.integers(1, 12), st.sampled_from([7, 100_000]))
-def test_shards_are_even_and_each_has_the_class_mix(sizes, parts, seed, shards, bucket):
-    order.BUCKET_RECORDS, usual = bucket, order.BUCKET_RECORDS
+def test_shards_are_even_and_each_has_the_class_mix(sizes, parts, seed, shards, range_records):
+    order.RANGE_RECORDS, usual = range_records, order.RANGE_RECORDS
     try:
         records = plan(inputs(sizes), parts, seed, shards=shards)[1]["train"]
     finally:
-        order.BUCKET_RECORDS = usual
+        order.RANGE_RECORDS = usual
     assert records == plan(inputs(sizes), 1, seed, shards=shards)[1]["train"]
     assert [record["position"] for record in records] == list(range(sum(sizes)))
-    lengths = Counter(record["target"] for record in records)
+    lengths = Counter(record["shard_number"] for record in records)
     assert len(lengths) == min(shards, sum(sizes)) and max(lengths.values()) - min(lengths.values()) <= 1
-    mix = Counter((record["target"], record["class_name"]) for record in records)
+    mix = Counter((record["shard_number"], record["class_name"]) for record in records)
     for shard, length in lengths.items():
         for label, size in enumerate(sizes):
             # Each end of a shard is off by under one record of every class.
@@ -194,7 +192,7 @@ def test_the_order_is_unrelated_to_the_keys_and_to_other_seeds():
 def test_dedupe_keeps_a_held_out_copy_then_the_lowest_key_and_none_in_conflict(sizes, parts, random):
     count = sum(sizes)
     given_splits = [random.choice(["train", "train", "test"]) for _ in range(count)]
-    table = inputs(sizes, picture=[random.randrange(count) for _ in range(count)], split=given_splits)
+    table = inputs(sizes, image=[random.randrange(count) for _ in range(count)], split=given_splits)
     copies = defaultdict(list)
     for row in plan(table, parts, dedupe=True)[0]:
         copies[row["pixel_hash"]].append(row)

@@ -19,7 +19,7 @@ from shardwright.validation.statistics.summary import EXAMPLES, ImageRow, Summar
 from shardwright.validation.statistics.survey import SAMPLE_ORDER, by_channel, is_written
 
 _SIDE_BY_SIDE = 4  # the most images shown in one example
-_SENT = (*ImageRow._fields, "pixel_hash", "group", "signature", "amplitude", SAMPLE_ORDER.name, "parts")
+_SENT = (*ImageRow._fields, "pixel_hash", "group", "signature", "amplitude", SAMPLE_ORDER.name, "partition_count")
 
 
 def _codes(column: pa.ChunkedArray) -> Integers:
@@ -76,7 +76,7 @@ def candidates(table: pa.Table, scale: int, search: bool) -> pa.Table | None:
         amplitude=amplitude,  # as a share of the full scale, as are the colours
         **{name: colour[:, channel] for channel, name in enumerate(near_copies.COLOUR)},
     )
-    parts = table["parts"][0].as_py()
+    parts = table["partition_count"][0].as_py()
     image, group = _owners(table, parts)
     by_image = np.flatnonzero(number < 2)
     by_group = np.flatnonzero((group >= 0) & (_row_numbers(_codes(table["group"]), splits, written)[0] == 0))
@@ -89,7 +89,7 @@ def candidates(table: pa.Table, scale: int, search: bool) -> pa.Table | None:
 def compare(table: pa.Table) -> Summary:
     """Counts the copies among the candidates that one partition received, and keeps examples of each kind."""
     table = table.take(np.argsort(rows.array(table[SAMPLE_ORDER.name])))
-    part, parts = table["part"][0].as_py(), table["parts"][0].as_py()
+    part, parts = table["partition"][0].as_py(), table["partition_count"][0].as_py()
     written, weight, labels = rows.array(table["written"]), rows.array(table["weight"]), rows.array(table["label"], -1)
     same, splits = _codes(table["pixel_hash"]), _codes(table["split"])
     image, group = _owners(table, parts)

@@ -50,7 +50,7 @@ def describe(summary: Summary, draft: Draft, distributions: Mapping[str, Distrib
         "splits": {name: section(name) for name in manifest.splits},
         "classes": {
             "names": manifest.classes,
-            "before": draft.pictures,
+            "before": draft.images,
             "records": {name: split.class_counts for name, split in manifest.splits.items()},
             **{what: _by_class(tallies, what) for what in ("found", "left_out", "formats", "modes")},
         },

@@ -1,0 +1,32 @@
+"""Workers leave their errors in the run's folder for the driver, since no runner carries an exception back whole."""
+
+import contextlib
+import json
+import uuid
+from collections.abc import Iterator
+
+from shardwright import storage
+from shardwright.errors import BuildFailure, ShardwrightError
+
+
+@contextlib.contextmanager
+def recording(run_folder: str | None) -> Iterator[None]:
+    try:
+        yield
+    except (ShardwrightError, BuildFailure) as error:
+        if run_folder:
+            note = {"input": isinstance(error, ShardwrightError), "message": str(error)}
+            with contextlib.suppress(OSError):  # failing to record the error must not hide it
+                path = storage.join(run_folder, "errors", f"{uuid.uuid4().hex}.json")
+                storage.write(path, json.dumps(note).encode(), durable=False)
+        raise
+
+
+def first(run_folder: str) -> ShardwrightError | BuildFailure | None:
+    """One of the recorded errors, the same whatever their order: bad input comes before a failure."""
+    files = [entry.path for entry in storage.children(storage.join(run_folder, "errors"))[0]]
+    notes = [json.loads(storage.read(path)) for path in files if path.endswith(".json")]
+    if not notes:
+        return None
+    note = min(notes, key=lambda note: (not note["input"], note["message"]))
+    return (ShardwrightError if note["input"] else BuildFailure)(note["message"])

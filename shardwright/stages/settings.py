@@ -1,0 +1,62 @@
+"""Dealing a recipe out into the settings of each stage. Only the parts go into the graph, each to its own stage."""
+
+from typing import NamedTuple
+
+from shardwright.errors import ShardwrightError
+from shardwright.format import releases
+from shardwright.options.image import ImageOptions
+from shardwright.options.plan import PlanOptions
+from shardwright.options.recipe import Recipe
+from shardwright.sources.base import Source
+from shardwright.stages.disk_space import DiskSpace
+from shardwright.stages.output import Output
+from shardwright.stages.plan import PlanSettings
+from shardwright.stages.previous import Previous
+from shardwright.stages.select import Naming, Selection, exclusion_rule
+from shardwright.stages.staging import Preparer
+from shardwright.stages.start import libraries
+from shardwright.validation.options import ValidationOptions
+
+
+class Settings(NamedTuple):
+    output: Output
+    previous: Previous
+    selection: Selection
+    preparer: Preparer
+    space: DiskSpace
+    plan: PlanSettings
+    checks: ValidationOptions | None
+
+
+def settings(source: Source | None, recipe: Recipe, output: Output, previous: Previous) -> Settings:
+    """`source` is None for WriteDataset, whose inputs come from the user's pipeline."""
+    if recipe.group_by and source and source.grouped:
+        raise ShardwrightError("The label table has a group column, and --group-by is given too. Use one of them.")
+    manifest, image = previous.manifest(), recipe.part(ImageOptions)
+    naming = Naming.choose(
+        recipe.classes, tuple(source.classes or ()) if source else (), bool(source and source.all_numbers)
+    )
+    # After one --resplit, later runs go on dividing everything.
+    pooled = recipe.split is not None and (recipe.resplit or bool(manifest and manifest.pooled))
+    known = {
+        "id": output.run_id,
+        "release": output.number,
+        "created": releases.now(),
+        "recipe": recipe.record(),
+        "libraries": libraries(image),
+        "preparation": output.preparation,
+        "features": dict(source.features) if source else {},
+        "pooled": pooled,
+        "draw": previous.past.draw,
+    }
+    excluded = exclusion_rule(recipe, output.run_id)
+    grouped = bool(recipe.group_by or (source and source.grouped))
+    return Settings(
+        output,
+        previous,
+        Selection(naming, excluded, recipe.group_by, tuple(recipe.split or ()), pooled, recipe.min_age),
+        Preparer(source, image, recipe.seed, output, keeps_all_classes=not recipe.min_per_class),
+        DiskSpace.of(recipe, output, manifest),
+        PlanSettings(recipe.part(PlanOptions), naming, grouped, known, tuple(source.warnings) if source else ()),
+        None if recipe.dry_run else recipe.part(ValidationOptions),
+    )

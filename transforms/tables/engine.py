@@ -1,0 +1,27 @@
+"""What a local build lends to the transforms. This module imports no Beam, so the workers can start while it loads."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+
+from shardwright.transforms.tables.spool import Spool
+
+Progress = Callable[[str, int], None]  # a stage's name, and how many more inputs it has finished
+
+
+@dataclass(frozen=True)
+class Engine:
+    pool: Executor | None
+    workers: int
+    spool: Spool
+    progress: Progress | None
+
+
+# Beam's embedded worker runs every stage in the thread that started the job.
+thread = threading.local()
+
+
+def current() -> Engine | None:
+    """The engine, in the thread of a local build. None on any other runner."""
+    return getattr(thread, "engine", None)

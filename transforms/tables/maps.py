@@ -1,0 +1,116 @@
+"""Beam's Map and FlatMap, with three additions.
+
+The output is `Rows` unless another type is named. Our own errors are recorded where the driver finds them. And with
+`pool=True` a local build calls the function in its worker processes: such a function lives in a module that imports no
+Beam, returns no iterator, and has arguments that pickle cheaply.
+"""
+
+import concurrent.futures
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import apache_beam as beam
+import pyarrow as pa
+from apache_beam.transforms.window import GlobalWindows
+
+from shardwright.errors import BuildFailure
+from shardwright.stages import error_log
+from shardwright.transforms.beam_internals import PlainDoFn
+from shardwright.transforms.tables import engine
+from shardwright.transforms.tables.coder import Rows
+
+PCollections = Any  # a tuple of them. Beam logs a warning for each transform whose annotation says so
+
+# A `process` with arguments takes this parameter too, or Beam keeps its last element, a whole partition, for good.
+WINDOW: Any = beam.DoFn.WindowParam
+
+_LARGE_BYTES = 16 * 2**20
+_RUN_FOLDER = contextvars.ContextVar[str | None]("run_folder", default=None)
+
+
+@contextlib.contextmanager
+def recording_errors(run_folder: str) -> Iterator[None]:
+    """The maps that are made inside this block leave their errors in that folder."""
+    token = _RUN_FOLDER.set(run_folder)
+    try:
+        yield
+    finally:
+        _RUN_FOLDER.reset(token)
+
+
+class _Call(PlainDoFn):
+    def __init__(self, function: Callable[..., Any], flat: bool) -> None:
+        self._function, self._flat, self._run_folder = function, flat, _RUN_FOLDER.get()
+
+    def process(self, element: Any, window: Any = WINDOW, *args: Any) -> Iterator[Any]:
+        return self._outputs(lambda: self._function(element, *args))
+
+    def _outputs(self, call: Callable[[], Any]) -> Iterator[Any]:
+        with error_log.recording(self._run_folder):
+            try:
+                yield from call() if self._flat else [call()]
+            except concurrent.futures.BrokenExecutor as error:
+                raise BuildFailure(
+                    "A worker process died: it was killed, perhaps for lack of memory, or a decoder or --transform "
+                    "crashed. Build again, which reuses the finished work; fewer --workers need less memory."
+                ) from error
+
+
+class _CallInPool(_Call):
+    """Keeps every local worker busy, with a bounded number of results waiting."""
+
+    def start_bundle(self) -> None:
+        self._running: set[concurrent.futures.Future[Any]] = set()
+
+    def process(self, element: Any, window: Any = WINDOW, *args: Any) -> Iterator[Any]:
+        local = engine.current()
+        if local is None or local.pool is None:
+            yield from super().process(element, window, *args)
+            return
+        try:
+            future = local.pool.submit(self._function, element, *args)
+        except concurrent.futures.BrokenExecutor as error:
+            (future := concurrent.futures.Future()).set_exception(error)
+        self._running.add(future)
+        large = isinstance(element, pa.Table) and element.get_total_buffer_size() > _LARGE_BYTES
+        if large:
+            pa.default_memory_pool().release_unused()  # the workers are about to need that memory
+        yield from self._finished(leaving=local.workers * (1 if large else 2))
+
+    def finish_bundle(self) -> Iterator[Any]:
+        yield from map(GlobalWindows.windowed_value, self._finished(leaving=0))
+
+    def _finished(self, leaving: int) -> Iterator[Any]:
+        while len(self._running) > leaving:
+            done, self._running = concurrent.futures.wait(self._running, return_when="FIRST_COMPLETED")
+            for future in done:
+                yield from self._outputs(future.result)
+
+
+def _par_do(function: Callable[..., Any], args: tuple[Any, ...], output: Any, pool: bool, flat: bool) -> Any:
+    transform = beam.ParDo((_CallInPool if pool else _Call)(function, flat), *args).with_output_types(output)
+    transform.label = function.__name__.strip("_")
+    return transform
+
+
+def Map(function: Callable[..., Any], *args: Any, output: Any = Rows, pool: bool = False) -> Any:
+    """`function(element, *args)` for each element. Arguments may be side inputs."""
+    return _par_do(function, args, output, pool, flat=False)
+
+
+def FlatMap(function: Callable[..., Any], *args: Any, output: Any = Rows, pool: bool = False) -> Any:
+    """All that `function(element, *args)` yields for each element."""
+    return _par_do(function, args, output, pool, flat=True)
+
+
+def _report(element: Any, stage: str, count: Callable[[Any], int]) -> None:
+    if (local := engine.current()) and local.progress:
+        local.progress(stage, count(element))
+
+
+def report(elements: beam.PCollection, stage: str, count: Callable[[Any], int] = len) -> None:
+    """Tells a local build's progress display, if it has one, when these elements have passed `stage`."""
+    if (local := engine.current()) and local.progress:
+        _ = elements | f"Report {stage}" >> Map(_report, stage, count, output=object)
