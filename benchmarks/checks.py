@@ -127,8 +127,8 @@ class Bench:
         def garments(random: np.random.Generator, gain: float = 1) -> shardwright.BuildResult:
             output = self.folder()
             for half, factor in zip(np.split(random.permutation(len(self.labels))[:6000], 2), (1, gain), strict=True):
-                pictures = (self.garments[half] * factor).astype(np.uint8)
-                result = self.build(self.arrays(x_train=pictures, y_train=self.labels[half]), output)
+                images = (self.garments[half] * factor).astype(np.uint8)
+                result = self.build(self.arrays(x_train=images, y_train=self.labels[half]), output)
             return result
 
         def flowers(random: np.random.Generator) -> shardwright.BuildResult:

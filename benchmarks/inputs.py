@@ -115,7 +115,7 @@ def fashion(shrink: int) -> Path:
 
 
 def small_images(name: str, labels: np.ndarray, *, identical: bool = False) -> Path:
-    """IDX files of 28×28 pictures, each the top of one garment over the bottom of another, or all the same."""
+    """IDX files of 28×28 images, each the top of one garment over the bottom of another, or all the same."""
 
     def make(folder: Path) -> None:
         garments = fashion_arrays("train")[0]

@@ -44,7 +44,7 @@ def pickled(folder: Path) -> Iterator[Record]:
 
 
 def check_fashion(records: Iterable[Record], shrink: int) -> None:
-    """Every picture once, exactly, with its label."""
+    """Every image once, exactly, with its label."""
     expected = Counter(
         (int(label), image.tobytes())
         for images, labels in map(inputs.fashion_arrays, ("train", "t10k"))
@@ -64,7 +64,7 @@ def check_photos(records: Iterable[Record], source: Path, count: int, side: int,
         if number < min(_COMPARED, count // 50 + 1):
             expected = ImageOps.fit(Image.open(source / key), (side, side), Image.Resampling.BICUBIC)
             found = 10 * np.log10(255**2 / np.mean((np.asarray(image, float) - np.asarray(expected)) ** 2))
-            require(found >= decibels, f"{key} is only {found:.1f} dB from the expected picture")
+            require(found >= decibels, f"{key} is only {found:.1f} dB from the expected image")
     require(not numbers, f"{len(numbers)} photos are missing")
 
 

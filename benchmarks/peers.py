@@ -93,7 +93,7 @@ def fashion(shrink: int, runs: int) -> None:
     def check(records: Iterable[outputs.Record], _: bool) -> None:
         outputs.check_fashion(records, shrink)
 
-    title = f"Fashion-MNIST, {70_000 // shrink:,} pictures, IDX to raw shards"
+    title = f"Fashion-MNIST, {70_000 // shrink:,} images, IDX to raw shards"
     compare(title, inputs.fashion(shrink), [], check, ["TFDS", "plain Beam", SOLO_BEAM, USUAL_BEAM], 2.5, runs)
 
 

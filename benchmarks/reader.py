@@ -22,7 +22,7 @@ Clock = Callable[[], float]
 
 
 def make(folder: Path, count: int, shape: tuple[int, int, int]) -> shardwright.Dataset:
-    """Noise, which as raw records costs what any picture does."""
+    """Noise, which as raw records costs what any image does."""
     folder.mkdir()
     images = np.random.default_rng(0).integers(0, 256, (count, *shape), np.uint8)
     np.savez(folder / "source.npz", x_train=images, y_train=np.arange(count) % 10)

@@ -48,19 +48,19 @@ def _copies(count: int) -> Path:
 
 CASES = {
     "photos": Case("photos, raw at 256×256", 120_000, inputs.photos, ("--size", 256)),
-    "small": Case("small pictures", 2_000_000, _small, SPLIT),
-    "classes": Case("pictures in classes of 10", 1_000_000, _classes, SPLIT),
+    "small": Case("small images", 2_000_000, _small, SPLIT),
+    "classes": Case("images in classes of 10", 1_000_000, _classes, SPLIT),
     "skewed": Case(
-        "pictures in 2 classes at 1,000 to 1, oversampled",
+        "images in 2 classes at 1,000 to 1, oversampled",
         1_001_000,
         _skewed,
         ("--balance", "oversample"),
         lambda count: 2 * (count - len(range(0, count, 1001))),
     ),
-    "copies": Case("copies of one picture, with `--dedupe`", 1_000_000, _copies, ("--dedupe",), lambda count: 1),
-    "kept-copies": Case("copies of one picture, all kept", 1_000_000, _copies, ()),
+    "copies": Case("copies of one image, with `--dedupe`", 1_000_000, _copies, ("--dedupe",), lambda count: 1),
+    "kept-copies": Case("copies of one image, all kept", 1_000_000, _copies, ()),
 }
-_BASE = 1000  # pictures in the build whose memory counts as the base
+_BASE = 1000  # images in the build whose memory counts as the base
 
 
 def growth(name: str, shrink: int, runs: int) -> list[str]:
@@ -76,7 +76,7 @@ def growth(name: str, shrink: int, runs: int) -> list[str]:
     if name == "small":
         each = (peak(ten) - peak(results["base"])) / count
         base = megabytes(peak(results["base"]))
-        targets.append(target(f"{each:,.0f} bytes a picture above a base of {base}, at most 500", each <= 500))
+        targets.append(target(f"{each:,.0f} bytes an image above a base of {base}, at most 500", each <= 500))
     memory, disk = (megabytes(peak(one)), megabytes(peak(ten))), megabytes(max(run.disk for run in ten))
     return [f"{count:,} {case.title}", timing(one), timing(ten), f"{ratio:.1f}×", *memory, disk, "; ".join(targets)]
 

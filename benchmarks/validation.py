@@ -17,11 +17,11 @@ from harness import PHOTO_FLAGS, Contender, Run, median, megabytes, peak, target
 import shardwright
 
 NO_MEASURES = """
-def measure(pictures):
+def measure(images):
     import pyarrow as pa
     from shardwright.format.rows import MEASURES
 
-    return {field.name: pa.nulls(len(pictures), field.type) for field in MEASURES}
+    return {field.name: pa.nulls(len(images), field.type) for field in MEASURES}
 """
 NO_VALIDATE = """
 import apache_beam as beam

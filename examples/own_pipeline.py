@@ -11,10 +11,10 @@ from shardwright.transforms import WriteDataset
 
 
 def draw(number: int) -> tuple[str, str, NDArray[np.uint8]]:
-    """A key, a label and a picture: a bar on noise, upright in one picture of four."""
-    picture = np.random.default_rng(number).integers(0, 64, (32, 32), np.uint8)
-    picture[12:20, 4:28] = 255
-    return (f"bar-{number}", "lying", picture) if number % 4 else (f"bar-{number}", "upright", picture.T)
+    """A key, a label and an image: a bar on noise, upright in one image of four."""
+    image = np.random.default_rng(number).integers(0, 64, (32, 32), np.uint8)
+    image[12:20, 4:28] = 255
+    return (f"bar-{number}", "lying", image) if number % 4 else (f"bar-{number}", "upright", image.T)
 
 
 def main(output: str, *beam_flags: str) -> None:

@@ -1,4 +1,4 @@
-"""SOURCE OUTPUT [SIDE] [--tensorflow]: an element a picture, a shuffle by key, and WriteToTFRecord."""
+"""SOURCE OUTPUT [SIDE] [--tensorflow]: an element an image, a shuffle by key, and WriteToTFRecord."""
 
 import sys
 

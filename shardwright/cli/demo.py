@@ -21,7 +21,7 @@ _BATCH = 32
 def demo(output: str) -> None:
     """Build and read a small sample dataset, with no network.
 
-    The pictures go to OUTPUT/images and the dataset to OUTPUT/dataset. OUTPUT is ./shardwright-demo unless given.
+    The images go to OUTPUT/images and the dataset to OUTPUT/dataset. OUTPUT is ./shardwright-demo unless given.
     """
     from shardwright import storage
     from shardwright.cli.build import run_build
@@ -37,7 +37,7 @@ def demo(output: str) -> None:
     flags = [part for name, value in _OPTIONS.items() for part in (f"--{name}", str(value))]
     build = shlex.join(["shardwright", "build", images, dataset, *flags, "--dedupe"])
     _step(f"\n2. {build}")
-    # A pool takes longer to start than these pictures take to decode.
+    # A pool takes longer to start than these images take to decode.
     result = run_build(images, dataset, {**_OPTIONS, "dedupe": True, "workers": 1})
     if result.status == "blocked":
         sys.exit(BLOCKED)
@@ -50,7 +50,7 @@ def demo(output: str) -> None:
         "See the report": f"open {shlex.quote(str(result.report))} in a browser",
         "List the rejects": shlex.join(["shardwright", "index", dataset, "--fate", "rejected"]),
         "Describe it": shlex.join(["shardwright", "info", dataset]),
-        "Rebuild": f"add or remove pictures under {images}, and run step 2 again: only new ones are decoded",
+        "Rebuild": f"add or remove images under {images}, and run step 2 again: only new ones are decoded",
         "Build your own": "shardwright build PHOTOS OUTPUT --size 224 --split train=0.9,validation=0.1",
     }.items():
         click.echo(f"  {purpose:17} {command}")

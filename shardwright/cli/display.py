@@ -59,7 +59,7 @@ def summary(result: "BuildResult", dry_run: bool) -> str:
         "published": f"Published version {result.version}.",
         "unchanged": f"Unchanged: version {result.version} is up to date.",
         "blocked": "Blocked by validation: nothing was published.",
-        "planned": f"Dry run: version {(result.version or 0) + 1} would be written, if its pictures pass the checks.",
+        "planned": f"Dry run: version {(result.version or 0) + 1} would be written, if its images pass the checks.",
     }[result.status]
     fates = ", ".join(f"{count:,} {fate.replace('_', ' ')}" for fate, count in result.fates.items() if count)
     lines = [

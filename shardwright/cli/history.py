@@ -54,19 +54,19 @@ def diff(root: str, a: int | None, b: int | None, as_json: bool) -> None:
     B is the current version unless given, and A is the one before it.
     """
     from shardwright.format.version import Version
-    from shardwright.history.diff import pictures, summaries
+    from shardwright.history.diff import images, summaries
 
     new = Version.open(root, b)
     if a is None and new.number == 1:
         raise ShardwrightError(f"{root} has only one version, so there is nothing to compare it with.")
     old = Version.open(root, new.number - 1 if a is None else a)
-    changes, moved = pictures(old, new), summaries(old, new)
+    changes, moved = images(old, new), summaries(old, new)
     if as_json:
         listed = {kind: table.to_pylist() for kind, table in changes.items()}
         click.echo(json.dumps({"from": old.number, "to": new.number, **listed, **moved}, indent=1))
         return
     identical = old.manifest.fingerprint == new.manifest.fingerprint
-    same = "the same records" if identical else "the same pictures, in other shards or bytes"
+    same = "the same records" if identical else "the same images, in other shards or bytes"
     counted = ", ".join(f"{len(table):,} {kind}" for kind, table in changes.items() if len(table))
     click.echo(f"Version {old.number} -> {new.number}: {counted or same}.")
     for kind, table in changes.items():

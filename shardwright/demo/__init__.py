@@ -28,8 +28,8 @@ def lay_out(folder: Path) -> Path:
 def _sample() -> Iterator[tuple[str, bytes]]:
     yield _LICENSE, (files(__name__) / _LICENSE).read_bytes()
     classes = np.load(io.BytesIO((files(__name__) / "fashion-mnist.npz").read_bytes()))
-    for name, pictures in classes.items():
-        for number, picture in enumerate(pictures):
-            yield f"images/{name}/{number:03d}.png", encode_png(picture[..., None])
+    for name, images in classes.items():
+        for number, image in enumerate(images):
+            yield f"images/{name}/{number:03d}.png", encode_png(image[..., None])
     yield "images/bag/007 copy.png", encode_png(classes["bag"][7, ..., None])
     yield "images/coat/interrupted download.png", encode_png(classes["coat"][0, ..., None])[:200]

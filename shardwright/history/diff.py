@@ -14,17 +14,17 @@ from shardwright.format.version import Version
 
 _COLUMNS = ("key", "content_hash", "class_name", "split", "copies", "fate")
 
-# Rows are matched by key. Of the rest, those with equal content are one picture under a new name.
+# Rows are matched by key. Of the rest, those with equal content are one image under a new name.
 _MATCHES = (("key",), ("content_hash", "class_name"), ("content_hash",))
 
-# Each kind of change to a picture that both versions hold, and the column that shows it.
+# Each kind of change to an image that both versions hold, and the column that shows it.
 _CHANGES = {"renamed": "key", "relabelled": "class_name", "resplit": "split", "resampled": "copies"}
 
 
-def pictures(old: Version, new: Version) -> dict[str, pa.Table]:
+def images(old: Version, new: Version) -> dict[str, pa.Table]:
     """For each kind of change, a table sorted by `key`. All but `changed` also have `from` and `to`.
 
-    A picture is in a version when it has a record there. For `added` and `removed`, `from` and `to` are its fates.
+    An image is in a version when it has a record there. For `added` and `removed`, `from` and `to` are its fates.
     """
     old_index, new_index = _index(old), _index(new)
     removed, added = (index.filter(pc.field("copies") > 0) for index in (old_index, new_index))

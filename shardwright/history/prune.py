@@ -28,7 +28,7 @@ _OURS = {
 
 
 @dataclass(frozen=True)
-class Folder:
+class FolderPlan:
     """A version's or a run's folder, and what a prune does with it."""
 
     path: str  # relative to the dataset
@@ -42,7 +42,7 @@ class Folder:
         return sum(entry.size for entry in self.ours.values())
 
 
-def prune(root: str, *, keep: int, older_than: float, dry_run: bool) -> tuple[list[Folder], str | None]:
+def prune(root: str, *, keep: int, older_than: float, dry_run: bool) -> tuple[list[FolderPlan], str | None]:
     """Every folder, and the damage to the record of versions for which they were all spared, if there is any."""
     found = record.survey(root)
     damage = found.damage()
@@ -68,7 +68,7 @@ def _folders(root: str, kind: str) -> dict[str, Files]:
 
 def _plan(
     root: str, line: list[releases.Release], in_use: dict[str, str], keep: int, older_than: float
-) -> list[Folder]:
+) -> list[FolderPlan]:
     stored, runs = _folders(root, VERSIONS), _folders(root, RUNS)
     if not (stored or runs):
         releases.published(root)
@@ -126,16 +126,16 @@ def _in_use(root: str, seen: int) -> set[str]:
 
 def _sort(
     kind: str, run: str, files: Files, manifest: Manifest | None, numbers: list[int], spared: str | None
-) -> Folder:
+) -> FolderPlan:
     listed = {MANIFEST, *manifest.files()} if manifest else set()
     pattern = re.compile(_SCRATCH if manifest else f"{_SCRATCH}|{_OURS[kind]}")
     files = {name: entry for name, entry in files.items() if not claims.purpose(entry)}  # a live mark must stay
     ours = {name: entry for name, entry in files.items() if name in listed or pattern.fullmatch(name)}
     spared = spared or (None if ours else "nothing in it is ours")
-    return Folder(f"{kind}/{run}", numbers, ours, sorted(files.keys() - ours.keys()), spared)
+    return FolderPlan(f"{kind}/{run}", numbers, ours, sorted(files.keys() - ours.keys()), spared)
 
 
-def _remove(root: str, folder: Folder, seen: int) -> Folder:
+def _remove(root: str, folder: FolderPlan, seen: int) -> FolderPlan:
     path = storage.join(root, folder.path)
     if folder.path.startswith(RUNS):
         storage.delete(entry.path for entry in folder.ours.values())

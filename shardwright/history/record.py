@@ -33,7 +33,7 @@ class Unnamed:
 
 
 @dataclass(frozen=True)
-class Record:
+class Ledger:
     root: str
     last: int  # the highest number that has a file, readable or not; 0 without any
     entries: dict[int, Release]  # the readable ones, in order
@@ -117,7 +117,7 @@ def _unnamed(root: str, entries: dict[int, Release], run: str) -> Unnamed | None
     return Unnamed(_started(run), files[MANIFEST].modified, run, number, finished)
 
 
-def survey(root: str) -> Record:
+def survey(root: str) -> Ledger:
     while True:
         numbers, folders = releases.numbers(root), _folders(root)
         entries = releases.readable(root, numbers)
@@ -125,7 +125,7 @@ def survey(root: str) -> Record:
         unnamed = sorted(filter(None, storage.concurrently(root, functools.partial(_unnamed, root, entries), others)))
         pins = releases.pinned(root) if numbers or folders else set()
         if releases.numbers(root) == numbers:  # or what was published meanwhile would look like a stray
-            return Record(root, max(numbers, default=0), entries, pins, unnamed)
+            return Ledger(root, max(numbers, default=0), entries, pins, unnamed)
 
 
 def check_end(root: str) -> None:
@@ -142,7 +142,7 @@ def check_end(root: str) -> None:
         raise ShardwrightError(f"The newest release entries of {root} are missing. {releases.remedy(root)}")
 
 
-def repairs(record: Record) -> list[Release]:
+def repairs(record: Ledger) -> list[Release]:
     """The entries that would make the record whole, in the order in which to write them. No readable one changes."""
     missing = record.missing
     # Of several builds that wanted one number, the one that finished had it.
@@ -170,7 +170,7 @@ def repairs(record: Record) -> list[Release]:
     return [new[number] for number in sorted(new, reverse=True)]
 
 
-def mend(root: str, *, dry_run: bool) -> tuple[list[Release], Record]:
+def mend(root: str, *, dry_run: bool) -> tuple[list[Release], Ledger]:
     """The entries that it writes, and the record as it is with them."""
     record = survey(root)
     if not (record.last or record.strays):
@@ -179,4 +179,4 @@ def mend(root: str, *, dry_run: bool) -> tuple[list[Release], Record]:
     for release in () if dry_run else needed:
         releases.restore(root, release)
     entries = dict(sorted((record.entries | {release.number: release for release in needed}).items()))
-    return needed[::-1], Record(root, max(entries), entries, record.pins, [])
+    return needed[::-1], Ledger(root, max(entries), entries, record.pins, [])

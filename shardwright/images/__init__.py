@@ -1,1 +1,1 @@
-"""Pictures: decoding, preparing, encoding and measuring."""
+"""Images: decoding, preparing, encoding and measuring."""

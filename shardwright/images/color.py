@@ -30,7 +30,7 @@ def with_channels(pixels: Pixels, channels: int, background: tuple[int, int, int
     if pixels.shape[2] == 1:
         return np.concatenate([pixels] * 3, axis=2)
     if pixels.shape[2] != 3:
-        raise ShardwrightError(f"A {pixels.dtype} picture of {pixels.shape[2]} channels has no colours. Drop --color.")
+        raise ShardwrightError(f"A {pixels.dtype} image of {pixels.shape[2]} channels has no colours. Drop --color.")
     if pixels.dtype == np.uint8:
         return np.asarray(Image.fromarray(pixels).convert("L"))[..., None]
     gray = (pixels * (_LUMA / 65536)).sum(axis=2, keepdims=True)
@@ -54,7 +54,7 @@ def fill(background: tuple[int, int, int], channels: int, dtype: np.dtype[Any]) 
         return np.zeros(channels, dtype)
     if dtype not in DEPTHS or channels not in (1, 3):
         raise ShardwrightError(
-            f"Only zeros can pad a {dtype} picture of {channels} channels, whose white is unknown. Use --background 0."
+            f"Only zeros can pad a {dtype} image of {channels} channels, whose white is unknown. Use --background 0."
         )
     pixel = with_channels(np.array([[background]], np.uint8), channels, background)
     return np.asarray(with_depth(pixel, dtype.name)[0, 0])

@@ -39,7 +39,7 @@ class Decoded(NamedTuple):
     mode: str  # Pillow's name for the file's channels
     height: int  # upright and at full size
     width: int
-    extent: Box | None  # where the picture lies in `pixels`, if they were decoded at a smaller scale
+    extent: Box | None  # where the image lies in `pixels`, if they were decoded at a smaller scale
     plain: bool  # TensorFlow decodes the file itself to these pixels; for a PNG, asked only under --encoding original
 
 
@@ -105,14 +105,14 @@ def _decode(image: ImageFile.ImageFile, format: str, content: bytes, options: Im
 def _turn(image: Image.Image) -> tuple[bool, int, int]:
     try:
         return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1), _UPRIGHT)
-    except Exception:  # noqa: BLE001  # damaged EXIF costs the picture only its orientation
+    except Exception:  # noqa: BLE001  # damaged EXIF costs the image only its orientation
         return _UPRIGHT
 
 
 def _read_jpeg(image: ImageFile.ImageFile, content: bytes, shrink: int) -> tuple[Pixels, int, bool]:
-    """The pixels, how many times smaller they are than the picture, and whether the file is plain."""
+    """The pixels, how many times smaller they are than the image, and whether the file is plain."""
     space = {"L": "GRAY", "RGB": "RGB", "CMYK": "CMYK"}[image.mode]
-    # Asked for its own size, a picture under 8 pixels would be decoded at 7/8 or less, which rounds up to that.
+    # Asked for its own size, an image under 8 pixels would be decoded at 7/8 or less, which rounds up to that.
     rows, columns = (-(-image.height // shrink), -(-image.width // shrink)) if shrink > 1 else (0, 0)
     try:
         pixels = simplejpeg.decode_jpeg(content, space, min_height=rows, min_width=columns, strict=True)

@@ -23,7 +23,7 @@ _FORMATS = {
 }
 _SIGNATURE = re.compile(b"|".join(b"(?P<%b>%b)" % (name.encode(), s) for name, (s, _) in _FORMATS.items()), re.DOTALL)
 
-# What failed downloads and checkouts leave under a picture's name.
+# What failed downloads and checkouts leave under an image's name.
 _IMPOSTORS = {
     "empty": rb"\A\Z",
     "Git LFS pointer: run `git lfs pull`": rb"\Aversion https://git-lfs",

@@ -1,8 +1,8 @@
-"""The scalars that validation needs from each picture, besides its channel sums.
+"""The scalars that validation needs from each image, besides its channel sums.
 
-The signature is a perceptual hash with magnitudes: the picture's lowest cosine frequencies, which resizing and
+The signature is a perceptual hash with magnitudes: the image's lowest cosine frequencies, which resizing and
 recompression leave alone, scaled to unit length and projected on fixed random directions. The distance between two
-signatures estimates that between the pictures, and the signs name a bucket. Indexes store it, so changing any constant
+signatures estimates that between the images, and the signs name a bucket. Indexes store it, so changing any constant
 here needs a new column name.
 """
 
@@ -18,14 +18,14 @@ from shardwright.format.rows import SIGNATURE_BYTES
 SIGNATURE_SCALE = 48  # the root mean square of a signature's int8 values
 
 _FREQUENCIES = 12  # on each axis
-_ROWS = 128  # a taller picture is read at every n-th row, with at least this many left
+_ROWS = 128  # a taller image is read at every n-th row, with at least this many left
 _SHARPNESS_ROWS = 14
 _LUMA = (0.299, 0.587, 0.114)  # JPEG's, which it keeps far better than colour
 
 
 @functools.lru_cache(maxsize=256)
 def _cosines(length: int, step: int = 1) -> NDArray[np.float32]:
-    """Frequencies × samples. Each row but the first sums to zero, so a flat picture has no other frequency."""
+    """Frequencies × samples. Each row but the first sums to zero, so a flat image has no other frequency."""
     centres = (np.arange(step // 2, length, step) + 0.5) / length
     basis = np.cos(np.pi * np.outer(np.arange(_FREQUENCIES), centres))
     basis[1:] -= basis[1:].mean(axis=1, keepdims=True)
@@ -54,13 +54,13 @@ def _root_mean_square(rows: NDArray[np.float32]) -> NDArray[np.float32]:
     return np.asarray(np.sqrt((rows @ rows.transpose(0, 2, 1))[:, 0, 0] / max(1, rows.shape[2])))
 
 
-def measure(pictures: NDArray[Any]) -> dict[str, Any]:
-    """A column for each of MEASURES, from prepared pictures of one shape: N×H×W×C, of any numeric dtype."""
-    count, height, width, channels = pictures.shape
+def measure(images: NDArray[Any]) -> dict[str, Any]:
+    """A column for each of MEASURES, from prepared images of one shape: N×H×W×C, of any numeric dtype."""
+    count, height, width, channels = images.shape
     step = max(1, height // _ROWS)
-    # Every product is a stack of one for each picture, so its rounding does not depend on the batch.
+    # Every product is a stack of one for each image, so its rounding does not depend on the batch.
     with np.errstate(all="ignore"):
-        rows = pictures[:, step // 2 :: step].astype(np.float32, order="C").reshape(count, -1, width * channels)
+        rows = images[:, step // 2 :: step].astype(np.float32, order="C").reshape(count, -1, width * channels)
         spectrum = _cosines(height, step) @ rows @ _across(width, channels)
         projected = spectrum.reshape(count, 1, -1) @ _directions()
         amplitude = _root_mean_square(projected)

@@ -11,32 +11,32 @@ _BLOCK = 2**16  # samples at a time, which stay in the processor's cache
 _ROWS = 256  # so many 8-bit values add up within 16 bits, and their squares within 32
 
 
-def channel_sums(pictures: Pixels) -> Sums:
-    """Each picture's sum and sum of squares by channel: N×H×W×C to two N×C. Exact for 8 and 16 bits."""
-    count, height, width, channels = pictures.shape
+def channel_sums(images: Pixels) -> Sums:
+    """Each image's sum and sum of squares by channel: N×H×W×C to two N×C. Exact for 8 and 16 bits."""
+    count, height, width, channels = images.shape
     sums, squares = np.empty((2, count, channels))
-    by_rows = pictures.dtype in DEPTHS and height * width * channels > 2048
+    by_rows = images.dtype in DEPTHS and height * width * channels > 2048
     step = max(1, _BLOCK // (height * width * channels))
     for at in range(0, count, step):
-        block = pictures[at : at + step]
+        block = images[at : at + step]
         sums[at : at + step], squares[at : at + step] = _by_rows(block) if by_rows else _by_planes(block)
     return sums, squares
 
 
-def _by_planes(pictures: Pixels) -> Sums:
+def _by_planes(images: Pixels) -> Sums:
     # (N, H, W, C) -> (N, C, H·W). NumPy adds along a contiguous axis in an order that depends on its length alone.
-    planes = np.moveaxis(pictures, 3, 1).astype(np.float64, order="C").reshape(len(pictures), pictures.shape[3], -1)
+    planes = np.moveaxis(images, 3, 1).astype(np.float64, order="C").reshape(len(images), images.shape[3], -1)
     with np.errstate(over="ignore", invalid="ignore"):  # validation reports values that are not finite
         return planes.sum(axis=2), np.square(planes, out=planes).sum(axis=2)
 
 
-def _by_rows(pictures: Pixels) -> Sums:
+def _by_rows(images: Pixels) -> Sums:
     """Adds whole rows to each other in narrow integers, which never takes the channels apart."""
-    count, height, width, channels = pictures.shape
-    wide, wider = (np.uint16, np.uint32) if pictures.dtype == np.uint8 else (np.uint32, np.uint64)
+    count, height, width, channels = images.shape
+    wide, wider = (np.uint16, np.uint32) if images.dtype == np.uint8 else (np.uint32, np.uint64)
     columns = np.zeros((2, count, width * channels), np.uint64)
     for top in range(0, height, _ROWS):
-        rows = pictures[:, top : top + _ROWS].reshape(count, -1, width * channels).astype(wide)
+        rows = images[:, top : top + _ROWS].reshape(count, -1, width * channels).astype(wide)
         columns[0] += rows.sum(axis=1, dtype=wide)
         columns[1] += np.multiply(rows, rows, out=rows).sum(axis=1, dtype=wider)
     totals = np.stack([columns[..., channel::channels].sum(axis=2) for channel in range(channels)], axis=2)

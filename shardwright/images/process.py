@@ -11,10 +11,10 @@ from shardwright.images.decode import decode
 from shardwright.images.payload import encode_jpeg, encode_png
 from shardwright.images.reject import Unreadable, check_pixels
 from shardwright.images.resample import Box
-from shardwright.images.resize import layout, pad, resize
+from shardwright.images.resize import fitting, pad, resize
 from shardwright.options.image import Encoding, ImageOptions
 
-__all__ = ["Picture", "Unreadable", "prepare"]
+__all__ = ["PreparedImage", "Unreadable", "prepare"]
 
 _CHANNELS = {"gray": 1, "rgb": 3}
 _MODES = {1: "L", 3: "RGB"}
@@ -25,7 +25,7 @@ _MAX_SAMPLES, _MAX_SIDE = 2**29, 1_000_000
 
 
 @dataclass(slots=True)
-class Picture:
+class PreparedImage:
     pixels: Pixels  # H×W×C, C-contiguous, before encoding
     payload: bytes
     encoding: Encoding
@@ -35,12 +35,12 @@ class Picture:
     source_width: int
 
 
-def prepare(content: bytes | Pixels, options: ImageOptions) -> Picture:
+def prepare(content: bytes | Pixels, options: ImageOptions) -> PreparedImage:
     """From an encoded file or an H×W×C array. Raises Unreadable, or ShardwrightError where the recipe cannot work."""
     return _from_array(content, options) if isinstance(content, np.ndarray) else _from_file(bytes(content), options)
 
 
-def _from_array(pixels: Pixels, options: ImageOptions) -> Picture:
+def _from_array(pixels: Pixels, options: ImageOptions) -> PreparedImage:
     height, width, channels = pixels.shape
     check_pixels(height, width, options.max_pixels)
     if not pixels.dtype.isnative:  # native is little-endian wherever TensorFlow runs
@@ -56,13 +56,15 @@ def _from_array(pixels: Pixels, options: ImageOptions) -> Picture:
     pixels = np.ascontiguousarray(pixels)
     encoding = options.encoding or "raw"
     payload = pixels.tobytes() if encoding == "raw" else _encode(pixels, encoding == "jpeg", options.quality)
-    return Picture(pixels, payload, encoding, "array", _MODES.get(channels) or f"{channels} channels", height, width)
+    return PreparedImage(
+        pixels, payload, encoding, "array", _MODES.get(channels) or f"{channels} channels", height, width
+    )
 
 
-def _from_file(content: bytes, options: ImageOptions) -> Picture:
+def _from_file(content: bytes, options: ImageOptions) -> PreparedImage:
     dtype, channels = options.dtype or "uint8", _CHANNELS[options.color or "rgb"]
     if dtype not in ("uint8", "uint16"):
-        raise ShardwrightError(f"--dtype {dtype}: picture files give uint8 or uint16. load() turns those into floats.")
+        raise ShardwrightError(f"--dtype {dtype}: image files give uint8 or uint16. load() turns those into floats.")
     source = decode(content, options)
     pixels, height, width = with_depth(source.pixels, dtype), source.height, source.width
     plain = source.plain and pixels is source.pixels and pixels.shape[2] <= channels
@@ -85,7 +87,7 @@ def _from_file(content: bytes, options: ImageOptions) -> Picture:
         # In place of the original, PNG loses nothing, but would make a camera's photo five times as large.
         photo = source.format in _LOSSY and dtype == "uint8" and height * width > _LARGE_PHOTO
         payload = _encode(pixels, photo if encoding == "original" else encoding == "jpeg", options.quality)
-    return Picture(pixels, payload, encoding, source.format, source.mode, source.height, source.width)
+    return PreparedImage(pixels, payload, encoding, source.format, source.mode, source.height, source.width)
 
 
 def _fit(
@@ -96,7 +98,7 @@ def _fit(
     if channels and pixels.shape[2] > channels:
         pixels = with_channels(pixels, channels, options.background)
     if options.size:
-        plan = layout(height, width, options.size, options.fit)
+        plan = fitting(height, width, options.size, options.fit)
         check_pixels(plan.height, plan.width, options.max_pixels)
         pixels = resize(pixels, plan, extent, height)
     if channels:

@@ -1,15 +1,15 @@
-"""The two ways in which a picture becomes a rejected row."""
+"""The two ways in which an image becomes a rejected row."""
 
 
 class Reject(Exception):
-    """Raise this in a `--transform` function to leave a picture out: `raise Reject("no face")`.
+    """Raise this in a `--transform` function to leave an image out: `raise Reject("no face")`.
 
-    The index gives the picture the fate `rejected`, with this reason.
+    The index gives the image the fate `rejected`, with this reason.
     """
 
 
 class Unreadable(Exception):
-    """A picture that gives no payload. The text is "cause" or "cause: details", and the same in every run."""
+    """An image that gives no payload. The text is "cause" or "cause: details", and the same in every run."""
 
 
 def check_pixels(height: int, width: int, limit: int) -> None:

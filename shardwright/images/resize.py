@@ -1,4 +1,4 @@
-"""--size and --fit: which part of a picture goes where."""
+"""--size and --fit: which part of an image goes where."""
 
 from typing import NamedTuple
 
@@ -12,37 +12,37 @@ from shardwright.options.image import ImageOptions
 _HEADROOM = 2.5
 
 
-class Layout(NamedTuple):
-    box: Box  # the part of the picture that is kept
+class Fitting(NamedTuple):
+    box: Box  # the part of the image that is kept
     height: int  # its size afterwards, without borders
     width: int
 
 
-def layout(height: int, width: int, size: tuple[int, int], fit: str) -> Layout:
+def fitting(height: int, width: int, size: tuple[int, int], fit: str) -> Fitting:
     whole = Box(0, 0, height, width)
     if fit == "stretch":
-        return Layout(whole, *size)
+        return Fitting(whole, *size)
     if fit == "crop":
         rows, columns = min(height, width * size[0] / size[1]), min(width, height * size[1] / size[0])
         top, left = (height - rows) / 2, (width - columns) / 2
         if (rows, columns) == size:  # nothing to scale, so half a pixel off centre beats blurring
             top, left = top // 1, left // 1
-        return Layout(Box(top, left, rows, columns), *size)
+        return Fitting(Box(top, left, rows, columns), *size)
     scale = (min if fit == "pad" else max)(size[0] / height, size[1] / width)
-    return Layout(whole, max(1, round(height * scale)), max(1, round(width * scale)))
+    return Fitting(whole, max(1, round(height * scale)), max(1, round(width * scale)))
 
 
 def reduction(height: int, width: int, options: ImageOptions) -> int:
     """How many times smaller a JPEG may be decoded."""
     if options.size is None or min(height, width) < 64:
         return 1
-    box, rows, columns = layout(height, width, options.size, options.fit)
+    box, rows, columns = fitting(height, width, options.size, options.fit)
     spare = min(box.height / rows, box.width / columns) / _HEADROOM
     return next((factor for factor in (8, 4, 2) if factor <= spare), 1)
 
 
-def resize(pixels: Pixels, plan: Layout, extent: Box | None, height: int) -> Pixels:
-    """The planned part of a picture `height` high, which lies at `extent` in `pixels` if that is given."""
+def resize(pixels: Pixels, plan: Fitting, extent: Box | None, height: int) -> Pixels:
+    """The planned part of an image `height` high, which lies at `extent` in `pixels` if that is given."""
     box = plan.box
     if extent:
         scale = extent.height / height

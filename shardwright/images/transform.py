@@ -70,7 +70,7 @@ def apply(name: str, pixels: Pixels, dtype: str | None) -> Pixels:
         if _is_interruption(error):
             raise
         raise BuildFailure(
-            f"--transform {name} raised {_describe(error)}. To leave a picture out, raise shardwright.Reject."
+            f"--transform {name} raised {_describe(error)}. To leave an image out, raise shardwright.Reject."
         ) from error
     if array.ndim not in (2, 3) or array.dtype.kind not in "uif":
         found = f"{array.dtype} of shape {array.shape}" if array.ndim else type(result).__name__

@@ -1,4 +1,4 @@
-"""How a picture becomes a payload. Changing any of these decodes every picture again."""
+"""How an image becomes a payload. Changing any of these decodes every image again."""
 
 import re
 from typing import Any, Literal, Self
@@ -53,10 +53,10 @@ class ImageOptions(DtypeOption):
         None, "What a record holds.  [default: raw for arrays or a fixed --size, jpeg for --fit shorter, else original]"
     )
     quality: int = option(_QUALITY, "JPEG quality.", metavar="1..100", ge=1, le=100)
-    transform: str | None = option(None, "Apply your function to each decoded picture.", metavar="MODULE:FUNCTION")
+    transform: str | None = option(None, "Apply your function to each decoded image.", metavar="MODULE:FUNCTION")
     # Above the 200 megapixels of the largest phone cameras.
     max_pixels: int = option(
-        250_000_000, "Reject larger pictures without decoding them.", metavar="N", ge=1, le=MAX_COUNT
+        250_000_000, "Reject larger images without decoding them.", metavar="N", ge=1, le=MAX_COUNT
     )
 
     def encoding_of(self, *, array: bool) -> Encoding:
@@ -114,7 +114,7 @@ class ImageOptions(DtypeOption):
         return f"{module}:{function}"
 
     @model_validator(mode="after")
-    def _check_pictures(self) -> Self:
+    def _check_images(self) -> Self:
         if self.fit != "crop" and self.size is None:
             raise ValueError(f"--fit {self.fit} needs --size")
         if self.fit == "shorter" and self.size and self.size[0] != self.size[1]:

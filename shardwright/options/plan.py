@@ -1,4 +1,4 @@
-"""Which pictures are written, to which split and in which order. None of these changes a payload."""
+"""Which images are written, to which split and in which order. None of these changes a payload."""
 
 import math
 import re
@@ -23,8 +23,8 @@ class SelectOptions(Options):
         (), "Leave out the keys that match. May be repeated.", metavar="GLOB", repeat=True
     )
     exclude_from: OptionalPath = option(None, "Leave out the keys or globs in this file, one a line.", metavar="FILE")
-    dedupe: bool = option(False, "Keep one of each set of identical pictures.")
-    min_per_class: int | None = option(None, "Leave out classes with fewer pictures.", metavar="N", ge=1, le=MAX_COUNT)
+    dedupe: bool = option(False, "Keep one of each set of identical images.")
+    min_per_class: int | None = option(None, "Leave out classes with fewer images.", metavar="N", ge=1, le=MAX_COUNT)
 
 
 class SplitOptions(SeedOption):

@@ -29,7 +29,7 @@ class RunOptions(Options):
         ge=1,
         le=1024,
     )
-    no_reuse: bool = option(False, "Decode every picture again, and write a new version.")
+    no_reuse: bool = option(False, "Decode every image again, and write a new version.")
     min_age: float = option(
         0,
         "Leave files younger than this to the next run: 90s, 10m.",

@@ -29,14 +29,14 @@ class SourceOptions(DtypeOption):
         None, "The label is this pattern's first capture in the file's name.", metavar="REGEX"
     )
     key_column: str | None = option(None, "The table's column of file names or ids.", metavar="NAME")
-    image_column: str | None = option(None, "The container's column or feature of pictures.", metavar="NAME")
+    image_column: str | None = option(None, "The container's column or feature of images.", metavar="NAME")
     label_column: str | None = option(None, "The column of labels; fine or coarse for CIFAR-100.", metavar="NAME")
     split_column: str | None = option(None, "The column of splits.", metavar="NAME")
     group_column: str | None = option(None, "Rows with one value in this column stay in one split.", metavar="NAME")
     keep_columns: Annotated[tuple[str, ...], COMMA_SEPARATED] = option(
         (), "Carry these columns into the records as features.", metavar="NAME,..."
     )
-    shape: tuple[int, int, int] | None = option(None, "The shape of pictures that are stored flat.", metavar="HxW[xC]")
+    shape: tuple[int, int, int] | None = option(None, "The shape of images that are stored flat.", metavar="HxW[xC]")
     channel_axis: Literal["first", "last"] | None = option(None, "Where an array has its channels.")
     allow_outside: bool = option(False, "Accept paths in a table or archive that leave the source.")
 

@@ -31,7 +31,7 @@ class CheckOptions(Options):
         ge=1,
         allow_inf_nan=False,
     )
-    max_cropped: float = option(0.4, "Warn when most pictures lose more to the crop.", metavar="FRACTION", ge=0, le=1)
+    max_cropped: float = option(0.4, "Warn when most images lose more to the crop.", metavar="FRACTION", ge=0, le=1)
 
     @field_validator("fail_on", "accept")
     @classmethod

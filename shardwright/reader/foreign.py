@@ -22,7 +22,7 @@ from shardwright.format.splits import TRAIN
 from shardwright.reader import arguments
 from shardwright.reader.records import Records
 
-_PICTURES = (b"\xff\xd8\xff", b"\x89PNG")
+_IMAGES = (b"\xff\xd8\xff", b"\x89PNG")
 
 
 def survey(
@@ -48,9 +48,7 @@ def survey(
             encodings[_encoding(path, _first_example(path, file, size), sides, kind)] = path
             offsets.append(_offsets(path, file, size))
     if len(encodings) > 1:
-        raise ShardwrightError(
-            f"{encodings['raw']} holds arrays and {encodings['original']} pictures. Load them apart."
-        )
+        raise ShardwrightError(f"{encodings['raw']} holds arrays and {encodings['original']} images. Load them apart.")
     if resized and "original" in encodings:
         sides = (None, None, sides[2])
     counts = [len(each) - 1 for each in offsets]
@@ -122,7 +120,7 @@ def _encoding(path: str, example: dict[str, list[Any]], shape: tuple[int | None,
     (data,) = example["data"]
     if None not in shape and len(data) == math.prod(filter(None, shape)) * dtype.itemsize:
         return "raw"
-    if data.startswith(_PICTURES) and dtype in (np.uint8, np.uint16):
+    if data.startswith(_IMAGES) and dtype in (np.uint8, np.uint16):
         return "original"
     raise ShardwrightError(
         f"{path} holds images of {len(data):,} bytes, which is not {dtype} {shape}. Check shape= and dtype=."

@@ -62,8 +62,8 @@ def test_recipes_and_reading_without_shardwright(photos):
 
 
 def test_a_transform(photos):
-    Path("edits.py").write_text(*blocks("docs/pictures.md", "python"))
-    run_commands(*blocks("docs/pictures.md", "sh"))
+    Path("edits.py").write_text(*blocks("docs/images.md", "python"))
+    run_commands(*blocks("docs/images.md", "sh"))
     assert not any(np.frombuffer(r["data"], np.uint8).reshape(128, 128, 3)[:64, :64].any() for r in records("out"))
 
 
