@@ -42,7 +42,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Contender:
-    command: Callable[[Path], Sequence[object]]  # from the output folder
+    command: Callable[[Path], Sequence[object]]  # given the output folder
     check: Callable[[Path, Run], None]
     env: Mapping[str, str] = field(default_factory=dict)
 

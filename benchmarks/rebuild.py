@@ -11,9 +11,9 @@ import inputs
 import outputs
 from harness import PHOTO_FLAGS, Run, median, megabytes, peak, target, timing
 
-# Photos, and the most that no change and 1% changed may cost.
+# A number of photos, and the most that a rebuild may cost with no change and with 1% changed.
 ROWS = {"1x": (12_000, 0.20, 0.35), "10x": (120_000, 0.05, 0.20)}
-_SETTLE_SECONDS = 3  # a nightly build's files were not written in the last moment, when stamps promise nothing
+_SETTLE_SECONDS = 3  # a build distrusts the stamps of files this new, which a nightly build would not meet
 
 
 def _build(source: Path, output: Path, **expected: object) -> Run:
@@ -32,7 +32,7 @@ def _round(photos: Path, count: int) -> tuple[Run, Run, Run]:
         edited = [number * 101 % count for number in range(max(1, count // 100))]  # 101 reaches every class
         for number in edited:
             path = source / inputs.photo_key(number)
-            path.unlink()  # the cached input shares this file
+            path.unlink()  # writing in place would change the cached input too
             path.write_bytes(inputs.photo(number, seed=2))
         time.sleep(_SETTLE_SECONDS)
         return full, unchanged, _build(source, output, status="published", decoded=len(edited), written=count)

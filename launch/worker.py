@@ -14,7 +14,7 @@ from google.protobuf import json_format, text_format
 
 def provision() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--id", required=True, type=lambda text: text.strip("'"))  # Prism quotes it, with no shell
+    parser.add_argument("--id", required=True, type=lambda text: text.strip("'"))  # Prism adds literal quotes
     parser.add_argument("--provision_endpoint", required=True)
     arguments, _ = parser.parse_known_args()
     os.environ["WORKER_ID"] = arguments.id  # Beam reads it as it is imported

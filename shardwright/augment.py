@@ -56,7 +56,7 @@ class Rotate(Step):
         angle = (2 * draw - 1) * math.radians(self.degrees)
         cos, sin, x, y = tf.cos(angle), tf.sin(angle), view.width / 2, view.height / 2
         rows = [cos, -sin, x - cos * x + sin * y], [sin, cos, y - sin * x - cos * y]
-        return View.of(view.render()).moved(*rows, exact=False)  # rendered first: the corners look beyond the view
+        return View.of(view.render()).moved(*rows, exact=False)  # render first, or corners would show cropped pixels
 
 
 @dataclass(frozen=True)
@@ -243,7 +243,7 @@ def _resolve(
     """The steps that an `augment` argument stands for, and the size to decode to."""
     if augment == "cifar":
         return cifar(), size
-    if augment == "face":  # 112 of 126, the usual margin; `size` stays the size that comes out
+    if augment == "face":  # crop 112 of 126 pixels, the usual margin, and still give `size`
         if size:
             return face(size), (round(size[0] * 9 / 8), round(size[1] * 9 / 8))
         return face((round((stored[0] or 1) * 8 / 9), round((stored[1] or 1) * 8 / 9))), None

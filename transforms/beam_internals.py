@@ -12,8 +12,8 @@ from apache_beam.options.pipeline_options import PipelineOptions
 class PlainDoFn(beam.DoFn):
     """A DoFn with no state or timers.
 
-    Beam looks for those in the signature of every method that `dir` lists, eight times for each DoFn. That would take
-    a third of a small build's time, so `dir` lists only `process`.
+    Beam looks for those in the signature of every method that `dir` lists, eight times for each DoFn. That adds a sixth
+    to a small build's CPU time, so `dir` lists only `process`.
     """
 
     def __dir__(self) -> list[str]:
@@ -21,7 +21,10 @@ class PlainDoFn(beam.DoFn):
 
 
 class CachedOptions(PipelineOptions):
-    """Options that keep their views. Beam asks for several for each transform, and builds a parser for each."""
+    """Options that keep their views.
+
+    Beam asks for several a transform and builds a parser for each, which adds a sixth to a small build's CPU time.
+    """
 
     def view_as(self, cls: type) -> Any:
         views = vars(self).setdefault("_views", {})

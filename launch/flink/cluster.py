@@ -90,7 +90,7 @@ def cluster() -> Iterator[str]:
         "jobmanager.rpc.port": _free_port(),
     }
     flags = [part for name, value in settings.items() for part in ("-D", f"{name}={value}")]
-    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])  # worker.py's python3 is ours
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])  # so worker.py runs in our Python
     environment = {**os.environ, "PATH": path, "FLINK_LOG_DIR": str(LOGS), "FLINK_PID_DIR": str(LOGS)}
     LOGS.mkdir(exist_ok=True)
     with contextlib.ExitStack() as stack:

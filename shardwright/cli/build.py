@@ -51,7 +51,7 @@ def build(ctx: click.Context, /, config: str | None, as_json: bool, **flags: Any
     options |= {name: value for name, value in flags.items() if ctx.get_parameter_source(name) is typed}
     source, output = options.pop("source", None), options.pop("output", None)
     if source is None or output is None:
-        Recipe.parse(options)  # a misspelt key is the likelier cause
+        Recipe.parse(options)  # report a misspelt key first, since it may be why one is missing
         raise ShardwrightError("Give SOURCE and OUTPUT, as arguments or as keys of a --config file.")
     as_json, beam_options = options.pop("json", False) is True or as_json, options.pop("beam_options", [])
     if not isinstance(beam_options, list) or not all(isinstance(item, str) for item in beam_options):
@@ -69,7 +69,7 @@ def run_build(
     from shardwright.pipelines.running.runners import trim_imports
     from shardwright.pipelines.running.worker import load_arrow_without_pandas
 
-    if not options.get("transform"):  # which may import anything
+    if not options.get("transform"):  # a user's function may need the modules that this hides
         load_arrow_without_pandas()
         trim_imports(beam_options)
     with display.progress() as progress:

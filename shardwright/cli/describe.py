@@ -45,7 +45,7 @@ def info(dataset: str, version: int | None, as_json: bool) -> None:
 
     shape = "×".join("?" if size is None else str(size) for size in manifest.shape)
     click.echo(f"Version {opened.number} of {opened.root}, built {manifest.created}")
-    click.echo(f"  images     {shape} {manifest.dtype}, {manifest.encoding}")
+    click.echo(f"  images       {shape} {manifest.dtype}, {manifest.encoding}")
     for name, values in (("mean", manifest.mean), ("std", manifest.std)):
         if values:
             click.echo(f"  {name:12} {' '.join(f'{value:.4f}' for value in values)}")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from shardwright.stages.result import BuildResult
 
-# The line that each report of a stage counts on, and whether the report is that line's total.
+# For each stage that reports progress: its line in the display, and whether its count is that line's total.
 _LINES = {
     "found": ("Scanning", False),
     "to decode": ("Decoding", True),

@@ -10,7 +10,7 @@ import numpy as np
 from shardwright.errors import ShardwrightError
 from shardwright.images.payload import encode_png
 
-# Written first, so it also tells a folder of ours from a user's.
+# This file is written first, so its presence also tells a demo's folder from one of the user's.
 _LICENSE = "fashion-mnist-license.txt"
 
 

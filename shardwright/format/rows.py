@@ -206,7 +206,7 @@ def read_parquet(path: str, names: Sequence[str] | None = None, schema: pa.Schem
     schema = schema if names is None else pa.schema([schema.field(name) for name in names])
     data = storage.read(path)
     try:
-        # No threads: one that lets go of `data` while Python exits aborts the process.
+        # Use no threads: an Arrow thread that releases `data` while Python exits aborts the process.
         file = pq.ParquetFile(pa.BufferReader(data), pre_buffer=False, page_checksum_verification=True)
         present = [name for name in schema.names if name in file.schema_arrow.names]
         return conform(file.read(present, use_threads=False), schema)

@@ -63,7 +63,7 @@ def _line(root: str, last: int) -> tuple[dict[int, str], dict[int, Manifest]]:
                 manifest = built[number] = Manifest.read(releases.version_folder(root, release.id))
                 draw = manifest.draw or (manifest.id if manifest.recipe.get("resplit") else draw)
         except ShardwrightError:
-            pass  # pruned or damaged: it has nothing to tell
+            pass  # a pruned or damaged version has no splits to learn from
         draws[number] = draw
     return draws, built
 

@@ -18,7 +18,7 @@ Files = dict[str, storage.Entry]  # by path relative to their folder
 _SCRATCH = rf"(.*/)?\.[0-9a-f]{{32}}\.partial|{claims.MARK}"
 _STEM = r"[a-z0-9_-]+-\d{5}-of-\d{5}"
 _REPORTS = rf"index/(rows-\d{{5}}|{_STEM})\.parquet|report\.html|statistics\.json|(statistics|schema|anomalies)\.pbtxt"
-# For the folders that have no manifest to list their files.
+# Patterns of the files that a build writes, for folders that have no manifest to list them.
 _OURS = {
     VERSIONS: rf"(?P<split>[a-z0-9_-]+)/(?P=split)-\d{{5}}-of-\d{{5}}\.tfrecord"
     rf"|offsets/{_STEM}\.offsets|memory/rows-\d{{5}}\.parquet|{_REPORTS}",
@@ -35,7 +35,7 @@ class FolderPlan:
     versions: list[int]  # the releases that name it
     ours: Files
     foreign: list[str]
-    spared: str | None  # why; None when our files in it go
+    spared: str | None  # the reason to keep the folder, or None when our files in it are to be deleted
 
     @property
     def bytes(self) -> int:

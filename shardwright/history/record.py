@@ -18,7 +18,7 @@ from shardwright.format.manifest import MANIFEST
 from shardwright.format.releases import LOST, RUNS, VERSIONS, Release
 from shardwright.history import claims
 
-MAX_MISSING = 100_000  # more than this is the doing of a stray file's name, and would take hours to write
+MAX_MISSING = 100_000  # entries; a longer gap comes from a stray file's name, and would take hours to fill
 
 
 @dataclass(frozen=True, order=True)
@@ -28,12 +28,12 @@ class Unnamed:
     started: str  # ISO 8601, UTC
     modified: float
     id: str
-    number: int | None  # that it was built to have, where that is on record
+    number: int | None  # the version number that it was built to have, if a result or its manifest says so
     finished: bool  # False if its build is seen to have died, or to be under way
 
 
 @dataclass(frozen=True)
-class Ledger:
+class VersionRecord:
     root: str
     last: int  # the highest number that has a file, readable or not; 0 without any
     entries: dict[int, Release]  # the readable ones, in order
@@ -117,15 +117,15 @@ def _unnamed(root: str, entries: dict[int, Release], run: str) -> Unnamed | None
     return Unnamed(_started(run), files[MANIFEST].modified, run, number, finished)
 
 
-def survey(root: str) -> Ledger:
+def survey(root: str) -> VersionRecord:
     while True:
         numbers, folders = releases.numbers(root), _folders(root)
         entries = releases.readable(root, numbers)
         others = sorted(folders - {entry.id for entry in entries.values()})
         unnamed = sorted(filter(None, storage.concurrently(root, functools.partial(_unnamed, root, entries), others)))
         pins = releases.pinned(root) if numbers or folders else set()
-        if releases.numbers(root) == numbers:  # or what was published meanwhile would look like a stray
-            return Ledger(root, max(numbers, default=0), entries, pins, unnamed)
+        if releases.numbers(root) == numbers:  # survey again after a publish, whose folder would look like a stray
+            return VersionRecord(root, max(numbers, default=0), entries, pins, unnamed)
 
 
 def check_end(root: str) -> None:
@@ -142,7 +142,7 @@ def check_end(root: str) -> None:
         raise ShardwrightError(f"The newest release entries of {root} are missing. {releases.remedy(root)}")
 
 
-def repairs(record: Ledger) -> list[Release]:
+def repairs(record: VersionRecord) -> list[Release]:
     """The entries that would make the record whole, in the order in which to write them. No readable one changes."""
     missing = record.missing
     # Of several builds that wanted one number, the one that finished had it.
@@ -151,7 +151,7 @@ def repairs(record: Ledger) -> list[Release]:
     vacant = [number for number in missing if number not in placed]
     rest = [stray for stray in record.strays if stray not in placed.values()]
 
-    # As many folders as vacancies can only have had them in order, if that fits the order of all the others.
+    # With as many folders as vacant numbers, pair them off in build order, if all versions then run in build order.
     if len(rest) == len(vacant) and all(number <= max([record.last, *placed]) for number in vacant):
         trial = placed | dict(zip(vacant, rest, strict=True))
         built = {n: _started(e.id) for n, e in record.entries.items() if not e.rollback_to and e.id != LOST}
@@ -170,7 +170,7 @@ def repairs(record: Ledger) -> list[Release]:
     return [new[number] for number in sorted(new, reverse=True)]
 
 
-def mend(root: str, *, dry_run: bool) -> tuple[list[Release], Ledger]:
+def mend(root: str, *, dry_run: bool) -> tuple[list[Release], VersionRecord]:
     """The entries that it writes, and the record as it is with them."""
     record = survey(root)
     if not (record.last or record.strays):
@@ -179,4 +179,4 @@ def mend(root: str, *, dry_run: bool) -> tuple[list[Release], Ledger]:
     for release in () if dry_run else needed:
         releases.restore(root, release)
     entries = dict(sorted((record.entries | {release.number: release for release in needed}).items()))
-    return needed[::-1], Ledger(root, max(entries), entries, record.pins, [])
+    return needed[::-1], VersionRecord(root, max(entries), entries, record.pins, [])

@@ -85,7 +85,7 @@ def _describe(
 def _whole(root: str, release: releases.Release) -> Iterator[None]:
     """Refuses a version that is not all there, and keeps prunes away from it inside the block."""
     folder = releases.version_folder(root, release.id)
-    Manifest.read(folder)  # or the hold would bring a pruned folder back
+    Manifest.read(folder)  # refuse a pruned version first: holding it would create its folder again
     with claims.holding(folder):
         if missing := lacking(Manifest.read(folder), contents(folder)):
             raise ShardwrightError(

@@ -29,7 +29,7 @@ _TURNS = {
 _UPRIGHT = (False, 1, 1)
 
 _CUT_OFF = re.compile(r"truncated|premature end|not enough (image )?data|end of file|reached eof|incomplete", re.I)
-# libjpeg paints over these with gray or garbage, and Pillow does not say so.
+# After these warnings libjpeg fills the lost pixels with gray or garbage, and Pillow does not say so.
 _LOST_PIXELS = re.compile(r"Premature end|Corrupt JPEG data: (?!\d+ extraneous|bad ICC)")
 
 
@@ -112,14 +112,14 @@ def _turn(image: Image.Image) -> tuple[bool, int, int]:
 def _read_jpeg(image: ImageFile.ImageFile, content: bytes, shrink: int) -> tuple[Pixels, int, bool]:
     """The pixels, how many times smaller they are than the image, and whether the file is plain."""
     space = {"L": "GRAY", "RGB": "RGB", "CMYK": "CMYK"}[image.mode]
-    # Asked for its own size, an image under 8 pixels would be decoded at 7/8 or less, which rounds up to that.
+    # Ask for no size at full scale: for a side under 8 pixels, 7/8 scale rounds up to the same size and would be used.
     rows, columns = (-(-image.height // shrink), -(-image.width // shrink)) if shrink > 1 else (0, 0)
     try:
         pixels = simplejpeg.decode_jpeg(content, space, min_height=rows, min_width=columns, strict=True)
     except (ValueError, KeyError) as error:
         if _LOST_PIXELS.search(str(error)):
             raise
-        # Stray bytes between segments, or a rare subsampling: Pillow reads those.
+        # simplejpeg refuses stray bytes between segments and rare subsamplings, which Pillow can read.
         return read_samples(image, content, deep=False), 1, False
     if space == "CMYK":
         inks = Image.frombytes("CMYK", (pixels.shape[1], len(pixels)), pixels.tobytes(), "raw", "CMYK;I")

@@ -31,7 +31,7 @@ _IMPOSTORS = {
     "not a picture: it starts with zeros": rb"\A\0{16}",
 }
 
-PNG_BITS = 24  # where a PNG holds its bits a sample; the colour type follows
+PNG_BITS = 24  # the offset of a PNG's bit depth; its colour type is the next byte
 
 
 def format_of(content: bytes) -> str:
@@ -62,7 +62,7 @@ def ends_early(content: bytes, format: str) -> bool:
             return int.from_bytes(content[4:8], "little") + 8 > len(content)
         case "TIFF":  # many writers put the directory last
             return int.from_bytes(content[4:8], "little" if content[0] == ord("I") else "big") >= len(content)
-        case "AVIF" | "HEIC":  # boxes, each led by its length; 0 and 1 stand for other ways of giving it
+        case "AVIF" | "HEIC":  # each box starts with its length; 0 means the rest, and 1 a 64-bit length
             at = 0
             while (length := int.from_bytes(content[at : at + 4])) > 1:
                 at += length

@@ -20,7 +20,7 @@ SIGNATURE_SCALE = 48  # the root mean square of a signature's int8 values
 _FREQUENCIES = 12  # on each axis
 _ROWS = 128  # a taller image is read at every n-th row, with at least this many left
 _SHARPNESS_ROWS = 14
-_LUMA = (0.299, 0.587, 0.114)  # JPEG's, which it keeps far better than colour
+_LUMA = (0.299, 0.587, 0.114)  # JPEG's own weights: it keeps this brightness far better than colour
 
 
 @functools.lru_cache(maxsize=256)
@@ -58,7 +58,7 @@ def measure(images: NDArray[Any]) -> dict[str, Any]:
     """A column for each of MEASURES, from prepared images of one shape: N×H×W×C, of any numeric dtype."""
     count, height, width, channels = images.shape
     step = max(1, height // _ROWS)
-    # Every product is a stack of one for each image, so its rounding does not depend on the batch.
+    # Each image gets a matrix product of its own, so that its rounding does not depend on the rest of the batch.
     with np.errstate(all="ignore"):
         rows = images[:, step // 2 :: step].astype(np.float32, order="C").reshape(count, -1, width * channels)
         spectrum = _cosines(height, step) @ rows @ _across(width, channels)

@@ -21,7 +21,7 @@ def method(options: ImageOptions) -> dict[str, str]:
     found = {
         name: version(name) for name in ("numpy", "pillow", "simplejpeg", "tifffile", "imagecodecs")
     } | heic.decoder()
-    if options.size:  # its code for each kind of processor may round differently
+    if options.size:  # the resizer has code for each kind of processor, and each may round differently
         found["pic-scale"] = f"{version('pic-scale')} {platform.machine()}"
     found |= {"zlib": zlib.ZLIB_RUNTIME_VERSION, "picture-rules": str(REVISION)}
     if options.transform:

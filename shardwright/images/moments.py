@@ -8,7 +8,7 @@ from shardwright.images.color import DEPTHS, Pixels
 Sums = tuple[NDArray[np.float64], NDArray[np.float64]]
 
 _BLOCK = 2**16  # samples at a time, which stay in the processor's cache
-_ROWS = 256  # so many 8-bit values add up within 16 bits, and their squares within 32
+_ROWS = 256  # rows at a time: the sum of this many 8-bit values fits 16 bits, and that of their squares 32
 
 
 def channel_sums(images: Pixels) -> Sums:

@@ -26,7 +26,7 @@ def encode_jpeg(pixels: Pixels, quality: int) -> bytes:
         raise Unreadable(f"too large to store: a JPEG's sides end at {_JPEG_SIDE}, and this is {height}×{width}")
     if channels == 1:
         return bytes(simplejpeg.encode_jpeg(pixels, quality, "GRAY", "Gray", fastdct=False))
-    # Colour at half the resolution is what photos come with. It would smear small images, and cap high qualities.
+    # Subsample colour, as cameras do, except where it would smear a small image or waste a high quality setting.
     subsampling = "420" if quality <= 95 and min(height, width) >= 128 else "444"
     return bytes(simplejpeg.encode_jpeg(pixels, quality, "RGB", subsampling, fastdct=False))
 

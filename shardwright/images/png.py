@@ -13,7 +13,7 @@ from PIL import Image
 
 from shardwright.images.color import Pixels
 
-# A name that starts in lower case is a chunk that decoders may ignore, but for transparency and animation.
+# Decoders may ignore a chunk whose name starts in lower case. Those for transparency and animation do change pixels.
 _IGNORED = rb"((?!tRNS|acTL|fcTL|fdAT)[a-z][a-zA-Z][A-Z][a-zA-Z])*"
 _PLAIN_ORDER = re.compile(rb"IHDR%b(PLTE)?%b(IDAT)+%bIEND" % ((_IGNORED,) * 3))
 _LARGEST_METADATA = 8_000_000  # libpng's limit, in bytes a chunk
@@ -65,7 +65,7 @@ def read_chunks(content: bytes) -> list[Chunk]:
 def check_rows(chunks: list[Chunk], pixels: Pixels) -> None:
     """Raises ValueError where the stream ends before the last row. Pillow leaves the rest blank, without a word."""
     header = _header(chunks)
-    # Inflating again is a third of a decode, so it is done only where the last row could be such a blank one.
+    # Inflating the stream again costs a third of a decode, so do it only if Pillow may have left the last row blank.
     if header.interlace or (pixels[-1] == pixels[-1, 0]).all():
         size, _ = _inflate(chunks, header.stream_size)
         if size is not None and size < header.stream_size:
@@ -113,5 +113,5 @@ def _inflate(chunks: list[Chunk], expected: int) -> tuple[int | None, bool]:
     except zlib.error:
         return None, False
     ends_once = inflater.eof and not inflater.unused_data and at >= len(stream)
-    # libpng looks back only as far as the stream's first byte says that it must. Pillow always keeps 32 KiB.
+    # libpng uses the zlib window that the first byte declares, and Pillow always 32 KiB. A smaller one may not decode.
     return size, ends_once and 256 << (stream[0] >> 4) >= min(size, 2**15)

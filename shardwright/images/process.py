@@ -20,7 +20,7 @@ _CHANNELS = {"gray": 1, "rgb": 3}
 _MODES = {1: "L", 3: "RGB"}
 _LOSSY = ("JPEG", "HEIC", "AVIF")
 _LARGE_PHOTO = 1_000_000  # pixels
-# What TensorFlow's decoders refuse: so many samples, or so long a side.
+# TensorFlow's decoders refuse an image past these limits on its number of samples and on its sides.
 _MAX_SAMPLES, _MAX_SIDE = 2**29, 1_000_000
 
 
@@ -56,9 +56,8 @@ def _from_array(pixels: Pixels, options: ImageOptions) -> PreparedImage:
     pixels = np.ascontiguousarray(pixels)
     encoding = options.encoding or "raw"
     payload = pixels.tobytes() if encoding == "raw" else _encode(pixels, encoding == "jpeg", options.quality)
-    return PreparedImage(
-        pixels, payload, encoding, "array", _MODES.get(channels) or f"{channels} channels", height, width
-    )
+    mode = _MODES.get(channels) or f"{channels} channels"
+    return PreparedImage(pixels, payload, encoding, "array", mode, height, width)
 
 
 def _from_file(content: bytes, options: ImageOptions) -> PreparedImage:
@@ -84,7 +83,7 @@ def _from_file(content: bytes, options: ImageOptions) -> PreparedImage:
         _check_decodable(pixels)
         payload = content
     else:
-        # In place of the original, PNG loses nothing, but would make a camera's photo five times as large.
+        # An original that cannot be kept becomes PNG, but a large photo JPEG: PNG would be five times as large.
         photo = source.format in _LOSSY and dtype == "uint8" and height * width > _LARGE_PHOTO
         payload = _encode(pixels, photo if encoding == "original" else encoding == "jpeg", options.quality)
     return PreparedImage(pixels, payload, encoding, source.format, source.mode, source.height, source.width)

@@ -12,8 +12,8 @@ from shardwright.images.color import Pixels
 
 _MODES = {1: "L", 3: "RGB"}
 _SHIFT = 0.03  # how far an edge may move, in output pixels, to meet a whole input pixel
-_MARGIN = 48  # output pixels that may be computed beyond an edge in search of one
-_SMALL = 64  # the two differ at the very edge, which is much of a smaller image
+_MARGIN = 48  # how many extra output pixels may be computed beyond an edge, to reach a whole input pixel
+_SMALL = 64  # pixels; Pillow resizes smaller images, as pic-scale differs from it at the edges
 
 
 class Box(NamedTuple):

@@ -8,7 +8,7 @@ from shardwright.images.color import Pixels, fill
 from shardwright.images.resample import Box, resample
 from shardwright.options.image import ImageOptions
 
-# Decoding at a smaller scale blurs and aliases a little. That stays unseen while this much reduction is left to do.
+# Decoding a JPEG at a smaller scale blurs and aliases a little. Resizing by at least this factor afterwards hides it.
 _HEADROOM = 2.5
 
 
@@ -25,7 +25,7 @@ def fitting(height: int, width: int, size: tuple[int, int], fit: str) -> Fitting
     if fit == "crop":
         rows, columns = min(height, width * size[0] / size[1]), min(width, height * size[1] / size[0])
         top, left = (height - rows) / 2, (width - columns) / 2
-        if (rows, columns) == size:  # nothing to scale, so half a pixel off centre beats blurring
+        if (rows, columns) == size:  # no scaling is needed: crop at whole pixels, since a half-pixel shift would blur
             top, left = top // 1, left // 1
         return Fitting(Box(top, left, rows, columns), *size)
     scale = (min if fit == "pad" else max)(size[0] / height, size[1] / width)

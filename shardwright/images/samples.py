@@ -38,7 +38,7 @@ def read_samples(image: ImageFile, content: bytes, *, deep: bool) -> Pixels:
 
     if key is None:
         return pixels
-    if image.format == "PNG" and content[PNG_BITS] in (2, 4):  # Pillow stretches such samples, but not their key
+    if image.format == "PNG" and content[PNG_BITS] in (2, 4):  # Pillow scales these to 8 bits, but not their tRNS key
         key *= 255 // (2 ** content[PNG_BITS] - 1)
     opaque = (pixels != np.array(key)).any(axis=2, keepdims=True)
     return np.concatenate([pixels, opaque * pixels.dtype.type(np.iinfo(pixels.dtype).max)], axis=2)
@@ -51,7 +51,7 @@ def _layout(arguments: Any) -> str:
 
 def _low_bytes(fresh: ImageFile, tiles: list[Any], layout: str) -> Pixels:
     """Pillow keeps the high byte of 16-bit colour. Told the other byte order, it keeps the low one."""
-    # Gray with alpha has no other order. Read as RGBA, it is the high and the low byte of each.
+    # Pillow has no little-endian mode for gray with alpha. Read as RGBA, its channels are the high and low bytes.
     other = "RGBA" if layout == "LA;16B" else layout[:-1] + ("L" if layout.endswith("B") else "B")
     fresh.tile = [t._replace(args=(other, *t.args[1:]) if isinstance(t.args, tuple) else other) for t in tiles]
     low = np.asarray(fresh)

@@ -57,7 +57,7 @@ def read_tiff(content: bytes, max_pixels: int) -> Page | None:
     extra = page.extrasamples[0] if page.extrasamples else EXTRASAMPLE.UNASSALPHA if mode == "RGB" else None
     pixels, alpha = samples[..., :colors], samples[..., colors : colors + 1 if extra else colors]
     top = np.iinfo(samples.dtype).max
-    if alpha.size and extra == EXTRASAMPLE.ASSOCALPHA:  # the colours were multiplied by it
+    if alpha.size and extra == EXTRASAMPLE.ASSOCALPHA:  # the colours are premultiplied by alpha
         pixels = _scaled(np.minimum(pixels, alpha), top, np.maximum(alpha, 1))
     if page.photometric == PHOTOMETRIC.MINISWHITE:
         pixels = ~pixels

@@ -20,8 +20,8 @@ from shardwright.images.reject import Reject, Unreadable
 @contextlib.contextmanager
 def _current_folder_on_path() -> Iterator[None]:
     """While the user's code runs, which may import its neighbours at any time. Workers start in the same folder."""
-    # Last, so that a user's own select.py or transforms.py can hide nothing. The closing separator tells our entry
-    # from one that the user's code adds.
+    # Put it last, so that a user's select.py or transforms.py cannot shadow a library. The closing separator tells our
+    # entry from one that the user's code adds.
     sys.path.append(folder := os.path.join(os.getcwd(), ""))
     try:
         yield

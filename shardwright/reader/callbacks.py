@@ -15,8 +15,8 @@ from typing import Any
 
 import tensorflow as tf
 
-_QUIET_SECONDS = 0.5  # without a call, after which the iterators are taken to rest
-_PATIENCE_SECONDS = 60  # a daemon thread may go on drawing batches for ever
+_QUIET_SECONDS = 0.5  # after this long without a call, the iterators count as resting
+_PATIENCE_SECONDS = 60  # the longest wait, since a daemon thread may go on drawing batches for ever
 
 
 class _Calls:

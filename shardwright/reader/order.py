@@ -11,10 +11,10 @@ from typing import Self
 from shardwright.reader.permutation import Integers, mix, permute, root_key
 
 WINDOW_BYTES = 128 << 20  # what all workers together fetch at a time, or one batch if that is more
-_WINDOW_RECORDS = 1 << 17  # a tiny record costs more in bookkeeping than in bytes
-_MIN_WINDOWS = 8  # an epoch, so that neither starting nor resuming reads much of a small dataset
+_WINDOW_RECORDS = 1 << 17  # the most in a window, since a tiny record costs more in bookkeeping than in bytes
+_MIN_WINDOWS = 8  # windows in an epoch, so that neither starting nor resuming reads much of a small dataset
 _BLOCK_BYTES = 1 << 20  # starting a read costs about as much as reading a third of this
-_MIN_BLOCKS = 64  # a window: the places in the split that its records come from
+_MIN_BLOCKS = 64  # blocks in a window, so that its records come from many places in the split
 
 
 def window_steps(batch_size: int, record_bytes: int) -> int:

@@ -40,4 +40,4 @@ def permute(index: Integers, size: Integers, side: Integers, key: Integers) -> I
         row, column = index // side, index % side
         moved = column * rows + (row + mix(key, column + constant)) % rows
         index = moved + (index // cells) * (index - moved)  # the quotient is 1 beyond the grid, else 0
-    return index * (1 - key % 2 * 2) % size  # mirrored for half of the keys: a grid of one column only rotates
+    return index * (1 - key % 2 * 2) % size  # mirror for odd keys, since a one-column grid would only be rotated

@@ -20,7 +20,7 @@ from shardwright.storage.entry import Entry
 __all__ = ["Entry"]
 
 _SCHEMES = {"s3a": "s3", "gcs": "gs"}  # as Hadoop and fsspec spell them
-_SPAN = 8 * 2**20  # no more is gained by a longer read, and several are held at once
+_SPAN = 8 * 2**20  # the longest merged read: a longer one is no faster, and several are in memory at once
 
 In = TypeVar("In")
 Out = TypeVar("Out")

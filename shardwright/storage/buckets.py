@@ -55,7 +55,7 @@ def _s3(name: str) -> Bucket:
         client = session.create_client("s3", region_name=os.environ.get("AWS_REGION"), config=config)
         try:
             reply = client.head_bucket(Bucket=name)
-        except botocore.exceptions.ClientError as refusal:  # which names the bucket's region too
+        except botocore.exceptions.ClientError as refusal:  # a refusal names the bucket's region too
             reply = refusal.response
     except (botocore.exceptions.ConnectionError, botocore.exceptions.HTTPClientError) as error:
         raise OSError(f"s3://{name}: {error}") from error

@@ -20,7 +20,7 @@ from shardwright.storage.entry import Entry
 if TYPE_CHECKING:
     from obstore import ObjectMeta
 
-GAP = 256 * 1024  # fetching this much that nobody wants costs about as much time as another request
+GAP = 256 * 1024  # ranges closer than this are fetched together: the gap costs less than another request
 _IN_FLIGHT = 16
 _PART = 16 * 2**20
 _FIRST_READ = 64 * 1024
@@ -168,7 +168,7 @@ def _get(path: str, **options: Any) -> tuple[bytes, "ObjectMeta"]:
         reply = store.get(key, options=options)
         meta, encoding = _checked(path, reply.meta), reply.attributes.get("Content-Encoding")
         data = bytes(reply.bytes())
-    # S3 never unpacks such an object. That suits only streams, whose readers look for compression themselves.
+    # S3 sends a gzip-encoded object still packed. Readers of streams detect that, but readers of whole files do not.
     if encoding == "gzip" and not options and data.startswith(b"\x1f\x8b") and not path.lower().endswith("gz"):
         raise _gzip_encoded(path)
     return data, meta

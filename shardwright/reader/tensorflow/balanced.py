@@ -22,14 +22,14 @@ from shardwright.reader.tensorflow.batches import Augment, Finish, Window, assem
 from shardwright.reader.tensorflow.decode import Fit, Scale
 from shardwright.reader.tensorflow.epochs import Path
 
-_WINDOW_RECORDS = 1024  # each is a read of its own, so a longer window would only delay the first batch
+_WINDOW_RECORDS = 1024  # each record is read on its own, so a longer window would only delay the first batch
 
 
 @dataclass(frozen=True)
 class Sampler:
     """Classes take turns, in a new order each round; a class's images are drawn anew each time."""
 
-    sizes: NDArray[np.int64]  # images by class, none under `images`
+    sizes: NDArray[np.int64]  # the number of images in each class, which is at least `images`
     classes: int
     images: int
     seed: int

@@ -19,7 +19,7 @@ from shardwright.reader.tensorflow.view import View
 
 Augment = str | augmentation.Step | Sequence[augmentation.Step] | None
 
-# What is in the making at a time. Fixed, since the autotuner would spend up to half of the machine's memory.
+# How much is prepared in parallel. It is fixed, since tf.data's autotuner would use up to half of the machine's memory.
 _CORES = os.cpu_count() or 1
 _BATCHES = min(_CORES, 16)
 _WINDOWS = min(max(_CORES // 4, 2), 4)  # for small records, fetching is most of the work
@@ -30,7 +30,7 @@ class Window(NamedTuple):
 
     numbers: tf.Tensor  # [batches, batch size] of records
     keys: tf.Tensor  # [batches, batch size] of hashes, for augmentation
-    real: tf.Tensor  # [batches]: the rest of a batch is filling
+    real: tf.Tensor  # [batches]: how many records of each batch are real; the rest is padding
     skip: tf.Tensor  # leading batches that a resumed run has seen
 
 
@@ -44,7 +44,7 @@ class Finish:
     steps: list[augmentation.Step]
     scale: decode.Scale
     channels_first: bool
-    one_hot: int  # classes, or 0
+    one_hot: int  # the length of a one-hot label, or 0 for label ids
     as_dict: bool
 
     @classmethod
@@ -83,7 +83,7 @@ class Finish:
         images = view.render(lambda images: decode.rescale(self.records, images, self.scale))
         batch["data"] = tf.transpose(images, [0, 3, 1, 2]) if self.channels_first else images
         if self.one_hot:
-            fits = tf.reduce_max(batch["label"]) < self.one_hot  # or it would become zeros, like an unlabelled image
+            fits = tf.reduce_max(batch["label"]) < self.one_hot  # a higher label would become zeros, as if unlabelled
             with tf.control_dependencies([tf.Assert(fits, [f"one_hot={self.one_hot} is too few for a label."])]):
                 batch["label"] = tf.one_hot(batch["label"], self.one_hot)
         if remainder == "keep":
@@ -161,7 +161,7 @@ def assemble(
         .prefetch(2)
     )
     options = tf.data.Options()
-    # Left to choose, a strategy would look for files to divide among its workers.
+    # Set the policy, since a distribution strategy would otherwise look for files to divide among its workers.
     policy = tf.data.experimental.AutoShardPolicy
     options.experimental_distribute.auto_shard_policy = policy.OFF if sliced else policy.DATA
     return dataset.with_options(options)

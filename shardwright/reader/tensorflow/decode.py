@@ -35,7 +35,7 @@ def decode(records: Records, data: tf.Tensor, size: Size | None, fit: Fit) -> tf
         return images if size in (None, (height, width)) else _resize(images, size, fit)
 
     def decode_one(file: tf.Tensor) -> tf.Tensor:
-        # Either op takes either format. The accurate DCT is the one that the build decoded with.
+        # TensorFlow's JPEG and PNG decoders each read both formats. The build decoded with the accurate DCT too.
         if dtype == tf.uint8:
             image = tf.io.decode_jpeg(file, channels or 3, dct_method="INTEGER_ACCURATE")
         else:

@@ -92,7 +92,7 @@ def load(
             f"start_step={start_step} is past the end: {passes} epochs are {passes * steps} steps. "
             "`epochs` counts from step 0, so give the whole run's."
         )
-    windows = order.window_of(steps - 1) + 1  # an epoch's, without one that holds only a dropped batch
+    windows = order.window_of(steps - 1) + 1  # in an epoch, leaving out a last one that holds only a dropped batch
 
     def plan(index: tf.Tensor) -> Window:
         epoch, window = index // windows, index % windows

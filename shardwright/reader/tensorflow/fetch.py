@@ -16,8 +16,8 @@ from shardwright.reader.records import REMEDY, Records
 _TABLE_RECORDS = 1 << 21  # up to here an iterator keeps all offsets (16 MiB); beyond, it looks them up run by run
 _BUFFER_BYTES = 4 << 20
 _UNBUFFERED_BYTES = 16 << 10  # for a record of this size, copying costs more than system calls
-_RUN = 1 << 32  # more records than any run has
-_REQUESTS = 16  # at a time
+_RUN = 1 << 32  # a record's tag is run * _RUN + its place in the run, so this exceeds any run's length
+_REQUESTS = 16  # reads in flight at a time
 _UNREADABLE = f" is missing, cut off, corrupt or unreadable. {REMEDY}"
 
 
@@ -45,7 +45,7 @@ def fetch(records: Records, table: tf.Tensor, numbers: tf.Tensor) -> tuple[tf.Te
     """The serialised records, each once, and for each of `numbers` its place among them."""
     wanted = tf.unique(tf.sort(tf.reshape(numbers, [-1]))).y
     shard = tf.searchsorted(records.starts, wanted, side="right", out_type=tf.int64) - 1
-    spread = wanted + shard  # leaves a gap between shards
+    spread = wanted + shard  # a gap between shards, so that no run of consecutive records spans two
     heads = tf.where(tf.concat([[True], spread[1:] != spread[:-1] + 1], 0))[:, 0]
     ends = tf.concat([heads[1:], [tf.size(wanted, tf.int64)]], 0)
     runs = _Runs(tf.gather(shard, heads), tf.gather(wanted - tf.gather(records.starts, shard), heads), ends - heads)
@@ -98,11 +98,11 @@ def _read(records: Records, table: tf.Tensor, runs: _Runs) -> tf.Tensor:
     def read_run(run: tf.Tensor, path: tf.Tensor, at: tf.Tensor, buffer: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
         variant = tf.raw_ops.TFRecordDatasetV2(filenames=path, compression_type="", buffer_size=buffer, byte_offsets=at)
         contents = tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.string))
-        # `take` alone would try a missing file for ever, and `zip` alone reads on, which fills the buffer again.
+        # Both limits are needed: `take` alone retries a missing file for ever, and `zip` alone reads past the run.
         return tf.data.Dataset.zip(tf.data.Dataset.range(run * _RUN, run * _RUN + count), contents.take(count))
 
-    # TensorFlow's errors name no file, and a file that ends early is no error to it. So a run that fails is let go, and
-    # then found out by the bytes that did not arrive.
+    # TensorFlow's errors name no file, and a file that ends early is no error to it. So ignore a run's errors, and
+    # find the failed runs afterwards by counting the bytes that arrived for each.
     total = tf.size(paths, tf.int64)
     arrived, contents = (
         tf.data.Dataset.from_tensor_slices((tf.range(total), paths, start, buffers, runs.count))

@@ -27,7 +27,7 @@ class View:
     images: tf.Tensor
     height: int
     width: int
-    matrices: tf.Tensor | None = None  # [batch, 3, 3]: (x, y, 1) here to the images', from the top left corner
+    matrices: tf.Tensor | None = None  # [batch, 3, 3]: maps the view's (x, y, 1) to the image's; (0, 0) is top left
     exact: bool = True  # only whole-pixel shifts and flips, which need no interpolation
 
     @classmethod
