@@ -112,9 +112,8 @@ def _moments(totals: Totals, dtype: str) -> tuple[list[float] | None, list[float
 def _decisive(manifest: Manifest) -> tuple[object, ...]:
     """What a new version would differ in. Checks decide no content, and a file counts by its effect, not its path."""
     paths = {name for name, option in Recipe.model_fields.items() if IS_PATH in option.metadata}
-    recipe = {
-        name: value for name, value in manifest.recipe.items() if name not in {*paths, *CheckOptions.model_fields}
-    }
+    recorded = Recipe.parse({}).record() | manifest.recipe  # an option that a version predates was at its default
+    recipe = {name: value for name, value in recorded.items() if name not in {*paths, *CheckOptions.model_fields}}
     return manifest.fingerprint, manifest.inputs_digest, manifest.preparation, manifest.pooled, recipe
 
 
