@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.builds import picture
+from support.builds import noise
 from support.images import encoded, prepared
 
 
@@ -22,7 +22,7 @@ def test_wrong_photos_are_noticed(outputs, tmp_path):
     records = []
     for number in range(3):
         key = outputs.inputs.photo_key(number)
-        content = encoded(picture(key, 3, 4).repeat(20, axis=0).repeat(20, axis=1), "JPEG")
+        content = encoded(noise(key, 3, 4).repeat(20, axis=0).repeat(20, axis=1), "JPEG")
         (tmp_path / key).parent.mkdir()
         (tmp_path / key).write_bytes(content)
         records.append((key, number, prepared(content, size=32, encoding="jpeg").payload))

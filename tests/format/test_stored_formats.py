@@ -10,7 +10,7 @@ import shardwright
 from shardwright.dataset import unwrap
 from shardwright.format.manifest import FORMAT_VERSION
 from shardwright.history.verify import problems
-from support.builds import build, class_folders, command, index, picture, save
+from support.builds import build, class_folders, command, index, noise, save
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 OPTIONS = {"encoding": "raw", "split": "train=0.75,test=0.25", "balance": "oversample", "max_rejected": 0.5}
@@ -37,7 +37,7 @@ def test_it_is_whole(stored):
     for split, count in dataset.counts.items():
         (batch,) = shardwright.load(dataset, split, batch_size=count, scale="none", as_dict=True).as_numpy_iterator()
         for data, label, key in zip(batch["data"], batch["label"], map(bytes.decode, batch["key"]), strict=True):
-            np.testing.assert_array_equal(data, picture(key.partition("//")[0]))
+            np.testing.assert_array_equal(data, noise(key.partition("//")[0]))
             assert key.startswith(dataset.classes[label])
             keys.add(key)
     assert len(keys) == 15
@@ -45,7 +45,7 @@ def test_it_is_whole(stored):
 
 def test_a_build_on_top_keeps_its_splits_and_labels(stored, tmp_path):
     before = {key: (row["split"], row["label"]) for key, row in index(stored).items()}
-    save(source(tmp_path / "source") / "ant/0.png", picture("ant"))
+    save(source(tmp_path / "source") / "ant/0.png", noise("ant"))
     result = build(tmp_path / "source", stored, **OPTIONS, seed=7)
     assert (result.status, result.version) == ("published", 2)
     after = {key: (row["split"], row["label"]) for key, row in index(stored).items()}

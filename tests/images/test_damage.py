@@ -8,10 +8,10 @@ from PIL import Image, ImageFile
 
 from shardwright.images.payload import decode_payload
 from shardwright.images.process import Unreadable
-from support.builds import picture
+from support.builds import noise
 from support.images import HEIC, difference, encoded, oriented, prepared, scene
 
-NOISE = picture("noise", 72, 80)
+NOISE = noise("noise", 72, 80)
 JPEG = encoded(NOISE, "JPEG")
 _TABLES = JPEG.index(b"\xff\xdb")
 JPEGS = {
@@ -41,7 +41,7 @@ FILES = {
         (bytes(100), "not a picture"),
     ],
 )
-def test_what_is_no_picture_is_named(content, cause):
+def test_what_is_no_image_is_named(content, cause):
     with pytest.raises(Unreadable) as caught:
         prepared(content)
     assert str(caught.value).partition(":")[0] == cause

@@ -15,9 +15,9 @@ DEEP = np.random.default_rng(0).integers(0, 2**16, (6, 9, 3), np.uint16)
 
 @pytest.mark.parametrize("format", ["PNG", "BMP", "TIFF", "PPM", "WEBP", "JPEG", "AVIF", "GIF"])
 def test_every_format_is_known_by_its_content(format):
-    picture = prepared(encoded(scene(), format, quality=95 if format != "TIFF" else None, lossless=True))
-    assert (picture.source_format, picture.source_height, picture.source_width) == (format, 40, 56)
-    assert psnr(picture.pixels, scene()) > {"JPEG": 38, "AVIF": 38, "GIF": 30}.get(format, 100)
+    result = prepared(encoded(scene(), format, quality=95 if format != "TIFF" else None, lossless=True))
+    assert (result.source_format, result.source_height, result.source_width) == (format, 40, 56)
+    assert psnr(result.pixels, scene()) > {"JPEG": 38, "AVIF": 38, "GIF": 30}.get(format, 100)
 
 
 @pytest.mark.parametrize("format", ["ICO", "PCX", "TGA", "EPS", "JPEG2000"])
@@ -32,9 +32,9 @@ def test_orientation_is_applied_once(format, orientation):
     stored = Image.fromarray(scene())
     stored.getexif()[0x0112] = orientation
     upright = np.asarray(ImageOps.exif_transpose(stored))
-    picture = prepared(encoded(scene(), format, exif=oriented(orientation)))
-    assert psnr(picture.pixels, upright) > 33
-    assert (picture.source_height, picture.source_width) == upright.shape[:2]
+    result = prepared(encoded(scene(), format, exif=oriented(orientation)))
+    assert psnr(result.pixels, upright) > 33
+    assert (result.source_height, result.source_width) == upright.shape[:2]
 
 
 @pytest.mark.parametrize("side", range(1, 10))
@@ -44,9 +44,9 @@ def test_a_tiny_jpeg_is_decoded_at_full_scale(side):
 
 
 def test_a_phone_s_heic_is_upright():
-    picture = prepared(HEIC)
-    assert picture.source_format == "HEIC"
-    assert psnr(picture.pixels, np.rot90(scene(72, 80), -1)) > 35
+    result = prepared(HEIC)
+    assert result.source_format == "HEIC"
+    assert psnr(result.pixels, np.rot90(scene(72, 80), -1)) > 35
 
 
 @pytest.mark.parametrize("exif", [oriented(0), oriented(9), b"Exif\0\0II*\0\xff\xff\xff\x7f", b"Exif\0\0nonsense"])
@@ -138,11 +138,11 @@ def test_pngsuite(real_data, background):
 
 
 def test_the_orientation_set(real_data):
-    pictures = [prepared(file.read_bytes(), size=100, fit="shorter") for file in real_data.glob("orientation/*.jpg")]
-    assert len(pictures) == 9
-    for picture in pictures:
-        assert (picture.source_height, picture.source_width) == (1200, 1800)
-        assert np.abs(picture.pixels.astype(int) - pictures[0].pixels).mean() < 1.5  # the printed digit
+    results = [prepared(file.read_bytes(), size=100, fit="shorter") for file in real_data.glob("orientation/*.jpg")]
+    assert len(results) == 9
+    for result in results:
+        assert (result.source_height, result.source_width) == (1200, 1800)
+        assert np.abs(result.pixels.astype(int) - results[0].pixels).mean() < 1.5  # the printed digit
 
 
 def test_the_jpeg_kinds(real_data):

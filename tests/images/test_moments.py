@@ -10,17 +10,17 @@ SHAPES = [(200, 28, 28, 1), (30, 32, 32, 3), (2, 300, 70, 3), (3, 1, 1, 5), (0, 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.int8, np.int16])
 def test_integer_sums_are_exact(shape, dtype):
     limits = np.iinfo(dtype)
-    pictures = np.random.default_rng(0).integers(limits.min, limits.max, shape, dtype, endpoint=True)
-    pictures[:1] = limits.max
-    sums, squares = channel_sums(pictures)
+    images = np.random.default_rng(0).integers(limits.min, limits.max, shape, dtype, endpoint=True)
+    images[:1] = limits.max
+    sums, squares = channel_sums(images)
     assert sums.dtype == squares.dtype == np.float64
-    assert sums.tolist() == pictures.astype(int).sum(axis=(1, 2)).tolist()
-    assert squares.tolist() == (pictures.astype(int) ** 2).sum(axis=(1, 2)).tolist()
+    assert sums.tolist() == images.astype(int).sum(axis=(1, 2)).tolist()
+    assert squares.tolist() == (images.astype(int) ** 2).sum(axis=(1, 2)).tolist()
 
 
 @pytest.mark.parametrize("shape", SHAPES[:-1])
 def test_float_sums_do_not_depend_on_the_batch(shape):
-    pictures = np.random.default_rng(0).normal(size=shape)
-    together = np.array(channel_sums(pictures))
-    assert np.array_equal(together, np.concatenate([channel_sums(one[None]) for one in pictures], axis=1))
-    assert np.allclose(together, [pictures.sum(axis=(1, 2)), (pictures**2).sum(axis=(1, 2))])
+    images = np.random.default_rng(0).normal(size=shape)
+    together = np.array(channel_sums(images))
+    assert np.array_equal(together, np.concatenate([channel_sums(one[None]) for one in images], axis=1))
+    assert np.allclose(together, [images.sum(axis=(1, 2)), (images**2).sum(axis=(1, 2))])

@@ -1,4 +1,4 @@
-"""Every payload decodes in stock TensorFlow to the prepared picture."""
+"""Every payload decodes in stock TensorFlow to the prepared image."""
 
 import numpy as np
 import pytest
@@ -36,16 +36,16 @@ ENCODED_AGAIN = {
 }
 
 
-def in_tensorflow(picture):
-    shape, dtype = picture.pixels.shape, picture.pixels.dtype
-    if picture.encoding == "raw":
-        pixels = tf.io.decode_raw(picture.payload, dtype).numpy().reshape(shape)
-    elif picture.payload.startswith(b"\xff\xd8"):
-        pixels = tf.io.decode_jpeg(picture.payload, shape[2], dct_method="INTEGER_ACCURATE").numpy()
-        assert psnr(tf.io.decode_image(picture.payload, shape[2]), pixels) > 38  # its default transform is a rough one
+def in_tensorflow(result):
+    shape, dtype = result.pixels.shape, result.pixels.dtype
+    if result.encoding == "raw":
+        pixels = tf.io.decode_raw(result.payload, dtype).numpy().reshape(shape)
+    elif result.payload.startswith(b"\xff\xd8"):
+        pixels = tf.io.decode_jpeg(result.payload, shape[2], dct_method="INTEGER_ACCURATE").numpy()
+        assert psnr(tf.io.decode_image(result.payload, shape[2]), pixels) > 38  # its default transform is a rough one
     else:
-        pixels = tf.io.decode_image(picture.payload, shape[2], dtype).numpy()
-    assert difference(decode_payload(picture.payload, picture.encoding, shape, dtype.name), pixels) == 0
+        pixels = tf.io.decode_image(result.payload, shape[2], dtype).numpy()
+    assert difference(decode_payload(result.payload, result.encoding, shape, dtype.name), pixels) == 0
     return pixels
 
 
@@ -54,22 +54,22 @@ def test_original_keeps_only_plain_files(kind):
     content = (KEPT | ENCODED_AGAIN)[kind]
     assert (prepared(content).payload == content) == (kind in KEPT)
     for options in ({}, {"color": "gray"}, {"dtype": "uint16"}):
-        picture = prepared(content, **options)
-        assert difference(in_tensorflow(picture), picture.pixels) == 0
+        result = prepared(content, **options)
+        assert difference(in_tensorflow(result), result.pixels) == 0
 
 
 @pytest.mark.parametrize("options", [{}, {"color": "gray"}, {"dtype": "uint16"}])
 def test_original_on_real_files(real_data, options):
     files = [*real_data.glob("pngsuite/png/[!x]*.png"), *real_data.glob("jpeg-kinds/*.jpg")]
     for file in files + sorted(real_data.glob("flowers/*/*.jpg"))[::20]:
-        picture = prepared(file.read_bytes(), **options)
-        assert difference(in_tensorflow(picture), picture.pixels) == 0, file.name
+        result = prepared(file.read_bytes(), **options)
+        assert difference(in_tensorflow(result), result.pixels) == 0, file.name
 
 
 def test_a_large_turned_photo_stays_a_jpeg():
-    picture = prepared(encoded(scene(1000, 1100), "JPEG", exif=oriented(6)))
-    assert picture.payload.startswith(b"\xff\xd8")
-    assert psnr(in_tensorflow(picture), picture.pixels) > 45
+    result = prepared(encoded(scene(1000, 1100), "JPEG", exif=oriented(6)))
+    assert result.payload.startswith(b"\xff\xd8")
+    assert psnr(in_tensorflow(result), result.pixels) > 45
 
 
 @pytest.mark.parametrize("color", ["rgb", "gray"])
@@ -77,8 +77,8 @@ def test_a_large_turned_photo_stays_a_jpeg():
 @pytest.mark.parametrize("content", [scene(), encoded(scene())], ids=["array", "file"])
 def test_every_encoding(content, encoding, least, color):
     for size in (1, "15x22", 130):
-        picture = prepared(content, size=size, encoding=encoding, color=color)
-        assert psnr(in_tensorflow(picture), picture.pixels) > least
+        result = prepared(content, size=size, encoding=encoding, color=color)
+        assert psnr(in_tensorflow(result), result.pixels) > least
 
 
 def test_quality_trades_bytes_for_error():
@@ -90,9 +90,9 @@ def test_quality_trades_bytes_for_error():
 @pytest.mark.parametrize("dtype", ["u1", "i1", "<u2", ">u2", ">i4", "i8", "f2", ">f4", "f8"])
 def test_arrays_are_kept_exactly(dtype):
     array = np.random.default_rng(0).uniform(0, 127, (5, 4, 7)).astype(dtype).transpose(1, 2, 0)
-    picture = prepared(array)
-    assert picture.pixels.dtype.name == array.dtype.name
-    assert difference(in_tensorflow(picture), array) == 0
+    result = prepared(array)
+    assert result.pixels.dtype.name == array.dtype.name
+    assert difference(in_tensorflow(result), array) == 0
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])

@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 
 from shardwright.errors import ShardwrightError
 from shardwright.images.process import Unreadable
-from support.builds import picture
+from support.builds import noise
 from support.images import difference, encoded, oriented, prepared, psnr, scene
 
 
@@ -41,7 +41,7 @@ def test_shapes_and_default_encodings(options, shape, encoding):
     assert prepared(scene(), **options).encoding == "raw"
 
 
-def test_pad_centres_the_picture_on_the_background():
+def test_pad_centres_the_image_on_the_background():
     expected = np.full((56, 56, 3), (255, 0, 0))
     expected[8:48] = scene()
     assert difference(prepared(encoded(scene()), size=56, fit="pad", background="red").pixels, expected) == 0
@@ -50,8 +50,8 @@ def test_pad_centres_the_picture_on_the_background():
 
 
 def test_a_crop_that_needs_no_scaling_keeps_its_pixels():
-    noise = picture("noise", 20, 31)
-    assert difference(prepared(noise, size=20).pixels, noise[:, 5:25]) == 0
+    pixels = noise("noise", 20, 31)
+    assert difference(prepared(pixels, size=20).pixels, pixels[:, 5:25]) == 0
 
 
 def test_fine_stripes_turn_gray():
@@ -65,7 +65,7 @@ SIDE = st.integers(1, 12) | st.integers(1, 300)
 @settings(max_examples=200)
 @given(SIDE, SIDE, st.tuples(SIDE, SIDE), st.sampled_from(["L", "RGB"]), st.sampled_from(["crop", "stretch"]))
 def test_any_size_to_any_size_agrees_with_pillow(height, width, size, mode, fit):
-    content = encoded(scene(height, width) // 2 + picture("noise", height, width) // 8, "BMP", mode)
+    content = encoded(scene(height, width) // 2 + noise("noise", height, width) // 8, "BMP", mode)
     unscaled = fit == "crop" and min(height / size[0], width / size[1]) == 1
     assert unscaled or quality(content, size, fit) > 38
 
@@ -73,7 +73,7 @@ def test_any_size_to_any_size_agrees_with_pillow(height, width, size, mode, fit)
 @pytest.mark.parametrize("orientation", range(1, 9))
 @pytest.mark.parametrize("size", [(20, 20), (36, 50), (70, 70)])
 def test_a_jpeg_decoded_at_a_smaller_scale_stays_in_place(orientation, size):
-    blocks = picture("blocks", 18, 25).repeat(24, axis=0).repeat(24, axis=1)[:417, :593]
+    blocks = noise("blocks", 18, 25).repeat(24, axis=0).repeat(24, axis=1)[:417, :593]
     content = encoded(blocks, "JPEG", quality=90, exif=oriented(orientation))
     assert min(quality(content, size, fit) for fit in ("crop", "stretch")) > 38
 
@@ -119,7 +119,7 @@ def test_a_sliver_is_not_enlarged_past_the_pixel_limit():
 
 
 def test_threads_give_the_same_bytes():
-    files = [encoded(picture(str(n), 90 + n, 150), ("JPEG", "PNG")[n % 2]) for n in range(64)]
+    files = [encoded(noise(str(n), 90 + n, 150), ("JPEG", "PNG")[n % 2]) for n in range(64)]
 
     def payload(content):
         return prepared(content, size=32, encoding="jpeg").payload

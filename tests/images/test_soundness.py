@@ -11,10 +11,10 @@ import pytest
 import tensorflow as tf
 
 from shardwright.images.process import Unreadable
-from support.builds import build, class_folders, picture, records
+from support.builds import build, class_folders, noise, records
 from support.images import difference, encoded, prepared, scene
 
-NOISE = picture("noise", 24, 40)
+NOISE = noise("noise", 24, 40)
 TILED = np.tile(NOISE[:6], (4, 1, 1))  # its stream looks back 726 bytes
 ROWS = b"".join(b"\0" + row.tobytes() for row in TILED)
 STREAM = zlib.compress(ROWS)

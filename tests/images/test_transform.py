@@ -8,7 +8,7 @@ from shardwright.images.method import method
 from shardwright.images.process import Unreadable
 from shardwright.images.transform import load_function
 from shardwright.options.image import ImageOptions
-from support.builds import build, class_folders, command, index, picture, records
+from support.builds import build, class_folders, command, index, noise, records
 from support.images import difference, encoded, oriented, prepared, scene
 
 MODULE = """
@@ -67,7 +67,7 @@ def module(tmp_path, monkeypatch):
     load_function.cache_clear()
 
 
-def test_it_gets_the_upright_picture_at_full_size():
+def test_it_gets_the_upright_image_at_full_size():
     content = encoded(scene(400, 560), "JPEG", "L", exif=oriented(6))
     assert prepared(content, size=8, transform="edits:look").pixels.shape == (8, 8, 3)
     assert difference(sys.modules["edits"].seen[0], prepared(content).pixels) == 0
@@ -154,8 +154,8 @@ def test_worker_processes_find_it_in_the_current_folder(tmp_path):
     done = command("build", "in", "out", *flags)
     assert done.returncode == 0, done.stderr
     rows = index("out")
-    bright = {key for key in rows if picture(key)[0, 0, 0] >= 128}
-    assert {r["key"]: r["data"] for r in records("out")} == {key: (255 - picture(key)).tobytes() for key in bright}
+    bright = {key for key in rows if noise(key)[0, 0, 0] >= 128}
+    assert {r["key"]: r["data"] for r in records("out")} == {key: (255 - noise(key)).tobytes() for key in bright}
     assert {(rows[key]["fate"], rows[key]["reason"]) for key in rows.keys() - bright} == {
         ("rejected", "transform: dark corner")
     }

@@ -18,7 +18,7 @@ from shardwright.pipelines import validate
 from shardwright.pipelines.running import runners
 from shardwright.validation.records.target import Target
 from support import cluster as clusters
-from support.builds import build, class_folders, picture, save, shard_bytes
+from support.builds import build, class_folders, noise, save, shard_bytes
 from support.scale import wait_until
 
 pytestmark = pytest.mark.cluster
@@ -36,7 +36,7 @@ def cluster(tmp_path_factory):
 def source(tmp_path):
     folder = class_folders(tmp_path / "source", {"cat": 900, "dog": 300, "owl": 40})
     (folder / "cat/broken.png").write_bytes(b"not a picture")
-    save(folder / "cat/copy.png", picture("cat/000.png"))
+    save(folder / "cat/copy.png", noise("cat/000.png"))
     return folder
 
 
@@ -52,8 +52,8 @@ def test_a_build_and_a_rebuild_have_the_local_bytes(cluster, source, tmp_path):
     assert both().rejected == 1
     assert sum(bool(files) for files in cluster.opened().values()) == 2
 
-    save(source / "dog/000.png", picture("edited"))
-    save(source / "fox/new.png", picture("new"))
+    save(source / "dog/000.png", noise("edited"))
+    save(source / "fox/new.png", noise("new"))
     (source / "cat/001.png").unlink()
     (source / "cat/broken.png").unlink()
     assert both().decoded == 2

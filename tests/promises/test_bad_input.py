@@ -5,7 +5,7 @@ import pytest
 from shardwright import Dataset, ShardwrightError
 from shardwright.options.recipe import Recipe, read_config
 from shardwright.stages.select import Naming
-from support.builds import build, class_folders, picture, save
+from support.builds import build, class_folders, noise, save
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_bad_folders(tmp_path):
     [
         (["a"], {"encoding": "raw"}, "a/odd.png is 5×6×3 uint8.*give --size"),
         (["a"], {"group_by": r"(\d+)"}, "no group in the key 'a/odd.png'"),
-        (["a"], {"exclude": "*"}, r"no picture to write \(3 excluded\)"),
+        (["a"], {"exclude": "*"}, r"no image to write \(3 excluded\)"),
         (["a"], {"min_per_class": 9}, "leaves no class: the largest has 3"),
         (["a", "Cats"], {"classes": "classes.txt"}, r"class 'Cats', which --classes does not name \(it has 'cats'\)"),
         (["train/a", "val/a"], {"split": "train=0.5,validation=0.5"}, "which the source already has"),
@@ -102,7 +102,7 @@ def test_mistakes_found_on_workers(tmp_path, monkeypatch, folders, options, mess
     monkeypatch.chdir(tmp_path)
     (tmp_path / "classes.txt").write_text("a\ncats\n")
     class_folders(tmp_path / "in", dict.fromkeys(folders, 2))
-    save(tmp_path / "in" / folders[0] / "odd.png", picture("odd", 5, 6))
+    save(tmp_path / "in" / folders[0] / "odd.png", noise("odd", 5, 6))
     with pytest.raises(ShardwrightError, match=message) as caught:
         build("in", "out", **options)
     assert "while running" not in str(caught.value)

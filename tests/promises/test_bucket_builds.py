@@ -12,7 +12,7 @@ import shardwright
 from shardwright import cli, storage
 from shardwright.errors import BuildFailure
 from shardwright.format import releases
-from support.builds import build, class_folders, command, picture, records, save, shard_bytes
+from support.builds import build, class_folders, command, noise, records, save, shard_bytes
 from support.scale import SECRET, shards, upload
 
 RECIPE = {"size": 8, "split": "train=0.8,test=0.2", "shards": 2}
@@ -39,7 +39,7 @@ def test_a_datasets_life_on_a_server_that_fails_now_and_then(s3, tmp_path):
     assert build(source, output, **RECIPE).status == "unchanged"
     assert len(s3.requests) < 100
 
-    save(local / "dog/000.png", picture("edited"))
+    save(local / "dog/000.png", noise("edited"))
     storage.write(f"{source}/dog/000.png", (local / "dog/000.png").read_bytes())
     assert build(source, output, **RECIPE).decoded == build(local, tmp_path / "out", **RECIPE).decoded == 1
     assert shards(output) == shard_bytes(tmp_path / "out")

@@ -13,7 +13,7 @@ from shardwright import Dataset
 from shardwright.dataset import unwrap
 from shardwright.history.verify import problems
 from shardwright.storage import disk
-from support.builds import build, class_folders, index, picture, records, save, shard_bytes
+from support.builds import build, class_folders, index, noise, records, save, shard_bytes
 
 ODD_NAMES = ["a b", "[x]", "50%", "#1", 'it\'s "q"', "кошка", "猫"]
 
@@ -46,7 +46,7 @@ def test_stock_tensorflow_reads_what_the_source_holds(tmp_path):
     for key, label, image in zip(keys, labels, images, strict=True):
         path = key.decode().partition("//")[0]
         assert dataset.classes[label] == path.partition("/")[0]
-        np.testing.assert_array_equal(image, picture(path))
+        np.testing.assert_array_equal(image, noise(path))
     np.testing.assert_allclose(dataset.mean, (images / 255).mean(axis=(0, 1, 2)), rtol=1e-12)
     np.testing.assert_allclose(dataset.std, (images / 255).std(axis=(0, 1, 2)), rtol=1e-12)
     assert list(problems(unwrap(dataset))) == []
@@ -80,7 +80,7 @@ def test_every_input_has_a_fate_and_balance_counts_what_is_left(tmp_path):
     (source / "10/000.png").write_bytes(b"<html>")
     (source / "10/.DS_Store").write_bytes(b"\0")
     shutil.copy(source / "10/001.png", source / "10/copy.png")
-    save(source / "2/a[1].png", picture("listed"))
+    save(source / "2/a[1].png", noise("listed"))
     (tmp_path / "list.txt").write_bytes(b"\xef\xbb\xbf2\\a[1].png\r\n\r\n10/002.png \r\n")
     options = {"exclude": "*/drafts", "exclude_from": tmp_path / "list.txt", "min_per_class": 3, "dedupe": True}
     result = build(source, tmp_path / "out", balance="undersample", **options)

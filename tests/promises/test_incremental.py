@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from shardwright import Dataset, ShardwrightError
-from support.builds import build, class_folders, index, picture, save, shard_bytes, version_folder
+from support.builds import build, class_folders, index, noise, save, shard_bytes, version_folder
 from support.history import Held, add, age, move, placed, rebuild, run, run_json, snapshot
 
 SPLIT = "train=0.5,validation=0.25,test=0.25"
@@ -21,7 +21,7 @@ def splits(output):
     return {key: record["split"] for key, record in placed(output).items()}
 
 
-def test_nothing_changed_opens_no_picture_and_exits_0(source, output):
+def test_nothing_changed_opens_no_image_and_exits_0(source, output):
     age(source, 60)  # the stamp of a file that was written a moment ago is not trusted
     assert summary(build(source, output)) == ("published", 1, 20)
     before = snapshot(output / "versions")
@@ -44,7 +44,7 @@ def test_a_moved_source_and_output_are_unchanged(source, output, tmp_path):
     assert summary(build(*moved)) == ("unchanged", 1, 0)
 
 
-def test_only_new_and_edited_pictures_are_decoded(source, output):
+def test_only_new_and_edited_images_are_decoded(source, output):
     build(source, output, size=8)
     before = placed(output)
     add(source, "cat/new.png")
@@ -60,14 +60,14 @@ def test_only_new_and_edited_pictures_are_decoded(source, output):
 
 def test_an_edit_that_keeps_size_and_time_is_noticed(source, output):
     path = source / "cat/plain.bmp"
-    save(path, picture("one"))
+    save(path, noise("one"))
     build(source, output, encoding="raw")
     before = path.stat()
-    save(path, picture("two"))
+    save(path, noise("two"))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert (path.stat().st_size, path.stat().st_mtime_ns) == (before.st_size, before.st_mtime_ns)
     assert summary(build(source, output, encoding="raw")) == ("published", 2, 1)
-    assert placed(output)["cat/plain.bmp"]["data"] == picture("two").tobytes()
+    assert placed(output)["cat/plain.bmp"]["data"] == noise("two").tobytes()
 
 
 def test_a_new_skipped_file_is_a_new_version_with_the_same_shards(source, output):
@@ -85,7 +85,7 @@ def test_planning_options_decode_nothing(history, change):
     assert shard_bytes(history) != shard_bytes(history, 2)
 
 
-def test_pictures_that_balancing_had_left_out_are_decoded_when_wanted(source, output):
+def test_images_that_balancing_had_left_out_are_decoded_when_wanted(source, output):
     build(source, output, balance="undersample")
     run("prune", output, "--keep", 1, "--older-than", 0)
     assert summary(build(source, output, balance="undersample")) == ("unchanged", 1, 0)
@@ -115,12 +115,12 @@ def test_a_damaged_shard_is_never_copied_forward_or_called_unchanged(source, out
     if source_changes:
         add(source, "cat/new.png")
     assert summary(build(source, output, shards=2, encoding="raw")) == ("published", 2, lost + source_changes)
-    assert all(record["data"] == picture(key).tobytes() for key, record in placed(output).items())
+    assert all(record["data"] == noise(key).tobytes() for key, record in placed(output).items())
     run("verify", output)
 
 
 @pytest.mark.parametrize("how", ["flipped", "missing"])
-def test_a_damaged_index_never_moves_a_picture_to_another_split(source, output, how):
+def test_a_damaged_index_never_moves_an_image_to_another_split(source, output, how):
     build(source, output, split=SPLIT)
     path = next(version_folder(output).glob("index/*"))
     damage(path, how, 30)
@@ -145,7 +145,7 @@ def test_label_ids_never_move(source, output):
     }
 
 
-def test_a_picture_keeps_its_split_until_resplit(source, output):
+def test_an_image_keeps_its_split_until_resplit(source, output):
     build(source, output, split=SPLIT)
     renamed = {key: f"cat/was-{key[-7:]}" if key.startswith("dog/00") else key for key in splits(output)}
     expected = {renamed[key]: split for key, split in splits(output).items()}
@@ -161,7 +161,7 @@ def test_a_picture_keeps_its_split_until_resplit(source, output):
     assert build(source, output, split=SPLIT, seed=5, size=8).status == "unchanged"
 
 
-def test_a_picture_that_was_left_out_for_a_while_keeps_its_split(source, output):
+def test_an_image_that_was_left_out_for_a_while_keeps_its_split(source, output):
     build(source, output, split=SPLIT)
     before = splits(output)
     build(source, output, split=SPLIT, exclude="*/00[0-2].png", accept="shrink")
@@ -169,7 +169,7 @@ def test_a_picture_that_was_left_out_for_a_while_keeps_its_split(source, output)
     assert splits(output) == before
 
 
-def test_new_pictures_restore_the_proportions(source, output):
+def test_new_images_restore_the_proportions(source, output):
     build(source, output, split=SPLIT)
     for key, split in splits(output).items():
         if split == "test":
@@ -185,16 +185,16 @@ def test_new_pictures_restore_the_proportions(source, output):
     ]
 
 
-def test_new_pictures_join_their_duplicate(source, output):
+def test_new_images_join_their_duplicate(source, output):
     build(source, output, split=SPLIT)
     before = splits(output)
     for key in before:
-        save(source / f"{key}.bmp", picture(key))  # the same pixels in other bytes
+        save(source / f"{key}.bmp", noise(key))  # the same pixels in other bytes
     build(source, output, split=SPLIT, seed=1)
     assert splits(output) == before | {f"{key}.bmp": split for key, split in before.items()}
 
 
-def test_new_pictures_join_their_group(source, output):
+def test_new_images_join_their_group(source, output):
     build(source, output, split=SPLIT, group_by=r"/(\d+)")
     before = {key[4:7]: split for key, split in splits(output).items()}
     add(source, *(f"cat/{group}-later.png" for group in before))
@@ -218,12 +218,12 @@ def test_young_files_are_deferred_and_keep_their_previous_payload(source, output
         assert (result.status, result.rejected) == (status, 0)
         deferred = {key: row["copies"] or 0 for key, row in index(output).items() if row["fate"] == "deferred"}
         assert deferred == {"cat/new.png": 0, "cat/000.png": 1, "cat/001.png": 1}
-        assert all(record["data"] == picture(key).tobytes() for key, record in placed(output).items())
+        assert all(record["data"] == noise(key).tobytes() for key, record in placed(output).items())
 
     add(source, "cat/001.png")
     age(source, 7200)
     assert rebuild(source, output, **options).fates["written"] == 22
-    assert placed(output)["cat/000.png"]["data"] == picture("cat/000.pngedited").tobytes()
+    assert placed(output)["cat/000.png"]["data"] == noise("cat/000.pngedited").tobytes()
 
 
 def test_a_deferred_file_never_keeps_a_payload_of_another_preparation(source, output):
@@ -246,9 +246,9 @@ def test_files_that_vanish_or_change_after_the_listing_are_deferred(source, outp
         assert held.resume() == 0, held.said
     deferred = {key: row["copies"] or 0 for key, row in index(output).items() if row["fate"] == "deferred"}
     assert deferred == {"cat/vanishes.png": 0, "cat/grows.png": 0, "dog/000.png": 1, "dog/001.png": 1}
-    assert all(record["data"] == picture(key).tobytes() for key, record in placed(output).items())
+    assert all(record["data"] == noise(key).tobytes() for key, record in placed(output).items())
     assert rebuild(source, output, encoding="raw").fates["written"] == 21
-    assert placed(output)["dog/001.png"]["data"] == picture("dog/001.pngagain").tobytes()
+    assert placed(output)["dog/001.png"]["data"] == noise("dog/001.pngagain").tobytes()
 
 
 def test_a_dry_run_says_what_would_be_read_and_changes_nothing(source, output, tmp_path):
@@ -265,11 +265,11 @@ def test_a_dry_run_says_what_would_be_read_and_changes_nothing(source, output, t
 
 
 def test_rows_of_a_rewritten_container_are_reused(tmp_path, output):
-    source, pictures = tmp_path / "set.npz", np.stack([picture(str(i)) for i in range(12)])
-    np.savez(source, x=pictures[:10], y=np.arange(10) % 2)
+    source, images = tmp_path / "set.npz", np.stack([noise(str(i)) for i in range(12)])
+    np.savez(source, x=images[:10], y=np.arange(10) % 2)
     build(source, output, size=8)
     assert summary(build(source, output, size=8)) == ("unchanged", 1, 0)
-    np.savez(source, x=pictures, y=np.arange(12) % 2)
+    np.savez(source, x=images, y=np.arange(12) % 2)
     assert summary(rebuild(source, output, size=8)) == ("published", 2, 2)
 
 

@@ -13,7 +13,7 @@ from shardwright import Dataset
 from shardwright.cli import shardwright
 from shardwright.options.recipe import Recipe, read_config
 from shardwright.options.validation import CheckOptions
-from support.builds import build, class_folders, command, picture, records, save
+from support.builds import build, class_folders, command, noise, records, save
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -69,7 +69,7 @@ def test_a_transform(photos):
 
 def test_versions(photos):
     build(photos, "dataset")
-    save(photos / "cat/new.png", picture("new"))
+    save(photos / "cat/new.png", noise("new"))
     build(photos, "dataset")
     run_commands(*blocks("docs/rebuilds.md", "sh"))
     assert (Dataset.open("dataset").version, Dataset.open("dataset").counts) == (3, {"train": 25})

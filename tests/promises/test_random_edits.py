@@ -5,7 +5,7 @@ import random
 import pytest
 
 from shardwright import Dataset
-from support.builds import build, index, picture, save
+from support.builds import build, index, noise, save
 from support.history import move, placed, rebuild, run, run_json
 
 SPLIT = {"split": "train=0.6,validation=0.2,test=0.2"}
@@ -59,7 +59,7 @@ class Source:
     def write(self, key, look=None):
         self.made += 1
         self.looks[key] = look or f"look {self.made}"
-        save(self.root / key, picture(self.looks[key]))
+        save(self.root / key, noise(self.looks[key]))
 
     def edit(self):
         key, other = self.chance.sample(sorted(self.looks), 2)
@@ -163,7 +163,7 @@ def nights(tmp_path, recipe, seed, count):
         assert {key for key in rows if rows[key]["fate"] == "rejected"} == {key for key in looks if not looks[key]}
         assert len(records) == sum(row["copies"] or 0 for row in rows.values()) == result.written
         for key, record in records.items():
-            assert record["data"] == picture(looks[key.partition("//")[0]]).tobytes()
+            assert record["data"] == noise(looks[key.partition("//")[0]]).tobytes()
             assert classes[record["label"]] == key[:3]
 
         stored = {old_looks[key] for key in old_records if "//" not in key}
@@ -176,7 +176,7 @@ def nights(tmp_path, recipe, seed, count):
         for key in records.keys() & old_records.keys() - changed:
             assert records[key]["split"] == old_records[key]["split"]
         if recipe != "classes":
-            for key in changed & records.keys() - old_looks.keys():  # a new name for a known picture
+            for key in changed & records.keys() - old_looks.keys():  # a new name for a known image
                 homes = {old_rows[k]["split"] for k in old_looks if old_looks[k] == looks[key]} - {None}
                 assert records[key]["split"] in homes or not homes or "group_by" in options
 

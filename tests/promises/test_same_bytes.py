@@ -18,7 +18,7 @@ from shardwright.planning import order
 from shardwright.stages import staging, write
 from shardwright.transforms import WriteDataset
 from shardwright.transforms.tables import exchange, spool
-from support.builds import build, class_folders, index, picture, records, shard_bytes
+from support.builds import build, class_folders, index, noise, records, shard_bytes
 
 OPTIONS = {"size": 8, "split": "train=0.7,test=0.3", "balance": 20, "dedupe": True}
 
@@ -107,17 +107,17 @@ def test_write_dataset_gives_the_bytes_of_a_build_and_keeps_splits(built, tmp_pa
 
 
 def test_write_dataset_keeps_label_numbers_and_arrays(tmp_path):
-    elements = [(f"k{i}", label, picture(str(i)).astype(">i2")) for i, label in enumerate([3, np.int64(0), None])]
+    elements = [(f"k{i}", label, noise(str(i)).astype(">i2")) for i, label in enumerate([3, np.int64(0), None])]
     write_dataset(elements, tmp_path)
     assert Dataset.open(tmp_path).classes == ["0", "1", "2", "3"]
     found = {record["key"]: (record["label"], record["data"]) for record in records(tmp_path)}
-    assert found == {f"k{i}": (label, picture(str(i)).astype("<i2").tobytes()) for i, label in enumerate([3, 0, -1])}
+    assert found == {f"k{i}": (label, noise(str(i)).astype("<i2").tobytes()) for i, label in enumerate([3, 0, -1])}
 
 
 @pytest.mark.parametrize(
     ("elements", "message"),
     [
-        ([("k", "a", picture("1")), ("k", "b", picture("2"))], "Two inputs have the key 'k'"),
+        ([("k", "a", noise("1")), ("k", "b", noise("2"))], "Two inputs have the key 'k'"),
         ([("k", "a", "x.png")], "str"),
     ],
 )

@@ -21,7 +21,7 @@ def noise(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def charts(tmp_path_factory):
-    """Pictures whose channels are each pixel's row, its column, and noise."""
+    """Images whose channels are each pixel's row, its column, and noise."""
     pixels = np.random.default_rng(0).random((COUNT, 36, 45, 3), np.float32)
     pixels[..., :2] = np.moveaxis(np.indices((36, 45)), 0, -1)
     return publish(tmp_path_factory.mktemp("charts"), pixels), pixels
@@ -32,7 +32,7 @@ def augmented(dataset, steps):
 
 
 def affine_maps(results, pixels):
-    """The 2×3 map from each result's (row, column, 1) to its chart's, once SciPy makes the same picture with it."""
+    """The 2×3 map from each result's (row, column, 1) to its chart's, once SciPy makes the same image with it."""
     points = np.moveaxis(np.indices(results.shape[1:3]), 0, -1)
     row, column = results.shape[1] // 2, results.shape[2] // 2
     middle = np.s_[row - 5 : row + 5, column - 5 : column + 5]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from shardwright import Dataset, ShardwrightError, load_balanced
-from support.builds import build, class_folders, picture
+from support.builds import build, class_folders, noise
 from support.reader import cluster, joined, numbered, numbers, publish
 
 SIZES = [40, 4, 3, 9, 5, 3, 3]
@@ -52,7 +52,7 @@ def test_a_real_build_has_class_weights_and_its_copies_are_not_different_images(
     for batch in endless.take(10).as_numpy_iterator():
         keys = [key.decode() for key in batch["key"]]
         assert sorted(key[0] for key in set(keys)) == list("aaabbb")
-        np.testing.assert_array_equal(batch["data"], [picture(key) for key in keys])
+        np.testing.assert_array_equal(batch["data"], [noise(key) for key in keys])
 
 
 @pytest.mark.parametrize(

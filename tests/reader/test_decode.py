@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 
 from shardwright import ShardwrightError, augment, load
 from shardwright.images.payload import encode_png
-from support.builds import build, class_folders, picture
+from support.builds import build, class_folders, noise
 from support.reader import batches, encoded, images, numbered, publish
 
 RARE_DTYPES = ["int16", "int32", "int64", "uint32", "uint64", "float64", "bool"]
@@ -22,7 +22,7 @@ DTYPES = [
 ]
 
 
-def pictures(root, files, shape, dtype="uint8"):
+def publish_files(root, files, shape, dtype="uint8"):
     return publish(root, files, shape=shape, dtype=dtype, encoding="original")
 
 
@@ -38,7 +38,7 @@ def test_raw_arrays_come_back_bit_for_bit(tmp_path, dtype):
 @pytest.mark.parametrize("channels", [1, 3, 4])
 def test_png_of_each_depth_and_colour(tmp_path, dtype, channels):
     pixels = numbered(3, (4, 5, channels * np.dtype(dtype).itemsize)).view(dtype)
-    dataset = pictures(tmp_path, [encode_png(each) for each in pixels], pixels.shape[1:], dtype)
+    dataset = publish_files(tmp_path, [encode_png(each) for each in pixels], pixels.shape[1:], dtype)
     np.testing.assert_allclose(images(dataset, batch_size=2), pixels / np.iinfo(dtype).max, rtol=1e-6)
 
 
@@ -47,13 +47,15 @@ def test_original_files_of_mixed_kinds_decode_as_in_pillow(tmp_path):
     files = [encoded(each, kind) for each in (rgb, rgb[..., 0]) for kind in ("JPEG", "PNG")]
     files.append(encoded(rgb, "JPEG", progressive=True, subsampling=0))
     expected = [Image.open(io.BytesIO(file)).convert("RGB") for file in files]
-    np.testing.assert_array_equal(images(pictures(tmp_path, files, rgb.shape), batch_size=5, scale="none"), expected)
+    np.testing.assert_array_equal(
+        images(publish_files(tmp_path, files, rgb.shape), batch_size=5, scale="none"), expected
+    )
 
 
 @pytest.mark.parametrize("fit", ["crop", "pad", "stretch"])
 def test_size_fits_images_of_any_size_as_pillow_does(tmp_path, fit):
-    originals = [Image.fromarray(picture("x", 3, 3)).resize(size) for size in ((64, 24), (16, 48), (8, 6), (16, 12))]
-    dataset = pictures(tmp_path / "files", [encoded(np.array(each)) for each in originals], (None, None, 3))
+    originals = [Image.fromarray(noise("x", 3, 3)).resize(size) for size in ((64, 24), (16, 48), (8, 6), (16, 12))]
+    dataset = publish_files(tmp_path / "files", [encoded(np.array(each)) for each in originals], (None, None, 3))
     resize = {"crop": ImageOps.fit, "pad": ImageOps.pad, "stretch": Image.Image.resize}[fit]
     expected = np.float32([resize(each, (16, 12), Image.Resampling.BILINEAR) for each in originals])
     options = {"batch_size": 4, "size": (12, 16), "fit": fit, "scale": "none"}
@@ -64,8 +66,8 @@ def test_size_fits_images_of_any_size_as_pillow_does(tmp_path, fit):
 
 
 def test_images_of_any_size_need_size_or_batches_of_one(tmp_path):
-    originals = [picture("a", 4, 6), picture("b", 5, 3)]
-    dataset = pictures(tmp_path, [encoded(each) for each in originals], (None, None, 3))
+    originals = [noise("a", 4, 6), noise("b", 5, 3)]
+    dataset = publish_files(tmp_path, [encoded(each) for each in originals], (None, None, 3))
     found = batches(dataset, batch_size=1, scale="none", channels_first=True)
     for (batch, _), original in zip(found, originals, strict=True):
         np.testing.assert_array_equal(batch, original.transpose(2, 0, 1)[None])
@@ -78,7 +80,7 @@ def test_each_scale_on_a_real_build(tmp_path):
     build(class_folders(tmp_path / "in", {"cat": 4, "dog": 3}), tmp_path / "out", encoding="png")
     (batch,) = batches(tmp_path / "out", batch_size=7, scale="none", as_dict=True, one_hot=True)
     keys = [key.decode() for key in batch["key"]]
-    np.testing.assert_array_equal(batch["data"], [picture(key) for key in keys])
+    np.testing.assert_array_equal(batch["data"], [noise(key) for key in keys])
     assert batch["label"].tolist() == [[key.startswith(name) for name in ("cat", "dog")] for key in keys]
     unit = batch["data"] / 255
     expected = {"unit": unit, "symmetric": 2 * unit - 1}

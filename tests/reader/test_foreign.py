@@ -49,11 +49,11 @@ def test_a_relative_glob_and_one_that_overlaps_another(folder, monkeypatch):
     assert len(load(["*.tfrecord", "[02].tfrecord", "../**/3.tf*"], batch_size=1, **LAYOUT)) == 23
 
 
-def test_other_dtypes_and_pictures_of_any_size(tmp_path):
+def test_other_dtypes_and_images_of_any_size(tmp_path):
     floats = np.float32(PIXELS[..., 0]) - 9.5
     found = images(write(tmp_path / "floats", floats), batch_size=8, shape=(9, 9), dtype=tf.float32)
     np.testing.assert_array_equal(found, floats[..., None])
-    files = write(tmp_path / "pictures", [encoded(PIXELS[0]), encoded(np.full((20, 30, 3), 77, np.uint8), "JPEG")])
+    files = write(tmp_path / "images", [encoded(PIXELS[0]), encoded(np.full((20, 30, 3), 77, np.uint8), "JPEG")])
     for shape in ((None, None, 3), (9, 9, 3)):
         found = images(files, batch_size=2, size=9, scale="none", shape=shape, dtype="uint8")
         np.testing.assert_array_equal(found, [PIXELS[0], np.full((9, 9, 3), 77)])

@@ -15,7 +15,7 @@ from shardwright.format.example import parse_example
 from shardwright.format.tfrecord import read_records
 
 
-def picture(name, height=10, width=12):
+def noise(name, height=10, width=12):
     """RGB noise that depends on the name alone."""
     return np.random.default_rng(zlib.crc32(name.encode())).integers(0, 256, (height, width, 3), np.uint8)
 
@@ -30,7 +30,7 @@ def class_folders(root, counts):
     for folder, count in counts.items():
         for i in range(count):
             key = f"{folder}/{i:03d}.png"
-            save(root / key, picture(key))
+            save(root / key, noise(key))
     return root
 
 

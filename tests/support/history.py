@@ -16,7 +16,7 @@ from click.testing import CliRunner
 
 from shardwright import Dataset
 from shardwright.cli import shardwright as commands
-from support.builds import build, picture, records, save, shard_bytes
+from support.builds import build, noise, records, save, shard_bytes
 
 DAY = 86400
 
@@ -38,7 +38,7 @@ def states(output):
 
 def add(source, *keys, look=""):
     for key in keys:
-        save(source / key, picture(key + look))
+        save(source / key, noise(key + look))
 
 
 def move(source, old, new):

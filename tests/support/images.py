@@ -1,4 +1,4 @@
-"""Small pictures in every format, and a measure of how far two pictures differ."""
+"""Small images in every format, and a measure of how far two images differ."""
 
 import io
 from pathlib import Path
@@ -19,8 +19,8 @@ def scene(height=40, width=56):
     return (np.dstack([down, across, (1 - down) * across**2]) * 255).round().astype(np.uint8)
 
 
-def encoded(picture, format="PNG", mode=None, **settings):
-    image = picture if isinstance(picture, Image.Image) else Image.fromarray(picture)
+def encoded(pixels, format="PNG", mode=None, **settings):
+    image = pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)
     buffer = io.BytesIO()
     (image.convert(mode) if mode else image).save(buffer, format, **settings)
     return buffer.getvalue()

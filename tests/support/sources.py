@@ -21,7 +21,7 @@ from shardwright.format import tfrecord
 from shardwright.options.recipe import Recipe
 from shardwright.options.source import SourceOptions
 from shardwright.sources import open_source
-from support.builds import picture
+from support import builds
 
 
 def opened(path, **options):
@@ -85,7 +85,7 @@ def noise(count, height=5, width=7, channels=3, seed=0):
 
 def png(pixels):
     buffer = io.BytesIO()
-    Image.fromarray(picture(pixels) if isinstance(pixels, str) else pixels).save(buffer, "PNG")
+    Image.fromarray(builds.noise(pixels) if isinstance(pixels, str) else pixels).save(buffer, "PNG")
     return buffer.getvalue()
 
 

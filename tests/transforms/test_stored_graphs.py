@@ -9,7 +9,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from shardwright import Dataset, ShardwrightError
 from shardwright.format import releases
 from shardwright.transforms import WriteDataset
-from support.builds import class_folders, picture, save
+from support.builds import class_folders, noise, save
 
 
 def stored(source, output):
@@ -33,7 +33,7 @@ def test_a_second_run_never_writes_into_the_published_version(tmp_path):
     run()
     assert files(output) == published
     assert '"unchanged"' in next(output.glob("runs/*/result.json")).read_text()
-    save(source / "cat/new.png", picture("new"))
+    save(source / "cat/new.png", noise("new"))
     with pytest.raises(ShardwrightError, match="published version 1"):
         run()
     assert files(output) == published and Dataset.open(output).counts == {"train": 4}
@@ -49,7 +49,7 @@ def test_two_runs_with_different_inputs_never_share_a_version_folder(tmp_path, m
         patched.setattr(releases, "append", cut_off)
         run()
     begun = files(output)
-    save(source / "cat/new.png", picture("new"))
+    save(source / "cat/new.png", noise("new"))
     with pytest.raises(ShardwrightError, match="began to write other records"):
         run()
     assert files(output) == begun

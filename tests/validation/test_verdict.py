@@ -9,7 +9,7 @@ from tensorflow_metadata.proto.v0 import anomalies_pb2, statistics_pb2
 
 from shardwright import ShardwrightError
 from shardwright.options.recipe import Recipe
-from support.builds import build, picture, save
+from support.builds import build, noise, save
 from support.validation import kinds, only, statistics
 
 
@@ -66,7 +66,7 @@ def test_a_rebuild_does_without_lost_statistics_and_damaged_payloads(source, out
     (version / "statistics.json").unlink()
     for shard in version.glob("train/*"):
         shard.write_bytes(bytes(shard.stat().st_size))
-    save(source / "cat/new.png", picture("new"))
+    save(source / "cat/new.png", noise("new"))
     result = build(source, output)
     assert result.status == "published"
     assert Path(result.report).read_text().count("<img") <= 1

@@ -15,7 +15,7 @@ from shardwright import ShardwrightError
 from shardwright.cli.validate import validate
 from shardwright.format import tfrecord
 from shardwright.pipelines.running import runners
-from support.builds import build, class_folders, picture, version_folder
+from support.builds import build, class_folders, noise, version_folder
 
 
 @pytest.fixture
@@ -89,7 +89,7 @@ def test_every_fault_in_other_peoples_records_is_counted(tfx_bsl, run, tmp_path)
 def test_encoded_images_may_differ_in_size_but_not_be_cut_off(tfx_bsl, run, tmp_path):
     files = []
     for i, format in enumerate(["JPEG", "PNG", "JPEG"]):
-        Image.fromarray(picture("a", 20 + i)).save(file := io.BytesIO(), format)
+        Image.fromarray(noise("a", 20 + i)).save(file := io.BytesIO(), format)
         files.append(file.getvalue())
     records = [record(data=data, label=0, key=str(i)) for i, data in enumerate([*files, files[0][:-9], b""])]
     (tmp_path / "a").write_bytes(b"".join(records))
