@@ -8,6 +8,7 @@ import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, SAMPLEFORMAT
 
 from shardwright.images.color import Pixels
+from shardwright.images.header import Header
 from shardwright.images.reject import Unreadable, check_pixels
 
 # Pillow's name for the colours, their number, and the most samples that a pixel may have with its extra ones.
@@ -24,6 +25,15 @@ class Page(NamedTuple):
     pixels: Pixels  # as stored, not yet upright; uint8 or uint16; gray or RGB, then alpha if there is any
     mode: str
     orientation: object
+
+
+def read_header(content: bytes) -> Header:
+    with tifffile.TiffFile(io.BytesIO(content), is_scanimage=False) as file:
+        page = file.pages.first
+        bands = 3 if page.photometric == PHOTOMETRIC.PALETTE else page.samplesperpixel
+        kind = {SAMPLEFORMAT.INT: "i", SAMPLEFORMAT.IEEEFP: "f"}.get(page.sampleformat, "u")
+        pages = sum(not (other.is_reduced or other.is_mask) for other in file.pages) or 1
+        return Header("TIFF", page.imagelength, page.imagewidth, bands, int(np.max(page.bitspersample)), kind, pages)
 
 
 def read_tiff(content: bytes, max_pixels: int) -> Page | None:
