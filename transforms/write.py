@@ -30,12 +30,14 @@ class Write(beam.PTransform):
         sharding = plan.draft | "Sharding" >> Map(lambda draft: draft.sharding, output=Sharding)
         report(sharding, "to write", lambda sharding: sum(sharding.records.values()))
 
-        stored = plan.rows
+        to_records = (write.records, outcome, AsSingleton(classes), preparer.seed)
+        records = plan.rows | FlatMap(*to_records)
         # A version stores no payload for what it left out, and this plan may want one.
         if preparer.source and self._previous.left_out_images():
             chunks = plan.rows | FlatMap(write.unstored, outcome) | Repartition(by_column("chunk"))
-            stored = (plan.rows, chunks | Map(restore, preparer, pool=True)) | "Stored" >> beam.Flatten()
-        records = stored | FlatMap(write.records, outcome, AsSingleton(classes), preparer.seed)
+            restored = chunks | Map(restore, preparer, pool=True) | "Restored records" >> FlatMap(*to_records)
+            # Not a Flatten of the rows themselves: Java's fuser refuses one whose input other stages read too.
+            records = (records, restored) | "All records" >> beam.Flatten()
         shards = (records, sharding) | SortIntoShards(output)
         written = shards | FlatMap(write.write_shard, AsSingleton(sharding), preparer, output=Written, pool=True)
         report(written, "written", lambda written: written.shard.count if written.shard else 0)
