@@ -10,10 +10,12 @@ from typing import Any
 
 from shardwright import storage
 from shardwright.errors import BuildFailure, ShardwrightError
+from shardwright.options.labels import label_tables, parse_labels
 from shardwright.options.recipe import Recipe
 from shardwright.options.source import SourceOptions
 from shardwright.pipelines.running import runners
 from shardwright.sources import open_source
+from shardwright.sources.tables import frames
 from shardwright.stages import error_log
 from shardwright.stages.output import Output
 from shardwright.stages.previous import Previous
@@ -31,6 +33,7 @@ def build(
 
     `source` is a path or URL; or arrays, as `(images, labels)` or `{"train": (images, labels), ...}`.
     `options` are the flags of `shardwright build`, with `_` for `-`. `beam_options` are Beam's own flags.
+    `labels` may also be a pandas DataFrame, or `{"train": table, ...}`.
     Raises ShardwrightError for bad input, and BuildFailure when the job fails.
     """
     flags = shlex.split(beam_options) if isinstance(beam_options, str) else beam_options or ()
@@ -46,7 +49,9 @@ def drive(
     beam_options: Sequence[str],
     progress: engine.Progress | None = None,
 ) -> BuildResult:
-    recipe, is_path = Recipe.parse(options), isinstance(source, str | os.PathLike)
+    in_memory = frames.has_frames(labels := options.get("labels"))
+    recipe = Recipe.parse({**options, "labels": frames.as_files(labels, None)} if in_memory else options)
+    is_path = isinstance(source, str | os.PathLike)
     if not os.fspath(output) or (is_path and not os.fspath(source)):
         raise ShardwrightError("SOURCE and OUTPUT must not be empty. For the current folder, write a dot.")
     output = storage.absolute(output)
@@ -63,6 +68,9 @@ def drive(
 
                 stack.callback(storage.delete_tree, storage.join(run.run_folder, "input"))
                 source = spill(source, storage.join(run.run_folder, "input"))
+            if in_memory:
+                stack.callback(storage.delete_tree, folder := storage.join(run.run_folder, "labels"))
+                recipe = recipe.model_copy(update={"labels": parse_labels(frames.as_files(labels, folder))})
             return _run(source, recipe, run, previous, () if recipe.dry_run else beam_options, progress)
         except OSError as error:
             raise BuildFailure(f"The build failed on an I/O error: {error}") from error
@@ -84,7 +92,8 @@ def _run(
 
         return graph(pipeline, build)
 
-    paths = [path for path in (path, run.root, recipe.labels, recipe.exclude_from) if path]
+    tables = [table for _, table in label_tables(recipe.labels)]
+    paths = [path for path in (path, run.root, *tables, recipe.exclude_from) if path]
     embedded = False
     try:
         with runners.engine(beam_options, recipe.workers, progress):

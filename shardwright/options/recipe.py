@@ -15,6 +15,7 @@ from shardwright import storage
 from shardwright.errors import ShardwrightError
 from shardwright.options.base import IS_PATH, Options
 from shardwright.options.image import ImageOptions
+from shardwright.options.labels import parse_labels
 from shardwright.options.plan import BalanceOptions, OrderOptions, SelectOptions, SplitOptions
 from shardwright.options.run import RunOptions
 from shardwright.options.source import SourceOptions
@@ -106,7 +107,12 @@ def read_config(path: str) -> dict[str, Any]:
             if isinstance(item, str) and re.search(r"[\b\t\n\f\r]", item):
                 raise ShardwrightError(f"{path}: {key} = {item!r} holds a control character. {_BACKSLASHES}")
         field = Recipe.model_fields.get(name)
-        if name in ("source", "output") or (field and IS_PATH in field.metadata):
+        if name == "labels":
+            try:
+                value = parse_labels(value, os.path.dirname(path))
+            except ValueError as error:
+                raise ShardwrightError(f"{path}: {key} = {value!r}: {error}.") from None
+        elif name in ("source", "output") or (field and IS_PATH in field.metadata):
             if not isinstance(value, str) or not value:
                 raise ShardwrightError(f"{path}: {key} = {value!r} should be a path in quotes.")
             if not storage.is_remote(value):

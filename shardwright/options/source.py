@@ -5,8 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import field_validator, model_validator
 
-from shardwright.options.base import COMMA_SEPARATED, OptionalPath, option
+from shardwright.options.base import COMMA_SEPARATED, IS_PATH, option
 from shardwright.options.image import DtypeOption
+from shardwright.options.labels import Labels, parse_labels
 
 RESERVED_FEATURES = ("data", "label", "key", "weight")
 _MAX_AXIS = 2**31 - 1  # the index holds sizes in 32 bits
@@ -24,7 +25,12 @@ class SourceOptions(DtypeOption):
         "What each level of folders means: class, split/class, */class, none...  [default: recognised]",
         metavar="LEVELS",
     )
-    labels: OptionalPath = option(None, "A table of file and label: CSV, TSV, JSON Lines or Parquet.", metavar="FILE")
+    labels: Annotated[Labels, IS_PATH] = option(
+        None,
+        "A table of file and label: CSV, TSV, JSON, Parquet or Excel. Give it once for each table.",
+        metavar="[SPLIT=]FILE",
+        repeat=True,
+    )
     label_pattern: str | None = option(
         None, "The label is this pattern's first capture in the file's name.", metavar="REGEX"
     )
@@ -49,6 +55,12 @@ class SourceOptions(DtypeOption):
     @classmethod
     def _column_number(cls, value: object) -> object:
         return str(value) if type(value) is int else value
+
+    @field_validator("labels", mode="wrap")
+    @classmethod
+    def _parse_labels(cls, value: object, _: object) -> Labels:
+        """Takes the place of IS_PATH's own rule, which knows nothing of SPLIT=."""
+        return parse_labels(value)
 
     @field_validator("layout")
     @classmethod
@@ -95,6 +107,6 @@ class SourceOptions(DtypeOption):
     def _check_one_way_to_label(self) -> Self:
         if self.labels and self.label_pattern:
             raise ValueError("--labels and --label-pattern both give the labels: drop one")
-        if (self.labels or self.label_pattern) and "class" in (self.layout or ""):
+        if self.label_pattern and "class" in (self.layout or ""):
             raise ValueError(f"--layout {self.layout} takes the labels from folders: drop it, or the other labels")
         return self

@@ -1,5 +1,6 @@
 """From a count of every class to label ids, and to the size of each class in each split."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,8 @@ from shardwright.planning.grouping import positions, total_by
 from shardwright.planning.splits import Shares, assign_classes
 
 _KEYS = ["class_name", "split"]
+_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
+_SHARE_TOLERANCE = 0.15  # of a split's size, or of the rest if that is smaller: 20% may come out as 17% to 23%
 _CENSUS = pa.schema([*(rows.ROW.field(name) for name in (*_KEYS, "numbered")), ("count", pa.int64())])
 
 
@@ -97,7 +100,7 @@ def _label_order(sizes: pa.Table, rules: ClassRules, class_splits: dict[str, str
     present, declared, previous = sizes["class_name"].to_pylist(), list(rules.declared), list(rules.previous)
     if present and pc.all(sizes["numbered"]).as_py():
         declared, previous = _numbered(present, declared, previous)
-    fresh = list(dict.fromkeys([*declared, *natsorted(sorted(present), alg=ns.IGNORECASE)]))
+    fresh = list(dict.fromkeys([*declared, *_natural_order(present)]))
     if class_splits and not rules.binding:
         fresh.sort(key=lambda name: class_splits.get(name) != TRAIN)
     names = list(dict.fromkeys([*previous, *fresh]))
@@ -108,6 +111,14 @@ def _label_order(sizes: pa.Table, rules: ClassRules, class_splits: dict[str, str
             "never move. Add new classes at the end of the file, or build into a new folder."
         )
     return names
+
+
+def _natural_order(names: list[str]) -> list[str]:
+    """A hyphen is a minus sign only in a name that is a number, so that type-2 still precedes type-10."""
+    ordered = natsorted(sorted(names), alg=ns.IGNORECASE)
+    if any(name.startswith("-") and _NUMBER.fullmatch(name) for name in names):
+        ordered.sort(key=lambda name: float(name) if _NUMBER.fullmatch(name) else np.inf)
+    return ordered
 
 
 def _numbered(present: list[str], declared: list[str], previous: list[str]) -> tuple[list[str], list[str]]:
@@ -146,15 +157,21 @@ def _split_warnings(images: dict[str, NDArray[Any]], names: list[str], rules: Cl
         return []
     asked = rules.shares.names
     got = np.stack([images.get(split, np.zeros(len(names) + 1, np.int64)) for split in asked])  # splits × labels
-    off = np.abs(got - np.outer(rules.shares.shares, got.sum(axis=0))).max(axis=0)
+    due = np.outer(rules.shares.shares, got.sum(axis=0))
+    total, sizes = got.sum(), due.sum(axis=1)
+    allowed = np.maximum(_SHARE_TOLERANCE * np.minimum(sizes, total - sizes), 1) + 1e-6
     shares = ", ".join(f"{split} {n / got.sum():.1%}" for split, n in zip(asked, got.sum(axis=1), strict=True))
     if empty := [split for split in asked if split not in images]:
         message = f"--split leaves {' and '.join(empty)} empty: there are too few images, groups or classes to divide."
-    elif not rules.by_class and off.max() > 1 + 1e-6:
+    elif not rules.by_class and (np.abs(got.sum(axis=1) - sizes) > allowed).any():
+        off = np.abs(got - due).max(axis=0)
         worst = [*map(repr, names), "the unlabelled"][int(off.argmax())]
-        message = (
-            f"The splits came out as {shares}, with {worst} {off.max():,.1f} images from its share, because "
-            "groups and identical images stay together and earlier assignments are kept."
+        message = f"The splits came out as {shares}, " + (
+            f"with {worst} {off.max():,.1f} images from its share, because groups and identical images stay together "
+            "and earlier assignments are kept."
+            if off.max() > 1 + 1e-6
+            else "because each class is divided on its own, and many are too small for these shares. "
+            "--min-per-class leaves small classes out."
         )
     else:
         return []

@@ -32,6 +32,8 @@ class Source(ABC):
     features: Mapping[str, str] = {}  # further features: name -> "int64", "float32" or "string"
     grouped: bool = False  # whether references carry a group
     warnings: Sequence[str] = ()  # what is doubtful about the layout, in plain sentences
+    split_warnings: Sequence[str] = ()  # what is doubtful only if --split divides the images one by one
+    label_files: Mapping[str, bool] = {}  # each file that looks like labels, and whether it is used
 
     @abstractmethod
     def parts(self) -> Iterator[Any]:
