@@ -20,6 +20,7 @@ _COLUMNS = {
     **{name: name for name in ("key", "fate", "reason", "split", "label")},
     "class": "class_name",
     **{name: name for name in ("group", "copies", "shard", "offset", "source_format", "source_height", "source_width")},
+    "relabelled_from": "relabelled_from",
 }
 
 _version = click.option("--version", type=int, metavar="N", help="A version other than the current one.")

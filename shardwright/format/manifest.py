@@ -64,6 +64,7 @@ class Manifest(Stored):
     fates: dict[str, int]  # inputs by fate
     anomalies: list[Anomaly] = []
     pooled: bool = False  # the source's own splits were set aside by --resplit
+    renumbered: bool = False  # since a --renumber, a class gets a label id only once it has an image
     class_splits: dict[str, str] = {}  # under --split-by class
     draw: str | None = None  # equal for versions with no --resplit between them; null for one that keeps no memory
     memory: list[str] = []  # files with the splits of earlier versions

@@ -72,6 +72,7 @@ PREPARED = pa.schema(
 # What the plan decided.
 PLANNED = pa.schema(
     [
+        ("relabelled_from", pa.string()),  # the source's class, or "" for none, where --relabel lists the key
         ("previous_split", pa.string()),
         ("split", pa.string()),
         ("label", pa.int32()),

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, field_validator, model_validator
@@ -25,6 +26,29 @@ class SelectOptions(Options):
     exclude_from: OptionalPath = option(None, "Leave out the keys or globs in this file, one a line.", metavar="FILE")
     dedupe: bool = option(False, "Keep one of each set of identical images.")
     min_per_class: int | None = option(None, "Leave out classes with fewer images.", metavar="N", ge=1, le=MAX_COUNT)
+    relabel: OptionalPath = option(None, "A table of key and class that overrides the source's labels.", metavar="FILE")
+    class_map: dict[str, str] | None = option(
+        None, "Rename classes under their ids, or merge them.", metavar="OLD=NEW,..."
+    )
+    renumber: bool = option(False, "Close the gaps in the label ids. Older models then no longer fit.")
+
+    @field_validator("class_map", mode="before")
+    @classmethod
+    def _parse_class_map(cls, value: object) -> object:
+        if isinstance(value, str):
+            # The first comma after an = ends a pair, so an old name such as "tench, Tinca" may hold commas.
+            pairs = [part.split("=") for part in re.findall(r"[^=]*=[^,]*,?|[^=]+$", value.strip(" ,"))]
+            named = [[name.strip(" ,") for name in pair] for pair in pairs]
+        elif isinstance(value, dict):
+            named = [[str(old).strip(), str(new).strip()] for old, new in value.items()]
+        else:
+            return value
+        if not all(len(pair) == 2 and all(pair) for pair in named):
+            raise ValueError("write it as kitten=cat,puppy=dog")
+        mapping = {unicodedata.normalize("NFC", old): new for old, new in named}
+        if len(mapping) < len(named):
+            raise ValueError("it maps one class twice")
+        return dict(sorted(mapping.items())) or None
 
 
 class SplitOptions(SeedOption):

@@ -44,7 +44,7 @@ class Recipe(
 
     def record(self) -> dict[str, Any]:
         """The options as a manifest stores them."""
-        return self.model_dump(mode="json", exclude={*RunOptions.model_fields, "resplit"})
+        return self.model_dump(mode="json", exclude={*RunOptions.model_fields, "resplit", "renumber"})
 
 
 def flag(name: str) -> str:

@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import xxhash
 
 from shardwright.errors import ShardwrightError
+from shardwright.format import rows
 from shardwright.format.manifest import FATES, MANIFEST, Anomaly, Manifest, Split
 from shardwright.history.verify import checksum
 from shardwright.history.versions import contents, lacking
@@ -17,11 +19,12 @@ from shardwright.options.base import IS_PATH
 from shardwright.options.plan import PlanOptions
 from shardwright.options.recipe import Recipe
 from shardwright.options.validation import CheckOptions
+from shardwright.planning import renames
 from shardwright.planning.classes import Classes, ClassRules, decide, merge_counts
 from shardwright.planning.draft import Draft
 from shardwright.planning.order import Sharding, shard_count
 from shardwright.planning.splits import Shares
-from shardwright.stages import memory
+from shardwright.stages import memory, relabel
 from shardwright.stages.previous import Previous
 from shardwright.stages.select import Naming
 from shardwright.stages.totals import Totals, check_form, merge
@@ -36,6 +39,7 @@ class PlanSettings:
     grouped: bool = False
     known: dict[str, Any] = field(default_factory=dict)  # the fields of the manifest that no input decides
     source_warnings: tuple[str, ...] = ()
+    relabelling: relabel.Relabelling | None = None
 
 
 def decide_classes(counts: Iterable[pa.Table], settings: PlanSettings, previous: Previous) -> Classes:
@@ -49,7 +53,25 @@ def decide_classes(counts: Iterable[pa.Table], settings: PlanSettings, previous:
         shares=Shares.of(options),
         by_class=options.split_by == "class",
     )
-    return decide(merge_counts(counts), rules, options)
+    census, mapping = merge_counts(counts), options.class_map or {}
+    present = set(census["class_name"].drop_null().to_pylist())
+    changes = renames.since(manifest.recipe.get("class_map") or {} if manifest else {}, mapping, present)
+    rules = followed = renames.follow(rules, census, mapping, changes)
+    if settings.known.get("renumbered"):
+        rules, census = renames.without_gaps(rules, present, options.renumber), rows.put(census, numbered=False)
+    classes = decide(census, rules, options)
+    classes.warnings.extend(renames.moved_ids(followed.previous, classes.names) if options.renumber else ())
+    classes.warnings.extend(renames.unused(mapping, present))
+    return classes
+
+
+def _relabel_warnings(totals: Totals, classes: Classes, settings: PlanSettings, previous: Previous) -> list[Anomaly]:
+    if settings.relabelling is None:
+        return []
+    manifest, sizes = previous.manifest(), sum(classes.images.values(), np.zeros(len(classes.names) + 1, int))
+    known = {*settings.naming.declared, *(manifest.classes if manifest else ())}
+    invented = relabel.invented(totals.relabelled, dict(zip(classes.names, sizes.tolist(), strict=False)), known)
+    return list(settings.relabelling.warnings(totals.relabelled, invented))
 
 
 def draft(parts: Iterable[Totals], classes: Classes, settings: PlanSettings, previous: Previous) -> Draft:
@@ -86,6 +108,7 @@ def draft(parts: Iterable[Totals], classes: Classes, settings: PlanSettings, pre
     if (options.exclude or options.exclude_from) and not totals.fates["excluded"]:
         layout_notes.append("No key matches --exclude or --exclude-from. `shardwright index` lists the keys.")
     warnings = [*(Anomaly(kind="layout", severity="warning", message=note) for note in layout_notes), *classes.warnings]
+    warnings += _relabel_warnings(totals, classes, settings, previous)
     images = {split: counts[:-1].tolist() for split, counts in classes.images.items()}
     unchanged = not previous.past.exposed and _unchanged(manifest, previous)
     sharding = Sharding(records, shards, dict(totals.range_sizes))

@@ -7,8 +7,8 @@ import re
 import time
 import unicodedata
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import pyarrow as pa
@@ -19,6 +19,8 @@ from shardwright.format import rows
 from shardwright.format.splits import TRAIN
 from shardwright.options.plan import SelectOptions
 from shardwright.planning.grouping import positions
+from shardwright.planning.renames import renamed
+from shardwright.stages.relabel import Relabelling
 from shardwright.storage.text import read_text
 
 
@@ -37,6 +39,7 @@ class Naming:
     binding: bool  # they came from --classes, and no other class may occur
     by_number: tuple[str, ...]  # the names of label numbers
     all_numbers: bool = False  # every label is one of those, though the source gives it as text
+    class_map: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def choose(cls, classes_file: str | None, own: tuple[str, ...], all_numbers: bool = False) -> Self:
@@ -58,6 +61,13 @@ class Naming:
             all_numbers and not any(map(str.isdecimal, given)),
         )
 
+    def mapped(self, class_map: Mapping[str, str] | None) -> Self:
+        if not class_map:
+            return self
+        by_number = tuple(class_map.get(_composed(name), name) for name in self.by_number)
+        spelled = {name: class_map.get(_composed(name), name) for name in self.declared}
+        return replace(self, declared=renamed(self.declared, spelled), by_number=by_number, class_map=class_map)
+
     @functools.cached_property
     def _spelled(self) -> dict[str, str]:
         return {_composed(name): name for name in self.declared}
@@ -70,6 +80,15 @@ class Naming:
                     "Give --classes a line for every label, from 0."
                 )
             return self.by_number[int(label)]
+        return self._declared(self.class_map.get(_composed(label), label), key)
+
+    def given(self, label: str, numbered: bool, key: str) -> str:
+        """The class that --relabel means, by its name in the source or in the dataset."""
+        if label in self.class_map.values() or (self.by_number and not label.isdecimal()):
+            return self._declared(label if label in self.class_map.values() else self.class_map.get(label, label), key)
+        return self.name(label, numbered, key)
+
+    def _declared(self, label: str, key: str) -> str:
         if self.binding and _composed(label) not in self._spelled:
             close = difflib.get_close_matches(label, self.declared[:10_000], n=1)
             raise ShardwrightError(
@@ -114,6 +133,7 @@ class Selection:
     splits: tuple[str, ...]  # that --split names
     pooled: bool  # --split divides everything, and not the source's train split alone
     min_age: float
+    relabel: Relabelling | None = None
 
 
 def _group(table: pa.Table, pattern: str) -> pa.Table:
@@ -160,8 +180,10 @@ def select(references: pa.Table, selection: Selection) -> pa.Table:
         table = rows.put_where(table, excluded, fate="excluded", reason="matches --exclude")
     if selection.group_by:
         table = _group(table, selection.group_by)
-    if selection.naming.declared:
+    if selection.naming.declared or selection.naming.class_map:
         table = _name(table, selection.naming)
+    if selection.relabel:
+        table = selection.relabel.apply(table, selection.naming.given)
     playing = rows.in_play(table)
     # A date far in the future says nothing about a file's age, and must not defer it for ever.
     young = playing & (abs(time.time() - rows.array(table["modified"], 0.0)) < selection.min_age)

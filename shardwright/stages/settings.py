@@ -12,6 +12,7 @@ from shardwright.stages.disk_space import DiskSpace
 from shardwright.stages.output import Output
 from shardwright.stages.plan import PlanSettings
 from shardwright.stages.previous import Previous
+from shardwright.stages.relabel import Relabelling
 from shardwright.stages.select import Naming, Selection, exclusion_rule
 from shardwright.stages.staging import Preparer
 from shardwright.stages.start import libraries
@@ -36,6 +37,10 @@ def settings(source: Source | None, recipe: Recipe, output: Output, previous: Pr
     naming = Naming.choose(
         recipe.classes, tuple(source.classes or ()) if source else (), bool(source and source.all_numbers)
     )
+    naming = naming.mapped(recipe.class_map)
+    relabel = Relabelling(recipe.relabel, output.run_id) if recipe.relabel else None
+    if relabel:
+        relabel.classes()  # refuses a bad table now, not on a worker
     # After one --resplit, later runs go on dividing everything.
     pooled = recipe.split is not None and (recipe.resplit or bool(manifest and manifest.pooled))
     known = {
@@ -47,6 +52,7 @@ def settings(source: Source | None, recipe: Recipe, output: Output, previous: Pr
         "preparation": output.preparation,
         "features": dict(source.features) if source else {},
         "pooled": pooled,
+        "renumbered": recipe.renumber or bool(manifest and manifest.renumbered),
         "draw": previous.past.draw,
     }
     excluded = exclusion_rule(recipe, output.run_id)
@@ -54,9 +60,11 @@ def settings(source: Source | None, recipe: Recipe, output: Output, previous: Pr
     return Settings(
         output,
         previous,
-        Selection(naming, excluded, recipe.group_by, tuple(recipe.split or ()), pooled, recipe.min_age),
+        Selection(naming, excluded, recipe.group_by, tuple(recipe.split or ()), pooled, recipe.min_age, relabel),
         Preparer(source, image, recipe.seed, output, keeps_all_classes=not recipe.min_per_class),
         DiskSpace.of(recipe, output, manifest),
-        PlanSettings(recipe.part(PlanOptions), naming, grouped, known, tuple(source.warnings) if source else ()),
+        PlanSettings(
+            recipe.part(PlanOptions), naming, grouped, known, tuple(source.warnings) if source else (), relabel
+        ),
         None if recipe.dry_run else recipe.part(ValidationOptions),
     )

@@ -43,11 +43,12 @@ class Totals:
     pixels: int = 0  # in the train split, as are the sums
     # By column and channel. None if not finite.
     sums: dict[tuple[str, int], Fraction | None] = field(default_factory=dict)
+    relabelled: dict[str, str | None] = field(default_factory=dict)  # by key: its class, if it is still in play
     records_digest: int = 0
     inputs_digest: int = 0
 
     def add(self, other: "Totals") -> None:
-        for name in ("fates", "payload_bytes", "range_sizes"):
+        for name in ("fates", "payload_bytes", "range_sizes", "relabelled"):
             getattr(self, name).update(getattr(other, name))
         for name in ("decoded", "to_restore", "pixels", "records_digest", "inputs_digest"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
@@ -76,6 +77,8 @@ def of_partition(table: pa.Table, classes: Classes, seed: int) -> Totals:
         extremes=extremes(table, written | rows.array(pc.equal(table["fate"], "balanced_out"))),
         inputs_digest=_digest(table, _INPUT),
     )
+    for row in table.select(["key", "class_name", "fate"]).filter(table["relabelled_from"].is_valid()).to_pylist():
+        totals.relabelled[row["key"]] = row["class_name"] if row["fate"] in ("written", "balanced_out") else None
     needed = table.select([*(name for name in _RECORD if name != "sort_key"), "payload_size", "copies", "class_rank"])
     for records in order.records(needed, classes, seed):
         totals.records_digest += _digest(records, _RECORD)

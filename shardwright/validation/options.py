@@ -16,6 +16,7 @@ class ValidationOptions(CheckOptions):
 
 
 def same_options(group: type[Options], old: Manifest, new: Manifest) -> bool:
-    """Whether two versions agree on the group's options that both record, but for the seed, which changes no count."""
-    names = (name for name in group.model_fields if name != "seed" and name in old.recipe and name in new.recipe)
-    return all(old.recipe[name] == new.recipe[name] for name in names)
+    """Whether two versions agree on the group's recorded options, but for the seed, which changes no count."""
+    defaults = group.model_construct().model_dump(mode="json")  # for an option that the old version predates
+    names = (name for name in group.model_fields if name != "seed" and name in new.recipe)
+    return all(old.recipe.get(name, defaults[name]) == new.recipe[name] for name in names)

@@ -50,7 +50,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-@pytest.mark.parametrize(("results", "numbers"), [(False, True)])
+@pytest.mark.parametrize(("results", "numbers"), [(False, True), (True, False)])
 def test_prune_waits_until_mend_has_brought_every_version_back(history, damage, results, numbers):
     run("pin", history, 2)
     forget(history, results=results, numbers=numbers)
@@ -77,7 +77,7 @@ def test_folders_that_do_not_know_their_numbers_get_them_by_their_order(history,
     assert folders(history) == before
 
 
-@pytest.mark.parametrize("damage", ["newest entry deleted", "newest entry cut"])
+@pytest.mark.parametrize("damage", ["newest entry deleted", "newest entry cut", "all lost"])
 def test_a_build_never_uses_a_number_twice(history, damage):
     source = history.with_name("photos")
     run("prune", history, "--keep", 2, "--older-than", 0)
@@ -135,7 +135,7 @@ def test_versions_from_before_a_fresh_start_come_back_without_becoming_current(h
     assert folders(history) == {1: before[3], 2: before[1], 3: before[2], 4: before[3]}
 
 
-@pytest.mark.parametrize("marked", [True])
+@pytest.mark.parametrize("marked", [True, False])
 def test_a_first_build_that_died_just_before_publishing_needs_no_mending(source, output, monkeypatch, marked):
     def copy_as_it_is(root, release):
         shutil.copytree(root, output, ignore=None if marked else shutil.ignore_patterns("*.holding"))

@@ -1,6 +1,7 @@
 """The checks against the previous version. What a changed recipe explains is no anomaly; a smaller source always is."""
 
 import math
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from shardwright.validation.statistics.describe import Statistics
 from shardwright.validation.wording import counted, listed, percent, quoted
 
 _KOLMOGOROV = 2.2  # two samples of one distribution exceed this bound once in 8,000 times
+_MOST_RENAMES = 100
 _SHRINK_ADVICE = " Check that the source is complete. If this is meant, use --accept shrink."
 
 
@@ -75,7 +77,9 @@ def _split_shrink(change: Change) -> Iterator[UngradedAnomaly]:
 
 def classes_gone(change: Change) -> Iterator[UngradedAnomaly]:
     old, new = (_totals(m.classes, {n: s.class_counts for n, s in m.splits.items()}) for m in (change.old, change.new))
-    gone = [name for name in old if name not in new]
+    maps = [manifest.recipe.get("class_map") or {} for manifest in (change.old, change.new)]
+    renamed = {*maps[1], *(name for pair in maps[0].items() if pair not in maps[1].items() for name in pair)}
+    gone = [name for name in old if name not in new and name not in renamed]
     if gone and not change.same_selection:
         # The new recipe may have renamed or left out classes, so report only those that the source itself has lost.
         found = (s.get("classes", {}).get("found", {}).values() for s in (change.before, change.after))
@@ -83,7 +87,36 @@ def classes_gone(change: Change) -> Iterator[UngradedAnomaly]:
         gone = [name for name in gone if name in was - now] if change.same(SourceOptions) else []
     if gone and change.new.splits:
         message = f"{counted(len(gone), 'class has', 'classes have')} no images any more: {listed(gone)}."
-        yield UngradedAnomaly("shrink", message + _SHRINK_ADVICE, len(gone), blocks=True)
+        advice = _SHRINK_ADVICE
+        if pairs := _likely_renames(change, gone, old, new):
+            mapping = ",".join(f"{was}={now}" for was, now in (maps[1] | pairs).items())
+            advice = f" After a rename, add --class-map {shlex.quote(mapping)}, which keeps the label ids.{advice}"
+        yield UngradedAnomaly("shrink", message + advice, len(gone), blocks=True)
+
+
+def _likely_renames(change: Change, gone: list[str], old: Counter[str], new: Counter[str]) -> dict[str, str]:
+    """Pairs each lost class with a new one of about its size. Among several, the mean colour and contrast decide."""
+
+    def looks(statistics: Statistics, name: str) -> np.ndarray:
+        classes = statistics.get("classes", {})
+        if name not in classes.get("names", ()) or "channel_mean" not in classes:
+            return np.zeros(2)
+        label = classes["names"].index(name)
+        return np.array([np.mean(classes[what][label] or 0) for what in ("channel_mean", "channel_std")])
+
+    before = {name: looks(change.before, name) for name in gone[:_MOST_RENAMES]}
+    after = {name: looks(change.after, name) for name in [name for name in new if name not in old][:_MOST_RENAMES]}
+    candidates = sorted(
+        (abs(math.log(new[now] / old[was])) + float(np.abs(before[was] - after[now]).sum()), was, now)
+        for was in before
+        for now in after
+        if 2 / 3 <= new[now] / old[was] <= 3 / 2
+    )
+    pairs: dict[str, str] = {}
+    for _, was, now in candidates:
+        if was not in pairs and now not in pairs.values():
+            pairs[was] = now
+    return dict(sorted(pairs.items()))
 
 
 def schema(change: Change) -> Iterator[UngradedAnomaly]:
