@@ -27,7 +27,7 @@ class CachedOptions(PipelineOptions):
     """
 
     def view_as(self, cls: type) -> Any:
-        views = vars(self).setdefault("_views", {})
+        views = self.__dict__.setdefault("_views", {})
         # A view must share our store of values, which copying the options can replace.
         if cls not in views or views[cls]._all_options is not self._all_options:
             views[cls] = super().view_as(cls)

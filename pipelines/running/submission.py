@@ -53,7 +53,7 @@ def _parse(flags: Sequence[str], more: AddFlags | None = None, *, strict: bool =
 class _Options(beam_internals.CachedOptions):
     def __init__(self, flags: Sequence[str] | None = None, **overrides: Any) -> None:
         super().__init__(flags, **overrides)
-        vars(self)["_given"] = flags or ()  # plain assignment accepts only the names of options
+        self.__dict__["_given"] = flags or ()  # plain assignment accepts only the names of options
 
     def get_all_options(self, *args: Any, add_extra_args_fn: AddFlags | None = None, **kwargs: Any) -> Any:
         # A job server names the options that it adds only now, just before submission.

@@ -9,7 +9,7 @@ import time
 
 # There is a process a core, so the libraries' own thread pools would only compete.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"}
-# Or glibc gives each picture's buffers back to the kernel, and 300 page faults are a quarter of the next one's time.
+# Stop glibc from returning each image's buffers to the kernel: faulting them in again is a quarter of an image's time.
 ENV = _ONE_THREAD | {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20)}
 
 
