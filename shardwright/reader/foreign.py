@@ -20,13 +20,13 @@ from shardwright.format import tfrecord
 from shardwright.format.example import parse_example
 from shardwright.format.splits import TRAIN
 from shardwright.reader import arguments
-from shardwright.reader.records import Records
+from shardwright.reader.records import Records, Splits
 
 _IMAGES = (b"\xff\xd8\xff", b"\x89PNG")
 
 
 def survey(
-    patterns: Any, split: str, version: int | None, shape: Any, dtype: DTypeLike | None, resized: bool
+    patterns: Any, split: Splits, version: int | None, shape: Any, dtype: DTypeLike | None, resized: bool
 ) -> Records:
     """If they are to be `resized`, JPEG and PNG files may have any sides."""
     given = [patterns] if isinstance(patterns, str | os.PathLike) else patterns

@@ -17,7 +17,7 @@ from shardwright.format.version import Version
 from shardwright.reader import arguments
 from shardwright.reader.order import window_steps
 from shardwright.reader.permutation import Integers, mix, permute, root_key
-from shardwright.reader.records import REMEDY, Records, open_version
+from shardwright.reader.records import REMEDY, Records, Splits, open_version
 from shardwright.reader.tensorflow.batches import Augment, Finish, Window, assemble, grid, share_of
 from shardwright.reader.tensorflow.decode import Fit, Scale
 from shardwright.reader.tensorflow.epochs import Path
@@ -47,7 +47,7 @@ class Sampler:
 
 def load_balanced(
     dataset: Dataset | Path,
-    split: str = "train",
+    split: Splits = "train",
     *,
     classes_per_batch: int,
     images_per_class: int,

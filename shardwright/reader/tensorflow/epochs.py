@@ -12,7 +12,7 @@ from shardwright.errors import ShardwrightError
 from shardwright.reader import arguments, foreign
 from shardwright.reader.order import Order, held, positions
 from shardwright.reader.permutation import mix, root_key
-from shardwright.reader.records import Records, open_version
+from shardwright.reader.records import Records, Splits, open_version
 from shardwright.reader.tensorflow.batches import Augment, Finish, Window, assemble, grid, share_of
 from shardwright.reader.tensorflow.decode import Fit, Scale
 
@@ -22,7 +22,7 @@ Remainder = Literal["keep", "pad", "drop"]
 
 def load(
     dataset: Dataset | Path | Sequence[Path],
-    split: str = "train",
+    split: Splits = "train",
     *,
     batch_size: int,
     version: int | None = None,
@@ -46,6 +46,7 @@ def load(
 
     Args:
         dataset: A `Dataset` or its path. With `shape` and `dtype`: other people's TFRecord files, as globs or paths.
+        split: A name, or a list of names that are read as one split.
         batch_size: The global one, over all replicas.
         version: Needed to resume and on several hosts, unless `dataset` was opened with one.
         shuffle: A new order each epoch, from `seed`. Iterating again repeats the sequence, so it needs `epochs`.
