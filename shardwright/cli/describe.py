@@ -14,6 +14,7 @@ from shardwright.errors import ShardwrightError
 from shardwright.format import releases
 from shardwright.format.manifest import FATES, REPORT
 from shardwright.format.version import Version
+from shardwright.storage.text import as_text
 
 _CLASSES_SHOWN = 30
 _COLUMNS = {
@@ -69,11 +70,6 @@ def info(dataset: str, version: int | None, as_json: bool) -> None:
         click.echo("  " + "  ".join(cells))
 
 
-def _as_text(cell: object) -> object:
-    """A spreadsheet would run a cell that starts like a formula. After an apostrophe it stays text."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r\n")) else cell
-
-
 def _index_files(dataset: str, version: int | None) -> list[str]:
     root = storage.absolute(dataset)
     if version is None and releases.RUN_ID.fullmatch(storage.name(root)):
@@ -104,7 +100,7 @@ def index(dataset: str, version: int | None, fate: str | None) -> None:
             except ValueError as error:
                 raise ShardwrightError(str(error)) from error
             found = zip(*(column.to_pylist() for column in table.columns), strict=True)
-            writer.writerows(map(_as_text, row) for row in found if fate in (None, row[1]))
+            writer.writerows(map(as_text, row) for row in found if fate in (None, row[1]))
         sys.stdout.flush()
     except BrokenPipeError:  # `| head` has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

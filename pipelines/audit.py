@@ -1,0 +1,82 @@
+"""`shardwright audit`: rank a version's images by how likely their label is wrong."""
+
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from shardwright import storage
+from shardwright.audit.given import Given
+from shardwright.audit.job import Corrections, Job
+from shardwright.audit.model import Model
+from shardwright.audit.report import RESULT
+from shardwright.errors import ShardwrightError
+from shardwright.format.version import Version
+from shardwright.pipelines.running import runners
+from shardwright.stages.relabel import Relabelling
+from shardwright.storage.text import read_text
+from shardwright.validation.records.target import check_report_folder
+
+if TYPE_CHECKING:
+    import apache_beam as beam
+
+CACHE = "embeddings"  # in the dataset's folder, unless --cache names another
+
+
+def graph(root: "beam.Pipeline", job: Job) -> "beam.PCollection":
+    from shardwright.transforms.audit import FindVectors, Judge, ReadImages, Report
+
+    partitions, unmatched, embedded = root | ReadImages(job) | FindVectors(job)
+    return (partitions | Judge(job), unmatched, embedded) | Report(job)
+
+
+def _corrections(version: Version) -> Corrections:
+    """From the files that the version's recipe names, as they are today."""
+    relabel: dict[str, str] = {}
+    lists: dict[str, list[str]] = {"reviewed": [], "exclude_from": []}
+    warnings = []
+    for option in ("relabel", *lists):
+        if path := version.manifest.recipe.get(option):
+            try:
+                if option == "relabel":
+                    relabel = Relabelling(path, version.manifest.id).classes()
+                else:
+                    lines = read_text(path, f"--{option.replace('_', '-')}").splitlines()
+                    lists[option] = [line.strip() for line in lines if line.strip()]
+            except ShardwrightError as error:
+                warnings.append(f"The files that the page saves will lack the recipe's earlier corrections. {error}")
+    return Corrections(relabel, lists["reviewed"], lists["exclude_from"], warnings)
+
+
+def plan(
+    dataset: str,
+    number: int | None,
+    report: str,
+    *,
+    model: str | None = None,
+    embeddings: str | None = None,
+    predictions: str | None = None,
+    cache: str | None = None,
+) -> Job:
+    """Takes one of `model`, `embeddings` and `predictions`. A model is downloaded here."""
+    version, report = Version.open(dataset, number), storage.absolute(report)
+    check_report_folder(report)
+    source: Model | Given
+    if model:
+        source = Model.find(model)
+        cache = storage.join(storage.absolute(cache) if cache else storage.join(version.root, CACHE), source.digest)
+    else:
+        classes = None if embeddings else tuple(version.manifest.classes)
+        source = Given(storage.absolute(embeddings or predictions or ""), classes)
+        if storage.stat(source.path) is None:
+            raise ShardwrightError(f"{source.flag}: there is no file {source.path}.")
+    return Job(version, source, report, cache or "", _corrections(version))
+
+
+def audit(job: Job, beam_options: Sequence[str], workers: int | None) -> dict[str, Any] | None:
+    """The result, whose files are in `job.report`. None when the job was only translated, for another to start."""
+    result = storage.join(job.report, RESULT)
+    storage.delete([result])
+    paths = [job.version.root, job.report, job.source.path if isinstance(job.source, Given) else job.cache]
+    with runners.engine(beam_options, workers):
+        ran = runners.run(lambda root: graph(root, job), beam_options, paths)
+    return dict(json.loads(storage.read(result))) if ran else None

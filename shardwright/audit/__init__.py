@@ -1,0 +1,1 @@
+"""The plain functions of `shardwright audit` and `shardwright show`, which look at a published version."""

@@ -1,0 +1,35 @@
+"""What one audit was asked to do. Every worker gets a copy."""
+
+from dataclasses import dataclass, field
+
+from shardwright.audit.given import Given
+from shardwright.audit.model import Model
+from shardwright.format.version import Version
+
+
+@dataclass(frozen=True)
+class Corrections:
+    """What the files of the version's recipe already hold. The page saves it again, so a second review loses none."""
+
+    relabel: dict[str, str] = field(default_factory=dict)  # class by key
+    reviewed: list[str] = field(default_factory=list)  # lines
+    exclude: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # about files that could not be read
+
+
+@dataclass(frozen=True)
+class Job:
+    version: Version
+    source: Model | Given
+    report: str  # a folder
+    cache: str  # the folder of the model's embeddings
+    corrections: Corrections
+
+    @property
+    def class_count(self) -> int:
+        return len(self.version.manifest.classes)
+
+    @property
+    def predicted(self) -> bool:
+        """Whether the vectors are class probabilities, and not embeddings."""
+        return isinstance(self.source, Given) and self.source.classes is not None

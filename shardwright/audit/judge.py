@@ -1,0 +1,103 @@
+"""Judging each image's label, from its neighbours and the classifier or from the user's predictions."""
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from scipy import sparse
+
+from shardwright.audit import crops, images, vectors
+from shardwright.audit.classifier import Classifier
+from shardwright.format import rows
+
+JUDGED = pa.schema(
+    [
+        *images.IMAGE,
+        ("suggested", pa.int32()),  # the likeliest class besides the given one; -1 where nothing speaks for any
+        ("score", pa.float64()),  # 1 - the belief in the given class; null if unlabelled
+        ("suspect", pa.bool_()),  # the suggested class is likelier than the given one
+        ("distance", pa.float32()),  # 1 - cosine, the mean over the nearest neighbours
+        ("original", pa.struct(images.IMAGE)),  # the image in another split that this one is a copy of
+    ]
+)
+
+NEIGHBOURS = 10
+_NEAREST = 5  # neighbours in `distance`
+_VOTE_WEIGHT = 0.25  # against the classifier
+_COPY_DISTANCE = 0.8  # as a share of the farthest neighbour's: only a closer image has its pixels compared
+
+
+def _scored(table: pa.Table, beliefs: NDArray[np.floating] | sparse.csr_array) -> pa.Table:
+    """`beliefs` is images × classes, and each row sums to 1."""
+    labels = rows.array(table["label"])
+    given, other, suggested = np.zeros(len(table)), np.zeros(len(table)), np.zeros(len(table), np.int32)
+    step = max(1, 2**22 // beliefs.shape[1])
+    for start in range(0, len(table), step):
+        at = slice(start, start + step)
+        block = beliefs[at].toarray() if sparse.issparse(beliefs) else np.array(beliefs[at])  # type: ignore[union-attr]
+        own = np.arange(len(block)), labels[at]
+        given[at] = block[own]
+        block[own] = -1
+        suggested[at], other[at] = block.argmax(axis=1), block.max(axis=1).clip(0)
+    unjudged = (labels < 0) | (given + other == 0)  # the second where no neighbour has a label
+    return rows.put(
+        table,
+        suggested=np.where(other > 0, suggested, -1),
+        score=pa.array((1 - given).clip(0), mask=unjudged),
+        suspect=(other > given) & ~unjudged,
+    )
+
+
+def by_predictions(table: pa.Table) -> pa.Table:
+    return rows.conform(_scored(table, vectors.matrix(table)), JUDGED)
+
+
+def _neighbours(cell: pa.Table, judged: NDArray[np.int64]) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+    """Distances and row numbers, as judged images × neighbours, nearest first. No image is its own neighbour."""
+    from sklearn.neighbors import NearestNeighbors
+
+    embeddings = vectors.matrix(cell)
+    search = NearestNeighbors(n_neighbors=min(NEIGHBOURS + 1, len(cell)), algorithm="brute").fit(embeddings)
+    lengths, found = search.kneighbors(embeddings[judged])
+    others = np.argsort(found == judged[:, None], axis=1, kind="stable")[:, :-1]
+    # Between vectors of length 1, half the squared distance is 1 - cosine.
+    return np.take_along_axis(lengths, others, 1) ** 2 / 2, np.take_along_axis(found, others, 1)
+
+
+def _votes(labels: NDArray[np.int64], classes: int) -> sparse.csr_array:
+    """From the neighbours' labels. Sparse, since there may be far more classes than neighbours."""
+    weights = (labels >= 0) / (labels >= 0).sum(axis=1, keepdims=True).clip(1)
+    voted_on = np.repeat(np.arange(len(labels)), labels.shape[1])
+    return sparse.csr_array((weights.ravel(), (voted_on, labels.clip(0).ravel())), (len(labels), max(classes, 1)))
+
+
+def _originals(
+    cell: pa.Table, judged: NDArray[np.int64], distances: NDArray[np.float32], found: NDArray[np.int64], root: str
+) -> pa.ChunkedArray:
+    """Embeddings only propose a pair, since look-alikes are as close as copies are. The pixels decide."""
+    splits = rows.array(cell["split"].combine_chunks().dictionary_encode().indices)
+    close = (splits[found] != splits[judged, None]) & (distances <= _COPY_DISTANCE * distances[:, -1:] + 1e-4)
+    proposed = np.flatnonzero(close.any(axis=1))
+    others = found[np.arange(len(found)), close.argmax(axis=1)]
+    pairs = zip(*(images.read(cell.take(side[proposed]), root) for side in (judged, others)), strict=True)
+    confirmed = np.zeros(len(judged), bool)
+    confirmed[proposed] = [crops.same_scene(*pair) for pair in pairs]
+    return cell.select(images.IMAGE.names).to_struct_array().take(pa.array(others, mask=~confirmed))
+
+
+def by_embeddings(cell: pa.Table, classifier: Classifier | None, classes: int, root: str) -> pa.Table:
+    """The cell's own images, judged."""
+    cell = cell.sort_by("key")  # so that ties fall the same way in every run
+    judged = np.flatnonzero(~rows.mask(cell["guest"]))
+    table = cell.take(judged)
+    if not len(table) or len(cell) < 2:
+        return rows.conform(table, JUDGED)
+    distances, found = _neighbours(cell, judged)
+    beliefs = _votes(rows.array(cell["label"])[found], classes)
+    if classifier:
+        beliefs = _VOTE_WEIGHT * beliefs.toarray() + (1 - _VOTE_WEIGHT) * classifier.probabilities(table)
+    table = rows.put(
+        _scored(table, beliefs),
+        distance=distances[:, :_NEAREST].mean(axis=1),
+        original=_originals(cell, judged, distances, found, root),
+    )
+    return rows.conform(table, JUDGED)

@@ -1,0 +1,86 @@
+"""`shardwright show`: chosen images, or a sample, on one labelled sheet."""
+
+import math
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from PIL import Image, ImageDraw, ImageFont
+
+from shardwright.audit import images
+from shardwright.errors import ShardwrightError
+from shardwright.format import hashing, rows
+from shardwright.format.version import Version
+from shardwright.validation.wording import listed
+
+MAX_IMAGES = 400
+_SIDE, _GAP, _LINE = 192, 8, 16  # pixels
+
+
+def _spellings(key: str) -> set[str]:
+    """As typed, as another system composes it, and as our CSV files guard it from spreadsheets."""
+    typed = (key, key.replace("\\", "/").removeprefix("./").removeprefix("'"))
+    return {key, *(unicodedata.normalize(form, text) for text in typed for form in ("NFC", "NFD"))}
+
+
+def by_keys(version: Version, keys: Sequence[str]) -> pa.Table:
+    """Their rows, in the order given."""
+    wanted = pa.array([spelled for key in keys for spelled in _spellings(key)])
+    tables = (table.filter(pc.is_in(table["key"], wanted)) for table in map(images.written, version.index_files()))
+    found = {row["key"]: row for table in tables for row in table.to_pylist()}
+    matches = [key if key in found else min(_spellings(key) & found.keys(), default=None) for key in keys]
+    if missing := [key for key, match in zip(keys, matches, strict=True) if match is None]:
+        raise ShardwrightError(
+            f"No shard of version {version.number} holds {listed(missing)}. "
+            "`shardwright index` lists every key, and what became of it."
+        )
+    return pa.Table.from_pylist([found[match] for match in matches], images.IMAGE)
+
+
+def sample(version: Version, count: int, seed: int, split: str | None, class_name: str | None) -> pa.Table:
+    """At most `count` rows, taken from the classes in turn."""
+    classes = version.manifest.classes
+    if class_name is not None and class_name not in classes:
+        raise ShardwrightError(f"--class {class_name!r} is none of {listed(classes)}.")
+    if split is not None:
+        split = next(name for name, known in version.manifest.splits.items() if known is version.split(split))
+    kept = images.IMAGE.empty_table()
+    for table in map(images.written, version.index_files()):
+        if split is not None:
+            table = table.filter(pc.equal(table["split"], split))
+        if class_name is not None:
+            table = table.filter(pc.equal(table["label"], classes.index(class_name)))
+        table = pa.concat_tables([kept, table])
+        labels, draws = rows.array(table["label"]), hashing.keyed(images.key_hash(table), seed, "show")
+        order = np.lexsort((draws, labels))
+        turn = np.arange(len(table)) - np.searchsorted(labels[order], labels[order])
+        kept = table.take(order[np.lexsort((draws[order], turn))[:count]])
+    if not len(kept):
+        raise ShardwrightError(f"Version {version.number} has no image of that --class in that --split.")
+    return kept.sort_by([("label", "ascending"), ("key", "ascending")])
+
+
+def _caption(text: str, font: ImageFont.FreeTypeFont | ImageFont.ImageFont) -> str:
+    """One line as wide as an image. A long text loses its start, since a key ends in what tells it apart."""
+    text = "".join(char if char.isprintable() else "?" for char in text)
+    shortened = (f"...{text[-length:]}" for length in range(80, 0, -1))
+    return text if font.getlength(text) <= _SIDE else next(end for end in shortened if font.getlength(end) <= _SIDE)
+
+
+def draw(version: Version, table: pa.Table) -> Image.Image:
+    """Each image whole, above its class, its split and its key."""
+    across = min(len(table), max(4, math.ceil(math.sqrt(len(table)))))
+    width, height = _SIDE + _GAP, _SIDE + 2 * _LINE + _GAP
+    sheet = Image.new("RGB", (_GAP + across * width, _GAP + math.ceil(len(table) / across) * height), "white")
+    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(12)
+    names = [*version.manifest.classes, "unlabelled"]
+    for place, (row, image) in enumerate(zip(table.to_pylist(), images.read(table, version.root), strict=True)):
+        left, top = _GAP + place % across * width, _GAP + place // across * height
+        image = images.fitted(image, _SIDE)
+        sheet.paste("#eee", (left, top, left + _SIDE, top + _SIDE))
+        sheet.paste(image, (left + (_SIDE - image.width) // 2, top + (_SIDE - image.height) // 2))
+        pen.text((left, top + _SIDE + 1), _caption(f"{names[row['label']]} ({row['split']})", font), "black", font)
+        pen.text((left, top + _SIDE + _LINE), _caption(row["key"], font), "#555", font)
+    return sheet

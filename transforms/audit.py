@@ -1,0 +1,125 @@
+"""The stages of `shardwright audit`. No worker holds more than a partition or a cell of the vectors."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import apache_beam as beam
+import pyarrow as pa
+from apache_beam.ml.inference.base import ModelHandler, RunInference
+from apache_beam.pvalue import AsIter, AsSingleton
+
+from shardwright import storage
+from shardwright.audit import cells, classifier, given, images, judge, report, vectors
+from shardwright.audit.job import Job
+from shardwright.audit.model import Embedder, Model
+from shardwright.transforms.tables import engine
+from shardwright.transforms.tables.coder import Rows
+from shardwright.transforms.tables.exchange import Join, Reduce, by_column, by_hash, redistribute
+from shardwright.transforms.tables.maps import FlatMap, Map, PCollections
+
+PARTITION_IMAGES = 25_000  # 20 MB of embeddings with 384 dimensions
+
+
+def _parts(job: Job) -> int:
+    return max(1, math.ceil(sum(job.version.counts.values()) / PARTITION_IMAGES))
+
+
+class ReadImages(beam.PTransform):
+    """The rows of the images in a version's shards."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def expand(self, root: beam.Pipeline) -> beam.PCollection:
+        return root | beam.Create(self._job.version.index_files()) | Map(images.written)
+
+
+class _Handler(ModelHandler):
+    """An element is a table of images, whose pixels are read here, so that none enters a shuffle."""
+
+    def __init__(self, model: Model, root: str, cache: str) -> None:
+        super().__init__(min_batch_size=1, max_batch_size=1)
+        self._model, self._root, self._cache = model, root, cache
+
+    def load_model(self) -> Embedder:
+        local = engine.current()
+        return Embedder(self._model, local.workers if local else None)
+
+    def run_inference(self, batch: Sequence[pa.Table], model: Embedder, inference_args: Any = None) -> list[pa.Table]:
+        return [vectors.embed(table, model, self._root, self._cache) for table in batch]
+
+    def get_num_bytes(self, batch: Sequence[pa.Table]) -> int:
+        return sum(table.nbytes for table in batch)
+
+
+def _cache_files(folder: str) -> list[str]:
+    return [entry.path for entry in storage.children(folder)[0] if entry.path.endswith(".parquet")]
+
+
+def _hashes(cached: pa.Table) -> pa.Table:
+    return cached.select(["pixel_hash"])
+
+
+def _count(table: pa.Table) -> int:
+    return len(table)
+
+
+class FindVectors(beam.PTransform):
+    """Images to partitions with the column `vector`, what stayed unmatched, and counts of newly embedded images."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def expand(self, found: beam.PCollection) -> PCollections:
+        job, root = self._job, found.pipeline
+        if isinstance(job.source, Model):
+            route = by_hash(images.pixel_hash, _parts(job))
+            files = redistribute(root | beam.Create([job.cache]) | FlatMap(_cache_files, output=str))
+            cached = files | Map(vectors.read_cached)
+            missing = (found, cached | Map(_hashes)) | "Uncached" >> Join([route] * 2, vectors.uncached, output=Any)
+            pieces = redistribute(missing | "Pieces" >> FlatMap(lambda tables: tables))
+            new = pieces | RunInference(_Handler(job.source, job.version.root, job.cache)).with_output_types(Rows)
+            supplied, embedded = (cached, new) | beam.Flatten(), new | Map(_count, output=int)
+            on, flag = "pixel_hash", "--model"
+        else:
+            route = by_hash(images.key_hash, _parts(job))
+            supplied = root | beam.Create([job.source]).with_output_types(Any) | FlatMap(given.read)
+            embedded = root | "None embedded" >> beam.Create([0])
+            on, flag = "key", job.source.flag
+        matched = (found, supplied) | Join([route] * 2, vectors.match, on, flag, output=Any)
+        return matched | FlatMap(_tables), matched | Map(report.unmatched, output=Any), embedded
+
+
+def _tables(matched: vectors.Matched) -> Iterator[pa.Table]:
+    if matched.table is not None:
+        yield matched.table
+
+
+class Judge(beam.PTransform):
+    """Partitions with vectors to rows of `judge.JUDGED`."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def expand(self, partitions: beam.PCollection) -> beam.PCollection:
+        job, parts, classes = self._job, _parts(self._job), self._job.class_count
+        if job.predicted:
+            return partitions | Map(judge.by_predictions)
+        fitted = partitions | Map(classifier.class_sample, classes, parts) | Reduce(classifier.fit, classes, output=Any)
+        total = sum(job.version.counts.values())
+        drawn = partitions | Map(cells.even_sample, parts) | Reduce(cells.draw, total, output=Any)
+        visits = partitions | Map(cells.assign, AsSingleton(drawn), pool=True)
+        gathered = (visits,) | Join([by_column("cell")], None)
+        return gathered | Map(judge.by_embeddings, AsSingleton(fitted), classes, job.version.root, pool=True)
+
+
+class Report(beam.PTransform):
+    """Judged rows, and the other two outputs of `FindVectors`, to the report's files."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def expand(self, inputs: PCollections) -> beam.PCollection:
+        judged, unmatched, embedded = inputs
+        return judged | Reduce(report.conclude, AsIter(unmatched), self._job, AsIter(embedded), output=object)
