@@ -7,7 +7,7 @@ from shardwright.transforms.plan import Plan
 from shardwright.transforms.prepare import Prepare
 from shardwright.transforms.publish import Publish
 from shardwright.transforms.reuse import Reuse
-from shardwright.transforms.scan import Scan
+from shardwright.transforms.scan import Sample, Scan
 from shardwright.transforms.tables.maps import recording_errors
 from shardwright.transforms.validate import Validate
 from shardwright.transforms.write import Write
@@ -17,7 +17,10 @@ def graph(root: beam.Pipeline, build: Settings) -> beam.PCollection:
     source, previous, output = build.preparer.source, build.previous, build.output
     assert source is not None
     with recording_errors(output.run_folder):
-        references, memory = root | Scan(source, build.selection) | Reuse(source, previous)
+        found = root | Scan(source, build.selection)
+        if share := build.plan.options.sample:
+            found = found | Sample(share, build.plan.options.seed)
+        references, memory = found | Reuse(source, previous)
         rows = references | Prepare(build.preparer, build.space)
         plan = (rows, memory) | Plan(build.plan, previous)
         verdict = plan | Validate(build.checks, previous)

@@ -5,7 +5,7 @@ import json
 import os
 import shlex
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from shardwright import storage
@@ -17,6 +17,7 @@ from shardwright.pipelines.running import runners
 from shardwright.sources import open_source
 from shardwright.sources.tables import frames
 from shardwright.stages import error_log
+from shardwright.stages.inspection import headline
 from shardwright.stages.output import Output
 from shardwright.stages.previous import Previous
 from shardwright.stages.result import RESULT, BuildResult
@@ -48,6 +49,7 @@ def drive(
     options: Mapping[str, Any],
     beam_options: Sequence[str],
     progress: engine.Progress | None = None,
+    announce: Callable[[str], None] | None = None,
 ) -> BuildResult:
     in_memory = frames.has_frames(labels := options.get("labels"))
     recipe = Recipe.parse({**options, "labels": frames.as_files(labels, None)} if in_memory else options)
@@ -71,7 +73,7 @@ def drive(
             if in_memory:
                 stack.callback(storage.delete_tree, folder := storage.join(run.run_folder, "labels"))
                 recipe = recipe.model_copy(update={"labels": parse_labels(frames.as_files(labels, folder))})
-            return _run(source, recipe, run, previous, () if recipe.dry_run else beam_options, progress)
+            return _run(source, recipe, run, previous, () if recipe.dry_run else beam_options, progress, announce)
         except OSError as error:
             raise BuildFailure(f"The build failed on an I/O error: {error}") from error
 
@@ -83,8 +85,11 @@ def _run(
     previous: Previous,
     beam_options: Sequence[str],
     progress: engine.Progress | None,
+    announce: Callable[[str], None] | None,
 ) -> BuildResult:
-    source = open_source(path, recipe.part(SourceOptions), exclusion_rule(recipe, run.run_id))
+    source = open_source(path, recipe.part(SourceOptions), exclusion_rule(recipe, run.run_id), previous.read_otherwise)
+    if announce:
+        announce(headline(path, source))
     build = settings(source, recipe, run, previous)
 
     def graph(pipeline: Any) -> object:

@@ -18,6 +18,7 @@ FAILED, BAD_INPUT, BLOCKED = 1, 2, 3
 # Each command, and the module in which a function of that name defines it.
 _COMMANDS = {
     "build": "build",
+    "inspect": "inspect",
     "demo": "demo",
     "info": "describe",
     "index": "describe",

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from shardwright.stages.result import BuildResult
 
 
-def _flags() -> Iterator[click.Option]:
+def recipe_flags() -> Iterator[click.Option]:
     for name, field in Recipe.model_fields.items():
         extra: dict[str, Any] = field.json_schema_extra if isinstance(field.json_schema_extra, dict) else {}
         text = field.description or ""
@@ -28,6 +28,13 @@ def _flags() -> Iterator[click.Option]:
         yield click.Option([flag(name), name], metavar=metavar, multiple=bool(extra.get("repeat")), help=text)
 
 
+def chosen_options(ctx: click.Context, config: str | None, flags: dict[str, Any]) -> dict[str, Any]:
+    """The keys of the --config file, and over them the flags that were typed."""
+    typed = click.core.ParameterSource.COMMANDLINE
+    given = {name: value for name, value in flags.items() if ctx.get_parameter_source(name) is typed}
+    return (read_config(config) if config else {}) | given
+
+
 class _WithBeamOptions(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         cut = args.index("--") if "--" in args else len(args)
@@ -38,7 +45,7 @@ class _WithBeamOptions(click.Command):
         return ["SOURCE OUTPUT [OPTIONS] [-- BEAM OPTIONS]"]
 
 
-@click.command(cls=_WithBeamOptions, params=list(_flags()))
+@click.command(cls=_WithBeamOptions, params=list(recipe_flags()))
 @click.argument("source", required=False)
 @click.argument("output", required=False)
 @click.option("--config", metavar="FILE", help="A TOML recipe, with source, output and any option as keys. Flags win.")
@@ -46,9 +53,7 @@ class _WithBeamOptions(click.Command):
 @click.pass_context
 def build(ctx: click.Context, /, config: str | None, as_json: bool, **flags: Any) -> None:
     """Build, validate and publish a version of a dataset."""
-    options = read_config(config) if config else {}
-    typed = click.core.ParameterSource.COMMANDLINE
-    options |= {name: value for name, value in flags.items() if ctx.get_parameter_source(name) is typed}
+    options = chosen_options(ctx, config, flags)
     source, output = options.pop("source", None), options.pop("output", None)
     if source is None or output is None:
         Recipe.parse(options)  # report a misspelt key first, since it may be why one is missing
@@ -73,7 +78,7 @@ def run_build(
         load_arrow_without_pandas()
         trim_imports(beam_options)
     with display.progress() as progress:
-        result = drive(source, output, options, beam_options, progress)
+        result = drive(source, output, options, beam_options, progress, None if as_json else display.opening)
     gc.freeze()  # spares the interpreter a last collection over all of Beam
     click.echo(result.model_dump_json(indent=1) if as_json else display.summary(result, bool(options.get("dry_run"))))
     return result

@@ -52,6 +52,10 @@ def progress() -> Iterator[Callable[[str, int], None] | None]:
         yield report
 
 
+def opening(line: str) -> None:
+    print(printable(line), flush=True)  # not click.echo: the progress display takes over sys.stdout to keep the line
+
+
 def summary(result: "BuildResult", dry_run: bool) -> str:
     if result.status == "submitted":
         return "The job is handed over. It publishes by itself, and leaves its result under runs/ in the output."

@@ -24,6 +24,9 @@ class SelectOptions(Options):
         (), "Leave out the keys that match. May be repeated.", metavar="GLOB", repeat=True
     )
     exclude_from: OptionalPath = option(None, "Leave out the keys or globs in this file, one a line.", metavar="FILE")
+    sample: float | None = option(
+        None, "For a quick trial, read only this share of each class.", metavar="FRACTION", gt=0, le=1
+    )
     dedupe: bool = option(False, "Keep one of each set of identical images.")
     min_per_class: int | None = option(None, "Leave out classes with fewer images.", metavar="N", ge=1, le=MAX_COUNT)
     relabel: OptionalPath = option(None, "A table of key and class that overrides the source's labels.", metavar="FILE")

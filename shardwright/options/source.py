@@ -22,7 +22,7 @@ class SourceOptions(DtypeOption):
     files: str | None = option(None, "Of several containers, read those that match.", metavar="GLOB")
     layout: str | None = option(
         None,
-        "What each level of folders means: class, split/class, */class, none...  [default: recognised]",
+        "What each level of folders means: class, split/class, class/class, */class, none...  [default: recognised]",
         metavar="LEVELS",
     )
     labels: Annotated[Labels, IS_PATH] = option(
@@ -69,7 +69,7 @@ class SourceOptions(DtypeOption):
             return None
         layout = layout.strip().strip("/").lower()
         named = [level for level in layout.split("/") if level != "*"]
-        if layout != "none" and (not {"class", "split"}.issuperset(named) or len(set(named)) < len(named)):
+        if layout != "none" and (not {"class", "split"}.issuperset(named) or named.count("split") > 1):
             raise ValueError("write none, or a word for each level of folders: class, split or *, as in split/class")
         return layout
 

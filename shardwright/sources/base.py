@@ -27,6 +27,8 @@ class Source(ABC):
     Any method may raise ShardwrightError for bad input. OSErrors pass through, and fail the job.
     """
 
+    format = ""  # as --format names it
+    summary = ""  # a few words on how it is read, such as its layout
     classes: Sequence[str] | None = None  # the source's own names, in label order
     all_numbers: bool = False  # every label is text that spells a label number, which --classes may name
     features: Mapping[str, str] = {}  # further features: name -> "int64", "float32" or "string"

@@ -7,13 +7,21 @@ from shardwright.sources.base import Source
 from shardwright.sources.files import Tree, names
 from shardwright.sources.files.archives import Archive
 from shardwright.sources.formats import Format, Inventory, Reading, refuse_unused
+from shardwright.sources.layouts.companions import unread_companions
 from shardwright.sources.layouts.images import LabelledByPath
+from shardwright.sources.layouts.survey import Survey
 from shardwright.sources.tables.join import LabelledByTable
 
 _COLUMNS = {"key_column", "label_column", "split_column", "group_column", "keep_columns"}
 
 
 def _open(tree: Tree, options: SourceOptions) -> Source:
+    source = _labelled(tree, options)
+    source.warnings = [*source.warnings, *unread_companions(Survey(tree), source.label_files)]
+    return source
+
+
+def _labelled(tree: Tree, options: SourceOptions) -> Source:
     if options.labels:
         refuse_unused(options, {"labels", "layout", "allow_outside", *_COLUMNS}, "images with a label table")
         return LabelledByTable(tree, options)

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from shardwright.errors import ShardwrightError
 from shardwright.options.source import SourceOptions
 from shardwright.sources.base import Source
-from shardwright.sources.files import Blob, File, Tree
+from shardwright.sources.files import Blob, File, Tree, names
 
+_PARTICULAR = re.compile(r"'[^']*'|[^\s,]*(?:[\d/_]|\.\w)(?:[^\s,]*[^\s,.])?")  # a quotation, a path or a number
 _ENOUGH_IMAGES = 20  # more than the previews that come with a container
 
 
@@ -44,8 +45,24 @@ class Reading:
 
     def open(self) -> Source:
         source = self.make_source()
-        source.warnings = [*source.warnings, *self.doubts]
+        source.format, source.warnings = self.format, merged([*source.warnings, *self.doubts])
         return source
+
+
+def merged(warnings: Iterable[str]) -> list[str]:
+    """The warnings, with one in the place of three or more that differ only in the files or numbers that they name."""
+    alike: dict[str, list[str]] = {}
+    for warning in dict.fromkeys(warnings):
+        alike.setdefault(_PARTICULAR.sub("_", warning), []).append(warning)
+    result = []
+    for first, *rest in alike.values():
+        if len(rest) < 2:
+            result += [first, *rest]
+            continue
+        said = set(_PARTICULAR.findall(first))
+        subjects = (next((word for word in _PARTICULAR.findall(other) if word not in said), "") for other in rest)
+        result.append(f"{first} The same holds for {len(rest):,} more: {names.some(filter(None, subjects))}.")
+    return result
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,16 @@
 """Recognising a source in one pass: take an inventory, let each format say what it makes of that, and decide."""
 
 import importlib
-from collections.abc import Callable
 
 from shardwright.errors import ShardwrightError
 from shardwright.options.source import SourceOptions
-from shardwright.sources.files import names
+from shardwright.sources.files import Context, names
+from shardwright.sources.files.bundles import unpacked_name
 from shardwright.sources.formats import Format, Inventory, Reading
 from shardwright.sources.inventory import take_inventory
+from shardwright.sources.packed import as_image_files
+
+_NO_CONTEXT = Context()
 
 # Each module defines a FORMAT. Where two explain the same files, the earlier one wins.
 FORMAT_MODULES = [
@@ -29,11 +32,18 @@ def known_formats() -> dict[str, Format]:
     return {format.name: format for format in formats}
 
 
-def recognise(path: str, options: SourceOptions, excluded: Callable[[str], bool] | None = None) -> Reading:
+def recognise(path: str, options: SourceOptions, context: Context = _NO_CONTEXT) -> Reading:
     formats = known_formats()
     if options.format not in (None, *formats):
         raise ShardwrightError(f"--format {options.format!r}: it must be one of {', '.join(formats)}.")
-    inventory = take_inventory(path, options, formats, excluded)
+    inventory = take_inventory(path, options, formats, context.excluded)
+    inventory.tree.context = context
+    if found := as_image_files(inventory, options):
+        inventory, doubts = found
+        spent = {"channel_axis": None, "allow_outside": options.allow_outside and bool(options.labels)}
+        if reading := formats["folders"].reading(inventory, options.model_copy(update=spent)):
+            reading.doubts += doubts
+            return reading
     allowed = [format for format in formats.values() if inventory.required in (None, format.name)]
     if readings := [reading for format in allowed if (reading := format.reading(inventory, options))]:
         return _decide(readings, inventory.tree.path)
@@ -60,6 +70,10 @@ def _decide(readings: list[Reading], path: str) -> Reading:
     unpacked = [reading for reading in rivals if not all(map(names.named_as_archive, reading.paths))]
     if any(reading.format != "folders" for reading in unpacked):
         rivals = unpacked
+    # img2dataset writes 00000.parquet, a table of what it fetched, beside each 00000.tar.
+    shards = {unpacked_name(path) for reading in readings if reading.format == "webdataset" for path in reading.paths}
+    if shards and any(shards.issuperset(path.removesuffix(".parquet") for path in r.paths) for r in rivals):
+        return next(reading for reading in readings if reading.format == "webdataset")
     if len(rivals) > 1:
         choices = " or ".join(f"--format {reading.format} ({names.some(reading.paths, 2)})" for reading in rivals)
         raise ShardwrightError(f"{path} can be read in several ways. Give {choices}.")

@@ -1,9 +1,13 @@
 """What a build may take over from earlier runs."""
 
 import functools
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from shardwright.format import releases
+import pyarrow.compute as pc
+
+from shardwright import storage
+from shardwright.format import releases, rows
 from shardwright.format.manifest import Manifest
 from shardwright.history.draws import Past
 
@@ -29,6 +33,24 @@ class Previous:
     def other_manifests(self) -> list[tuple[int, Manifest]]:
         """The further versions whose splits this run must learn, by number."""
         return [(number, Manifest.read(releases.version_folder(self.root, id))) for number, id in self.past.others]
+
+    def read_otherwise(self, splits: Mapping[str, str]) -> bool:
+        """Whether the version has images under one of these folders to which the source did not give that split."""
+        manifest, unconfirmed = self.manifest(), dict(splits)
+        for name in manifest.index if manifest else ():
+            try:
+                table = rows.read_parquet(storage.join(str(self.folder), name), ["key", "given_split", "fate"])
+            except (FileNotFoundError, ValueError):
+                continue  # the build reports a damaged index when it reads the rest
+            table = table.filter(pc.equal(table["fate"], "written"))
+            for folder, split in list(unconfirmed.items()):
+                if len(under := table.filter(pc.starts_with(table["key"], folder))):
+                    if under["given_split"][0].as_py() != split:
+                        return True
+                    del unconfirmed[folder]
+            if not unconfirmed:
+                break
+        return False
 
     @property
     def has_memory(self) -> bool:

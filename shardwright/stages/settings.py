@@ -9,6 +9,7 @@ from shardwright.options.plan import PlanOptions
 from shardwright.options.recipe import Recipe
 from shardwright.sources.base import Source
 from shardwright.stages.disk_space import DiskSpace
+from shardwright.stages.inspection import with_redo
 from shardwright.stages.output import Output
 from shardwright.stages.plan import PlanSettings
 from shardwright.stages.previous import Previous
@@ -29,18 +30,23 @@ class Settings(NamedTuple):
     checks: ValidationOptions | None
 
 
+def selection(source: Source | None, recipe: Recipe, run_id: str, pooled: bool) -> Selection:
+    naming = Naming.choose(
+        recipe.classes, tuple(source.classes or ()) if source else (), bool(source and source.all_numbers)
+    )
+    naming = naming.mapped(recipe.class_map)
+    relabel = Relabelling(recipe.relabel, run_id) if recipe.relabel else None
+    if relabel:
+        relabel.classes()  # refuses a bad table now, not on a worker
+    excluded = exclusion_rule(recipe, run_id)
+    return Selection(naming, excluded, recipe.group_by, tuple(recipe.split or ()), pooled, recipe.min_age, relabel)
+
+
 def settings(source: Source | None, recipe: Recipe, output: Output, previous: Previous) -> Settings:
     """`source` is None for WriteDataset, whose inputs come from the user's pipeline."""
     if recipe.group_by and source and source.grouped:
         raise ShardwrightError("The label table has a group column, and --group-by is given too. Use one of them.")
     manifest, image = previous.manifest(), recipe.part(ImageOptions)
-    naming = Naming.choose(
-        recipe.classes, tuple(source.classes or ()) if source else (), bool(source and source.all_numbers)
-    )
-    naming = naming.mapped(recipe.class_map)
-    relabel = Relabelling(recipe.relabel, output.run_id) if recipe.relabel else None
-    if relabel:
-        relabel.classes()  # refuses a bad table now, not on a worker
     # After one --resplit, later runs go on dividing everything.
     pooled = recipe.split is not None and (recipe.resplit or bool(manifest and manifest.pooled))
     known = {
@@ -55,16 +61,21 @@ def settings(source: Source | None, recipe: Recipe, output: Output, previous: Pr
         "renumbered": recipe.renumber or bool(manifest and manifest.renumbered),
         "draw": previous.past.draw,
     }
-    excluded = exclusion_rule(recipe, output.run_id)
+    chosen = selection(source, recipe, output.run_id, pooled)
     grouped = bool(recipe.group_by or (source and source.grouped))
     return Settings(
         output,
         previous,
-        Selection(naming, excluded, recipe.group_by, tuple(recipe.split or ()), pooled, recipe.min_age, relabel),
+        chosen,
         Preparer(source, image, recipe.seed, output, keeps_all_classes=not recipe.min_per_class),
         DiskSpace.of(recipe, output, manifest),
         PlanSettings(
-            recipe.part(PlanOptions), naming, grouped, known, tuple(source.warnings) if source else (), relabel
+            recipe.part(PlanOptions),
+            chosen.naming,
+            grouped,
+            known,
+            tuple(with_redo(source.warnings)) if source else (),
+            chosen.relabel,
         ),
         None if recipe.dry_run else recipe.part(ValidationOptions),
     )

@@ -22,7 +22,7 @@ from support.sources import placed, refusal, warnings, write
         (["a/1.png"], "", {"group_column": "g"}, "--group-column has no meaning"),
         (["a/1.png"], "", {"label_pattern": "(cat)"}, "such as '1.png'"),
         (["a/1.png"], "", {"label_pattern": "cat"}, "in brackets"),
-        (["a/1.png"], "", {"layout": "class/class"}, "a word for each level"),
+        (["a/1.png"], "", {"layout": "split/split"}, "a word for each level"),
         (["a/1.png"], "", {"keep_columns": "age,weight"}, "Rename the column 'weight'"),
     ],
 )

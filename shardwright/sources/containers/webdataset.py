@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
@@ -17,6 +18,8 @@ from shardwright.sources.files.archives import is_tar, member_path, tar_contents
 from shardwright.sources.limits import MAX_TEXT_BYTES, file_chunks
 
 _MEMBER = re.compile(r"((?:.*/)?[^./]*)\.?(.*)", re.DOTALL)
+_DOTTED_MEMBER = re.compile(r"(.*)\.([^./]*)", re.DOTALL)
+_LABEL_FIELD = re.compile(r"label|class|categor|target", re.IGNORECASE)
 _PEEK = 64  # members
 
 
@@ -28,10 +31,17 @@ class _Sample:
     label: str | None = None
 
 
-def _parted(path: str) -> tuple[str, str]:
-    match = _MEMBER.fullmatch(path)
+def _parted(path: str, at_last_dot: bool) -> tuple[str, str]:
+    match = (at_last_dot and _DOTTED_MEMBER.fullmatch(path)) or _MEMBER.fullmatch(path)
     assert match
     return match[1], match[2].lower()
+
+
+def _field_names(text: bytes) -> list[str]:
+    try:
+        return [name for name, value in json.loads(text).items() if isinstance(value, str | int)]
+    except (ValueError, AttributeError, RecursionError):
+        return []
 
 
 def _starts(blob: Blob) -> bool:
@@ -47,16 +57,31 @@ class WebDataset(ContainerSource):
         self.label, self.allow_outside = options.label_column or "cls", options.allow_outside
         self.warnings = found.merged_folders()
         first = found.claimed[0]
+        self.dotted = self._has_dotted_names(first)
+        self.fields: dict[str, None] = {}  # of the first .json members, those that could be labels
         samples = self._samples(first.name, _PEEK)
         if self.image and not any(sample.images for sample in samples):
             raise first.error(f"starts with no member that ends in .{self.image}. Check --image-column.")
         if all(sample.label is None for sample in samples):
             if options.label_column:
                 raise first.error(f"starts with no member or .json field called {self.label!r}. Check --label-column.")
-            self.warnings.append(
-                f"{first.name} has no .cls members, so its images are unlabelled (label -1). Name the label's member "
-                "or JSON field with --label-column. An archive of class folders is read when it is itself the SOURCE."
-            )
+            likely = [field for field in self.fields if _LABEL_FIELD.search(field)]
+            if likely:
+                remedy = f"For a field of its .json members, give --label-column {shlex.quote(likely[0])}."
+            elif self.fields or any(len(sample.endings) > 1 for sample in samples):
+                remedy = "Name the label's member or JSON field with --label-column."
+            else:
+                remedy = "If the archives stand for folders, such as one for each class, give --format folders."
+            self.warnings.append(f"{first.name} has no .cls members, so its images are unlabelled (label -1). {remedy}")
+
+    def _has_dotted_names(self, blob: Blob) -> bool:
+        """Whether images and labels pair up to their last dot, as a.rf.1.png and a.rf.1.cls do, and have other dots."""
+        if not is_tar(blob := blob.unpacked()):
+            return False
+        members = [_parted(info.name.rpartition("/")[2], True) for info, _ in islice(tar_members(blob), _PEEK)]
+        images = {stem for stem, ending in members if names.named_as_image(f".{ending}")}
+        labels = {stem for stem, ending in members if ending in (self.label.lower(), "json")}
+        return "." not in self.label + (self.image or "") and any("." in stem[1:] for stem in images & labels)
 
     def _samples(self, name: str, most: int | None = None) -> list[_Sample]:
         blob = self.blobs[name].unpacked()
@@ -66,7 +91,7 @@ class WebDataset(ContainerSource):
         latest: dict[str, _Sample] = {}  # by key, since an unsorted tar scatters a sample's members
         for info, stream in islice(tar_members(blob), most):
             path = names.as_unicode(member_path(blob, info.name, self.allow_outside))
-            file, (key, ending) = File(path, info.size, at=info.offset_data), _parted(path)
+            file, (key, ending) = File(path, info.size, at=info.offset_data), _parted(path, self.dotted)
             if names.is_clutter(path) or not info.isreg():
                 samples.append(_Sample(file.judged(None).with_fate("rejected", "link: its target is not read")))
                 continue
@@ -75,7 +100,9 @@ class WebDataset(ContainerSource):
                 samples.append(latest[key])
             sample = latest[key]
             sample.endings.add(ending)
-            if ending == self.label.lower() or (ending == "json" and self.label != "cls"):
+            if most and ending == "json" and self.label == "cls":
+                self.fields |= dict.fromkeys(_field_names(read_exactly(stream, min(info.size, MAX_TEXT_BYTES))))
+            elif ending == self.label.lower() or (ending == "json" and self.label != "cls"):
                 text = read_exactly(stream, min(info.size, MAX_TEXT_BYTES)).decode("utf-8-sig", "replace")
                 label = text if ending == self.label.lower() else self._json_field(text)
                 sample.label = sample.label if label is None else label.strip()

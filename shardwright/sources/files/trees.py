@@ -6,7 +6,7 @@ import os
 import shlex
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -51,14 +51,38 @@ class File(NamedTuple):
         return not (self.fate or names.named_as_image(self.path) or names.is_clutter(self.path))
 
 
+class Context(NamedTuple):
+    """What a build knows besides the source, as picklable functions of keys."""
+
+    excluded: Callable[[str], bool] | None = None
+    # Given folders and the split that each seems to be, whether the dataset being rebuilt has them otherwise.
+    read_otherwise: Callable[[Mapping[str, str]], bool] | None = None
+
+
 class Tree(ABC):
     path: str
+    context = Context()
     key_prefix = ""
     seekable = True
 
     def excludes(self, path: str) -> bool:
         """Whether the file must not be opened. The members of an archive are excluded only after the scan."""
         return False
+
+    def left_out(self, path: str) -> bool:
+        """Whether --exclude matches the file or folder, which then is no evidence for a layout."""
+        return bool(self.context.excluded and self.context.excluded(names.as_unicode(self.key_prefix + path)))
+
+    def read_otherwise(self, splits: Mapping[str, str]) -> bool:
+        keys = {names.as_unicode(self.key_prefix + folder): split for folder, split in splits.items()}
+        return bool(self.context.read_otherwise and self.context.read_otherwise(keys))
+
+    def named_as_image(self, path: str) -> bool:
+        return names.named_as_image(path)
+
+    def holder(self, path: str) -> str | None:
+        """Which of several archives holds the file."""
+        return None
 
     @abstractmethod
     def listing(self, folder: str = "") -> Iterator[File]:
@@ -93,10 +117,10 @@ class Tree(ABC):
 
 class Folder(Tree):
     def __init__(self, path: str, excluded: Callable[[str], bool] | None = None) -> None:
-        self.path, self._excluded = path, excluded
+        self.path, self.context = path, Context(excluded)
 
     def excludes(self, path: str) -> bool:
-        return bool(self._excluded and self._excluded(names.as_unicode(path)))
+        return self.left_out(path)
 
     @contextlib.contextmanager
     def _naming_unreadable(self) -> Iterator[None]:

@@ -4,7 +4,7 @@ import functools
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
@@ -14,7 +14,9 @@ from shardwright.format import rows
 from shardwright.options.source import SourceOptions
 from shardwright.sources.base import Content, Source, Unread
 from shardwright.sources.files import File, Tree, names
-from shardwright.sources.layouts.levels import find_layout
+from shardwright.sources.layouts.companions import mask_doubts
+from shardwright.sources.layouts.levels import LayoutFinder
+from shardwright.sources.layouts.survey import Survey
 from shardwright.sources.limits import PART_FILES, file_chunks
 
 Item = TypeVar("Item")
@@ -45,9 +47,12 @@ class ImageFiles(Source):
         keys = [path[:-1] if path.endswith("/") else self.tree.key_prefix + path for path in columns.pop("path")]
         columns["reason"] = [reason and brief(reason) for reason in columns["reason"]]
         columns.update(zip(LabelledFile._fields[1:], labels, strict=True))
+        columns["file"] = [self.tree.holder(file.path) for file in files]
         table = rows.make(rows.REFERENCE, key=[names.as_unicode(key) for key in keys], numbered=False, **columns)
-        for span in file_chunks(columns["size"], self.tree.seekable):
-            yield table.take(list(range(span.start, span.stop)))  # a slice would pickle the whole table
+        for _, run in groupby(range(len(table)), columns["file"].__getitem__):
+            held = list(run)
+            for span in file_chunks([columns["size"][row] for row in held], self.tree.seekable):
+                yield table.take(held[span])  # a slice would pickle the whole table
 
     def read(self, references: pa.Table) -> Iterator[Content | Unread]:
         return self.tree.read(references)
@@ -57,8 +62,12 @@ class LabelledByPath(ImageFiles):
     def __init__(self, tree: Tree, options: SourceOptions) -> None:
         super().__init__(tree)
         self.pattern = re.compile(options.label_pattern) if options.label_pattern else None
-        self.layout = find_layout(tree, options.layout, classed=not self.pattern)
-        self.warnings = list(self.layout.warnings)
+        survey = Survey(tree)
+        masks = mask_doubts(survey, options.layout, classed=not self.pattern)
+        finder = LayoutFinder(survey, classed=not self.pattern)
+        self.layout = finder.find(options.layout)
+        self.warnings = [*self.layout.warnings, *masks]
+        self.summary = finder.summary(self.layout)
         self.unlabelled: set[str | None] = set()
         if self.pattern:
             self._try_pattern(self.pattern)

@@ -1,12 +1,15 @@
 """What the folders of a source mean: splits, classes or nothing."""
 
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from shardwright.errors import ShardwrightError
-from shardwright.format.splits import KNOWN_SPLITS, split_name
-from shardwright.sources.files import File, Tree, names
+from shardwright.format.splits import split_name
+from shardwright.sources.files import Tree, names
+from shardwright.sources.layouts.class_folders import class_doubts
+from shardwright.sources.layouts.split_folders import affixed_splits, hidden_splits, is_split
+from shardwright.sources.layouts.survey import Survey, layout_flag, slashed
 
 Levels = tuple[str, ...]  # for each level of folders: "split", "class" or "*"
 
@@ -19,170 +22,215 @@ class FolderLayout:
     levels: Levels
     exceptions: dict[str, Levels] = field(default_factory=dict)  # by split folder, such as a flat test/
     warnings: list[str] = field(default_factory=list)
+    split_names: dict[str, str] = field(default_factory=dict)  # of folders such as val2017
 
     def place(self, folder: str) -> tuple[str | None, str | None] | None:
         """The split and class of the files in a folder, or None where it lies above the deepest level."""
         steps, levels = folder.split("/") if folder else [], self.levels
         if self.exceptions:
             levels = self.exceptions.get("/".join(steps[: levels.index("split") + 1]) + "/", levels)
-        meaning = dict(zip(levels, steps, strict=False))
-        if any(level not in meaning for level in levels if level != "*"):
+        if set(levels[len(steps) :]) - {"*"}:
             return None
-        split, name = meaning.get("split"), meaning.get("class")
-        return split and _split_of(split), name and unicodedata.normalize("NFC", names.as_unicode(name))
+        split = self.split_of(steps[levels.index("split")]) if "split" in levels else None
+        name = "/".join(step for level, step in zip(levels, steps, strict=False) if level == "class")
+        return split, unicodedata.normalize("NFC", names.as_unicode(name)) or None
+
+    def split_of(self, folder: str) -> str:
+        try:
+            return self.split_names.get(folder) or split_name(folder)
+        except ValueError as error:
+            raise ShardwrightError(f"The folder {error}. Rename it, or check --layout.") from None
 
 
-def _split_of(folder: str) -> str:
-    try:
-        return split_name(folder)
-    except ValueError as error:
-        raise ShardwrightError(f"The folder {error}. Rename it, or check --layout.") from None
+class LayoutFinder:
+    """Works out a layout from the top folders. Without `classed`, folders can only be splits."""
 
+    def __init__(self, survey: Survey, classed: bool) -> None:
+        self.survey, self.tree, self.classed = survey, survey.tree, classed
+        self.class_folders: dict[str, list[str]] = {}  # by the folder that holds them
+        self._warnings: list[str] = []
+        self._wrappers: list[str] = []
+        self._splits: set[str] = set()
 
-def _is_split(name: str) -> bool:
-    return name.strip().lower() in KNOWN_SPLITS
+    def find(self, given: str | None) -> FolderLayout:
+        """The layout that `--layout` gives, or else the one recognised."""
+        layout = self.settle(self.guess_levels() if given is None else () if given == "none" else (*given.split("/"),))
+        layout.warnings += class_doubts(self.survey, layout.levels, self.class_folders, guessed=given is None)
+        layout.warnings = [names.as_unicode(warning) for warning in layout.warnings]
+        return layout
 
+    def summary(self, layout: FolderLayout) -> str:
+        facts = [f"layout {'/'.join(layout.levels) or 'none'}"]
+        if self._splits:
+            facts.append(f"splits {names.some(sorted(self._splits, key=lambda name: (name != 'train', name)))}")
+        folders = []
+        for parent in self.class_folders:
+            found = self.survey.wanted(parent)
+            folders += [parent + name for name in (found if found[8:] else self.survey.filled(parent, found, 8))]
+        if classes := {"/".join(path.split("/")[-layout.levels.count("class") :]) for path in folders}:
+            facts.append(f"{len(classes):,} class folder{'s' * (len(classes) > 1)}")
+        return "; ".join(facts)
 
-def _slashed(folders: Iterable[str]) -> str:
-    return names.some(f"{name}/" for name in folders)
-
-
-class _Survey:
-    """Works out a layout from the top folders. It never lists every class, since there may be very many."""
-
-    def __init__(self, tree: Tree, classed: bool) -> None:
-        self.tree, self.classed = tree, classed
-        self.warnings: list[str] = []
-        self._seen: dict[str, tuple[list[File], list[str]]] = {}
-
-    def _children(self, folder: str) -> tuple[list[File], list[str]]:
-        if folder not in self._seen:
-            self._seen[folder] = self.tree.children(folder)
-        return self._seen[folder]
-
-    def _images(self, files: Iterable[File]) -> Iterator[str]:
-        for file in files:
-            if file.fate or names.is_clutter(file.path) or names.named_as_side_file(file.path):
-                continue
-            if names.named_as_image(file.path) or not self.tree.describe([file])[0].fate:
-                yield file.path
-
-    def loose(self, folder: str) -> str:
-        """A few of the images directly in the folder, for a message. Empty if there are none."""
-        return names.some(self._images(self._children(folder)[0]))
-
-    def folders(self, folder: str) -> list[str]:
-        return [name for name in self._children(folder)[1] if not names.is_clutter(name)]
-
-    def filled(self, folder: str, among: Iterable[str], most: int) -> list[str]:
-        """The first few of some folders that hold an image at any depth."""
-        found: list[str] = []
-        for name in among:
-            if any(self._images(self.tree.listing(f"{folder}{name}/"))):
-                found.append(name)
-                if len(found) == most:
-                    break
+    def _affixed(self, folder: str) -> dict[str, str]:
+        """The splits of folders such as val2017, unless the dataset being rebuilt has them as something else."""
+        found = affixed_splits(self.survey.folders(folder))
+        if found:
+            found = affixed_splits(self.survey.filled(folder, self.survey.folders(folder), 64))
+        if found and self.tree.read_otherwise({f"{folder}{name}/": split for name, split in found.items()}):
+            warning = (
+                f"{slashed(folder + name for name in found)} look like splits, but the current version does not have "
+                "them so, and its splits are kept. To read them as splits, build into a new folder."
+            )
+            self._warnings += [] if warning in self._warnings else [warning]
+            return {}
         return found
 
-    def ambiguous(self, folder: str, problem: str, **readings: Levels) -> ShardwrightError:
-        above = ("*",) * folder.count("/")
-        remedies = ", or ".join(
-            f"--layout '{'/'.join(above + levels) or 'none'}' {reading.replace('_', ' ')}"
-            for reading, levels in readings.items()
-        )
-        return ShardwrightError(f"{self.tree.path}: {problem}. Give {remedies}. --exclude leaves a folder out.")
+    def _ambiguous(self, problem: str, readings: dict[str, str]) -> ShardwrightError:
+        remedies = ", or ".join(f"{flags} {when}" for flags, when in readings.items())
+        return ShardwrightError(f"{self.tree.path}: {problem}. Give {remedies}.")
+
+    def _mixed(self, folder: str, splits: list[str], others: list[str]) -> ShardwrightError:
+        """The error for split folders among others, with the readings that these folders allow."""
+        above, inner = ("*",) * folder.count("/"), ("class",) * self.classed
+        readings = {layout_flag((*above, *inner)): "if none is a split"}
+        try:
+            for name in others:
+                split_name(name)
+            if self.survey.filled(folder, [name for name in splits if names.split_in(name) == "train"], 1):
+                readings[layout_flag((*above, "split", *inner))] = "if all are splits"
+        except ValueError:
+            pass  # some cannot name a split
+        for group in (splits, others):
+            if len(group) < 5 and (group is splits or "train" in map(names.split_in, splits)):
+                readings[self.survey.exclude_flags(folder + name for name in group)] = f"to leave {slashed(group)} out"
+        problem = f"{slashed(folder + name for name in splits)} looks like a split, unlike {slashed(others)}"
+        return self._ambiguous(problem, readings)
 
     def guess_levels(self, folder: str = "") -> Levels:
-        above = ("*",) * folder.count("/")
-        inner: Levels = ("class",) if self.classed else ()
-        folders = self.folders(folder)
-        splits = self.filled(folder, filter(_is_split, folders), len(KNOWN_SPLITS))
-        others = self.filled(folder, (name for name in folders if not _is_split(name)), 5)
+        survey, above, inner = self.survey, ("*",) * folder.count("/"), ("class",) * self.classed
+        folders, affixed = survey.folders(folder), self._affixed(folder)
+        split_named = {*filter(is_split, folders), *affixed}
+        splits = survey.filled(folder, (name for name in folders if name in split_named), 64)
+        others = survey.filled(folder, (name for name in folders if name not in split_named), 5)
         if splits and others:
-            raise self.ambiguous(
-                folder,
-                f"{_slashed(folder + name for name in splits)} looks like a split, unlike {_slashed(others)}",
-                if_none_is_a_split=inner,
-                if_all_are_splits=("split", *inner),
-            )
+            # --exclude settles only this doubt: leaving out one of two classes must not make the other a wrapper.
+            wanted = survey.wanted(folder)
+            splits = [name for name in splits if name in wanted]
+            rivals = survey.filled(folder, (name for name in wanted if name not in split_named), 5)
+            if splits and rivals:
+                raise self._mixed(folder, splits, rivals)
+            others = rivals or others
         if splits:
             return (*above, "split", *inner)
-        if len(others) == 1 and len(above) < _DEEPEST_WRAPPER and not self.loose(folder):
+        if len(others) == 1 and len(above) < _DEEPEST_WRAPPER and not survey.has_loose(folder):
             only = f"{folder}{others[0]}/"
-            if self.filled(only, self.folders(only), 1):
-                if self.classed and (loose := self.loose(only)):
-                    problem = f"the only folder, {only}, holds both folders and images ({loose})"
-                    raise self.ambiguous(folder, problem, if_it_is_a_class=inner, if_it_wraps_the_classes=("*", *inner))
-                if self.classed:
-                    self.warnings.append(f"Everything lies in {only}, which is taken as a wrapper and not as a class.")
+            if survey.filled(only, survey.folders(only), 1):
+                if self.classed and (loose := survey.loose(only)):
+                    raise self._ambiguous(
+                        f"the only folder, {only}, holds both folders and images ({names.some(loose)})",
+                        {
+                            layout_flag((*above, *inner)): "if it is a class",
+                            layout_flag((*above, "*", *inner)): "if it wraps the classes",
+                        },
+                    )
+                self._wrappers += [only] * self.classed
                 return self.guess_levels(only)
             if self.classed:
-                self.warnings.append(f"Every image lies in {only}, which is taken as the only class.")
+                self._warnings.append(
+                    f"Every image lies in {only}, which is taken as the only class. For no labels, give --layout none."
+                )
+        if not self._warnings and (unclear := hidden_splits(survey.wanted(folder))):
+            self._warnings.append(
+                f"{slashed(folder + name for name in unclear)} name splits and more, and are not taken as splits. "
+                f"Move them to folders such as train/, or give {layout_flag((*above, *inner))} if this is right."
+            )
         if not self.classed:
             return ()
         if not others:
-            self.warnings.append(f"There are no class folders, so every image is {_UNLABELLED}")
+            self._warnings.append(f"There are no class folders, so every image is {_UNLABELLED}")
             return ()
-        first = f"{folder}{others[0]}/"
-        if (within := self.folders(first)) and all(map(_is_split, within)) and not self.loose(first):
-            problem = f"{first} holds {_slashed(within)}, which look like splits inside a class"
-            raise self.ambiguous(
-                folder,
-                problem,
-                if_they_are=("class", "split"),
-                if_they_are_not=inner,
-                if_the_classes_lie_below_them=("*", "split", "class"),
-            )
+        self._refuse_splits_inside(f"{folder}{others[0]}/", above)
         return (*above, "class")
+
+    def _refuse_splits_inside(self, first: str, above: Levels) -> None:
+        within = self.survey.folders(first)
+        affixed = self._affixed(first)
+        if within and all(is_split(name) or name in affixed for name in within) and not self.survey.has_loose(first):
+            readings = {
+                layout_flag((*above, "class", "split")): "if they are",
+                layout_flag((*above, "class")): "if they are not",
+            }
+            if self.survey.folders(f"{first}{within[0]}/"):
+                readings[layout_flag((*above, "*", "split", "class"))] = "if the classes lie below them"
+            raise self._ambiguous(f"{first} holds {slashed(within)}, which look like splits inside a class", readings)
 
     def settle(self, levels: Levels) -> FolderLayout:
         """The layout with these levels, an exception for each split that departs from them, and its warnings."""
-        layout = FolderLayout(levels, warnings=self.warnings)
-        classes: set[str] = set()
+        survey, layout = self.survey, FolderLayout(levels)
+        flat: list[str] = []
+        loose: dict[str, list[str]] = {}
         pending = [("", levels)]
         for folder, below in pending:
             if not {"split", "class"} & set(below):
                 continue
-            folders = self.folders(folder)
-            if below == ("class",) and levels[-2:-1] == ("split",) and folder.count("/") == len(levels) - 1:
-                filled, loose = self.filled(folder, folders, 2), self.loose(folder)
+            folders, above = survey.folders(folder), levels[: folder.count("/")]
+            if set(below) == {"class"} and above[-1:] == ("split",):
+                filled, inside = survey.filled(folder, folders, 2), folder
                 # Archives are often unpacked into a folder of their own name: train/train/, test/images/.
-                if len(filled) == 1 and not loose and filled[0].lower() in (folder.split("/")[-2].lower(), "images"):
-                    self.warnings.append(f"{folder}{filled[0]}/ is taken as a wrapper and not as a class.")
-                    layout.exceptions[folder] = (*levels[:-1], "*", "class")
+                own_names = folder.split("/")[-2].lower(), "images"
+                if len(filled) == 1 and not survey.has_loose(folder) and filled[0].lower() in own_names:
                     inside = f"{folder}{filled[0]}/"
-                    if filled := self.filled(inside, self.folders(inside), 1):
+                    self._wrappers.append(inside)
+                    layout.exceptions[folder] = (*above, "*", *below)
+                    if filled := survey.filled(inside, survey.folders(inside), 1):
                         pending.append((inside, below))
                         continue
-                    loose = self.loose(inside)
                 if not filled:
-                    layout.exceptions[folder] = levels[:-1]
-                    if loose:
-                        self.warnings.append(f"{folder} has no class folders, so its images are {_UNLABELLED}")
+                    layout.exceptions[folder] = above
+                    flat += [folder] if survey.loose(inside) else []
                     continue
-            if loose := self.loose(folder):
-                kind = next(level for level in below if level != "*")
-                self.warnings.append(f"Images lie loose beside the {kind} folders, and are skipped: {loose}.")
-            if below[0] == "class":
-                classes.update(unicodedata.normalize("NFC", name) for name in folders)
+            if stray := survey.loose(folder):
+                loose.setdefault(next(level for level in below if level != "*"), []).extend(stray)
+            if below[0] == "class" and "class" not in below[1:]:
+                self.class_folders[folder] = folders
+                if "split" in below and folders:
+                    layout.split_names |= self._affixed(f"{folder}{folders[0]}/") if below[1] == "split" else {}
                 continue
             if below[0] == "split":
-                self._check_splits(folder, folders)
+                layout.split_names |= self._affixed(folder)
+                folders = self._split_folders(layout, folder)
             pending += [(f"{folder}{name}/", below[1:]) for name in folders]
-        self.warnings += names.lookalikes(classes)
-        layout.warnings = [names.as_unicode(warning) for warning in self.warnings]
+        layout.warnings = [*self._wrapper_warning(), *self._warnings]
+        if flat:
+            has, its = ("have", "their") if flat[1:] else ("has", "its")
+            layout.warnings.append(f"{slashed(flat)} {has} no class folders, so {its} images are {_UNLABELLED}")
+        for kind, paths in loose.items():
+            layout.warnings.append(f"Images lie loose beside the {kind} folders, and are skipped: {names.some(paths)}.")
         return layout
 
-    def _check_splits(self, folder: str, folders: list[str]) -> None:
-        by_split: dict[str, list[str]] = {}
-        for name in self.filled(folder, folders, len(folders)):
-            by_split.setdefault(_split_of(name), []).append(folder + name)
-        self.warnings += [f"{_slashed(same)} are one split, {split}." for split, same in by_split.items() if same[1:]]
+    def _wrapper_warning(self) -> Sequence[str]:
+        # Of nested wrappers, the innermost names them all.
+        inner = [
+            path for path in self._wrappers if not any(other.startswith(path) for other in {*self._wrappers} - {path})
+        ]
+        taken = "are taken as wrappers and not as classes" if inner[1:] else "is taken as a wrapper and not as a class"
+        return [f"{slashed(inner)} {taken}."] if inner else []
+
+    def _split_folders(self, layout: FolderLayout, folder: str) -> list[str]:
+        """The folders at the level of the splits. An excluded one may have any name."""
+        wanted, by_split = self.survey.wanted(folder), dict[str, list[str]]()
+        for name in self.survey.filled(folder, wanted, len(wanted)):
+            by_split.setdefault(layout.split_of(name), []).append(folder + name)
+        self._splits.update(by_split)
+        self._warnings += [f"{slashed(same)} are one split, {split}." for split, same in by_split.items() if same[1:]]
+        for name in {*self.survey.folders(folder)} - {*wanted}:
+            try:
+                layout.split_of(name)
+            except ShardwrightError:
+                layout.split_names[name] = "excluded"
+        return wanted
 
 
 def find_layout(tree: Tree, given: str | None, *, classed: bool) -> FolderLayout:
     """The layout that `--layout` gives, or else the one recognised. Without `classed`, folders can only be splits."""
-    survey = _Survey(tree, classed)
-    if given is None:
-        return survey.settle(survey.guess_levels())
-    return survey.settle(() if given == "none" else tuple(given.split("/")))
+    return LayoutFinder(Survey(tree), classed).find(given)

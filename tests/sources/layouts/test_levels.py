@@ -27,9 +27,13 @@ LAYOUTS = [
     ({"train/cat/1.png": ("train", "cat"), "test/2.png": ("test", None)}, {}, "test/ has no class folders"),
     ({"1.png": (None, None)}, {}, "unlabelled"),
     ({"cat/1.png": (None, "cat")}, {}, "only class"),
-    ({"a/b/cat/1.png": (None, "cat"), "a/b/dog/2.png": (None, "dog")}, {}, "a/b/, which is taken as a wrapper"),
+    ({"a/b/cat/1.png": (None, "cat"), "a/b/dog/2.png": (None, "dog")}, {}, "a/b/ is taken as a wrapper"),
     ({"a/train/cat/1.png": ("train", "cat"), "a/test/cat/2.png": ("test", "cat")}, {}, "wrapper"),
-    ({"train/train/cat/1.png": ("train", "cat"), "test/images/2.png": ("test", None)}, {}, "test/images/ is taken"),
+    (
+        {"train/train/cat/1.png": ("train", "cat"), "test/images/2.png": ("test", None)},
+        {},
+        "test/images/, train/train/ are",
+    ),
     ({"cat/1.png": (None, "cat"), "dog/2.png": (None, "dog"), "3.png": None}, {}, "loose beside the class folders"),
     ({"train/cat/1.png": ("train", "cat"), "train/3.png": None}, {}, "train/3.png"),
     ({"sea lion/1.png": (None, "sea lion"), "Sealion/2.png": (None, "Sealion")}, {}, "'Sealion' and 'sea lion'"),
@@ -62,7 +66,7 @@ def test_layouts(lay_out, expected, options, warning):
     [
         (["cat/1.png", "dog/2.png", "test/3.png"], "test/ looks like a split, unlike cat/, dog/"),
         (["w/cat/1.png", "w/test/3.png"], "--layout '*/class'"),
-        (["cat/train/1.png", "cat/test/2.png", "dog/train/3.png"], "--layout 'class/split'"),
+        (["cat/train/1.png", "cat/test/2.png", "dog/train/3.png"], "--layout class/split"),
         (["w/cat/1.png", "w/dog/2.png", "w/3.png"], "holds both folders and images (w/3.png)"),
     ],
 )

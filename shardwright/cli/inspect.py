@@ -1,0 +1,98 @@
+"""`shardwright inspect`: how a source would be read."""
+
+import dataclasses
+import json
+import shlex
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from shardwright.cli.build import chosen_options, recipe_flags
+from shardwright.cli.display import printable
+from shardwright.errors import ShardwrightError
+from shardwright.options.recipe import Recipe, flag
+
+if TYPE_CHECKING:
+    from shardwright.stages.inspection import Inspection
+
+_SHOWN = 12  # classes
+
+
+@click.command(params=list(recipe_flags()))
+@click.argument("source", required=False)
+@click.option("--config", metavar="FILE", help="A TOML recipe, with source and any option as keys. Flags win.")
+@click.option("--json", "as_json", is_flag=True, help="Print everything as JSON.")
+@click.pass_context
+def inspect(ctx: click.Context, /, config: str | None, as_json: bool, **flags: Any) -> None:
+    """Show how a source would be read, and build nothing."""
+    from shardwright import storage
+    from shardwright.options.image import ImageOptions
+    from shardwright.options.source import SourceOptions
+    from shardwright.sources import open_source
+    from shardwright.stages import inspection
+    from shardwright.stages.select import exclusion_rule
+    from shardwright.stages.settings import selection
+
+    options = chosen_options(ctx, config, flags)
+    path, output, as_json = options.pop("source", None), options.pop("output", None), options.pop("json", 0) or as_json
+    options.pop("beam_options", None)
+    recipe, run_id = Recipe.parse(options), str(id(ctx))
+    if not path:
+        raise ShardwrightError("Give SOURCE, as an argument or as a key of a --config file.")
+    source = open_source(storage.absolute(path), recipe.part(SourceOptions), exclusion_rule(recipe, run_id))
+    chosen = selection(source, recipe, run_id, pooled=recipe.resplit)
+    found = inspection.inspect(path, source, chosen, recipe.part(ImageOptions), recipe.sample, recipe.seed)
+    words = [*(["--config", config] if config else []), *_typed(chosen_options(ctx, None, flags))]
+    found.command = shlex.join(["shardwright", "build", path, output or "dataset", *words, *_advised(found, recipe)])
+    text = json.dumps(dataclasses.asdict(found), indent=1) if as_json else "\n".join(map(printable, _lines(found)))
+    click.echo(text)
+
+
+def _typed(options: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in options.items():
+        for item in () if name == "source" else value if isinstance(value, tuple) else [value]:
+            yield from [flag(name)] if item is True else [flag(name), item]
+
+
+def _advised(found: "Inspection", recipe: Recipe) -> Iterator[str]:
+    """The flags that the sample calls for: to keep what would be discarded, and to give the images one size."""
+    discarded = found.images.get("discarded", {})
+    needs_native = any("--color native" in reason for reason in found.images.get("unreadable", {}))
+    if not recipe.color and (needs_native or {"bands", "pages", "alpha_band"} & {*discarded}):
+        yield from ("--color", "native")
+    elif not recipe.dtype and "depth" in discarded:
+        yield from ("--dtype", "uint16")
+    if not recipe.size and len(found.images.get("sizes", {})) > 1:
+        yield from ("--size", "224")
+
+
+def _counts(counts: Mapping[str, int], most: int = 6) -> str:
+    shown = [f"{name} {count:,}" for name, count in islice(counts.items(), most)]
+    return ", ".join(shown) + (f", and {len(counts) - most:,} more" if len(counts) > most else "")
+
+
+def _lines(found: "Inspection") -> Iterator[str]:
+    def line(title: str, text: str) -> Iterator[str]:
+        yield from [f"  {title:11}{text}"] if text else []
+
+    yield found.reading
+    if not found.complete:
+        yield from line("note", "The source is large: the counts are of its first inputs. build --dry-run counts all.")
+    yield from line("splits", _counts(found.splits, _SHOWN))
+    totals = {name: sum(by_split.values()) for name, by_split in found.classes.items()}
+    yield from line("classes", f"{len(totals):,}: {_counts(totals, _SHOWN)}" if totals else "none")
+    yield from line("unlabelled", _counts(found.unlabelled))
+    for reason, count in found.left_out.items():
+        yield from line("left out", f"{count:,} {reason}")
+    for kind, paths in found.label_files.items():
+        more = f", and {len(paths) - _SHOWN:,} more" if len(paths) > _SHOWN else ""
+        yield from line("labels", (paths and f"{kind}: {', '.join(paths[:_SHOWN])}{more}") or "")
+    yield from line("sample", f"{found.sampled} images")
+    for name, values in found.images.items():
+        shown = [f"{value} ({count})" for value, count in values.items()]
+        yield from line(name, ", ".join(shown[:5]) + (", ..." if shown[5:] else ""))
+    for doubt in found.doubts:
+        yield from line("doubt", doubt)
+    yield from ("", "To build it:", f"  {found.command}")

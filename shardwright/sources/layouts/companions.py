@@ -1,0 +1,99 @@
+"""What lies among the images and is no sample: masks, annotations and archives. None goes without a word."""
+
+import fnmatch
+import posixpath
+import re
+from collections.abc import Container, Iterator
+
+from shardwright.errors import ShardwrightError
+from shardwright.sources.files import File, names
+from shardwright.sources.layouts.levels import LayoutFinder
+from shardwright.sources.layouts.masks import find_masks
+from shardwright.sources.layouts.survey import Survey, layout_flag, spread
+
+_NOT_STORED = "Boxes and masks are not stored"
+_HEAD = 2**16  # bytes
+_KINDS = {
+    "Pascal VOC boxes": re.compile(rb"<annotation[\s>]"),
+    "YOLO boxes or polygons": re.compile(rb"\A\s*\d+([ \t]+[-\d.e]+){4}"),
+    "COCO annotations": re.compile(
+        rb'"(annotations|licenses|categories|images)"\s*:\s*\[\s*\{|"(bbox|segmentation)"\s*:'
+    ),
+}
+
+
+def mask_doubts(survey: Survey, given: str | None, classed: bool) -> list[str]:
+    """Refuses masks that would become samples, unless the user's --layout has spoken for them."""
+    found = find_masks(survey)
+    if given is not None:  # a level of classes that holds the folder of masks says that they are a class
+        levels = given.split("/")
+        found = [m for m in found if "." in m.glob or levels[m.glob.count("/") :][:1] != ["class"]]
+    if not found:
+        return []
+    globs = [masks.glob for masks in found]
+    rest = Survey(survey.tree, hidden=lambda path: any(fnmatch.fnmatchcase(path, glob) for glob in globs))
+    without = survey.exclude_flags(globs) + ("" if given else f" {_layout_of(rest, classed)}")
+    problem = f"{found[0].example} looks like the mask of {found[0].image}, and so do others. {_NOT_STORED}"
+    if given is None and any(masks.certain for masks in found):
+        raise ShardwrightError(
+            f"{survey.tree.path}: {problem}. Give {without} for the images alone, or "
+            f"{_layout_of(survey, classed, False)} if these files are samples too."
+        )
+    return [f"{problem} as such, so these become samples. For the images alone, give {without}."]
+
+
+def _layout_of(survey: Survey, classed: bool, drop_only_class: bool = True) -> str:
+    """The flag for the layout that would be recognised, without a level that has only one class, such as images/."""
+    finder = LayoutFinder(survey, classed)
+    try:
+        levels = finder.settle(finder.guess_levels()).levels
+    except ShardwrightError:
+        return layout_flag(["class"] * (classed and not drop_only_class))
+    classes = {name for parent, found in finder.class_folders.items() for name in survey.filled(parent, found, 2)}
+    return layout_flag([level for level in levels if level != "class" or len(classes) > 1])
+
+
+def _stem(path: str) -> str:
+    return posixpath.splitext(path.rpartition("/")[2])[0]
+
+
+def _kind(survey: Survey, file: File) -> str | None:
+    blob = survey.tree.blob(file)
+    head = blob.head(_HEAD) if blob else b""
+    return next((kind for kind, pattern in _KINDS.items() if pattern.search(head)), None)
+
+
+def unread_companions(survey: Survey, known: Container[str]) -> Iterator[str]:
+    """Warnings of annotations and archives that are not read. `known` are the files that are used or mentioned."""
+    stems = {_stem(file.path) for files in survey.sampled_images.values() for file in files}
+    by_ending: dict[str, list[File]] = {}
+    for files in survey.sample.values():
+        for file in files:
+            if file.path not in known and not survey.tree.named_as_image(file.path):
+                by_ending.setdefault(posixpath.splitext(file.path)[1], []).append(file)
+    found: dict[str, list[str]] = {}  # by kind, examples
+    globs: list[str] = []
+    for ending, files in by_ending.items():
+        # A file for each image, named as that image or as that image with its ending.
+        paired = [file for file in files if {_stem(file.path), _stem(_stem(file.path))} & stems] if ending else []
+        if paired and 10 * len(paired) >= min(len(stems), 100) and survey.tree.describe(paired[:1])[0].fate:
+            kind = next(filter(None, (_kind(survey, file) for file in spread(paired, 3))), "notes on the images")
+            found.setdefault(kind, []).append(f"{paired[0].path} and the like")
+            globs.append(f"*{ending}")
+        elif ending.lower() in (".json", ".xml"):
+            for file in spread(files, 6):
+                if kind_found := _kind(survey, file):
+                    found.setdefault(kind_found, []).append(file.path)
+                    globs.append(f"*{ending}" if files[3:] else file.path)
+    if found:
+        what = "; ".join(f"{names.some(paths, 2)} ({kind})" for kind, paths in found.items())
+        yield (
+            f"Annotations are not read: {what}. {_NOT_STORED}, so the dataset has the images without them. If that "
+            f"is meant, give {survey.exclude_flags(globs)}."
+        )
+    zips = [file.path for files in by_ending.values() for file in files if file.path.lower().endswith(".zip")]
+    if zips:
+        yield (
+            f"The images in {names.some(zips)} are not read. Unpack what belongs to the dataset, or give "
+            f"{survey.exclude_flags(['*' + zips[0][-4:]])}."
+        )

@@ -1,0 +1,135 @@
+"""Finding masks among image files: files that pair with images by name, and hold a few flat colours."""
+
+import fnmatch
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from shardwright.errors import ShardwrightError
+from shardwright.format import rows
+from shardwright.images.process import Unreadable, prepare
+from shardwright.options.image import ImageOptions
+from shardwright.sources.base import Unread
+from shardwright.sources.files import File, Tree
+from shardwright.sources.layouts.survey import Survey, spread
+
+_WORD = (
+    r"(?i:mask|(?<!un)(?<!no[-_ ])label|annot|segm|trimap|ground[-_ ]?truth|(?<![a-z])(?:gt|segs?|anno?s?)(?![a-z]))"
+    r"|(?<![a-z])gt(?=[A-Z])"
+)
+_MASK = re.compile(_WORD)
+_MASK_IN_NAME = re.compile(rf"[-_. ]?(?:{_WORD})[a-zA-Z]*[-_. ]?")
+_IMAGES = re.compile(r"^(jpeg|png|train|val|test)?[-_ ]?(images?|imgs?)$", re.IGNORECASE)
+_COMPARED = 200  # names of a folder
+_FLAT_COLOURS, _FLAT_SHARE = 32, 0.9  # not all pixels, since masks are also saved as JPEG
+
+
+class Masks(NamedTuple):
+    glob: str  # matches them, or their folder
+    example: str
+    image: str  # that goes with it
+    certain: bool
+
+
+def _stem(path: str) -> str:
+    return posixpath.splitext(path.rpartition("/")[2])[0]
+
+
+def _identity(stem: str) -> tuple[str, ...]:
+    """What an image and its mask share: the numbers in their names or, without any, the name itself."""
+    return tuple(re.findall(r"\d+", re.sub(r"\d+bit", "", stem))) or (_MASK_IN_NAME.sub("", stem).lower(),)
+
+
+def _pair(masks: Sequence[File], images: Sequence[File]) -> tuple[File, File] | None:
+    """A mask and its image, if at least half of the masks have one. A mask's name may end with one more number."""
+    known = {_identity(_stem(image.path)): image for image in images}
+    tried = [(mask, _identity(_stem(mask.path))) for mask in spread(masks, _COMPARED)]
+    pairs = [(mask, image) for mask, name in tried if (image := known.get(name) or known.get(name[:-1]))]
+    return pairs[len(pairs) // 2] if 2 * len(pairs) >= len(tried) and pairs else None
+
+
+def _look(tree: Tree, file: File) -> tuple[bool, tuple[int, ...]]:
+    """Whether a few colours cover the image, and its size."""
+    (file,) = tree.describe([file])
+    if file.fate:
+        return False, ()
+    where = {"file": [tree.holder(file.path)], "at": [file.at], "size": [file.size], "stamp": [file.stamp]}
+    (content,) = tree.read(rows.make(rows.REFERENCE, key=[tree.key_prefix + file.path], **where))
+    if isinstance(content, Unread):
+        return False, ()
+    try:
+        pixels = prepare(content, ImageOptions(encoding="raw")).pixels
+    except (Unreadable, ShardwrightError):
+        return False, ()
+    some = pixels[:: len(pixels) // 128 + 1, :: pixels.shape[1] // 128 + 1].reshape(-1, pixels.shape[2])
+    counts = np.sort(np.unique(some, axis=0, return_counts=True)[1])
+    return bool(counts[-_FLAT_COLOURS:].sum() >= _FLAT_SHARE * len(some)), pixels.shape[:2]
+
+
+def _judge(tree: Tree, glob: str, mask: File, image: File) -> Iterator[Masks]:
+    """A flat file is the mask of an image that is not flat, if it is named so or has the same size."""
+    flat, size = _look(tree, mask)
+    if flat:
+        named, (also_flat, image_size) = bool(_MASK.search(glob)), _look(tree, image)
+        if named or (size == image_size and not also_flat):
+            derived = _stem(mask.path).startswith(_stem(image.path)) and bool(_MASK.search(_stem(mask.path)))
+            yield Masks(glob, mask.path, image.path, certain=derived or not also_flat)
+
+
+def _by_folder(survey: Survey) -> Iterator[Masks]:
+    """Folders of masks. One that is not named as such must differ from its images' folder in its files' ending."""
+    found, judged = survey.sampled_images, set()
+    for folder, files in found.items():
+        steps = folder.split("/")[:-1]
+        for other in sorted(found, key=lambda other: -len(posixpath.commonprefix([folder, other])))[:8]:
+            depth = posixpath.commonprefix([folder, other]).count("/")
+            theirs, images = other.split("/")[depth:-1], found[other]
+            if depth == len(steps) or any(map(_MASK.search, theirs)):
+                continue
+            named = next((at for at in range(depth, len(steps)) if _MASK.search(steps[at])), None)
+            level = depth if named is None else named
+            glob = "*/" * level + steps[level]
+            if glob in judged or (named is None and _ending(files) in ("jpg", _ending(images))):
+                continue
+            if named == depth and theirs and _IMAGES.search(theirs[0]):  # masks/ beside images/ needs no more proof
+                judged.add(glob)
+                mask, image = _pair(files, images) or (files[0], images[0])
+                yield Masks(glob, mask.path, image.path, certain=True)
+            elif pair := _pair(files, images):
+                judged.add(glob)
+                yield from _judge(survey.tree, glob, *pair)
+
+
+def _ending(files: Sequence[File]) -> str:
+    return files[0].path.rpartition(".")[2].lower().replace("jpeg", "jpg")
+
+
+def _by_name(survey: Survey) -> Iterator[Masks]:
+    """Masks among their images, named with a word such as _mask, or as the image with any suffix."""
+    judged = set()
+    for files in survey.sampled_images.values():
+        stems = {_stem(file.path): file for file in files}
+        globs: dict[str, list[File]] = {}
+        for file in spread(files, _COMPARED + 1)[:_COMPARED] + files[:4]:
+            stem, ending = _stem(file.path), posixpath.splitext(file.path)[1]
+            if word := _MASK_IN_NAME.search(stem):
+                globs.setdefault(f"*{word[0].rstrip('-_. ') if word.start() else word[0]}*{ending}", []).append(file)
+            elif (parted := re.fullmatch(r"(.+?)([-_. ]?[a-zA-Z]+)", stem)) and parted[1] in stems:
+                globs.setdefault(f"*{parted[2]}{ending}", []).append(file)
+        for glob, masks in globs.items():
+            if glob in judged:
+                continue
+            images = [
+                file for file in files if not (fnmatch.fnmatchcase(file.path, glob) or _MASK.search(_stem(file.path)))
+            ]
+            if 5 * len(images) <= 4 * len(files) and (pair := _pair(masks, images)):
+                judged.add(glob)
+                yield from _judge(survey.tree, glob, *pair)
+
+
+def find_masks(survey: Survey) -> list[Masks]:
+    """Each kind of mask in the sample. It opens a file or two of a kind, and only where the names pair."""
+    return [*_by_folder(survey), *_by_name(survey)]

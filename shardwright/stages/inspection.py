@@ -1,0 +1,144 @@
+"""How a source would be read, from its names and a few of its images."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+from natsort import natsorted, ns
+
+from shardwright.errors import brief
+from shardwright.format import rows
+from shardwright.format.splits import TRAIN
+from shardwright.images.probe import probe
+from shardwright.images.process import Unreadable, prepare
+from shardwright.options.image import ImageOptions
+from shardwright.sources.base import Content, Source, Unread
+from shardwright.sources.files import names
+from shardwright.stages import sample
+from shardwright.stages.select import Selection, select
+
+_SAMPLED = 16  # images
+_SCAN_SECONDS, _SAMPLE_SECONDS = 3.0, 1.0  # after which the counts, or the sample, stay as they are
+_CHANGES_THE_READING = re.compile(r"--(layout|labels|label-\w+|format|exclude|files|channel-axis|multi-label)\b")
+_REDO = "Label ids and splits never move, so to redo a misread build, delete its output or build into a new folder."
+
+
+@dataclass
+class Inspection:
+    """The keys of `shardwright inspect --json`. Where `complete` is false, the counts are of the first inputs only."""
+
+    source: str
+    format: str
+    reading: str
+    complete: bool = True
+    splits: dict[str, int] = field(default_factory=dict)
+    classes: dict[str, dict[str, int]] = field(default_factory=dict)  # each class's images, by split
+    unlabelled: dict[str, int] = field(default_factory=dict)  # by split
+    left_out: dict[str, int] = field(default_factory=dict)  # by reason
+    label_files: dict[str, list[str]] = field(default_factory=dict)  # "used" and "unused"
+    sampled: int = 0
+    images: dict[str, dict[str, int]] = field(default_factory=dict)  # of the sample: sizes, depths, bands and so on
+    doubts: list[str] = field(default_factory=list)
+    command: str = ""
+
+
+def with_redo(doubts: Sequence[str]) -> list[str]:
+    """The doubts, of which the first that offers another reading also says how to redo a build."""
+    first = next((doubt for doubt in doubts if _CHANGES_THE_READING.search(doubt)), None)
+    return [f"{doubt} {_REDO}" if doubt is first else doubt for doubt in doubts]
+
+
+def headline(path: str, source: Source) -> str:
+    """One line, from what opening the source has shown."""
+    used = [name for name, is_used in source.label_files.items() if is_used]
+    facts = [source.summary, used and f"labels from {names.some(used, 3)}"]
+    if source.classes:
+        facts.append(f"{len(source.classes):,} classes ({names.some(source.classes, 3)})")
+    if count := len(source.warnings):
+        facts.append(f"{count} doubt{'s' * (count > 1)}")
+    told = "; ".join(str(fact) for fact in facts if fact)
+    return f"Reading {names.as_unicode(path)} as {source.format}{': ' if told else ''}{told}."
+
+
+def inspect(
+    path: str, source: Source, selection: Selection, image: ImageOptions, share: float | None, seed: int
+) -> Inspection:
+    found = Inspection(path, source.format, headline(path, source), doubts=[*map(brief, with_redo(source.warnings))])
+    found.label_files = {
+        kind: [name for name, used in source.label_files.items() if used is wanted]
+        for kind, wanted in (("used", True), ("unused", False))
+    }
+    chunks, deadline = [], time.monotonic() + _SCAN_SECONDS
+    for references in (table for part in source.parts() for table in source.scan(part) if len(table)):
+        if chunks and time.monotonic() > deadline:
+            found.complete = False
+            break
+        chunks.append(select(references, selection))
+    if share:
+        highest = sample.cut_offs((sample.draw(chunk, seed) for chunk in chunks), share)
+        chunks = [sample.thin(chunk, highest, seed) for chunk in chunks]
+    _count(found, chunks, selection.naming.declared)
+    facts: dict[str, Counter[str]] = {}
+    for content in _some_contents(source, chunks):
+        found.sampled += 1
+        for name, value in _facts(content, image):
+            facts.setdefault(name, Counter())[value] += 1
+    found.images = {name: dict(values.most_common()) for name, values in facts.items()}
+    return found
+
+
+def _count(found: Inspection, chunks: list[pa.Table], declared: Sequence[str]) -> None:
+    counts: Counter[tuple[str | None, str]] = Counter()
+    left_out: Counter[str] = Counter()
+    for chunk in chunks:
+        for name, split, fate, reason in zip(
+            *(chunk[column].to_pylist() for column in ("class_name", "given_split", "fate", "reason")), strict=True
+        ):
+            if fate:
+                left_out[f"{fate}: {(reason or '').partition(':')[0]}"] += 1
+            else:
+                counts[name, split or TRAIN] += 1
+    present = {name for name, _ in counts if name is not None}
+    ordered = [*(name for name in declared if name in present), *natsorted(sorted(present), alg=ns.IGNORECASE)]
+    found.classes, found.left_out = {name: {} for name in ordered}, dict(left_out.most_common())
+    for name, split in sorted(counts, key=lambda pair: (pair[1] != TRAIN, pair[1] != "validation", pair[1])):
+        (found.unlabelled if name is None else found.classes[name])[split] = counts[name, split]
+        found.splits[split] = found.splits.get(split, 0) + counts[name, split]
+
+
+def _some_contents(source: Source, chunks: list[pa.Table]) -> Iterator[Content]:
+    playing = [table for chunk in chunks if len(table := rows.only(chunk, rows.in_play(chunk)))]
+    chosen = [playing[at] for at in np.unique(np.linspace(0, len(playing) - 1, _SAMPLED, dtype=int))] if playing else []
+    deadline = time.monotonic() + _SAMPLE_SECONDS
+    for table in chosen:
+        # Only the start of a chunk: in a compressed stream, its end may be gigabytes away.
+        head = table.slice(0, 128)
+        some = head.take(np.unique(np.linspace(0, len(head) - 1, _SAMPLED // len(chosen), dtype=int)))
+        some = some.sort_by([("file", "ascending"), ("at", "ascending"), ("key", "ascending")])
+        for content in source.read(some.select(rows.REFERENCE.names)):
+            if not isinstance(content, Unread):
+                yield content
+            if time.monotonic() > deadline:
+                return
+
+
+def _facts(content: Content, options: ImageOptions) -> Iterator[tuple[str, str]]:
+    """What one image is in the source, and what these options would discard of it."""
+    try:
+        if isinstance(content, np.ndarray):
+            format, (height, width, bands), depth, pages = "array", content.shape, content.dtype.name, 1
+        else:
+            format, height, width, bands, bits, kind, pages = probe(content)
+            depth = {"u": "uint", "i": "int", "f": "float"}[kind] + str(bits)
+        yield from {"formats": format, "sizes": f"{height}x{width}", "depths": depth, "bands": str(bands)}.items()
+        if pages > 1:
+            yield "pages", str(pages)
+        prepared = prepare(content, options.model_copy(update={"encoding": "raw", "transform": None}))
+        losses = getattr(prepared, "discarded", None)
+        yield from (("discarded", loss) for loss in (losses or "").split(",") if loss)
+    except Unreadable as error:
+        yield "unreadable", str(error)
