@@ -24,6 +24,8 @@ _COMMANDS = {
     "index": "describe",
     "verify": "describe",
     "validate": "validate",
+    "audit": "audit",
+    "show": "show",
     "versions": "history",
     "diff": "history",
     "rollback": "history",
