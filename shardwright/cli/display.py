@@ -66,10 +66,11 @@ def summary(result: "BuildResult", dry_run: bool) -> str:
         "planned": f"Dry run: version {(result.version or 0) + 1} would be written, if its images pass the checks.",
     }[result.status]
     fates = ", ".join(f"{count:,} {fate.replace('_', ' ')}" for fate, count in result.fates.items() if count)
+    reason = f", none reused: {printable('; '.join(result.decoded_because))}" if result.decoded_because else ""
     lines = [
         headline,
         f"  inputs   {result.found:,}: {fates}",
-        f"  {'to read' if dry_run else 'decoded'}  {result.decoded:,}",
+        f"  {'to read' if dry_run else 'decoded'}  {result.decoded:,}{reason}",
         f"  records  {', '.join(f'{split} {count:,}' for split, count in result.splits.items()) or 'none'}",
     ]
     lines += [f"  {a.severity:8} {a.kind}: {printable(a.message)}" for a in result.anomalies]

@@ -1,10 +1,11 @@
 """All that decides a payload besides the file and the options, so that a rebuild never mixes two methods."""
 
+import contextlib
 import inspect
 import platform
 import sys
 import zlib
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import xxhash
@@ -14,6 +15,7 @@ from shardwright.options.image import ImageOptions
 
 # Raise this with any change in this package that alters a pixel, a payload's bytes or what is rejected.
 REVISION = 2
+RULES, TRANSFORM = "picture-rules", "transform"  # the keys of `method` that name no library
 
 
 def method(options: ImageOptions) -> dict[str, str]:
@@ -21,13 +23,15 @@ def method(options: ImageOptions) -> dict[str, str]:
     found = {
         name: version(name) for name in ("numpy", "pillow", "simplejpeg", "tifffile", "imagecodecs")
     } | heic.decoder()
+    with contextlib.suppress(PackageNotFoundError):
+        found["pydicom"] = version("pydicom")
     if options.size:  # the resizer has code for each kind of processor, and each may round differently
         found["pic-scale"] = f"{version('pic-scale')} {platform.machine()}"
-    found |= {"zlib": zlib.ZLIB_RUNTIME_VERSION, "picture-rules": str(REVISION)}
+    found |= {"zlib": zlib.ZLIB_RUNTIME_VERSION, RULES: str(REVISION)}
     if options.transform:
         # The module that is named, and the one that defines the function if it was only imported there.
         function = transform.load_function(options.transform)
         modules = (sys.modules[options.transform.partition(":")[0]], inspect.getmodule(inspect.unwrap(function)))
         files = dict.fromkeys(file for module in modules if (file := getattr(module, "__file__", None)))
-        found["transform"] = xxhash.xxh3_128_hexdigest(b"".join(Path(file).read_bytes() for file in files))
+        found[TRANSFORM] = xxhash.xxh3_128_hexdigest(b"".join(Path(file).read_bytes() for file in files))
     return found

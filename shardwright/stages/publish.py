@@ -8,6 +8,7 @@ from shardwright.history import claims
 from shardwright.history.versions import contents, lacking
 from shardwright.planning.draft import Draft
 from shardwright.stages.output import Output
+from shardwright.stages.preparation import differences
 from shardwright.stages.previous import Previous
 from shardwright.stages.result import RESULT, BuildResult, Status
 from shardwright.stages.write import Outcome, Written
@@ -33,6 +34,7 @@ def publish(
         version=output.number if is_ours else previous.number or None,
         found=sum(manifest.fates.values()),
         decoded=draft.decoded + restored + sum(w.decoded for w in written),
+        decoded_because=differences(previous.manifest(), manifest),
         rejected=manifest.fates["rejected"],
         written=0 if status == "blocked" else sum(draft.sharding.records.values()),
         report=folder and storage.join(folder, REPORT),

@@ -16,6 +16,7 @@ class BuildResult(Stored):
     version: int | None = None  # the current one, afterwards
     found: int = 0  # inputs, whatever their fate
     decoded: int = 0  # images that this run decoded, or tried to
+    decoded_because: list[str] = []  # what has changed, if the previous version's images could not be reused
     rejected: int = 0
     written: int = 0  # records in the version, with oversampled copies
     report: str | None = None
