@@ -16,7 +16,8 @@ _MAX_AXIS = 2**31 - 1  # the index holds sizes in 32 bits
 class SourceOptions(DtypeOption):
     format: str | None = option(
         None,
-        "folders, idx, cifar, svhn, stl10, planar, numpy, parquet, webdataset or tfrecord.  [default: recognised]",
+        "folders, idx, cifar, svhn, stl10, planar, numpy, hdf5, csv, parquet, webdataset or tfrecord."
+        "  [default: recognised]",
         metavar="NAME",
     )
     files: str | None = option(None, "Of several containers, read those that match.", metavar="GLOB")

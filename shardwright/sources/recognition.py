@@ -24,6 +24,8 @@ FORMAT_MODULES = [
     ".containers.parquet",
     ".containers.webdataset",
     ".containers.tfrecords",
+    ".containers.hdf5",
+    ".containers.pixel_csv",
 ]
 
 

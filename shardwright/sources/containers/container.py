@@ -87,6 +87,17 @@ class ContainerFormat(Format):
         return Reading(self.name, paths, make_source) if paths else None
 
 
+class FallbackFormat(ContainerFormat):
+    """A format whose files often lie beside another container as a second copy, so that it gives way to any other."""
+
+    def reading(self, inventory: Inventory, options: SourceOptions) -> Reading | None:
+        others = [file.path for name, files in inventory.claimed.items() if name != self.name for file in files]
+        downloads = all(names.named_as_archive(path) and not path.lower().endswith(".tar") for path in others)
+        if inventory.required != self.name and not downloads:
+            return None
+        return super().reading(inventory, options)
+
+
 class ContainerSource(Source):
     """A source of containers. Each is one part to scan, and its name is the `file` of its references."""
 

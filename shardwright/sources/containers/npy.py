@@ -3,63 +3,35 @@
 import io
 import math
 import posixpath
-import re
 import warnings
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright.errors import ShardwrightError
-from shardwright.format.manifest import MAX_LABEL_NUMBER
-from shardwright.format.splits import KNOWN_SPLITS, split_name
 from shardwright.options.source import SourceOptions
-from shardwright.sources.containers.container import ContainerFiles, ContainerFormat, checked_classes
+from shardwright.sources.containers.container import ContainerFiles, ContainerFormat
+from shardwright.sources.containers.named_arrays import NamedArray, open_arrays, partner_files
 from shardwright.sources.containers.stacks import Interleaved, Stack, StackSource
 from shardwright.sources.files import Blob, names
 from shardwright.sources.files.archives import Zip, is_zip
 from shardwright.sources.limits import MAX_TABLE_BYTES
 
-_IMAGE_WORDS = ("images", "image", "imgs", "img", "x", "data")
-_LABEL_WORDS = ("labels", "label", "targets", "target", "y")
-_CLASS_LISTS = ("classes", "class_names", "label_names", "target_names")
-_CHANNELS = (1, 3, 4)
-
 
 @dataclass(frozen=True)
-class _Array:
-    blob: Blob
-    file: str  # the path of its .npy or .npz, without the ending
-    member: str  # its name in an .npz
+class _Array(NamedArray):
     start: int
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
     fortran: bool
-
-    @property
-    def title(self) -> str:
-        return posixpath.basename("" if self.member.startswith("arr_") else self.member) or posixpath.basename(
-            self.file
-        )
-
-    def is_called(self, words: tuple[str, ...]) -> bool:
-        return bool(set(words) & set(_words(self.title)))
-
-    def pairing(self, *chosen: str | None) -> tuple[str, ...]:
-        """The words of the name without `x`, `y` and the like. Images and their labels have the same ones."""
-        roles = {*_IMAGE_WORDS, *_LABEL_WORDS, *(word for name in chosen for word in _words(name or ""))}
-        whole = f"{self.file} {re.sub(r'^arr_[0-9]+$', '', self.member)}"
-        return tuple(word for word in _words(whole) if word not in roles or word in KNOWN_SPLITS)
 
     def load(self) -> NDArray[Any]:
         values = np.frombuffer(self.blob.whole(MAX_TABLE_BYTES), self.dtype, offset=self.start)
         return values.reshape(self.shape, order="F" if self.fortran else "C")
 
-
-def _words(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"t10k|[A-Z]{2,}(?![a-z])|[XY]|[A-Z]?[a-z]+|\d+|[^\W_]", name)]
+    def stack(self, **fields: Any) -> Stack:
+        if self.fortran and len(self.shape) > 2:  # a flat row's values keep their order
+            fields |= {"shape": fields["shape"][::-1], "axes": tuple(2 - axis for axis in fields["axes"])}
+        return (Interleaved if self.fortran else Stack)(blob=self.blob, start=self.start, **fields)
 
 
 def _array(blob: Blob, file: str, member: str = "") -> _Array:
@@ -77,10 +49,10 @@ def _array(blob: Blob, file: str, member: str = "") -> _Array:
         raise blob.damaged(f"it claims {dtype} of shape {shape}")
     if not dtype.hasobject:
         blob.expect(head.tell() + math.prod(shape) * dtype.itemsize)
-    return _Array(blob, file, member, head.tell(), dtype, shape, fortran)
+    return _Array(blob, file, member, dtype, shape, head.tell(), fortran)
 
 
-def _arrays(blob: Blob) -> list[_Array]:
+def _arrays(blob: Blob) -> list[NamedArray]:
     file = posixpath.splitext(blob.path)[0]
     if not is_zip(blob):
         return [_array(blob, file)]
@@ -93,182 +65,9 @@ def _arrays(blob: Blob) -> list[_Array]:
     ]
 
 
-def _refuse_objects(array: _Array) -> None:
-    if array.dtype.hasobject:
-        raise array.blob.error(
-            "holds Python objects, and loading those can run code. Save it as an array of numbers or of strings."
-        )
-
-
-def _labels(array: _Array, as_names: bool = False) -> NDArray[Any]:
-    """A number or a name for each image."""
-    _refuse_objects(array)
-    if array.dtype.kind not in "biufSU" or len(array.shape) not in (1, 2) or 0 in array.shape[1:]:
-        raise array.blob.error(f"holds {array.dtype} of shape {array.shape}, which are not labels.")
-    labels = array.load()
-    if labels.ndim == 2 and labels.shape[1] > 1:
-        wrong = ((labels == 1).sum(axis=1) != 1) | ((labels == 0).sum(axis=1) != labels.shape[1] - 1)
-        if wrong.any():
-            raise array.blob.error(
-                f"has {labels.shape[1]} values an image, and row {wrong.argmax()} is not one-hot. "
-                "An image has one class: multi-label sets are not supported. Save one column as the labels."
-            )
-        return np.asarray(labels.argmax(axis=1))
-    labels = labels.reshape(-1)
-    if labels.dtype.kind in "SU":
-        encoding = "utf-8" if labels.dtype.kind == "S" else "utf-32-be" if array.dtype.str[0] == ">" else "utf-32-le"
-        cells = labels.view(f"V{labels.itemsize}")
-        try:
-            return np.array([bytes(raw).decode(encoding).rstrip("\0") for raw in cells], str)
-        except UnicodeDecodeError:
-            raise array.blob.error("holds names that are not Unicode text.") from None
-    if labels.dtype.kind == "f" and len(wrong := labels[~(np.abs(labels) < 2**53) | (labels != np.round(labels))]):
-        raise array.blob.error(f"has the label {wrong[0]}. Labels are whole numbers or names.")
-    numbers = labels if labels.dtype.kind == "u" and as_names else labels.astype(np.int64)
-    return np.where(numbers == -1, "", numbers.astype(str)) if as_names else numbers
-
-
-def _channels_first(array: _Array, options: SourceOptions, notes: list[str]) -> bool:
-    first, last = array.shape[1], array.shape[3]
-    if options.channel_axis:
-        return options.channel_axis == "first"
-    if first in _CHANNELS and last in _CHANNELS:
-        notes.append(f"{array.blob.name} {array.shape} is read as channels last. If not, give --channel-axis first.")
-    if last in _CHANNELS or first in _CHANNELS:
-        return last not in _CHANNELS
-    raise array.blob.error(
-        f"has the shape {array.shape}, which does not show where the channels are. Give --channel-axis first or last."
-    )
-
-
-def _stack(array: _Array, options: SourceOptions, notes: list[str], **rest: Any) -> Stack:
-    _refuse_objects(array)
-    count, *sizes = array.shape or (0,)
-    if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8 or len(sizes) not in (1, 2, 3):
-        raise array.blob.error(f"holds {array.dtype} of shape {array.shape}, not N×H×W or N×H×W×C real numbers.")
-    if len(sizes) == 1:
-        if not options.shape or math.prod(options.shape) != sizes[0]:
-            raise array.blob.error(f"holds flat rows of {sizes[0]:,} values. Give a --shape of that many, as HxWxC.")
-        first = options.channel_axis == "first"
-        sizes = [options.shape[axis] for axis in ((2, 0, 1) if first else (0, 1, 2))]
-    else:
-        if len(sizes) == 2 and sizes[1] in _CHANNELS and not (rest["labels"] or options.shape):
-            raise array.blob.error(
-                f"has the shape {array.shape}, like one image. Stack the images in one array; or, if these are "
-                f"{count} narrow ones, give --shape {sizes[0]}x{sizes[1]}."
-            )
-        first = len(sizes) == 3 and _channels_first(array, options, notes)
-        sizes = [*sizes, 1][:3]
-    axes = (1, 2, 0) if first else (0, 1, 2)
-    if options.shape not in (None, upright := tuple(sizes[axis] for axis in axes)):
-        raise array.blob.error(f"holds images of {upright}, not of --shape {options.shape}. To resize, give --size.")
-    if array.fortran and len(array.shape) > 2:  # a flat row's values keep their order
-        sizes, axes = sizes[::-1], (2 - axes[0], 2 - axes[1], 2 - axes[2])
-    dtype = "u1" if array.dtype.kind == "b" else array.dtype.str
-    kind = Interleaved if array.fortran else Stack
-    return kind(blob=array.blob, count=count, shape=tuple(sizes), axes=axes, dtype=dtype, start=array.start, **rest)
-
-
-def _chosen(arrays: list[_Array], name: str, flag: str) -> list[_Array]:
-    if chosen := [a for a in arrays if name == a.member or set(_words(name)) <= set(_words(a.title))]:
-        return chosen
-    raise ShardwrightError(f"{flag} {name!r}: there is no such array among {_listed(arrays)}.")
-
-
-def _listed(arrays: list[_Array]) -> str:
-    return names.some((f"{array.blob.name} {array.shape}" for array in arrays), 8)
-
-
-def _partner_files(found: ContainerFiles) -> list[Blob]:
-    """If the source is one file such as x_train.npy, the file of its labels beside it: y_train.npy."""
-    if len(found.claimed) > 1:
-        return []
-    name = posixpath.basename(found.claimed[0].path)
-    word = re.compile(rf"(?<![a-z])({'|'.join(_IMAGE_WORDS)})(?![a-z])", re.IGNORECASE)
-    others = [other for label in (*_LABEL_WORDS, "Y") if (other := word.sub(label, name, 1)) != name]
-    partner = found.beside(found.claimed[0], *others)
-    return [partner] if partner else []
-
-
-def _pair(found: ContainerFiles, arrays: list[_Array], options: SourceOptions) -> list[tuple[_Array, _Array | None]]:
-    chosen = options.image_column, options.label_column
-    if options.label_column:
-        labels = _chosen(arrays, options.label_column, "--label-column")
-    else:
-        labels = [array for array in arrays if array.is_called(_LABEL_WORDS) and len(array.shape) < 3]
-    rest = [array for array in arrays if array not in labels]
-    if options.image_column:
-        images = _chosen(rest, options.image_column, "--image-column")
-    else:
-        images = [array for array in rest if len(array.shape) > 2] or [a for a in rest if len(a.shape) == 2]
-        images = [array for array in images if array.is_called(_IMAGE_WORDS)] or images
-    if not images:
-        for array in arrays:
-            _refuse_objects(array)
-        raise ShardwrightError(f"{found.path} holds no array of images, N×H×W or N×H×W×C. It has {_listed(arrays)}.")
-    pairs = []
-    for array in images:
-        kin = [other for other in arrays if other.pairing(*chosen) == array.pairing(*chosen) and other != array]
-        rivals = [other for other in images if other.file == array.file and other.member != array.member]
-        unnamed = not names.split_in(array.member) and not array.is_called(_IMAGE_WORDS)
-        if set(kin) & set(images) or (rivals and unnamed):
-            raise ShardwrightError(f"{_listed(images)} could each be the images. Choose with --image-column.")
-        partners = [other for other in kin if other in labels]
-        if not partners and len(images) == 1:
-            fitting = [a for a in labels or rest if a != array and len(a.shape) < 3 and a.shape[:1] == array.shape[:1]]
-            partners = fitting or labels
-        if len(partners) > 1:
-            raise ShardwrightError(f"{_listed(partners)} could each be the labels. Choose with --label-column.")
-        pairs.append((array, partners[0] if partners else None))
-    orphans = [array for array in labels if array not in [partner for _, partner in pairs]]
-    lost_split = not found.excluded and any(names.split_in(array.title) for array in orphans)
-    if orphans and (lost_split or not all(partner for _, partner in pairs)):
-        raise ShardwrightError(
-            f"{found.path}: no images go with the labels {_listed(orphans)}. Name them in pairs, such as x_train "
-            "and y_train, or choose with --image-column and --label-column."
-        )
-    return pairs
-
-
-def _splits(images: list[_Array]) -> list[str | None]:
-    """A folder inside an .npz names a split. Otherwise an array's name does, or failing that its file's name."""
-    folders = [array.member.rpartition("/")[0] for array in images]
-    try:
-        return [split_name(folder) for folder in folders]
-    except ValueError:
-        by_member = len(images) > len({array.file for array in images}) or names.split_in(images[0].member)
-        return names.splits_of([array.member if by_member else array.file for array in images])
-
-
 def _open(found: ContainerFiles, options: SourceOptions) -> StackSource:
-    arrays = [array for blob in (*found.claimed, *_partner_files(found)) for array in _arrays(blob)]
-    lists = [array for array in arrays if array.title.lower() in _CLASS_LISTS and array.dtype.kind in "SU"]
-    arrays = [array for array in arrays if array not in lists]
-    pairs = _pair(found, arrays, options)
-    images = [array for array, _ in pairs]
-    whole_sets = [re.sub(r"[-_]?\d+$", "", array.file) for array in images if names.split_in(array.member)]
-    found.one_set(whole_sets, f"{max(whole_sets, default='')}.npz")
-    notes: list[str] = []
-    as_names = False
-    for array, labels in pairs:
-        if labels is None:
-            notes.append(f"No labels go with {array.blob.name}, so its images are unlabelled (label -1).")
-            continue
-        if len(values := _labels(labels)) != array.shape[0]:
-            raise array.blob.error(f"holds {array.shape[0]:,} images, and {labels.blob.name} {len(values):,} labels.")
-        # Numbers outside the range of label ids are identifiers, so they are taken as names.
-        as_names |= values.dtype.kind == "U" or bool(((values < -1) | (values > MAX_LABEL_NUMBER)).any())
-        if not (options.label_column or labels.is_called(_LABEL_WORDS) or labels.member == "arr_1"):
-            notes.append(f"{labels.blob.name} is taken as the labels.")
-    if unread := [array for array in arrays if not any(array in pair for pair in pairs)]:
-        notes.append(f"Not read: {_listed(unread)}.")
-    stacks = [
-        _stack(array, options, notes, split=split, labels=labels and partial(_labels, labels, as_names))
-        for (array, labels), split in zip(pairs, _splits(images), strict=True)
-    ]
-    source = StackSource(stacks, checked_classes(lists[0].blob, _labels(lists[0]).tolist()) if lists else None)
-    source.warnings = notes
-    return source
+    arrays = [array for blob in (*found.claimed, *partner_files(found)) for array in _arrays(blob)]
+    return open_arrays(found, arrays, options, [], folders_are_splits=True)
 
 
 FORMAT = ContainerFormat(

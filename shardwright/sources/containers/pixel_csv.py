@@ -1,0 +1,275 @@
+"""An image on each line of a CSV: a column for each pixel, or one cell that holds them all with spaces between."""
+
+import csv
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from shardwright.format.manifest import MAX_LABEL_NUMBER
+from shardwright.options.source import SourceOptions
+from shardwright.sources import columns
+from shardwright.sources.base import Content, Unread
+from shardwright.sources.containers.container import ContainerFiles, ContainerSource, FallbackFormat
+from shardwright.sources.files import Blob, File, names
+from shardwright.sources.files.blobs import in_blocks
+from shardwright.sources.formats import Inventory, Reading
+from shardwright.sources.limits import BLOCK_BYTES, CHUNK_ARRAYS, MAX_TEXT_BYTES
+
+_NAMES = re.compile(r".*\.[ct]sv(\.(gz|xz|bz2))?", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_LEAST_PIXELS = 64
+_SAMPLE = 100  # lines
+_SPLIT_COLUMNS = ("split", "usage", "set", "subset")
+_ID_COLUMNS = ("", "id", "index", "imageid", "unnamed0")
+
+
+def _lines(stream: BinaryIO, blob: Blob) -> Iterator[tuple[int, int, str]]:
+    """The number, offset and text of each line that holds anything."""
+    offset = 0
+    for number, line in enumerate(iter(lambda: stream.readline(MAX_TEXT_BYTES), b""), 1):
+        if len(line) == MAX_TEXT_BYTES:
+            raise blob.error(f"has a line of over {MAX_TEXT_BYTES:,} bytes, which is the limit.")
+        if line.strip(b",; \t\r\n"):
+            yield number, offset, _text(line)
+        offset += len(line)
+
+
+def _text(line: bytes) -> str:
+    return line.decode("utf-8-sig", "surrogateescape").strip(" \r\n")
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    if '"' not in line:
+        return line.split(separator)
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_BYTES))  # a cell may hold a whole image
+    return next(csv.reader([line.replace("\r", " ")], delimiter=separator, skipinitialspace=True))
+
+
+def _is_image(line: str) -> bool:
+    """Whether it is a row of many numbers. A header may be one too, but then its numbers count the columns."""
+    words = re.split(r'[,;\s"\[\]]+', line)
+    numbers = [float(word) for word in words if _NUMBER.fullmatch(word)]
+    counting = len(numbers) > 1 and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
+    return len(numbers) >= _LEAST_PIXELS and not counting and not any(map(names.named_as_image, words))
+
+
+def _starts(blob: Blob) -> bool:
+    if not _NAMES.fullmatch(blob.path):
+        return False
+    return any(_is_image(_text(line)) for line in blob.unpacked().head(BLOCK_BYTES // 16).split(b"\n", 8)[:8])
+
+
+@dataclass(frozen=True)
+class _Table:
+    """Where a file has what. Columns count from 0."""
+
+    separator: str
+    first_line: int  # of the images
+    width: int  # in cells
+    pixels: Sequence[int]  # one column if its cell holds them all
+    label: int | None
+    split: int | None
+    numbered: bool  # the first lines' labels are label numbers
+
+
+def _is_label_number(text: str) -> bool:
+    return bool(re.fullmatch(r"(-1|\d{1,9})(\.0*)?|\d\.\d+e\+\d\d", text)) and (
+        float(text).is_integer() and float(text) <= MAX_LABEL_NUMBER
+    )
+
+
+def _values(cells: Sequence[str], pixels: Sequence[int]) -> list[str]:
+    if len(pixels) == 1:
+        return cells[pixels[0]].strip("[] ").replace(",", " ").split()
+    return [cells[column] for column in pixels]
+
+
+def _pixel_columns(header: list[str], row: list[str], chosen: str | None, where: str) -> list[int]:
+    """The cell that holds many numbers; or else the columns whose names differ only in their numbers."""
+    if chosen:
+        return [header.index(columns.named(header, chosen, "--image-column", where))]
+    if packed := [column for column, cell in enumerate(row) if _is_image(cell)]:
+        return packed[:1]
+    forms = [re.sub(r"\d+", "0", name) for name in header]
+    ((commonest, _),) = Counter(forms).most_common(1)
+    return [column for column, form in enumerate(forms) if form == commonest]
+
+
+def _end_with_labels(blob: Blob, rows: list[list[str]], notes: list[str]) -> int:
+    """Of the first and the last column, the one that is less like its neighbour, as a pixel is like the next."""
+
+    def gap(column: int, neighbour: int) -> float:
+        try:
+            return sum(abs(float(row[column]) - float(row[neighbour])) for row in rows)
+        except ValueError:
+            return math.inf
+
+    first, last, width = gap(0, 1), gap(-1, -2), len(rows[0])
+    if max(first, last) <= 2 * min(first, last):
+        notes.append(
+            f"The first column of {blob.name} is taken as the labels. For the last, give --label-column {width}."
+        )
+        return 0
+    return 0 if first > last else width - 1
+
+
+def _check_shape(blob: Blob, count: int, spare: int, options: SourceOptions) -> None:
+    """A row has `count` numbers, of which `spare` may be a label."""
+    if options.shape and count - math.prod(options.shape) in (0, spare):
+        return
+    sides = [(math.isqrt(n // c), c, n) for c in (1, 3) for n in (count - spare, count)]
+    squares = [f"{side}x{side}" + "x3" * (c == 3) for side, c, n in sides if side * side * c == n]
+    advice = f"If the images are square, give --shape {squares[0]}." if squares else "Give their --shape, as HxW[xC]."
+    wrong = f", which are no image of --shape {'x'.join(map(str, options.shape))}" if options.shape else ""
+    others = " Or leave this file out with --files." if options.shape else ""
+    raise blob.error(f"holds rows of {count:,} numbers{wrong}. {advice}{others}")
+
+
+def _table(blob: Blob, options: SourceOptions, notes: list[str]) -> _Table:
+    with blob.open() as stream:
+        lines = [(number, text) for number, _, text in islice(_lines(stream, blob), _SAMPLE)]
+    start = next((at for at, (_, text) in enumerate(lines) if _is_image(text)), None)
+    if start is None:
+        raise blob.mislabelled(f"a table with an image of at least {_LEAST_PIXELS} pixels on each line")
+    unquoted = re.sub(r'"[^"]*"', "", lines[start][1])
+    separator = max(",;\t", key=unquoted.count) if re.search("[,;\t]", unquoted) else " "
+    rows = [_cells(text, separator) for _, text in lines[start:]]
+    ((width, _),) = Counter(map(len, rows)).most_common(1)
+    rows = [row for row in rows if len(row) == width]
+    # Start at the first line of the table's width, which is its header unless it is an image.
+    top = next(at for at, (_, text) in enumerate(lines) if len(_cells(text, separator)) == width)
+    named = top < start
+    header = [name.strip() for name in _cells(lines[top][1], separator)] if named else []
+    header = header or [str(column + 1) for column in range(width)]
+    pixels = _pixel_columns(header, rows[0], options.image_column, blob.name)
+    label = columns.choose(header, options.label_column, columns.LABEL_COLUMNS, "--label-column", blob.name)
+    split = columns.choose(header, options.split_column, _SPLIT_COLUMNS, "--split-column", blob.name)
+    if len(pixels) > 1:
+        pixels = [column for column in pixels if header[column] not in (label, split)]
+    count = len(pixels) if len(pixels) > 1 else Counter(len(_values(row, pixels)) for row in rows).most_common(1)[0][0]
+    _check_shape(blob, count, int(len(pixels) == width > 1), options)
+    if options.shape and count > math.prod(options.shape):
+        label = header[pixels.pop(_end_with_labels(blob, rows, notes))]
+    taken = set(pixels)
+    rest = [name for column, name in enumerate(header) if column not in taken and name not in (label, split)]
+    rest = [name for name in rest if columns.plain(name) not in _ID_COLUMNS]
+    if label is None and rest and not options.label_column:
+        if len(rest) > 1:
+            raise blob.error(
+                f"has the columns {names.some(map(repr, rest))}. Choose with --label-column, or give none."
+            )
+        label = rest.pop()
+    if rest:
+        notes.append(f"Not read from {blob.name}: the columns {names.some(map(repr, rest))}.")
+    if label is None and not options.label_column and names.split_in(blob.path) != "test":
+        notes.append(f"No labels go with {blob.name}, so its images are unlabelled (label -1).")
+    label_at, split_at = (None if name is None else header.index(name) for name in (label, split))
+    labels = [] if label_at is None else [row[label_at].strip() for row in rows]
+    numbered = all(map(_is_label_number, filter(None, labels)))
+    return _Table(separator, lines[top][0] + named, width, pixels, label_at, split_at, numbered)
+
+
+class _PixelTables(ContainerSource):
+    def __init__(self, found: ContainerFiles, options: SourceOptions) -> None:
+        super().__init__([blob.unpacked() for blob in found.claimed], found.splits())
+        notes: list[str] = []
+        self.tables = {name: _table(blob, options, notes) for name, blob in self.blobs.items()}
+        assert options.shape  # `_table` has asked for it
+        self.shape, self.dtype = options.shape, np.dtype(options.dtype or "uint8")
+        self.channels_first = options.channel_axis == "first"
+        self.all_numbered = all(table.numbered for table in self.tables.values())
+        self.stamp_suffix = f" {self.shape} {self.dtype} {self.channels_first} {options.image_column}"
+        self.stamp_suffix += f" {options.label_column}"
+        if self.shape[2] > 1 and not options.channel_axis:
+            notes.append(
+                "Each pixel's channels are read as neighbours, as with --channel-axis last. If a row holds one whole "
+                "channel after another, give --channel-axis first."
+            )
+        self.warnings = notes
+
+    def chunks(self, part: str) -> Iterator[pa.Table]:
+        blob, table = self.blobs[part], self.tables[part]
+        held: list[dict[str, Any]] = []
+        with blob.open() as stream:
+            for number, offset, text in _lines(stream, blob):
+                if number < table.first_line:
+                    continue
+                # A compressed file is one chunk, since a piece of it can only be reached from its start.
+                if held and blob.seekable and (len(held) == CHUNK_ARRAYS or offset - held[0]["at"] > BLOCK_BYTES // 4):
+                    yield self._references(part, held)
+                    held = []
+                held.append({"line": number, "at": offset, "size": len(text), **self._describe(part, number, text)})
+        if held:
+            yield self._references(part, held)
+
+    def _describe(self, name: str, number: int, text: str) -> dict[str, Any]:
+        table, where = self.tables[name], f"{self.blobs[name].entry.path} line {number}"
+        cells = _cells(text, table.separator)
+        if len(cells) != table.width:
+            return {"fate": "rejected", "reason": f"wrong length: {len(cells):,} cells, and not {table.width:,}"}
+        label = "" if table.label is None else names.as_unicode(cells[table.label].strip())
+        if label and self.all_numbered:
+            if not _is_label_number(label):
+                raise self.blobs[name].error(f"has the label {label[:40]!r} on line {number}, after label numbers.")
+            label = str(int(float(label))).replace("-1", "")
+        split = "" if table.split is None else cells[table.split].strip()
+        return {"class_name": label or None, "given_split": columns.split_named(split, where) if split else None}
+
+    def _references(self, name: str, held: list[dict[str, Any]]) -> pa.Table:
+        found = {key: [row.get(key) for row in held] for key in ("at", "size", "class_name", "fate", "reason")}
+        splits = [row.get("given_split") or self.splits[name] for row in held]
+        lines = [row["line"] for row in held]
+        return self.references(name, lines, given_split=splits, numbered=self.all_numbered, **found)
+
+    def blocks(self, name: str, references: pa.Table) -> Iterator[list[Content | Unread]]:
+        with self.blobs[name].open() as stream:
+
+            def images() -> Iterator[Content | Unread]:
+                for offset in references["at"].to_pylist():
+                    stream.seek(offset)
+                    yield self._image(name, _text(stream.readline(MAX_TEXT_BYTES)))
+
+            yield from in_blocks(images())
+
+    def _image(self, name: str, text: str) -> NDArray[Any] | Unread:
+        table, (height, width, channels) = self.tables[name], self.shape
+        try:
+            values = np.array(_values(_cells(text, table.separator), table.pixels), np.float64)
+        except (ValueError, IndexError):
+            return Unread("rejected", "not a number: a pixel is empty or text")
+        if len(values) != height * width * channels:
+            return Unread("rejected", f"wrong length: {len(values):,} pixels, and not {height * width * channels:,}")
+        with np.errstate(all="ignore"):
+            pixels = values.astype(self.dtype)
+        if self.dtype.kind != "f" and len(wrong := values[pixels != values]):
+            raise self.blobs[name].error(f"has the pixel {wrong[0]:g}, which is no {self.dtype}. Give --dtype float32.")
+        if self.channels_first:
+            return np.ascontiguousarray(pixels.reshape(channels, height, width).transpose(1, 2, 0))
+        return pixels.reshape(self.shape)
+
+
+class _PixelCsv(FallbackFormat):
+    def reading(self, inventory: Inventory, options: SourceOptions) -> Reading | None:
+        """Most tables hold labels, so this format claims no names, and looks into tables only where images are few."""
+        if self.name not in inventory.claimed and (
+            inventory.required or not (inventory.mostly_images or options.labels)
+        ):
+            paths = [*inventory.side_files, *(file.path for file in inventory.unknown)]
+            blobs = filter(None, map(inventory.tree.lookup, filter(_NAMES.fullmatch, paths)))
+            wanted = {blob.path for blob in blobs if _starts(blob)}
+            files: list[File] = [file for file in inventory.tree.listing() if file.path in wanted] if wanted else []
+            inventory = replace(inventory, claimed={**inventory.claimed, self.name: files}, unknown=[])
+        return super().reading(inventory, options)
+
+
+FORMAT = _PixelCsv(
+    "csv", "", _PixelTables, ("image_column", "label_column", "split_column", "shape", "channel_axis"), starts=_starts
+)
