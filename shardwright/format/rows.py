@@ -63,6 +63,7 @@ PREPARED = pa.schema(
         ("source_mode", pa.string()),
         ("source_height", pa.int32()),
         ("source_width", pa.int32()),
+        ("discarded", pa.string()),  # what decoding left out: names from images/losses.py, with commas between them
         ("sum", pa.list_(pa.float64())),  # by channel
         ("sum_squares", pa.list_(pa.float64())),
         *MEASURES,

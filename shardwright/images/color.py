@@ -21,6 +21,18 @@ def with_depth(pixels: Pixels, dtype: str) -> Pixels:
     return (pixels >> 8).astype(np.uint8) if dtype == "uint8" else pixels * np.uint16(257)
 
 
+def with_dtype(pixels: Pixels, dtype: str) -> Pixels:
+    """Between uint8 and uint16 as `with_depth`. Other conversions keep the values, which floats may round."""
+    if pixels.dtype == dtype or (pixels.dtype in DEPTHS and np.dtype(dtype) in DEPTHS):
+        return with_depth(pixels, dtype)
+    with np.errstate(all="ignore"):
+        converted = pixels.astype(dtype)
+    floats = converted.dtype.kind == "f"
+    if not (np.array_equal(np.isinf(converted), np.isinf(pixels)) if floats else np.array_equal(converted, pixels)):
+        raise ShardwrightError(f"--dtype {dtype} cannot hold the values of a {pixels.dtype} image. Drop it.")
+    return converted
+
+
 def with_channels(pixels: Pixels, channels: int, background: tuple[int, int, int]) -> Pixels:
     """As gray (1) or RGB (3). The last of 2 or 4 channels is alpha."""
     if pixels.shape[2] in (2, 4) and pixels.dtype in DEPTHS:

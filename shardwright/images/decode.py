@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ from PIL import ExifTags, Image, ImageFile
 
 from shardwright.images import heic, jpeg, kinds, png, switches
 from shardwright.images.color import Pixels
+from shardwright.images.losses import Loss
+from shardwright.images.raster import Raster
 from shardwright.images.reject import Unreadable, check_pixels
 from shardwright.images.resample import Box
 from shardwright.images.resize import reduction
@@ -34,23 +37,30 @@ _LOST_PIXELS = re.compile(r"Premature end|Corrupt JPEG data: (?!\d+ extraneous|b
 
 
 class Decoded(NamedTuple):
-    pixels: Pixels  # upright; uint8 or uint16; gray or RGB, then alpha if there is any
+    pixels: Pixels  # upright; uint8 or uint16, gray or RGB, then any alpha; under --color native, any samples
     format: str
     mode: str  # Pillow's name for the file's channels
     height: int  # upright and at full size
     width: int
     extent: Box | None  # where the image lies in `pixels`, if they were decoded at a smaller scale
     plain: bool  # TensorFlow decodes the file itself to these pixels; for a PNG, asked only under --encoding original
+    losses: Sequence[Loss] = ()
 
 
 def decode(content: bytes, options: ImageOptions) -> Decoded:
     format = kinds.format_of(content)
-    plugin = kinds.plugin(format)
+    reader = kinds.reader(format)
+    if not reader:
+        kinds.plugin(format)  # a missing decoder must stop the build, and not reject the image
     try:
         with switches.for_decoding(options.max_pixels):
-            if format == "TIFF" and (decoded := _decode_tiff(content, options)):
-                return decoded
-            return _decode(plugin(io.BytesIO(content)), format, content, options)
+            found = reader.read(content, options) if reader else None
+            if isinstance(found, Raster):
+                return _upright(found, format)
+            image = kinds.plugin(format)(io.BytesIO(content))
+            decoded = _decode(image, format, content, options)
+            losses = found if reader else [Loss.FRAMES] * _is_animated(image)
+            return decoded._replace(losses=losses) if losses else decoded
     except (Unreadable, MemoryError):
         raise
     except Image.DecompressionBombError:
@@ -59,19 +69,27 @@ def decode(content: bytes, options: ImageOptions) -> Decoded:
         details = " ".join(re.sub(r"<.*?>|0x[0-9a-f]{8,}", "", str(error)).split())[:120]
         if _CUT_OFF.search(details) or kinds.ends_early(content, format):
             raise Unreadable(f"cut off: the {format} data ends early, in a file of {len(content)} bytes") from error
+        if format == "JPEG" and re.match(r"cannot handle 1[26]-bit", details):
+            raise kinds.unsupported("JPEG of over 8 bits") from error
         details = details.replace("not identified by this driver", "its header is invalid")
         raise Unreadable(f"damaged: {format}: {details}") from error
 
 
-def _decode_tiff(content: bytes, options: ImageOptions) -> Decoded | None:
-    from shardwright.images.tiff import read_tiff  # most workers never meet a TIFF, and need not load its libraries
+def _upright(raster: Raster, format: str) -> Decoded:
+    swap, down, across = _TURNS.get(raster.orientation, _UPRIGHT) if isinstance(raster.orientation, int) else _UPRIGHT
+    pixels = (raster.pixels.swapaxes(0, 1) if swap else raster.pixels)[::down, ::across]
+    return Decoded(pixels, format, raster.mode, len(pixels), pixels.shape[1], None, False, raster.losses)
 
-    page = read_tiff(content, options.max_pixels)
-    if page is None:
-        return None
-    swap, down, across = _TURNS.get(page.orientation, _UPRIGHT) if isinstance(page.orientation, int) else _UPRIGHT
-    pixels = (page.pixels.swapaxes(0, 1) if swap else page.pixels)[::down, ::across]
-    return Decoded(pixels, "TIFF", page.mode, len(pixels), pixels.shape[1], None, False)
+
+def _is_animated(image: Image.Image) -> bool:
+    try:
+        return bool(getattr(image, "is_animated", False))
+    except Exception:  # noqa: BLE001  # a damaged second frame does not cost the image its first
+        return True
+
+
+def _keeps_16_bits(pixels: Pixels, options: ImageOptions) -> bool:
+    return options.dtype_of(pixels.dtype.name) == "uint16"
 
 
 def _decode(image: ImageFile.ImageFile, format: str, content: bytes, options: ImageOptions) -> Decoded:
@@ -85,13 +103,13 @@ def _decode(image: ImageFile.ImageFile, format: str, content: bytes, options: Im
         pixels, shrink, plain = _read_jpeg(image, content, shrink)
     else:
         chunks = png.read_chunks(content) if format == "PNG" else []
-        pixels, shrink = read_samples(image, content, deep=options.dtype == "uint16"), 1
+        pixels, shrink = read_samples(image, content, deep=True), 1
         swap, down, across = turn = _turn(image)  # after loading: a PNG may end with its EXIF, and a TIFF turns itself
         height, width = pixels.shape[:2]
         if chunks:
             png.check_rows(chunks, pixels)
         wanted = options.encoding_of(array=False) == "original"
-        plain = wanted and png.is_plain(chunks, image, bits=16 if options.dtype == "uint16" else 8)
+        plain = wanted and png.is_plain(chunks, image, bits=16 if _keeps_16_bits(pixels, options) else 8)
     if swap:
         pixels, height, width = pixels.swapaxes(0, 1), width, height
     extent = None

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from shardwright.errors import ShardwrightError
-from shardwright.images import transform
-from shardwright.images.color import Pixels, flatten, with_channels, with_depth
+from shardwright.images import npy, transform
+from shardwright.images.color import Pixels, flatten, with_channels, with_dtype
 from shardwright.images.decode import decode
+from shardwright.images.losses import Loss, alpha_loss, loses_depth
 from shardwright.images.payload import encode_jpeg, encode_png
+from shardwright.images.raster import mode_of
 from shardwright.images.reject import Unreadable, check_pixels
 from shardwright.images.resample import Box
 from shardwright.images.resize import fitting, pad, resize
@@ -17,7 +19,6 @@ from shardwright.options.image import Encoding, ImageOptions
 __all__ = ["PreparedImage", "Unreadable", "prepare"]
 
 _CHANNELS = {"gray": 1, "rgb": 3}
-_MODES = {1: "L", 3: "RGB"}
 _LOSSY = ("JPEG", "HEIC", "AVIF")
 _LARGE_PHOTO = 1_000_000  # pixels
 # TensorFlow's decoders refuse an image past these limits on its number of samples and on its sides.
@@ -33,11 +34,17 @@ class PreparedImage:
     source_mode: str
     source_height: int  # upright, before resizing
     source_width: int
+    discarded: str | None = None  # the names of its losses, with commas between them
 
 
 def prepare(content: bytes | Pixels, options: ImageOptions) -> PreparedImage:
     """From an encoded file or an H×W×C array. Raises Unreadable, or ShardwrightError where the recipe cannot work."""
-    return _from_array(content, options) if isinstance(content, np.ndarray) else _from_file(bytes(content), options)
+    if isinstance(content, np.ndarray):
+        return _from_array(content, options)
+    content = bytes(content)
+    if content.startswith(npy.MAGIC):
+        return _from_array(npy.read_array(content), options)
+    return _from_file(content, options)
 
 
 def _from_array(pixels: Pixels, options: ImageOptions) -> PreparedImage:
@@ -45,7 +52,7 @@ def _from_array(pixels: Pixels, options: ImageOptions) -> PreparedImage:
     check_pixels(height, width, options.max_pixels)
     if not pixels.dtype.isnative:  # native is little-endian wherever TensorFlow runs
         pixels = pixels.astype(pixels.dtype.newbyteorder("="))
-    if options.color:
+    if options.color in _CHANNELS:
         pixels = with_channels(pixels, _CHANNELS[options.color], options.background)
     if options.transform:
         pixels = transform.apply(options.transform, pixels, options.dtype)
@@ -56,21 +63,27 @@ def _from_array(pixels: Pixels, options: ImageOptions) -> PreparedImage:
     pixels = np.ascontiguousarray(pixels)
     encoding = options.encoding or "raw"
     payload = pixels.tobytes() if encoding == "raw" else _encode(pixels, encoding == "jpeg", options.quality)
-    mode = _MODES.get(channels) or f"{channels} channels"
-    return PreparedImage(pixels, payload, encoding, "array", mode, height, width)
+    return PreparedImage(pixels, payload, encoding, "array", mode_of(channels), height, width)
 
 
 def _from_file(content: bytes, options: ImageOptions) -> PreparedImage:
-    dtype, channels = options.dtype or "uint8", _CHANNELS[options.color or "rgb"]
-    if dtype not in ("uint8", "uint16"):
-        raise ShardwrightError(f"--dtype {dtype}: image files give uint8 or uint16. load() turns those into floats.")
+    channels = _CHANNELS.get(options.color or "rgb")  # None keeps the file's own
+    if channels and options.dtype not in (None, "uint8", "uint16"):
+        raise ShardwrightError(
+            f"--dtype {options.dtype}: image files give uint8 or uint16, unless --color native keeps their own "
+            "samples. load() turns those into floats."
+        )
     source = decode(content, options)
-    pixels, height, width = with_depth(source.pixels, dtype), source.height, source.width
-    plain = source.plain and pixels is source.pixels and pixels.shape[2] <= channels
-    if pixels.shape[2] in (2, 4):
+    dtype, losses = options.dtype_of(source.pixels.dtype.name), list(source.losses)
+    pixels, height, width = with_dtype(source.pixels, dtype), source.height, source.width
+    if source.pixels.dtype == np.uint16 and dtype == "uint8" and loses_depth(source.pixels):
+        losses.append(Loss.DEPTH)
+    plain = source.plain and pixels is source.pixels and pixels.shape[2] <= (channels or 3)
+    if channels and pixels.shape[2] in (2, 4):
+        losses += alpha_loss(pixels[..., -1])
         pixels = flatten(pixels, options.background)
     if options.transform:
-        before = with_channels(pixels, channels, options.background)
+        before = with_channels(pixels, channels, options.background) if channels else pixels
         pixels = transform.apply(options.transform, before, dtype)
         height, width = pixels.shape[:2]
         plain = plain and np.array_equal(before, pixels)
@@ -84,9 +97,10 @@ def _from_file(content: bytes, options: ImageOptions) -> PreparedImage:
         payload = content
     else:
         # An original that cannot be kept becomes PNG, but a large photo JPEG: PNG would be five times as large.
-        photo = source.format in _LOSSY and dtype == "uint8" and height * width > _LARGE_PHOTO
+        photo = source.format in _LOSSY and dtype == "uint8" and height * width > _LARGE_PHOTO and pixels.shape[2] != 4
         payload = _encode(pixels, photo if encoding == "original" else encoding == "jpeg", options.quality)
-    return PreparedImage(pixels, payload, encoding, source.format, source.mode, source.height, source.width)
+    found = source.format, source.mode, source.height, source.width
+    return PreparedImage(pixels, payload, encoding, *found, ",".join(losses) or None)
 
 
 def _fit(

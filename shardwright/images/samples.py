@@ -8,7 +8,7 @@ from PIL.ImageFile import ImageFile
 
 from shardwright.images.color import Pixels
 from shardwright.images.kinds import PNG_BITS
-from shardwright.images.reject import Unreadable
+from shardwright.images.raster import no_range
 
 
 def read_samples(image: ImageFile, content: bytes, *, deep: bool) -> Pixels:
@@ -25,7 +25,7 @@ def read_samples(image: ImageFile, content: bytes, *, deep: bool) -> Pixels:
     if image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM"):
         pixels = np.asarray(image).astype(np.uint16)[..., None]
     elif image.mode in ("I", "F"):
-        raise Unreadable("no range: signed, 32-bit and floating-point samples have no black and white; use NumPy files")
+        raise no_range()
     elif layout.startswith(("RGB;16", "RGBA;16", "LA;16")) and (deep or key is not None):
         pixels = np.asarray(image).astype(np.uint16) << 8 | _low_bytes(type(image)(io.BytesIO(content)), tiles, layout)
     elif image.mode in ("L", "LA", "RGB", "RGBA"):

@@ -12,7 +12,7 @@ from PIL import Image, ImageFile
 
 # The libraries remark on odd metadata, file by file. An image is either readable or has its cause in the index, and
 # that must not depend on whether the caller turns warnings into errors.
-_IGNORE = ("ignore", None, Warning, re.compile(r"(PIL|tifffile)\."), 0)
+_IGNORE = ("ignore", None, Warning, re.compile(r"(PIL|tifffile|pydicom)\."), 0)
 
 _lock = threading.Lock()
 _limits: dict[int, int] = {}  # the pixel limit of each thread that is decoding
@@ -41,7 +41,7 @@ def for_decoding(max_pixels: int) -> Iterator[None]:
 def _take_over() -> None:
     _undo.callback(setattr, ImageFile, "LOAD_TRUNCATED_IMAGES", ImageFile.LOAD_TRUNCATED_IMAGES)
     _undo.callback(setattr, Image, "MAX_IMAGE_PIXELS", Image.MAX_IMAGE_PIXELS)
-    for logger in map(logging.getLogger, ("tifffile", "PIL.TiffImagePlugin")):
+    for logger in map(logging.getLogger, ("tifffile", "PIL.TiffImagePlugin", "pydicom")):
         logger.addFilter(_is_from_another_thread)
         _undo.callback(logger.removeFilter, _is_from_another_thread)
     # Not catch_warnings: it would drop the filters that other threads add meanwhile, and make Python show again each

@@ -48,9 +48,13 @@ class ImageOptions(DtypeOption):
     background: tuple[int, int, int] = option(
         (255, 255, 255), "Fills borders and transparency: a name, #rrggbb or R,G,B.  [default: white]", metavar="COLOR"
     )
-    color: Literal["rgb", "gray"] | None = option(None, "Channels.  [default: rgb for files; arrays keep theirs]")
+    color: Literal["rgb", "gray", "native"] | None = option(
+        None, "Channels. native keeps a file's bands, pages and sample type.  [default: rgb; arrays keep theirs]"
+    )
     encoding: Encoding | None = option(
-        None, "What a record holds.  [default: raw for arrays or a fixed --size, jpeg for --fit shorter, else original]"
+        None,
+        "What a record holds.  [default: raw for arrays, --color native or a fixed --size, "
+        "jpeg for --fit shorter, else original]",
     )
     quality: int = option(_QUALITY, "JPEG quality.", metavar="1..100", ge=1, le=100)
     transform: str | None = option(None, "Apply your function to each decoded image.", metavar="MODULE:FUNCTION")
@@ -63,8 +67,12 @@ class ImageOptions(DtypeOption):
         if self.encoding:
             return self.encoding
         if self.fit == "shorter" and not array:
-            return "jpeg"
-        return "raw" if array or self.size else "original"
+            return "png" if self.color == "native" else "jpeg"
+        return "raw" if array or self.size or self.color == "native" else "original"
+
+    def dtype_of(self, own: str) -> str:
+        """The dtype in which a file with samples of this one is stored."""
+        return self.dtype or (own if self.color == "native" else "uint8")
 
     @field_validator("size", mode="before")
     @classmethod

@@ -10,7 +10,7 @@ from shardwright.options.base import COMMA_SEPARATED, Options, option
 # In the order of a report. The last three come from the source and the plan.
 KINDS = (
     *("rejected", "shrink", "schema", "leak", "near_leak", "label_conflict", "duplicate", "label_signal", "drift"),
-    *("missing_class", "imbalance", "quality", "cropped", "layout", "split", "balance"),
+    *("missing_class", "imbalance", "quality", "cropped", "discarded", "layout", "split", "balance"),
 )
 
 Kinds = Annotated[tuple[str, ...], COMMA_SEPARATED]

@@ -59,7 +59,7 @@ def measure(table: pa.Table, space: DiskSpace) -> Workload:
     if area := space.raw_area:
         # Without --color, only a row of a container can have a single channel.
         loose = int(rows.mask(table["at"].is_null())[wanted].sum())
-        in_color = {"rgb": int(wanted.sum()), "gray": 0, None: loose}[space.color]
+        in_color = {"rgb": int(wanted.sum()), "gray": 0, "native": 0, None: loose}[space.color]
         staged = (int(wanted.sum()) + 2 * in_color) * area
     return Workload(len(table), int(wanted.sum()), staged)
 

@@ -31,7 +31,7 @@ MEASURE_BYTES = 2**20  # pixels that are measured in one call
 
 _SCALARS = (
     *("pixel_hash", "payload_hash", "payload_size", "height", "width", "channels", "dtype", "encoding"),
-    *("source_format", "source_mode", "source_height", "source_width"),
+    *("source_format", "source_mode", "source_height", "source_width", "discarded"),
 )
 
 
@@ -80,7 +80,7 @@ class _Batch:
                 pixel_hash = content_hash if pixels is content else reading.digest(pixels)
                 stored = (pixel_hash, xxhash.xxh3_128_digest(payload), len(payload), *pixels.shape, self._dtype)
                 found = (image.source_format, image.source_mode, image.source_height, image.source_width)
-                self._scalars.append((*stored, image.encoding, *found))
+                self._scalars.append((*stored, image.encoding, *found, image.discarded))
         self.hashes.append(content_hash)
         self._unreadable.append(problem)
         self._image_at.append(at)

@@ -23,7 +23,7 @@ _RECORD = ("key", "split", "label", "payload_hash", "features", "sort_key")
 _INPUT = ("key", "content_hash", "fate", "reason", "class_name", "split", "group")
 _REMEDIES = {
     "channels": "Choose --color rgb or --color gray.",
-    "dtype": "Convert them to one dtype.",
+    "dtype": "Convert them to one dtype; for image files, --dtype does that.",
     "encoding": "Choose an --encoding.",
     "height": "Raw records need one size: give --size, or --encoding jpeg, png or original.",
     "width": "Raw records need one size: give --size, or --encoding jpeg, png or original.",

@@ -20,9 +20,9 @@ def test_every_format_is_known_by_its_content(format):
     assert psnr(result.pixels, scene()) > {"JPEG": 38, "AVIF": 38, "GIF": 30}.get(format, 100)
 
 
-@pytest.mark.parametrize("format", ["ICO", "PCX", "TGA", "EPS", "JPEG2000"])
+@pytest.mark.parametrize("format", ["ICO", "PCX", "TGA", "EPS"])
 def test_no_other_plugin_is_used(format):
-    with pytest.raises(Unreadable, match=r"^not a picture"):
+    with pytest.raises(Unreadable, match=r"^unsupported"):
         prepared(encoded(scene(), format))
 
 

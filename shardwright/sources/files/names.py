@@ -8,19 +8,19 @@ from itertools import islice
 from shardwright.errors import shortened
 from shardwright.format.splits import KNOWN_SPLITS, split_name
 
-HEAD = 32  # bytes enough to tell an image
+HEAD = 132  # bytes enough to tell an image: DICOM's signature comes last
 TAR_NAMES = r".*\.(tar(\.(gz|xz|bz2))?|tgz|txz|tbz2?)"
 
 # Kinds that cannot be decoded are listed too, so that they are reported as rejected and not quietly skipped.
 _IMAGE_ENDINGS = (
     "jpg|jpeg|jpe|jfif|pjpeg|png|gif|bmp|dib|tif|tiff|webp|pbm|pgm|ppm|pnm|avif|heic|heif|hif|"
-    "jp2|jxl|tga|psd|exr|dcm|cr2|nef|arw|dng"
+    "jp2|j2k|j2c|jpf|jpx|dcm|dicom|jxl|tga|psd|exr|cr2|nef|arw|dng"
 )
 _IMAGE = re.compile(rf"\.({_IMAGE_ENDINGS})$", re.IGNORECASE)
 _SIDE_FILE = re.compile(r"\.(txt|md|json|jsonl|xml|csv|tsv|ya?ml|html|pdf|py|ipynb|cls)$", re.IGNORECASE)
 _SIGNATURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|BM.{4}\0{4}|II[*+]\0|MM\0[*+]|RIFF.{4}WEBP|P[1-6]\s+(#|\d+\s+\d+\s)"
-    rb"|.{4}ftyp(avi[fs]|he[iv][cxms]|m[is]f1)",
+    rb"|.{4}ftyp(avi[fs]|he[iv][cxms]|m[is]f1)|.{128}DICM|\0\0\0\x0cjP  |\xff\x4f\xff\x51",
     re.DOTALL,
 )
 _CLUTTER = re.compile(

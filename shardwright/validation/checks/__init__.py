@@ -1,6 +1,6 @@
 """Every check is a function that yields UngradedAnomalies, and is listed here."""
 
-from shardwright.validation.checks import changes, content
+from shardwright.validation.checks import changes, content, discarded
 
 CONTENT_CHECKS = (  # each takes a content.Evidence
     content.rejected,
@@ -8,6 +8,7 @@ CONTENT_CHECKS = (  # each takes a content.Evidence
     content.classes,
     content.quality,
     content.cropped,
+    discarded.discarded,
     content.label_signal,
     content.draft_warnings,
 )

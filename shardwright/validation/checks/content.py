@@ -42,14 +42,19 @@ def rejected(evidence: Evidence) -> Iterator[UngradedAnomaly]:
     read = sum(fates.values()) - fates.get("skipped", 0) - fates.get("excluded", 0)
     keys = [image.key for (image,) in evidence.summary.examples("rejected")[:12]]
     left_out = evidence.statistics["left_out"]
+    native = ""
+    if any(f"rejected: {cause}" in left_out for cause in ("no range", "no colours")):
+        native = " --color native reads images of many bands, and of signed, 32-bit or floating-point samples."
     if not evidence.draft.manifest.splits:
         causes = "; ".join(f"{n:,} {cause.removesuffix(': ')}" for cause, n in list(left_out.items())[:3])
-        message = f"No image is left to write ({causes}). The index gives the reason for each."
+        message = f"No image is left to write ({causes}). The index gives the reason for each.{native}"
         yield UngradedAnomaly("rejected", message, count, blocks=True, overridable=False, keys=keys)
     elif count:
         causes = ", ".join([f"{n:,} {c[10:]}" for c, n in left_out.items() if c.startswith("rejected: ")][:3])
         blocks = count / read > limit
-        message = f"{count:,} of {counted(read, 'input')} ({percent(count / read)}) could not be read: {causes}."
+        message = (
+            f"{count:,} of {counted(read, 'input')} ({percent(count / read)}) could not be read: {causes}.{native}"
+        )
         advice = f" That is above --max-rejected {limit:g}. Repair or exclude them, or raise the limit."
         yield UngradedAnomaly("rejected", message + advice * blocks, count, blocks=blocks, keys=keys)
 

@@ -95,6 +95,7 @@ def survey(table: pa.Table, scope: Scope) -> Summary:
     if len(written):
         _measure(summary, written, scope)
         _sample(summary, written, scope)
+        _count_losses(summary, written)
     return summary
 
 
@@ -169,6 +170,17 @@ def _measure(summary: Summary, table: pa.Table, scope: Scope) -> None:
     bins.append(binned("cropped", table["split"], lost))
     _keep(summary, "cropped", EXAMPLES, table, np.arange(len(table)), -lost)
     summary.tables["bins"] = pa.concat_tables(bins)
+
+
+def _count_losses(summary: Summary, table: pa.Table) -> None:
+    summary.counts["discarded", "of"] = len(table)
+    at = np.flatnonzero(rows.array(table["discarded"].is_valid()))
+    lists = pc.split_pattern(table["discarded"].take(at).combine_chunks(), ",")
+    losses, owners = lists.flatten(), at[rows.array(pc.list_parent_indices(lists))]
+    for loss in losses.unique().to_pylist():
+        having = owners[rows.array(pc.equal(losses, loss))]
+        summary.counts["discarded", loss] = len(having)
+        _keep(summary, ("discarded", loss), EXAMPLES, table, having)
 
 
 def _sample(summary: Summary, table: pa.Table, scope: Scope) -> None:
