@@ -23,7 +23,6 @@ class Previous:
     past: Past = field(default_factory=Past)
     leftovers: tuple[str, ...] = ()  # the staging folders of killed and blocked runs with the same preparation
     same_preparation: bool = False  # the version's payloads are what this run would make
-    changes: tuple[str, ...] = ()  # if they are not, why
     reuses_payloads: bool = True  # no --no-reuse
     keeps_splits: bool = True  # no --resplit
     divides: bool = False  # --split
