@@ -48,9 +48,9 @@ def test_an_ambiguous_folder_needs_format(tmp_path):
 def test_a_reading_carries_its_doubts_before_it_is_opened(tmp_path):
     write(write(tmp_path, ["cat/1.png", "dog/2.png"]), IDX | {"labels.csv": "file,label"})
     reading = recognition.recognise(str(tmp_path), SourceOptions())
-    assert reading.format == "folders" and reading.open().warnings == reading.doubts
-    assert "--labels" in reading.doubts[0] and "--format idx" in reading.doubts[1]
-    assert not warnings(tmp_path, format="folders")
+    assert reading.format == "folders" and reading.open().warnings[1:] == reading.doubts
+    assert "--labels" in reading.open().warnings[0] and "--format idx" in reading.doubts[0]
+    assert "--format" not in warnings(tmp_path, format="folders")
 
 
 @pytest.mark.parametrize("source", ["folder", "folder/train.toy", "toys.zip"])

@@ -1,200 +1,278 @@
-"""Image files with a label table. Rows meet files by name, never by position."""
+"""Image files with label tables: what the tables, and failing them the folders, say about each file."""
 
 import functools
+from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from shardwright.errors import ShardwrightError
+from shardwright.format.splits import TRAIN
+from shardwright.options.labels import label_tables
 from shardwright.options.source import SourceOptions
-from shardwright.sources.columns import features_of, split_named
-from shardwright.sources.files import File, Folder, Tree, names
+from shardwright.sources.columns import features_of
+from shardwright.sources.files import File, Tree, names
 from shardwright.sources.layouts.images import ImageFiles, LabelledFile
 from shardwright.sources.layouts.levels import FolderLayout, find_layout
-from shardwright.sources.tables.cells import Typed, as_names, stray_label, typed
-from shardwright.sources.tables.file_ids import FileIds
-from shardwright.sources.tables.label_table import read_label_table
-from shardwright.sources.tables.roles import find_header, find_roles
+from shardwright.sources.tables.cells import Typed, typed
+from shardwright.sources.tables.matching import GivenTable, Listing, MatchedTable, split_of_name
 
 _NO_ROW = "no row in the label table"
 
 
-class _Join:
-    """Matches the table's rows with files. It holds the whole table and every file's name in memory."""
+class _Row(NamedTuple):
+    """What a row says about its file."""
 
-    def __init__(self, tree: Tree, options: SourceOptions) -> None:
-        path = str(options.labels)
-        self.tree, self.options = tree, options
-        self.files = {file.path: file for file in tree.listing()}
-        self.ids = FileIds(self.files, tree.path, path.rpartition("/")[0])
-        self.table = read_label_table(path, lambda rows: find_header(rows, self.ids, options), self.ids.is_file)
-        self.columns = find_roles(self.table, self.ids, options, tree.path)
-        if self.columns.split and options.layout:
-            raise ShardwrightError(
-                f"Both --layout and the column {self.columns.split!r} give the splits. Drop --layout, or give "
-                "--split-column none."
-            )
-        layout = FolderLayout(()) if self.columns.split else find_layout(tree, options.layout, classed=False)
-        self.place, self.warnings = functools.cache(layout.place), list(layout.warnings)
-        self.keys, self.splits = self._cells(self.columns.key), self._splits()
-        self.paths = self._paths(self.keys, self.splits)
-        # Only rows with a file have a say in a column's type: not a row of units or of totals.
-        self.matched = [row for row, path in enumerate(self.paths) if path]
-        kept = [self._typed(column) for column in self.columns.kept]
-        self.features = {name: column.kind for name, column in zip(options.keep_columns, kept, strict=True)}
-        self.kept = [dict(zip(self.matched, column.values, strict=True)) for column in kept]
-        self.warnings += [warning for column in kept for warning in column.warnings]
+    table: MatchedTable
+    number: int
+    label: str | None
+    split: str | None
+    group: str | None
+    kept: tuple[object, ...]
 
-    def _where(self, number: int) -> str:
-        """The table and line of the n-th row that has a file, for a message."""
-        return f"{self.table.name} {self._at(self.matched[number])}"
 
-    def _typed(self, column: str) -> Typed:
-        every = self.table.values(column)
-        cells = [every[row] for row in self.matched]
-        if column in self.table.texts:
+def _given(options: SourceOptions) -> list[GivenTable]:
+    """The tables, each named by as much of its path as tells it from the others."""
+    entries = label_tables(options.labels)
+    steps = [path.split("/") for _, path in entries]
+    if twice := [path for path, count in Counter(path for _, path in entries).items() if count > 1]:
+        raise ShardwrightError(f"--labels gives {twice[0]} twice. Give each table once.")
+    apart = len({tuple(path[:-1]) for path in steps}) > 1  # a folder that holds them all is no table's split
+    given = []
+    for (split, path), own in zip(entries, steps, strict=True):
+        depth = next(n for n in range(1, len(own) + 1) if sum(other[-n:] == own[-n:] for other in steps) == 1)
+        named = split_of_name(own[-1]) or (split_of_name(own[-2]) if apart else None)
+        given.append(GivenTable(path, names.as_unicode("/".join(own[-depth:])), split, named))
+    return given
+
+
+def _matched(listing: Listing, options: SourceOptions) -> list[MatchedTable]:
+    """The widest table is matched first, since the others may lack some of its columns."""
+    given = _given(options)
+    tables: dict[GivenTable, MatchedTable] = {}
+    others: set[str] | None = None
+    for entry in sorted(given, key=lambda entry: -len(listing.table(entry.path, entry.name, options).columns)):
+        table = tables[entry] = MatchedTable(listing, entry, options, others)
+        others = {*(others or ()), *table.table.columns} - {table.columns.label or "", *table.columns.one_hot}
+    return [tables[entry] for entry in given]
+
+
+class Join:
+    """Holds every table and every file's name in memory."""
+
+    def __init__(self, listing: Listing, options: SourceOptions) -> None:
+        self.tree, self.options = listing.tree, options
+        self.tables = _matched(listing, options)
+        self.files = listing.files | {file.path: file for table in self.tables for file in table.outside}
+        self.has_labels = any(table.labelled for table in self.tables)
+        self.grouped = any(table.columns.group for table in self.tables)
+        self.warnings: list[str] = []
+        self.place = functools.cache(self._layout().place)
+        self.warnings += [warning for table in self.tables for warning in table.warnings]
+        self.warnings += next((table.doubts for table in self.tables if table.doubts), [])
+        self.kept = [self._typed(number) for number in range(len(options.keep_columns))]
+        self.features = {name: column.kind for name, column in zip(options.keep_columns, self.kept, strict=True)}
+        self.warnings += [warning for column in self.kept for warning in column.warnings]
+        self.rows: dict[str, _Row] = {}
+        self.conflicts: dict[str, str] = {}  # the reason, by file
+        self._overlapping: set[MatchedTable] = set()
+        without_files = list(self._merge_rows())
+        self.items = self._items()
+        self.labelled = [*self.items.values(), *without_files]
+        classes = {item.class_name for item in self.items.values() if item.class_name}
+        self.warnings += names.lookalikes(classes)
+        declared = [name for table in self.tables for name in table.table.classes]
+        declared += [name for table in self.tables for name in table.columns.one_hot if name in classes]
+        self.classes = list(dict.fromkeys(declared)) or None
+
+    def _split_of(self, table: MatchedTable) -> str | None:
+        """A table's name gives its split if there are several, or if it says nothing else."""
+        by_name = self.tables[1:] or not (table.labelled or self.options.label_column)
+        return None if table.columns.split else table.given.split or (table.given.named_split if by_name else None)
+
+    def _layout(self) -> FolderLayout:
+        if all(table.columns.split for table in self.tables):
+            return FolderLayout(())
+        try:
+            layout = find_layout(self.tree, self.options.layout, classed=False)
+        except ShardwrightError:
+            if self.options.layout or not all(map(self._split_of, self.tables)):
+                raise
+            return FolderLayout(())
+        if "class" not in (self.options.layout or ""):
+            self.warnings += layout.warnings
+        return layout
+
+    def _typed(self, number: int) -> Typed:
+        """A kept column, over the rows with a file of all tables."""
+        columns = [(table, table.columns.kept[number]) for table in self.tables]
+        cells = [cell for table, column in columns for cell in table.values(column)]
+        if any(column in table.table.texts for table, column in columns):
             return Typed("string", cells)
-        return typed(column, cells, self._where, decimal_commas=self.table.separator == ";")
 
-    def _names(self, column: str | None) -> dict[int, str]:
-        """A column's labels or groups, by the number of each row that has a file."""
-        every = self._cells(column)
-        cells = [every[row] for row in self.matched]
-        return dict(zip(self.matched, cells if column in self.table.texts else as_names(cells), strict=True))
+        def where(row: int) -> str:
+            table, own = [(table, n) for table in self.tables for n in range(len(table.matched))][row]
+            return table.where(own)
 
-    def _at(self, row: int) -> str:
-        return f"{self.table.unit} {self.table.rows[row][0]}"
+        return typed(
+            next(column for _, column in columns if column),
+            cells,
+            where,
+            decimal_commas=any(table.table.separator == ";" for table in self.tables),
+        )
 
-    def _cells(self, column: str | None) -> list[str]:
-        cells = self.table.values(column) if column else [""] * len(self.table.rows)
-        for row, cell in enumerate(cells):
-            if "\n" in cell or "\0" in cell:
+    def _merge_rows(self) -> Iterator[LabelledFile]:
+        """Fills `rows` and `conflicts`, and yields an input for each row that has no file of its own."""
+        kept = zip(*(column.values for column in self.kept), strict=True)
+        for table in self.tables:
+            split = self._split_of(table)
+            for number, path in enumerate(table.paths):
+                key, at = f"{table.given.name}:{table.table.rows[number][0]}/", table.at(number)
+                if path is None:
+                    reason = f"no file for the row: {at} has {table.keys[number]!r}"
+                    yield LabelledFile(File(key, fate="rejected", reason=reason))
+                    continue
+                label, group = table.labels[number] or None, table.groups[number] or None
+                row = _Row(table, number, label, table.splits[number] or split, group, next(kept, ()))
+                if (first := self.rows.setdefault(path, row)) is row:
+                    continue
+                earlier = first.table.at(first.number)
+                if first.table is table:
+                    yield LabelledFile(File(key, fate="skipped", reason=f"repeated row: {at} repeats {earlier}"))
+                    agree = first[2:] == row[2:]
+                else:
+                    earlier, at = f"{first.table.given.name} {earlier}", f"{table.given.name} {at}"
+                    agree = self._complete(path, first, row)
+                if first.label != label and (first.table is table or (first.label and label)):
+                    self.conflicts[path] = f"two labels: {first.label or ''!r} on {earlier}, {label or ''!r} on {at}"
+                elif not agree:
+                    self.conflicts[path] = f"two rows that disagree: {earlier} and {at}"
+
+    def _complete(self, path: str, first: _Row, row: _Row) -> bool:
+        """Lets a row of another table fill the gaps in a file's row, and says whether the two agree otherwise."""
+        self._overlapping |= {first.table, row.table}
+        pairs = list(zip((*first[2:5], *first.kept), (*row[2:5], *row.kept), strict=True))
+        label, split, group, *kept = (b if a in (None, "") else a for a, b in pairs)
+        self.rows[path] = first._replace(label=label, split=split, group=group, kept=tuple(kept))  # type: ignore[arg-type]
+        return all(a == b or a in (None, "") or b in (None, "") for a, b in pairs)
+
+    def _folder_split(self, path: str) -> str | None:
+        return None if names.leaves_source(path) else (self.place(path.rpartition("/")[0]) or [None])[0]
+
+    def _item(self, path: str, tables_split: bool) -> LabelledFile:
+        """A file with what its row says, and else with the split of its folder."""
+        file, row = self.files[path], self.rows.get(path)
+        if not ((row and row.split) or names.leaves_source(path) or self.place(path.rpartition("/")[0])):
+            file = file.judged(None).with_fate("skipped", "outside the split folders")
+        if not row:
+            return LabelledFile(file, given_split=self._folder_split(path))
+        split = row.split or self._folder_split(path)
+        if path in self.conflicts:
+            file = file.with_fate("rejected", self.conflicts[path])
+        elif not split and tables_split and not row.table.columns.split:
+            if row.table in self._overlapping:
+                file = file.with_fate("skipped", "in none of the split lists")
+            else:  # beside train.csv, extra.csv is a split of its own: it never joins train unasked
+                split = names.own_split(row.table.given.name.rpartition("/")[2])
+        return LabelledFile(file, row.label, split, row.group, features_of(self.features, row.kept))
+
+    def _folder_classes(self, wanted: dict[str | None, list[str]]) -> dict[str, str]:
+        """The class that its folder gives each of these files, in the splits where the folders are classes."""
+        asked = "class" in (self.options.layout or "")
+        if self.options.label_column == "none" or not wanted:
+            return {}
+        try:
+            layout = find_layout(self.tree, self.options.layout if asked else None, classed=True)
+        except ShardwrightError:
+            if asked or not self.has_labels:
+                raise
+            return {}
+        if not self.has_labels:
+            self.warnings += [warning for warning in layout.warnings if warning not in self.warnings]
+        place, known = functools.cache(layout.place), {row.label for row in self.rows.values()}
+        classes: dict[str, str] = {}
+        for split, paths in wanted.items():
+            found = {path: name for path in paths if (name := (place(path.rpartition("/")[0]) or (None, None))[1])}
+            folders = set(found.values())
+            if asked or not self.has_labels or folders & known:
+                classes |= found
+            elif split == TRAIN and len(folders) > 1:
+                levels = "/".join(layout.levels)
                 raise ShardwrightError(
-                    f"{self.table.name} {self._at(row)}: {cell[:40]!r} has a line break or a NUL in it. "
-                    "Is a quotation mark left open?"
+                    f"No table has the train split, and its folders ({names.some(sorted(folders))}) are none of the "
+                    f"table's classes ({names.some(sorted(filter(None, known)))}). Give --labels for train too, or "
+                    f"--layout '{levels}' if the folders are classes all the same."
                 )
-        return cells
+        return classes
 
-    def _outside(self, row: int, cell: str) -> list[str]:
-        path = self.ids.path_in(cell)
-        if not self.options.allow_outside:
-            raise ShardwrightError(
-                f"{self.table.name} {self._at(row)}: {cell!r} lies outside the source {self.tree.path}. "
-                "Make the paths relative to it or, if you trust the table, give --allow-outside."
-            )
-        if not (isinstance(self.tree, Folder) and self.tree.find(path)):
-            return []
-        self.files.setdefault(path, File(path))
-        return [path]
-
-    def _paths(self, cells: list[str], splits: list[str]) -> list[str | None]:
-        """Each row's file."""
-        found = [self.ids.find(cell) if cell else [] for cell in cells]
-        taken = {path for paths in found for path in paths}
-        loose = []
-        for row, cell in enumerate(cells):
-            if cell and names.leaves_source(self.ids.path_in(cell)):
-                found[row] = self._outside(row, cell)
-            elif cell and not found[row]:
-                found[row] = [path for path in self.ids.find(cell, loosely=True) if path not in taken]
-                loose += [f"{cell!r} as {path}" for path in found[row]]
-            if len(found[row]) > 1:
-                own = [path for path in found[row] if names.split_in(path.rpartition("/")[0]) == splits[row]]
-                if len(own) != 1:
-                    raise ShardwrightError(
-                        f"{self.table.name} {self._at(row)}: {cell!r} matches several files: {names.some(found[row])}. "
-                        "Write their paths in the table, or give the folder that it describes as SOURCE."
-                    )
-                found[row] = own
-        if not any(found):
-            images = sorted(filter(names.named_as_image, self.ids.paths))
-            raise ShardwrightError(
-                f"{self.table.name} {self._at(0)}: no file for {cells[0]!r} under {self.tree.path}, nor for any other "
-                f"row. The images there are: {names.some(images, 2) or 'none'}. Check SOURCE and --key-column."
-            )
-        if loose:
-            self.warnings.append(f"{len(loose):,} rows match a file but for case or zeros: {names.some(loose, 2)}.")
-        return [paths[0] if paths else None for paths in found]
-
-    def _splits(self) -> list[str]:
-        cells = self._cells(self.columns.split)
-        first = {cell: row for row, cell in reversed(list(enumerate(cells))) if cell}
-        splits = {cell: split_named(cell, f"{self.table.name} {self._at(row)}") for cell, row in first.items()}
-        if splits and "train" not in splits.values() and not self.options.split_column and min(splits).isdecimal():
-            self.warnings.append(f"The column {self.columns.split!r} gives the splits {names.some(sorted(splits))}.")
-        return [splits.get(cell, "") for cell in cells]
-
-    def _in_folder(self, path: str) -> LabelledFile:
-        """A file with the split of its folder."""
-        place = (None, None) if names.leaves_source(path) else self.place(path.rpartition("/")[0])
-        if place is None:
-            return LabelledFile(self.files[path].judged(None).with_fate("skipped", "outside the split folders"))
-        return LabelledFile(self.files[path], given_split=place[0])
-
-    def _no_file(self, row: int, fate: str, reason: str) -> LabelledFile:
-        return LabelledFile(File(f"{self.table.name}:{self.table.rows[row][0]}/", fate=fate, reason=reason))
-
-    def labelled(self) -> list[LabelledFile]:
-        labels, groups = self._names(self.columns.label), self._names(self.columns.group)
-        joined: dict[str, tuple[int, LabelledFile]] = {}
-        others = []
-        for row, path in enumerate(self.paths):
-            if path is None:
-                reason = f"no file for the row: {self._at(row)} has {self.keys[row]!r}"
-                others.append(self._no_file(row, "rejected", reason))
-                continue
-            file, _, split, _, _ = self._in_folder(path)
-            features = features_of(self.features, (values[row] for values in self.kept))
-            item = LabelledFile(file, labels[row] or None, self.splits[row] or split, groups[row] or None, features)
-            first, earlier = joined.setdefault(path, (row, item))
-            if first == row:
-                continue
-            others.append(self._no_file(row, "skipped", f"repeated row: {self._at(row)} repeats {self._at(first)}"))
-            if earlier[1:] != item[1:]:
-                reason = f"two rows that disagree: {self._at(first)} and {self._at(row)}"
-                if labels[first] != labels[row]:
-                    reason = f"two labels: {labels[first]!r} on {self._at(first)}, {labels[row]!r} on {self._at(row)}"
-                joined[path] = first, earlier._replace(file=earlier.file.with_fate("rejected", reason))
-        self.warnings += names.lookalikes(set(labels.values()) - {""}) + stray_label([*labels.values()], self._where)
-        return [*self._with_files(joined), *others]
-
-    def _with_files(self, joined: dict[str, tuple[int, LabelledFile]]) -> Iterator[LabelledFile]:
+    def _items(self) -> dict[str, LabelledFile]:
         """Every file. A held-out split without a single label is unlabelled; elsewhere a missing label is a fault."""
-        with_labels = {None, "train", *(item.given_split for _, item in joined.values() if item.class_name)}
-        unlabelled = set()
-        for path in self.files:
-            row, item = joined.get(path) or (None, self._in_folder(path))
-            if not item.class_name and item.given_split not in with_labels:
+        tables_split = any(row.split for row in self.rows.values())
+        items = {path: self._item(path, tables_split) for path in self.files}
+        with_labels = {items[path].given_split for path, row in self.rows.items() if row.label}
+        # A file without a row was left out on purpose if others of its split have one.
+        listed = with_labels | {self._folder_split(path) for path, row in self.rows.items() if row.label or row.split}
+        wanted: dict[str | None, list[str]] = {}
+        for path, item in items.items():
+            open_to_folders = item.given_split not in (with_labels if path in self.rows else {None, *listed})
+            if open_to_folders and not (names.leaves_source(path) or names.named_as_side_file(path)):
+                wanted.setdefault(item.given_split, []).append(path)
+        classes = self._folder_classes(wanted)
+        if "class" in (self.options.layout or "") and not classes:
+            raise ShardwrightError(
+                f"--layout {self.options.layout} takes the labels from folders: drop it, or the other labels."
+            )
+        with_labels |= {None, TRAIN, *(items[path].given_split for path in classes)}
+        no_values = features_of(self.features, [None] * len(self.kept))
+        unlabelled, unlisted = set(), []
+        for path, item in items.items():
+            row, file = self.rows.get(path), item.file
+            if path in classes:
+                item = item._replace(class_name=classes[path], features=item.features or no_values)
+            elif not item.class_name and item.given_split not in (with_labels if row else with_labels | listed):
                 unlabelled.add(str(item.given_split))
-                item = item._replace(features=item.features or features_of(self.features, [None] * len(self.kept)))
+                item = item._replace(features=item.features or no_values)
             elif row is None:
-                item = item._replace(file=item.file._replace(reason=item.file.reason or _NO_ROW))
-            elif self.columns.label and not item.class_name:
-                item = item._replace(file=item.file.with_fate("rejected", f"empty label: {self._at(row)}"))
-            elif self.columns.split and not item.given_split:
-                item = item._replace(file=item.file.with_fate("rejected", f"empty split: {self._at(row)}"))
-            yield item
-        if self.columns.label:
+                file = file._replace(reason=file.reason or _NO_ROW)
+                if names.named_as_image(path) and not (file.fate or names.is_clutter(path) or self.tree.excludes(path)):
+                    unlisted.append(path)
+            elif (self.has_labels or classes) and not item.class_name:
+                file = file.with_fate("rejected", f"empty label: {row.table.at(row.number)}")
+            if row and row.table.columns.split and not item.given_split:
+                file = file.with_fate("rejected", f"empty split: {row.table.at(row.number)}")
+            items[path] = item._replace(file=file)
+        if self.has_labels:
             self.warnings += [
                 f"The table has no label for the {s} split, so it is unlabelled." for s in sorted(unlabelled)
             ]
+        if unlisted:
+            self.warnings.append(
+                f"No table has a row for {len(unlisted):,} of the images, which are skipped: {names.some(unlisted, 2)}."
+            )
+        return items
+
+    def split_warnings(self) -> list[str]:
+        divided = {path for path, item in self.items.items() if item.given_split in (None, TRAIN)}
+        return [warning for table in self.tables for warning in table.group_doubts(divided)][:1]
 
 
 class LabelledByTable(ImageFiles):
     """The join runs on the driver for its errors and warnings, and again on a worker, since it is too big to pickle."""
 
-    def __init__(self, tree: Tree, options: SourceOptions) -> None:
+    def __init__(self, tree: Tree, join: Join) -> None:
         super().__init__(tree)
-        self.options = options
-        join = _Join(tree, options)
-        self.all_numbers = all(item.class_name.isdecimal() for item in join.labelled() if item.class_name)
-        self.features, self.grouped, self.warnings = join.features, bool(join.columns.group), join.warnings
+        self.options, self.classes = join.options, join.classes
+        self.all_numbers = all(item.class_name.isdecimal() for item in join.labelled if item.class_name)
+        self.features, self.grouped, self.warnings = join.features, join.grouped, join.warnings
+        self.split_warnings = join.split_warnings()
 
     def parts(self) -> Iterator[list[LabelledFile]]:
-        join = _Join(self.tree, self.options)
-        if (join.features, bool(join.columns.group)) != (self.features, self.grouped):
-            raise ShardwrightError(f"The columns of {self.options.labels} changed during the build. Run it again.")
-        return self.in_parts(join.labelled())
+        join = Join(Listing(self.tree), self.options)
+        if (join.features, join.grouped) != (self.features, self.grouped):
+            tables = names.some(table.given.path for table in join.tables)
+            raise ShardwrightError(f"The columns of {tables} changed during the build. Run it again.")
+        return self.in_parts(join.labelled)
 
     def scan(self, part: list[LabelledFile]) -> Iterator[pa.Table]:
         labelled = []

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import math
 import re
 import unicodedata
@@ -14,12 +13,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from shardwright import storage
 from shardwright.errors import ShardwrightError
 from shardwright.sources.files import Blob, names
 from shardwright.sources.files.parquet_file import feature_kind, open_parquet
 from shardwright.sources.limits import MAX_TABLE_BYTES
-from shardwright.storage.text import read_text
+from shardwright.sources.tables.json_tables import json_records
+from shardwright.sources.tables.workbooks import WORKBOOK_SIGNATURES, sheet_with_files
 
 Row = tuple[int, list[str]]
 FindHeader = Callable[[Sequence[Row]], int | None]  # which of the first rows is the header
@@ -27,8 +26,8 @@ IsFile = Callable[[str], bool]  # whether a cell names a file of the source
 
 _SEPARATORS = "\t;,|"
 _SAMPLE = 200  # rows
-_JSON_FORM = 'Write one object a line, such as {"file": "a.jpg", "label": 1}, and nothing else.'
-_JSON = re.compile(r'^[ \t]*(\{\s*("|$)|\[\s*\{)', re.MULTILINE)
+_JSON = re.compile(r'^[ \t]*(\{\s*("|$)|\[\s*[{["])', re.MULTILINE)
+_NOT_TABLES = {b"MATLAB": "MATLAB", b"\x93NUMPY": "NumPy", b"\x89HDF": "HDF5", b"<?xml": "XML", b"\x1f\x8b": "gzip"}
 
 
 @dataclass
@@ -41,6 +40,7 @@ class LabelTable:
     separator: str = ""
     texts: set[str] = field(default_factory=set)  # columns that the file itself declares to be text
     nested: set[str] = field(default_factory=set)  # columns that hold lists or objects
+    classes: Sequence[str] = ()  # in label order, where the file declares them
 
     def values(self, column: str) -> list[str]:
         if column in self.nested:
@@ -86,23 +86,49 @@ def _separator(text: str, is_file: IsFile) -> str:
     return " " if spaced >= 2 * count and (spaced_files > files or not (files or count)) else best
 
 
+def _spaced_list(text: str, is_file: IsFile) -> list[Row] | None:
+    """The rows of a list of path and label, if its paths have spaces. The label is the last word, or the first."""
+    lines = [(number, _clean(line)) for number, line in enumerate(io.StringIO(text, newline=None), 1) if line.strip()]
+    if any(line.startswith('"') or line.endswith('"') for _, line in lines):
+        return None
+    longer = [line for _, line in lines if len(line.split()) > 2]
+    longer = longer[:: max(1, len(longer) // _SAMPLE)]
+
+    def is_path(cell: str) -> bool:
+        first = cell.split()[0]
+        has_ending = names.named_as_image(cell) and not names.named_as_image(first)
+        return is_file(cell) or (has_ending and "/" in first and not is_file(cell.split()[-1]))
+
+    if any(is_path(line.rsplit(None, 1)[0]) for line in longer):
+        return [(number, [line] if is_file(line) else line.rsplit(None, 1)) for number, line in lines]
+    if any(is_path(line.split(None, 1)[1]) for line in longer):
+        return [(number, line.split(None, 1)) for number, line in lines]
+    return None
+
+
 def _delimited(name: str, text: str, find_header: FindHeader, is_file: IsFile) -> LabelTable:
     separator = _separator(text, is_file)
     try:
-        rows = list(_split_rows(text, separator, True))
+        rows = (separator == " " and _spaced_list(text, is_file)) or list(_split_rows(text, separator, True))
     except ValueError as error:
         raise ShardwrightError(f"{name} {error}") from None
+    return _from_rows(name, rows, separator, find_header, is_file)
+
+
+def _from_rows(name: str, rows: list[Row], separator: str, find_header: FindHeader, is_file: IsFile) -> LabelTable:
     if (at := find_header(rows[:_SAMPLE])) is None:
         # A lone cell above the table is a title, unless it is a file whose label is empty.
         rows = rows[next((i for i, (_, cells) in enumerate(rows) if len(cells) > 1 or is_file(cells[0])), 0) :]
         widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
-        header = [""] * max(widths, key=widths.__getitem__, default=1)
+        header = [""] * max(widths, key=widths.__getitem__ if separator else None, default=1)
     else:
         header = rows[at][1]
         rows = [row for row in rows[at + 1 :] if row[1] != header]  # concatenated files repeat the header
         # R and CelebA give the first column no title.
         if separator == " " and {len(cells) for _, cells in rows} == {len(header) + 1}:
             header = ["", *header]
+        elif not separator:  # in a workbook, a note may stand to the right of the table
+            header = header + [""] * (max((len(cells) for _, cells in rows), default=0) - len(header))
     for line, cells in rows:
         if len(cells) > len(header):
             raise ShardwrightError(
@@ -130,28 +156,24 @@ def _cell(value: Any) -> str:
     return _clean(value.decode(errors="backslashreplace") if isinstance(value, bytes) else names.as_unicode(str(value)))
 
 
-def _parsed(text: str) -> Any:
-    return json.loads(text, parse_constant=lambda _: None)
+def _json(name: str, text: str, is_file: IsFile) -> LabelTable:
+    records, unit, classes = json_records(name, text, is_file)
+    table = _from_records(name, records, unit)
+    table.classes = [_cell(name) for name in classes]
+    return table
 
 
-def _json(name: str, text: str) -> LabelTable:
-    """JSON Lines, or one list of objects."""
-    unit, line = "line", 1
-    try:
-        if text.lstrip().startswith("["):
-            unit, records = "record", list(enumerate(_parsed(text), 1))
-        else:
-            records = []
-            for line, content in enumerate(io.StringIO(text, newline=None), 1):
-                records.append((line, _parsed(content.strip().removesuffix(",") or "{}")))
-    except (ValueError, RecursionError) as error:
-        line += getattr(error, "lineno", 1) - 1
-        cause = getattr(error, "msg", "too long or too deep")
-        raise ShardwrightError(f"{name} line {line} is not JSON ({cause}). {_JSON_FORM}") from None
-    for number, record in records:
-        if not isinstance(record, dict):
-            raise ShardwrightError(f"{name} {unit} {number} is not a JSON object. {_JSON_FORM}")
-    return _from_records(name, records, unit)
+def _workbook(blob: Blob, find_header: FindHeader, is_file: IsFile) -> LabelTable:
+    rows = []
+    for number, values in enumerate(sheet_with_files(blob, lambda value: is_file(_cell(value))), 1):
+        cells = list(map(_cell, values))
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            rows.append((number, cells))
+    table = _from_rows(blob.name, rows, "", find_header, is_file)
+    table.unit = "row"
+    return table
 
 
 def _parquet(blob: Blob) -> LabelTable:
@@ -168,22 +190,25 @@ def _parquet(blob: Blob) -> LabelTable:
     return table
 
 
-def read_label_table(path: str, find_header: FindHeader, is_file: IsFile) -> LabelTable:
+def read_label_table(blob: Blob, find_header: FindHeader, is_file: IsFile) -> LabelTable:
     """The kind of table is told by its content."""
-    if not (entry := storage.stat(path)):
-        raise ShardwrightError(f"--labels: there is no file {path}.")
-    blob = Blob.of(entry, names.as_unicode(storage.name(path)))
-    if entry.size > MAX_TABLE_BYTES:
-        raise blob.error(f"has {entry.size:,} bytes, and the limit for a label table is {MAX_TABLE_BYTES:,}.")
-    if (head := blob.head(4)) in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
-        raise blob.error("is a spreadsheet or an archive. Save the table as CSV.")
-    if head == b"PAR1":
+    if blob.length() > MAX_TABLE_BYTES:
+        raise blob.error(f"has {blob.length():,} bytes, and the limit for a label table is {MAX_TABLE_BYTES:,}.")
+    head = blob.head(8)
+    if kind := next((kind for start, kind in _NOT_TABLES.items() if head.startswith(start)), None):
+        raise blob.error(f"is in the {kind} format. {kind} files are not read as tables: save the labels as CSV.")
+    if head.startswith(WORKBOOK_SIGNATURES):
+        table = _workbook(blob, find_header, is_file)
+    elif head.startswith(b"PAR1"):
         table = _parquet(blob)
     else:
-        text = read_text(path, "--labels")
+        try:
+            text = blob.whole(MAX_TABLE_BYTES).decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise blob.error(f"is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
         # The second line counts too, so that JSON below a comment gets a message about JSON.
         is_json = _JSON.search("\n".join(text.lstrip()[:1000].splitlines()[:2]))
-        table = _json(blob.name, text) if is_json else _delimited(blob.name, text, find_header, is_file)
+        table = _json(blob.name, text, is_file) if is_json else _delimited(blob.name, text, find_header, is_file)
     if not table.rows:
         raise blob.error("has no rows.")
     return table

@@ -1,6 +1,6 @@
 """Which row of a label table is its header, and which columns hold the file, label, split and group."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from shardwright.errors import ShardwrightError
@@ -8,6 +8,8 @@ from shardwright.format.splits import KNOWN_SPLITS
 from shardwright.options.source import SourceOptions
 from shardwright.sources.columns import GROUP_COLUMNS, LABEL_COLUMNS, choose, named, plain
 from shardwright.sources.files import names
+from shardwright.sources.tables.cells import as_flags
+from shardwright.sources.tables.doubts import UnclearLabel, likely_labels, looks_like_group
 from shardwright.sources.tables.file_ids import FileIds
 from shardwright.sources.tables.label_table import LabelTable, Row
 
@@ -23,7 +25,8 @@ class ColumnRoles(NamedTuple):
     label: str | None
     split: str | None
     group: str | None
-    kept: list[str]
+    kept: list[str | None]  # None where this table, one of several, lacks the column
+    one_hot: list[str]  # a column of 0 and 1 for each class, in place of `label`
 
 
 def find_header(rows: Sequence[Row], ids: FileIds, options: SourceOptions) -> int | None:
@@ -56,7 +59,9 @@ def find_header(rows: Sequence[Row], ids: FileIds, options: SourceOptions) -> in
 def _key_column(table: LabelTable, ids: FileIds, where: str) -> str:
     step = max(1, len(table.rows) // _SAMPLE)
     found = {
-        column: [tuple(ids.matches(cell)) if cell else () for cell in table.values(column)[::step]]
+        column: [
+            tuple(ids.matches(cell) or ids.by_end(cell)[1]) if cell else () for cell in table.values(column)[::step]
+        ]
         for column in table.columns
         if column not in table.nested and plain(column) not in (*LABEL_COLUMNS, *GROUP_COLUMNS, "unnamed0", "index")
     }
@@ -84,37 +89,84 @@ def _key_column(table: LabelTable, ids: FileIds, where: str) -> str:
     )
 
 
-def find_roles(table: LabelTable, ids: FileIds, options: SourceOptions, where: str) -> ColumnRoles:
+def _one_hot(table: LabelTable, columns: Sequence[str]) -> list[str]:
+    """The columns that hold nothing but 0 and 1, if there are several."""
+    found = [c for c in columns if table.headed and c not in table.nested and as_flags(table.values(c)) is not None]
+    return found if found[1:] else []
+
+
+def _unnamed_label(table: LabelTable, ids: FileIds, rest: list[str]) -> tuple[str | None, list[str]]:
+    """The label or the one-hot columns, among columns of which none is titled as the label."""
+    if len(rest) < 2:
+        return next(iter(rest), None), []
+    one_hot = _one_hot(table, rest)
+    if one_hot and all(column in one_hot or looks_like_group(column) for column in rest):
+        return None, one_hot
+    # A column is the label if it repeats the names of class folders that hold other images than the table's.
+    plain_columns = [column for column in rest if column not in table.nested]
+    values = {column: set(table.values(column)) - {""} for column in plain_columns}
+    as_folders = [c for c, found in values.items() if len(found) > 1 and found <= ids.folder_names()]
+    if len(as_folders := [c for c in as_folders if not all(map(str.isdecimal, values[c]))]) == 1:
+        return as_folders[0], []
+    choices = [*([",".join(one_hot)] if one_hot and _at_most_one(table, one_hot) else []), *likely_labels(table, rest)]
+    raise UnclearLabel(
+        f"{table.name}: no column is plainly the label. It has {names.some(map(repr, table.columns), 20)}"
+        f"{'' if table.headed else ' (numbered, as it has no header)'}.",
+        choices,
+    )
+
+
+def _at_most_one(table: LabelTable, columns: list[str]) -> bool:
+    return all(sum(row) <= 1 for row in zip(*(as_flags(table.values(c)) or () for c in columns), strict=True))
+
+
+def find_roles(
+    table: LabelTable, ids: FileIds, options: SourceOptions, where: str, others: Collection[str] | None = None
+) -> ColumnRoles:
+    """`others` has the columns other than labels of wider tables. After those, a table may lack what a flag names."""
+
     def resolve(name: str | None) -> str | None:
         """A flag may give a column's number, from 1."""
         numbered = name and name not in table.columns and name.isdecimal() and 0 < int(name) <= len(table.columns)
         return table.columns[int(name or 0) - 1] if numbered else name
 
+    def lacks(name: str | None) -> bool:
+        wanted = {plain(part) for part in (name or "").split(",")} if name else set()
+        return others is not None and bool(wanted) and not {plain(str(resolve(name))), *wanted} & titles
+
     def pick(given: str | None, usual: Sequence[str], flag: str, among: Sequence[str] = table.columns) -> str | None:
+        if lacks(given):
+            return None
         return choose(table.columns if given else among, resolve(given), usual, flag, table.name)
 
     def holds_splits(column: str) -> bool:
         return column not in table.nested and {v.lower() for v in table.values(column)} - {""} <= KNOWN_SPLITS.keys()
 
+    titles = set(map(plain, table.columns))
     key = pick(options.key_column, (), "--key-column") or _key_column(table, ids, where)
-    kept = [named(table.columns, str(resolve(name)), "--keep-columns", table.name) for name in options.keep_columns]
+    kept = [
+        None if lacks(name) else named(table.columns, str(resolve(name)), "--keep-columns", table.name)
+        for name in options.keep_columns
+    ]
     free = [column for column in table.columns if column not in (key, resolve(options.label_column))]
     free = [c for c in free if c in table.nested or any(table.values(c)) or plain(c) in LABEL_COLUMNS]
     split = pick(options.split_column, _SPLIT_COLUMNS, "--split-column", [c for c in free if plain(c) == "split"])
-    if not (split or options.split_column) and (len(free) > 1 or options.label_column):
+    if not (split or options.split_column):
         likely = [column for column in free if plain(column) not in LABEL_COLUMNS and holds_splits(column)]
         split = pick(None, [plain(column) for column in likely], "--split-column", likely)
     rest = [column for column in free if column != split]
     spare = rest if rest[1:] or options.label_column else []  # a last column is the label, whatever its title
     group = pick(options.group_column, GROUP_COLUMNS, "--group-column", spare)
     rest = [column for column in rest if column != group]
-    label = pick(options.label_column, LABEL_COLUMNS, "--label-column", rest)
-    if not (label or options.label_column):
-        rest = [c for c in rest if c not in kept and not (table.headed and c in ("1", "Unnamed: 0"))]
-        if len(rest) != 1:
-            raise ShardwrightError(
-                f"{table.name}: no column is plainly the label. It has {names.some(map(repr, table.columns), 20)}"
-                f"{'' if table.headed else ' (numbered, as it has no header)'}. Give --label-column NAME, or none."
-            )
-        label = rest[0]
-    return ColumnRoles(key, label, split, group, kept)
+    wanted = options.label_column
+    if wanted and "," in wanted and wanted not in table.columns and not lacks(wanted):
+        one_hot = [
+            named(table.columns, str(resolve(c.strip())), "--label-column", table.name) for c in wanted.split(",")
+        ]
+        return ColumnRoles(key, None, split, group, kept, one_hot)
+    if (label := pick(wanted, LABEL_COLUMNS, "--label-column", rest)) or wanted:
+        return ColumnRoles(key, label, split, group, kept, [])
+    # A test table is often the train table without its label.
+    spent = {*kept, *(("1", "Unnamed: 0", *(others or ())) if table.headed else ())}
+    label, one_hot = _unnamed_label(table, ids, [column for column in rest if column not in spent])
+    return ColumnRoles(key, label, split, group, kept, one_hot)

@@ -215,7 +215,7 @@ def test_a_table_labels_an_archive(tmp_path):
         (CLEAN.replace('b"', "b"), {}, "line 3 is not CSV"),
         ('file,label\n007,"a\n12,b"\n', {}, "line 2: 'a\\n12,b' has a line break"),
         ("file,label\nx.png,a\n", {}, "line 2: no file for 'x.png'"),
-        ("file,cat,dog\n007,0,1\n", {}, "Give --label-column"),
+        ("file,cat,dog\n007,2,1\n", {}, "Give --label-column"),
         ("file,class,category\n007,0,1\n", {}, "Choose one with --label-column"),
         (CLEAN, {"label_column": "lable"}, "It has 'file', 'label'"),
         ("file,label,split\n007,a,a/b\n", {}, "line 2: 'a/b' cannot name a split"),

@@ -1,0 +1,114 @@
+"""Signs that a column is not what it was taken for: a label that names no classes, or a group that nobody named."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+from shardwright.errors import ShardwrightError
+from shardwright.sources.columns import LABEL_COLUMNS, plain
+from shardwright.sources.files import names
+from shardwright.sources.tables.cells import as_number
+from shardwright.sources.tables.label_table import LabelTable
+
+_ENOUGH = 8  # rows, below which distinct labels are no sign of anything
+_MEASURE = re.compile(r".*(age|score|count|price|weight|height|width|length|size|area|angle|depth|mass|speed)s?")
+_GROUP = re.compile(
+    r"(patient|subject|participant|person|individual|identity|lesion|study|series|case|exam|slide|video|clip|scene"
+    r"|sequence|seq|session|specimen|animal|writer|user|photographer)(u?id|instanceuid|no|nr|num|number|name|code)?|pid"
+)
+
+
+class UnclearLabel(ShardwrightError):
+    """No column can be taken for the label unasked. `choices` are the values of --label-column that would do."""
+
+    def __init__(self, problem: str, choices: Sequence[str] = ()) -> None:
+        flags = "".join(f"--label-column {shlex.quote(choice)}, or " for choice in choices[:3])
+        super().__init__(f"{problem} Give {flags}--label-column none for no labels.")
+        self.problem, self.choices = problem, choices
+
+    def __reduce__(self) -> tuple[type, tuple[str, Sequence[str]]]:
+        return type(self), (self.problem, self.choices)
+
+
+def looks_like_group(column: str) -> bool:
+    return bool(_GROUP.fullmatch(plain(column)))
+
+
+def _no_classes(column: str, labels: Sequence[str]) -> tuple[str, bool] | None:
+    """What the column holds if not classes, and whether that is more likely than not."""
+    given = [label for label in labels if label]
+    numbers = {label: as_number(label) for label in set(given)}
+    values = [number for label in given if (number := numbers[label]) is not None]
+    numeric, many = 2 * len(values) > len(given), len(given) >= _ENOUGH
+    whole, rising = all(value.is_integer() for value in values), all(b > a for a, b in pairwise(values))
+    if numeric and many and whole and rising and values[-1] - values[0] < 2 * len(values):
+        return "counts the rows", True
+    if numeric and many and not whole:
+        return "holds measurements", 2 * len(numbers) > len(given) or len(numbers) > 100
+    if numeric and len(numbers) >= _ENOUGH and _MEASURE.fullmatch(plain(column)):
+        return "holds measurements", False
+    if many and len(numbers) > 0.9 * len(given):
+        return "has another value in nearly every row", False
+    return None
+
+
+def likely_labels(table: LabelTable, columns: Iterable[str]) -> list[str]:
+    """The columns that could hold classes, words first. Without a title, numbers could be anything."""
+    found = []
+    for column in columns:
+        if column not in table.nested and not looks_like_group(column) and not _MEASURE.fullmatch(plain(column)):
+            values = table.values(column)
+            numeric = all(as_number(value) is not None for value in set(values) - {""})
+            if len(set(values)) > 1 and (table.headed or not numeric) and not _no_classes(column, values):
+                found.append((numeric, column))
+    return [column for _, column in sorted(found, key=lambda pair: pair[0])]
+
+
+def doubt_label(table: str, column: str, labels: Sequence[str]) -> list[str]:
+    """Refuses, or warns of, a label column that no flag chose. One that is titled as the label is never refused."""
+    if not (found := _no_classes(column, labels)):
+        return []
+    shown = names.some(map(repr, dict.fromkeys(labels)), 3)
+    problem = f"{table}: the column {column!r} {found[0]} ({shown}), so it may hold no classes."
+    if found[1] and plain(column) not in LABEL_COLUMNS:
+        raise UnclearLabel(f"{problem} It is the only one left.", [column])
+    return [f"{problem} Give --label-column {shlex.quote(column)} if it does, or --label-column none."]
+
+
+def several_in_a_cell(table: str, labels: Iterable[str]) -> list[str]:
+    """A warning if the labels are combinations of fewer names."""
+    distinct = {label for label in labels if label}
+    for separator in "|;,+/ ":
+        parts = {label: frozenset(p.strip(" []'\"") for p in label.split(separator)) - {""} for label in distinct}
+        joined = sorted(label for label in distinct if len(parts[label]) > 1)
+        sets, uses = set(parts.values()), Counter(part for found in parts.values() for part in found)
+        if separator in "|;":
+            signs = [label for label in joined if any(uses[part] > 1 for part in parts[label])]
+        else:
+            # Names have these marks too, as in "red fox" and "grey fox". A combination is another label and one more.
+            alone = {part for found in sets if len(found) == 1 for part in found}
+            signs = [
+                label
+                for label in joined
+                if parts[label] <= alone
+                or (len(parts[label]) > 2 and any(parts[label] - {p} in sets and uses[p] > 1 for p in parts[label]))
+            ]
+        if signs and 2 * len(signs) >= len(joined):
+            return [
+                f"{table}: cells such as {signs[0]!r} seem to hold several labels, parted by {separator!r}. Each of "
+                f"the {len(distinct):,} combinations is taken as a class of its own."
+            ]
+    return []
+
+
+def doubt_group(table: str, column: str, cells: Sequence[str]) -> list[str]:
+    """A warning if the column ties images together, and so --split should not part them."""
+    sizes = Counter(cell for cell in cells if cell)
+    if not (looks_like_group(column) and 1 < len(sizes) < sizes.total()):
+        return []
+    return [
+        f"{table}: {sizes.total():,} images share {len(sizes):,} values of {column!r}, and --split parts them. To keep "
+        f"each in one split, give --group-column {shlex.quote(column)}, with --resplit if the dataset exists."
+    ]

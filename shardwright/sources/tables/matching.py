@@ -1,0 +1,218 @@
+"""One label table, with the file, label, split and group of each row. Rows meet files by name, never by position."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from typing import NamedTuple
+
+from shardwright import storage
+from shardwright.errors import ShardwrightError
+from shardwright.format.splits import KNOWN_SPLITS
+from shardwright.options.source import SourceOptions
+from shardwright.sources.columns import split_named
+from shardwright.sources.files import Blob, File, Folder, Tree, names
+from shardwright.sources.tables.cells import as_flags, as_names, stray_label
+from shardwright.sources.tables.doubts import UnclearLabel, doubt_group, doubt_label, several_in_a_cell
+from shardwright.sources.tables.file_ids import FileIds
+from shardwright.sources.tables.label_table import LabelTable, read_label_table
+from shardwright.sources.tables.roles import find_header, find_roles
+
+_SPLIT_WORD = re.compile(rf"({'|'.join(KNOWN_SPLITS)}|trainval)(list|set|images|files|labels|data|split)?")
+
+
+def split_of_name(name: str) -> str | None:
+    """The one split that a table's name gives, as in val.csv, TrainImages.txt or testlist01.txt."""
+    words = (
+        _SPLIT_WORD.fullmatch(word) for word in re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    )
+    found = {KNOWN_SPLITS.get(word[1], "train") for word in words if word}
+    return "train" if found == {"train", "validation"} else found.pop() if len(found) == 1 else None
+
+
+class Listing:
+    """Every file's name, and the tables read so far. Several joins may share it."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+        self.files = {file.path: file for file in tree.listing()}
+        self.ids = FileIds(self.files, tree.path)
+        self._tables: dict[tuple[str, str, SourceOptions], LabelTable] = {}
+
+    def _blob(self, path: str, name: str) -> Blob:
+        inner = path.removeprefix(f"{self.tree.path}/")
+        if not isinstance(self.tree, Folder) and inner != path and (member := self.tree.lookup(inner)):
+            return member
+        if not (entry := storage.stat(path)):
+            raise ShardwrightError(f"--labels: there is no file {path}.")
+        return Blob.of(entry, name)
+
+    def table(self, path: str, name: str, options: SourceOptions) -> LabelTable:
+        key = path, name, options.model_copy(update={"labels": None})
+        if key not in self._tables:
+            ids = self.ids.seen_from(path.rpartition("/")[0])
+            blob = self._blob(path, name)
+            self._tables[key] = read_label_table(blob, lambda rows: find_header(rows, ids, options), ids.is_file)
+        return self._tables[key]
+
+
+class GivenTable(NamedTuple):
+    path: str
+    name: str  # for messages and keys
+    split: str | None  # from SPLIT=
+    named_split: str | None  # from its name or its folder's
+
+
+class MatchedTable:
+    def __init__(
+        self, listing: Listing, given: GivenTable, options: SourceOptions, others: Collection[str] | None = None
+    ) -> None:
+        self.tree, self.given, self.options = listing.tree, given, options
+        self.ids = listing.ids.seen_from(given.path.rpartition("/")[0])
+        self.table = listing.table(given.path, given.name, options)
+        self.columns = find_roles(self.table, self.ids, options, self.tree.path, others)
+        if self.columns.split and (given.split or "split" in (options.layout or "") or options.layout == "none"):
+            rival = f"{given.split}=" if given.split else "--layout"
+            raise ShardwrightError(
+                f"Both {rival} and the column {self.columns.split!r} give the splits. Drop {rival}, or give "
+                "--split-column none."
+            )
+        self.warnings: list[str] = []
+        self.outside: list[File] = []
+        self.keys, self.splits = self._cells(self.columns.key), self._splits()
+        self.paths = self._paths()
+        # Only rows with a file have a say in a column's type: not a row of units or of totals.
+        self.matched = [row for row, path in enumerate(self.paths) if path]
+        self.labelled = bool(self.columns.label or self.columns.one_hot)
+        self.labels = self._one_hot() if self.columns.one_hot else self._names(self.columns.label)
+        self.groups = self._names(self.columns.group)
+        self.doubts = self._doubts()
+        self.warnings += stray_label([*self.labels.values()], self.where)
+
+    def at(self, row: int) -> str:
+        return f"{self.table.unit} {self.table.rows[row][0]}"
+
+    def where(self, number: int) -> str:
+        """The table and line of the n-th row that has a file, for a message."""
+        return f"{self.table.name} {self.at(self.matched[number])}"
+
+    def values(self, column: str | None) -> list[str]:
+        """A column's cells in the rows that have a file."""
+        every = self.table.values(column) if column else [""] * len(self.paths)
+        return [every[row] for row in self.matched]
+
+    def _doubts(self) -> list[str]:
+        if not (column := self.columns.label):
+            return []
+        name, labels = self.table.name, [*self.labels.values()]
+        combined = several_in_a_cell(name, labels)
+        return combined if combined or self.options.label_column else doubt_label(name, column, labels)
+
+    def group_doubts(self, divided: Collection[str]) -> list[str]:
+        """What is doubtful if --split divides these files one by one."""
+        rows = [row for row in self.matched if self.paths[row] in divided]
+        spare = [c for c in self.table.columns if c not in (self.columns.key, self.columns.label, *self.table.nested)]
+        cells = ((column, self.table.values(column)) for column in spare)
+        return [text for c, every in cells for text in doubt_group(self.table.name, c, [every[row] for row in rows])]
+
+    def _names(self, column: str | None) -> dict[int, str]:
+        """A column's labels or groups, by the number of each row that has a file."""
+        every = self._cells(column)
+        cells = [every[row] for row in self.matched]
+        return dict(zip(self.matched, cells if column in self.table.texts else as_names(cells), strict=True))
+
+    def _one_hot(self) -> dict[int, str]:
+        labels = dict.fromkeys(self.matched, "")
+        for column in self.columns.one_hot:
+            if (flags := as_flags(self.values(column))) is None:
+                raise ShardwrightError(f"--label-column: {column!r} of {self.table.name} holds more than 0 and 1.")
+            for row in (row for row, flag in zip(self.matched, flags, strict=True) if flag):
+                if labels[row]:
+                    raise UnclearLabel(
+                        f"{self.table.name} {self.at(row)} marks both {labels[row]!r} and {column!r}, but an image "
+                        "has one class. One column alone gives the classes 0 and 1.",
+                        self.columns.one_hot,
+                    )
+                labels[row] = column
+        return labels
+
+    def _cells(self, column: str | None) -> list[str]:
+        cells = self.table.values(column) if column else [""] * len(self.table.rows)
+        for row, cell in enumerate(cells):
+            if "\n" in cell or "\0" in cell:
+                raise ShardwrightError(
+                    f"{self.table.name} {self.at(row)}: {cell[:40]!r} has a line break or a NUL in it. "
+                    "Is a quotation mark left open?"
+                )
+        return cells
+
+    def _splits(self) -> list[str]:
+        cells = self._cells(self.columns.split)
+        first = {cell: row for row, cell in reversed(list(enumerate(cells))) if cell}
+        splits = {cell: split_named(cell, f"{self.table.name} {self.at(row)}") for cell, row in first.items()}
+        if splits and "train" not in splits.values() and not self.options.split_column and min(splits).isdecimal():
+            self.warnings.append(f"The column {self.columns.split!r} gives the splits {names.some(sorted(splits))}.")
+        return [splits.get(cell, "") for cell in cells]
+
+    def _by_ends(self) -> list[list[str]]:
+        """Each row's files, for paths from elsewhere. A file goes to the path that shares the longest end with it."""
+        ends = {cell: self.ids.by_end(cell) for cell in self.keys}
+        best: dict[str, int] = {}
+        for length, paths in ends.values():
+            best.update((path, max(length, best.get(path, 0))) for path in paths)
+        found = {cell: [path for path in paths if best[path] == length] for cell, (length, paths) in ends.items()}
+        claims = Counter(paths[0] for paths in found.values() if len(paths) == 1)
+        if shared := next((path for path, count in claims.items() if count > 1), None):
+            rivals = names.some(repr(cell) for cell, paths in found.items() if paths == [shared])
+            raise ShardwrightError(
+                f"{self.table.name}: {rivals} all end like the one file {shared}. Make the paths relative to SOURCE."
+            )
+        return [found[cell] for cell in self.keys]
+
+    def _found(self) -> list[list[str]]:
+        """The files that each row may mean."""
+        found = [self.ids.find(cell) if cell else [] for cell in self.keys]
+        taken = {path for paths in found for path in paths}
+        loose, away = [], []
+        for row, cell in enumerate(self.keys):
+            if cell and names.leaves_source(path := self.ids.path_in(cell)):
+                away.append(row)
+                there = self.options.allow_outside and isinstance(self.tree, Folder) and self.tree.find(path)
+                found[row] = [path] if there else []
+                self.outside += map(File, found[row])
+            elif cell and not found[row]:
+                found[row] = [path for path in self.ids.find(cell, loosely=True) if path not in taken]
+                loose += [f"{cell!r} as {path}" for path in found[row]]
+        # Where some paths lead to their files, one that does not is missing, and no other file stands in for it.
+        if not any(found) and any(by_ends := self._by_ends()):
+            return by_ends
+        if away and not self.options.allow_outside:
+            raise ShardwrightError(
+                f"{self.table.name} {self.at(away[0])}: {self.keys[away[0]]!r} lies outside the source "
+                f"{self.tree.path}. Make the paths relative to it or, if you trust the table, give --allow-outside."
+            )
+        if loose:
+            self.warnings.append(f"{len(loose):,} rows match a file but for case or zeros: {names.some(loose, 2)}.")
+        return found
+
+    def _one_of(self, row: int, paths: list[str]) -> str:
+        """The file that is not excluded, or else lies in the row's split, or else below the table."""
+        paths = [path for path in paths if not self.tree.excludes(path)] or paths[:1]
+        split = self.splits[row] or self.given.split or self.given.named_split
+        in_split = [path for path in paths if split and names.split_in(path.rpartition("/")[0]) == split]
+        for own in (paths, in_split, [path for path in paths if path.startswith(self.ids.home)]):
+            if len(own) == 1:
+                return own[0]
+        raise ShardwrightError(
+            f"{self.table.name} {self.at(row)}: {self.keys[row]!r} matches several files: {names.some(paths)}. "
+            "Write their paths in the table, or give the folder that it describes as SOURCE."
+        )
+
+    def _paths(self) -> list[str | None]:
+        """Each row's file."""
+        if not any(found := self._found()):
+            images = sorted(filter(names.named_as_image, self.ids.paths))
+            raise ShardwrightError(
+                f"{self.table.name} {self.at(0)}: no file for {self.keys[0]!r} under {self.tree.path}, nor for any "
+                f"other row. The images there are: {names.some(images, 2) or 'none'}. Check SOURCE and --key-column."
+            )
+        return [self._one_of(row, paths) if paths[1:] else next(iter(paths), None) for row, paths in enumerate(found)]
