@@ -357,7 +357,5 @@ def test_a_data_frame_with_negative_labels_and_patients(source, tmp_path):
     classes = Dataset.open(tmp_path / "out").classes
     stored = [record for split in ("train", "test") for record in records(tmp_path / "out", split)]
     assert classes == ["-10", "-1", "1"]
-    assert {r["key"]: int(classes[r["label"]]) for r in stored} == dict(
-        zip(paths, labels, strict=True)
-    )
+    assert {r["key"]: int(classes[r["label"]]) for r in stored} == dict(zip(paths, labels, strict=True))
     assert build(root, tmp_path / "out", **options).status == "unchanged"
