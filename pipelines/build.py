@@ -19,8 +19,8 @@ def graph(root: beam.Pipeline, build: Settings) -> beam.PCollection:
     with recording_errors(output.run_folder):
         found = root | Scan(source, build.selection)
         if share := build.plan.options.sample:
-            found = found | Sample(share, build.plan.options.seed)
-        references, memory = found | Reuse(source, previous)
+            found = found | Sample(share, build.plan.options.seed, output)
+        references, memory = found | Reuse(source, previous, output)
         rows = references | Prepare(build.preparer, build.space)
         plan = (rows, memory) | Plan(build.plan, previous)
         verdict = plan | Validate(build.checks, previous)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import apache_beam as beam
+import pyarrow as pa
 from apache_beam.pvalue import AsSingleton
 
 from shardwright.planning import classes, duplicates, grouping, order, splits
@@ -10,18 +11,32 @@ from shardwright.planning.draft import Draft
 from shardwright.stages import plan, totals
 from shardwright.stages.plan import PlanSettings
 from shardwright.stages.previous import Previous
-from shardwright.transforms.tables.exchange import JoinBack, Reduce, Repartition, Summarise, by_hash
-from shardwright.transforms.tables.maps import Map, PCollections
+from shardwright.transforms.tables.exchange import (
+    JoinBack,
+    Reduce,
+    Repartition,
+    Summarise,
+    by_hash,
+    counted,
+    redistribute,
+)
+from shardwright.transforms.tables.maps import Amend, Map, PCollections
+
+# The columns that planning reads and sets. The others stay parked until the rows are measured and written.
+_IDENTITY = ("pixel_hash", "group", "class_name", "fate", "split", "previous_split")
+_DEDUPE = (*_IDENTITY, "key", "reason")
+_CLASSES = ("class_name", "numbered", "label", "fate", "reason", "split")
+_RANK = (*_CLASSES, "key", "deferred", "copies")
 
 
 class Planned(NamedTuple):
-    rows: beam.PCollection  # partitions of `rows.RANKED`
+    rows: beam.PCollection  # parked partitions of `rows.RANKED`
     classes: beam.PCollection  # one Classes
     draft: beam.PCollection  # one Draft
 
 
 class Plan(beam.PTransform):
-    """(partitions of `rows.ROW`, the memory) to `Planned`."""
+    """(parked partitions of `rows.ROW`, the memory) to `Planned`."""
 
     def __init__(self, settings: PlanSettings, previous: Previous) -> None:
         self._settings, self._previous = settings, previous
@@ -39,21 +54,30 @@ class Plan(beam.PTransform):
         if options.dedupe and settings.grouped:
             rows = rows | Dedupe()
 
-        counts = rows | Map(classes.count)
-        counted = counts | Reduce(plan.decide_classes, settings, self._previous, output=classes.Classes)
-        rows = (rows, counted) | Balance(options.seed)
+        counts = rows | Map(classes.count, columns=_CLASSES)
+        decided = counts | Reduce(
+            plan.decide_classes, settings, self._previous, merge=classes.merge_counts, output=classes.Classes
+        )
+        rows = redistribute((rows, decided) | Balance(options.seed))
 
-        sums = rows | Map(totals.of_partition, AsSingleton(counted), options.seed, output=totals.Totals)
-        draft = sums | Reduce(plan.draft, AsSingleton(counted), settings, self._previous, output=Draft)
-        return Planned(rows, counted, draft)
+        sums = rows | Map(totals.of_partition, AsSingleton(decided), options.seed, output=totals.Totals)
+        draft = sums | Reduce(
+            plan.draft, AsSingleton(decided), settings, self._previous, merge=totals.merge, output=Draft
+        )
+        return Planned(rows, decided, draft)
 
 
 class Dedupe(beam.PTransform):
     """Gives all but one of each set of identical images the fate `duplicate`."""
 
     def expand(self, partitions: beam.PCollection) -> beam.PCollection:
-        copies = partitions | Summarise(duplicates.best_copies) | Repartition(by_hash(duplicates.pixel_hash))
-        return (partitions, copies | Map(duplicates.choose)) | JoinBack(duplicates.mark)
+        best = partitions | Summarise(duplicates.best_copies, columns=_DEDUPE)
+        chosen = best | Repartition(by_hash(duplicates.pixel_hash)) | Map(duplicates.choose)
+        return (partitions, chosen) | JoinBack(duplicates.mark, columns=_DEDUPE)
+
+
+def _absent_members(memory: pa.Table, shares: splits.Shares, count: int) -> pa.Table:
+    return counted(splits.absent_members(memory, shares), count)
 
 
 class AssignSplits(beam.PTransform):
@@ -63,17 +87,19 @@ class AssignSplits(beam.PTransform):
         self._shares = shares
 
     def expand(self, inputs: PCollections) -> beam.PCollection:
-        (partitions, memory), shares, count = inputs, self._shares, None
-        members = partitions | Summarise(splits.count_members, shares)
+        (partitions, memory), shares = inputs, self._shares
         if memory:
-            members = (members, memory[0] | Map(splits.absent_members, shares)) | beam.Flatten()
             count = AsSingleton(memory[1])
-        units = members | "By unit" >> Repartition(by_hash(splits.unit_hash, count))
+            present = partitions | Summarise(splits.count_members, shares, columns=_IDENTITY, count=count)
+            members = (present, memory[0] | Map(_absent_members, shares, count)) | beam.Flatten()
+        else:
+            members = partitions | Summarise(splits.count_members, shares, columns=_IDENTITY)
+        units = members | "By unit" >> Repartition(by_hash(splits.unit_hash))
 
         counts = units | Summarise(splits.count_classes, shares)
         quotas = counts | "By class" >> Repartition(by_hash(grouping.stratum_hash)) | Map(splits.quotas, shares)
         assigned = (units, quotas) | JoinBack(splits.assign_units, shares)
-        return (partitions, assigned) | JoinBack(splits.assign_rows, shares)
+        return (partitions, assigned) | JoinBack(splits.assign_rows, shares, columns=_IDENTITY)
 
 
 class Balance(beam.PTransform):
@@ -83,7 +109,8 @@ class Balance(beam.PTransform):
         self._seed = seed
 
     def expand(self, inputs: PCollections) -> beam.PCollection:
-        partitions, counted = inputs[0], AsSingleton(inputs[1])
-        labelled = partitions | Map(classes.label, counted)
-        counts = labelled | Summarise(order.count_strata) | Repartition(by_hash(grouping.stratum_hash))
-        return (labelled, counts | Map(grouping.offsets)) | JoinBack(order.rank, counted, self._seed)
+        partitions, decided = inputs[0], AsSingleton(inputs[1])
+        labelled = partitions | Amend(classes.label, decided, columns=_CLASSES)
+        counts = labelled | Summarise(order.count_strata, decided, columns=_CLASSES)
+        offsets = counts | Repartition(by_hash(grouping.stratum_hash)) | Map(grouping.offsets)
+        return (labelled, offsets) | JoinBack(order.rank, self._seed, columns=_RANK)

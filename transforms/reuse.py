@@ -1,57 +1,72 @@
 """Reuse: joining references with the earlier versions' rows, and with what killed runs left."""
 
+from collections.abc import Iterator
+
 import apache_beam as beam
+import pyarrow as pa
 from apache_beam.pvalue import AsSingleton
 
 from shardwright.sources.base import Source
 from shardwright.stages import reuse
+from shardwright.stages.output import Output
 from shardwright.stages.previous import Previous
 from shardwright.transforms.tables.coder import Rows
 from shardwright.transforms.tables.exchange import (
     Join,
     JoinBack,
+    Park,
+    ParkTogether,
     Reduce,
     Repartition,
     Summarise,
     by_column,
     by_hash,
+    counted,
     partition_count,
     redistribute,
 )
 from shardwright.transforms.tables.maps import FlatMap, Map, PCollections
 
 
-class Reuse(beam.PTransform):
-    """`rows.SCANNED` to (chunks, memory).
+def _read_known(file: reuse.File, previous: Previous, count: int) -> Iterator[pa.Table]:
+    return (counted(table, count) for table in reuse.read_known(file, previous))
 
-    In the chunks only new content is still `pending`, and each row has its `previous_split`. The memory is empty
-    unless there are earlier splits to keep. Then it is (tables of `rows.MEMORY`, the number of partitions that they
-    need together with the references).
+
+class Reuse(beam.PTransform):
+    """`rows.SCANNED` to (references, memory).
+
+    In the references only new content is still `pending`, and each row has its `previous_split`. The memory is empty
+    unless there are earlier splits to keep. Then it is (parked tables of `rows.MEMORY`, the number of partitions that
+    they need together with the references).
     """
 
-    def __init__(self, source: Source | None, previous: Previous) -> None:
-        self._source, self._previous = source, previous
+    def __init__(self, source: Source | None, previous: Previous, output: Output) -> None:
+        self._source, self._previous, self._folder = source, previous, output.staging_folder
 
     def expand(self, references: beam.PCollection) -> PCollections:
         previous = self._previous
         if not previous.number and not previous.leftovers:
-            return references | Repartition(by_column("chunk")) if self._source else references, ()
+            return references, ()
 
-        files = references.pipeline | beam.Impulse() | FlatMap(reuse.files, previous, output=object)
-        known = redistribute(files) | FlatMap(reuse.read_known, previous)
-        count = references | Map(len, output=int) | Reduce(partition_count, previous.row_count(), output=int)
+        lengths = references | Map(len, output=int)
+        count = lengths | Reduce(partition_count, previous.row_count(), merge=sum, output=int)
+        references = references | ParkTogether(self._folder) | Map(counted, AsSingleton(count))
+        files = references.pipeline | beam.Impulse() | FlatMap(reuse.files, previous, output=reuse.File)
+        known = redistribute(files, "Deal files") | FlatMap(_read_known, previous, AsSingleton(count))
 
-        by_key = by_hash(reuse.key_hash, AsSingleton(count))
+        by_key = by_hash(reuse.key_hash)
         joined = (references, known) | "By key" >> Join(
             [by_key, by_key], reuse.match_keys, previous, output=tuple[Rows, Rows]
         )
         matched = joined | "References" >> Map(lambda pair: pair[0])
-        memory = (joined | "Memory" >> Map(lambda pair: pair[1]), count) if previous.has_memory else ()
+        memory: PCollections = ()
+        if previous.has_memory:
+            memory = joined | "Memory" >> Map(lambda pair: pair[1]) | Park(self._folder), count
 
         # An input that its key and stamp do not settle is hashed, and looked for by its content.
-        chunks = matched | Map(reuse.unsettled) | Repartition(by_column("chunk"))
+        chunks = redistribute(matched | Map(reuse.unsettled) | Repartition(by_column("chunk")), "Deal chunks")
         hashed = chunks | Map(reuse.hash_chunk, self._source, previous, pool=True)
-        by_content = by_hash(reuse.content_hash, AsSingleton(count))
+        by_content = by_hash(reuse.content_hash)
         contents = (hashed | Summarise(reuse.wanted_contents), known | Map(reuse.distinct_contents))
         found = contents | "By content" >> Join([by_content, by_content], reuse.find_contents)
         chunks = (hashed, found) | JoinBack(reuse.match_contents, previous)

@@ -1,11 +1,14 @@
 """Scan: a source to references."""
 
 import apache_beam as beam
+import pyarrow as pa
 
+from shardwright.format import hashing, rows
 from shardwright.sources.base import Source
 from shardwright.stages import sample, scan
+from shardwright.stages.output import Output
 from shardwright.stages.select import Selection
-from shardwright.transforms.tables.exchange import Reduce, redistribute
+from shardwright.transforms.tables.exchange import FAN_OUT, Join, ParkTogether, Reduce, by_hash, redistribute
 from shardwright.transforms.tables.maps import FlatMap, Map, report
 
 
@@ -22,13 +25,27 @@ class Scan(beam.PTransform):
         return references
 
 
-class Sample(beam.PTransform):
-    """Gives all but a share of each class the fate `excluded`. One worker sees two hashes of every input."""
+def _draws(references: pa.Table, seed: int) -> pa.Table:
+    return pa.table(sample.draw(references, seed)._asdict())
 
-    def __init__(self, share: float, seed: int) -> None:
-        self._share, self._seed = share, seed
+
+def _stratum(draws: pa.Table) -> hashing.Hashes:
+    return rows.array(draws["strata"])
+
+
+def _cut_offs(draws: pa.Table, share: float) -> sample.Draws:
+    return sample.cut_offs([sample.Draws(_stratum(draws), rows.array(draws["hashes"]))], share)
+
+
+class Sample(beam.PTransform):
+    """Gives all but a share of each class the fate `excluded`. One worker sees a hash of each input of a class."""
+
+    def __init__(self, share: float, seed: int, output: Output) -> None:
+        self._share, self._seed, self._folder = share, seed, output.staging_folder
 
     def expand(self, references: beam.PCollection) -> beam.PCollection:
-        draws = references | Map(sample.draw, self._seed, output=sample.Draws)
-        highest = draws | Reduce(sample.cut_offs, self._share, output=sample.Draws)
-        return references | Map(sample.thin, beam.pvalue.AsSingleton(highest), self._seed)
+        draws = references | Map(_draws, self._seed)
+        parts = (draws,) | Join([by_hash(_stratum, FAN_OUT)], _cut_offs, self._share, output=sample.Draws)
+        # Each stratum has one draw left, so keeping all of them only puts the parts together.
+        highest = beam.pvalue.AsSingleton(parts | Reduce(sample.cut_offs, 1.0, output=sample.Draws))
+        return references | ParkTogether(self._folder) | Map(sample.thin, highest, self._seed)

@@ -9,11 +9,11 @@ from apache_beam.pvalue import AsIter, AsSingleton
 from shardwright.stages import validate
 from shardwright.stages.previous import Previous
 from shardwright.transforms.tables.coder import Rows, TableCoder
-from shardwright.transforms.tables.exchange import Join, by_column
+from shardwright.transforms.tables.exchange import Join, Merge, by_column
 from shardwright.transforms.tables.maps import FlatMap, Map, PCollections
 from shardwright.validation.options import ValidationOptions
 from shardwright.validation.statistics import copies
-from shardwright.validation.statistics.summary import Summary
+from shardwright.validation.statistics.summary import Summary, merge
 from shardwright.validation.verdict import Verdict
 
 
@@ -55,4 +55,5 @@ class Validate(beam.PTransform):
         own = surveyed | "Summaries" >> Map(lambda pair: pair[0], output=Summary)
         candidates = surveyed | "Candidates" >> Map(lambda pair: pair[1])
         compared = (candidates,) | Join([by_column("destination")], copies.compare, output=Summary)
-        return plan.draft | Map(validate.judge, AsIter(own), AsIter(compared), options, previous, output=Verdict)
+        merged = AsIter(own | "Merge own" >> Merge(merge)), AsIter(compared | "Merge compared" >> Merge(merge))
+        return plan.draft | Map(validate.judge, *merged, options, previous, output=Verdict)

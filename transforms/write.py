@@ -11,7 +11,8 @@ from shardwright.stages.output import Output
 from shardwright.stages.previous import Previous
 from shardwright.stages.staging import Preparer, restore
 from shardwright.stages.write import Written
-from shardwright.transforms.tables.exchange import Join, Repartition, by_column
+from shardwright.transforms.tables import engine
+from shardwright.transforms.tables.exchange import Join, ParkTogether, Repartition, by_column, redistribute
 from shardwright.transforms.tables.maps import FlatMap, Map, PCollections, report
 
 
@@ -35,11 +36,12 @@ class Write(beam.PTransform):
         # A version stores no payload for what it left out, and this plan may want one.
         if preparer.source and self._previous.left_out_images():
             chunks = plan.rows | FlatMap(write.unstored, outcome) | Repartition(by_column("chunk"))
-            restored = chunks | Map(restore, preparer, pool=True) | "Restored records" >> FlatMap(*to_records)
+            restored = redistribute(chunks) | Map(restore, preparer, pool=True) | ParkTogether(output.staging_folder)
+            restored = restored | "Restored records" >> FlatMap(*to_records)
             # Not a Flatten of the rows themselves: Java's fuser refuses one whose input other stages read too.
             records = (records, restored) | "All records" >> beam.Flatten()
         shards = (records, sharding) | SortIntoShards(output)
-        written = shards | FlatMap(write.write_shard, AsSingleton(sharding), preparer, output=Written, pool=True)
+        written = shards | FlatMap(write.write_shard, preparer, output=Written, pool=True)
         report(written, "written", lambda written: written.shard.count if written.shard else 0)
 
         others = [plan.rows | FlatMap(write.write_other_rows, outcome, output, output=Written)]
@@ -49,12 +51,13 @@ class Write(beam.PTransform):
 
 
 class SortIntoShards(beam.PTransform):
-    """(tables of `rows.RECORD`, the Sharding) to a partition for each shard, with the columns of `rows.PLACED`."""
+    """(tables of `rows.RECORD`, the Sharding) to a table for each shard, which `pieces.in_order` reads."""
 
     def __init__(self, output: Output) -> None:
         self._output = output
 
     def expand(self, inputs: PCollections) -> beam.PCollection:
         records, sharding = inputs
-        placed = (records,) | Join([by_column("sort_range")], write.place, AsSingleton(sharding), self._output)
-        return placed | Repartition(by_column("shard_number"))
+        ranges, by_range = sharding | Map(Sharding.ranges), by_column("sort_range")
+        placed = (records, ranges) | Join([by_range, by_range], write.place, self._output, not engine.current())
+        return redistribute(placed | Repartition(by_column("shard_number")))

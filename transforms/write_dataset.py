@@ -75,7 +75,8 @@ class WriteDataset(beam.PTransform):
         build = settings(None, self._recipe, output, previous)
         decode = beam.ParDo(_PrepareElements(build.selection, build.preparer)).with_output_types(Rows)
         with recording_errors(output.run_folder):
-            decoded, memory = images | beam.WindowInto(GlobalWindows()) | "Decode" >> decode | Reuse(None, previous)
+            decoded = images | beam.WindowInto(GlobalWindows()) | "Decode" >> decode
+            decoded, memory = decoded | Reuse(None, previous, output)
             plan = (decoded | Prepare(build.preparer, build.space), memory) | Plan(build.plan, previous)
             verdict = plan | Validate(build.checks, previous)
             written = (plan, verdict, memory) | Write(build.preparer, build.space, previous)

@@ -35,19 +35,24 @@ def _strata(table: pa.Table) -> pa.ChunkedArray:
     return pc.binary_join_element_wise(table["split"], table["class_name"].fill_null(""), "/")
 
 
-def count_strata(table: pa.Table) -> pa.Table:
-    strata = _strata(table).filter(rows.in_play(table))
-    return total_by(rows.put(pa.table({"stratum": strata}), weight=1), ["stratum"], weight="sum")
+def count_strata(table: pa.Table, classes: Classes) -> pa.Table:
+    """For each split and class, its `weight` here, and its `images` and `records` in the whole dataset."""
+    table = rows.only(table.select(["split", "class_name", "label"]), rows.in_play(table))
+    counts = total_by(rows.put(table, weight=1), table.column_names, weight="sum")
+    sizes = {name: _sizes(counts, getattr(classes, name)) for name in ("images", "records")}
+    return pa.table({"stratum": _strata(counts), "weight": counts["weight"], **sizes})
 
 
 def _sizes(table: pa.Table, by_split: dict[str, NDArray[Any]]) -> NDArray[Any]:
     """For each row, its class's entry."""
+    if not len(table):
+        return np.zeros(0, np.int64)
     splits = rows.array(positions(table["split"], pa.array(by_split, pa.string())))
     sizes: NDArray[Any] = np.stack(list(by_split.values()))[splits, rows.array(table["label"])]
     return sizes
 
 
-def rank(table: pa.Table, offsets: pa.Table | None, classes: Classes, seed: int) -> pa.Table:
+def rank(table: pa.Table, offsets: pa.Table | None, seed: int) -> pa.Table:
     """Gives every row its `class_rank`, its `copies` and its final fate.
 
     Partitions must be ranges of `shuffle_hash`, lowest first.
@@ -56,13 +61,14 @@ def rank(table: pa.Table, offsets: pa.Table | None, classes: Classes, seed: int)
     playing = rows.in_play(table)
     if offsets is not None:
         at = np.flatnonzero(playing)
-        mine = table.select(["key", "split", "class_name", "label"]).take(at)
+        mine = table.select(["key", "split", "class_name"]).take(at)
         mine = rows.put(mine, at=at, hash=shuffle_hash(mine, seed)).sort_by(
             [("hash", "ascending"), ("key", "ascending")]
         )
         at, strata = rows.array(mine["at"]), _strata(mine)
-        ranks[at] = rows.array(look_up(strata, offsets, "stratum")["before"]) + sum_before(strata, np.ones_like(at))
-        copies[at] = balance.copies(ranks[at], _sizes(mine, classes.images), _sizes(mine, classes.records))
+        found = look_up(strata, offsets, "stratum")
+        ranks[at] = rows.array(found["before"]) + sum_before(strata, np.ones_like(at))
+        copies[at] = balance.copies(ranks[at], rows.array(found["images"]), rows.array(found["records"]))
     table = rows.put(table, class_rank=ranks, copies=copies)
     table = rows.put_where(table, playing & (copies == 0), fate="balanced_out", reason="its class has enough")
     return rows.put_where(table, copies > 0, fate=pc.if_else(table["deferred"], "deferred", "written"))
@@ -110,18 +116,32 @@ class Sharding:
     shards: dict[str, int]
     range_sizes: dict[int, int]
 
-    def place(self, sort_range: pa.Table) -> pa.Table:
-        """Gives one sort range's records their `position` in the split and their `shard_number`."""
-        split, number = sort_range["split"][0].as_py(), sort_range["sort_range"][0].as_py()
-        earlier = list(self.records)[: list(self.records).index(split)]
-        start = sum(size for other, size in self.range_sizes.items() if other < number)
-        start -= sum(self.records[name] for name in earlier)
-        position = np.empty(len(sort_range), np.int64)
-        order = pc.sort_indices(sort_range, [("sort_key", "ascending"), ("key", "ascending"), ("copy", "ascending")])
-        position[rows.array(order)] = start + np.arange(len(sort_range))
-        shard = position * self.shards[split] // self.records[split]
-        return rows.put(sort_range, position=position, shard_number=shard + sum(self.shards[name] for name in earlier))
+    def ranges(self) -> pa.Table:
+        """A row for each sort range, with all that `place` needs to know about the others."""
+        found, first_range, first_shard = [], 0, 0
+        long = any(self.records[split] > shards * SHARD_RECORDS for split, shards in self.shards.items())
+        for split, records in self.records.items():
+            of_split = {"records": records, "shards": self.shards[split], "first_shard": first_shard, "long": long}
+            start = 0
+            for number in range(first_range, first_range + range_count(records)):
+                found.append({"sort_range": number, "start": start, **of_split})
+                start += self.range_sizes.get(number, 0)
+            first_range, first_shard = first_range + range_count(records), first_shard + self.shards[split]
+        return pa.Table.from_pylist(found)
 
-    def stem(self, split: str, position: int) -> str:
-        """The name of the shard that holds this position, without its ending."""
-        return f"{split}-{position * self.shards[split] // self.records[split]:05d}-of-{self.shards[split]:05d}"
+
+def place(sort_range: pa.Table, bounds: dict[str, int]) -> pa.Table:
+    """Gives one sort range's records their `position` in the split, their `shard` and its `shard_number`.
+
+    `bounds` is the range's row of `Sharding.ranges`.
+    """
+    split, shards = sort_range["split"][0].as_py(), bounds["shards"]
+    position = np.empty(len(sort_range), np.int64)
+    order = pc.sort_indices(sort_range, [("sort_key", "ascending"), ("key", "ascending"), ("copy", "ascending")])
+    position[rows.array(order)] = bounds["start"] + np.arange(len(sort_range))
+    shard = position * shards // bounds["records"]
+    numbers = range(shard.min(), shard.max() + 1)
+    names = pa.array([f"{split}/{split}-{number:05d}-of-{shards:05d}.tfrecord" for number in numbers])
+    return rows.put(
+        sort_range, position=position, shard=names.take(shard - numbers[0]), shard_number=shard + bounds["first_shard"]
+    )

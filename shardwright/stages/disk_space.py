@@ -64,9 +64,13 @@ def measure(table: pa.Table, space: DiskSpace) -> Workload:
     return Workload(len(table), int(wanted.sum()), staged)
 
 
+def total(workloads: Iterable[Workload]) -> Workload:
+    return Workload(*map(sum, zip(Workload(), *workloads, strict=True)))
+
+
 def check_staging(workloads: Iterable[Workload], space: DiskSpace) -> Workload:
     """The whole workload, once it is known to fit."""
-    workload = Workload(*map(sum, zip(Workload(), *workloads, strict=True)))
+    workload = total(workloads)
     # The classes are counted only after decoding, but there is at least one.
     if isinstance(space.balance.balance, int) and workload.inputs:
         balance.check_records(space.balance.balance, workload.inputs, space.balance)

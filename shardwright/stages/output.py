@@ -24,6 +24,10 @@ class Output:
         """Relative to the root."""
         return storage.join(releases.RUNS, self.run_id, staging_name(self.preparation))
 
+    @property
+    def staging_folder(self) -> str:
+        return storage.join(self.root, self.staging)
+
     def is_published(self) -> bool:
         return self.number in releases.numbers(self.root) and releases.read(self.root, self.number).id == self.run_id
 

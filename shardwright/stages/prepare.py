@@ -1,5 +1,8 @@
 """Giving every row a payload or a fate, and the checks that can be made that early."""
 
+import math
+from collections.abc import Iterator
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,6 +13,9 @@ from shardwright.errors import ShardwrightError
 from shardwright.format import rows
 from shardwright.stages import reading, totals
 from shardwright.stages.staging import Preparer, stage
+
+LEAST_CHUNKS = 32  # for a cluster. Not more, since each piece of a gzipped container is inflated from its start
+LEAST_CHUNK_ROWS = 4
 
 
 def settle(table: pa.Table) -> pa.Table:
@@ -28,7 +34,25 @@ def to_decode(table: pa.Table) -> NDArray[np.bool_]:
     return rows.in_play(table) & rows.mask(table["pending"]) & ~rows.mask(table["deferred"])
 
 
-def prepare_chunk(chunk: pa.Table, preparer: Preparer, *_: object) -> list[pa.Table]:
+def chunk_limit(total: int) -> int:
+    """The most rows in a chunk, so that a source of a few large ones still keeps a cluster's workers evenly busy."""
+    return max(LEAST_CHUNK_ROWS, math.ceil(total / LEAST_CHUNKS))
+
+
+def chunks(table: pa.Table, limit: int) -> Iterator[pa.Table]:
+    """The rows to decode, a `chunk` or an even part of one at a time; and then all others."""
+    wanted = to_decode(table)
+    if wanted.any():
+        table = table.combine_chunks()
+        at = rows.array(pc.sort_indices(table, [(name, "ascending") for name in ("chunk", "file", "at")]))
+        at = at[wanted[at]]
+        for members in np.split(at, np.unique(rows.array(table["chunk"].take(at)), return_index=True)[1][1:]):
+            yield from map(table.take, np.array_split(members, math.ceil(len(members) / limit)))
+    if not wanted.all():
+        yield rows.only(table, ~wanted)
+
+
+def prepare_chunk(chunk: pa.Table, preparer: Preparer) -> list[pa.Table]:
     wanted, table = to_decode(chunk), rows.conform(chunk, rows.ROW)
     tables = [] if wanted.all() else [table.filter(~wanted)]
     if preparer.source is not None and wanted.any():
@@ -36,7 +60,7 @@ def prepare_chunk(chunk: pa.Table, preparer: Preparer, *_: object) -> list[pa.Ta
             tables.append(_assume(table.filter(wanted)))
         else:
             tables.extend(stage(*reading.read(rows.only(table, wanted), preparer.source), preparer))
-    return [settle(table) for table in tables]
+    return [rows.put(settle(table), partition_count=chunk["partition_count"][0].as_py()) for table in tables]
 
 
 def _assume(table: pa.Table) -> pa.Table:

@@ -18,9 +18,9 @@ def reserve(manifest: Manifest, output: Output) -> bool:
     reserved = storage.write_new(path, plan) or storage.read(path) == plan
     # Look at the releases second: publishing removes the staging folder, and with it the reservation.
     if output.is_published():
-        storage.delete_tree(storage.join(output.root, output.staging))
         if _plan(Manifest.read(output.version_folder)) == plan:
-            return False
+            return False  # later steps still read their rows from the staging folder, and the last one removes it
+        storage.delete_tree(output.staging_folder)
         raise _refusal(f"it published version {output.number} of {output.root}")
     if not reserved:
         raise _refusal("it began to write other records")

@@ -38,7 +38,7 @@ REUSED = pa.schema(
         ("seen_hash", rows.HASH),  # the content now
     ]
 )
-_MATCHED = pa.schema([*REUSED, *memory.FORMER])
+_MATCHED = pa.schema([*REUSED, *memory.FORMER, rows.PARTITION.field("partition_count")])
 
 
 class File(NamedTuple):

@@ -18,7 +18,6 @@ from shardwright.planning import order
 from shardwright.planning.classes import Classes
 from shardwright.planning.draft import Draft
 from shardwright.planning.grouping import firsts, look_up
-from shardwright.planning.order import Sharding
 from shardwright.stages import disk_space, memory, pieces, reading, reservation
 from shardwright.stages.output import Output
 from shardwright.stages.scan import rechunk
@@ -64,8 +63,13 @@ def records(table: pa.Table, outcome: Outcome, classes: Classes, seed: int) -> I
         yield from order.records(rows.only(table, table["store"].is_valid()), classes, seed)
 
 
-def place(sort_range: pa.Table, sharding: Sharding, output: Output) -> pa.Table:
-    return pieces.set_aside(sharding.place(sort_range), sharding, output)
+def place(sort_range: pa.Table | None, ranges: pa.Table, output: Output, on_cluster: bool) -> pa.Table:
+    """One sort range's placed records, or a row for each piece of them that was set aside."""
+    if sort_range is None:
+        return pa.table({})
+    (bounds,) = ranges.to_pylist()
+    placed = order.place(sort_range, bounds)
+    return pieces.set_aside(placed, bounds["long"], output) if bounds["long"] or on_cluster else placed
 
 
 def _spans(records: pa.Table, size: int) -> Iterator[slice]:
@@ -123,11 +127,11 @@ def _blocks(records: pa.Table, payloads: _Payloads) -> Iterator[tuple[bytes, lis
             yield tfrecord.frame_all(examples), lengths, [tfrecord.HEADER + len(head) for head in heads]
 
 
-def write_shard(planned: pa.Table, sharding: Sharding, preparer: Preparer) -> list[Written]:
+def write_shard(planned: pa.Table, preparer: Preparer) -> list[Written]:
     """Writes the shard and its offsets, and an index file for each of its pieces."""
-    split, output = planned["split"][0].as_py(), preparer.output
-    stem = sharding.stem(split, planned["position"][0].as_py())
-    name, offsets_name = f"{split}/{stem}.tfrecord", f"offsets/{stem}.offsets"
+    split, name, output = planned["split"][0].as_py(), planned["shard"][0].as_py(), preparer.output
+    stem = name.removeprefix(f"{split}/").removesuffix(".tfrecord")
+    offsets_name = f"offsets/{stem}.offsets"
     store = storage.join(releases.VERSIONS, output.run_id, name)
     payloads, checksum = _Payloads(preparer), xxhash.xxh3_128()
     count, size, indexes, piece_count = 0, 0, [], pieces.count(planned)
@@ -146,7 +150,7 @@ def write_shard(planned: pa.Table, sharding: Sharding, preparer: Preparer) -> li
             offsets.write(starts.astype("<u8").tobytes())
             count, size = count + len(records), sum(lengths)
 
-            records = rows.put(records, shard=name, offset=starts, store=store, store_offset=starts + heads)
+            records = rows.put(records, offset=starts, store=store, store_offset=starts + heads)
             first_copies = rows.only(records, pc.equal(records["copy"], 1))
             ending = f"-{number:05d}-of-{piece_count:05d}" if piece_count > 1 else ""
             indexes.append(_write_index(first_copies, output.version_folder, stem + ending))

@@ -24,7 +24,7 @@ from shardwright.stages.plan import PlanSettings
 from shardwright.stages.previous import Previous
 from shardwright.stages.select import Naming
 from shardwright.transforms.plan import Plan
-from shardwright.transforms.tables.exchange import Repartition, by_hash
+from shardwright.transforms.tables.exchange import Park, Repartition, by_hash
 from shardwright.transforms.tables.maps import FlatMap, Map
 from shardwright.transforms.write import SortIntoShards
 
@@ -56,7 +56,7 @@ def plan(table, parts=1, seed=0, shares=None, by_class=False, dedupe=False, shar
 
     def graph(root):
         route = by_hash(functools.partial(order.shuffle_hash, seed=seed), parts)
-        partitions = root | beam.Impulse() | Map(lambda _: table) | Repartition(route)
+        partitions = root | beam.Impulse() | Map(lambda _: table) | Repartition(route) | Park("")
         planned = (partitions, ()) | Plan(settings, Previous(""))
         records = planned.rows | FlatMap(write.records, "published", AsSingleton(planned.classes), seed)
         sharding = planned.draft | "Sharding" >> Map(lambda draft: draft.sharding, output=order.Sharding)

@@ -17,7 +17,7 @@ class TableCoder(beam.coders.Coder):
     def encode(self, table: pa.Table) -> bytes:
         local = engine.current()
         # An Arrow stream starts with 0xFF, so "#" can mark a spool number.
-        return b"#%d" % local.spool.put(table) if local else spool.encode(table)
+        return b"#%d" % local.spool.put(table) if local else spool.encode(table, "zstd")
 
     def decode(self, data: bytes) -> pa.Table:
         local = engine.current()

@@ -8,9 +8,16 @@ summary, with a row for each class or image, and gets those rows back completed:
 
     summaries = partitions | Summarise(count) | Repartition(by_hash(class_hash))
     partitions = (partitions, summaries | Map(complete)) | JoinBack(apply)
+
+No step that takes tables has a side input. Tables that need one are parked first (see parking.py), and then `JoinBack`
+too moves only their names.
 """
 
+import contextlib
 import math
+import pickle
+import random
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -24,9 +31,15 @@ from shardwright.format import hashing, rows
 from shardwright.transforms.beam_internals import PlainDoFn
 from shardwright.transforms.tables import engine
 from shardwright.transforms.tables.coder import Rows
-from shardwright.transforms.tables.maps import WINDOW, Map, PCollections
+from shardwright.transforms.tables.maps import Columns, FlatMap, Map, PCollections
+from shardwright.transforms.tables.parking import Parked, park
+from shardwright.transforms.tables.spool import Spool
 
 PARTITION_ROWS = 100_000  # about 50 MB of rows: what one worker holds at a time
+FAN_OUT = (
+    256  # the most pieces that a table is cut into. Further destinations share them, or P partitions would send P²
+)
+MERGERS = 16  # on a cluster, the workers that merge the elements of a `Reduce` before one reads them
 
 Routed = tuple[pa.Table, NDArray[np.int64]]  # a table, and the destination of each row
 RowHash = Callable[[pa.Table], hashing.Hashes]
@@ -34,7 +47,7 @@ RowHash = Callable[[pa.Table], hashing.Hashes]
 
 class Route(NamedTuple):
     function: Callable[..., Routed]
-    args: tuple[Any, ...]  # which may be side inputs
+    args: tuple[Any, ...]
 
 
 def by_column(name: str) -> Route:
@@ -42,8 +55,8 @@ def by_column(name: str) -> Route:
     return Route(_by_column, (name,))
 
 
-def by_hash(row_hash: RowHash, count: Any = None) -> Route:
-    """To one of `count` equal ranges of a hash. By default there are as many as the sender had partitions."""
+def by_hash(row_hash: RowHash, count: int | None = None) -> Route:
+    """To one of `count` equal ranges of a hash. By default the table's `partition_count` says how many."""
     return Route(_by_hash, (row_hash, count))
 
 
@@ -61,47 +74,85 @@ def partition_count(row_counts: Iterable[int], at_least: int = 0) -> int:
     return max(1, math.ceil(max(sum(row_counts), at_least) / PARTITION_ROWS))
 
 
-class _Scatter(PlainDoFn):
-    """Cuts tables into a piece for each destination. It first collects small ones, since each piece costs a schema."""
+def _is_full(held: list[pa.Table]) -> bool:
+    """Small tables are collected before they are sent or stored, since each costs a schema."""
+    # A partition is seldom quite full, so waiting for PARTITION_ROWS would mean holding two of them.
+    return sum(map(len, held)) >= 0.75 * PARTITION_ROWS or len(held) >= 256
 
-    def __init__(self, route: Callable[..., Routed], side: int) -> None:
-        self._route, self._side = route, side
+
+def _cut(table: pa.Table, numbers: NDArray[np.int64]) -> Iterator[tuple[int, pa.Table]]:
+    order = np.argsort(numbers, kind="stable")
+    distinct, starts = np.unique(numbers[order], return_index=True)
+    table = table if len(distinct) == 1 else table.combine_chunks()  # once here, not again in every `take`
+    for number, members in zip(distinct.tolist(), np.split(order, starts[1:]), strict=False):
+        yield number, table if len(distinct) == 1 else table.take(members)
+
+
+class _Collect(PlainDoFn):
+    """Joins the small tables of a bundle, and drops empty ones."""
 
     def start_bundle(self) -> None:
-        self._held: list[Routed] = []
-        self._count = 0
+        self._held: list[pa.Table] = []
 
-    def process(self, table: Any, window: Any = WINDOW, *args: Any) -> Iterator[Any]:
+    def process(self, table: Any) -> Iterator[Any]:
         if len(table):
-            self._held.append(self._route(table, *args))
-            self._count += len(table)
-        # A partition is seldom quite full, so waiting for PARTITION_ROWS would mean holding two of them.
-        if self._count >= 0.75 * PARTITION_ROWS or len(self._held) >= 256:
-            yield from self._pieces()
+            self._held.append(self._arriving(table))
+        if _is_full(self._held):
+            yield from self._flush()
 
     def finish_bundle(self) -> Iterator[Any]:
-        yield from map(GlobalWindows.windowed_value, self._pieces())
+        yield from map(GlobalWindows.windowed_value, self._flush())
 
-    def _pieces(self) -> Iterator[tuple[int, tuple[int, pa.Table]]]:
-        held = self._held
-        self.start_bundle()
+    def _flush(self) -> Iterator[Any]:
+        held, self._held = self._held, []
         if held:
-            table = pa.concat_tables(table for table, _ in held)
-            destinations = np.concatenate([destinations for _, destinations in held])
-            order = np.argsort(destinations, kind="stable")
-            numbers, starts = np.unique(destinations[order], return_index=True)
-            table = table if len(numbers) == 1 else table.combine_chunks()  # once here, not again in every `take`
-            for number, members in zip(numbers.tolist(), np.split(order, starts[1:]), strict=False):
-                yield number, (self._side, table if len(numbers) == 1 else table.take(members))
+            yield from self._leaving(pa.concat_tables(held))
+
+    def _arriving(self, table: pa.Table) -> pa.Table:
+        return table
+
+    def _leaving(self, table: pa.Table) -> Iterator[Any]:
+        yield table
 
 
-def _gather(group: tuple[int, Iterable[Any]], sides: int, function: Callable[..., Any] | None, *args: Any) -> Any:
-    number, pieces = group
-    found: list[list[pa.Table]] = [[] for _ in range(sides)]
+class _Scatter(_Collect):
+    """Cuts tables into pieces, in which the column `partition` is each row's destination."""
+
+    def __init__(self, route: Route, side: int) -> None:
+        self._route, self._side = route, side
+
+    def _arriving(self, table: pa.Table) -> pa.Table:
+        table, destinations = self._route.function(table, *self._route.args)
+        return rows.put(table, partition=destinations.astype(np.int64))
+
+    def _leaving(self, table: pa.Table) -> Iterator[tuple[int, tuple[int, pa.Table]]]:
+        for key, piece in _cut(table, rows.array(table["partition"]) % FAN_OUT):
+            yield key, (self._side, piece)
+
+
+def _collected(pieces: Iterable[Any], sides: int) -> Iterator[tuple[int, pa.Table]]:
+    held: list[list[pa.Table]] = [[] for _ in range(sides)]
     for side, table in pieces:
-        found[side].append(table)
-    tables = [rows.put(pa.concat_tables(side).combine_chunks(), partition=number) if side else None for side in found]
-    return function(*tables, *args) if function else tables[0]
+        held[side].append(table)
+        if _is_full(held[side]):
+            yield side, pa.concat_tables(held[side])
+            held[side] = []
+    yield from ((side, pa.concat_tables(tables)) for side, tables in enumerate(held) if tables)
+
+
+def _gather(
+    group: tuple[int, Iterable[Any]], sides: int, function: Callable[..., Any] | None, *args: Any
+) -> Iterator[Any]:
+    """One key's destinations in turn. Where there are many, the others wait in a spool."""
+    found = defaultdict[int, list[list[int]]](lambda: [[] for _ in range(sides)])
+    with contextlib.closing(Spool()) as waiting:
+        for side, table in _collected(group[1], sides):
+            for destination, piece in _cut(table, rows.array(table["partition"])):
+                found[destination][side].append(waiting.put(piece))
+        table = piece = None  # or they would stay in memory beside the partition
+        for numbers in found.values():
+            tables = [pa.concat_tables(map(waiting.pop, side)).combine_chunks() if side else None for side in numbers]
+            yield function(*tables, *args) if function else tables[0]
 
 
 class Join(beam.PTransform):
@@ -118,11 +169,26 @@ class Join(beam.PTransform):
     def expand(self, inputs: PCollections) -> beam.PCollection:
         piece = tuple[int, tuple[int, Rows]]
         sent = [
-            tables | f"Scatter {side}" >> beam.ParDo(_Scatter(route, side), *args).with_output_types(piece)
-            for side, (tables, (route, args)) in enumerate(zip(inputs, self._routes, strict=True))
+            tables | f"Scatter {side}" >> beam.ParDo(_Scatter(route, side)).with_output_types(piece)
+            for side, (tables, route) in enumerate(zip(inputs, self._routes, strict=True))
         ]
         pieces = sent | beam.Flatten() if len(sent) > 1 else sent[0]
-        return pieces | beam.GroupByKey() | Map(_gather, len(sent), *self._args, output=self._output)
+        return pieces | beam.GroupByKey() | FlatMap(_gather, len(sent), *self._args, output=self._output)
+
+
+def Park(folder: str) -> Any:
+    """Each table to a `Parked` in this folder."""
+    return Map(park, folder, output=Parked)
+
+
+class ParkTogether(beam.PTransform):
+    """Small tables to fewer `Parked`, none of them empty."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+
+    def expand(self, tables: beam.PCollection) -> beam.PCollection:
+        return tables | beam.ParDo(_Collect()).with_output_types(Rows) | Park(self._folder)
 
 
 class Repartition(beam.PTransform):
@@ -135,19 +201,92 @@ class Repartition(beam.PTransform):
         return (tables,) | Join([self._route], None)
 
 
-def _summarise(partition: pa.Table, function: Callable[..., pa.Table], *args: Any) -> pa.Table:
+def _summarise(partition: pa.Table, function: Callable[..., pa.Table], count: int | None, *args: Any) -> pa.Table:
     (own,) = rows.conform(partition[:1], rows.PARTITION).to_pylist()
-    return rows.put(function(partition, *args), origin=own["partition"], partition_count=own["partition_count"] or 1)
+    count = count or own["partition_count"] or 1
+    return rows.put(function(partition, *args), origin=own["partition"], partition_count=count)
 
 
-def Summarise(function: Callable[..., pa.Table], *args: Any) -> Any:
-    """`function(partition, *args)`, with the column `origin`, by which `JoinBack` finds that partition again."""
-    return function.__name__ >> Map(_summarise, function, *args)
+def Summarise(function: Callable[..., pa.Table], *args: Any, columns: Columns = None, count: Any = None) -> Any:
+    """`function(partition, *args)`, with the column `origin`, by which `JoinBack` finds that partition again.
+
+    `by_hash` makes as many partitions of the summaries as there were, or else `count`, which may be a side input.
+    """
+    columns = columns and (*columns, *rows.PARTITION.names)
+    return function.__name__ >> Map(_summarise, function, count, *args, columns=columns)
 
 
-def JoinBack(function: Callable[..., pa.Table], *args: Any) -> Any:
-    """(partitions, completed summaries) to `function(partition, its summary rows or None, *args)`."""
-    return function.__name__ >> Join([by_column("partition"), by_column("origin")], function, *args)
+def counted(table: pa.Table, count: int) -> pa.Table:
+    """The table with the number of partitions that `by_hash` is to make of it."""
+    return rows.put(table, partition_count=count)
+
+
+def _as_row(parked: Parked) -> pa.Table:
+    return pa.table({"partition": [parked.partition], "parked": [pickle.dumps(parked)]})
+
+
+def _amend(
+    row: pa.Table, summary: pa.Table | None, function: Callable[..., pa.Table], columns: Columns, *args: Any
+) -> Parked:
+    parked: Parked = pickle.loads(row["parked"][0].as_py())
+    table = parked.load(columns)
+    return parked.amend(table, function(table, summary, *args))
+
+
+class JoinBack(beam.PTransform):
+    """(partitions, completed summaries) to `function(partition, its summary rows or None, *args)`.
+
+    Parked partitions are amended where they lie, as by `Amend`.
+    """
+
+    def __init__(self, function: Callable[..., pa.Table], *args: Any, columns: Columns = None) -> None:
+        super().__init__(function.__name__)
+        self._function, self._args, self._columns = function, args, columns
+
+    def expand(self, inputs: PCollections) -> beam.PCollection:
+        (partitions, summaries), routes = inputs, [by_column("partition"), by_column("origin")]
+        if partitions.element_type is not Parked:
+            return inputs | Join(routes, self._function, *self._args)
+        names = partitions | beam.Map(_as_row).with_output_types(Rows)
+        return (names, summaries) | Join(routes, _amend, self._function, self._columns, *self._args, output=Parked)
+
+
+class _Merge(beam.CombineFn):
+    def __init__(self, merge: Callable[[Iterable[Any]], Any]) -> None:
+        self._merge = merge
+
+    def create_accumulator(self) -> Any:
+        return self._merge([])
+
+    def add_input(self, merged: Any, element: Any) -> Any:
+        return self._merge([merged, element])
+
+    def merge_accumulators(self, parts: Iterable[Any]) -> Any:
+        return self._merge(parts)
+
+    def extract_output(self, merged: Any) -> Any:
+        return merged
+
+
+class Merge(beam.PTransform):
+    """Many summaries to at most MERGERS, so that a side input of them does not grow with the dataset.
+
+    A local build has only one Beam worker, and skips this.
+    """
+
+    def __init__(self, merge: Callable[[Iterable[Any]], Any]) -> None:
+        self._merge = merge
+
+    def expand(self, elements: beam.PCollection) -> beam.PCollection:
+        if engine.current():
+            return elements
+        kind = elements.element_type
+        pair = beam.typehints.Tuple[int, kind]
+        keyed = elements | "Key" >> beam.Map(lambda element: (random.randrange(MERGERS), element)).with_output_types(
+            pair
+        )
+        merged = keyed | beam.CombinePerKey(_Merge(self._merge)).with_output_types(pair)
+        return merged | "Values" >> Map(lambda pair: pair[1], output=kind)
 
 
 def _reduce(_: bytes, elements: Iterable[Any], function: Callable[..., Any], *args: Any) -> Any:
@@ -155,17 +294,25 @@ def _reduce(_: bytes, elements: Iterable[Any], function: Callable[..., Any], *ar
 
 
 class Reduce(beam.PTransform):
-    """One element, `function(elements, *args)`, from a stream of small ones: one stage to CombineGlobally's three."""
+    """One element, `function(elements, *args)`, from small ones, which `merge` may have joined on the way."""
 
-    def __init__(self, function: Callable[..., Any], *args: Any, output: Any) -> None:
+    def __init__(
+        self, function: Callable[..., Any], *args: Any, merge: Callable[[Iterable[Any]], Any] | None = None, output: Any
+    ) -> None:
         super().__init__(function.__name__)
-        self._args, self._output = (function, *args), output
+        self._args, self._merge, self._output = (function, *args), merge, output
 
     def expand(self, elements: beam.PCollection) -> beam.PCollection:
         once = elements.pipeline | beam.Impulse()
-        return once | Map(_reduce, beam.pvalue.AsIter(elements), *self._args, output=self._output)
+        merged = elements | Merge(self._merge) if self._merge else elements
+        return once | Map(_reduce, beam.pvalue.AsIter(merged), *self._args, output=self._output)
 
 
-def redistribute(elements: beam.PCollection) -> beam.PCollection:
-    """Hands the elements of a fan-out to all workers. A local build has only one Beam worker, and skips this."""
-    return elements if engine.current() else elements | beam.Reshuffle()
+def redistribute(elements: beam.PCollection, label: str = "Redistribute") -> beam.PCollection:
+    """Deals the elements out evenly, which neither a fan-out nor the hashing of a few keys does.
+
+    A local build has only one Beam worker, and skips this.
+    """
+    if engine.current():
+        return elements
+    return elements | label >> beam.Reshuffle().with_output_types(elements.element_type)

@@ -1,14 +1,15 @@
-"""Beam's Map and FlatMap, with three additions.
+"""Beam's Map and FlatMap, with four additions.
 
-The output is `Rows` unless another type is named. Our own errors are recorded where the driver finds them. And with
-`pool=True` a local build calls the function in its worker processes: such a function lives in a module that imports no
-Beam, returns no iterator, and has arguments that pickle cheaply.
+The output is `Rows` unless another type is named. Our own errors are recorded where the driver finds them. A `Parked`
+element is loaded first, whole or only its `columns`. And with `pool=True` a local build calls the function in its
+worker processes: such a function lives in a module that imports no Beam, returns no iterator, and has arguments that
+pickle cheaply.
 """
 
 import concurrent.futures
 import contextlib
 import contextvars
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import apache_beam as beam
@@ -20,8 +21,10 @@ from shardwright.stages import error_log
 from shardwright.transforms.beam_internals import PlainDoFn
 from shardwright.transforms.tables import engine
 from shardwright.transforms.tables.coder import Rows
+from shardwright.transforms.tables.parking import Parked
 
 PCollections = Any  # a tuple of them. Beam logs a warning for each transform whose annotation says so
+Columns = Collection[str] | None  # those of a parked table that a step reads; None for all
 
 # A `process` with arguments takes this parameter too, or Beam keeps its last element, a whole partition, for good.
 WINDOW: Any = beam.DoFn.WindowParam
@@ -41,11 +44,17 @@ def recording_errors(run_folder: str) -> Iterator[None]:
 
 
 class _Call(PlainDoFn):
-    def __init__(self, function: Callable[..., Any], flat: bool) -> None:
-        self._function, self._flat, self._run_folder = function, flat, _RUN_FOLDER.get()
+    def __init__(self, function: Callable[..., Any], flat: bool, columns: Columns) -> None:
+        self._function, self._flat, self._columns, self._run_folder = function, flat, columns, _RUN_FOLDER.get()
 
     def process(self, element: Any, window: Any = WINDOW, *args: Any) -> Iterator[Any]:
-        return self._outputs(lambda: self._function(element, *args))
+        return self._outputs(lambda: self._call(element, *args))
+
+    def _call(self, element: Any, *args: Any) -> Any:
+        return self._function(self._loaded(element), *args)
+
+    def _loaded(self, element: Any) -> Any:
+        return element.load(self._columns) if isinstance(element, Parked) else element
 
     def _outputs(self, call: Callable[[], Any]) -> Iterator[Any]:
         with error_log.recording(self._run_folder):
@@ -56,6 +65,12 @@ class _Call(PlainDoFn):
                     "A worker process died: it was killed, perhaps for lack of memory, or a decoder or --transform "
                     "crashed. Build again, which reuses the finished work; fewer --workers need less memory."
                 ) from error
+
+
+class _Amend(_Call):
+    def _call(self, element: Parked, *args: Any) -> Parked:
+        table = element.load(self._columns)
+        return element.amend(table, self._function(table, *args))
 
 
 class _CallInPool(_Call):
@@ -69,6 +84,7 @@ class _CallInPool(_Call):
         if local is None or local.pool is None:
             yield from super().process(element, window, *args)
             return
+        element = self._loaded(element)
         try:
             future = local.pool.submit(self._function, element, *args)
         except concurrent.futures.BrokenExecutor as error:
@@ -89,20 +105,29 @@ class _CallInPool(_Call):
                 yield from self._outputs(future.result)
 
 
-def _par_do(function: Callable[..., Any], args: tuple[Any, ...], output: Any, pool: bool, flat: bool) -> Any:
-    transform = beam.ParDo((_CallInPool if pool else _Call)(function, flat), *args).with_output_types(output)
+def _par_do(call: _Call, function: Callable[..., Any], args: tuple[Any, ...], output: Any) -> Any:
+    transform = beam.ParDo(call, *args).with_output_types(output)
     transform.label = function.__name__.strip("_")
     return transform
 
 
-def Map(function: Callable[..., Any], *args: Any, output: Any = Rows, pool: bool = False) -> Any:
-    """`function(element, *args)` for each element. Arguments may be side inputs."""
-    return _par_do(function, args, output, pool, flat=False)
+def Map(
+    function: Callable[..., Any], *args: Any, output: Any = Rows, pool: bool = False, columns: Columns = None
+) -> Any:
+    """`function(element, *args)` for each element. Arguments may be side inputs, unless the elements are tables."""
+    return _par_do((_CallInPool if pool else _Call)(function, False, columns), function, args, output)
 
 
-def FlatMap(function: Callable[..., Any], *args: Any, output: Any = Rows, pool: bool = False) -> Any:
+def FlatMap(
+    function: Callable[..., Any], *args: Any, output: Any = Rows, pool: bool = False, columns: Columns = None
+) -> Any:
     """All that `function(element, *args)` yields for each element."""
-    return _par_do(function, args, output, pool, flat=True)
+    return _par_do((_CallInPool if pool else _Call)(function, True, columns), function, args, output)
+
+
+def Amend(function: Callable[..., pa.Table], *args: Any, columns: Columns = None) -> Any:
+    """`Map` from parked tables to parked tables, for a function that sets columns and leaves the rows in place."""
+    return _par_do(_Amend(function, False, columns), function, args, Parked)
 
 
 def _report(element: Any, stage: str, count: Callable[[Any], int]) -> None:

@@ -9,9 +9,10 @@ import pyarrow as pa
 HELD_BYTES = 256 * 2**20
 
 
-def encode(table: pa.Table) -> bytes:
+def encode(table: pa.Table, compression: str = "lz4") -> bytes:
+    """lz4 is the faster, for this machine's disk, and zstd the smaller, for the network."""
     sink = pa.BufferOutputStream()
-    options = pa.ipc.IpcWriteOptions(compression=None if len(table) < 1024 else "lz4", use_threads=False)
+    options = pa.ipc.IpcWriteOptions(compression=None if len(table) < 256 else compression, use_threads=False)
     with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
         writer.write_table(table.combine_chunks())
     data: bytes = sink.getvalue().to_pybytes()
@@ -56,6 +57,11 @@ class Spool:
         if table is None:
             table = decode(os.pread(self._file.fileno(), *self._spans[number]))
         self._last, self._lent[number] = number, table
+        return table
+
+    def pop(self, number: int) -> pa.Table:
+        table = self.get(number)
+        self._held.pop(number, None)
         return table
 
     def close(self) -> None:

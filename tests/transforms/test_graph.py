@@ -1,0 +1,142 @@
+"""What lets the graph run on a cluster at any size, where Beam's own engine would never show its lack."""
+
+import typing
+from collections import Counter
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+import pytest
+from apache_beam.pipeline import PipelineVisitor
+
+from shardwright import BuildFailure
+from shardwright.pipelines.running import runners
+from shardwright.planning import order
+from shardwright.stages import prepare
+from shardwright.transforms import WriteDataset
+from shardwright.transforms.tables import exchange
+from shardwright.transforms.tables.coder import Rows
+from shardwright.transforms.tables.maps import FlatMap, Map
+from shardwright.transforms.tables.parking import park
+from support.builds import build, class_folders, index, shard_bytes
+
+CLUSTER = ["--direct_num_workers=2"]  # no local pool or spool, so the graph is the one that a cluster gets
+OPTIONS = {"split": "train=0.75,test=0.25", "dedupe": True, "balance": "undersample"}
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    return class_folders(tmp_path_factory.mktemp("source"), {"a": 70, "b": 30})
+
+
+@pytest.fixture(scope="module")
+def built(source, tmp_path_factory):
+    build(source, output := tmp_path_factory.mktemp("built"), **OPTIONS)
+    return output
+
+
+def steps(graph):
+    class Visitor(PipelineVisitor):
+        def visit_transform(self, step):
+            found.append(step)
+
+    found, pipeline = [], beam.Pipeline("FnApiRunner")
+    graph(pipeline)
+    pipeline.visit(Visitor())
+    return found
+
+
+def graph_of(source, output, monkeypatch, **options):
+    def translate(graph, *_):
+        found.extend(steps(graph))
+        return False
+
+    found = []
+    monkeypatch.setattr(runners, "run", translate)
+    build(source, output, beam_options=CLUSTER, **options)
+    return found
+
+
+def may_hold_rows(kind):
+    inner = getattr(kind, "tuple_types", None) or [getattr(kind, "inner_type", None)]
+    unknown = kind in (object, typing.Any, beam.typehints.Any)
+    return kind is Rows or unknown or any(may_hold_rows(part) for part in inner if part)
+
+
+def waiting(found):
+    """The steps whose rows Flink would keep on its heap until a side input came."""
+    return [step.full_label for step in found if step.side_inputs and may_hold_rows(step.inputs[0].element_type)]
+
+
+def test_a_step_that_waits_with_rows_is_noticed():
+    def graph(root):
+        start = root | beam.Impulse()
+        return start | "Rows" >> Map(len) | "Late" >> Map(max, beam.pvalue.AsSingleton(start))
+
+    assert waiting(steps(graph)) == ["Late"]
+
+
+@pytest.mark.parametrize("rebuild", [False, True])
+def test_no_step_that_takes_rows_has_a_side_input(source, built, tmp_path, monkeypatch, rebuild):
+    found = graph_of(source, built if rebuild else tmp_path, monkeypatch, sample=0.5, **OPTIONS)
+    assert sum(bool(step.side_inputs) for step in found) > 5
+    assert waiting(found) == []
+
+
+def test_nor_does_one_in_write_dataset(built):
+    assert waiting(steps(lambda root: root | beam.Impulse() | WriteDataset(built, **OPTIONS))) == []
+
+
+def test_decoding_and_writing_are_dealt_out_after_their_last_grouping(source, built, monkeypatch):
+    heavy = {"hash_chunk", "prepare_chunk", "restore", "write_shard"}
+    found = graph_of(source, built, monkeypatch, **OPTIONS)
+    before = {step.full_label.rpartition("/")[2]: step.inputs[0].producer for step in found if step.inputs}
+    assert {name for name in heavy if "/RemoveRandomKeys" in before[name].full_label} == heavy
+
+
+def test_a_cluster_gets_even_chunks_and_the_local_bytes(source, built, tmp_path, monkeypatch):
+    chunks, stage = [], prepare.stage
+    monkeypatch.setattr(prepare, "stage", lambda table, *rest: chunks.append(len(table)) or stage(table, *rest))
+    monkeypatch.setattr(exchange, "PARTITION_ROWS", 35)
+    monkeypatch.setattr(exchange, "FAN_OUT", 2)
+    monkeypatch.setattr(order, "RANGE_RECORDS", 13)
+    build(source, tmp_path, beam_options=CLUSTER, **OPTIONS)
+    assert (sum(chunks), max(chunks)) == (100, 4)
+    assert shard_bytes(tmp_path) == shard_bytes(built)
+    assert not list(tmp_path.rglob("*.bin"))
+
+    before = index(tmp_path)
+    result = build(source, tmp_path, beam_options=CLUSTER, **OPTIONS | {"balance": "none"})
+    assert (result.written, result.decoded) == (100, sum(row["fate"] == "balanced_out" for row in before.values()))
+    assert {key: row["split"] for key, row in index(tmp_path).items()} == {k: r["split"] for k, r in before.items()}
+
+
+def test_a_table_is_cut_into_a_bounded_number_of_pieces_and_every_destination_is_whole(monkeypatch):
+    def graph(root):
+        tables = root | beam.Impulse() | FlatMap(lambda _: [pa.table({"to": np.arange(50)})] * 3)
+        _ = tables | exchange.Repartition(exchange.by_column("to")) | Map(check, output=object)
+
+    def check(table):
+        assert table["to"].to_pylist() == table["partition"].to_pylist() == [table["to"][0].as_py()] * 3
+
+    cuts, cut = [], exchange._cut
+    monkeypatch.setattr(exchange, "_cut", lambda table, numbers: cuts.append(len(set(numbers))) or cut(table, numbers))
+    monkeypatch.setattr(exchange, "FAN_OUT", 5)
+    with runners.engine([], 1):
+        runners.run(graph, [], [])
+    assert Counter(cuts) == {5: 1, 10: 5}  # five pieces are sent, and each is parted into ten
+
+
+def test_amending_stores_only_the_changed_columns_and_a_lost_file_is_named(tmp_path):
+    table = pa.table({"key": ["a", "b"], "wide": [b"x" * 5000] * 2, "fate": [None, "rejected"]})
+    parked = park(table, str(tmp_path))
+    (first,) = tmp_path.iterdir()
+    narrow = parked.load(["key", "fate"])
+    amended = parked.amend(narrow, narrow.set_column(1, "fate", [["written", "rejected"]]))
+    assert [name for name, (file, _, _) in amended.columns.items() if file != first.name] == ["fate"]
+    assert amended.load() == table.set_column(2, "fate", [["written", "rejected"]]) and parked.load() == table
+    with pytest.raises(RuntimeError, match="moved its rows"):
+        parked.amend(narrow, narrow.take([1, 0]))
+    first.unlink()
+    with pytest.raises(BuildFailure, match="removed or cut short"):
+        amended.load()
