@@ -63,6 +63,9 @@ def settings(source: Source | None, recipe: Recipe, output: Output, previous: Pr
     }
     chosen = selection(source, recipe, output.run_id, pooled)
     grouped = bool(recipe.group_by or (source and source.grouped))
+    warnings = list(source.warnings) if source else []
+    if source and recipe.split and recipe.split_by == "image" and not grouped:
+        warnings += source.split_warnings
     return Settings(
         output,
         previous,
@@ -74,7 +77,7 @@ def settings(source: Source | None, recipe: Recipe, output: Output, previous: Pr
             chosen.naming,
             grouped,
             known,
-            tuple(with_redo(source.warnings)) if source else (),
+            tuple(with_redo(warnings)),
             chosen.relabel,
         ),
         None if recipe.dry_run else recipe.part(ValidationOptions),

@@ -14,6 +14,7 @@ from shardwright.sources.tables.label_table import LabelTable
 
 _ENOUGH = 8  # rows, below which distinct labels are no sign of anything
 _MEASURE = re.compile(r".*(age|score|count|price|weight|height|width|length|size|area|angle|depth|mass|speed)s?")
+_OTHER_ROLE = re.compile(r"partition|subset|usage|k?fold|is(train|val|test)\w*|text|caption|prompt|description")
 _GROUP = re.compile(
     r"(patient|subject|participant|person|individual|identity|lesion|study|series|case|exam|slide|video|clip|scene"
     r"|sequence|seq|session|specimen|animal|writer|user|photographer)(u?id|instanceuid|no|nr|num|number|name|code)?|pid"
@@ -21,15 +22,16 @@ _GROUP = re.compile(
 
 
 class UnclearLabel(ShardwrightError):
-    """No column can be taken for the label unasked. `choices` are the values of --label-column that would do."""
+    """No column can be taken for the label unasked."""
 
-    def __init__(self, problem: str, choices: Sequence[str] = ()) -> None:
-        flags = "".join(f"--label-column {shlex.quote(choice)}, or " for choice in choices[:3])
-        super().__init__(f"{problem} Give {flags}--label-column none for no labels.")
-        self.problem, self.choices = problem, choices
+    guess: str | None = None  # the value of --label-column that is worth a suggestion
 
-    def __reduce__(self) -> tuple[type, tuple[str, Sequence[str]]]:
-        return type(self), (self.problem, self.choices)
+
+def unclear_label(problem: str, choices: Sequence[str], *, guess: bool = False) -> UnclearLabel:
+    flags = "".join(f"--label-column {shlex.quote(choice)}, or " for choice in choices[:3])
+    error = UnclearLabel(f"{problem} Give {flags}--label-column none for no labels.")
+    error.guess = choices[0] if guess and choices else None
+    return error
 
 
 def looks_like_group(column: str) -> bool:
@@ -49,19 +51,21 @@ def _no_classes(column: str, labels: Sequence[str]) -> tuple[str, bool] | None:
         return "holds measurements", 2 * len(numbers) > len(given) or len(numbers) > 100
     if numeric and len(numbers) >= _ENOUGH and _MEASURE.fullmatch(plain(column)):
         return "holds measurements", False
+    if _OTHER_ROLE.fullmatch(plain(column)) or (looks_like_group(column) and plain(column).endswith("id")):
+        return "has the title of a group, a split or a caption", False
     if many and len(numbers) > 0.9 * len(given):
         return "has another value in nearly every row", False
     return None
 
 
 def likely_labels(table: LabelTable, columns: Iterable[str]) -> list[str]:
-    """The columns that could hold classes, words first. Without a title, numbers could be anything."""
+    """The columns that could hold classes, those with words first."""
     found = []
     for column in columns:
         if column not in table.nested and not looks_like_group(column) and not _MEASURE.fullmatch(plain(column)):
             values = table.values(column)
             numeric = all(as_number(value) is not None for value in set(values) - {""})
-            if len(set(values)) > 1 and (table.headed or not numeric) and not _no_classes(column, values):
+            if len(set(values)) > 1 and not _no_classes(column, values):
                 found.append((numeric, column))
     return [column for _, column in sorted(found, key=lambda pair: pair[0])]
 
@@ -73,7 +77,7 @@ def doubt_label(table: str, column: str, labels: Sequence[str]) -> list[str]:
     shown = names.some(map(repr, dict.fromkeys(labels)), 3)
     problem = f"{table}: the column {column!r} {found[0]} ({shown}), so it may hold no classes."
     if found[1] and plain(column) not in LABEL_COLUMNS:
-        raise UnclearLabel(f"{problem} It is the only one left.", [column])
+        raise unclear_label(f"{problem} It is the only one left.", [column])
     return [f"{problem} Give --label-column {shlex.quote(column)} if it does, or --label-column none."]
 
 
@@ -103,12 +107,12 @@ def several_in_a_cell(table: str, labels: Iterable[str]) -> list[str]:
     return []
 
 
-def doubt_group(table: str, column: str, cells: Sequence[str]) -> list[str]:
+def doubt_group(table: str, column: str, cells: Sequence[str], flags: str) -> list[str]:
     """A warning if the column ties images together, and so --split should not part them."""
     sizes = Counter(cell for cell in cells if cell)
-    if not (looks_like_group(column) and 1 < len(sizes) < sizes.total()):
+    if not 1 < len(sizes) < sizes.total():
         return []
     return [
         f"{table}: {sizes.total():,} images share {len(sizes):,} values of {column!r}, and --split parts them. To keep "
-        f"each in one split, give --group-column {shlex.quote(column)}, with --resplit if the dataset exists."
+        f"each in one split, give {flags}--group-column {shlex.quote(column)}, and --resplit in a rebuild."
     ]

@@ -1,6 +1,7 @@
 """Each file in a source that looks like labels is used or mentioned. Flags are tried before they are suggested."""
 
 import functools
+import glob
 import os
 import re
 import shlex
@@ -13,11 +14,13 @@ from shardwright.errors import ShardwrightError
 from shardwright.options.labels import entries, label_tables
 from shardwright.options.source import SourceOptions
 from shardwright.sources.base import Source
+from shardwright.sources.columns import LABEL_COLUMNS, plain
 from shardwright.sources.files import Tree, names
 from shardwright.sources.layouts.levels import find_layout
+from shardwright.sources.layouts.survey import Survey
 from shardwright.sources.tables.doubts import UnclearLabel
 from shardwright.sources.tables.join import Join, LabelledByTable
-from shardwright.sources.tables.matching import Listing, split_of_name
+from shardwright.sources.tables.matching import Listing, MatchedTable, split_of_name
 from shardwright.sources.tables.search import find_label_files
 
 COLUMN_OPTIONS = ("key_column", "label_column", "split_column", "group_column", "keep_columns")
@@ -27,6 +30,7 @@ Place = tuple[str | None, str | None]  # split and class
 _CONVENTIONAL = ("metadata.csv", "metadata.jsonl", "metadata.parquet", "_classes.csv", "dataset.json", "labels.json")
 _BATCH = re.compile(r"0\d{2,}|(batch|part|images?|imgs?|data|shard|chunk|folder)[_ -]?\d*", re.IGNORECASE)
 _MOST_TRIED = 8  # tables, since each trial is a whole join
+_SPLIT_WORDS = re.compile(r"train(ing)?|val(id(ation)?)?|test(ing)?|dev|[_ -]")
 _SPLIT_ORDER = {"train": 1, "validation": 2, "test": 3}
 
 
@@ -34,42 +38,69 @@ def _as_typed(path: str) -> str:
     return path if storage.is_remote(path) else path.removeprefix(os.path.join(os.getcwd(), ""))
 
 
-def _trial_order(paths: Sequence[str]) -> list[str]:
-    """Tables that go together come together: train1, val1 and test1 before train2, and train before trainval."""
+def _first_sentence(message: str) -> str:
+    return re.split(r"(?<=[^.]\.) (?=[A-Z])", message, maxsplit=1)[0]
 
-    def key(path: str) -> tuple[int, list[str], int, int]:
-        name = path.rpartition("/")[2]
-        return path.count("/"), re.findall(r"\d+", name), _SPLIT_ORDER.get(split_of_name(name) or "", 4), len(name)
+
+def _trial_order(paths: Sequence[str]) -> list[str]:
+    """A table of all images first. Then train1, val1 and test1 before train2, and train and val before trainval."""
+
+    def key(path: str) -> tuple[int, list[str], int]:
+        stem, _, ending = path.rpartition("/")[2].lower().rpartition(".")
+        split = split_of_name(path.rpartition("/")[2])
+        rank = _SPLIT_ORDER[split] + 3 * bool(re.search("train.?val", stem)) if split else 7 * (ending == "txt")
+        # The tables of a set have one name but for the split.
+        return path.count("/"), [str(rank // 7 + bool(rank)), _SPLIT_WORDS.sub("", stem), str(ending != "txt")], rank
 
     return natsorted(paths, key=key)
 
 
-def _has_class_folders(paths: Sequence[str]) -> bool:
-    """Whether the files lie in several folders, other than those of splits and of numbered batches."""
-    folders = {path.rpartition("/")[0] for path in paths}
-    kept = (
-        [step for step in folder.split("/") if not split_of_name(step) and not _BATCH.fullmatch(step)]
-        for folder in folders
-    )
-    return len({tuple(filter(None, steps)) for steps in kept}) > 1
+def _one_to_one(pairs: set[tuple[str | None, str | None]]) -> bool:
+    return len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
 
 
-def _adds_nothing(trial: Join, now: Callable[[str], Place | None]) -> bool:
-    """Whether the last table's files have its splits already, and its classes, if only under other names."""
+def _lacks_class_folders(join: Join) -> bool:
+    """Whether the folders of the table's files are only those of splits and of numbered batches."""
     pairs = set()
-    for path in filter(None, trial.tables[-1].paths):
-        item, place = trial.items[path], now(path)
-        if place is None or item.given_split not in (None, place[0]):
+    for folder, label in {(path.rpartition("/")[0], row.label) for path, row in join.rows.items()}:
+        pairs.add(("/".join(step for step in folder.split("/") if not split_of_name(step)), label))
+    folders = {folder for folder, _ in pairs}
+    if len(folders) == 1:
+        return True
+    # Classes are numbered too, so such folders yield only to a column that says it is the label, and differs.
+    titled = all(t.columns.one_hot or plain(t.columns.label or "") in LABEL_COLUMNS for t in join.tables)
+    unnumbered = {
+        tuple(step for step in folder.split("/") if step and not _BATCH.fullmatch(step)) for folder in folders
+    }
+    return len(unnumbered) == 1 and titled and not _one_to_one(set(pairs))
+
+
+def _adds_nothing(table: MatchedTable, now: Callable[[str], Place | None]) -> bool:
+    """Whether the table's files have its splits already, and its classes, if only under other names."""
+    pairs: set[tuple[str | None, str | None]] = set()
+    for row in table.matched:
+        place = now(str(table.paths[row]))
+        if place is None or (table.splits[row] or table.given.named_split) not in (None, place[0]):
             return False
-        pairs.add((item.class_name, place[1]))
-    one_to_one = len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
-    return all(a is None for a, _ in pairs) or (one_to_one and all(b for _, b in pairs))
+        pairs.add((table.labels[row], place[1]))
+    return not table.labelled or (_one_to_one(pairs) and all(b for _, b in pairs))
+
+
+def _fits(trial: Join, best: Join | None) -> bool:
+    """Whether the last table goes with the others: it is no other fold, nor another labelling of the same images."""
+    table, earlier = trial.tables[-1], best.rows if best else {}
+    gives_split = table.columns.split or table.given.named_split
+    rivals = sum(
+        path in trial.conflicts or bool(gives_split and earlier[path].split) for path in table.paths if path in earlier
+    )
+    return 10 * rivals <= len(table.matched)
 
 
 class _Evidence:
     def __init__(self, tree: Tree, options: SourceOptions) -> None:
         self.tree, self.options = tree, options
         self.tables = find_label_files(tree)
+        self.split_warnings: list[str] = []  # from tables that only repeat the folders, found by `mentions`
 
     @functools.cached_property
     def listing(self) -> Listing:
@@ -99,8 +130,8 @@ class _Evidence:
             if asked:
                 raise
             return None
-        plain = join.has_labels and not any(table.doubts for table in join.tables)
-        return join if asked or (plain and not _has_class_folders(list(join.rows))) else None
+        clear = join.has_labels and not any(table.doubts for table in join.tables)
+        return join if asked or (clear and _lacks_class_folders(join)) else None
 
     def _placed(self, join: Join | None) -> Callable[[str], Place | None]:
         """Where the reading at hand puts a file."""
@@ -121,9 +152,9 @@ class _Evidence:
         try:
             return Join(self.listing, options)
         except UnclearLabel as error:
-            if options.label_column or "only one left" in error.problem or not error.choices:
+            if options.label_column or not error.guess:
                 raise
-            return Join(self.listing, options.model_copy(update={"label_column": error.choices[0]}))
+            return Join(self.listing, options.model_copy(update={"label_column": error.guess}))
 
     def unused(self, join: Join | None) -> list[str]:
         used = {os.path.realpath(table.given.path) for table in join.tables} if join else set()
@@ -133,39 +164,49 @@ class _Evidence:
         """At most two warnings: one of the tables that would work, and one of the others."""
         if self.options.label_pattern or self.options.layout == "none":
             return []
-        unused, now = self.unused(join), functools.cache(lambda: self._placed(join))
-        best, usable, others, cause = join, [], unused[_MOST_TRIED:], ""
+        unused, best, usable, causes = self.unused(join), join, [], {}
         for path in unused[:_MOST_TRIED]:
             try:
                 trial = self._try(best.options if best else self.options, path)
             except ShardwrightError as error:
-                others.append(path)
-                cause = cause or f" ({getattr(error, 'problem', str(error)).partition('. ')[0].rstrip('.')})"
+                causes[path] = "" if str(error).startswith(f"{self.tree.path}:") else _first_sentence(str(error))
                 continue
             table = trial.tables[-1]
-            clashes = len(trial.conflicts) - (len(best.conflicts) if best else 0)
-            if not (usable or clashes) and _adds_nothing(trial, now()):
-                continue
-            if table.doubts or 10 * clashes > len(table.matched) or 10 * len(table.matched) < len(table.paths):
-                others.append(path)
-            elif table.labelled or not _adds_nothing(trial, now()) or table.given.named_split:
+            gives_split = table.columns.split or table.given.named_split
+            if table.table.columns[1:] and not (table.labelled or gives_split):
+                causes[path] = ""  # it says something, but neither labels nor splits
+            elif _adds_nothing(table, self._placed(best)):
+                self.split_warnings += trial.split_warnings(f"{self._flags(trial)} ")
+            elif table.doubts:
+                causes[path] = f"{_first_sentence(table.doubts[0])} To read it all the same, give {self._flags(trial)}."
+            elif not _fits(trial, best) or 10 * len(table.matched) < len(table.paths):
+                causes[path] = ""
+            else:
                 best, usable = trial, [*usable, path]
         warnings = [self._suggestion(best, usable)] if best and usable else []
-        if others:
+        if others := [*causes, *unused[_MOST_TRIED:]]:
+            cause = next((f" {cause}" for cause in causes.values() if cause), "")
+            silence = Survey(self.tree).exclude_flags(map(glob.escape, others)) if len(others) <= 4 else "--exclude"
             warnings.append(
-                f"{names.some(others)} may hold labels, but {'are' if others[1:] else 'is'} not read{cause}. "
-                "A table is read with --labels, and --exclude leaves it unmentioned."
+                f"{names.some(others)} may hold labels, but {'are' if others[1:] else 'is'} not read.{cause} "
+                f"A table is read with --labels. If that is not wanted, give {silence}."
             )
         return warnings
 
-    def _suggestion(self, join: Join, paths: list[str]) -> str:
+    def _flags(self, join: Join) -> str:
         given = label_tables(join.options.labels)
         flags = [f"--labels {shlex.quote((f'{split}=' if split else '') + _as_typed(path))}" for split, path in given]
         if join.options.label_column != self.options.label_column:
             flags.append(f"--label-column {shlex.quote(str(join.options.label_column))}")
+        return " ".join(flags)
+
+    def _suggestion(self, join: Join, paths: list[str]) -> str:
         what = "labels" if any(table.labelled for table in join.tables[-len(paths) :]) else "splits"
         verb, it = ("are", "them") if paths[1:] else ("is", "it")
-        return f"{names.some(paths)} {verb} not read. To take the {what} from {it}, give {' '.join(flags)}."
+        guessed = join.options.label_column != self.options.label_column
+        return f"{names.some(paths)} {verb} not read. To take the {what} from {it}, give {self._flags(join)}." + (
+            " That column is a guess among several." if guessed else ""
+        )
 
 
 def open_with_tables(tree: Tree, options: SourceOptions, by_path: Callable[[], Source]) -> Source:
@@ -175,8 +216,9 @@ def open_with_tables(tree: Tree, options: SourceOptions, by_path: Callable[[], S
     try:
         source = LabelledByTable(tree, join) if join else by_path()
     except ShardwrightError as error:
-        raise ShardwrightError(" ".join([str(error), *evidence.mentions(None)[:1]])) from None
+        raise ShardwrightError(" ".join([str(error), *evidence.mentions(None)[:1]])) from error
     source.warnings = [*source.warnings, *map(names.as_unicode, evidence.mentions(join))]
+    source.split_warnings = source.split_warnings or evidence.split_warnings[:1]
     used = [table.given.path.removeprefix(f"{tree.path}/") for table in join.tables] if join else []
     source.label_files = dict.fromkeys(used, True) | dict.fromkeys(evidence.unused(join), False)
     return source

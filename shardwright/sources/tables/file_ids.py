@@ -37,7 +37,7 @@ class FileIds:
         self.root = self.table_folder = posixpath.normpath(root)
         self.home = ""  # the table's folder under the source, with its slash
         self._exact = _index((spelling, path) for path in self.paths for spelling in _spellings(path))
-        self._loose, self.folder_names = cache(self._index_loosely), cache(self._folder_names)
+        self._loose, self._folders = cache(self._index_loosely), cache(self._list_folders)
 
     def seen_from(self, table_folder: str) -> Self:
         """The same files, for a table that lies in this folder."""
@@ -51,8 +51,12 @@ class FileIds:
         folded = ((spelling.casefold(), path) for path in self.paths for spelling in _spellings(path))
         return _index((form, path) for s, path in folded for form in {s, re.sub(r"^0+(?=\d+$)", "", s)})
 
-    def _folder_names(self) -> set[str]:
-        return {name for folder in {posixpath.dirname(path) for path in self.paths} for name in folder.split("/")}
+    def _list_folders(self) -> set[str]:
+        deepest = {path[: path.rfind("/") + 1] for path in self.paths}
+        return {folder[: slash.start()] for folder in deepest for slash in re.finditer("/", folder)}
+
+    def folder_names(self) -> set[str]:
+        return {folder.rpartition("/")[2] for folder in self._folders()}
 
     def path_in(self, cell: str) -> str:
         """The cell as a path under the source, where it leads there."""
@@ -92,7 +96,9 @@ class FileIds:
             length = _shared_end(steps, own)
             # Where the paths part, oak/1.png is not ash/1.png if there is an oak/, and test/1.png is not train/1.png.
             theirs, ours = ("".join(side[-length - 1 : -length]) for side in (steps, own))
-            other_folder = length <= file.count("/") and theirs in self.folder_names()
+            other_folder = (
+                length <= file.count("/") and "/".join([*file.split("/")[: -length - 1], theirs]) in self._folders()
+            )
             if not (other_folder or len({names.split_in(theirs), names.split_in(ours)} - {None}) > 1):
                 shared = max(shared, length)
                 fitting.append(file)

@@ -13,8 +13,10 @@ from shardwright.options.labels import label_tables
 from shardwright.options.source import SourceOptions
 from shardwright.sources.columns import features_of
 from shardwright.sources.files import File, Tree, names
+from shardwright.sources.layouts.companions import mask_doubts
 from shardwright.sources.layouts.images import ImageFiles, LabelledFile
 from shardwright.sources.layouts.levels import FolderLayout, find_layout
+from shardwright.sources.layouts.survey import Survey
 from shardwright.sources.tables.cells import Typed, typed
 from shardwright.sources.tables.matching import GivenTable, Listing, MatchedTable, split_of_name
 
@@ -97,7 +99,7 @@ class Join:
         try:
             layout = find_layout(self.tree, self.options.layout, classed=False)
         except ShardwrightError:
-            if self.options.layout or not all(map(self._split_of, self.tables)):
+            if self.options.layout or not all(table.given.split or table.given.named_split for table in self.tables):
                 raise
             return FolderLayout(())
         if "class" not in (self.options.layout or ""):
@@ -235,7 +237,9 @@ class Join:
                 item = item._replace(features=item.features or no_values)
             elif row is None:
                 file = file._replace(reason=file.reason or _NO_ROW)
-                if names.named_as_image(path) and not (file.fate or names.is_clutter(path) or self.tree.excludes(path)):
+                if self.tree.named_as_image(path) and not (
+                    file.fate or names.is_clutter(path) or self.tree.left_out(path)
+                ):
                     unlisted.append(path)
             elif (self.has_labels or classes) and not item.class_name:
                 file = file.with_fate("rejected", f"empty label: {row.table.at(row.number)}")
@@ -246,15 +250,18 @@ class Join:
             self.warnings += [
                 f"The table has no label for the {s} split, so it is unlabelled." for s in sorted(unlabelled)
             ]
+        if any(path not in self.rows for path in classes) or unlabelled - {*map(str, listed)}:
+            self.warnings += mask_doubts(Survey(self.tree), self.options.layout, bool(classes))
         if unlisted:
             self.warnings.append(
                 f"No table has a row for {len(unlisted):,} of the images, which are skipped: {names.some(unlisted, 2)}."
             )
         return items
 
-    def split_warnings(self) -> list[str]:
+    def split_warnings(self, flags: str = "") -> list[str]:
+        """`flags` are those that the remedy needs beside its own."""
         divided = {path for path, item in self.items.items() if item.given_split in (None, TRAIN)}
-        return [warning for table in self.tables for warning in table.group_doubts(divided)][:1]
+        return [warning for table in self.tables for warning in table.group_doubts(divided, flags)][:1]
 
 
 class LabelledByTable(ImageFiles):
@@ -265,6 +272,8 @@ class LabelledByTable(ImageFiles):
         self.options, self.classes = join.options, join.classes
         self.all_numbers = all(item.class_name.isdecimal() for item in join.labelled if item.class_name)
         self.features, self.grouped, self.warnings = join.features, join.grouped, join.warnings
+        if found := sorted({item.given_split for item in join.labelled if item.given_split and not item.file.reason}):
+            self.summary = f"splits {names.some(sorted(found, key=lambda name: name != TRAIN))}"
         self.split_warnings = join.split_warnings()
 
     def parts(self) -> Iterator[list[LabelledFile]]:

@@ -87,7 +87,7 @@ def _separator(text: str, is_file: IsFile) -> str:
 
 
 def _spaced_list(text: str, is_file: IsFile) -> list[Row] | None:
-    """The rows of a list of path and label, if its paths have spaces. The label is the last word, or the first."""
+    """The rows of a list of path and label, if its paths or its labels have spaces."""
     lines = [(number, _clean(line)) for number, line in enumerate(io.StringIO(text, newline=None), 1) if line.strip()]
     if any(line.startswith('"') or line.endswith('"') for _, line in lines):
         return None
@@ -103,6 +103,12 @@ def _spaced_list(text: str, is_file: IsFile) -> list[Row] | None:
         return [(number, [line] if is_file(line) else line.rsplit(None, 1)) for number, line in lines]
     if any(is_path(line.split(None, 1)[1]) for line in longer):
         return [(number, line.split(None, 1)) for number, line in lines]
+    # Rows of uneven length have names with spaces, unless a longer one is a shorter one with a further cell.
+    rests = {tuple(line.split()[1:]) for _, line in lines} - {()}
+    uneven = len(set(map(len, rests))) > 1 and not any(rest[:n] in rests for rest in rests for n in range(len(rest)))
+    in_words = any(re.search(r"[^\W\d_]", word) for rest in rests for word in rest)
+    if uneven and in_words and is_file(lines[0][1].split()[0]):
+        return [(number, line.split(None, 1)) for number, line in lines]
     return None
 
 
@@ -116,14 +122,22 @@ def _delimited(name: str, text: str, find_header: FindHeader, is_file: IsFile) -
 
 
 def _from_rows(name: str, rows: list[Row], separator: str, find_header: FindHeader, is_file: IsFile) -> LabelTable:
-    if (at := find_header(rows[:_SAMPLE])) is None:
+    at = find_header(rows[:_SAMPLE])
+
+    def names_an_image(cell: str) -> bool:
+        return names.named_as_image(cell) or (not cell.isdecimal() and is_file(cell))
+
+    comments = {line for line, cells in rows if cells[0].startswith("#") and not any(map(names_an_image, cells))}
+    if at is None:
+        rows = [row for row in rows if row[0] not in comments]
         # A lone cell above the table is a title, unless it is a file whose label is empty.
         rows = rows[next((i for i, (_, cells) in enumerate(rows) if len(cells) > 1 or is_file(cells[0])), 0) :]
         widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
         header = [""] * max(widths, key=widths.__getitem__ if separator else None, default=1)
     else:
         header = rows[at][1]
-        rows = [row for row in rows[at + 1 :] if row[1] != header]  # concatenated files repeat the header
+        # Concatenated files repeat the header.
+        rows = [row for row in rows[at + 1 :] if row[1] != header and row[0] not in comments]
         # R and CelebA give the first column no title.
         if separator == " " and {len(cells) for _, cells in rows} == {len(header) + 1}:
             header = ["", *header]

@@ -12,7 +12,13 @@ from shardwright.options.source import SourceOptions
 from shardwright.sources.columns import split_named
 from shardwright.sources.files import Blob, File, Folder, Tree, names
 from shardwright.sources.tables.cells import as_flags, as_names, stray_label
-from shardwright.sources.tables.doubts import UnclearLabel, doubt_group, doubt_label, several_in_a_cell
+from shardwright.sources.tables.doubts import (
+    doubt_group,
+    doubt_label,
+    looks_like_group,
+    several_in_a_cell,
+    unclear_label,
+)
 from shardwright.sources.tables.file_ids import FileIds
 from shardwright.sources.tables.label_table import LabelTable, read_label_table
 from shardwright.sources.tables.roles import find_header, find_roles
@@ -107,12 +113,16 @@ class MatchedTable:
         combined = several_in_a_cell(name, labels)
         return combined if combined or self.options.label_column else doubt_label(name, column, labels)
 
-    def group_doubts(self, divided: Collection[str]) -> list[str]:
+    def group_doubts(self, divided: Collection[str], flags: str) -> list[str]:
         """What is doubtful if --split divides these files one by one."""
         rows = [row for row in self.matched if self.paths[row] in divided]
         spare = [c for c in self.table.columns if c not in (self.columns.key, self.columns.label, *self.table.nested)]
-        cells = ((column, self.table.values(column)) for column in spare)
-        return [text for c, every in cells for text in doubt_group(self.table.name, c, [every[row] for row in rows])]
+        return [
+            warning
+            for column in filter(looks_like_group, spare)
+            for every in [self.table.values(column)]
+            for warning in doubt_group(self.table.name, column, [every[row] for row in rows], flags)
+        ]
 
     def _names(self, column: str | None) -> dict[int, str]:
         """A column's labels or groups, by the number of each row that has a file."""
@@ -127,7 +137,7 @@ class MatchedTable:
                 raise ShardwrightError(f"--label-column: {column!r} of {self.table.name} holds more than 0 and 1.")
             for row in (row for row, flag in zip(self.matched, flags, strict=True) if flag):
                 if labels[row]:
-                    raise UnclearLabel(
+                    raise unclear_label(
                         f"{self.table.name} {self.at(row)} marks both {labels[row]!r} and {column!r}, but an image "
                         "has one class. One column alone gives the classes 0 and 1.",
                         self.columns.one_hot,
@@ -196,7 +206,7 @@ class MatchedTable:
 
     def _one_of(self, row: int, paths: list[str]) -> str:
         """The file that is not excluded, or else lies in the row's split, or else below the table."""
-        paths = [path for path in paths if not self.tree.excludes(path)] or paths[:1]
+        paths = [path for path in paths if not self.tree.left_out(path)] or paths[:1]
         split = self.splits[row] or self.given.split or self.given.named_split
         in_split = [path for path in paths if split and names.split_in(path.rpartition("/")[0]) == split]
         for own in (paths, in_split, [path for path in paths if path.startswith(self.ids.home)]):

@@ -9,7 +9,7 @@ from shardwright.options.source import SourceOptions
 from shardwright.sources.columns import GROUP_COLUMNS, LABEL_COLUMNS, choose, named, plain
 from shardwright.sources.files import names
 from shardwright.sources.tables.cells import as_flags
-from shardwright.sources.tables.doubts import UnclearLabel, likely_labels, looks_like_group
+from shardwright.sources.tables.doubts import likely_labels, looks_like_group, unclear_label
 from shardwright.sources.tables.file_ids import FileIds
 from shardwright.sources.tables.label_table import LabelTable, Row
 
@@ -102,17 +102,22 @@ def _unnamed_label(table: LabelTable, ids: FileIds, rest: list[str]) -> tuple[st
     one_hot = _one_hot(table, rest)
     if one_hot and all(column in one_hot or looks_like_group(column) for column in rest):
         return None, one_hot
-    # A column is the label if it repeats the names of class folders that hold other images than the table's.
+    # A column is the label if it repeats the names of folders, as a table for val does those of train.
     plain_columns = [column for column in rest if column not in table.nested]
     values = {column: set(table.values(column)) - {""} for column in plain_columns}
-    as_folders = [c for c, found in values.items() if len(found) > 1 and found <= ids.folder_names()]
+    folders = ids.folder_names()
+    as_folders = [column for column, found in values.items() if len(found) > 1 and found <= folders]
     if len(as_folders := [c for c in as_folders if not all(map(str.isdecimal, values[c]))]) == 1:
         return as_folders[0], []
     choices = [*([",".join(one_hot)] if one_hot and _at_most_one(table, one_hot) else []), *likely_labels(table, rest)]
-    raise UnclearLabel(
+    raise unclear_label(
         f"{table.name}: no column is plainly the label. It has {names.some(map(repr, table.columns), 20)}"
         f"{'' if table.headed else ' (numbered, as it has no header)'}.",
         choices,
+        # Without titles, columns of numbers may as well be boxes, unless the table is a split's.
+        guess=table.headed
+        or bool(names.split_in(table.name.replace("trainval", "train")))
+        or not all(map(str.isdecimal, values[choices[0]] if choices else ())),
     )
 
 

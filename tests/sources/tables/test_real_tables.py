@@ -10,6 +10,9 @@ import pytest
 
 from shardwright import Dataset
 from shardwright.options.recipe import Recipe, read_config
+from shardwright.options.source import SourceOptions
+from shardwright.sources import open_source
+from shardwright.stages.select import exclusion_rule
 from support import sources as make
 from support.builds import build, records
 from support.sources import write
@@ -163,6 +166,22 @@ CLEAN = {
         {"labels": "in/l.xlsx"},
         FLAT,
     ),
+    "spaces in labels": (
+        {"l.txt": "0 ash\n1 red oak\n2 ash\n3 red oak\n"},
+        {"labels": "in/l.txt"},
+        right("{i}.png", None, ["ash", "red oak"]),
+    ),
+    "comments": ({"l.txt": rows("#Image CLASS-ID\n#ID: 1 is oak\n", "{i} {kind}")}, {"labels": "in/l.txt"}, FLAT),
+    "paths from the root": (
+        {"l.txt": rows("", "/a/{kind}/{i}.png {kind}")},
+        {"labels": "in/l.txt"},
+        right("data/a/{kind}/{i}.png"),
+    ),
+    "numbered classes that a convention repeats": (
+        {"metadata.csv": rows("file,label\n", "00{i}/x.png,tree {i}")},
+        {},
+        {f"00{i}/x.png": (None, f"00{i}") for i in range(4)},
+    ),
     "a map": ({"l.json": json.dumps({k: v[1] for k, v in FLAT.items()})}, {"labels": "in/l.json"}, FLAT),
     "files by class": ({"l.json": '{"ash": ["0", "2"], "oak": ["1", "3"]}'}, {"labels": "in/l.json"}, FLAT),
 }
@@ -192,6 +211,21 @@ MENTIONED = {
             "sets/train2.txt": rows("", "b{i}.png"),
             "sets/test2.txt": rows("", "a{i}.png"),
         },
+        {},
+        LISTED,
+    ),
+    "lists beside their union and a class's list": (
+        {
+            "sets/train.txt": rows("", "a{i}"),
+            "sets/test.txt": rows("", "b{i}"),
+            "sets/cat_train.txt": rows("", "a{i} {n}"),
+            "sets/trainval.txt": rows("", "a{i}\nb{i}"),
+        },
+        {},
+        LISTED,
+    ),
+    "tables that repeat the folders but for their splits": (
+        {"train.csv": rows("", "a{i},{kind}"), "test.csv": rows("", "b{i},{kind}")},
         {},
         LISTED,
     ),
@@ -239,6 +273,20 @@ def test_a_source_says_which_label_files_it_used(source):
     assert opened.label_files == {"metadata.csv": True, "labels.mat": False}
     assert "labels.mat may hold labels" in opened.warnings[0]
     assert "MATLAB files are not read as tables" in make.refusal(root, labels="in/labels.mat")
+
+
+def test_a_mention_is_silenced_as_it_says(source):
+    root = source(right("{kind}/{i}.png"), {"sizes [old].csv": "a,b\n1,2\n"})
+    (pattern,) = suggested(make.warnings(root)).values()
+    excluded = exclusion_rule(Recipe.parse({"exclude": [pattern]}), "")
+    assert open_source(str(root), SourceOptions(), excluded).warnings == []
+
+
+def test_an_unused_table_may_hold_the_groups(source):
+    root = source(right("{kind}/{i}.png"), {"t.csv": rows("file,label,Patient ID\n", "{i},{kind},p{n}")})
+    opened = make.opened(root)
+    assert opened.warnings == []
+    assert [row["group"] for row in make.scanned(root, **suggested(*opened.split_warnings)).values()].count("p1") == 2
 
 
 def test_captions_and_a_sample_submission_are_no_labels(source):
@@ -293,7 +341,7 @@ def test_a_path_from_elsewhere_does_not_take_another_folders_file(source):
         ("label", range(12), False, "counts the rows"),
         ("mass", [f"{i * 7 % 12}.25" for i in range(12)], True, "holds measurements"),
         ("age", [20 + i * 7 % 10 for i in range(12)], False, "holds measurements"),
-        ("text", [f"tree number {i}" for i in range(12)], False, "another value in nearly every row"),
+        ("note", [f"tree number {i}" for i in range(12)], False, "another value in nearly every row"),
     ],
 )
 def test_a_label_that_names_no_classes_is_doubted_until_it_is_named(source, header, cells, refused, message):
@@ -353,9 +401,12 @@ def test_a_data_frame_with_negative_labels_and_patients(source, tmp_path):
     labels = [(1, -1, -10)[i % 3] for i in range(12)]
     frame = pd.DataFrame({"label": labels, "patient_id": [i // 2 for i in range(12)]}, index=paths)
     options = {"labels": frame, "split": "train=0.5,test=0.5"}
-    build(root, tmp_path / "out", **options)
+    said = " ".join(anomaly.message for anomaly in build(root, tmp_path / "out", **options).anomalies)
     classes = Dataset.open(tmp_path / "out").classes
     stored = [record for split in ("train", "test") for record in records(tmp_path / "out", split)]
     assert classes == ["-10", "-1", "1"]
     assert {r["key"]: int(classes[r["label"]]) for r in stored} == dict(zip(paths, labels, strict=True))
     assert build(root, tmp_path / "out", **options).status == "unchanged"
+    assert "--group-column patient_id" in said
+    grouped = build(root, tmp_path / "out", **options, group_column="patient_id", resplit=True)
+    assert not any("--group-column" in anomaly.message for anomaly in grouped.anomalies)
