@@ -1,6 +1,7 @@
 """Containers that are really image files in folders: an archive for each class, or an .npy file for each image."""
 
 import contextlib
+import math
 import posixpath
 import re
 from dataclasses import replace
@@ -80,31 +81,31 @@ def _as_arrays(tree: Tree, files: list[File], options: SourceOptions, asked: boo
     if 2 * len(shapes) <= len(tried):
         return None
     folders = {posixpath.dirname(file.path) for file in files}
-    shape = shapes[0]
-    if shape[2] == 1:  # a few long tables are stacks of flat rows, which need --shape
-        plausible = len(files) >= 2 * len(folders) and all(max(found) <= 8 * min(found[:2]) for found in shapes)
-        return (
-            (ArrayFiles(tree, "last"), [])
-            if asked or (plausible and len(files) > 3) or (len(files) > 1 and shape[0] == shape[1])
-            else None
-        )
-    first, middle, last = shape
-    constant = [len({found[axis] for found in shapes}) == 1 for axis in (0, 2)]
-    could_be_last = constant[1] and last != middle and (last <= _MOST_BANDS or first == middle)
-    could_be_first = constant[0] and first != middle and first <= _MOST_BANDS
-    # A few short stacks look like images with their channels first, unless class folders hold several each.
-    in_classes = len(folders) > 1 and len(files) >= 2 * len(folders) and not any(map(split_like, folders))
-    if could_be_last and last not in (1, 3, 4) and first != middle and not in_classes:
-        could_be_last = first > _MOST_BANDS < middle
-    if not (asked or could_be_last or (could_be_first and (in_classes or (first in (1, 3, 4) and len(files) >= 20)))):
+    in_classes = len(files) >= 2 * len(folders) > 2 and not all(map(split_like, folders))
+    axis = _channel_axis(shapes, in_classes or len(files) >= 20)
+    if not (axis or asked):
         return None
-    channels_first = options.channel_axis == "first" if options.channel_axis else not could_be_last and first < last
-    doubts = []
-    if not options.channel_axis and (could_be_first or not could_be_last) and (first not in (1, 3, 4) or could_be_last):
-        taken, other = ("first", "last") if channels_first else ("last", "first")
+    (first, _, last), doubts = shapes[0], []
+    guessed = axis or ("first" if first < last else "last")
+    if not options.channel_axis and (not axis or (axis == "first" and first not in (3, 4))) and 1 not in (first, last):
+        stacks = "" if asked else ", or --format numpy if each is a stack of images"
         doubts.append(
-            f"Each .npy file is read as one image, of shape {shape} with its channels {taken}. Give "
-            f"--channel-axis {taken} if this is right, --channel-axis {other} if it is not, or --format numpy if each "
-            "is a stack of images."
+            f"Each .npy file is read as one image, of shape {shapes[0]} with its channels {guessed}. Give "
+            f"--channel-axis {guessed} if this is right, --channel-axis {'last' if guessed == 'first' else 'first'} "
+            f"if it is not{stacks}."
         )
-    return ArrayFiles(tree, "first" if channels_first else "last"), doubts
+    return ArrayFiles(tree, options.channel_axis or guessed), doubts
+
+
+def _channel_axis(shapes: list[tuple[int, ...]], many: bool) -> str | None:
+    """Where arrays of these shapes have their channels if each is an image. None if they look more like stacks."""
+    first, middle, last = shapes[0]
+    same_first, _, same_last = (len(set(sizes)) == 1 for sizes in zip(*shapes, strict=True))
+    if same_last and first == middle != last:
+        return "last"
+    if same_last and last == 1:  # two axes: one gray image, or a stack of flat rows of square ones
+        flat_rows = middle >= 256 and any(math.isqrt(middle // bands) ** 2 * bands == middle for bands in (1, 3))
+        return "last" if many and not (flat_rows and len({shape[1] for shape in shapes}) == 1) else None
+    if same_last and last < min(first, middle) and (last <= 4 or (many and last <= _MOST_BANDS)):
+        return "last"
+    return "first" if many and same_first and first <= _MOST_BANDS and first < min(middle, last) else None

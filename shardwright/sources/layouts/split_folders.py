@@ -50,8 +50,10 @@ def affixed_splits(siblings: Sequence[str]) -> dict[str, str]:
 
 def hidden_splits(siblings: Sequence[str]) -> list[str]:
     """The folders, if most are named for several splits in a way that `affixed_splits` does not accept."""
-    parted = {name: found[0] for name in siblings if (found := _parted(name))}
-    return list(parted) if len(set(parted.values())) > 1 and 2 * len(parted) > len(siblings) else []
+    parted = {name: found for name in siblings if (found := _parted(name))}
+    splits, affixes = ({found[part] for found in parted.values()} for part in (0, 1))
+    related = len(parted) == len(siblings) or (len(affixes) < len(parted) and 2 * len(parted) > len(siblings))
+    return list(parted) if len(splits) > 1 and related else []
 
 
 def _can_name_a_split(word: str) -> bool:
