@@ -137,8 +137,7 @@ def _facts(content: Content, options: ImageOptions) -> Iterator[tuple[str, str]]
         yield from {"formats": format, "sizes": f"{height}x{width}", "depths": depth, "bands": str(bands)}.items()
         if pages > 1:
             yield "pages", str(pages)
-        prepared = prepare(content, options.model_copy(update={"encoding": "raw", "transform": None}))
-        losses = getattr(prepared, "discarded", None)
+        losses = prepare(content, options.model_copy(update={"encoding": "raw", "transform": None})).discarded
         yield from (("discarded", loss) for loss in (losses or "").split(",") if loss)
     except Unreadable as error:
         yield "unreadable", str(error)
