@@ -7,7 +7,7 @@ from shardwright.sources.base import Source
 from shardwright.sources.files import Tree
 from shardwright.sources.files.archives import Archive
 from shardwright.sources.formats import Format, Inventory, Reading, refuse_unused
-from shardwright.sources.layouts.companions import unread_companions
+from shardwright.sources.layouts.companions import unread_companions, unread_masks
 from shardwright.sources.layouts.images import LabelledByPath
 from shardwright.sources.layouts.survey import Survey
 from shardwright.sources.tables.evidence import COLUMN_OPTIONS, open_with_tables
@@ -23,7 +23,9 @@ def _open(tree: Tree, options: SourceOptions) -> Source:
     usable = {"labels", "layout", "label_pattern", "allow_outside", *COLUMN_OPTIONS}
     refuse_unused(options, usable, "images with a label table" if options.labels else "image files without --labels")
     source = open_with_tables(tree, options, partial(_by_path, tree, options))
-    source.warnings = [*source.warnings, *unread_companions(Survey(tree), source.label_files)]
+    survey = Survey(tree)
+    masks = [] if isinstance(source, LabelledByPath) else unread_masks(survey)
+    source.warnings = [*source.warnings, *masks, *unread_companions(survey, source.label_files)]
     return source
 
 

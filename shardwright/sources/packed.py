@@ -34,7 +34,7 @@ def as_image_files(inventory: Inventory, options: SourceOptions) -> tuple[Invent
     archives = [file for file in (*claimed, *inventory.unknown) if names.named_as_archive(file.path)]
     arrays = [file for file in claimed if file.path.lower().endswith(".npy")]
     others = {file.path for file in claimed} - {file.path for file in (*archives, *arrays)}
-    if others and not asked:
+    if not (asked or all(map(names.named_as_side_file, others))):
         return None
     found = _as_arrays(inventory.tree, arrays, options, asked) if arrays else None
     if not arrays and archives and (asked or _are_folders(inventory.tree, archives)):
@@ -63,7 +63,8 @@ def _are_folders(tree: Tree, archives: list[File]) -> bool:
     # A WordNet id such as n01440764 is too large to count shards.
     if all((number := re.search(r"\d+", stem[::-1])) and int(number[0][::-1]) < 100_000 for stem in stems):
         return False
-    if all(map(split_like, stems)) or len(stems) == 1:  # flat ones are shards of unlabelled images
+    # Flat archives that are named for splits are shards of unlabelled images.
+    if any(map(split_like, stems)) or all(map(names.split_in, stems)) or len(stems) == 1:
         return any(posixpath.dirname(posixpath.normpath(name)) for name in filter(names.named_as_image, members))
     return True
 

@@ -42,7 +42,7 @@ def tiffs(pages):
 
 
 ARRAYS = {f"{c}/{i}.npy": make.npy(make.noise(5, 8, 8, seed=i)[..., ord(c) % 3]) for c in "ab" for i in range(2)}
-FETCHED = {"0.png": make.png("0"), "0.json": '{"url": "u", "label": "cat"}'.encode()}
+FETCHED = {"0.png": make.png("0"), "0.json": b'{"url": "u", "label": "cat"}'}
 # The source's files, and the flags of the first build.
 DOUBTFUL = {
     "a split among classes": (images("{c}/{i}.png", "test/{i}.png"), ""),
@@ -60,20 +60,37 @@ DOUBTFUL = {
     "mask folders": (images("train/images/{i}.png", "!train/masks/{i}.png"), ""),
     "mask names": (images("{c}/{i}.png", "!{c}/{i}_mask.png"), ""),
     "masks under a layout": (images("images/{i}.png", "!masks/{i}.png"), "--layout none"),
+    "masks beside a table": (
+        images("images/{i}.png", "!masks/{i}.png") | {"l.csv": table("", "images/{i}.png,{c}")},
+        "--labels in/l.csv",
+    ),
+    "splits under a star": (images("train/{c}/{i}.png", "test/{c}/{i}.png"), "--layout '*/class'"),
     "masks in an archive": ({"a.zip": make.zipped(images("images/{i}.png", "!masks/{i}.png"))}, ""),
     "boxes": (images("{c}/{i}.png") | {"boxes/0.xml": "<annotation></annotation>"}, ""),
     "a zip among images": (images("{c}/{i}.png") | {"owl.zip": make.zipped(images("{i}.png"))}, ""),
     "numbered archives": ({f"{n}.tar": make.tarred(images(f"{n}-{{i}}.png")) for n in range(2)}, ""),
     "fields of img2dataset": ({"0.tar": make.tarred(FETCHED), "0.parquet": make.parquet({"key": ["0"]})}, ""),
     "short stacks": (ARRAYS, ""),
-    "two formats": (make.idx_pair("train", make.noise(2)[..., 0], [0, 1]) | {"a.npz": make.npz(x=make.noise(1), y=[0])}, ""),
+    "two formats": (
+        make.idx_pair("train", make.noise(2)[..., 0], [0, 1]) | {"a.npz": make.npz(x=make.noise(1), y=[0])},
+        "",
+    ),
     "a table not named": (images("{c}/{i}.png") | {"kinds.csv": table("file,kind\n", "{c}/{i}.png,big {c}")}, ""),
     "lists of splits": (images("{c}/{i}.png") | {"train.txt": "cat/0\ndog/1\ncat/2\n", "test.txt": "dog/3\n"}, ""),
     "several labels": (images("{i}.png") | {"l.csv": "id,label\n0,a\n1,b\n2,a|b\n3,b|a\n"}, "--labels in/l.csv"),
     "twelve bits": (tiffs(lambda image: [image[..., 0].astype(np.uint16) * 16]), ""),
     "pages": (tiffs(lambda image: list(image.transpose(2, 0, 1))), ""),
-    "pixels in a table": ({"train.csv": "".join(f"{n % 2}," + ",".join(map(str, image.ravel())) + "\n" for n, image in enumerate(make.noise(4, 12, 12, 1)))}, ""),
+    "pixels in a table": (
+        {
+            "train.csv": "".join(
+                f"{n % 2}," + ",".join(map(str, image.ravel())) + "\n"
+                for n, image in enumerate(make.noise(4, 12, 12, 1))
+            )
+        },
+        "",
+    ),
 }
+FOUND_BY_DECODING = ("twelve bits", "pages")
 
 
 def built(output, flags):
@@ -86,15 +103,32 @@ def built(output, flags):
     return done.exit_code, [a["message"] for a in anomalies if a["kind"] in ("layout", "discarded", "rejected")]
 
 
-@pytest.mark.parametrize("case", DOUBTFUL)
-def test_every_suggested_flag_works(tmp_path, monkeypatch, case):
+def inspected(output, flags):
+    """The same without a pipeline, which is enough for all but what decoding finds."""
+    done = CliRunner().invoke(commands, ["inspect", "in", "--json", *shlex.split(flags)])
+    if isinstance(done.exception, ShardwrightError):
+        return 2, [str(done.exception)]
+    assert done.exit_code == 0, (flags, done.exception, done.output)
+    found = json.loads(done.stdout)
+    assert found["splits"] and "unreadable" not in found["images"]
+    return 0, found["doubts"]
+
+
+@pytest.mark.parametrize(
+    ("case", "run"),
+    [
+        *((case, built if case in FOUND_BY_DECODING else inspected) for case in DOUBTFUL),
+        *(pytest.param(case, built, marks=pytest.mark.slow) for case in DOUBTFUL if case not in FOUND_BY_DECODING),
+    ],
+)
+def test_every_suggested_flag_works(tmp_path, monkeypatch, case, run):
     files, flags = DOUBTFUL[case]
     make.write(tmp_path / "in", files)
     monkeypatch.chdir(tmp_path)
-    suggested = [(message, found) for message in built("out", flags)[1] for found in SUGGESTION.findall(message)]
+    suggested = [(message, found) for message in run("out", flags)[1] for found in SUGGESTION.findall(message)]
     assert suggested
     for number, (message, suggestion) in enumerate(suggested):
-        status, messages = built(f"out{number}", f"{flags} {suggestion}")
+        status, messages = run(f"out{number}", f"{flags} {suggestion}")
         assert status == 0 and not any(later[:60] == message[:60] for later in messages), (suggestion, messages)
 
 
@@ -103,7 +137,9 @@ def test_every_flag_in_a_message_exists():
     for name in commands.list_commands(None):
         known.update(flag for option in commands.get_command(None, name).params for flag in option.opts)
     package = Path(shardwright.__file__).parent
-    for path in (path for room in ("sources", "images", "validation", "planning") for path in (package / room).rglob("*.py")):
+    for path in (
+        path for room in ("sources", "images", "validation", "planning") for path in (package / room).rglob("*.py")
+    ):
         nodes = ast.walk(ast.parse(path.read_text("utf-8")))
         texts = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
         sentences = " ".join(text for text in texts if "{" not in text)  # which leaves out the report's CSS

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from shardwright.errors import ShardwrightError
 from shardwright.sources.files import names
-from shardwright.sources.layouts.split_folders import split_like
+from shardwright.sources.layouts.split_folders import is_split, split_like
 from shardwright.sources.layouts.survey import Survey, layout_flag, slashed, spread
 
 ClassFolders = Mapping[str, Sequence[str]]  # their names, by the folder that holds them
@@ -51,6 +51,8 @@ def _namesakes(survey: Survey, levels: Sequence[str], folders: ClassFolders) -> 
             if other != parent and survey.filled(parent, [name], 1):
                 pairs = zip(levels, parent.split("/"), other.split("/"), strict=False)
                 apart = [("class" if ours != theirs else level) for level, ours, theirs in pairs]
+                if "split" not in levels and (splits := [*filter(is_split, parent.split("/"))]):
+                    apart[parent.split("/").index(splits[0])] = "split"
                 yield (
                     f"{name} has two parents, and {other}{name}/ and {parent}{name}/ are taken as one class. To keep "
                     f"such folders apart, give {layout_flag([*apart, *levels[len(apart) :]])}."

@@ -7,8 +7,9 @@ from collections.abc import Container, Iterator
 
 from shardwright.errors import ShardwrightError
 from shardwright.sources.files import File, names
+from shardwright.sources.files.bundles import unpacked_name
 from shardwright.sources.layouts.levels import LayoutFinder
-from shardwright.sources.layouts.masks import find_masks
+from shardwright.sources.layouts.masks import Masks, find_masks
 from shardwright.sources.layouts.survey import Survey, layout_flag, spread
 
 _NOT_STORED = "Boxes and masks are not stored"
@@ -33,13 +34,24 @@ def mask_doubts(survey: Survey, given: str | None, classed: bool) -> list[str]:
     globs = [masks.glob for masks in found]
     rest = Survey(survey.tree, hidden=lambda path: any(fnmatch.fnmatchcase(path, glob) for glob in globs))
     without = survey.exclude_flags(globs) + ("" if given else f" {_layout_of(rest, classed)}")
-    problem = f"{found[0].example} looks like the mask of {found[0].image}, and so do others. {_NOT_STORED}"
+    problem = _problem(found[0])
     if given is None and any(masks.certain for masks in found):
         raise ShardwrightError(
             f"{survey.tree.path}: {problem}. Give {without} for the images alone, or "
             f"{_layout_of(survey, classed, False)} if these files are samples too."
         )
     return [f"{problem} as such, so these become samples. For the images alone, give {without}."]
+
+
+def unread_masks(survey: Survey) -> list[str]:
+    """For images with a label table, where files without a row are skipped or unlabelled."""
+    found = find_masks(survey)
+    flags = survey.exclude_flags(masks.glob for masks in found)
+    return [f"{_problem(found[0])}. To leave them out, give {flags}."] if found else []
+
+
+def _problem(masks: Masks) -> str:
+    return f"{masks.example} looks like the mask of {masks.image}, and so do others. {_NOT_STORED}"
 
 
 def _layout_of(survey: Survey, classed: bool, drop_only_class: bool = True) -> str:
@@ -91,9 +103,9 @@ def unread_companions(survey: Survey, known: Container[str]) -> Iterator[str]:
             f"Annotations are not read: {what}. {_NOT_STORED}, so the dataset has the images without them. If that "
             f"is meant, give {survey.exclude_flags(globs)}."
         )
-    zips = [file.path for files in by_ending.values() for file in files if file.path.lower().endswith(".zip")]
-    if zips:
+    archives = [file.path for files in by_ending.values() for file in files if names.named_as_archive(file.path)]
+    if archives:
         yield (
-            f"The images in {names.some(zips)} are not read. Unpack what belongs to the dataset, or give "
-            f"{survey.exclude_flags(['*' + zips[0][-4:]])}."
+            f"The archives among the images are not read: {names.some(archives)}. Unpack what belongs to the dataset, "
+            f"or give {survey.exclude_flags('*' + path.removeprefix(unpacked_name(path)) for path in archives)}."
         )

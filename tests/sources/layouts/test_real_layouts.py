@@ -124,14 +124,18 @@ def test_real_annotated_datasets_are_never_read_in_silence(real_data):
 
 
 @pytest.mark.parametrize(
-    ("ending", "pack"), [("tar", make.tarred), ("tar.gz", lambda files: make.tarred(files, make.gz)), ("zip", make.zipped)]
+    ("ending", "pack"),
+    [("tar", make.tarred), ("tar.gz", lambda files: make.tarred(files, make.gz)), ("zip", make.zipped)],
 )
 @pytest.mark.parametrize("outer", [False, True])
 def test_an_archive_for_each_class(tmp_path, ending, pack, outer):
     classes = ("n01440764", "n04465501")
     files = {f"train/{c}.{ending}": pack({f"{c}_{i}.png": make.png(f"{c}{i}") for i in range(2)}) for c in classes}
     source = write(tmp_path, {"all.tar": make.tarred(files)}) / "all.tar" if outer else write(tmp_path, files)
-    found = {k.removeprefix("all.tar:"): (r["given_split"], r["class_name"], r["content"]) for k, r in make.scanned(source).items()}
+    found = {
+        k.removeprefix("all.tar:"): (r["given_split"], r["class_name"], r["content"])
+        for k, r in make.scanned(source).items()
+    }
     assert found == {f"train/{c}/{c}_{i}.png": ("train", c, make.png(f"{c}{i}")) for c in classes for i in range(2)}
     assert not warnings(source)
 
@@ -147,7 +151,9 @@ def test_numbered_shards_stay_shards(tmp_path):
 
 
 def test_dots_in_the_names_of_webdataset_members(tmp_path):
-    members = {f"a_jpg.rf.{i}.{end}": data for i in range(2) for end, data in (("png", make.png("a")), ("cls", b"%d" % i))}
+    members = {
+        f"a_jpg.rf.{i}.{end}": data for i in range(2) for end, data in (("png", make.png("a")), ("cls", b"%d" % i))
+    }
     assert places(write(tmp_path, {"0.tar": make.tarred(members)})) == {(None, "0"), (None, "1")}
 
 
