@@ -18,7 +18,8 @@ from shardwright.errors import ShardwrightError
 from support import sources as make
 
 # A flag with its value, where that is no word of the sentence around it. Flags side by side are one suggestion.
-FLAG = r"--[a-z-]+ (?!(?:or|and|if|is|to|for|of|gives?|names|leaves|keeps|drops|[A-Z]+)\b(?![./=\w]))(?:'[^']*'|(?!--)[^\s,]*[^\s,.:])"
+PROSE = r"(?:or|and|if|is|to|for|of|gives?|names|leaves|keeps|drops|[A-Z]+)\b(?![./=\w])"
+FLAG = rf"--[a-z-]+ (?!{PROSE})(?:'[^']*'|(?!--)[^\s,]*[^\s,.:])"
 SUGGESTION = re.compile(rf"{FLAG}(?: {FLAG})*")
 
 
@@ -75,9 +76,16 @@ DOUBTFUL = {
         make.idx_pair("train", make.noise(2)[..., 0], [0, 1]) | {"a.npz": make.npz(x=make.noise(1), y=[0])},
         "",
     ),
-    "a table not named": (images("{c}/{i}.png") | {"kinds.csv": table("file,kind\n", "{c}/{i}.png,big {c}")}, ""),
+    "a table not named": (
+        images("{c}/{i}.png") | {"kinds.csv": "file,kind\ncat/0.png,a\ndog/1.png,a\ncat/2.png,b\ndog/3.png,b\n"},
+        "",
+    ),
     "lists of splits": (images("{c}/{i}.png") | {"train.txt": "cat/0\ndog/1\ncat/2\n", "test.txt": "dog/3\n"}, ""),
-    "several labels": (images("{i}.png") | {"l.csv": "id,label\n0,a\n1,b\n2,a|b\n3,b|a\n"}, "--labels in/l.csv"),
+    "a table for one split": (
+        images("train/{c}/images/{c}{i}.png", "val/images/v{i}.png")
+        | {"val/val_annotations.txt": table("", "v{i}.png\t{c}\t0\t1{i}\t9\t2{i}")},
+        "",
+    ),
     "twelve bits": (tiffs(lambda image: [image[..., 0].astype(np.uint16) * 16]), ""),
     "pages": (tiffs(lambda image: list(image.transpose(2, 0, 1))), ""),
     "pixels in a table": (
