@@ -4,6 +4,7 @@ import contextlib
 import math
 import posixpath
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -45,6 +46,14 @@ def as_image_files(inventory: Inventory, options: SourceOptions) -> tuple[Invent
     images = list(islice((file.path for file in tree.listing() if tree.named_as_image(file.path)), 20))
     seen = replace(inventory, tree=tree, required="folders", images=images, claimed={}, unknown=[])
     return (seen, doubts) if images else None
+
+
+def stack_doubts(paths: Sequence[str], options: SourceOptions) -> list[str]:
+    """For .npy files that are read as stacks: the other reading, where no array of labels speaks against it."""
+    if options.format or options.shape or not paths[2:] or not all(path.lower().endswith(".npy") for path in paths):
+        return []
+    doubt = "Each .npy file is read as a stack of images. If each is one image, give --format folders."
+    return [] if any(_ROLE.search(posixpath.basename(path)) for path in paths) else [doubt]
 
 
 def _are_folders(tree: Tree, archives: list[File]) -> bool:

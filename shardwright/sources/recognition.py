@@ -8,7 +8,7 @@ from shardwright.sources.files import Context, names
 from shardwright.sources.files.bundles import unpacked_name
 from shardwright.sources.formats import Format, Inventory, Reading
 from shardwright.sources.inventory import take_inventory
-from shardwright.sources.packed import as_image_files
+from shardwright.sources.packed import as_image_files, stack_doubts
 
 _NO_CONTEXT = Context()
 
@@ -48,7 +48,9 @@ def recognise(path: str, options: SourceOptions, context: Context = _NO_CONTEXT)
             return reading
     allowed = [format for format in formats.values() if inventory.required in (None, format.name)]
     if readings := [reading for format in allowed if (reading := format.reading(inventory, options))]:
-        return _decide(readings, inventory.tree.path)
+        reading = _decide(readings, inventory.tree.path)
+        reading.doubts += stack_doubts(reading.paths, options)
+        return reading
     raise _nothing_to_read(inventory, options)
 
 

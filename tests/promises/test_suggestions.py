@@ -71,6 +71,10 @@ DOUBTFUL = {
     "a zip among images": (images("{c}/{i}.png") | {"owl.zip": make.zipped(images("{i}.png"))}, ""),
     "numbered archives": ({f"{n}.tar": make.tarred(images(f"{n}-{{i}}.png")) for n in range(2)}, ""),
     "fields of img2dataset": ({"0.tar": make.tarred(FETCHED), "0.parquet": make.parquet({"key": ["0"]})}, ""),
+    "long stacks": (
+        {f"{c}/{i}.npy": make.npy(make.noise(20, 8, 8, seed=i)[..., ord(c) % 3]) for c in "ab" for i in range(2)},
+        "",
+    ),
     "short stacks": (ARRAYS, ""),
     "two formats": (
         make.idx_pair("train", make.noise(2)[..., 0], [0, 1]) | {"a.npz": make.npz(x=make.noise(1), y=[0])},

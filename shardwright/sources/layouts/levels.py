@@ -8,7 +8,13 @@ from shardwright.errors import ShardwrightError
 from shardwright.format.splits import split_name
 from shardwright.sources.files import Tree, names
 from shardwright.sources.layouts.class_folders import class_doubts
-from shardwright.sources.layouts.split_folders import affixed_splits, hidden_splits, is_split
+from shardwright.sources.layouts.split_folders import (
+    affixed_splits,
+    can_name_a_split,
+    hidden_splits,
+    is_split,
+    split_like,
+)
 from shardwright.sources.layouts.survey import Survey, layout_flag, slashed
 
 Levels = tuple[str, ...]  # for each level of folders: "split", "class" or "*"
@@ -40,6 +46,11 @@ class FolderLayout:
             return self.split_names.get(folder) or split_name(folder)
         except ValueError as error:
             raise ShardwrightError(f"The folder {error}. Rename it, or check --layout.") from None
+
+
+def _wraps(split_folder: str, name: str) -> bool:
+    repeats = split_like(name) and names.split_in(name) == names.split_in(split_folder)
+    return repeats or name.lower() in (split_folder.split("/")[-2].lower(), "images")
 
 
 class LayoutFinder:
@@ -92,17 +103,13 @@ class LayoutFinder:
     def _mixed(self, folder: str, splits: list[str], others: list[str]) -> ShardwrightError:
         """The error for split folders among others, with the readings that these folders allow."""
         above, inner = ("*",) * folder.count("/"), ("class",) * self.classed
-        readings = {layout_flag((*above, *inner)): "if none is a split"}
-        try:
-            for name in others:
-                split_name(name)
-            if self.survey.filled(folder, [name for name in splits if names.split_in(name) == "train"], 1):
-                readings[layout_flag((*above, "split", *inner))] = "if all are splits"
-        except ValueError:
-            pass  # some cannot name a split
-        for group in (splits, others):
-            if len(group) < 5 and (group is splits or "train" in map(names.split_in, splits)):
-                readings[self.survey.exclude_flags(folder + name for name in group)] = f"to leave {slashed(group)} out"
+        has_train = "train" in map(names.split_in, splits)
+        strays, readings = others if has_train else splits, {}
+        if len(strays) < 5:  # or else there may be more than were looked at
+            readings[self.survey.exclude_flags(folder + name for name in strays)] = f"to leave {slashed(strays)} out"
+        if has_train and all(map(can_name_a_split, others)):
+            readings[layout_flag((*above, "split", *inner))] = "if all are splits"
+        readings[layout_flag((*above, *inner))] = "if none is a split"
         problem = f"{slashed(folder + name for name in splits)} looks like a split, unlike {slashed(others)}"
         return self._ambiguous(problem, readings)
 
@@ -177,8 +184,7 @@ class LayoutFinder:
             if set(below) == {"class"} and above[-1:] == ("split",):
                 filled, inside = survey.filled(folder, folders, 2), folder
                 # Archives are often unpacked into a folder of their own name: train/train/, test/images/.
-                own_names = folder.split("/")[-2].lower(), "images"
-                if len(filled) == 1 and not survey.has_loose(folder) and filled[0].lower() in own_names:
+                if len(filled) == 1 and not survey.has_loose(folder) and _wraps(folder, filled[0]):
                     inside = f"{folder}{filled[0]}/"
                     self._wrappers.append(inside)
                     layout.exceptions[folder] = (*above, "*", *below)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from shardwright.format.splits import KNOWN_SPLITS, split_name
 
+# Words that name a split only beside another split's folder.
+_SPLIT_WORDS = KNOWN_SPLITS | {word: word for word in ("eval", "evaluation", "holdout")}
 # Words that say nothing of what a folder's images show.
 _FILLER = re.compile(r"\d+|v|(data)?sets?|data|images?|imgs?|split|files")
 
@@ -20,9 +22,9 @@ def is_split(name: str) -> bool:
 def _parted(name: str) -> tuple[str, tuple[str, ...]] | None:
     """The one split in a name, and its affix: the other words, without fillers."""
     words = _words(name)
-    if len(splits := {KNOWN_SPLITS[word] for word in words if word in KNOWN_SPLITS}) != 1:
+    if len(splits := {_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS}) != 1:
         return None
-    return splits.pop(), tuple(word for word in words if word not in KNOWN_SPLITS and not _FILLER.fullmatch(word))
+    return splits.pop(), tuple(word for word in words if word not in _SPLIT_WORDS and not _FILLER.fullmatch(word))
 
 
 def split_like(name: str) -> bool:
@@ -43,7 +45,7 @@ def affixed_splits(siblings: Sequence[str]) -> dict[str, str]:
     for name in siblings if affix else ():  # seg_pred, beside seg_train and seg_test
         words = [word for word in _words(name) if not _FILLER.fullmatch(word)]
         rest = [word for word in words if word not in affix]
-        if name not in found and len(words) - 1 == len(affix) and len(rest) == 1 and _can_name_a_split(rest[0]):
+        if name not in found and len(words) - 1 == len(affix) and len(rest) == 1 and can_name_a_split(rest[0]):
             found[name] = split_name(rest[0])
     return {name: split for name, split in found.items() if not is_split(name)}
 
@@ -56,7 +58,7 @@ def hidden_splits(siblings: Sequence[str]) -> list[str]:
     return list(parted) if len(splits) > 1 and related else []
 
 
-def _can_name_a_split(word: str) -> bool:
+def can_name_a_split(word: str) -> bool:
     try:
         return bool(split_name(word))
     except ValueError:

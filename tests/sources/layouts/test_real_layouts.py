@@ -30,6 +30,7 @@ def places(root, **options):
         {"Fruits Train": "train", "Fruits Test": "test"},
         {"TrainingData": "train", "ValidationData": "validation"},
         {"train": "train", "test1": "test"},
+        {"train_data": "train", "eval_data": "eval"},
         {"seg_train": "train", "seg_test": "test", "seg_pred": "pred"},
     ],
     ids=lambda splits: next(iter(splits)),
@@ -62,6 +63,11 @@ def test_doubled_split_folders_get_one_warning(tmp_path):
 def test_classes_that_look_like_something_else_get_no_warning(tmp_path, classes):
     write(write(tmp_path, each(*(f"{name}/{{i}}.png" for name in classes))), {"LICENSE.txt": "free"})
     assert places(tmp_path) == {(None, name) for name in classes} and not warnings(tmp_path)
+
+
+def test_a_folder_that_repeats_its_split_is_no_class(tmp_path):
+    write(tmp_path, each("train/train_images/{i}.png", "test/test_images/{i}.png"))
+    assert places(tmp_path) == {("train", None), ("test", None)}
 
 
 def test_padded_class_numbers_are_no_batches(tmp_path):
