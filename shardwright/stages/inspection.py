@@ -17,7 +17,8 @@ from shardwright.images.probe import probe
 from shardwright.images.process import Unreadable, prepare
 from shardwright.options.image import ImageOptions
 from shardwright.sources.base import Content, Source, Unread
-from shardwright.sources.files import names
+from shardwright.sources.files import File, Tree, names
+from shardwright.sources.layouts.images import LabelledByPath
 from shardwright.stages import sample
 from shardwright.stages.select import Selection, select
 
@@ -72,8 +73,13 @@ def inspect(
         kind: [name for name, used in source.label_files.items() if used is wanted]
         for kind, wanted in (("used", True), ("unused", False))
     }
-    chunks, deadline = [], time.monotonic() + _SCAN_SECONDS
-    for references in (table for part in source.parts() for table in source.scan(part) if len(table)):
+    chunks: list[pa.Table] = []
+    deadline, others, parts = time.monotonic() + _SCAN_SECONDS, Counter[str](), source.parts()
+    by_key = share or selection.relabel or selection.group_by or selection.min_age
+    if isinstance(source, LabelledByPath) and not (source.pattern or by_key):
+        files, found.complete = _representatives(source.tree, others, deadline)
+        parts, deadline = source.in_parts(files), deadline + _SAMPLE_SECONDS
+    for references in (table for part in parts for table in source.scan(part) if len(table)):
         if chunks and time.monotonic() > deadline:
             found.complete = False
             break
@@ -81,7 +87,7 @@ def inspect(
     if share:
         highest = sample.cut_offs((sample.draw(chunk, seed) for chunk in chunks), share)
         chunks = [sample.thin(chunk, highest, seed) for chunk in chunks]
-    _count(found, chunks, selection.naming.declared)
+    _count(found, chunks, others, selection.naming.declared)
     facts: dict[str, Counter[str]] = {}
     for content in _some_contents(source, chunks):
         found.sampled += 1
@@ -91,17 +97,39 @@ def inspect(
     return found
 
 
-def _count(found: Inspection, chunks: list[pa.Table], declared: Sequence[str]) -> None:
+def _representatives(tree: Tree, others: Counter[str], deadline: float) -> tuple[list[File], bool]:
+    """Files that stand for the whole listing, and whether it was finished.
+
+    Images in one folder share their split and class. So only some are scanned, and `others` counts the rest by key.
+    """
+    files: list[File] = []
+    folder, key = None, ""
+    for number, file in enumerate(tree.listing()):
+        if not number % 1024 and number and time.monotonic() > deadline:
+            return files, False
+        path = file.path
+        if file.fate or not tree.named_as_image(path) or names.is_clutter(path) or tree.left_out(path):
+            files.append(file)
+        elif folder == path.rpartition("/")[0] and number > 128 and number % 64:
+            others[key] += 1
+        else:
+            folder, key = path.rpartition("/")[0], names.as_unicode(tree.key_prefix + path)
+            files.append(file)
+    return files, True
+
+
+def _count(found: Inspection, chunks: list[pa.Table], others: Counter[str], declared: Sequence[str]) -> None:
     counts: Counter[tuple[str | None, str]] = Counter()
     left_out: Counter[str] = Counter()
     for chunk in chunks:
-        for name, split, fate, reason in zip(
-            *(chunk[column].to_pylist() for column in ("class_name", "given_split", "fate", "reason")), strict=True
+        for key, name, split, fate, reason in zip(
+            *(chunk[column].to_pylist() for column in ("key", "class_name", "given_split", "fate", "reason")),
+            strict=True,
         ):
             if fate:
-                left_out[f"{fate}: {(reason or '').partition(':')[0]}"] += 1
+                left_out[f"{fate}: {(reason or '').partition(':')[0]}"] += 1 + others[key]
             else:
-                counts[name, split or TRAIN] += 1
+                counts[name, split or TRAIN] += 1 + others[key]
     present = {name for name, _ in counts if name is not None}
     ordered = [*(name for name in declared if name in present), *natsorted(sorted(present), alg=ns.IGNORECASE)]
     found.classes, found.left_out = {name: {} for name in ordered}, dict(left_out.most_common())

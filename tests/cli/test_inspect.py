@@ -40,6 +40,14 @@ def test_its_command_builds_what_it_showed_and_opens_with_the_same_line(photos):
     assert built[0].endswith(shown[0].removeprefix("Reading ")) and "  records  train 4, test 1" in built
 
 
+def test_large_folders_are_counted_exactly_from_their_names(tmp_path):
+    image = make.png("any")
+    files = {f"{name}/{i}.png": image for name, size in (("a", 200), ("b", 150)) for i in range(size)}
+    make.write(tmp_path, files | {"b/.hidden.png": image, "b/notes.md": "text"})
+    found = json.loads(run("inspect", str(tmp_path), "--json", "--exclude", "b/7?.png"))
+    assert found["classes"] == {"a": {"train": 200}, "b": {"train": 140}} and sum(found["left_out"].values()) == 12
+
+
 def test_inspect_shows_containers_and_label_files(tmp_path):
     make.write(tmp_path / "idx", make.idx_pair("t10k", make.noise(3)[..., 0], [1, 0, 1]))
     found = json.loads(run("inspect", str(tmp_path / "idx"), "--json"))
