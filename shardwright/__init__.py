@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from shardwright.pipelines.running.driver import build
     from shardwright.reader.tensorflow.balanced import load_balanced
     from shardwright.reader.tensorflow.epochs import load
+    from shardwright.reader.tensorflow.weighted import load_weighted
     from shardwright.stages.result import BuildResult
 
 __version__ = "0.1.0"
@@ -23,6 +24,7 @@ __all__ = [
     "build",
     "load",
     "load_balanced",
+    "load_weighted",
 ]
 
 # Loaded on first use, so that importing the package loads neither Beam nor TensorFlow.
@@ -33,6 +35,7 @@ _HOMES = {
     "build": "shardwright.pipelines.running.driver",
     "load": "shardwright.reader.tensorflow.epochs",
     "load_balanced": "shardwright.reader.tensorflow.balanced",
+    "load_weighted": "shardwright.reader.tensorflow.weighted",
 }
 _MODULES = ("augment", "compat", "metrics", "transforms")
 

@@ -1,7 +1,8 @@
 """Steps for the `augment` argument of `shardwright.load`, which runs them in order on whole batches, before scaling.
 
 Each image's draws follow from the seed, the epoch and the record alone: they are the same after `start_step`, and on
-any cluster shape.
+any cluster shape. Crops and flips at the start of the list work on stored images of any size, and only the region that
+they keep is decoded.
 """
 
 import abc
@@ -31,6 +32,7 @@ __all__ = [
     "Step",
     "cifar",
     "face",
+    "imagenet",
 ]
 
 
@@ -66,10 +68,10 @@ class _Sized(Step):
     def __post_init__(self) -> None:
         arguments.height_and_width(self.size)
 
-    def _room(self, view: View) -> tuple[int, int]:
+    def _room(self, view: View) -> tuple[Any, Any]:
         """The rows and columns that a crop leaves out."""
         height, width = arguments.height_and_width(self.size)
-        if height > view.height or width > view.width:
+        if not tf.is_tensor(view.height) and (height > view.height or width > view.width):
             raise ShardwrightError(
                 f"{self} is larger than the {view.height}×{view.width} images. Crop less, or enlarge them with size=."
             )
@@ -237,12 +239,21 @@ def cifar() -> list[Step]:
     return [PadAndCrop(4), Flip()]
 
 
+def imagenet(size: int | tuple[int, int]) -> list[Step]:
+    """For photos: a random resized crop of the whole image to `size`, and a flip."""
+    return [ResizedCrop(size), Flip()]
+
+
 def _resolve(
     augment: str | Step | Sequence[Step] | None, size: decode.Size | None, stored: tuple[int | None, ...]
 ) -> tuple[list[Step], decode.Size | None]:
     """The steps that an `augment` argument stands for, and the size to decode to."""
     if augment == "cifar":
         return cifar(), size
+    if augment == "imagenet":  # `size` is the crop's, so that nothing cuts off the sides before it
+        if size is None:
+            raise ShardwrightError("augment='imagenet' needs the size of its crops. Give it, as in size=224.")
+        return imagenet(size), None
     if augment == "face":  # crop 112 of 126 pixels, the usual margin, and still give `size`
         if size:
             return face(size), (round(size[0] * 9 / 8), round(size[1] * 9 / 8))
@@ -251,7 +262,7 @@ def _resolve(
     for step in steps:
         if not isinstance(step, Step):
             raise ShardwrightError(
-                f"augment={step!r}: it must be 'cifar', 'face', or steps from shardwright.augment. "
+                f"augment={step!r}: it must be 'cifar', 'face', 'imagenet', or steps from shardwright.augment. "
                 "A function of your own goes in shardwright.augment.NumpyFunction."
             )
     return steps, size  # type: ignore[return-value]

@@ -34,8 +34,7 @@ class Records:
     encoding: str
     features: dict[str, str]
     classes: int | None = None
-    mean: list[float] | None = None
-    std: list[float] | None = None
+    version: Version | None = None
 
     @classmethod
     def of(cls, version: Version, split: Splits) -> Self:
@@ -46,7 +45,7 @@ class Records:
         counts, sizes = [shard.count for shard in shards], [shard.bytes for shard in shards]
         _check_sizes(dict(zip(files + offsets, sizes + [8 * (count + 1) for count in counts], strict=True)))
         stored = manifest.shape, manifest.dtype, manifest.encoding, dict[str, str](manifest.features)
-        return cls(files, counts, sizes, offsets, *stored, len(manifest.classes), manifest.mean, manifest.std)
+        return cls(files, counts, sizes, offsets, *stored, len(manifest.classes), version)
 
     @property
     def count(self) -> int:

@@ -62,7 +62,7 @@ def test_size_fits_images_of_any_size_as_pillow_does(tmp_path, fit):
     found = images(dataset, **options)
     assert found.dtype == np.uint8 and abs(found - expected).mean((1, 2, 3)).max() < 1
     raw = publish(tmp_path / "raw", np.array(originals[0])[None])
-    np.testing.assert_array_equal(images(raw, **options), found[:1])
+    np.testing.assert_allclose(np.int16(images(raw, **options)), found[:1], atol=1)
 
 
 def test_images_of_any_size_need_size_or_batches_of_one(tmp_path):
@@ -109,3 +109,20 @@ def test_standardising_an_image_does_not_depend_on_its_range(tmp_path, dtype):
     pixels = np.array([faint[0], faint[1] * 0 + 9], dtype) * np.array(1e-3 if dtype == "float32" else 1, dtype)
     expected = [(faint[0] - faint[0].mean()) / faint[0].std(), np.zeros((4, 4, 1))]
     np.testing.assert_allclose(images(publish(tmp_path, pixels), batch_size=2, scale="image"), expected, atol=1e-4)
+
+
+def test_the_users_own_mean_and_std(tmp_path):
+    pixels = numbered(4, (3, 5, 3))
+    dataset, mean, std = publish(tmp_path, pixels), (0.485, 0.456, 0.406), np.array([0.229, 0.224, 0.225])
+    np.testing.assert_allclose(images(dataset, batch_size=3, scale=(mean, std)), (pixels / 255 - mean) / std, atol=1e-5)
+    np.testing.assert_allclose(images(dataset, batch_size=3, scale=[0.5, 0.25]), pixels / 255 * 4 - 2, atol=1e-5)
+    mistakes = {
+        "by 255": (127.5, 127.5),
+        "above 0": (0.5, 0),
+        "finite": (None, 1),
+        "list of 3": (mean[:2], std),
+        "must be .mean, std": mean,
+    }
+    for message, scale in mistakes.items():
+        with pytest.raises(ShardwrightError, match=message):
+            load(dataset, batch_size=2, scale=scale)

@@ -19,7 +19,7 @@ from shardwright.reader.order import window_steps
 from shardwright.reader.permutation import Integers, mix, permute, root_key
 from shardwright.reader.records import REMEDY, Records, Splits, open_version
 from shardwright.reader.tensorflow.batches import Augment, Finish, Window, assemble, grid, share_of
-from shardwright.reader.tensorflow.decode import Fit, Scale
+from shardwright.reader.tensorflow.decode import Fit, Scaling
 from shardwright.reader.tensorflow.epochs import Path
 
 _WINDOW_RECORDS = 1024  # each record is read on its own, so a longer window would only delay the first batch
@@ -59,7 +59,7 @@ def load_balanced(
     size: int | tuple[int, int] | None = None,
     fit: Fit = "crop",
     augment: Augment = None,
-    scale: Scale = "auto",
+    scale: Scaling = "auto",
     channels_first: bool = False,
     one_hot: bool | int = False,
     as_dict: bool = False,

@@ -1,5 +1,6 @@
 """The tf.data graph that all readers share: windows of record numbers in, finished batches out."""
 
+import itertools
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from shardwright.reader import arguments
 from shardwright.reader.order import Share
 from shardwright.reader.permutation import mix
 from shardwright.reader.records import Records
-from shardwright.reader.tensorflow import decode
+from shardwright.reader.tensorflow import decode, regions
 from shardwright.reader.tensorflow.fetch import fetch, offsets_table
 from shardwright.reader.tensorflow.view import View
 
@@ -23,6 +24,12 @@ Augment = str | augmentation.Step | Sequence[augmentation.Step] | None
 _CORES = os.cpu_count() or 1
 _BATCHES = min(_CORES, 16)
 _WINDOWS = min(max(_CORES // 4, 2), 4)  # for small records, fetching is most of the work
+# The same for draws by weight, where all that is prepared delays an update. With the batch that is being cut, the two
+# that are prefetched and those that a distribution strategy holds, it must stay within the 12 steps that are promised.
+_WEIGHTED_WINDOWS, _WEIGHTED_BATCHES = 2, min(_BATCHES, 4)
+
+_SMALL_PIXELS = 128 * 128  # below this, planning a region costs more than decoding the whole image
+NUMBER = "number"  # of a record, in a batch that was drawn by weight
 
 
 class Window(NamedTuple):
@@ -42,7 +49,7 @@ class Finish:
     size: decode.Size | None
     fit: decode.Fit
     steps: list[augmentation.Step]
-    scale: decode.Scale
+    scale: decode.Scale | decode.Standard
     channels_first: bool
     one_hot: int  # the length of a one-hot label, or 0 for label ids
     as_dict: bool
@@ -55,17 +62,19 @@ class Finish:
         size: int | tuple[int, int] | None,
         fit: decode.Fit,
         augment: Augment,
-        scale: decode.Scale,
+        scale: decode.Scaling,
         channels_first: bool,
         one_hot: bool | int,
         as_dict: bool,
     ) -> Self:
         arguments.one_of("fit", fit, decode.Fit)
-        arguments.one_of("scale", scale, decode.Scale)
         sides = None if size is None else arguments.height_and_width(size)
         steps, sides = augmentation._resolve(augment, sides, records.shape)
-        if sides is None and None in records.shape[:2] and (share.batch_size > 1 or steps):
-            raise ShardwrightError("The images vary in size, and a batch has one size. Give it, as in size=224.")
+        if sides is None and None in records.shape[:2] and (share.batch_size > 1 or steps) and not _crops(steps):
+            raise ShardwrightError(
+                "The images vary in size, and a batch has one size. To train on crops of the whole image, give "
+                "augment='imagenet' with size=224, or start augment= with a crop. size=224 alone takes their middle."
+            )
         if one_hot is True and not records.classes:
             raise ShardwrightError("one_hot=True: this data lists no classes. Give their number, as in one_hot=10.")
         depth = (
@@ -73,14 +82,17 @@ class Finish:
         )
         if depth and depth < (records.classes or 0):
             raise ShardwrightError(f"one_hot={depth}: the labels need {records.classes} classes.")
-        return cls(records, sides, fit, steps, scale, channels_first, depth or 0, as_dict)
+        return cls(
+            records, sides, fit, steps, decode.checked_scale(records, scale), channels_first, depth or 0, as_dict
+        )
 
-    def __call__(self, contents: tf.Tensor, keys: tf.Tensor, real: tf.Tensor, remainder: str) -> Any:
-        batch = decode.parse(self.records, contents, self.as_dict)
-        view = View.of(decode.decode(self.records, batch["data"], self.size, self.fit))
-        for place, step in enumerate(self.steps):
+    def __call__(self, contents: tf.Tensor, keys: tf.Tensor, real: tf.Tensor, remainder: str, **more: tf.Tensor) -> Any:
+        batch = decode.parse(self.records, contents, self.as_dict) | more
+        decoded, done = self._decode(contents, batch["data"], keys)
+        view = View.of(decoded)
+        for place, step in enumerate(self.steps[done:], done):
             view = step._apply(view, mix(keys, place))
-        images = view.render(lambda images: decode.rescale(self.records, images, self.scale))
+        images = view.render(lambda images: decode.rescale(images, self.scale))
         batch["data"] = tf.transpose(images, [0, 3, 1, 2]) if self.channels_first else images
         if self.one_hot:
             fits = tf.reduce_max(batch["label"]) < self.one_hot  # a higher label would become zeros, as if unlabelled
@@ -93,7 +105,53 @@ class Finish:
             batch["weight"] = tf.cast(counted, tf.float32)
             if self.as_dict:
                 batch["key"] = tf.where(counted, batch["key"], "")
-        return batch if self.as_dict else tuple(batch[name] for name in ("data", "label", "weight") if name in batch)
+        return (
+            batch
+            if self.as_dict
+            else tuple(batch[name] for name in ("data", "label", "weight", *more) if name in batch)
+        )
+
+    def _decode(self, contents: tf.Tensor, data: tf.Tensor, keys: tf.Tensor) -> tuple[tf.Tensor, int]:
+        """The images, and how many of the steps were taken in decoding them."""
+        height, width, channels = self.records.shape
+        size = None if self.size == (height, width) else self.size
+        small = height is not None and width is not None and height * width < _SMALL_PIXELS
+        if self.records.encoding == "raw" or small or (self.fit == "pad" if size else not _crops(self.steps)):
+            return decode.decode(self.records, data, self.size, self.fit), 0
+        files = regions.Files.of(data)
+        view, bounds = files.view(size, self.fit)
+        if size is None and height and width:
+            view = View(data, height, width)  # so that too large a crop is refused at once
+        done = 0
+        for step in _upright(self.steps):
+            if isinstance(step, augmentation.ResizedCrop) and not view.exact:  # a second resizing has its own filter
+                break
+            before, view = view, step._apply(view, mix(keys, done))
+            if tf.is_tensor(before.height) and isinstance(step, augmentation.RandomCrop | augmentation.CenterCrop):
+                with tf.control_dependencies([_large_enough(step, view, files, contents)]):
+                    bounds = tf.identity(bounds)
+            done += 1
+        return regions.render(files, view, bounds, bool(size), channels or 3, tf.as_dtype(self.records.dtype)), done
+
+
+def _upright(steps: Sequence[augmentation.Step]) -> list[augmentation.Step]:
+    """The leading crops and flips, which need no pixels to be planned."""
+    return list(itertools.takewhile(lambda step: isinstance(step, augmentation._Sized | augmentation.Flip), steps))
+
+
+def _crops(steps: Sequence[augmentation.Step]) -> bool:
+    """Whether the steps give images one size before they need any pixels."""
+    return any(isinstance(step, augmentation._Sized) for step in _upright(steps))
+
+
+def _large_enough(step: augmentation.Step, cropped: View, files: regions.Files, contents: tf.Tensor) -> Any:
+    short = tf.reduce_any(files.sides < [cropped.height, cropped.width], 1)
+    culprit = tf.argmax(short)
+    key = tf.io.parse_single_example(contents[culprit], {"key": tf.io.FixedLenFeature([], tf.string, "")})["key"]
+    height, width = tf.unstack(tf.strings.as_string(tf.cast(files.sides[culprit], tf.int32)))
+    remedy = ". Crop less, use ResizedCrop, or enlarge the images with size=."
+    message = tf.strings.join([f"{step} is larger than the ", height, "x", width, " image ", key, remedy])
+    return tf.Assert(~tf.reduce_any(short), [message])
 
 
 def share_of(batch_size: int, context: tf.distribute.InputContext | None) -> Share:
@@ -132,16 +190,22 @@ def assemble(
     remainder: str,
     length: int | None,
     sliced: bool,
+    weighted: bool = False,
 ) -> tf.data.Dataset:
-    """The batches of the windows: `length` of them, or no end. `sliced` says that they are one worker's already."""
+    """The batches of the windows: `length` of them, or no end. `sliced` says that they are one worker's already.
+
+    If `weighted`, little is read ahead, and a batch holds its records' numbers.
+    """
+    windows_ahead, batches_ahead = (_WEIGHTED_WINDOWS, _WEIGHTED_BATCHES) if weighted else (_WINDOWS, _BATCHES)
 
     def read(table: tf.Tensor) -> tf.data.Dataset:
         def fetched(index: tf.Tensor) -> tuple[tf.Tensor, ...]:
             window = plan(index)
             contents, places = fetch(finish.records, table, window.numbers)
-            return contents, places[window.skip :], window.keys[window.skip :], window.real[window.skip :]
+            rows = places, window.keys, window.real, *([window.numbers] if weighted else [])
+            return contents, *(each[window.skip :] for each in rows)
 
-        return tf.data.Dataset.range(windows.start, windows.stop).map(fetched, _WINDOWS, deterministic=True)
+        return tf.data.Dataset.range(windows.start, windows.stop).map(fetched, windows_ahead, deterministic=True)
 
     def cut(contents: tf.Tensor, *rows: tf.Tensor) -> tf.data.Dataset:
         return tf.data.Dataset.zip(
@@ -149,14 +213,14 @@ def assemble(
         )
 
     def finished(row: tuple[tf.Tensor, ...], contents: tf.Tensor) -> Any:
-        places, keys, real = row
-        return finish(tf.gather(contents, places), keys, real, remainder)
+        places, keys, real = row[:3]
+        return finish(tf.gather(contents, places), keys, real, remainder, **({NUMBER: row[3]} if weighted else {}))
 
     dataset = (
         tf.data.Dataset.range(1)
         .flat_map(lambda _: read(offsets_table(finish.records)))
         .flat_map(cut)
-        .map(finished, _BATCHES, deterministic=True)
+        .map(finished, batches_ahead, deterministic=True)
         .apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY if length is None else length))
         .prefetch(2)
     )

@@ -1,18 +1,32 @@
 """Serialised records to a batch of images, and stored values to the ones that a model takes."""
 
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
 
 from shardwright.errors import ShardwrightError
+from shardwright.format.moments import moments
+from shardwright.reader import arguments
 from shardwright.reader.records import Records
 
 Size = tuple[int, int]
 Fit = Literal["crop", "pad", "stretch"]
 Scale = Literal["auto", "none", "unit", "symmetric", "dataset", "image"]
+Figures = float | Sequence[float] | NDArray[Any]  # one for all channels, or one for each
+Scaling = Scale | tuple[Figures, Figures]
 
+DCT = "INTEGER_ACCURATE"  # which the build decoded with too
 _ABSENT = {"int64": -1, "float32": float("nan"), "string": ""}
+
+
+class Standard(NamedTuple):
+    """What to standardise by, in [0, 1] for uint8 and uint16."""
+
+    mean: NDArray[np.float64]
+    std: NDArray[np.float64]
 
 
 def parse(records: Records, contents: tf.Tensor, everything: bool) -> dict[str, tf.Tensor]:
@@ -35,15 +49,18 @@ def decode(records: Records, data: tf.Tensor, size: Size | None, fit: Fit) -> tf
         return images if size in (None, (height, width)) else _resize(images, size, fit)
 
     def decode_one(file: tf.Tensor) -> tf.Tensor:
-        # TensorFlow's JPEG and PNG decoders each read both formats. The build decoded with the accurate DCT too.
-        if dtype == tf.uint8:
-            image = tf.io.decode_jpeg(file, channels or 3, dct_method="INTEGER_ACCURATE")
-        else:
-            image = tf.io.decode_png(file, channels or 3, dtype)
+        image = decode_file(file, channels or 3, dtype)
         return image if size in (None, (height, width)) else _resize(image[None], size, fit)[0]
 
     images = tf.map_fn(decode_one, data, fn_output_signature=dtype)
     return tf.ensure_shape(images, [data.shape[0], *(size or (height, width)), channels or 3])
+
+
+def decode_file(file: tf.Tensor, channels: int, dtype: tf.DType) -> tf.Tensor:
+    # TensorFlow's JPEG and PNG decoders each read both formats.
+    if dtype == tf.uint8:
+        return tf.io.decode_jpeg(file, channels, dct_method=DCT)
+    return tf.io.decode_png(file, channels, dtype)
 
 
 def _resize(images: tf.Tensor, size: Any, fit: Fit) -> tf.Tensor:
@@ -71,7 +88,39 @@ def white(dtype: tf.DType) -> float | None:
     return float(dtype.max) if dtype in (tf.uint8, tf.uint16) else None
 
 
-def rescale(records: Records, images: tf.Tensor, scale: Scale) -> tf.Tensor:
+def checked_scale(records: Records, scale: Any) -> Scale | Standard:
+    if isinstance(scale, tuple | list):
+        return _own_figures(records, scale)
+    arguments.one_of("scale", scale, Scale)
+    if scale != "dataset":
+        return scale  # type: ignore[no-any-return]
+    if records.version is None or (found := moments(records.version)) is None:
+        raise ShardwrightError(
+            "scale='dataset' needs the mean and std of the training images, and this data has none. "
+            "Give scale=(mean, std), or use scale='image'."
+        )
+    mean, std = map(np.array, found)
+    return Standard(mean, np.where(std > 0, std, 1))  # a constant channel becomes 0
+
+
+def _own_figures(records: Records, scale: Sequence[Any]) -> Standard:
+    channels = records.shape[2] or 3
+    try:
+        mean, std = (np.broadcast_to(np.asarray(figures, np.float64), channels) for figures in scale)
+    except (TypeError, ValueError):
+        raise ShardwrightError(
+            f"scale={scale!r}: it must be (mean, std), each one number or a list of {channels}, for the channels."
+        ) from None
+    if not np.isfinite([mean, std]).all() or (std <= 0).any():
+        raise ShardwrightError(f"scale={scale!r}: the figures must be finite, and std above 0.")
+    if (top := white(tf.as_dtype(records.dtype))) and max(*mean, *std) > 1:
+        raise ShardwrightError(
+            f"scale={scale!r}: {records.dtype} images take figures for values in [0, 1]. Divide them by {top:.0f}."
+        )
+    return Standard(mean, std)
+
+
+def rescale(images: tf.Tensor, scale: Scale | Standard) -> tf.Tensor:
     if scale == "none":
         return images
     top = white(images.dtype)
@@ -85,12 +134,12 @@ def rescale(records: Records, images: tf.Tensor, scale: Scale) -> tf.Tensor:
         values -= values[:, :1, :1, :1]  # makes a constant image exactly 0
         values -= tf.reduce_mean(values, [1, 2, 3], keepdims=True)
         return tf.math.divide_no_nan(values, tf.sqrt(tf.reduce_mean(values * values, [1, 2, 3], keepdims=True)))
-    if scale == "dataset":
-        if records.mean is None or records.std is None:
-            raise ShardwrightError(
-                "scale='dataset' needs the mean and std of a train split, and this data has none. Use scale='image'."
-            )
-        std = np.where(np.array(records.std) > 0, records.std, 1)  # a constant channel becomes 0
-        return values * np.float32(1 / ((top or 1) * std)) - np.float32(records.mean / std)
+    if isinstance(scale, Standard):
+        # Whole rows, since broadcasting along a few channels is several times slower.
+        factor, shift = 1 / ((top or 1) * scale.std), scale.mean / scale.std
+        shape = tf.shape(values)
+        factor, shift = (tf.tile(np.float32(figures), shape[2:3]) for figures in (factor, shift))
+        rows = tf.reshape(values, [-1, shape[2] * shape[3]])
+        return tf.ensure_shape(tf.reshape(rows * factor - shift, shape), images.shape)
     values = values if top is None else values / top
     return values * 2 - 1 if scale == "symmetric" else values

@@ -14,7 +14,7 @@ from shardwright.reader.order import Order, held, positions
 from shardwright.reader.permutation import mix, root_key
 from shardwright.reader.records import Records, Splits, open_version
 from shardwright.reader.tensorflow.batches import Augment, Finish, Window, assemble, grid, share_of
-from shardwright.reader.tensorflow.decode import Fit, Scale
+from shardwright.reader.tensorflow.decode import Fit, Scaling
 
 Path = str | os.PathLike[str]
 Remainder = Literal["keep", "pad", "drop"]
@@ -35,7 +35,7 @@ def load(
     size: int | tuple[int, int] | None = None,
     fit: Fit = "crop",
     augment: Augment = None,
-    scale: Scale = "auto",
+    scale: Scaling = "auto",
     channels_first: bool = False,
     one_hot: bool | int = False,
     as_dict: bool = False,
@@ -55,9 +55,10 @@ def load(
         remainder: For an epoch's last batch: "keep" it short, "pad" it and yield a weight too, or "drop" it.
         context: From `strategy.distribute_datasets_from_function`.
         size: Resize to this, by `fit`: "crop", "pad" or "stretch".
-        augment: "cifar", "face", or steps from `shardwright.augment`.
+        augment: "cifar", "face", "imagenet", or steps from `shardwright.augment`.
         scale: "unit" is [0, 1], "symmetric" [-1, 1]; "dataset" and "image" standardise; "none" keeps the stored dtype.
             "auto" is "unit" for uint8 and uint16, and otherwise the stored values as float32.
+            `(mean, std)` standardises by your own figures, which for uint8 and uint16 are for values in [0, 1].
         one_hot: True, or the number of classes.
         as_dict: Yield `data`, `label`, `key` and any further features by name.
     """

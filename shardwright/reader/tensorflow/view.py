@@ -24,9 +24,9 @@ def uniform(keys: tf.Tensor, count: int) -> list[tf.Tensor]:
 class View:
     """A batch of images as seen through an affine map each."""
 
-    images: tf.Tensor
-    height: int
-    width: int
+    images: tf.Tensor  # or their files, which only `regions.render` can show
+    height: Any  # an int; for files, until a crop gives them one size, a float64 for each
+    width: Any
     matrices: tf.Tensor | None = None  # [batch, 3, 3]: maps the view's (x, y, 1) to the image's; (0, 0) is top left
     exact: bool = True  # only whole-pixel shifts and flips, which need no interpolation
 

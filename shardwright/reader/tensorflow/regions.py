@@ -1,0 +1,170 @@
+"""Crop first, decode once: of each JPEG or PNG file, only the region and the scale that a view of it needs.
+
+The geometry is worked out for the whole batch from the files' headers. Vectors of two are (rows, columns) throughout.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from shardwright.reader.tensorflow.decode import DCT, Fit, Size, decode_file, restore
+from shardwright.reader.tensorflow.view import View
+
+_RATIOS = (1, 2, 4, 8)  # by which libjpeg can shrink an image as it decodes
+_MARGIN = 2  # pixels decoded beyond those needed, since libjpeg interpolates colour differently at a region's edge
+_GRID = 2**20  # positions are rounded to this, so that no last bit depends on an image's place in its batch
+
+
+class Files(NamedTuple):
+    """A batch of encoded images."""
+
+    data: tf.Tensor
+    sides: tf.Tensor  # [batch, 2] of float64
+    is_png: tf.Tensor
+
+    @classmethod
+    def of(cls, data: tf.Tensor) -> "Files":
+        is_png = tf.strings.substr(data, 0, 4) == b"\x89PNG"
+
+        def sides(file: tf.Tensor, png: tf.Tensor) -> tf.Tensor:
+            return tf.cond(
+                png,
+                lambda: tf.io.decode_raw(tf.strings.substr(file, 16, 8), tf.int32, little_endian=False)[::-1],  # IHDR
+                lambda: tf.image.extract_jpeg_shape(file)[:2],
+            )
+
+        found = tf.map_fn(lambda each: sides(*each), (data, is_png), fn_output_signature=tf.int32)
+        return cls(data, tf.cast(tf.ensure_shape(found, [data.shape[0], 2]), tf.float64), is_png)
+
+    def view(self, size: Size | None, fit: Fit) -> tuple[View, tf.Tensor]:
+        """The images, cropped or stretched to `size`, and [batch, 2, 2]: the first and the end of the pixels in use."""
+        whole = View(self.data, *tf.unstack(self.sides, axis=1))
+        if size is None:
+            return whole, tf.stack([self.sides * 0, self.sides], 1)
+        target, kept = tf.constant(size, tf.float64), self.sides
+        if fit == "crop":
+            kept = tf.maximum(tf.round(target * tf.reduce_min(self.sides / target, 1, keepdims=True)), 1)
+        first, step = (self.sides - kept) // 2, kept / target
+        fitted = whole.moved([step[:, 1], 0, first[:, 1]], [0, step[:, 0], first[:, 0]], size=size, exact=False)
+        return fitted, tf.stack([first, first + kept], 1)
+
+
+class _Taps(NamedTuple):
+    """Along one axis, the pixels that each resized one is a weighted sum of. Both are [batch, taps, length]."""
+
+    places: tf.Tensor
+    weights: tf.Tensor
+
+
+def render(files: Files, view: View, bounds: tf.Tensor, antialias: bool, channels: int, dtype: tf.DType) -> tf.Tensor:
+    """The images as seen through a view that only shifts, scales and flips, from the pixels within `bounds`."""
+    size = (view.height, view.width)
+    assert view.matrices is not None
+    matrices = tf.round(view.matrices * _GRID) / _GRID
+    step, origin = tf.linalg.diag_part(matrices)[:, 1::-1], matrices[:, 1::-1, 2]
+
+    # The largest ratio that leaves at least the pixels of the result. From here on, lengths are in decoded pixels.
+    allowed = tf.reduce_min(abs(step), 1, keepdims=True) >= tf.constant(_RATIOS[1:], tf.float64)
+    level = tf.reduce_sum(tf.cast(allowed & ~files.is_png[:, None], tf.int32), 1)
+    ratio = tf.gather(tf.constant(_RATIOS, tf.float64), level)[:, None]
+    step, origin, sides = step / ratio, origin / ratio, tf.math.ceil(files.sides / ratio)
+    low, high = tf.floor(bounds[:, 0] / ratio), tf.math.ceil(bounds[:, 1] / ratio)
+
+    radius = tf.maximum(abs(step), 1) if antialias else tf.ones_like(step)
+    ends = tf.stack([origin + step / 2, origin + step * (tf.constant(size, tf.float64) - 0.5)])  # of pixel centres
+    low = tf.maximum(tf.floor(tf.reduce_min(ends, 0) - radius + 0.5), low)
+    high = tf.minimum(tf.math.ceil(tf.reduce_max(ends, 0) + radius - 0.5), high)
+    first, stop = tf.maximum(low - _MARGIN, 0), tf.minimum(high + _MARGIN, sides)
+
+    # XLA compiles for one shape, so a region is padded to a canvas that holds any whose step is at most `most`.
+    most, count = (1, 1) if view.exact else (2, 4 if antialias else 2)
+    canvas = tuple(most * side + 4 + 2 * _MARGIN for side in size)
+    lines = tf.stack([origin - first, step, radius, low - first, high - first])
+    down, across = (_taps(count, size[axis], *tf.unstack(lines[:, :, axis, None, None])) for axis in (0, 1))
+    plan = {
+        "file": files.data,
+        "decoder": tf.where(files.is_png, len(_RATIOS), level),
+        "window": tf.cast(tf.concat([first, stop - first], 1), tf.int32),
+        "fits": tf.reduce_all(abs(step) <= most, 1),
+        "padding": _padding(canvas, tf.cast(stop - first, tf.int32), channels),
+        "down": down,
+        "across": across,
+        "lines": tf.transpose(lines, [1, 0, 2]),
+    }
+    blend_rows, blend_columns = _blender(0), _blender(1)
+
+    def one(image: dict[str, tf.Tensor]) -> tf.Tensor:
+        region = _decode_region(image["file"], image["decoder"], image["window"], channels, dtype)
+
+        def on_canvas() -> tf.Tensor:
+            padded = tf.pad(tf.reshape(region, [tf.shape(region)[0], -1]), image["padding"])
+            rows = blend_rows(tf.ensure_shape(padded, [canvas[0], canvas[1] * channels]), image["down"])
+            return blend_columns(tf.reshape(rows, [size[0], canvas[1], channels]), image["across"])
+
+        if view.exact:
+            return on_canvas()
+        return tf.cond(image["fits"], on_canvas, lambda: _shrink(region, image["lines"], size, antialias))
+
+    images = tf.map_fn(one, plan, fn_output_signature=dtype)
+    return tf.ensure_shape(images, [files.data.shape[0], *size, channels])
+
+
+def _taps(
+    count: int, length: int, origin: tf.Tensor, step: tf.Tensor, radius: tf.Tensor, low: tf.Tensor, high: tf.Tensor
+) -> _Taps:
+    """A triangle filter over the pixels in [low, high), as in Pillow's bilinear resizing."""
+    centres = origin + step * (tf.range(length, dtype=tf.float64) + 0.5) - 0.5
+    places = tf.floor(centres - radius) + 1 + tf.range(count, dtype=tf.float64)[:, None]
+    weights = tf.maximum(radius - abs(places - centres), 0) * tf.cast((places >= low) & (places < high), tf.float64)
+    weights /= tf.reduce_sum(weights, 1, keepdims=True)
+    return _Taps(tf.cast(tf.minimum(tf.maximum(places, low), high - 1), tf.int32), tf.cast(weights, tf.float32))
+
+
+def _padding(canvas: tuple[int, ...], sides: tf.Tensor, channels: int) -> tf.Tensor:
+    after = (canvas - sides) * [1, channels]
+    return tf.stack([after * 0, after], 2)
+
+
+def _blender(axis: int) -> Callable[[tf.Tensor, _Taps], tf.Tensor]:
+    """Resizes along one axis. Given both at once, XLA would repeat the first for each tap of the second."""
+
+    @tf.function(jit_compile=True, autograph=False)
+    def blend(image: tf.Tensor, taps: _Taps) -> tf.Tensor:
+        terms = [
+            tf.cast(tf.gather(image, places, axis=axis), tf.float32) * weights[:, None]
+            for places, weights in zip(tf.unstack(taps.places), tf.unstack(taps.weights), strict=True)
+        ]
+        return restore(sum(terms[1:], terms[0]), image.dtype)
+
+    return blend  # type: ignore[no-any-return]
+
+
+def _decode_region(file: tf.Tensor, decoder: tf.Tensor, window: tf.Tensor, channels: int, dtype: tf.DType) -> tf.Tensor:
+    def jpeg(ratio: int) -> tf.Tensor:
+        return tf.io.decode_and_crop_jpeg(file, window, channels, ratio, dct_method=DCT)
+
+    def png() -> tf.Tensor:
+        top, left, height, width = tf.unstack(window)
+        return tf.slice(decode_file(file, channels, dtype), [top, left, 0], [height, width, channels])
+
+    if dtype != tf.uint8 or channels not in (1, 3):  # which no JPEG file has
+        return png()
+    return tf.switch_case(decoder, [*(functools.partial(jpeg, ratio) for ratio in _RATIOS), png])
+
+
+def _shrink(region: tf.Tensor, lines: tf.Tensor, size: Size, antialias: bool) -> tf.Tensor:
+    """The same filter by TensorFlow's own op, which is slower but takes any step."""
+    origin, step, _, low, high = tf.unstack(lines)
+    start = tf.minimum(origin, origin + step * tf.constant(size, tf.float64)) - low
+    low, high = tf.cast(low, tf.int32), tf.cast(high, tf.int32)
+    resized = tf.raw_ops.ScaleAndTranslate(
+        images=region[None, low[0] : high[0], low[1] : high[1]],
+        size=size,
+        scale=tf.cast(1 / abs(step), tf.float32),
+        translation=tf.cast(-start / abs(step), tf.float32),
+        kernel_type="triangle",
+        antialias=antialias,
+    )
+    return tf.reverse(restore(resized[0], region.dtype), tf.where(step < 0)[:, 0])
