@@ -71,6 +71,8 @@ def decode(content: bytes, options: ImageOptions) -> Decoded:
             raise Unreadable(f"cut off: the {format} data ends early, in a file of {len(content)} bytes") from error
         if format == "JPEG" and re.match(r"cannot handle 1[26]-bit", details):
             raise kinds.unsupported("JPEG of over 8 bits") from error
+        if format == "JPEG" and b"\xff\xf7\0" in content[:64]:  # its frame header, which Pillow does not know
+            raise kinds.unsupported("JPEG-LS") from error
         details = details.replace("not identified by this driver", "its header is invalid")
         raise Unreadable(f"damaged: {format}: {details}") from error
 

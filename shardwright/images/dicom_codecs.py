@@ -5,7 +5,8 @@ from typing import Any
 
 import imagecodecs
 from pydicom import uid
-from pydicom.pixels import get_decoder, pixel_array
+from pydicom.pixels.decoders.base import get_decoder
+from pydicom.pixels.utils import pixel_array
 
 from shardwright.images.color import Pixels
 from shardwright.images.reject import Unreadable

@@ -1,16 +1,20 @@
 """JPEG 2000, through imagecodecs. Pillow cuts its colour to 8 bits, and reads at most four bands."""
 
+import re
 import struct
 
 import imagecodecs
 import numpy as np
+from PIL import Image
 
+from shardwright.images.color import with_depth
 from shardwright.images.header import Header
 from shardwright.images.raster import Raster, mode_of, no_colours, no_range, stretched
 from shardwright.images.reject import Unreadable, check_pixels, check_samples
 from shardwright.options.image import ImageOptions
 
 _START = b"\xff\x4f\xff\x51"  # of the codestream, whose first segment gives the sizes
+_CMYK = re.compile(rb"colr\x01..\0\0\0\x0c", re.DOTALL)  # the box that names the colour space
 _SIZES = struct.Struct(">8x4I16xHB")
 
 
@@ -38,4 +42,8 @@ def read(content: bytes, options: ImageOptions) -> Raster:
     if bands > 4:
         raise no_colours(bands)
     # A palette gives colours of its own depth.
-    return Raster(stretched(pixels, header.bits) if bands == header.bands else pixels, mode_of(bands))
+    pixels = stretched(pixels, header.bits) if bands == header.bands else pixels
+    if bands == 4 and _CMYK.search(content, 0, content.find(_START)):
+        inks = Image.frombytes("CMYK", (header.width, header.height), with_depth(pixels, "uint8").tobytes())
+        return Raster(np.asarray(inks.convert("RGB")), "CMYK")
+    return Raster(pixels, mode_of(bands))

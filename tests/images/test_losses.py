@@ -120,6 +120,11 @@ def test_jpeg_2000_is_exact(codec):
             prepare(gray[:length], ImageOptions())
 
 
+def test_the_fourth_band_of_a_cmyk_jpeg_2000_is_no_alpha():
+    Image.fromarray(BYTES[..., :3]).convert("CMYK").save(buffer := io.BytesIO(), "JPEG2000")
+    assert np.array_equal(prepare(buffer.getvalue(), ImageOptions()).pixels, BYTES[..., :3])
+
+
 def by_pillow(kind):
     Image.new("RGB", (16, 16), "red").save(buffer := io.BytesIO(), kind)
     return buffer.getvalue()
@@ -128,6 +133,7 @@ def by_pillow(kind):
 UNREAD = {
     **{kind: by_pillow(kind) for kind in ("TGA", "QOI", "PDF")},
     "icon": by_pillow("ICO"),
+    "JPEG-LS": imagecodecs.jpegls_encode(BYTES[..., 0].copy()),
     "JPEG XL": imagecodecs.jpegxl_encode(BYTES[..., 0].copy()),
     "JPEG of over 8 bits": imagecodecs.jpeg8_encode(DEEP[..., 0].copy(), bitspersample=12),
     "SVG": b'<?xml version="1.0"?>\n<svg xmlns="http://www.w3.org/2000/svg"><script/></svg>',

@@ -103,8 +103,13 @@ def _arrays(blob: Blob, notes: list[str]) -> list[NamedArray]:
     arrays: list[NamedArray] = []
     links: list[tuple[str, Any]] = []
     stem = re.sub(r"\.[^./]*(\.gz)?$", "", blob.path)
+
+    def visit(name: str, link: Any) -> bool | None:
+        links.append((name, link))
+        return len(links) > _MAX_ARRAYS or None  # anything but None ends the walk
+
     with _opened(blob) as file:
-        file.visititems_links(lambda name, link: links.append((name, link)) or len(links) > _MAX_ARRAYS or None)
+        file.visititems_links(visit)
         if len(links) > _MAX_ARRAYS:
             raise blob.error(f"holds over {_MAX_ARRAYS:,} arrays. Stack the images in one, N×H×W or N×H×W×C.")
         for name, link in links:
