@@ -1,9 +1,11 @@
 """The commands in docs/sources.md, typed as they stand, on small sources of the names that they use."""
 
+import io
 import re
 import shlex
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
@@ -27,6 +29,12 @@ def examples(name, payloads):
     return make.tfrecords({name: payload, "label": label} for payload, label in zip(payloads, LABELS, strict=True))
 
 
+def hdf5(**arrays):
+    with h5py.File(buffer := io.BytesIO(), "w") as file:
+        file.update(arrays)
+    return buffer.getvalue()
+
+
 # A file's content, or a folder's files.
 SOURCES = {
     "photos": BY_CLASS,
@@ -42,6 +50,8 @@ SOURCES = {
     "stl10_binary": make.stl10("train", STL, [1, 2, 2]),
     "planar": make.planar("train", RGB, LABELS),
     "data.npz": make.npz(x_train=RGB, y_train=LABELS),
+    "data.h5": hdf5(images=RGB, labels=LABELS),
+    "digits.csv": "".join(f"{n},{','.join(map(str, x.ravel()))}\n" for n, x in zip(LABELS, GRAY, strict=True)).encode(),
     "beans": {"data/train-0.parquet": make.parquet({"image": make.image_column(RGB), "labels": LABELS})},
     "shards": {"train-0.tar": make.tarred(make.webdataset(RGB, LABELS))},
     "tfds": {"1.0.0/d-train.tfrecord-00000-of-00001": examples("image", PNGS)},
