@@ -78,7 +78,7 @@ class FindVectors(beam.PTransform):
             files = redistribute(root | beam.Create([job.cache]) | FlatMap(_cache_files, output=str))
             cached = files | Map(vectors.read_cached)
             missing = (found, cached | Map(_hashes)) | "Uncached" >> Join([route] * 2, vectors.uncached, output=Any)
-            pieces = redistribute(missing | "Pieces" >> FlatMap(lambda tables: tables))
+            pieces = redistribute(missing | "Pieces" >> FlatMap(lambda tables: tables), "Deal pieces")
             new = pieces | RunInference(_Handler(job.source, job.version.root, job.cache)).with_output_types(Rows)
             supplied, embedded = (cached, new) | beam.Flatten(), new | Map(_count, output=int)
             on, flag = "pixel_hash", "--model"

@@ -1,0 +1,163 @@
+"""Every form of the graph, through the fuser that each Java job server runs. It refuses some that Python's accepts.
+
+An option that changes the graph belongs in OPTIONS.
+"""
+
+import dataclasses
+import os
+import subprocess
+
+import apache_beam as beam
+import numpy as np
+import pytest
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners.portability.portable_runner import PortableRunner
+
+from shardwright.audit.model import Model
+from shardwright.pipelines import audit, validate
+from shardwright.pipelines.running import runners
+from shardwright.transforms import WriteDataset
+from shardwright.validation.records.target import Target
+from support.builds import build, class_folders, noise, save
+from support.scale import ROOT
+
+pytestmark = pytest.mark.fuser
+
+SPLIT = {"split": "train=0.7,test=0.3"}
+OPTIONS = {
+    "plain": {},
+    "dedupe": {"dedupe": True},
+    "split and balance": {**SPLIT, "balance": "undersample"},
+    "split and dedupe": {**SPLIT, "dedupe": True, "balance": "oversample"},
+    "groups and dedupe": {**SPLIT, "group_by": r"(\d+)\.png", "dedupe": True},
+    "split by class": {**SPLIT, "split_by": "class", "exclude": ["cat/000.png"], "max_per_class": 8},
+    "sample": {"sample": 20},
+    "label table": {"labels": "labels.csv"},
+    "label pattern": {"label_pattern": r"(\d)\.png"},
+    "relabel": {"relabel": "relabel.csv", "class_map": "owl=bird"},
+}
+
+
+class Translator(PortableRunner):
+    """Writes the graph that it would have submitted."""
+
+    def run_portable_pipeline(self, pipeline, options):
+        with open(options.get_all_options()["output_executable_path"], "wb") as file:
+            file.write(self._optimize_pipeline(pipeline, options).SerializeToString())
+
+
+class Fuser:
+    def __init__(self, process, path):
+        self._process, self._path = process, path
+        self.flags = [f"--runner={__name__}.Translator", f"--output_executable_path={path}"]
+        self.flags += ["--environment_type=PROCESS", '--environment_config={"command": "worker"}']
+
+    def answer(self):
+        """About the graph that was last translated with `flags`."""
+        print(self._path, file=self._process.stdin, flush=True)
+        answer = self._process.stdout.readline()
+        self._path.unlink()
+        return answer
+
+    def check(self):
+        answer = self.answer()
+        assert answer.startswith("fused "), answer[:2000]
+
+    def check_build(self, source, output, **options):
+        assert build(source, output, beam_options=self.flags, **options).status == "submitted"
+        self.check()
+
+
+@pytest.fixture(scope="module")
+def fuser(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fuser")
+    service = folder / "META-INF/services/org.apache.beam.sdk.util.construction.NativeTransforms$IsNativeTransform"
+    service.parent.mkdir(parents=True)
+    service.write_text("Fuse$Reshuffle\n")
+    path = os.pathsep.join([str(folder), str(ROOT / ".cache/fuser/*")])
+    source = ROOT / "tests/support/fuser/Fuse.java"
+    subprocess.run(["javac", "-proc:none", "-cp", path, "-d", folder, source], check=True)
+    line = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", path, "Fuse"]
+    with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        yield Fuser(process, folder / "graph.pb")
+
+
+@pytest.fixture
+def source(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = class_folders(tmp_path / "source", {"cat": 12, "dog": 8, "owl": 6})
+    save(folder / "cat/100.png", noise("cat/001.png"))
+    keys = [path.relative_to(folder) for path in folder.rglob("*.png")]
+    (tmp_path / "labels.csv").write_text("file,label\n" + "".join(f"{key},{key.parent}\n" for key in keys))
+    (tmp_path / "relabel.csv").write_text("key,class\ncat/002.png,dog\n")
+    return folder
+
+
+@pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
+def test_a_first_build_and_a_rebuild(fuser, source, options):
+    fuser.check_build(source, "out", size=8, **options)
+    assert build(source, "out", size=8, **options).status == "published"
+    fuser.check_build(source, "out", size=8, **options)
+
+
+def test_rebuilds_that_reuse_less_or_remember_more(fuser, source):
+    options = {**SPLIT, "balance": "undersample"}
+    build(source, "out", size=8, **options)
+    (source / "cat/003.png").unlink()
+    assert build(source, "out", size=8, **options).status == "published"
+    for change in [{"size": 8}, {"size": 6}, {"size": 8, "no_reuse": True}, {"size": 8, "resplit": True}]:
+        fuser.check_build(source, "out", **options, **change)
+
+
+def test_a_build_on_a_blocked_runs_staging(fuser, source):
+    (source / "cat/broken.png").write_bytes(b"not an image")
+    assert build(source, "out", size=8, max_rejected=0).status == "blocked"
+    fuser.check_build(source, "out", size=8)
+
+
+def test_a_container(fuser, tmp_path):
+    np.savez(tmp_path / "a.npz", x=np.stack([noise(str(i)) for i in range(9)]), y=np.arange(9) % 2)
+    fuser.check_build(tmp_path / "a.npz", tmp_path / "out", balance="undersample")
+    build(tmp_path / "a.npz", tmp_path / "out", balance="undersample")
+    fuser.check_build(tmp_path / "a.npz", tmp_path / "out", balance="undersample")
+
+
+def test_validate(fuser, source, tmp_path):
+    pytest.importorskip("tfx_bsl")
+    build(source, "out", size=8, **SPLIT)
+    validate.validate(Target.find([str(tmp_path / "out")], None, None, None), str(tmp_path / "report"), fuser.flags, 1)
+    fuser.check()
+
+
+def test_audit(fuser, source, tmp_path):
+    build(source, "out", size=8, **SPLIT)
+    (tmp_path / "given.csv").write_text("key,cat,dog,owl,e0\n")
+    jobs = [audit.plan("out", None, "report", **{kind: "given.csv"}) for kind in ("embeddings", "predictions")]
+    for job in [*jobs, dataclasses.replace(jobs[0], source=Model("never loaded", None, "digest"))]:
+        audit.audit(job, fuser.flags, 1)
+        fuser.check()
+
+
+def test_write_dataset(fuser, tmp_path):
+    def run(flags):
+        pipeline = beam.Pipeline(options=PipelineOptions(flags))
+        images = pipeline | beam.Create([(str(i), "cat" if i % 3 else "dog", noise(str(i))) for i in range(12)])
+        _ = images | WriteDataset(tmp_path / "out", balance="undersample", dedupe=True, **SPLIT)
+        pipeline.run()
+
+    run(fuser.flags)
+    fuser.check()
+    run(["--runner=FnApiRunner"])
+    run(fuser.flags)
+    fuser.check()
+
+
+def test_the_fuser_refuses_a_flatten_of_what_another_stage_also_reads(fuser):
+    def graph(root):
+        rows = root | beam.Impulse() | "Rows" >> beam.Map(len)
+        count = beam.pvalue.AsList(rows | "Count" >> beam.Map(abs))
+        late = rows | "Late" >> beam.Map(max, count)
+        _ = (rows, late) | beam.Flatten() | "Later" >> beam.Map(min, count)
+
+    runners.run(graph, fuser.flags, [])
+    assert "exactly one producing PTransformNode" in fuser.answer()
