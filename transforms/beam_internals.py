@@ -3,6 +3,9 @@
 tests/transforms/test_beam_internals.py fails when Beam changes one, and pyproject.toml caps Beam at the tested version.
 """
 
+import contextlib
+import signal
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
@@ -34,19 +37,47 @@ class CachedOptions(PipelineOptions):
         return views[cls]
 
 
-def lift_deadline(runner: Any) -> None:
-    """Keep --job_server_timeout to submitting. Beam puts it on following the job too, which fails any longer job."""
+def adapt_job_service(runner: Any, connected: Callable[[Any], None], sending: Callable[[], None]) -> None:
+    """Call `connected` with a portable runner's job service, and `sending` just before that starts the job.
+
+    Three habits of Beam's are undone. It puts --job_server_timeout on following a job too, which fails any longer job.
+    It takes over SIGINT, to stop the job server before anyone can cancel. And it prints a traceback when the job's
+    messages break off, as they do at the end of each job on Flink 2 under --flink_submit_uber_jar.
+    """
     connect = runner.create_job_service
 
     def create_job_service(options: PipelineOptions) -> Any:
+        ours = signal.getsignal(signal.SIGINT)
         handle = connect(options)
+        if signal.getsignal(signal.SIGINT) != ours:
+            signal.signal(signal.SIGINT, ours)
+        connected(handle.job_service)
         start = handle.run
 
         def run(preparation_id: str) -> Any:
             handle.timeout = None
-            return start(preparation_id)
+            sending()
+            job_id, messages, states = start(preparation_id)
+            return job_id, _until_broken(messages), states
 
         handle.run = run
         return handle
 
     runner.create_job_service = create_job_service
+
+
+def _until_broken(messages: Iterable[Any]) -> Iterator[Any]:
+    with contextlib.suppress(Exception):  # the stream of states reports a lost connection too
+        yield from messages
+
+
+def job_servers(runner: Any) -> list[Any]:
+    """A list that will hold the job servers that the runner starts. Beam stops them only when Python exits."""
+    made, make = [], runner.default_job_server
+
+    def default_job_server(options: PipelineOptions) -> Any:
+        made.append(make(options))
+        return made[-1]
+
+    runner.default_job_server = default_job_server
+    return made

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import os
 import shlex
 import tempfile
@@ -16,7 +17,7 @@ from shardwright.options.source import SourceOptions
 from shardwright.pipelines.running import runners
 from shardwright.sources import open_source
 from shardwright.sources.tables import frames
-from shardwright.stages import error_log
+from shardwright.stages import cancellation, error_log
 from shardwright.stages.inspection import headline
 from shardwright.stages.output import Output
 from shardwright.stages.previous import Previous
@@ -25,6 +26,8 @@ from shardwright.stages.select import exclusion_rule
 from shardwright.stages.settings import settings
 from shardwright.stages.start import check_apart, start
 from shardwright.transforms.tables import engine
+
+_LOG = logging.getLogger(__name__)
 
 
 def build(
@@ -103,7 +106,7 @@ def _run(
     try:
         with runners.engine(beam_options, recipe.workers, progress):
             embedded = engine.current() is not None
-            finished = runners.run(graph, beam_options, paths)
+            finished = runners.run(graph, beam_options, paths, lambda: _cancel(run))
     except BaseException as error:
         cause = (error_log.first(run.run_folder) if isinstance(error, Exception) else None) or error
         with contextlib.suppress(OSError):  # the error at hand matters more
@@ -116,11 +119,19 @@ def _run(
     return BuildResult.model_validate_json(storage.read(storage.join(run.run_folder, RESULT)))
 
 
+def _cancel(run: Output) -> None:
+    try:
+        if not cancellation.cancel(run):
+            _LOG.warning("It is too late to cancel: the job was already publishing version %d.", run.number)
+    except OSError as error:
+        _LOG.warning("The run could not be marked as cancelled, so its job publishes if it runs on (%s).", error)
+
+
 def _abandon(run: Output, cause: BaseException, embedded: bool) -> None:
     """Frees what a failed run wrote, but for its staging, which the next run reuses."""
     if run.dry_run or storage.stat(storage.join(run.run_folder, RESULT)) or run.is_published():
         return
-    if embedded:  # on a cluster the job may yet publish; `prune` removes what it leaves
+    if embedded:  # on a cluster the job may still be writing; `prune` removes what it leaves
         storage.delete_tree(run.version_folder)
     if next(storage.walk(run.run_folder), None):
         result = {"status": "failed", "error": str(cause) if isinstance(cause, Exception) else "interrupted"}

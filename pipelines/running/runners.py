@@ -4,16 +4,14 @@ Beam is imported inside functions only, so that a local build's worker processes
 """
 
 import argparse
-import concurrent.futures
 import contextlib
 import gc
 import importlib.abc
 import logging
 import re
 import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from shardwright.errors import BuildFailure, ShardwrightError
 from shardwright.pipelines.running import pool
@@ -22,7 +20,6 @@ from shardwright.transforms.tables.engine import Progress
 if TYPE_CHECKING:
     import apache_beam as beam
 
-_LOG = logging.getLogger(__name__)
 _STAGE = re.compile(r" \[while running '.*'\]$")
 
 # Beam imports each of these if it is installed, and works without it. So does pyarrow with pandas. The list is
@@ -102,31 +99,28 @@ def load_beam() -> None:
         importlib.import_module("apache_beam")
 
 
-def run(graph: Callable[["beam.Pipeline"], object], beam_options: Sequence[str], paths: Sequence[str]) -> bool:
+def run(
+    graph: Callable[["beam.Pipeline"], object],
+    beam_options: Sequence[str],
+    paths: Sequence[str],
+    interrupted: Callable[[], None] = lambda: None,
+) -> bool:
     """Run `graph` and wait for it. False when the job was only translated, for another to start.
 
-    `paths` are what the workers must be able to reach.
+    `paths` are what the workers must be able to reach. `interrupted` is called at Ctrl-C or SIGTERM, if the job runs
+    elsewhere and so may outlive this process.
     """
     load_beam()
-    from shardwright.pipelines.running import submission
+    from shardwright.pipelines.running import remote, submission
 
     choice = _choice(beam_options)
     with _quiet():
-        pipeline = submission.pipeline([*beam_options, *["--runner=FnApiRunner"] * choice.here], paths)
-        graph(pipeline)
-        if choice.embedded:
-            with _as_raised():
-                pipeline.run().wait_until_finish()
-            return True
-        try:
-            result = pipeline.run()
-            if submission.only_translated(pipeline):
-                return False
-            _wait(result)
-        except ShardwrightError:
-            raise
-        except Exception as error:  # runners raise whatever their transport does
-            raise BuildFailure(f"The job failed on {type(pipeline.runner).__name__}: {root_cause(error)}") from error
+        job = submission.Submission([*beam_options, *["--runner=FnApiRunner"] * choice.here], paths)
+        graph(job.pipeline)
+        if not choice.embedded:
+            return remote.run(job, interrupted)
+        with _as_raised():
+            job.pipeline.run().wait_until_finish()
     return True
 
 
@@ -142,44 +136,3 @@ def _as_raised() -> Iterator[None]:
         if _STAGE.search(str(error)) and isinstance(error.__context__, OSError | KeyboardInterrupt | SystemExit):
             raise error.__context__ from None
         raise
-
-
-def _wait(result: Any) -> None:
-    from apache_beam.runners.runner import PipelineState
-
-    if hasattr(result, "job_id"):
-        _LOG.warning("Waiting for job %s.", result.job_id())
-    try:
-        state = _watch(result)
-    except (KeyboardInterrupt, SystemExit):
-        try:
-            result.cancel()
-        except Exception as error:  # noqa: BLE001 - the interruption is what the caller must see
-            _LOG.warning("The job may still be running: cancelling it failed (%s).", root_cause(error))
-        raise
-    if state != PipelineState.DONE:
-        raise RuntimeError(f"it ended in state {state}")
-
-
-def _watch(result: Any) -> Any:
-    """Wait in another thread: an interrupted wait would stop the job server that has to pass on the cancellation."""
-    ended: concurrent.futures.Future[Any] = concurrent.futures.Future()
-
-    def wait() -> None:
-        try:
-            ended.set_result(result.wait_until_finish())
-        except Exception as error:  # noqa: BLE001 - raised again by result()
-            ended.set_exception(error)
-
-    threading.Thread(target=wait, daemon=True).start()
-    return ended.result()
-
-
-def root_cause(error: Exception) -> str:
-    """The line that matters, out of the Python and Java stack traces that a runner sends back."""
-    details = getattr(error, "details", None)
-    text = str(details() if callable(details) else error).strip()
-    # The line after a Python traceback's last frame, or else Java's innermost cause.
-    raised = re.findall(r'^ +File ".*\n(?:[ \t].*\n)*(\S.*)', text, re.MULTILINE)
-    causes = raised or re.findall(r"^Caused by: (.*)", text, re.MULTILINE) or [" ".join(text.splitlines()[:2])]
-    return str(causes[-1] or type(error).__name__)[:600]

@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import functools
 import re
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
@@ -13,9 +14,11 @@ from apache_beam.runners.runner import create_runner
 
 from shardwright import storage
 from shardwright.errors import ShardwrightError
+from shardwright.pipelines.running import flink
 from shardwright.transforms import beam_internals
 
 _WAYS_TO_SHIP = ("sdk_container_image", "extra_packages", "setup_file", "requirements_file")
+_NO_CLUSTER = ("[auto]", "[local]")  # as --flink_master: Flink runs inside the job server
 _IMAGE = "an image built from launch/Dockerfile"
 
 AddFlags = Callable[[argparse.ArgumentParser], None]
@@ -50,6 +53,13 @@ def _parse(flags: Sequence[str], more: AddFlags | None = None, *, strict: bool =
     return values
 
 
+def changed_options(flags: Sequence[str]) -> set[str]:
+    """The names of the options that these flags set, for a job that another will submit. Refuses a bad flag."""
+    values, defaults = _parse(flags), vars(_parse([]))
+    _check_any_runner(flags, values)
+    return {name for name, value in vars(values).items() if value != defaults[name]}
+
+
 class _Options(beam_internals.CachedOptions):
     def __init__(self, flags: Sequence[str] | None = None, **overrides: Any) -> None:
         super().__init__(flags, **overrides)
@@ -62,43 +72,57 @@ class _Options(beam_internals.CachedOptions):
         return super().get_all_options(*args, add_extra_args_fn=add_extra_args_fn, **kwargs)
 
 
-def pipeline(flags: list[str], paths: Sequence[str]) -> beam.Pipeline:
+class Submission:
     """An empty pipeline with these options. `paths` are what its workers must be able to reach."""
-    values = _parse(flags, strict=False)
-    try:
-        runner = create_runner(values.runner)
-    except (ValueError, ImportError, AttributeError) as error:
-        raise ShardwrightError(f"--runner={values.runner}: {error}") from error
-    kinds = _kinds(runner)
-    if "PortableRunner" in kinds:
-        beam_internals.lift_deadline(runner)
-    else:
-        _parse(flags)
-    _check_any_runner(flags, values)
-    if "DataflowRunner" in kinds:
-        _check_dataflow(values, paths)
-    elif "PortableRunner" in kinds and _in_docker(values, type(runner).__name__):
-        _check_containers(values, paths)
-    # Workers import what they run, so they need nothing from the launcher's main module.
-    options = _Options(flags if values.save_main_session else [*flags, "--no_save_main_session"])
-    try:
-        return beam.Pipeline(runner, options)
-    except ValueError as error:
-        raise ShardwrightError(f"Bad Beam options: {' '.join(str(error).splitlines()[1:]) or error}") from error
+
+    def __init__(self, flags: list[str], paths: Sequence[str]) -> None:
+        self._flags, values = flags, _parse(flags, strict=False)
+        self.flink: flink.Job | None = None
+        self.sent = False  # whether a job server has been told to start the job
+        self._servers: list[Any] = []
+        try:
+            runner = create_runner(values.runner)
+        except (ValueError, ImportError, AttributeError) as error:
+            raise ShardwrightError(f"--runner={values.runner}: {error}") from error
+        kinds = {kind.__name__ for kind in type(runner).__mro__}
+        if "PortableRunner" in kinds:
+            beam_internals.adapt_job_service(runner, self._connected, self._sending)
+        else:
+            _parse(flags)
+        if "FlinkRunner" in kinds:
+            self._servers = beam_internals.job_servers(runner)
+        _check_any_runner(flags, values)
+        self.only_translated = bool(values.output_executable_path)
+        if "DataflowRunner" in kinds:
+            _check_dataflow(values, paths)
+            self.only_translated = bool(values.template_location or values.dry_run)
+        elif "PortableRunner" in kinds:
+            if _in_docker(values, type(runner).__name__):
+                _check_containers(values, paths)
+            if values.flink_master not in _NO_CLUSTER:
+                self.flink = flink.Job(values.flink_master, values.job_name)
+                flags = [*flags, f"--job_name={self.flink.name}"]
+        # Workers import what they run, so they need nothing from the launcher's main module.
+        options = _Options(flags if values.save_main_session else [*flags, "--no_save_main_session"])
+        try:
+            self.pipeline = beam.Pipeline(runner, options)
+        except ValueError as error:
+            raise ShardwrightError(f"Bad Beam options: {' '.join(str(error).splitlines()[1:]) or error}") from error
+
+    def _connected(self, service: Any) -> None:
+        if hasattr(service, "executable_jar"):  # --flink_submit_uber_jar
+            _parse(self._flags, functools.partial(flink.add_java_options, service.executable_jar()))
+
+    def _sending(self) -> None:
+        self.sent = True
+
+    def close(self) -> None:
+        """Stops a Flink job server that Beam started, and would leave until this process ends."""
+        while self._servers:
+            self._servers.pop().stop()
 
 
-def _kinds(runner: object) -> set[str]:
-    return {kind.__name__ for kind in type(runner).__mro__}
-
-
-def only_translated(pipeline: beam.Pipeline) -> bool:
-    values = pipeline.options.get_all_options()
-    if "DataflowRunner" in _kinds(pipeline.runner):
-        return bool(values["template_location"] or values["dry_run"])
-    return bool(values["output_executable_path"])
-
-
-def _check_any_runner(flags: list[str], values: argparse.Namespace) -> None:
+def _check_any_runner(flags: Sequence[str], values: argparse.Namespace) -> None:
     for flag in flags:
         if flag.startswith(("--s3_", "--aws_")):
             raise ShardwrightError(
@@ -137,7 +161,7 @@ def _check_dataflow(values: argparse.Namespace, paths: Sequence[str]) -> None:
 def _in_docker(values: argparse.Namespace, runner: str) -> bool:
     if values.environment_type:
         return bool(values.environment_type == "DOCKER")
-    return runner == "PortableRunner" or (runner == "FlinkRunner" and values.flink_master not in ("[auto]", "[local]"))
+    return runner == "PortableRunner" or (runner == "FlinkRunner" and values.flink_master not in _NO_CLUSTER)
 
 
 def _check_containers(values: argparse.Namespace, paths: Sequence[str]) -> None:

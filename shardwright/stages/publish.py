@@ -7,6 +7,7 @@ from shardwright.format.manifest import MANIFEST, REPORT, Manifest
 from shardwright.history import claims
 from shardwright.history.versions import contents, lacking
 from shardwright.planning.draft import Draft
+from shardwright.stages import cancellation
 from shardwright.stages.output import Output
 from shardwright.stages.preparation import differences
 from shardwright.stages.previous import Previous
@@ -75,6 +76,7 @@ def _release(manifest: Manifest, output: Output) -> None:
                     f"{storage.join(output.version_folder, lost[0])} was removed or cut short before it could be "
                     "published, perhaps by `prune` with a short --older-than. Build again."
                 )
+            cancellation.check(output)
             release = releases.Release(number=output.number, id=output.run_id, created=releases.now())
             releases.append(output.root, release)
     except releases.LostRace:

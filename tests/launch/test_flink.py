@@ -33,7 +33,7 @@ def test_the_kubernetes_manifests_fit_their_schemas_and_our_command_line():
     context = build.make_context("build", command[2:])
     for flags in (context.meta["beam_options"], flink["beam_options"]("127.0.0.1:1", "server.jar")):
         assert submission._parse(flags).flink_version == flink["MINOR"]
-        assert type(submission.pipeline(flags, [context.params["source"]]).runner).__name__ == "FlinkRunner"
+        assert type(submission.Submission(flags, [context.params["source"]]).pipeline.runner).__name__ == "FlinkRunner"
 
 
 @pytest.mark.slow

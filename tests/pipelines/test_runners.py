@@ -8,7 +8,7 @@ import apache_beam as beam
 import pytest
 
 from shardwright.errors import ShardwrightError
-from shardwright.pipelines.running import runners
+from shardwright.pipelines.running import remote, runners
 from shardwright.transforms.tables import engine
 from support.scale import free_port, isolate
 
@@ -103,7 +103,7 @@ def test_mistakes_are_refused_before_a_graph_is_made(options, paths, words, nowh
     ],
 )
 def test_the_root_cause_is_one_line(text, cause):
-    assert runners.root_cause(RuntimeError(text)) == cause
+    assert remote.root_cause(RuntimeError(text)) == cause
 
 
 def test_a_trimmed_job_loads_no_cloud_client_opens_no_port_and_leaves_logging_alone():

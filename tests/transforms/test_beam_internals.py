@@ -15,7 +15,7 @@ from apache_beam.runners.portability.portable_runner import PortableRunner
 from apache_beam.transforms.userstate import is_stateful_dofn
 
 from shardwright.pipelines.running import runners
-from shardwright.transforms.beam_internals import CachedOptions, PlainDoFn, lift_deadline
+from shardwright.transforms.beam_internals import CachedOptions, PlainDoFn, adapt_job_service
 
 
 @pytest.mark.parametrize(("base", "searched"), [(beam.DoFn, True), (PlainDoFn, False)])
@@ -71,7 +71,7 @@ def test_the_job_servers_timeout_covers_submitting_and_not_following(lifted, fol
     runner = PortableRunner()
     runner.default_job_server = lambda options: mock.Mock(start=lambda: service)
     if lifted:
-        lift_deadline(runner)
+        adapt_job_service(runner, mock.Mock(), mock.Mock())
     runner.create_job_service(PipelineOptions(["--job_server_timeout=7"])).submit(beam_runner_api_pb2.Pipeline())
     calls = service.Prepare, service.GetStateStream, service.GetMessageStream
     assert [call.call_args.kwargs["timeout"] for call in calls] == [7, following, following]
