@@ -1,7 +1,10 @@
 """The build's graph. Each stage is a transform in transforms/, with its plain functions in shardwright/stages/."""
 
+import dataclasses
+
 import apache_beam as beam
 
+from shardwright.stages import stored_source
 from shardwright.stages.settings import Settings
 from shardwright.transforms.plan import Plan
 from shardwright.transforms.prepare import Prepare
@@ -14,15 +17,17 @@ from shardwright.transforms.write import Write
 
 
 def graph(root: beam.Pipeline, build: Settings) -> beam.PCollection:
-    source, previous, output = build.preparer.source, build.previous, build.output
-    assert source is not None
+    previous, output = build.previous, build.output
+    assert build.preparer.source is not None
+    source = stored_source.for_workers(build.preparer.source, output)
+    preparer = dataclasses.replace(build.preparer, source=source)
     with recording_errors(output.run_folder):
         found = root | Scan(source, build.selection)
         if share := build.plan.options.sample:
             found = found | Sample(share, build.plan.options.seed, output)
-        references, memory = found | Reuse(source, previous, output)
-        rows = references | Prepare(build.preparer, build.space)
+        references, memory = found | Reuse(preparer, previous)
+        rows = references | Prepare(preparer, build.space)
         plan = (rows, memory) | Plan(build.plan, previous)
         verdict = plan | Validate(build.checks, previous)
-        written = (plan, verdict, memory) | Write(build.preparer, build.space, previous)
+        written = (plan, verdict, memory) | Write(preparer, build.space, previous)
         return (plan, verdict, written) | Publish(output, previous)

@@ -8,6 +8,7 @@ from shardwright.sources.base import Source
 from shardwright.stages import sample, scan
 from shardwright.stages.output import Output
 from shardwright.stages.select import Selection
+from shardwright.transforms.tables import engine
 from shardwright.transforms.tables.exchange import FAN_OUT, Join, ParkTogether, Reduce, by_hash, redistribute
 from shardwright.transforms.tables.maps import FlatMap, Map, report
 
@@ -19,8 +20,14 @@ class Scan(beam.PTransform):
         self._source, self._selection = source, selection
 
     def expand(self, root: beam.pvalue.PBegin) -> beam.PCollection:
-        parts = redistribute(root | beam.Impulse() | FlatMap(scan.parts, self._source, output=object))
-        references = parts | FlatMap(scan.scan, self._source, self._selection)
+        source, once = self._source, root | beam.Impulse()
+        # A local build lists in one thread, for which a request for each prefix would only be slower.
+        if source.remote_files and not engine.current():
+            prefixes = redistribute(once | FlatMap(scan.prefixes, source, output=object), "Deal prefixes")
+            parts = prefixes | FlatMap(scan.parts_under, source, output=object)
+        else:
+            parts = once | FlatMap(scan.parts, source, output=object)
+        references = redistribute(parts) | FlatMap(scan.scan, source, self._selection)
         report(references, "found")
         return references
 

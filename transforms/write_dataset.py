@@ -76,7 +76,7 @@ class WriteDataset(beam.PTransform):
         decode = beam.ParDo(_PrepareElements(build.selection, build.preparer)).with_output_types(Rows)
         with recording_errors(output.run_folder):
             decoded = images | beam.WindowInto(GlobalWindows()) | "Decode" >> decode
-            decoded, memory = decoded | Reuse(None, previous, output)
+            decoded, memory = decoded | Reuse(build.preparer, previous)
             plan = (decoded | Prepare(build.preparer, build.space), memory) | Plan(build.plan, previous)
             verdict = plan | Validate(build.checks, previous)
             written = (plan, verdict, memory) | Write(build.preparer, build.space, previous)

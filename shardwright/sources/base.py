@@ -36,10 +36,18 @@ class Source(ABC):
     warnings: Sequence[str] = ()  # what is doubtful about the layout, in plain sentences
     split_warnings: Sequence[str] = ()  # what is doubtful only if --split divides the images one by one
     label_files: Mapping[str, bool] = {}  # each file that looks like labels, and whether it is used
+    remote_files: bool = False  # reading an input is a request to a bucket
 
     @abstractmethod
     def parts(self) -> Iterator[Any]:
         """Picklable units of listing, which workers scan in parallel."""
+
+    def prefixes(self) -> Iterator[Any]:
+        """Picklable shares of the source that a cluster lists in parallel. Their `parts_under` cover all of `parts`."""
+        yield ""
+
+    def parts_under(self, prefix: Any) -> Iterator[Any]:
+        return self.parts()
 
     @abstractmethod
     def scan(self, part: Any) -> Iterator[pa.Table]:

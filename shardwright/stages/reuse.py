@@ -16,10 +16,11 @@ from shardwright import storage
 from shardwright.errors import ShardwrightError
 from shardwright.format import hashing, releases, rows
 from shardwright.planning.grouping import firsts, look_up
-from shardwright.sources.base import Source, Unread
-from shardwright.stages import memory, reading
+from shardwright.sources.base import Unread
+from shardwright.stages import memory, new_files, reading
 from shardwright.stages.previous import Previous
 from shardwright.stages.scan import rechunk
+from shardwright.stages.staging import Preparer
 
 KNOWN = pa.schema(
     [
@@ -144,21 +145,23 @@ def unsettled(table: pa.Table) -> pa.Table:
     return rechunk(table.filter(_unsettled(table)))
 
 
-def hash_chunk(table: pa.Table, source: Source | None, previous: Previous) -> pa.Table:
+def hash_chunk(table: pa.Table, preparer: Preparer, previous: Previous, decodes: bool) -> pa.Table:
+    """Gives the rows their `seen_hash`. If it `decodes`, files that are certainly new get their payloads too."""
     # A young file is read only to see whether it is what the previous version has.
     wanted = table["seen_hash"].is_null()
     wanted = rows.array(wanted) & ~(rows.mask(table["deferred"]) & rows.mask(table["known_hash"].is_null()))
-    if source is None or not wanted.any():
+    if preparer.source is None or not wanted.any():
         return table
     hashes: list[bytes | None] = []
     unread = {}
-    hashed, contents = reading.read(table.filter(wanted), source)
-    for i, content in enumerate(contents):
+    hashed, contents = reading.read(table.filter(wanted), preparer.source)
+    new = new_files.NewFiles(preparer)
+    for i, content in enumerate(new.watch(hashed, contents) if decodes else contents):
         hashes.append(None if isinstance(content, Unread) else reading.digest(content))
         if isinstance(content, Unread):
             unread[i] = content
     hashed = _recognise(reading.mark_unread(rows.put(hashed, seen_hash=hashes), unread), previous)
-    return pa.concat_tables([table.filter(~wanted), hashed])
+    return pa.concat_tables([table.filter(~wanted), new.decode(hashed) if decodes else hashed])
 
 
 def wanted_contents(table: pa.Table) -> pa.Table:

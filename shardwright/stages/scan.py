@@ -17,6 +17,14 @@ def parts(_: object, source: Source) -> Iterable[Any]:
     return source.parts()
 
 
+def prefixes(_: object, source: Source) -> Iterable[Any]:
+    return source.prefixes()
+
+
+def parts_under(prefix: Any, source: Source) -> Iterable[Any]:
+    return source.parts_under(prefix)
+
+
 def scan(part: Any, source: Source, selection: Selection) -> Iterator[pa.Table]:
     for references in source.scan(part):
         if len(references):

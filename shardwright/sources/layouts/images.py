@@ -9,17 +9,20 @@ from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
+from shardwright import storage
 from shardwright.errors import ShardwrightError, brief
 from shardwright.format import rows
 from shardwright.options.source import SourceOptions
 from shardwright.sources.base import Content, Source, Unread
-from shardwright.sources.files import File, Tree, names
+from shardwright.sources.files import File, Folder, Tree, names
 from shardwright.sources.layouts.companions import mask_doubts
 from shardwright.sources.layouts.levels import LayoutFinder
 from shardwright.sources.layouts.survey import Survey
 from shardwright.sources.limits import PART_FILES, file_chunks
 
 Item = TypeVar("Item")
+
+_PATTERN_SAMPLE = 10_000  # names of each split in a bucket, on which the launcher tries --label-pattern
 
 
 class LabelledFile(NamedTuple):
@@ -31,10 +34,11 @@ class LabelledFile(NamedTuple):
 
 
 class ImageFiles(Source):
-    """A file an image. One worker lists all names, so that each link is followed once; many then stat the files."""
+    """A file an image. On a disk one worker lists all names, so that each link is followed once; many stat them."""
 
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
+        self.remote_files = isinstance(tree, Folder) and storage.is_remote(tree.path)
 
     def in_parts(self, items: Iterable[Item]) -> Iterator[list[Item]]:
         items = iter(items)
@@ -77,11 +81,16 @@ class LabelledByPath(ImageFiles):
         labels: dict[str | None, set[str | None]] = {}
         example = ""
         place = functools.cache(self.layout.place)
-        for file in self.tree.listing():
-            folder, _, name = file.path.rpartition("/")
-            if not (file.fate or names.is_clutter(file.path) or names.named_as_side_file(name)) and place(folder):
-                labels.setdefault((place(folder) or [None])[0], set()).add(self._label_in(name))
-                example = example or name
+        levels = self.layout.levels
+        for prefix in self._descend("", levels.index("split") + 1 if "split" in levels else 0):
+            seen, labelled = 0, False
+            for file in self._files(prefix):
+                folder, _, name = file.path.rpartition("/")
+                if not (file.fate or names.is_clutter(file.path) or names.named_as_side_file(name)) and place(folder):
+                    labels.setdefault((place(folder) or [None])[0], set()).add(label := self._label_in(name))
+                    example, seen, labelled = example or name, seen + 1, labelled or bool(label)
+                if self.remote_files and labelled and seen >= _PATTERN_SAMPLE:
+                    break
         classes = {label for found in labels.values() for label in found if label}
         if not classes:
             raise ShardwrightError(
@@ -102,6 +111,25 @@ class LabelledByPath(ImageFiles):
 
     def parts(self) -> Iterator[list[File]]:
         return self.in_parts(self.tree.listing())
+
+    def prefixes(self) -> Iterator[str | list[File]]:
+        return self._descend("", len(self.layout.levels))
+
+    def parts_under(self, prefix: str | list[File]) -> Iterator[list[File]]:
+        return self.in_parts(self._files(prefix))
+
+    def _descend(self, folder: str, depth: int) -> Iterator[str | list[File]]:
+        """A bucket's folders at that depth, and the stray files above them. Any other tree stays whole."""
+        if not (depth and self.remote_files) or folder in self.layout.exceptions:
+            yield folder
+            return
+        files, folders = self.tree.children(folder)
+        yield from self.in_parts(files)
+        for name in folders:
+            yield from self._descend(f"{folder}{name}/", depth - 1)
+
+    def _files(self, prefix: str | list[File]) -> Iterable[File]:
+        return self.tree.listing(prefix) if isinstance(prefix, str) else prefix
 
     def scan(self, part: list[File]) -> Iterator[pa.Table]:
         place = functools.cache(self.layout.place)

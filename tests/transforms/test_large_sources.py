@@ -1,0 +1,113 @@
+"""No one worker lists a bucket, no list of containers is in the graph, and a new file is fetched once."""
+
+import io
+import tarfile
+from collections import Counter
+
+import apache_beam as beam
+import pytest
+
+from shardwright import BuildFailure, storage
+from shardwright.options.source import SourceOptions
+from shardwright.pipelines.running import runners
+from shardwright.sources import open_source
+from shardwright.sources.files import Folder
+from shardwright.sources.layouts import images
+from shardwright.stages import stored_source
+from shardwright.stages.output import Output
+from support.builds import build, class_folders, index, noise, save, shard_bytes
+from support.images import encoded
+from support.scale import upload
+from support.store_fixtures import moto, s3  # noqa: F401
+
+SPLIT = {"split": "train=0.75,test=0.25"}
+
+
+@pytest.mark.slow
+def test_a_cluster_lists_each_class_of_a_bucket_by_itself(s3, tmp_path, monkeypatch):  # noqa: F811
+    local = tmp_path / "in"
+    class_folders(local / "train", {"cat": 3, "dog": 2})
+    for path in ("test/1.png", "test/2.png", "train/cat/more/1.png"):
+        save(local / path, noise(path))
+    for path in ("README.txt", "train/notes.txt"):
+        (local / path).write_text("no image")
+    source = upload(local, f"{s3.root}/in")
+    folders = [prefix for prefix in open_source(source, SourceOptions()).prefixes() if isinstance(prefix, str)]
+    assert folders == ["test/", "train/cat/", "train/dog/"]
+
+    build(local, tmp_path / "local")
+    monkeypatch.delattr(images.LabelledByPath, "parts")
+    build(source, tmp_path / "out", beam_options=["--direct_num_workers=2"])
+    assert shard_bytes(tmp_path / "out") == shard_bytes(tmp_path / "local")
+    assert index(tmp_path / "out").keys() == index(tmp_path / "local").keys()
+
+
+def test_a_label_pattern_is_tried_on_a_sample_of_each_split_in_a_bucket(s3, tmp_path, monkeypatch):  # noqa: F811
+    for path in [*(f"train/cat.{i}.png" for i in range(6)), *(f"test/{i}.png" for i in range(4))]:
+        save(tmp_path / path, noise(path))
+    source, tried, label_in = upload(tmp_path, f"{s3.root}/in"), [], images.LabelledByPath._label_in
+    monkeypatch.setattr(images, "_PATTERN_SAMPLE", 2)
+    monkeypatch.setattr(images.LabelledByPath, "_label_in", lambda *args: tried.append(args[1]) or label_in(*args))
+    assert open_source(source, SourceOptions(label_pattern=r"^([a-z]+)\.")).unlabelled == {"test"}
+    assert sum(name.startswith("cat") for name in tried) == 2
+
+
+def test_a_rebuild_fetches_a_new_file_once_and_decodes_no_moved_one(s3, tmp_path, monkeypatch):  # noqa: F811
+    local = class_folders(tmp_path / "in", {"cat": 6, "dog": 4})
+    source = upload(local, f"{s3.root}/in")
+    build(source, tmp_path / "out", **SPLIT)
+    build(local, tmp_path / "local", **SPLIT)
+
+    save(local / "cat/new.png", noise("new"))
+    save(local / "dog/000.png", noise("edited"))
+    (local / "dog/broken.png").write_bytes(b"\x89PNG\r\n\x1a\n and no more")
+    (local / "cat/000.png").rename(local / "cat/moved.png")
+    storage.delete([f"{source}/cat/000.png"])
+    changed = ["cat/new.png", "dog/000.png", "dog/broken.png", "cat/moved.png"]
+    for key in changed:
+        storage.write(f"{source}/{key}", (local / key).read_bytes())
+    expected = build(local, tmp_path / "local", **SPLIT)
+
+    fetched, read = Counter(), Folder.read
+    monkeypatch.setattr(Folder, "read", lambda tree, rows: fetched.update(rows["key"].to_pylist()) or read(tree, rows))
+    result = build(source, tmp_path / "out", **SPLIT)
+    assert fetched == dict.fromkeys(changed, 1)
+    assert (result.decoded, result.fates) == (3, expected.fates)
+    assert shard_bytes(tmp_path / "out") == shard_bytes(tmp_path / "local")
+
+
+def tars(folder, count):
+    folder.mkdir()
+    for number in range(count):
+        with tarfile.open(folder / f"train-{number:05d}.tar", "w") as tar:
+            for name, data in (("a.png", encoded(noise(str(number)), "PNG")), ("a.cls", b"%d" % (number % 2))):
+                info = tarfile.TarInfo(name)
+                info.size = len(data)
+                tar.addfile(info, io.BytesIO(data))
+    return folder
+
+
+def test_the_graph_does_not_list_the_containers(tmp_path, monkeypatch):
+    def measure(graph, *_):
+        graph(pipeline := beam.Pipeline("FnApiRunner"))
+        sizes.append(pipeline.to_runner_api().ByteSize())
+        return False
+
+    sizes = []
+    monkeypatch.setattr(stored_source, "INLINE_BYTES", 0)
+    few = tars(tmp_path / "few", 3)
+    assert build(few, tmp_path / "built").written == 3 and not list((tmp_path / "built").rglob("*.bin"))
+    monkeypatch.setattr(runners, "run", measure)
+    build(few, tmp_path / "one")
+    build(tars(tmp_path / "all", 300), tmp_path / "two")
+    assert abs(sizes[1] - sizes[0]) < 1000
+
+
+def test_a_stored_source_that_was_changed_is_not_loaded(tmp_path, monkeypatch):
+    monkeypatch.setattr(stored_source, "INLINE_BYTES", 0)
+    source = open_source(str(tars(tmp_path / "in", 2)), SourceOptions())
+    stored = stored_source.for_workers(source, Output(str(tmp_path), "run", 1, "", "0"))
+    (file,) = tmp_path.rglob("*.bin")
+    file.write_bytes(file.read_bytes().replace(b"train-00001", b"train-00002"))
+    with pytest.raises(BuildFailure, match="removed or damaged"):
+        stored.parts()
