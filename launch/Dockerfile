@@ -1,7 +1,8 @@
 # One image for the command line, Flink's worker pool, and Dataflow's workers and Flex Template launcher.
-# From the repository's root:  docker build --file launch/Dockerfile --tag IMAGE .
+# From the repository's root:  docker build --platform linux/amd64 --file launch/Dockerfile --tag IMAGE .
 # UNTESTED: it has not been built. See docs/scale.md.
-FROM python:3.11-slim
+# Dataflow's workers and its template launcher are x86-64, whatever the machine that builds this.
+FROM --platform=linux/amd64 python:3.11-slim
 
 # The boot program must come from the Beam release that requirements.lock names.
 COPY --from=apache/beam_python3.11_sdk:2.78.0 /opt/apache/beam /opt/apache/beam

@@ -18,7 +18,9 @@ dataflow = pytest.importorskip("google.cloud.dataflow_v1beta3", reason="apache-b
 FOLDER = ROOT / "launch/dataflow"
 SETTINGS = ["--project=p-test", "--image=image:1", "--folder=gs://b/flex/", "--print"]
 JOB = [*SETTINGS, "--region=europe-west4", "--service-account=builder"]
-OPTIONS = ["--size", "8", "--split", "train=0.8,test=0.2", "--exclude", "old photos/*"]
+OPTIONS = ["--size", "8", "--split", "train=0.8,test=0.2", "--exclude", "old photos/*;0:"]
+WORKERS = ["--subnetwork=private", "--private-ips", "--machine-type=n2-standard-4", "--max-workers=40"]
+BEAM = ["--", "--disk_size_gb", "70"]
 
 
 def offline(folder):
@@ -33,7 +35,7 @@ def offline(folder):
 def gcloud(capsys, *arguments):
     assert runpy.run_path(str(FOLDER / "launch.py"))["main"](arguments) == 0
     words = shlex.split(capsys.readouterr().out)
-    return words, dict(word.split("=", 1) for word in words if word.startswith("--"))
+    return words, dict(word.partition("=")[::2] for word in words if word.startswith("--"))
 
 
 def test_the_graph_does_not_grow_with_the_images(s3, tmp_path):
@@ -50,7 +52,7 @@ def test_the_graph_does_not_grow_with_the_images(s3, tmp_path):
 
 def test_a_scheduled_request_reaches_the_real_runner_through_the_template(s3, tmp_path, capsys, monkeypatch):
     source = upload(class_folders(tmp_path / "source", {"cat": 3, "dog": 3}), f"{s3.root}/photos")
-    _, flags = gcloud(capsys, "schedule", *JOB, source, f"{s3.root}/out", *OPTIONS)
+    _, flags = gcloud(capsys, "schedule", *JOB, source, f"{s3.root}/out", *OPTIONS, *BEAM)
     launch = dataflow.LaunchFlexTemplateRequest.from_json(flags["--message-body"]).launch_parameter
     assert flags["--uri"].endswith("/projects/p-test/locations/europe-west4/flexTemplates:launch")
 
@@ -71,6 +73,7 @@ def test_a_scheduled_request_reaches_the_real_runner_through_the_template(s3, tm
     assert [image.container_image for image in job.environment.worker_pools[0].sdk_harness_container_images] == [
         "image:1"
     ]
+    assert job.environment.worker_pools[0].disk_size_gb == 70
     assert not any(SECRET.encode() in path.read_bytes() for path in (tmp_path / "job").iterdir())
 
 
@@ -86,6 +89,18 @@ def test_a_run_and_a_schedule_launch_the_same_job_from_the_stored_template(capsy
     assert template[4] == flags["--template-file-gcs-location"] == launch["containerSpecGcsPath"]
 
 
+def test_the_workers_settings_reach_a_run_and_a_schedule(capsys):
+    _, flags = gcloud(capsys, "schedule", *JOB, *WORKERS, "gs://b/photos", "gs://b/out", "--labels=test=gs://b/t.csv")
+    got = dataflow.LaunchFlexTemplateRequest.from_json(flags["--message-body"]).launch_parameter.environment
+    subnetwork = "regions/europe-west4/subnetworks/private"
+    assert (got.subnetwork, got.machine_type, got.max_workers) == (subnetwork, "n2-standard-4", 40)
+    assert got.ip_configuration == dataflow.WorkerIPAddressConfiguration.WORKER_IP_PRIVATE
+    added = set(gcloud(capsys, "run", *JOB, *WORKERS, "gs://b/photos", "gs://b/out")[0])
+    added -= set(gcloud(capsys, "run", *JOB, "gs://b/photos", "gs://b/out")[0])
+    machine = "--worker-machine-type=n2-standard-4"
+    assert added == {f"--subnetwork={subnetwork}", "--disable-public-ips", machine, "--max-workers=40"}
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -94,6 +109,12 @@ def test_a_run_and_a_schedule_launch_the_same_job_from_the_stored_template(capsy
         (["gs://b/photos", "gs://b/out", "--sise", "8"], "--sise"),
         (["gs://b/photos", "gs://b/out", "--size", "big"], "big"),
         (["gs://b/photos", "--size", "8"], "SOURCE and OUTPUT"),
+        (["gs://b/photos", "gs://b/out", "--relabel", "fixes.csv"], "fixes.csv is on this machine"),
+        (["--max-workers=0", "gs://b/photos", "gs://b/out"], "from 1 up"),
+        (["gs://b/photos", "gs://b/out", "--", "--disk_size=70"], "Did you mean --disk_size_gb"),
+        (["gs://b/photos", "gs://b/out", "--", "--worker_machine_type=e2"], "Give --machine-type before SOURCE"),
+        (["gs://b/photos", "gs://b/out", "--", "--runner=FlinkRunner"], "Leave it out"),
+        (["gs://b/photos", "gs://b/out", "--", "--s3_secret_access_key=hush"], "AWS_"),
     ],
 )
 def test_a_mistake_is_not_scheduled(capsys, arguments, words):
