@@ -1,6 +1,6 @@
 """How often each check is right, on planted faults and on clean data. Every figure comes from whole builds.
 
-python benchmarks/checks.py FLOWERS [FASHION_MNIST] [--trials N]
+python benchmarks/checks.py FLOWERS [FASHION_MNIST] [--trials N] [--only PART...]
 """
 
 import argparse
@@ -20,11 +20,13 @@ import shardwright
 from shardwright import metrics
 from shardwright.format.rows import SIGNATURE_BYTES
 from shardwright.images.measures import SIGNATURE_SCALE
-from shardwright.validation.statistics.near_copies import signatures
+from shardwright.options.validation import DROPPABLE
+from shardwright.planning.near_copies import signatures
 
 Row = tuple[str, str, str]
 Change = Callable[[Image.Image], Image.Image]
 
+PARTS = ("exact", "near", "quality", "signal", "drift", "clean")
 PLANTED = 50
 COPIES: dict[str, tuple[Change, int]] = {
     "half-size": (lambda photo: photo.resize((photo.width // 2, photo.height // 2)), 90),
@@ -85,8 +87,20 @@ class Bench:
                 (folder := source / "test" / photo.parent.name).mkdir(parents=True, exist_ok=True)
                 change(Image.open(photo)).save(folder / photo.name, quality=quality)
             results = [self.build(source), self.build(source, size=64)]
-            found = " and ".join(str(count(result, "near_leak")) for result in results)
+            found = " and ".join(str(len(copies(result, "near_leak")[0])) for result in results)
             yield "near_leak", f"{name} copies of {len(self.photos)} flowers, as they are and at `--size 64`", found
+        both = f"{len(self.photos)} flowers and those last copies"
+        (source / "train").rename(source / "large")
+        (source / "test").rename(source / "small")
+        result = self.build(source, size=64, layout="class/class")
+        right, other = copies(result, "near_duplicate")
+        yield (
+            "near_duplicate",
+            f"{both}, in one split",
+            f"{len(right)}, and also {', '.join(sorted(other)) or 'no other'}",
+        )
+        result = self.build(source, size=64, layout="class/class", split="train=0.8,test=0.2")
+        yield "near_leak", f"{both}, split 80/20", str(count(result, "near_leak"))
         yield "near_leak", "all pairs of different flowers within 0.5, in that last build", closest(results[-1])
         x, y = self.garments[:6000].copy(), self.labels[:6000].copy()
         for i in range(1000):
@@ -145,8 +159,9 @@ class Bench:
         for what, result in (
             ("the flowers, split 80/20", self.build(self.flowers, size=128, split="train=0.8,test=0.2")),
             ("all of Fashion-MNIST", self.build(self.fashion)),
+            ("the same, with `--drop` of every kind", self.build(self.fashion, drop=DROPPABLE)),
         ):
-            yield "all", what, ", ".join(f"`{kind}` {count(result, kind)}" for kind in kinds(result))
+            yield "all", what, ", ".join(f"`{kind}` {count(result, kind)}" for kind in kinds(result)) or "nothing"
 
 
 def kinds(result: shardwright.BuildResult) -> list[str]:
@@ -155,6 +170,13 @@ def kinds(result: shardwright.BuildResult) -> list[str]:
 
 def count(result: shardwright.BuildResult, kind: str) -> int:
     return sum(anomaly.count for anomaly in result.anomalies if anomaly.kind == kind)
+
+
+def copies(result: shardwright.BuildResult, kind: str) -> tuple[set[str], set[str]]:
+    """The photos that are listed with their own copy, and the pairs of different photos that are listed."""
+    found = pq.read_table(Path(str(result.report)).with_name("findings")).to_pylist()
+    pairs = [sorted(Path(row[side]).name for side in ("key", "other_key")) for row in found if row["kind"] == kind]
+    return {a for a, b in pairs if a == b}, {f"{a.split('_')[0]} with {b.split('_')[0]}" for a, b in pairs if a != b}
 
 
 def closest(result: shardwright.BuildResult) -> str:
@@ -174,12 +196,13 @@ def main() -> None:
     parser.add_argument("flowers", type=Path, help="a folder of TensorFlow's flower photos, in class folders")
     parser.add_argument("fashion", type=Path, nargs="?", default=Path("/usr/share/datasets/fashion-mnist"))
     parser.add_argument("--trials", type=int, default=5)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()
     print("| Check | Data | Result |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(Path(scratch), arguments.flowers, arguments.fashion, arguments.trials)
-        for rows in (bench.exact, bench.near, bench.quality, bench.signal, bench.drift, bench.clean):
-            for row in rows():
+        for part in arguments.only:
+            for row in getattr(bench, part)():
                 print("| " + " | ".join(row) + " |", flush=True)
 
 

@@ -37,7 +37,7 @@ class Validate(beam.PTransform):
         pass
 
     def expand(self, inputs):
-        return inputs.draft | Map(_approve, output=Verdict)
+        return inputs.draft | Map(_approve, output=Verdict), ()
 """
 
 

@@ -28,6 +28,6 @@ def graph(root: beam.Pipeline, build: Settings) -> beam.PCollection:
         references, memory = found | Reuse(preparer, previous)
         rows = references | Prepare(preparer, build.space)
         plan = (rows, memory) | Plan(build.plan, previous)
-        verdict = plan | Validate(build.checks, previous)
-        written = (plan, verdict, memory) | Write(preparer, build.space, previous)
+        verdict, findings = plan | Validate(build.checks, previous, preparer)
+        written = (plan, verdict, findings, memory) | Write(preparer, build.space, previous)
         return (plan, verdict, written) | Publish(output, previous)

@@ -6,13 +6,17 @@ import apache_beam as beam
 import pyarrow as pa
 from apache_beam.pvalue import AsSingleton
 
-from shardwright.planning import classes, duplicates, grouping, order, splits
+from shardwright.planning import classes, duplicates, grouping, near_copies, near_sets, order, splits
 from shardwright.planning.draft import Draft
-from shardwright.stages import plan, totals
+from shardwright.stages import drop, plan, totals
 from shardwright.stages.plan import PlanSettings
 from shardwright.stages.previous import Previous
+from shardwright.transforms.copies import FindNearCopies
+from shardwright.transforms.drop import Drop
 from shardwright.transforms.tables.exchange import (
+    Join,
     JoinBack,
+    Park,
     Reduce,
     Repartition,
     Summarise,
@@ -21,6 +25,7 @@ from shardwright.transforms.tables.exchange import (
     redistribute,
 )
 from shardwright.transforms.tables.maps import Amend, Map, PCollections
+from shardwright.validation.reviewed import Reviewed
 
 # The columns that planning reads and sets. The others stay parked until the rows are measured and written.
 _IDENTITY = ("pixel_hash", "group", "class_name", "fate", "split", "previous_split")
@@ -33,6 +38,7 @@ class Planned(NamedTuple):
     rows: beam.PCollection  # parked partitions of `rows.RANKED`
     classes: beam.PCollection  # one Classes
     draft: beam.PCollection  # one Draft
+    near: tuple[beam.PCollection, ...]  # the near copies, or nothing if the plan had no use for them
 
 
 class Plan(beam.PTransform):
@@ -46,25 +52,44 @@ class Plan(beam.PTransform):
         settings, options = self._settings, self._settings.options
         shares = splits.Shares.of(options) if options.split_by != "class" else None
 
+        reviewed, near = Reviewed(options.reviewed, settings.known["id"]), None
+        if reviewed.path:
+            rows = rows | Amend(drop.note_reviewed, reviewed, columns=drop.MARKED)
+        if shares or options.drop:
+            near = rows | Map(near_copies.searchable, columns=near_copies.COLUMNS) | FindNearCopies()
+
         # Copies in different groups may land in different splits, and then the splits decide which copy is kept.
         if options.dedupe and not settings.grouped:
             rows = rows | Dedupe()
         if shares:
-            rows = (rows, memory) | AssignSplits(shares)
+            rows = (rows, memory, near) | AssignSplits(shares, settings.staging_folder)
         if options.dedupe and settings.grouped:
             rows = rows | Dedupe()
+        first: tuple[beam.PCollection, ...] = ()
+        if options.drop:
+            if options.split_by == "class":
+                first = ((rows,) | "Classes before dropping" >> CountClasses(settings, self._previous),)
+            rows = (rows, near, *first) | Drop(options.drop, reviewed)
 
-        counts = rows | Map(classes.count, columns=_CLASSES)
-        decided = counts | Reduce(
-            plan.decide_classes, settings, self._previous, merge=classes.merge_counts, output=classes.Classes
-        )
+        decided = (rows, *first) | CountClasses(settings, self._previous)
         rows = redistribute((rows, decided) | Balance(options.seed))
 
         sums = rows | Map(totals.of_partition, AsSingleton(decided), options.seed, output=totals.Totals)
         draft = sums | Reduce(
             plan.draft, AsSingleton(decided), settings, self._previous, merge=totals.merge, output=Draft
         )
-        return Planned(rows, decided, draft)
+        return Planned(rows, decided, draft, (near,) if near else ())
+
+
+class CountClasses(beam.PTransform):
+    """(partitions, and the Classes from before --drop if there are any) to one Classes."""
+
+    def __init__(self, settings: PlanSettings, previous: Previous) -> None:
+        self._known = settings, previous
+
+    def expand(self, inputs: PCollections) -> beam.PCollection:
+        counts, known = inputs[0] | Map(classes.count, columns=_CLASSES), (*self._known, *map(AsSingleton, inputs[1:]))
+        return counts | Reduce(plan.decide_classes, *known, merge=classes.merge_counts, output=classes.Classes)
 
 
 class Dedupe(beam.PTransform):
@@ -81,20 +106,24 @@ def _absent_members(memory: pa.Table, shares: splits.Shares, count: int) -> pa.T
 
 
 class AssignSplits(beam.PTransform):
-    """(partitions, the memory) to partitions in which every row has its `split`."""
+    """(partitions, the memory, the near copies) to partitions in which every row has its `split`."""
 
-    def __init__(self, shares: splits.Shares) -> None:
-        self._shares = shares
+    def __init__(self, shares: splits.Shares, folder: str) -> None:
+        self._shares, self._folder = shares, folder
 
     def expand(self, inputs: PCollections) -> beam.PCollection:
-        (partitions, memory), shares = inputs, self._shares
+        (partitions, memory, near), shares = inputs, self._shares
+        near = near | Map(near_sets.own_sets) | Map(splits.near_units, shares)
         if memory:
             count = AsSingleton(memory[1])
             present = partitions | Summarise(splits.count_members, shares, columns=_IDENTITY, count=count)
             members = (present, memory[0] | Map(_absent_members, shares, count)) | beam.Flatten()
+            near = near | Park(self._folder) | Map(counted, count)
         else:
             members = partitions | Summarise(splits.count_members, shares, columns=_IDENTITY)
-        units = members | "By unit" >> Repartition(by_hash(splits.unit_hash))
+        by_unit = by_hash(splits.unit_hash)
+        members = (members, near) | "With near copies" >> Join([by_unit, by_unit], splits.join_near)
+        units = members | "By unit" >> Repartition(by_unit)
 
         counts = units | Summarise(splits.count_classes, shares)
         quotas = counts | "By class" >> Repartition(by_hash(grouping.stratum_hash)) | Map(splits.quotas, shares)

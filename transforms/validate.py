@@ -8,11 +8,12 @@ from apache_beam.pvalue import AsIter, AsSingleton
 
 from shardwright.stages import validate
 from shardwright.stages.previous import Previous
-from shardwright.transforms.tables.coder import Rows, TableCoder
-from shardwright.transforms.tables.exchange import Join, Merge, by_column
+from shardwright.stages.staging import Preparer
+from shardwright.transforms.findings import Find
+from shardwright.transforms.tables.coder import TableCoder
+from shardwright.transforms.tables.exchange import Merge
 from shardwright.transforms.tables.maps import FlatMap, Map, PCollections
 from shardwright.validation.options import ValidationOptions
-from shardwright.validation.statistics import copies
 from shardwright.validation.statistics.summary import Summary, merge
 from shardwright.validation.verdict import Verdict
 
@@ -39,21 +40,17 @@ beam.coders.registry.register_coder(Summary, _SummaryCoder)
 
 
 class Validate(beam.PTransform):
-    """`Planned` to one Verdict. Without options, as in a dry run, there are no pixels to check."""
+    """`Planned` to (one Verdict, each partition's findings). Without options, as in a dry run, nothing is checked."""
 
-    def __init__(self, options: ValidationOptions | None, previous: Previous) -> None:
-        self._options, self._previous = options, previous
+    def __init__(self, options: ValidationOptions | None, previous: Previous, preparer: Preparer) -> None:
+        self._options, self._previous, self._preparer = options, previous, preparer
 
-    def expand(self, plan: PCollections) -> beam.PCollection:
+    def expand(self, plan: PCollections) -> PCollections:
         options, previous = self._options, self._previous
         if options is None:
-            return plan.draft | Map(validate.unchecked, output=Verdict)
-        pair = tuple[Summary, Rows]
-        surveyed = plan.rows | FlatMap(
-            validate.survey_partition, AsSingleton(plan.draft), options, previous, output=pair
-        )
-        own = surveyed | "Summaries" >> Map(lambda pair: pair[0], output=Summary)
-        candidates = surveyed | "Candidates" >> Map(lambda pair: pair[1])
-        compared = (candidates,) | Join([by_column("destination")], copies.compare, output=Summary)
-        merged = AsIter(own | "Merge own" >> Merge(merge)), AsIter(compared | "Merge compared" >> Merge(merge))
-        return plan.draft | Map(validate.judge, *merged, options, previous, output=Verdict)
+            return plan.draft | Map(validate.unchecked, output=Verdict), ()
+        own = plan.rows | FlatMap(validate.survey_partition, AsSingleton(plan.draft), options, previous, output=Summary)
+        compared, counted, findings = plan | Find(options, previous, self._preparer.output)
+        merged = (AsIter(part | f"Merge {i}" >> Merge(merge)) for i, part in enumerate((own, compared, counted)))
+        verdict = plan.draft | Map(validate.judge, options, previous, self._preparer, *merged, output=Verdict)
+        return verdict, (findings,)

@@ -1,11 +1,11 @@
-"""Write: planned rows to shards, index files and memory files, if the verdict allows."""
+"""Write: planned rows to shards, index, findings and memory files, if the verdict allows."""
 
 import apache_beam as beam
 from apache_beam.pvalue import AsSingleton
 
 from shardwright.planning.classes import Classes
 from shardwright.planning.order import Sharding
-from shardwright.stages import disk_space, write
+from shardwright.stages import disk_space, validate, write
 from shardwright.stages.disk_space import DiskSpace
 from shardwright.stages.output import Output
 from shardwright.stages.previous import Previous
@@ -17,13 +17,13 @@ from shardwright.transforms.tables.maps import FlatMap, Map, PCollections, repor
 
 
 class Write(beam.PTransform):
-    """(`Planned`, the Verdict, the memory) to (the run's one `Outcome`, a `Written` for each file)."""
+    """(`Planned`, the Verdict, the findings, the memory) to (the run's one `Outcome`, a `Written` for each file)."""
 
     def __init__(self, preparer: Preparer, space: DiskSpace, previous: Previous) -> None:
         self._preparer, self._space, self._previous = preparer, space, previous
 
     def expand(self, inputs: PCollections) -> PCollections:
-        plan, verdict, memory = inputs
+        plan, verdict, findings, memory = inputs
         preparer, output = self._preparer, self._preparer.output
         classes = plan.classes | Map(disk_space.check_classes, self._space, output=Classes)
         decided = verdict | Map(write.decide, AsSingleton(plan.draft), self._space, output, output=str)
@@ -45,6 +45,9 @@ class Write(beam.PTransform):
         report(written, "written", lambda written: written.shard.count if written.shard else 0)
 
         others = [plan.rows | FlatMap(write.write_other_rows, outcome, output, output=Written)]
+        if findings:
+            judged = AsSingleton(verdict)
+            others.append(findings[0] | FlatMap(validate.write_findings, outcome, judged, output, output=Written))
         if memory:
             others.append(memory[0] | FlatMap(write.write_memory, outcome, output, output=Written))
         return decided, (written, *others) | beam.Flatten()

@@ -78,6 +78,6 @@ class WriteDataset(beam.PTransform):
             decoded = images | beam.WindowInto(GlobalWindows()) | "Decode" >> decode
             decoded, memory = decoded | Reuse(build.preparer, previous)
             plan = (decoded | Prepare(build.preparer, build.space), memory) | Plan(build.plan, previous)
-            verdict = plan | Validate(build.checks, previous)
-            written = (plan, verdict, memory) | Write(build.preparer, build.space, previous)
+            verdict, findings = plan | Validate(build.checks, previous, build.preparer)
+            written = (plan, verdict, findings, memory) | Write(build.preparer, build.space, previous)
             return (plan, verdict, written) | Publish(output, previous)

@@ -22,6 +22,7 @@ _COMMANDS = {
     "demo": "demo",
     "info": "describe",
     "index": "describe",
+    "findings": "findings",
     "verify": "describe",
     "validate": "validate",
     "audit": "audit",

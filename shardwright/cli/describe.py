@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import sys
+from collections.abc import Iterable, Iterator
 
 import click
 
@@ -70,6 +71,16 @@ def info(dataset: str, version: int | None, as_json: bool) -> None:
         click.echo("  " + "  ".join(cells))
 
 
+def print_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    writer = csv.writer(sys.stdout)
+    try:
+        writer.writerow(header)
+        writer.writerows(map(as_text, row) for row in rows)
+        sys.stdout.flush()
+    except BrokenPipeError:  # `| head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def _index_files(dataset: str, version: int | None) -> list[str]:
     root = storage.absolute(dataset)
     if version is None and releases.RUN_ID.fullmatch(storage.name(root)):
@@ -88,22 +99,19 @@ def index(dataset: str, version: int | None, fate: str | None) -> None:
 
     DATASET may also be the folder of a blocked run, where its report is.
     """
+    print_csv(_COLUMNS, _index_rows(_index_files(dataset, version), fate))
+
+
+def _index_rows(files: list[str], fate: str | None) -> Iterator[tuple[object, ...]]:
     from shardwright.format import rows
 
-    files = _index_files(dataset, version)
-    writer = csv.writer(sys.stdout)
-    try:
-        writer.writerow(_COLUMNS)
-        for path in files:
-            try:
-                table = rows.read_parquet(path, list(_COLUMNS.values())).sort_by("key")
-            except ValueError as error:
-                raise ShardwrightError(str(error)) from error
-            found = zip(*(column.to_pylist() for column in table.columns), strict=True)
-            writer.writerows(map(as_text, row) for row in found if fate in (None, row[1]))
-        sys.stdout.flush()
-    except BrokenPipeError:  # `| head` has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    for path in files:
+        try:
+            table = rows.read_parquet(path, list(_COLUMNS.values())).sort_by("key")
+        except ValueError as error:
+            raise ShardwrightError(str(error)) from error
+        found = zip(*(column.to_pylist() for column in table.columns), strict=True)
+        yield from (row for row in found if fate in (None, row[1]))
 
 
 @click.command()

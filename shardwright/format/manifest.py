@@ -70,6 +70,7 @@ class Manifest(Stored):
     memory: list[str] = []  # files with the splits of earlier versions
     remembered: int = 0  # rows in those
     index: list[str] = []
+    findings: list[str] = []  # never empty, but in a version from before findings were kept
     reports: list[str] = []  # the report, statistics, schema and anomalies
 
     @classmethod
@@ -91,4 +92,11 @@ class Manifest(Stored):
     def files(self) -> list[str]:
         """Everything that belongs to the version, besides the manifest."""
         shards = [shard for split in self.splits.values() for shard in split.shards]
-        return [*(s.file for s in shards), *(s.offsets for s in shards), *self.index, *self.memory, *self.reports]
+        return [
+            *(s.file for s in shards),
+            *(s.offsets for s in shards),
+            *self.index,
+            *self.memory,
+            *self.findings,
+            *self.reports,
+        ]

@@ -17,7 +17,10 @@ Files = dict[str, storage.Entry]  # by path relative to their folder
 
 _SCRATCH = rf"(.*/)?\.[0-9a-f]{{32}}\.partial|{claims.MARK}"
 _STEM = r"[a-z0-9_-]+-\d{5}-of-\d{5}"
-_REPORTS = rf"index/(rows-\d{{5}}|{_STEM})\.parquet|report\.html|statistics\.json|(statistics|schema|anomalies)\.pbtxt"
+_REPORTS = (
+    rf"(index|findings)/(rows-\d{{5}}|{_STEM})\.parquet"
+    r"|report\.html|statistics\.json|(statistics|schema|anomalies)\.pbtxt"
+)
 # Patterns of the files that a build writes, for folders that have no manifest to list them.
 _OURS = {
     VERSIONS: rf"(?P<split>[a-z0-9_-]+)/(?P=split)-\d{{5}}-of-\d{{5}}\.tfrecord"

@@ -7,7 +7,7 @@ import numpy as np
 import xxhash
 
 from shardwright import storage
-from shardwright.format import rows, tfrecord
+from shardwright.format import findings, rows, tfrecord
 from shardwright.format.example import parse_example
 from shardwright.format.manifest import Shard
 from shardwright.format.version import Version
@@ -56,6 +56,11 @@ def problems(version: Version) -> Iterator[str]:
         yield f"{repeated:,} records repeat another record's key."
     if not missing & set(manifest.index):
         yield from _index_problems(version)
+    for name in sorted(set(manifest.findings) - missing):
+        try:
+            rows.read_parquet(version.file(name), schema=findings.SCHEMA)
+        except ValueError as error:
+            yield f"{error}."
 
 
 def _read_shard(version: Version, shard: Shard, labels: np.ndarray, keys: bytearray) -> None:

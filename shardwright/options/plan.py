@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, field_validator, model_validator
 
 from shardwright.format.splits import split_name
 from shardwright.options.base import MAX_COUNT, OptionalPath, Options, option
+from shardwright.options.validation import DROPPABLE, Kinds, known_kinds
 
 MAX_SHARDS = 99_999  # shard names have five digits
 MAX_BALANCE = 2**31 - 1  # the index counts an image's copies in 32 bits
@@ -29,6 +30,18 @@ class SelectOptions(Options):
     )
     dedupe: bool = option(False, "Keep one of each set of identical images.")
     min_per_class: int | None = option(None, "Leave out classes with fewer images.", metavar="N", ge=1, le=MAX_COUNT)
+    drop: Kinds = option(
+        (), f"Leave out what these checks find: {', '.join(DROPPABLE)}.", metavar="KIND,...", repeat=True
+    )
+    reviewed: OptionalPath = option(None, "Keys whose findings a person has accepted, one a line.", metavar="FILE")
+
+    @field_validator("drop")
+    @classmethod
+    def _check_drop(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if "duplicate" in map(str.lower, names):
+            raise ValueError("identical images are left out by --dedupe")
+        return known_kinds(names, DROPPABLE, "that can be dropped")
+
     relabel: OptionalPath = option(None, "A table of key and class that overrides the source's labels.", metavar="FILE")
     class_map: dict[str, str] | None = option(
         None, "Rename classes under their ids, or merge them.", metavar="OLD=NEW,..."

@@ -9,11 +9,23 @@ from shardwright.options.base import COMMA_SEPARATED, Options, option
 
 # In the order of a report. The last three come from the source and the plan.
 KINDS = (
-    *("rejected", "shrink", "schema", "leak", "near_leak", "label_conflict", "duplicate", "label_signal", "drift"),
-    *("missing_class", "imbalance", "quality", "cropped", "discarded", "layout", "split", "balance"),
+    *("rejected", "shrink", "schema", "leak", "near_leak", "label_conflict", "duplicate", "near_duplicate"),
+    *("label_signal", "drift", "missing_class", "imbalance", "quality", "cropped", "discarded"),
+    *("layout", "split", "balance"),
 )
+DROPPABLE = ("leak", "near_leak", "label_conflict", "near_duplicate", "quality")
 
 Kinds = Annotated[tuple[str, ...], COMMA_SEPARATED]
+
+
+def known_kinds(names: tuple[str, ...], known: tuple[str, ...] = KINDS, what: str = "of anomaly") -> tuple[str, ...]:
+    """The kinds in their one spelling and order."""
+    kinds = {name.lower().replace("-", "_") for name in names}
+    for kind in sorted(kinds.difference(known)):
+        close = difflib.get_close_matches(kind, known, n=1)
+        hint = f"Write {close[0]!r}, or another of" if close else "The kinds are"
+        raise ValueError(f"{kind!r} is no kind {what}. {hint} {', '.join(known)}")
+    return tuple(kind for kind in known if kind in kinds)
 
 
 class CheckOptions(Options):
@@ -36,12 +48,7 @@ class CheckOptions(Options):
     @field_validator("fail_on", "accept")
     @classmethod
     def _check_kinds(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        kinds = {name.lower().replace("-", "_") for name in names}
-        for kind in sorted(kinds.difference(KINDS)):
-            close = difflib.get_close_matches(kind, KINDS, n=1)
-            hint = f"Write {close[0]!r}, or another of" if close else "The kinds are"
-            raise ValueError(f"{kind!r} is no kind of anomaly. {hint} {', '.join(KINDS)}")
-        return tuple(kind for kind in KINDS if kind in kinds)
+        return known_kinds(names)
 
     @model_validator(mode="after")
     def _check_overlap(self) -> Self:

@@ -35,6 +35,7 @@ class ClassRules:
     min_per_class: int | None = None
     shares: Shares | None = None
     by_class: bool = False
+    drops: bool = False  # --drop has taken images from the splits, which are then meant to be off their shares
 
 
 @dataclass(frozen=True)
@@ -163,11 +164,11 @@ def _split_warnings(images: dict[str, NDArray[Any]], names: list[str], rules: Cl
     shares = ", ".join(f"{split} {n / got.sum():.1%}" for split, n in zip(asked, got.sum(axis=1), strict=True))
     if empty := [split for split in asked if split not in images]:
         message = f"--split leaves {' and '.join(empty)} empty: there are too few images, groups or classes to divide."
-    elif not rules.by_class and (np.abs(got.sum(axis=1) - sizes) > allowed).any():
+    elif not (rules.by_class or rules.drops) and (np.abs(got.sum(axis=1) - sizes) > allowed).any():
         off = np.abs(got - due).max(axis=0)
         worst = [*map(repr, names), "the unlabelled"][int(off.argmax())]
         message = f"The splits came out as {shares}, " + (
-            f"with {worst} {off.max():,.1f} images from its share, because groups and identical images stay together "
+            f"with {worst} {off.max():,.1f} images from its share, because groups and copies stay together "
             "and earlier assignments are kept."
             if off.max() > 1 + 1e-6
             else "because each class is divided on its own, and many are too small for these shares. "

@@ -1,8 +1,8 @@
 """--split: dividing the source's train split, class by class, in units that are never parted.
 
-A row that has no `split` yet is in the pool. A unit is a group, or else a set of identical images. Members keep
-their previous splits, new members join them, and the open units of each class fill what its splits lack, in the
-order of a keyed hash. Members that are gone weigh nothing, but new ones still join them.
+A row that has no `split` yet is in the pool. A unit is a group, or else an image with its identical and near
+copies. Members keep their previous splits, new members join them, and the open units of each class fill what its splits
+lack, in the order of a keyed hash. Members that are gone weigh nothing, but new ones still join them.
 Partitions exchange first a summary of each unit, and then one of each class.
 """
 
@@ -88,6 +88,29 @@ def unit_hash(members: pa.Table) -> hashing.Hashes:
     return rows.array(members["unit"])
 
 
+def near_units(sets: pa.Table, shares: Shares) -> pa.Table:
+    """From `near_sets.own_sets`: the `unit` of each image that has near copies, and the one that it `joins`."""
+    unit, joins = (hashing.keyed(rows.array(sets[name]), shares.seed, "split") for name in ("image", "set"))
+    return rows.put(sets.select(["partition_count"]), unit=unit, joins=joins)
+
+
+def join_near(members: pa.Table | None, near: pa.Table | None) -> pa.Table:
+    """Moves open members to the unit of their near copies. `own` is the unit by which their rows know them.
+
+    An image that has a split already keeps its identical copies, and only lends the near ones a weightless vote.
+    """
+    if members is None:
+        return _MEMBERS.empty_table()
+    members = rows.put(members, own=members["unit"])
+    if near is None:
+        return members
+    joins = look_up(members["unit"], near, "unit")["joins"]
+    has_near, settled = rows.mask(joins.is_valid()), rows.array(members["choice"]) != OPEN
+    votes = rows.put(members, unit=joins, weight=0).filter(has_near & settled)
+    free = ~np.isin(unit_hash(members), unit_hash(members)[settled])
+    return pa.concat_tables([rows.put_where(members, has_near & free, unit=joins), votes])
+
+
 def _majority(members: pa.Table, column: str, ties: str) -> pa.Table:
     """For each unit, the value of `column` with the most weight."""
     totals = total_by(members, ["unit", column], weight="sum")
@@ -147,7 +170,7 @@ def assign_units(members: pa.Table, class_quotas: pa.Table, shares: Shares) -> p
     choice = np.minimum((point[:, None] >= ends).sum(axis=1), len(shares.names) - 1)
     chosen = look_up(members["unit"], rows.put(units, choice=choice), "unit")["choice"]
     members = rows.put_where(members, rows.array(members["choice"]) == OPEN, choice=chosen)
-    return members.filter(was_open).select(["unit", "choice", "origin"])
+    return rows.put(members.select(["choice", "origin"]), unit=members["own"]).filter(was_open)
 
 
 def assign_rows(table: pa.Table, assigned: pa.Table | None, shares: Shares) -> pa.Table:

@@ -42,7 +42,7 @@ class DiskSpace:
     @classmethod
     def of(cls, recipe: Recipe, output: Output, previous: Manifest | None) -> Self:
         fixed_raw = recipe.fit != "shorter" and recipe.encoding in (None, "raw")
-        leaves_out = recipe.max_per_class or recipe.min_per_class or recipe.dedupe
+        leaves_out = recipe.max_per_class or recipe.min_per_class or recipe.dedupe or recipe.drop
         return cls(
             output.root,
             recipe.size[0] * recipe.size[1] if recipe.size and fixed_raw else 0,

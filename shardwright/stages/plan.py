@@ -40,16 +40,21 @@ class PlanSettings:
     known: dict[str, Any] = field(default_factory=dict)  # the fields of the manifest that no input decides
     source_warnings: tuple[str, ...] = ()
     relabelling: relabel.Relabelling | None = None
+    staging_folder: str = ""
 
 
-def decide_classes(counts: Iterable[pa.Table], settings: PlanSettings, previous: Previous) -> Classes:
+def decide_classes(
+    counts: Iterable[pa.Table], settings: PlanSettings, previous: Previous, first: Classes | None = None
+) -> Classes:
+    """`first` is the decision from before --drop, whose splits hold even if a whole class has gone since."""
     options, manifest = settings.options, previous.manifest()
     rules = ClassRules(
         declared=settings.naming.declared,
         binding=settings.naming.binding,
         previous=tuple(manifest.classes) if manifest else (),
-        previous_splits=tuple(memory.class_splits(previous).items()),
+        previous_splits=tuple((first.class_splits if first else memory.class_splits(previous)).items()),
         min_per_class=options.min_per_class,
+        drops=bool(options.drop),
         shares=Shares.of(options),
         by_class=options.split_by == "class",
     )

@@ -60,10 +60,10 @@ def _complete(manifest: Manifest, verdict: Verdict, written: list[Written]) -> M
             raise RuntimeError(f"{split.count} records were planned for {name}, but {count} were written")
         splits[name] = split.model_copy(update={"shards": shards})
     index = sorted(w.index for w in written if w.index)
-    reports = sorted(verdict.files)
+    reports = {"reports": sorted(verdict.files), "findings": sorted(w.findings for w in written if w.findings)}
     memory = {"memory": sorted(w.memory for w in written if w.memory), "remembered": sum(w.remembered for w in written)}
     return manifest.model_copy(
-        update={"splits": splits, "index": index, "reports": reports, "anomalies": verdict.anomalies, **memory}
+        update={"splits": splits, "index": index, "anomalies": verdict.anomalies, **reports, **memory}
     )
 
 

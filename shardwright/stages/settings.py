@@ -18,6 +18,7 @@ from shardwright.stages.select import Naming, Selection, exclusion_rule
 from shardwright.stages.staging import Preparer
 from shardwright.stages.start import libraries
 from shardwright.validation.options import ValidationOptions
+from shardwright.validation.reviewed import Reviewed
 
 
 class Settings(NamedTuple):
@@ -61,6 +62,7 @@ def settings(source: Source | None, recipe: Recipe, output: Output, previous: Pr
         "renumbered": recipe.renumber or bool(manifest and manifest.renumbered),
         "draw": previous.past.draw,
     }
+    Reviewed(recipe.reviewed, output.run_id).keys()  # a missing file is refused before any work
     chosen = selection(source, recipe, output.run_id, pooled)
     grouped = bool(recipe.group_by or (source and source.grouped))
     warnings = list(source.warnings) if source else []
@@ -79,6 +81,7 @@ def settings(source: Source | None, recipe: Recipe, output: Output, previous: Pr
             known,
             tuple(with_redo(warnings)),
             chosen.relabel,
+            output.staging_folder,
         ),
         None if recipe.dry_run else recipe.part(ValidationOptions),
     )

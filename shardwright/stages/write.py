@@ -41,6 +41,7 @@ class Written:
     decoded: int = 0
     memory: str | None = None
     remembered: int = 0  # its rows
+    findings: str | None = None
 
 
 def decide(verdict: Verdict, draft: Draft, space: disk_space.DiskSpace, output: Output) -> Outcome:

@@ -8,6 +8,7 @@ from shardwright.options.validation import CheckOptions
 class ValidationOptions(CheckOptions):
     seed: int
     exclude_from: str | None
+    reviewed: str | None
     split_by: str
     resplit: bool
     size: tuple[int, int] | None

@@ -13,10 +13,12 @@ from shardwright.format import hashing, rows
 from shardwright.format.manifest import Manifest, Split
 from shardwright.images.measures import measure
 from shardwright.options.recipe import Recipe
+from shardwright.planning import near_copies, near_sets
 from shardwright.planning.draft import Draft
 from shardwright.validation import verdict
 from shardwright.validation.options import ValidationOptions
-from shardwright.validation.statistics import copies, survey
+from shardwright.validation.statistics import copies, findings, quality, survey
+from shardwright.validation.statistics.examined import examine
 from shardwright.validation.statistics.summary import merge
 
 LABELS = np.arange(90) % 3  # of the fixture `clean`, as are the splits
@@ -33,8 +35,8 @@ def scenes(count, seed=0, side=16):
     return np.stack([scene([seed, i], side, side) for i in range(count)])
 
 
-def recompressed(pixels, quality=70):
-    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=quality)
+def recompressed(pixels, level=70):
+    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=level)
     return np.asarray(Image.open(file))
 
 
@@ -55,6 +57,44 @@ def statistics(result):
     )
 
 
+def exchange(tables, route):
+    """The tables' rows by destination, as a shuffle would bring them together."""
+    tables = [table for table in tables if len(table)]
+    if not tables:
+        return {}
+    table = pa.concat_tables(tables)
+    destinations = route(table)
+    return {i: rows.put(table.filter(destinations == i), partition=i) for i in set(destinations.tolist())}
+
+
+def _by(column, parts=None):
+    return lambda table: hashing.part_of(rows.array(table[column]), parts) if parts else rows.array(table[column])
+
+
+def near(partitions, parts):
+    """What the transform FindNearCopies gives."""
+    sent = (near_copies.to_buckets(near_copies.searchable(partition)) for partition in partitions)
+    tables = map(near_copies.pairs, exchange(sent, _by("destination")).values())
+    for step in (near_sets.first_step, near_sets.second_step):
+        tables = list(map(step, exchange(tables, _by("image", parts)).values()))
+    return tables
+
+
+def _find(partitions, parts, max_cropped):
+    """The summaries that the transform Find gives."""
+    examined = [copies.with_members(examine(table, np.zeros(len(table), bool))) for table in partitions]
+    sent = (rows.put(copies.members(table), origin=table["partition"][0].as_py()) for table in examined)
+    told = exchange(near(partitions, parts), _by("image", parts))
+    found = (copies.compare_identical(table, told.get(i), ()) for i, table in exchange(sent, _by("set", parts)).items())
+    found = list(map(copies.compare_near, exchange(found, _by("set", parts)).values()))
+    yield from map(copies.summarise, found)
+    returned = exchange(map(copies.to_origins, found), _by("origin"))
+    bounds = quality.bounds(map(quality.distributions, examined))
+    for table in examined:
+        number = table["partition"][0].as_py()
+        yield findings.of_partition(table, returned.get(number), findings.to_partition(number, bounds), max_cropped)[0]
+
+
 def judge(folder, images, labels, splits="train", *, parts=1, parent=None, columns=None, **options):
     """Validates raw images as a build would, in `parts` partitions. Returns the verdict and the manifest.
 
@@ -70,7 +110,7 @@ def judge(folder, images, labels, splits="train", *, parts=1, parent=None, colum
     table = rows.make(
         rows.ROW,
         key=keys,
-        class_name=labels.astype(str),
+        class_name=[str(label) if label >= 0 else None for label in labels],
         label=labels,
         split=splits,
         given_split=splits,
@@ -112,12 +152,10 @@ def judge(folder, images, labels, splits="train", *, parts=1, parent=None, colum
     scope = survey.Scope.of(manifest, recipe.seed)
     home = hashing.part_of(hashing.of_text(keys), parts)
     partitions = [
-        survey.in_sample_order(rows.put(table.filter(home == i), partition_count=parts), scope.seed) for i in set(home)
+        rows.put(table.filter(home == i), partition=i, partition_count=parts) for i in sorted(set(home.tolist()))
     ]
-    sent = pa.concat_tables(copies.candidates(partition, scope.scale, search=True) for partition in partitions)
-    destinations = rows.array(sent["destination"])
-    met = [rows.put(sent.filter(destinations == i), partition=i) for i in set(destinations.tolist())]
-    summary = merge([*(survey.survey(partition, scope) for partition in partitions), *map(copies.compare, met)])
+    surveys = [survey.survey(survey.in_sample_order(partition, scope.seed), scope) for partition in partitions]
+    summary = merge([*surveys, *_find(partitions, parts, recipe.max_cropped)])
     if parent:
         (folder / "statistics.json").write_bytes(parent[0].files["statistics.json"])
     draft = Draft(manifest, sizes, [], unchanged=False)

@@ -1,6 +1,6 @@
 """Every check is a function that yields UngradedAnomalies, and is listed here."""
 
-from shardwright.validation.checks import changes, content, discarded
+from shardwright.validation.checks import changes, content, discarded, unchecked
 
 CONTENT_CHECKS = (  # each takes a content.Evidence
     content.rejected,
@@ -10,7 +10,10 @@ CONTENT_CHECKS = (  # each takes a content.Evidence
     content.cropped,
     discarded.discarded,
     content.label_signal,
+    content.unmatched_reviews,
     content.draft_warnings,
 )
 # Each takes a changes.Change, and runs only when there is a previous version.
 CHANGE_CHECKS = (changes.shrink, changes.classes_gone, changes.schema, changes.class_drift, changes.pixel_drift)
+
+__all__ = ["CHANGE_CHECKS", "CONTENT_CHECKS", "changes", "content", "unchecked"]

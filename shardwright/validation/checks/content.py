@@ -1,5 +1,6 @@
 """The checks that look at the content of one version alone."""
 
+import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -9,20 +10,14 @@ from shardwright.format.splits import TRAIN
 from shardwright.planning.draft import Draft
 from shardwright.validation.checks.ungraded import UngradedAnomaly
 from shardwright.validation.options import ValidationOptions
+from shardwright.validation.reviewed import Reviewed
 from shardwright.validation.statistics.describe import Statistics
 from shardwright.validation.statistics.distribution import Distribution
-from shardwright.validation.statistics.summary import ImageRow, Summary
+from shardwright.validation.statistics.findings import set_examples
+from shardwright.validation.statistics.quality import WORDS
+from shardwright.validation.statistics.summary import EXAMPLES, ImageRow, Summary
 from shardwright.validation.wording import counted, listed, percent, quoted
 
-# For each of survey.QUALITY_MEASURES: the least factor by which a poor image lies below the median, and its wording.
-_POOR = {
-    "dark": (5, "very dark"),
-    "washed_out": (4, "washed out"),
-    "tiny": (3, "tiny"),
-    "tall": (2.5, "oddly tall"),
-    "wide": (2.5, "oddly wide"),
-}
-_FENCE = 3  # interquartile ranges below the first quartile, in logarithms: Tukey's "far out"
 _SKEW_AT_LEAST = 10  # a smaller difference between the largest class and the smallest is no imbalance
 
 
@@ -38,9 +33,9 @@ class Evidence:
 
 def rejected(evidence: Evidence) -> Iterator[UngradedAnomaly]:
     fates, limit = evidence.draft.manifest.fates, evidence.options.max_rejected
-    count = fates.get("rejected", 0)
+    count = evidence.summary.counts["unread"]  # the rejected inputs that nobody has reviewed
     read = sum(fates.values()) - fates.get("skipped", 0) - fates.get("excluded", 0)
-    keys = [image.key for (image,) in evidence.summary.examples("rejected")[:12]]
+    keys = [image.key for (image,) in evidence.summary.examples("unread")]
     left_out = evidence.statistics["left_out"]
     native = ""
     if any(f"rejected: {cause}" in left_out for cause in ("no range", "no colours")):
@@ -60,11 +55,11 @@ def rejected(evidence: Evidence) -> Iterator[UngradedAnomaly]:
 
 
 def copies(evidence: Evidence) -> Iterator[UngradedAnomaly]:
-    counts, examples = evidence.summary.counts, evidence.summary.examples
+    counts, examples = evidence.summary.counts, functools.partial(set_examples, evidence.summary)
     if count := counts["leak"]:
         message = (
             f"{counted(count, 'image is', 'images are')} in more than one split, pixel for pixel, which flatters "
-            "held-out scores. --dedupe keeps only the held-out copy."
+            "held-out scores. --drop leak keeps only the held-out copy."
         )
         yield UngradedAnomaly("leak", message, count, examples("leak"))
     if count := counts["group_leak"]:
@@ -75,19 +70,20 @@ def copies(evidence: Evidence) -> Iterator[UngradedAnomaly]:
         yield UngradedAnomaly("leak", message, count, examples("group_leak"))
     if count := evidence.summary.count_distinct("near_leak"):
         message = (
-            f"{counted(count, 'held-out image looks', 'held-out images look')} like a resized or recompressed "
-            "copy of a train image. Leave one of each pair out with --exclude."
+            f"{counted(count, 'image looks', 'images look')} like a resized or recompressed copy of one in another "
+            "split. --drop near_leak keeps only the held-out copy."
         )
         yield UngradedAnomaly("near_leak", message, count, examples("near_leak"))
     if count := counts["label_conflict"]:
         message = (
             f"{counted(count, 'image is', 'images are')} under more than one label. "
-            "Correct the labels, or let --dedupe drop every copy."
+            "Correct the labels, or let --drop label_conflict leave out every copy."
         )
         yield UngradedAnomaly("label_conflict", message, count, examples("label_conflict"))
     if count := counts["dropped_conflict"]:
         message = f"--dedupe dropped {counted(count, 'input')} whose image is under more than one label."
-        yield UngradedAnomaly("label_conflict", message, count, examples("dropped_conflict"), overridable=False)
+        dropped = evidence.summary.examples("dropped_conflict")
+        yield UngradedAnomaly("label_conflict", message, count, dropped, overridable=False)
     if count := counts["duplicate"]:
         spare = counts["duplicate", "rows"] - count
         message = (
@@ -95,6 +91,12 @@ def copies(evidence: Evidence) -> Iterator[UngradedAnomaly]:
             f"{counted(spare, 'spare copy', 'spare copies')}. --dedupe drops identical images."
         )
         yield UngradedAnomaly("duplicate", message, spare, examples("duplicate"))
+    if count := evidence.summary.count_distinct("near_duplicate"):
+        message = (
+            f"{counted(count, 'image looks', 'images look')} like a resized or recompressed copy of another in the "
+            "same split. --drop near_duplicate keeps the best of each set."
+        )
+        yield UngradedAnomaly("near_duplicate", message, count, examples("near_duplicate"))
 
 
 def classes(evidence: Evidence) -> Iterator[UngradedAnomaly]:
@@ -132,17 +134,10 @@ def quality(evidence: Evidence) -> Iterator[UngradedAnomaly]:
     if count := evidence.summary.counts["blank"]:
         message = f"{counted(count, 'image is', 'images are')} blank: one flat colour."
         yield UngradedAnomaly("quality", message, count, evidence.summary.examples("blank"))
-    for name, (times, words) in _POOR.items():
-        values = evidence.distributions.get(name)
-        if values is None or values.lows[0] < 0 or values.quantile(0.25) <= 0:  # ratios need positive values
-            continue
-        first, median, third = map(values.quantile, (0.25, 0.5, 0.75))
-        poor = values.highs < min(median / times, first * (first / third) ** _FENCE)
-        if poor.any():
-            count, bound = int(values.counts[poor].sum()), values.highs[poor].max()
-            examples = [images for (value, _), images in evidence.summary.ranked(name).items() if value <= bound]
+    for name, words in WORDS.items():
+        if name not in ("not_finite", "blank") and (count := evidence.summary.counts[name]):
             message = f"{counted(count, 'image is', 'images are')} {words} for this dataset."
-            yield UngradedAnomaly("quality", message, count, examples)
+            yield UngradedAnomaly("quality", message, count, evidence.summary.examples(name))
 
 
 def cropped(evidence: Evidence) -> Iterator[UngradedAnomaly]:
@@ -170,6 +165,16 @@ def label_signal(evidence: Evidence) -> Iterator[UngradedAnomaly]:
         )
         examples = [images[:4] for images in evidence.gallery.values()][:4]
         yield UngradedAnomaly("label_signal", message, scores["pictures"], examples)
+
+
+def unmatched_reviews(evidence: Evidence) -> Iterator[UngradedAnomaly]:
+    matched = evidence.summary.tables["reviewed"]["key"].to_pylist()
+    if keys := Reviewed(evidence.options.reviewed, evidence.draft.manifest.id).unmatched(matched):
+        message = (
+            f"{counted(len(keys), 'key of --reviewed matches', 'keys of --reviewed match')} no input: {listed(keys)}. "
+            "`shardwright index` lists the keys."
+        )
+        yield UngradedAnomaly("layout", message, len(keys), keys=keys[:EXAMPLES])
 
 
 def draft_warnings(evidence: Evidence) -> Iterator[UngradedAnomaly]:

@@ -37,3 +37,4 @@ class Report:
     gallery: Mapping[str, list[ImageRow]]  # by class name, or by split where there are no classes
     thumbnails: Mapping[ImageRow, bytes]
     rejects: Sequence[ImageRow] | None = None  # None for records that were read back, not built
+    listing: str = ""  # the command that lists the findings of this build

@@ -1,9 +1,11 @@
 """Comparing rows of different partitions: identical images, groups in several splits, and near copies.
 
-All three share one shuffle. Each pixel hash, group and signature bucket is owned by one partition. `candidates` sends a
-row to the owners of its own, and `compare` counts only what its partition owns, so nothing is counted twice.
+No step gathers all copies of an image. A partition sends a `member` for all its rows that are alike, with their number
+as its `weight`. Members meet twice: by image or group, and then by set of near copies. Each that has a finding goes
+back to its partition with the `kind`, the best `other_key`, and whether --drop finds it `spare`.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,116 +15,206 @@ from numpy.typing import NDArray
 
 from shardwright.format import hashing, rows
 from shardwright.format.splits import TRAIN
-from shardwright.validation.statistics import near_copies
-from shardwright.validation.statistics.near_copies import Integers
-from shardwright.validation.statistics.summary import EXAMPLES, ImageRow, Summary, image_rows
-from shardwright.validation.statistics.survey import SAMPLE_ORDER, by_channel, is_written
+from shardwright.planning import near_sets
+from shardwright.planning.grouping import look_up, positions, sum_before
+from shardwright.validation.statistics.examined import class_hashes, combined, standing
+from shardwright.validation.statistics.summary import Summary
 
-_SIDE_BY_SIDE = 4  # the most images shown in one example
-_SENT = (*ImageRow._fields, "pixel_hash", "group", "signature", "amplitude", SAMPLE_ORDER.name, "partition_count")
+Mask = NDArray[np.bool_]
 
-
-def _codes(column: pa.ChunkedArray) -> Integers:
-    """The column dictionary-encoded: an integer for each distinct value, null included."""
-    return rows.array(column.combine_chunks().dictionary_encode("encode").indices).astype(np.int64)
-
-
-def _row_numbers(*codes: NDArray[Any]) -> tuple[Integers, Integers]:
-    """Groups the rows by their codes, and gives each row's number within its group, from 0, and that group's size."""
-    order = np.lexsort(codes)
-    starts = np.flatnonzero(np.r_[True, np.any([code[order][1:] != code[order][:-1] for code in codes], axis=0)])
-    sizes = np.diff(np.r_[starts, len(order)])
-    number, size = np.empty((2, len(order)), np.int64)
-    number[order], size[order] = np.arange(len(order)) - np.repeat(starts, sizes), np.repeat(sizes, sizes)
-    return number, size
-
-
-def _owners(table: pa.Table, parts: int) -> tuple[Integers, Integers]:
-    """The partitions that own each row's pixel hash and its group. The second is -1 if ungrouped or not written."""
-    grouped = np.flatnonzero(rows.array(pc.and_(table["group"].is_valid(), table["written"])))
-    groups = np.full(len(table), -1)
-    groups[grouped] = hashing.part_of(hashing.of_text(table["group"].take(grouped)), parts)
-    return hashing.part_of(hashing.of_digests(table["pixel_hash"]), parts), groups
+# Each comparison and the kind that it finds. Where several would drop a row, the first gives the reason.
+TOPICS = {
+    "label_conflict": "label_conflict",
+    "leak": "leak",
+    "group_leak": "leak",
+    "near_leak": "near_leak",
+    "near_duplicate": "near_duplicate",
+    "duplicate": "duplicate",
+}
+SIDE_BY_SIDE = 4  # the most images shown in one example
+_SENT = ("key", "split", "class_name", "size", "area", "image", "written", "reviewed")
+_BEST = [("area", "descending"), ("size", "descending"), ("key", "ascending")]
+_RESULT = pa.schema(
+    [
+        *((name, pa.string()) for name in ("topic", "other_key", "other_split", "other_class")),
+        ("spare", pa.bool_()),
+    ]
+)
+_RETURNED = ("member", "origin", "set", "key", "shown", *_RESULT.names)
 
 
-def _buckets(table: pa.Table, parts: int) -> tuple[Integers, Integers, Integers]:
-    """The rows that take part in the search for near copies, each with a bucket and that bucket's owner."""
-    at = np.flatnonzero(rows.array(table["searched"]))
-    members, buckets = near_copies.buckets(near_copies.signatures(table)[at], _held_out(table)[at])
-    return at[members], buckets, hashing.part_of(hashing.mix(buckets.astype(np.uint64)), parts)
+def _codes(values: Any) -> NDArray[np.int64]:
+    """An integer for each distinct value, null included, from 0 in the order of their first appearance."""
+    values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else pa.array(values)
+    return rows.array(values.dictionary_encode("encode").indices).astype(np.int64)
 
 
-def _held_out(table: pa.Table) -> NDArray[np.bool_]:
-    return rows.array(pc.not_equal(table["split"], TRAIN))
+def _is_first(values: NDArray[Any]) -> Mask:
+    return np.asarray(np.diff(np.maximum.accumulate(_codes(values)), prepend=-1) > 0)
 
 
-def candidates(table: pa.Table, scale: int, search: bool) -> pa.Table | None:
-    """The rows to compare, once for each `destination`, from a partition that `in_sample_order` has sorted.
+def _repeated(values: NDArray[Any]) -> Mask:
+    codes = _codes(values)
+    return np.asarray(np.bincount(codes)[codes] > 1)
 
-    Of identical rows only two are sent, whose weights add up to their number. `search` asks for near copies as well.
+
+def with_members(examined: pa.Table) -> pa.Table:
+    """Adds the member that stands for each row in its image's set and in its group's, or null.
+
+    The best of the rows that are alike is a member by itself, so that every duplicate has another key to name.
     """
-    table = rows.only(table, is_written(table) | rows.array(pc.equal(table["fate"], "balanced_out"), False))
-    if not len(table):
-        return None
-    written, splits = is_written(table), _codes(table["split"])
-    colour = (by_channel(table, "sum", 3) / scale).astype(np.float32)
-    number, size = _row_numbers(_codes(table["pixel_hash"]), splits, rows.array(table["label"], -1), written)
-    amplitude = rows.array(table["amplitude"], 0) / np.float32(scale)
-    table = rows.put(
-        table.select(_SENT),
-        written=written,  # false for a row that balancing left out
-        weight=np.select([number == 0, number == 1], [np.maximum(size - 1, 1), 1], 0),  # rows that it stands for
-        searched=search & written & (number == 0) & near_copies.has_pattern(amplitude, colour),  # for near copies
-        amplitude=amplitude,  # as a share of the full scale, as are the colours
-        **{name: colour[:, channel] for channel, name in enumerate(near_copies.COLOUR)},
+    alike = combined(rows.array(examined["image"]), class_hashes(examined), same := standing(examined))
+    in_group = combined(rows.array(examined["group"], 0), same)
+    compared, grouped = rows.array(examined["compared"]), rows.mask(examined["group"].is_valid())
+    at = np.flatnonzero(compared & _repeated(alike))
+    at = at[rows.array(pc.sort_indices(examined.select(["area", "size", "key"]).take(at), _BEST))]
+    alike[at[~_is_first(alike[at])]] ^= np.uint64(1)
+    return rows.put(
+        examined,
+        by_image=pa.array(alike, mask=~compared),
+        by_group=pa.array(in_group, mask=~(grouped & rows.array(examined["written"]))),
     )
-    parts = table["partition_count"][0].as_py()
-    image, group = _owners(table, parts)
-    by_image = np.flatnonzero(number < 2)
-    by_group = np.flatnonzero((group >= 0) & (_row_numbers(_codes(table["group"]), splits, written)[0] == 0))
-    by_bucket, _, bucket = _buckets(table, parts)
-    sent = [by_image * parts + image[by_image], by_group * parts + group[by_group], by_bucket * parts + bucket]
-    at, destination = np.divmod(np.unique(np.concatenate(sent)), parts)
-    return rows.put(table.take(at), destination=destination)  # the partition that is to compare the row
 
 
-def compare(table: pa.Table) -> Summary:
-    """Counts the copies among the candidates that one partition received, and keeps examples of each kind."""
-    table = table.take(np.argsort(rows.array(table[SAMPLE_ORDER.name])))
-    part, parts = table["partition"][0].as_py(), table["partition_count"][0].as_py()
-    written, weight, labels = rows.array(table["written"]), rows.array(table["weight"]), rows.array(table["label"], -1)
-    same, splits = _codes(table["pixel_hash"]), _codes(table["split"])
-    image, group = _owners(table, parts)
-    mine = (image == part) & (weight > 0)
+def members(table: pa.Table) -> pa.Table:
+    """From what `with_members` gives: each member with its best row, and the `set` that it is in."""
+    tables = []
+    for column, source in (("by_image", "image"), ("by_group", "group")):
+        some = table.select([*_SENT, "group", column])
+        some = rows.only(some, some[column].is_valid())
+        if _repeated(rows.array(some[column])).any():
+            some = some.sort_by(_BEST)
+        codes = _codes(some[column])
+        some = rows.put(some, member=some[column], set=some[source], weight=np.bincount(codes)[codes])
+        tables.append(rows.put(rows.only(some, _is_first(codes)).drop_columns(["group", column]), of=source))
+    return pa.concat_tables(tables)
+
+
+def set_hash(table: pa.Table) -> hashing.Hashes:
+    return rows.array(table["set"])
+
+
+def _in_order(table: pa.Table) -> pa.Table:
+    """The one to keep comes first: a held-out copy, then the one with the largest source, then the lowest key."""
+    trained_on = pc.equal(table["split"].fill_null(TRAIN), TRAIN)
+    keys = rows.put(table.select(["area", "size", "key"]), trained_on=trained_on)
+    return table.take(pc.sort_indices(keys, [("trained_on", "ascending"), *_BEST]))
+
+
+def _undecided(table: pa.Table) -> pa.Table:
+    return rows.put(table, **{field.name: pa.nulls(len(table), field.type) for field in _RESULT})
+
+
+def _find(topic: str, table: pa.Table, among: Mask, differing: NDArray[Any]) -> pa.Table:
+    """The members of the sets that hold several values of `differing`, but for the sets that a person has accepted."""
+    table, differing = table.filter(among), differing[among]
+    sets, reviewed = _codes(table["set"]), rows.array(table["reviewed"])
+    best = np.flatnonzero(_is_first(sets))[sets]
+    apart = differing != differing[best]
+    second = np.full(len(table), len(table))
+    np.minimum.at(second, sets[apart], np.flatnonzero(apart))
+    weight = rows.array(table["weight"])
+    size, seen = np.bincount(sets, weight)[sets], np.bincount(sets, weight * reviewed)[sets]
+    accepted = (seen == size) | ((size == 2) & (seen == 1))
+    found = (second[sets] < len(table)) & ~accepted
+    other = table.take(np.where(apart, best, second[sets])[found])
+    # No copy of a conflict can be trusted. Where a person has accepted some members, those are the ones to keep.
+    spare = ~reviewed & (apart | (seen > 0) | (topic == "label_conflict"))
+    names = {"other_key": other["key"], "other_split": other["split"], "other_class": other["class_name"]}
+    return rows.put(table.filter(found), topic=topic, spare=spare[found], **names)
+
+
+def compare_identical(table: pa.Table | None, told: pa.Table | None, drop: tuple[str, ...]) -> pa.Table:
+    """The findings among one partition's images and groups. With them, undecided, the members of sets of near copies.
+
+    A member that `drop` leaves out goes no further, or it might be the one that a set of near copies keeps.
+    """
+    if table is None:
+        return pa.table({})
+    near = near_sets.all_sets(told) if told is not None else None
+    has_near = np.isin(set_hash(table), near_sets.image_hash(near)) if near else False
+    table = _undecided(_in_order(table.filter(_repeated(set_hash(table)) | has_near)))
+    if not len(table):
+        return table
+    images, written = rows.array(pc.equal(table["of"], "image")), rows.array(table["written"])
+    splits, labelled = _codes(table["split"]), rows.mask(table["class_name"].is_valid())
+    found = pa.concat_tables(
+        [
+            _find("label_conflict", table, images & labelled, _codes(table["class_name"])),
+            _find("leak", table, images & written, splits),
+            _find("group_leak", table, ~images, splits),
+            _find("duplicate", table, images, np.arange(len(table))),
+        ]
+    )
+    if not near:
+        return found
+    dropped = pc.and_(found["spare"], pc.is_in(found["topic"], pa.array(drop, pa.string())))
+    staying = table.filter(images & ~np.isin(rows.array(table["member"]), rows.array(found["member"].filter(dropped))))
+    places = pa.table({"image": staying["image"], "row": np.arange(len(staying))})
+    joined = places.join(near, "image", join_type="inner", use_threads=False)
+    return pa.concat_tables([found, rows.put(staying.take(joined["row"]), set=joined["set"])])
+
+
+def compare_near(table: pa.Table) -> pa.Table:
+    """All findings of the sets that one partition owns."""
+    decided = rows.mask(table["topic"].is_valid())
+    near = _in_order(table.filter(~decided))
+    if not len(near):
+        return table
+    image, written, sets = rows.array(near["image"]), rows.array(near["written"]), set_hash(near)
+    # A set in which only one image is written has at most a plain leak.
+    distinct = sets[written][_is_first(combined(sets, image)[written])]
+    leaks = _find("near_leak", near, written & np.isin(sets, distinct[_repeated(distinct)]), _codes(near["split"]))
+    within = rows.put(near, set=combined(sets, hashing.of_text(near["split"])))
+    duplicates = _find("near_duplicate", within, np.ones(len(near), bool), image)
+    return pa.concat_tables([table.filter(decided), leaks, duplicates])
+
+
+def _by_topic(found: pa.Table) -> Iterator[tuple[str, pa.Table]]:
+    """Each topic's findings, set by set. In a set the train split comes first, and in a split the best member."""
+    found = rows.put(found, held_out=pc.not_equal(found["split"], TRAIN))
+    found = found.sort_by([("set", "ascending"), ("held_out", "ascending"), ("split", "ascending"), *_BEST])
+    for topic in pc.unique(found["topic"]).to_pylist():
+        yield topic, found.filter(pc.equal(found["topic"], topic))
+
+
+def to_origins(found: pa.Table) -> pa.Table:
+    """What the partitions need of the findings. Of each set a few members that differ are `shown` as its example."""
+    tables = []
+    for topic, table in _by_topic(found):
+        differing = {"label_conflict": "class_name", "near_duplicate": "image", "duplicate": "key"}.get(topic, "split")
+        shown = _is_first(combined(set_hash(table), _codes(table[differing])))
+        shown &= sum_before(table["set"], shown.astype(np.int64)) < (2 if topic == "duplicate" else SIDE_BY_SIDE)
+        tables.append(rows.put(table, shown=shown).select(_RETURNED))
+    return pa.concat_tables(tables) if tables else pa.table({})
+
+
+def of_rows(table: pa.Table, found: pa.Table | None) -> Iterator[tuple[str, pa.Table]]:
+    """For each topic, the rows of `with_members` that have such a finding and are not reviewed, with its columns."""
+    if found is None:
+        return
+    found = found.sort_by([("spare", "descending"), ("other_key", "ascending")])  # a member may be in several sets
+    for topic in TOPICS:
+        some = found.filter(pc.equal(found["topic"], topic))
+        column = "by_group" if topic == "group_leak" else "by_image"
+        has = rows.mask(positions(table[column], some["member"]).is_valid()) & ~rows.array(table["reviewed"])
+        if has.any():
+            mine = table.filter(has)
+            about = look_up(mine[column], some, "member")
+            yield topic, rows.put(mine, **{name: about[name] for name in _RESULT.names})
+
+
+def summarise(found: pa.Table) -> Summary:
+    """Counts the findings that `compare_near` gives."""
     summary = Summary()
-
-    def find(topic: str, among: NDArray[np.bool_], sets: Integers, differing: NDArray[Any]) -> None:
-        """Counts the `sets` of rows that hold several values of `differing`. An example has a row for each value."""
-        at = np.flatnonzero(among & (np.bincount(sets)[sets] > 1))
-        if len(at):
-            shown = at[_row_numbers(sets[at], differing[at])[0] == 0]
-            number, size = _row_numbers(sets[shown])
-            firsts = shown[(number == 0) & (size > 1)]
-            summary.counts[topic] = len(firsts)
-            summary.counts[topic, "rows"] = int(weight[at][np.isin(sets[at], sets[firsts])].sum())
-            for first in firsts[:EXAMPLES]:
-                members = shown[sets[shown] == sets[first]][: 2 if topic == "duplicate" else _SIDE_BY_SIDE]
-                images = sorted(image_rows(table, members), key=lambda image: (image.split != TRAIN, image.key))
-                summary.keep(topic, EXAMPLES, [((table[SAMPLE_ORDER.name][first].as_py(),), images)])
-
-    find("duplicate", mine, same, np.arange(len(table)))
-    find("label_conflict", mine & (labels >= 0), same, labels)
-    find("leak", mine & written, same, splits)
-    find("group_leak", group == part, _codes(table["group"]), splits)
-
-    at, buckets, owners = _buckets(table, parts)
-    at, buckets = at[owners == part], buckets[owners == part]
-    # Several partitions may have sent the same image. Keep it once, or its copies would crowd out the others.
-    once = _row_numbers(buckets, same[at], _held_out(table)[at])[0] == 0
-    copy, original = near_copies.matches(table, at[once], buckets[once], _held_out(table), same)
-    # One image may be matched in the buckets of several partitions, so count distinct hashes and not matches.
-    identity = hashing.of_digests(table["pixel_hash"])
-    summary.add_distinct("near_leak", identity[copy])
-    for pair in np.stack([original, copy], 1)[np.argsort(identity[copy])[:EXAMPLES]]:
-        summary.keep("near_leak", EXAMPLES, [(tuple(identity[pair[::-1]].tolist()), image_rows(table, pair))])
+    for topic, table in _by_topic(found):
+        sets, image, splits = _codes(table["set"]), rows.array(table["image"]), _codes(table["split"])
+        first = np.flatnonzero(_is_first(sets))
+        summary.counts[topic] = len(first)
+        summary.counts[topic, "rows"] = int(rows.array(table["weight"]).sum())
+        # One image may be in the sets of several partitions, so near copies are counted as distinct hashes.
+        if topic == "near_leak":
+            summary.add_distinct(topic, np.unique(image[splits != splits[first][sets]]))
+        elif topic == "near_duplicate":
+            summary.add_distinct(topic, np.unique(image[image != image[first][sets]]))
     return summary

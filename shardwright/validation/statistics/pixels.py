@@ -63,7 +63,7 @@ def _grid(pixels: Pixels, channels: int) -> Pixels:
     return grid if grid.shape[2] == channels else grid.take(range(channels), 2, mode="clip")
 
 
-def _thumbnail(pixels: Pixels) -> bytes:
+def thumbnail(pixels: Pixels) -> bytes:
     """A small JPEG. Values other than uint8 are stretched from the image's own lowest to its highest."""
     step = max(1, max(pixels.shape[:2]) // (4 * _THUMBNAIL))
     pixels = pixels[::step, ::step, :3] if pixels.shape[2] >= 3 else pixels[::step, ::step, 0]
@@ -90,7 +90,7 @@ def load(
         if image in measured:
             grids[image] = _grid(pixels, channels)
         if image in shown:
-            thumbnails[image] = _thumbnail(pixels)
+            thumbnails[image] = thumbnail(pixels)
     return grids, thumbnails
 
 

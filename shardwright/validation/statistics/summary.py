@@ -31,11 +31,18 @@ class ImageRow(NamedTuple):
     channels: int = 0
     dtype: str = ""
     encoding: str = ""
+    # Only an anomaly's examples have these, with which the report reads the uncropped image from the source.
+    file: str | None = None
+    at: int | None = None
+    stamp: str | None = None
+    size: int | None = None
+    source_height: int | None = None
+    source_width: int | None = None
 
 
 def image_rows(table: pa.Table, at: Any) -> list[ImageRow]:
-    columns = table.select(ImageRow._fields).take(np.asarray(at, np.int64)).columns
-    return [ImageRow(*row) for row in zip(*(column.to_pylist() for column in columns), strict=True)]
+    some = table.select([name for name in ImageRow._fields if name in table.column_names])
+    return [ImageRow(**row) for row in some.take(np.asarray(at, np.int64)).to_pylist()]
 
 
 Rank = tuple[Any, ...]  # the value that orders examples, then values that break ties

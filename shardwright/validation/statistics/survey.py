@@ -13,11 +13,10 @@ from shardwright.format import hashing, rows
 from shardwright.format.manifest import Manifest
 from shardwright.format.splits import TRAIN
 from shardwright.validation.statistics.distribution import Floats, binned, finite
+from shardwright.validation.statistics.quality import source_sides
 from shardwright.validation.statistics.summary import EXAMPLES, Summary, aggregate, image_rows
 
 REPORTED = ("brightness", "contrast", "sharpness", "source_height", "source_width", "aspect_ratio", "source_bytes")
-# One measure for each kind of poor image, defined so that the poor images have the lowest values.
-QUALITY_MEASURES = ("dark", "washed_out", "tiny", "tall", "wide")
 # A column that validation adds: a seeded hash of the key. Every sample is the rows with the lowest values of it.
 SAMPLE_ORDER = pa.field("sample_order", pa.uint64())
 MAX_CHANNELS = 16  # further channels get no statistics
@@ -89,9 +88,6 @@ def survey(table: pa.Table, scope: Scope) -> Summary:
     rejected = np.flatnonzero(rows.array(pc.equal(table["fate"], "rejected"), False))
     first = rejected[rows.array(pc.sort_indices(table["key"].take(rejected)))[:REJECTS]]
     summary.keep("rejected", REJECTS, (((p.key,), [p]) for p in image_rows(table, first)))
-    conflicts = np.flatnonzero(rows.array(pc.starts_with(table["reason"], "label conflict"), False))
-    summary.counts["dropped_conflict"] = len(conflicts)
-    _keep(summary, "dropped_conflict", EXAMPLES, table, conflicts)
     if len(written):
         _measure(summary, written, scope)
         _sample(summary, written, scope)
@@ -130,8 +126,7 @@ def _measure(summary: Summary, table: pa.Table, scope: Scope) -> None:
     squares = by_channel(table, "sum_squares", scope.channels) / scope.scale**2
     brightness = means.mean(axis=1)
     contrast = np.sqrt(np.maximum(squares - means**2, 0).mean(axis=1))
-    sides = (pc.coalesce(table[f"source_{side}"], table[side]) for side in ("height", "width"))
-    height, width = (rows.array(side).astype(np.float64) for side in sides)
+    height, width = source_sides(table)
     sharpness, size = (finite(rows.array(table[name], 0)) for name in ("sharpness", "size"))
     columns = (brightness, contrast, sharpness / scope.scale, height, width, width / height, size)
     measures = dict(zip(REPORTED, columns, strict=True))
@@ -146,29 +141,9 @@ def _measure(summary: Summary, table: pa.Table, scope: Scope) -> None:
     distributed |= {f"channel_{channel}": means[:, channel] for channel in range(scope.channels)}
     bins = [binned(name, table["split"], values) for name, values in distributed.items()]
 
-    # One NaN or infinity spoils an image's sums. They count as zeros above, so its quality cannot be judged.
-    totals = table["sum_squares"].combine_chunks()
-    sound = np.ones(len(table), bool)
-    sound[rows.array(pc.list_parent_indices(totals))[~np.isfinite(rows.array(totals.flatten()))]] = False
-    summary.counts["not_finite"] = int((~sound).sum())
-    _keep(summary, "not_finite", EXAMPLES, table, np.flatnonzero(~sound))
-    # JPEG leaves noise of under half an 8-bit level on a flat colour. For other dtypes only the relative bound holds.
-    blank = (contrast <= np.maximum(np.abs(brightness) * 1e-4, 0.002 * (scope.scale == 255))) & (pixels > 1) & sound
-    summary.counts["blank"] = int(blank.sum())
-    _keep(summary, "blank", EXAMPLES, table, np.flatnonzero(blank))
-    # Take contrast relative to brightness: otherwise every dark image would count as washed out too.
-    relative = contrast / np.maximum(np.maximum(np.abs(brightness), contrast), 1e-200)
-    judged = np.flatnonzero(sound & ~blank)
-    splits = table["split"].take(judged)
-    faults = (brightness, relative, np.sqrt(height * width), width / height, height / width)
-    for name, values in zip(QUALITY_MEASURES, faults, strict=True):
-        bins.append(binned(name, splits, values[judged]))
-        _keep(summary, name, EXAMPLES, table, judged, values)
-
     shapes = (width / height) / (rows.array(table["width"]) / rows.array(table["height"]))
     lost = 1 - np.minimum(shapes, 1 / shapes)
     bins.append(binned("cropped", table["split"], lost))
-    _keep(summary, "cropped", EXAMPLES, table, np.arange(len(table)), -lost)
     summary.tables["bins"] = pa.concat_tables(bins)
 
 

@@ -1,0 +1,94 @@
+"""A version's or a run's findings as they are stored: a Parquet file for each partition, even an empty one."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import pyarrow as pa
+
+from shardwright import storage
+from shardwright.errors import ShardwrightError
+from shardwright.format import releases, rows
+from shardwright.format.manifest import Anomaly, Stored
+from shardwright.format.version import Version
+
+FOLDER = "findings"
+SCHEMA = pa.schema([(name, pa.string()) for name in ("kind", "key", "split", "class", "other_key", "detail")])
+# The kinds that name images. An anomaly of another kind is about the whole dataset, and is one finding without a key.
+OF_IMAGES = (
+    *("rejected", "leak", "near_leak", "label_conflict", "duplicate", "near_duplicate"),
+    *("quality", "cropped", "discarded"),
+)
+
+
+def write(table: pa.Table, folder: str, partition: int) -> str:
+    name = f"{FOLDER}/rows-{partition:05d}.parquet"
+    order = [(column, "ascending") for column in ("kind", "key", "detail")]
+    rows.write_parquet(storage.join(folder, name), rows.conform(table, SCHEMA).sort_by(order))
+    return name
+
+
+class _Run(Stored):
+    """What is needed of a run's result."""
+
+    status: str
+    version: int | None = None
+    anomalies: list[Anomaly] = []
+
+
+def _runs(root: str, wanted: str | None = None) -> Iterator[tuple[_Run, list[str]]]:
+    """The finished runs, newest first, each with the files of findings in its own folder."""
+    folders = storage.children(storage.join(root, releases.RUNS))[1]
+    results = (storage.stat(storage.join(f, "result.json")) for f in folders if wanted in (None, storage.name(f)))
+    for result in sorted(filter(None, results), key=lambda entry: (entry.modified, entry.path), reverse=True):
+        try:
+            run = _Run.model_validate_json(storage.read(result.path))
+        except ValueError as error:
+            raise ShardwrightError(f"{result.path} is damaged. Build again.") from error
+        files = storage.children(storage.join(result.path.rpartition("/")[0], FOLDER))[0]
+        yield run, [entry.path for entry in files if entry.path.endswith(".parquet")]
+
+
+@dataclass(frozen=True)
+class Findings:
+    files: Sequence[str]
+    anomalies: Sequence[Anomaly]
+
+    @classmethod
+    def of_version(cls, version: Version) -> Self:
+        if version.manifest.findings:
+            return cls([version.file(name) for name in version.manifest.findings], version.manifest.anomalies)
+        # A version is never changed, so a rebuild that finds an older one up to date keeps the findings itself.
+        for run, files in _runs(version.root):
+            if files and (run.status, run.version) == ("unchanged", version.number):
+                return cls(files, run.anomalies)
+        raise ShardwrightError(
+            f"Version {version.number} of {version.root} was built before findings were kept. Build it again, which "
+            "decodes nothing that is unchanged: a rebuild will list them."
+        )
+
+    @classmethod
+    def of_run(cls, root: str, run_id: str) -> Self:
+        """`run_id` may be "latest"."""
+        run, files = next(_runs(root, None if run_id == "latest" else run_id), (None, []))
+        if run is None:
+            raise ShardwrightError(
+                f"{root} has no finished run{'' if run_id == 'latest' else f' {run_id!r}'}: it may have been pruned. "
+                f"`shardwright findings {shlex.quote(root)}` lists the current version's findings."
+            )
+        if files:
+            return cls(files, run.anomalies)
+        if run.status == "blocked":
+            raise ShardwrightError("That run ended before findings were kept. Build again: a rebuild will list them.")
+        return cls.of_version(Version.open(root, run.version))
+
+    def tables(self) -> Iterator[pa.Table]:
+        """A file at a time, so that a listing needs no more memory for a larger dataset."""
+        whole = [anomaly for anomaly in self.anomalies if anomaly.kind not in OF_IMAGES or not anomaly.count]
+        yield pa.Table.from_pylist([{"kind": a.kind, "detail": a.message} for a in whole], SCHEMA)
+        for path in self.files:
+            try:
+                yield rows.read_parquet(path, schema=SCHEMA)
+            except (FileNotFoundError, ValueError) as error:
+                raise ShardwrightError(f"{error}. Restore it, or build again with --no-reuse.") from error

@@ -1,0 +1,150 @@
+"""Finding the pairs of images that are resized or recompressed copies of each other, without trying all pairs.
+
+This is multi-probe locality-sensitive hashing. The signs of a signature's values name its bucket. An image probes its
+own bucket, and those that flipping its least certain signs would name. In each it is compared with a capped number of
+the images whose own bucket that is: those nearest in brightness, because a copy keeps its brightness.
+
+An image is named by the first half of its pixel hash, so identical images are one, and splits play no part.
+"""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from shardwright.format import hashing, rows
+from shardwright.format.rows import SIGNATURE_BYTES
+from shardwright.images.measures import SIGNATURE_SCALE
+
+Integers = NDArray[np.int64]
+
+_NEEDED = ("pixel_hash", "signature", "amplitude", "sum", "height", "width", "dtype", "partition_count")
+COLUMNS = (*_NEEDED, "fate", "copies")  # that `searchable` reads
+_COLOUR = ("red", "green", "blue")  # columns: the means of the first three channels
+_BITS = 20
+_FLIPS = 3  # so at most 8 buckets an image
+_UNSURE = 0.2 * SIGNATURE_SCALE  # a value this close to zero may have the other sign in a copy
+_CAP = 32  # images compared in one bucket
+# Half-size JPEG copies of photos lie within about 0.07 of their originals, and other photos far beyond.
+_MAX_DISTANCE = 0.11
+_MAX_AMPLITUDE_CHANGE = 0.05
+_MAX_COLOUR_CHANGE = 0.03  # of the full scale, in any channel
+
+
+def signatures(table: pa.Table) -> NDArray[np.int8]:
+    column = table["signature"].fill_null(pa.scalar(bytes(SIGNATURE_BYTES), table["signature"].type)).combine_chunks()
+    values = np.frombuffer(column.buffers()[1], np.int8, len(column) * SIGNATURE_BYTES, column.offset * SIGNATURE_BYTES)
+    return values.reshape(-1, SIGNATURE_BYTES)
+
+
+def full_scales(table: pa.Table) -> NDArray[np.float64]:
+    """What each row's pixel values are divided by, as for the manifest's mean."""
+    at = rows.array(pc.index_in(table["dtype"], pa.array(["uint8", "uint16"])), 2)
+    return np.asarray(np.array([255.0, 65535.0, 1.0])[at])
+
+
+def searchable(table: pa.Table) -> pa.Table:
+    """What the search needs of a partition's distinct images, among those that are usable or not yet planned.
+
+    Flat images are left out: their signatures are only rounding noise, and would match at random.
+    """
+    usable = rows.in_play(table) | (rows.array(table["copies"], 0) > 0)
+    usable |= rows.mask(pc.equal(table["fate"], "balanced_out"))
+    table = rows.only(table.select(_NEEDED), usable).drop_null()
+    if not len(table):
+        return pa.table({})
+    sums, scale = table["sum"].combine_chunks(), full_scales(table)
+    offsets = rows.array(sums.offsets)
+    channels = offsets[:-1, None] + np.minimum(np.arange(3), np.diff(offsets)[:, None] - 1)  # gray repeats its one
+    divisor = scale * rows.array(table["height"]) * rows.array(table["width"])
+    with np.errstate(over="ignore"):
+        colour = (rows.array(sums.values)[channels] / divisor[:, None]).astype(np.float32)
+    amplitude = (rows.array(table["amplitude"]) / scale).astype(np.float32)
+    image = hashing.of_digests(table["pixel_hash"])
+    at = np.unique(image, return_index=True)[1]
+    at = at[amplitude[at] > 1e-3 * np.abs(colour[at]).max(axis=1)]
+    narrow = table.select(["signature", "partition_count"])
+    return rows.put(narrow, image=image, amplitude=amplitude, **dict(zip(_COLOUR, colour.T, strict=True))).take(at)
+
+
+def _probes(signed: NDArray[np.int8]) -> tuple[Integers, Integers]:
+    """Pairs of a row and a bucket that it probes. The first pairs, one for each row, give the rows' own buckets."""
+    values = signed[:, :_BITS]
+    members, bucket = np.arange(len(values)), (values > 0) @ (1 << np.arange(_BITS))
+    certainty = np.abs(values)
+    bits = np.argsort(certainty, axis=1, kind="stable")[:, :_FLIPS]
+    for flip in ((np.take_along_axis(certainty, bits, axis=1) <= _UNSURE) << bits).T:
+        unsure = flip[members] > 0
+        members, bucket = np.r_[members, members[unsure]], np.r_[bucket, bucket[unsure] ^ flip[members[unsure]]]
+    return members, bucket
+
+
+def _owner(bucket: Integers, parts: int) -> Integers:
+    return hashing.part_of(hashing.mix(bucket.astype(np.uint64)), parts)
+
+
+def to_buckets(images: pa.Table) -> pa.Table:
+    """Each image once for every `destination` that owns a bucket which it probes."""
+    if not len(images) or (parts := images["partition_count"][0].as_py()) == 1:
+        return rows.put(images, destination=0)
+    members, bucket = _probes(signatures(images))
+    at, destination = np.divmod(np.unique(members * parts + _owner(bucket, parts)), parts)
+    return rows.put(images.take(at), destination=destination)
+
+
+class _Images:
+    def __init__(self, table: pa.Table) -> None:
+        self.signed, self.amplitude = signatures(table), rows.array(table["amplitude"])
+        self.colour = np.stack([rows.array(table[name]) for name in _COLOUR], 1)
+
+    def match(self, a: Integers, b: Integers) -> NDArray[np.bool_]:
+        """For each pair of rows, whether they are near copies. The cheapest test comes first."""
+        one, other = self.amplitude[a], self.amplitude[b]
+        at = np.flatnonzero((np.abs(one - other) <= _MAX_AMPLITUDE_CHANGE * np.maximum(one, other)) & (a != b))
+        steps = self.signed[a[at]].astype(np.float32) - self.signed[b[at]]
+        at = at[np.einsum("ij,ij->i", steps, steps) <= SIGNATURE_BYTES * (_MAX_DISTANCE * SIGNATURE_SCALE) ** 2]
+        one, other = self.colour[a[at]], self.colour[b[at]]
+        limit = _MAX_COLOUR_CHANGE * np.maximum(np.abs(one), np.abs(other)).max(axis=1, initial=1)
+        close = np.zeros(len(a), bool)
+        close[at] = np.abs(one - other).max(axis=1) <= limit
+        return close
+
+
+def pairs(table: pa.Table) -> pa.Table:
+    """The near copies in the buckets that one partition owns: each `image` with its `neighbour`, both ways round."""
+    part, parts = table["partition"][0].as_py(), table["partition_count"][0].as_py()
+    names, once = np.unique(rows.array(table["image"]), return_index=True)  # several partitions may have sent one
+    images = _Images(table.take(once))
+    at, bucket = _probes(images.signed)
+    brightness_rank = np.argsort(np.argsort(images.colour.sum(axis=1), kind="stable"))
+    order = np.flatnonzero(_owner(bucket, parts) == part)
+    order = order[np.argsort(bucket[order] * len(names) + brightness_rank[at[order]])]
+    at, bucket, is_own = at[order], bucket[order], order < len(names)
+    starts = np.flatnonzero(np.diff(bucket, prepend=-1))
+    sizes = np.diff(starts, append=len(at))
+
+    # Everything in a bucket is also compared with the bucket's lowest image. That joins a set of copies which is
+    # larger than the cap, and spares the pairs among them, so a thousand frames of one scene make a thousand pairs.
+    hub = np.repeat(np.minimum.reduceat(at, starts), sizes)
+    at_hub = images.match(at, hub)
+    found: list[NDArray[Any]] = [hub[at_hub] * len(names) + at[at_hub]]
+    at_hub |= at == hub
+
+    own, before = np.flatnonzero(is_own), np.r_[0, np.cumsum(is_own)]
+    first, last = np.repeat(before[starts], sizes), np.repeat(before[starts + sizes], sizes)
+    first = np.clip(before[:-1] - _CAP // 2, first, np.maximum(first, last - _CAP))
+    probing = np.arange(len(at))
+    for offset in range(_CAP):
+        inside = first + offset < last
+        probing, first, last = probing[inside], first[inside], last[inside]
+        if not len(probing):
+            break
+        probed = own[first + offset]
+        apart = ~(at_hub[probing] & at_hub[probed])
+        a, b = at[probing[apart]], at[probed[apart]]
+        close = images.match(a, b)
+        found.append(np.unique(np.minimum(a, b)[close] * len(names) + np.maximum(a, b)[close]))
+    low, high = (names[side] for side in np.divmod(np.unique(np.concatenate(found)), len(names)))
+    return rows.put(pa.table({"image": np.r_[low, high], "neighbour": np.r_[high, low]}), partition_count=parts)

@@ -1,0 +1,54 @@
+"""The narrow rows from which findings are made. Validation and --drop look at the same ones, so they agree."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from shardwright.format import hashing, rows
+from shardwright.validation.statistics import quality
+from shardwright.validation.statistics.summary import ImageRow
+
+_KEPT = (*ImageRow._fields, "class_name", "fate", "discarded", *rows.PARTITION.names)
+COLUMNS = (*_KEPT, "pixel_hash", "group", "copies", "sum", "sum_squares")  # that `examine` reads
+
+
+def _text_hashes(column: pa.ChunkedArray) -> hashing.Hashes:
+    coded = column.combine_chunks().dictionary_encode("encode")
+    return hashing.of_text(coded.dictionary)[rows.array(coded.indices)]
+
+
+def combined(*columns: NDArray[Any]) -> hashing.Hashes:
+    """One hash of several numbers a row."""
+    hashes = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        hashes = hashing.mix(hashes + column.astype(np.uint64) + np.uint64(1))
+    return hashes
+
+
+def examine(table: pa.Table, reviewed: NDArray[np.bool_]) -> pa.Table:
+    """Of a partition, before or after balancing. Before it, every row in play counts as `written`."""
+    prepared = rows.mask(table["pixel_hash"].is_valid())
+    written = (rows.in_play(table) | (rows.array(table["copies"], 0) > 0)) & prepared
+    height, width = quality.source_sides(table)
+    return rows.put(
+        table.select([name for name in _KEPT if name in table.column_names]),
+        written=written,
+        compared=written | rows.mask(pc.equal(table["fate"], "balanced_out")),
+        reviewed=reviewed,
+        image=hashing.of_digests(table["pixel_hash"]),
+        group=pa.array(_text_hashes(table["group"]), mask=rows.mask(table["group"].is_null())),
+        area=height * width,
+        **quality.measures(table),
+    )
+
+
+def standing(table: pa.Table) -> hashing.Hashes:
+    """Equal for rows that a comparison of copies need not tell apart, given that their image or group is the same."""
+    return combined(_text_hashes(table["split"]), rows.array(table["written"]), rows.array(table["reviewed"]))
+
+
+def class_hashes(table: pa.Table) -> hashing.Hashes:
+    return _text_hashes(table["class_name"])

@@ -1,0 +1,110 @@
+"""One partition's findings: a row for each image and each thing that is wrong with it."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardwright.format import findings, rows
+from shardwright.format.splits import TRAIN
+from shardwright.planning.grouping import positions
+from shardwright.validation.statistics import copies, quality
+from shardwright.validation.statistics.summary import EXAMPLES, ImageRow, Summary, image_rows
+
+_SHOWN = EXAMPLES * copies.SIDE_BY_SIDE
+_RELATIONS = {
+    "duplicate": "identical to",
+    "label_conflict": "identical to",
+    "leak": "identical to",
+    "group_leak": "in one group with",
+    "near_leak": "near copy of",
+    "near_duplicate": "near copy of",
+}
+
+
+def _joined(*parts: Any) -> pa.ChunkedArray:
+    return pc.binary_join_element_wise(*parts, "")
+
+
+def reasons(topic: str, found: pa.Table) -> pa.ChunkedArray:
+    """The index's reason for dropping each row that `copies.of_rows` gives."""
+    return _joined(f"{copies.TOPICS[topic]}: {_RELATIONS[topic]} ", found["other_key"])
+
+
+def _details(topic: str, found: pa.Table) -> pa.ChunkedArray:
+    text = _joined(f"{_RELATIONS[topic]} an image in ", found["other_split"])
+    if topic != "group_leak":
+        elsewhere = pc.not_equal(found["class_name"], found["other_class"]).fill_null(False)
+        text = pc.if_else(elsewhere, _joined(text, ", under ", found["other_class"]), text)
+    return text
+
+
+def _rows(table: pa.Table, kind: str, detail: Any, **more: Any) -> pa.Table:
+    named = {"key": table["key"], "split": table["split"], "class": table["class_name"]}
+    return rows.make(findings.SCHEMA, kind=kind, detail=detail, **named, **more)
+
+
+def _keep(summary: Summary, topic: str, table: pa.Table, by: str | None = None) -> None:
+    """Counts the rows, and keeps as examples those with the lowest values of `by`, and then the lowest keys."""
+    order = [name for name in (by, "key") if name]
+    first = table.take(pc.sort_indices(table, [(name, "ascending") for name in order])[:EXAMPLES])
+    ranks = zip(*(first[name].to_pylist() for name in order), strict=True)
+    summary.counts[topic] = len(table)
+    summary.keep(topic, EXAMPLES, zip(ranks, ([i] for i in image_rows(first, np.arange(len(first)))), strict=True))
+
+
+def _keep_shown(summary: Summary, table: pa.Table, found: pa.Table) -> None:
+    """Keeps this partition's images of the lowest sets. `set_examples` puts each set together again."""
+    found = found.filter(found["shown"]).sort_by([("set", "ascending"), ("key", "ascending")])
+    for topic in pc.unique(found["topic"]).to_pylist():
+        some = found.filter(pc.equal(found["topic"], topic))[:_SHOWN]
+        images = image_rows(table, rows.array(positions(some["key"], table["key"])))
+        ranks = zip(some["set"].to_pylist(), some["key"].to_pylist(), strict=True)
+        summary.keep(topic, _SHOWN, zip(ranks, ([image] for image in images), strict=True))
+
+
+def set_examples(summary: Summary, topic: str) -> list[list[ImageRow]]:
+    sets: dict[int, list[ImageRow]] = {}
+    for (number, _), images in summary.ranked(topic).items():
+        sets.setdefault(number, []).extend(images)
+    return [sorted(images, key=lambda i: (i.split != TRAIN, i.key)) for images in sets.values()][:EXAMPLES]
+
+
+def to_partition(partition: int, bounds: quality.Bounds) -> pa.Table:
+    """The bounds as a row for one partition, so that its own rows need not wait for a side input."""
+    return pa.table({"origin": [partition], **{name: [bound] for name, bound in bounds.items()}})
+
+
+def of_partition(
+    table: pa.Table, found: pa.Table | None, limits: pa.Table, max_cropped: float
+) -> tuple[Summary, pa.Table]:
+    """What `copies.summarise` does not count, and the partition's findings.
+
+    The first finding is all null, so that even a partition without any has a row to hold its number.
+    """
+    summary, reviewed, (bounds,) = Summary(), rows.array(table["reviewed"]), limits.to_pylist()
+    tables = [rows.make(findings.SCHEMA, kind=[None])]
+    if found is not None:
+        _keep_shown(summary, table, found)
+    for topic, some in copies.of_rows(table, found):
+        tables.append(_rows(some, copies.TOPICS[topic], _details(topic, some), other_key=some["other_key"]))
+    for name, poor in quality.poor(table, bounds):
+        if poor.any():
+            _keep(summary, name, some := table.filter(poor), name)
+            tables.append(_rows(some, "quality", quality.WORDS[name]))
+    rejected = rows.mask(pc.equal(table["fate"], "rejected"))
+    conflicts = rows.mask(pc.starts_with(table["reason"], "label conflict"))
+    for topic, kind, among in (("unread", "rejected", rejected), ("dropped_conflict", "label_conflict", conflicts)):
+        if (among & ~reviewed).any():
+            _keep(summary, topic, some := table.filter(among & ~reviewed))
+            tables.append(_rows(some, kind, some["reason"]))
+    if len(some := table.filter(rows.array(table["written"]) & (rows.array(table["cropped"]) > max_cropped))):
+        _keep(summary, "cropped", rows.put(some, kept=pc.negate(some["cropped"])), "kept")
+        lost = pa.array(np.rint(100 * rows.array(some["cropped"])).astype(np.int64)).cast(pa.string())
+        tables.append(_rows(some, "cropped", _joined("loses ", lost, "% to the crop")))
+    if len(some := table.filter(rows.array(table["written"]) & rows.mask(table["discarded"].is_valid()))):
+        tables.append(_rows(some, "discarded", some["discarded"]))
+    summary.counts["patterned"] = int((~np.isnan(rows.array(table["dark"]))).sum())  # neither blank nor spoilt
+    summary.tables["reviewed"] = table.select(["key"]).filter(reviewed)
+    return summary, rows.put(pa.concat_tables(tables), partition=table["partition"][0].as_py())

@@ -1,0 +1,30 @@
+"""Drop: leaving out what validation would find, after the splits are known and before balancing."""
+
+import apache_beam as beam
+from apache_beam.pvalue import AsSingleton
+
+from shardwright.stages import drop
+from shardwright.transforms.copies import CompareCopies
+from shardwright.transforms.tables.exchange import JoinBack, Reduce
+from shardwright.transforms.tables.maps import Map, PCollections
+from shardwright.validation.reviewed import Reviewed
+from shardwright.validation.statistics import copies, quality
+from shardwright.validation.statistics.examined import COLUMNS
+
+
+class Drop(beam.PTransform):
+    """(partitions, their near copies, and under --split-by class the Classes) to the partitions, with new fates."""
+
+    def __init__(self, kinds: tuple[str, ...], reviewed: Reviewed) -> None:
+        self._kinds, self._reviewed = kinds, reviewed
+
+    def expand(self, inputs: PCollections) -> beam.PCollection:
+        (partitions, near, *classes), kinds = inputs, self._kinds
+        bounds, counted = None, AsSingleton(classes[0]) if classes else None
+        if "quality" in kinds:
+            parts = partitions | Map(drop.distributions, columns=COLUMNS)
+            bounds = AsSingleton(parts | Reduce(quality.bounds, merge=quality.merge, output=object))
+        examined = partitions | Map(drop.examine_rows, self._reviewed, bounds, counted, columns=COLUMNS)
+        found = (examined, near) | CompareCopies(kinds) | Map(copies.to_origins)
+        dropped = (examined, found) | JoinBack(drop.choose, kinds)
+        return (partitions, dropped) | JoinBack(drop.mark, kinds, columns=drop.MARKED)
