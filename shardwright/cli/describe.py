@@ -18,13 +18,6 @@ from shardwright.format.version import Version
 from shardwright.storage.text import as_text
 
 _CLASSES_SHOWN = 30
-_COLUMNS = {
-    **{name: name for name in ("key", "fate", "reason", "split", "label")},
-    "class": "class_name",
-    **{name: name for name in ("group", "copies", "shard", "offset", "source_format", "source_height", "source_width")},
-    "relabelled_from": "relabelled_from",
-}
-
 _version = click.option("--version", type=int, metavar="N", help="A version other than the current one.")
 
 
@@ -99,7 +92,9 @@ def index(dataset: str, version: int | None, fate: str | None) -> None:
 
     DATASET may also be the folder of a blocked run, where its report is.
     """
-    print_csv(_COLUMNS, _index_rows(_index_files(dataset, version), fate))
+    from shardwright.format import rows
+
+    print_csv(rows.PUBLIC, _index_rows(_index_files(dataset, version), fate))
 
 
 def _index_rows(files: list[str], fate: str | None) -> Iterator[tuple[object, ...]]:
@@ -107,7 +102,7 @@ def _index_rows(files: list[str], fate: str | None) -> Iterator[tuple[object, ..
 
     for path in files:
         try:
-            table = rows.read_parquet(path, list(_COLUMNS.values())).sort_by("key")
+            table = rows.read_parquet(path, list(rows.PUBLIC.values())).sort_by("key")
         except ValueError as error:
             raise ShardwrightError(str(error)) from error
         found = zip(*(column.to_pylist() for column in table.columns), strict=True)

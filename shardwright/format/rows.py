@@ -84,6 +84,13 @@ PLANNED = pa.schema(
 )
 
 INDEX = pa.schema([*REFERENCE, *PREPARED, *PLANNED])
+# The columns of the index that users see, each with its stored name.
+PUBLIC = {
+    **{name: name for name in ("key", "fate", "reason", "split", "label")},
+    "class": "class_name",
+    **{name: name for name in ("group", "copies", "shard", "offset", "source_format", "source_height", "source_width")},
+    "relabelled_from": "relabelled_from",
+}
 # What a version keeps of earlier ones. `version` is the last one whose index had the row.
 MEMORY = pa.schema(
     [
