@@ -9,9 +9,11 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from shardwright import storage
 from shardwright.errors import ShardwrightError
 from shardwright.format import rows
 from shardwright.format.manifest import Anomaly
+from shardwright.sources.files.blobs import Blob
 from shardwright.sources.tables.label_table import Row, read_label_table
 from shardwright.validation.wording import counted, listed
 
@@ -32,8 +34,10 @@ def _header(found: Sequence[Row]) -> int | None:
 @functools.lru_cache(maxsize=1)
 def _read(path: str, run_id: str) -> dict[str, str]:
     """Read once in each process and run."""
+    if (entry := storage.stat(path)) is None:
+        raise ShardwrightError(f"--relabel: there is no file {path}.")
     try:
-        table = read_label_table(path, _header, lambda cell: "." in cell or "/" in cell)
+        table = read_label_table(Blob.of(entry, storage.name(path)), _header, lambda cell: "." in cell or "/" in cell)
     except ShardwrightError as error:
         if str(error).endswith("has no rows."):  # a review that changed no label
             return {}
