@@ -1,7 +1,8 @@
 """`shardwright audit`: rank a version's images by how likely their label is wrong."""
 
 import json
-from collections.abc import Sequence
+import uuid
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from shardwright import storage
@@ -15,6 +16,7 @@ from shardwright.pipelines.running import runners
 from shardwright.stages.relabel import Relabelling
 from shardwright.storage.text import read_text
 from shardwright.validation.records.target import check_report_folder
+from shardwright.validation.reviewed import Reviewed
 
 if TYPE_CHECKING:
     import apache_beam as beam
@@ -31,20 +33,20 @@ def graph(root: "beam.Pipeline", job: Job) -> "beam.PCollection":
 
 def _corrections(version: Version) -> Corrections:
     """From the files that the version's recipe names, as they are today."""
-    relabel: dict[str, str] = {}
-    lists: dict[str, list[str]] = {"reviewed": [], "exclude_from": []}
     warnings = []
-    for option in ("relabel", *lists):
-        if path := version.manifest.recipe.get(option):
-            try:
-                if option == "relabel":
-                    relabel = Relabelling(path, version.manifest.id).classes()
-                else:
-                    lines = read_text(path, f"--{option.replace('_', '-')}").splitlines()
-                    lists[option] = [line.strip() for line in lines if line.strip()]
-            except ShardwrightError as error:
-                warnings.append(f"The files that the page saves will lack the recipe's earlier corrections. {error}")
-    return Corrections(relabel, lists["reviewed"], lists["exclude_from"], warnings)
+
+    def read(option: str, reader: Callable[[str], Any]) -> Any:
+        try:
+            return reader(path) if (path := version.manifest.recipe.get(option)) else ()
+        except ShardwrightError as error:
+            warnings.append(f"The files that the page saves will lack the recipe's earlier corrections. {error}")
+            return ()
+
+    run_id = uuid.uuid4().hex  # these readers keep a file's content for as long as the id stays the same
+    relabel = read("relabel", lambda path: Relabelling(path, run_id).classes())
+    reviewed = read("reviewed", lambda path: Reviewed(path, run_id).keys().values())
+    exclude = read("exclude_from", lambda path: read_text(path, "--exclude-from").splitlines())
+    return Corrections(dict(relabel), list(reviewed), [line.strip() for line in exclude if line.strip()], warnings)
 
 
 def plan(

@@ -1,5 +1,7 @@
 """Whether one image is a crop or a mirror image of another, by sliding its detail over the other's at many scales."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -9,6 +11,8 @@ _SIDE = 64  # pixels at which images are compared
 _SCALES = np.geomspace(1, 0.5, 24)  # of the crop's side, in steps that move its corners by under a pixel
 _MARGIN = 0.15  # of each side, left out: two centre crops of one scene need not lie inside one another
 _MIN_CORRELATION = 0.8
+_MIN_SMALL_CORRELATION = 0.97  # under _SIDE pixels, where little but the outline is left to compare
+_MISMATCH_SHARE = 1 / 3  # of a look-alike's, at most
 
 
 def _detail(gray: Image.Image, scale: float) -> NDArray[np.float32]:
@@ -54,5 +58,9 @@ def likeness(one: Image.Image, other: Image.Image) -> float:
     return max(_best_inside(one, other), _best_inside(other, one))
 
 
-def same_scene(one: Image.Image, other: Image.Image) -> bool:
-    return likeness(one, other) >= _MIN_CORRELATION
+def same_scene(one: Image.Image, other: Image.Image, look_alikes: Iterable[Image.Image] = ()) -> bool:
+    """`look_alikes` of `one` show how well images match by chance, which for goods on a plain ground is very well."""
+    found = likeness(one, other)
+    if found < (_MIN_CORRELATION if min(max(one.size), max(other.size)) >= _SIDE else _MIN_SMALL_CORRELATION):
+        return False
+    return all(1 - found <= _MISMATCH_SHARE * (1 - likeness(one, control)) for control in look_alikes)

@@ -23,7 +23,8 @@ JUDGED = pa.schema(
 NEIGHBOURS = 10
 _NEAREST = 5  # neighbours in `distance`
 _VOTE_WEIGHT = 0.25  # against the classifier
-_COPY_DISTANCE = 0.8  # as a share of the farthest neighbour's: only a closer image has its pixels compared
+_CONTROLS = 3  # the farthest neighbours, which a copy must match far worse than its original
+_COPY_DISTANCE = 0.7  # as a share of the farthest neighbour's: only a closer image has its pixels compared
 
 
 def _scored(table: pa.Table, beliefs: NDArray[np.floating] | sparse.csr_array) -> pa.Table:
@@ -78,10 +79,14 @@ def _originals(
     close = (splits[found] != splits[judged, None]) & (distances <= _COPY_DISTANCE * distances[:, -1:] + 1e-4)
     proposed = np.flatnonzero(close.any(axis=1))
     others = found[np.arange(len(found)), close.argmax(axis=1)]
-    pairs = zip(*(images.read(cell.take(side[proposed]), root) for side in (judged, others)), strict=True)
+    stored = cell.select(images.IMAGE.names).combine_chunks()
     confirmed = np.zeros(len(judged), bool)
-    confirmed[proposed] = [crops.same_scene(*pair) for pair in pairs]
-    return cell.select(images.IMAGE.names).to_struct_array().take(pa.array(others, mask=~confirmed))
+    for at in proposed:
+        controls = found[at, NEIGHBOURS - _CONTROLS :]
+        controls = controls[distances[at, NEIGHBOURS - _CONTROLS :] > distances[at, close[at].argmax()] + 1e-4]
+        one, other, *look_alikes = images.read(stored.take([judged[at], others[at], *controls]), root)
+        confirmed[at] = crops.same_scene(one, other, look_alikes)
+    return stored.to_struct_array().take(pa.array(others, mask=~confirmed))
 
 
 def by_embeddings(cell: pa.Table, classifier: Classifier | None, classes: int, root: str) -> pa.Table:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from click.testing import CliRunner
-from PIL import ImageOps
+from PIL import Image, ImageOps
 
 from shardwright import Dataset
 from shardwright.audit import cells, crops, images, vectors
@@ -151,3 +151,15 @@ def test_an_exclusion_line_matches_its_key_alone(key, tmp_path):
     (tmp_path / "exclude.txt").write_text(f"{exclusion_line(key)}\n")
     excluded = exclusion_rule(SelectOptions(exclude_from=str(tmp_path / "exclude.txt")), "run")
     assert [other for other in (key, "a/1.png", "a/11.png", "a/[1]1.png") if excluded(other)] == [key]
+
+
+def test_a_shared_outline_makes_no_copy():
+    def garment(seed):
+        """One bright shape on black, with a faint pattern of its own."""
+        pixels = np.zeros((96, 96), np.uint8)
+        pixels[25:70, 30:65] = 200 + np.asarray(texture(seed).convert("L"))[25:70, 30:65] // 5
+        return Image.fromarray(pixels)
+
+    assert crops.likeness(garment(0), garment(1)) > 0.9
+    assert not crops.same_scene(garment(0), garment(1), [garment(2)])
+    assert crops.same_scene(garment(0), ImageOps.mirror(garment(0)), [garment(2)])
