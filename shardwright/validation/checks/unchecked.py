@@ -10,7 +10,7 @@ from shardwright.validation.options import ValidationOptions
 
 def reasons(evidence: Evidence, change: Change | None) -> dict[str, str]:
     """By kind, why its check could not run. A first version has no change to check, and so lacks nothing."""
-    splits, found = evidence.draft.manifest.splits, {}
+    splits, found = evidence.draft.manifest.splits, dict[str, str]()
     if not evidence.summary.counts["patterned"]:
         found |= dict.fromkeys(("near_leak", "near_duplicate"), "no image has a pattern to compare")
     if len(splits) == 1:

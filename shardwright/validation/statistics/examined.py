@@ -17,7 +17,7 @@ COLUMNS = (*_KEPT, "pixel_hash", "group", "copies", "sum", "sum_squares")  # tha
 
 def _text_hashes(column: pa.ChunkedArray) -> hashing.Hashes:
     coded = column.combine_chunks().dictionary_encode("encode")
-    return hashing.of_text(coded.dictionary)[rows.array(coded.indices)]
+    return np.asarray(hashing.of_text(coded.dictionary)[rows.array(coded.indices)])
 
 
 def combined(*columns: NDArray[Any]) -> hashing.Hashes:
