@@ -1,7 +1,6 @@
 """The bytes for each image that a build moves between workers, on the graph that a cluster gets.
 
-The graph runs in this process, on Beam's engine with two workers and no local pool. To measure another release, run
-this file with that release's Python.
+The graph runs in this process, on Beam's engine with two workers and no local pool.
 """
 
 import argparse

@@ -6,4 +6,5 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/validation.py $(BENCH)
 	$(BIN)/python benchmarks/rebuild.py $(BENCH)
 	$(BIN)/python benchmarks/scale.py $(BENCH)
+	$(BIN)/python benchmarks/shuffle.py
 	$(BIN)/python benchmarks/reader.py
