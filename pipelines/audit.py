@@ -28,7 +28,8 @@ def graph(root: "beam.Pipeline", job: Job) -> "beam.PCollection":
     from shardwright.transforms.audit import FindVectors, Judge, ReadImages, Report
 
     partitions, unmatched, embedded = root | ReadImages(job) | FindVectors(job)
-    return (partitions | Judge(job), unmatched, embedded) | Report(job)
+    staging = storage.join(job.report, f"staging-{uuid.uuid4().hex}")
+    return (partitions | Judge(job, staging), unmatched, embedded) | Report(job, staging)
 
 
 def _corrections(version: Version) -> Corrections:

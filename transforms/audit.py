@@ -15,7 +15,7 @@ from shardwright.audit.job import Job
 from shardwright.audit.model import Embedder, Model
 from shardwright.transforms.tables import engine
 from shardwright.transforms.tables.coder import Rows
-from shardwright.transforms.tables.exchange import Join, Reduce, by_column, by_hash, redistribute
+from shardwright.transforms.tables.exchange import Join, Park, Reduce, by_column, by_hash, redistribute
 from shardwright.transforms.tables.maps import FlatMap, Map, PCollections
 
 PARTITION_IMAGES = 25_000  # 20 MB of embeddings with 384 dimensions
@@ -97,10 +97,10 @@ def _tables(matched: vectors.Matched) -> Iterator[pa.Table]:
 
 
 class Judge(beam.PTransform):
-    """Partitions with vectors to rows of `judge.JUDGED`."""
+    """Partitions with vectors to rows of `judge.JUDGED`. On a cluster they wait in `staging` for what is fitted."""
 
-    def __init__(self, job: Job) -> None:
-        self._job = job
+    def __init__(self, job: Job, staging: str) -> None:
+        self._job, self._staging = job, staging
 
     def expand(self, partitions: beam.PCollection) -> beam.PCollection:
         job, parts, classes = self._job, _parts(self._job), self._job.class_count
@@ -109,17 +109,24 @@ class Judge(beam.PTransform):
         fitted = partitions | Map(classifier.class_sample, classes, parts) | Reduce(classifier.fit, classes, output=Any)
         total = sum(job.version.counts.values())
         drawn = partitions | Map(cells.even_sample, parts) | Reduce(cells.draw, total, output=Any)
-        visits = partitions | Map(cells.assign, AsSingleton(drawn), pool=True)
-        gathered = (visits,) | Join([by_column("cell")], None)
+        visits = (
+            partitions | "Park partitions" >> Park(self._staging) | Map(cells.assign, AsSingleton(drawn), pool=True)
+        )
+        gathered = redistribute((visits,) | Join([by_column("cell")], None) | "Park cells" >> Park(self._staging))
         return gathered | Map(judge.by_embeddings, AsSingleton(fitted), classes, job.version.root, pool=True)
 
 
-class Report(beam.PTransform):
-    """Judged rows, and the other two outputs of `FindVectors`, to the report's files."""
+def _clear(_: object, staging: str) -> None:
+    storage.delete_tree(staging)
 
-    def __init__(self, job: Job) -> None:
-        self._job = job
+
+class Report(beam.PTransform):
+    """Judged rows, and the other two outputs of `FindVectors`, to the report's files. It then removes `staging`."""
+
+    def __init__(self, job: Job, staging: str) -> None:
+        self._job, self._staging = job, staging
 
     def expand(self, inputs: PCollections) -> beam.PCollection:
         judged, unmatched, embedded = inputs
-        return judged | Reduce(report.conclude, AsIter(unmatched), self._job, AsIter(embedded), output=object)
+        done = judged | Reduce(report.conclude, AsIter(unmatched), self._job, AsIter(embedded), output=object)
+        return done | Map(_clear, self._staging, output=object)

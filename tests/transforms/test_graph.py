@@ -10,6 +10,7 @@ import pytest
 from apache_beam.pipeline import PipelineVisitor
 
 from shardwright import BuildFailure
+from shardwright.pipelines import audit
 from shardwright.pipelines.running import runners
 from shardwright.planning import order
 from shardwright.stages import prepare
@@ -85,6 +86,12 @@ def test_no_step_that_takes_rows_has_a_side_input(source, built, tmp_path, monke
 
 def test_nor_does_one_in_write_dataset(built):
     assert waiting(steps(lambda root: root | beam.Impulse() | WriteDataset(built, **OPTIONS))) == []
+
+
+def test_nor_does_one_in_an_audit(built, tmp_path):
+    (tmp_path / "given.csv").write_text("key,e0\n")
+    job = audit.plan(str(built), None, str(tmp_path / "report"), embeddings=str(tmp_path / "given.csv"))
+    assert waiting(steps(lambda root: audit.graph(root, job))) == []
 
 
 def test_decoding_and_writing_are_dealt_out_after_their_last_grouping(source, built, monkeypatch):
