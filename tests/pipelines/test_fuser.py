@@ -31,7 +31,7 @@ OPTIONS = {
     "split and dedupe": {**SPLIT, "dedupe": True, "balance": "oversample"},
     "groups and dedupe": {**SPLIT, "group_by": r"(\d+)\.png", "dedupe": True},
     "split by class": {**SPLIT, "split_by": "class", "exclude": ["cat/000.png"], "max_per_class": 8},
-    "sample": {"sample": 20},
+    "sample": {"sample": 0.8},
     "label table": {"labels": "labels.csv"},
     "label pattern": {"label_pattern": r"(\d)\.png"},
     "relabel": {"relabel": "relabel.csv", "class_map": "owl=bird"},
