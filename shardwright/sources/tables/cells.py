@@ -12,7 +12,6 @@ from shardwright.errors import ShardwrightError
 NameRow = Callable[[int], str]  # names the file and line of a row
 
 _NO_NUMBER = {"", "na", "n/a", "nan", "null", "none", "#n/a", "#div/0!", "#value!", "#num!", "#ref!"}
-_FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true"), True) | dict.fromkeys(("0", "0.0", "0,0", "false", ""), False)
 _INTEGER = re.compile(r"[+-]?(0|[1-9][0-9]{0,17})")  # with a leading zero it is a code, and stays text
 _WHOLE_FLOAT = re.compile(r"-?((0|[1-9][0-9]{0,17})\.0+|[0-9](\.[0-9]{1,20})?[eE]\+?[01][0-9])")
 
@@ -86,10 +85,12 @@ def as_names(cells: Sequence[str]) -> list[str]:
     return [str(int(numbers[cell])) if cell in numbers else cell for cell in cells]
 
 
-def as_flags(cells: Sequence[str]) -> list[bool] | None:
-    """The cells as true and false, if the column holds nothing but those, or 1 and 0. An empty cell is false."""
-    meaning = {cell: _FLAGS.get(_plain(cell)) for cell in set(cells)}
-    return None if None in meaning.values() else [bool(meaning[cell]) for cell in cells]
+def as_flags(cells: Sequence[str]) -> list[bool | None]:
+    """Each cell as true or false, where it is one of those, 1 or 0. An empty cell is false, and any other is None."""
+    numbers: dict[float | None, bool] = {1: True, 0: False}
+    words = {"true": True, "false": False, "": False}
+    meaning = {cell: words.get(_plain(cell), numbers.get(as_number(cell))) for cell in set(cells)}
+    return [meaning[cell] for cell in cells]
 
 
 def as_number(cell: str) -> float | None:

@@ -164,7 +164,9 @@ class _Evidence:
         """At most two warnings: one of the tables that would work, and one of the others."""
         if self.options.label_pattern or self.options.layout == "none":
             return []
-        unused, best, usable, causes = self.unused(join), join, [], {}
+        unused, best = self.unused(join), join
+        usable: list[str] = []
+        causes: dict[str, str] = {}  # why each of the others is not suggested, where that can be said
         for path in unused[:_MOST_TRIED]:
             try:
                 trial = self._try(best.options if best else self.options, path)

@@ -15,8 +15,15 @@ def _spellings(path: str) -> Iterator[str]:
     """The path and each of its tails, with and without the ending."""
     path = unicodedata.normalize("NFC", path)
     stem = path if names.named_as_side_file(path) else posixpath.splitext(path)[0]
-    for start in (0, *(slash.end() for slash in re.finditer("/", path))):
+    start = 0
+    while True:
         yield from {path[start:], stem[start:]}
+        if not (start := path.find("/", start) + 1):
+            return
+
+
+def _folded(spelling: str) -> str:
+    return spelling.casefold().replace("\xa0", " ")
 
 
 def _index(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
@@ -47,9 +54,17 @@ class FileIds:
         return ids
 
     def _index_loosely(self) -> dict[str, list[str]]:
-        """The paths without case or leading zeros, which some file systems ignore and spreadsheets drop."""
-        folded = ((spelling.casefold(), path) for path in self.paths for spelling in _spellings(path))
-        return _index((form, path) for s, path in folded for form in {s, re.sub(r"^0+(?=\d+$)", "", s)})
+        """The spellings that change without case or leading zeros, which file systems ignore and spreadsheets drop."""
+        index: dict[str, list[str]] = {}
+        for spelling, paths in self._exact.items():
+            folded = _folded(spelling)
+            for form in {folded, (folded.lstrip("0") or "0") if folded.isdecimal() else folded} - {spelling}:
+                index.setdefault(form, []).extend(paths)
+        return index
+
+    def _loosely(self, spelling: str) -> list[str]:
+        form = _folded(spelling).removesuffix(".0")
+        return [*self._exact.get(form, ()), *self._loose().get(form, ())]
 
     def _list_folders(self) -> set[str]:
         deepest = {path[: path.rfind("/") + 1] for path in self.paths}
@@ -75,7 +90,7 @@ class FileIds:
         # The table may start its paths above the source: images/1.jpg, with images/ as SOURCE.
         tails = (path[m.end() :] for m in re.finditer("/", path) if self.root.endswith(f"/{path[: m.start()]}"))
         for spelling in (*([self.home + path] if self.home else []), path, *tails):
-            found = self._loose().get(spelling.casefold().removesuffix(".0")) if loosely else self._exact.get(spelling)
+            found = self._loosely(spelling) if loosely else self._exact.get(spelling)
             if found:
                 whole = [file for file in found if unicodedata.normalize("NFC", file) == spelling]
                 return sorted(whole or [file for file in found if names.named_as_image(file)] or found)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Callable
 from itertools import islice
 from typing import Any, NamedTuple
@@ -84,10 +85,15 @@ def json_records(name: str, text: str, is_file: IsFile) -> JsonRecords:
     for number, record in records:
         if not isinstance(record, dict):
             raise ShardwrightError(f"{name} {unit} {number} is not a JSON object. {_FORM}")
-        if classes and type(label := record.get("label")) is int:
-            if not 0 <= label < len(classes):
+        label = record.get("label")
+        if (
+            classes
+            and (type(label) is int or label not in classes)
+            and (whole := re.fullmatch(r"(-?[0-9]{1,18})(\.0)?", str(label)))
+        ):
+            if not 0 <= int(whole[1]) < len(classes):
                 raise ShardwrightError(
                     f"{name} {unit} {number} has label {label}, but {len(classes)} classes are named."
                 )
-            record["label"] = classes[label]
+            record["label"] = classes[int(whole[1])]
     return JsonRecords(records, unit, classes)

@@ -133,8 +133,12 @@ class MatchedTable:
     def _one_hot(self) -> dict[int, str]:
         labels = dict.fromkeys(self.matched, "")
         for column in self.columns.one_hot:
-            if (flags := as_flags(self.values(column))) is None:
-                raise ShardwrightError(f"--label-column: {column!r} of {self.table.name} holds more than 0 and 1.")
+            if None in (flags := as_flags(cells := self.values(column))):
+                odd = flags.index(None)
+                raise ShardwrightError(
+                    f"{self.where(odd)}: {column!r} is taken as a one-hot column, but holds {cells[odd]!r}. Correct "
+                    "it, or name the one column of labels with --label-column."
+                )
             for row in (row for row, flag in zip(self.matched, flags, strict=True) if flag):
                 if labels[row]:
                     raise unclear_label(

@@ -90,8 +90,9 @@ def _key_column(table: LabelTable, ids: FileIds, where: str) -> str:
 
 
 def _one_hot(table: LabelTable, columns: Sequence[str]) -> list[str]:
-    """The columns that hold nothing but 0 and 1, if there are several."""
-    found = [c for c in columns if table.headed and c not in table.nested and as_flags(table.values(c)) is not None]
+    """The columns of 0 and 1, if there are several. A stray cell may be in a row of totals, or else is named later."""
+    flags = {c: as_flags(table.values(c)) for c in columns if table.headed and c not in table.nested}
+    found = [c for c, cells in flags.items() if cells.count(None) <= min(2, len(cells) // 4)]
     return found if found[1:] else []
 
 
@@ -122,7 +123,7 @@ def _unnamed_label(table: LabelTable, ids: FileIds, rest: list[str]) -> tuple[st
 
 
 def _at_most_one(table: LabelTable, columns: list[str]) -> bool:
-    return all(sum(row) <= 1 for row in zip(*(as_flags(table.values(c)) or () for c in columns), strict=True))
+    return all(row.count(True) <= 1 for row in zip(*(as_flags(table.values(c)) for c in columns), strict=True))
 
 
 def find_roles(

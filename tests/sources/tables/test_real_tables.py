@@ -182,6 +182,16 @@ CLEAN = {
         {},
         {f"00{i}/x.png": (None, f"00{i}") for i in range(4)},
     ),
+    "one-hot with totals": (
+        {"l.csv": rows("id,ash,oak\n", "{i},{m}.0e+00,{n}") + "Total,2,2\n"},
+        {"labels": "in/l.csv"},
+        FLAT,
+    ),
+    "class numbers as text": (
+        {"labels.json": json.dumps({"classes": KINDS, "labels": {"0": "0", "1": 1.0, "2": "ash", "3": 1}})},
+        {},
+        FLAT,
+    ),
     "a map": ({"l.json": json.dumps({k: v[1] for k, v in FLAT.items()})}, {"labels": "in/l.json"}, FLAT),
     "files by class": ({"l.json": '{"ash": ["0", "2"], "oak": ["1", "3"]}'}, {"labels": "in/l.json"}, FLAT),
 }
@@ -375,6 +385,8 @@ def test_one_hot_columns_among_others_or_with_two_marks(source):
     root = source(FLAT, {"l.csv": rows("id,oak,ash,age\n", "{i},{n},{m},3{i}"), "m.csv": "id,a,b\n0,1,0\n1,1,1\n"})
     options = {"labels": "in/l.csv", **suggested(make.refusal(root, labels="in/l.csv"))}
     assert (make.placed(root, **options), make.opened(root, **options).classes) == (FLAT, ["oak", "ash"])
+    write(root, {"n.csv": "id,a,b\n0,1,0\n1,0,1\n2,n/a,1\n3,1,0\n"})
+    assert "line 4: 'a' is taken as a one-hot column, but holds 'n/a'" in make.refusal(root, labels="in/n.csv")
     assert "line 3 marks both 'a' and 'b'" in make.refusal(root, labels="in/m.csv")
 
 
