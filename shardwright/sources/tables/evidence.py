@@ -131,7 +131,10 @@ class _Evidence:
                 raise
             return None
         clear = join.has_labels and not any(table.doubts for table in join.tables)
-        return join if asked or (clear and _lacks_class_folders(join)) else None
+        # A dataset that was built without the table keeps its splits, until a flag asks for the table's.
+        samples = {join.items[path].given_split: path for path in join.rows if path not in join.conflicts}
+        moves = self.tree.read_otherwise({path: split for split, path in samples.items() if split})
+        return join if asked or (clear and _lacks_class_folders(join) and not moves) else None
 
     def _placed(self, join: Join | None) -> Callable[[str], Place | None]:
         """Where the reading at hand puts a file."""

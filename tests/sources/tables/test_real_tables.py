@@ -422,3 +422,14 @@ def test_a_data_frame_with_negative_labels_and_patients(source, tmp_path):
     assert "--group-column patient_id" in said
     grouped = build(root, tmp_path / "out", **options, group_column="patient_id", resplit=True)
     assert not any("--group-column" in anomaly.message for anomaly in grouped.anomalies)
+
+
+def test_a_convention_does_not_move_the_splits_of_an_existing_dataset(source, tmp_path):
+    root = source(right("a{i}.png") | right("b{i}.png"), {})
+    build(root, tmp_path / "old")
+    write(root, {"metadata.csv": rows("file,label,split\n", "a{i}.png,{kind},train\nb{i}.png,{kind},test")})
+    again = build(root, tmp_path / "old")
+    assert again.splits == {"train": 8}
+    assert any("--labels in/metadata.csv" in anomaly.message for anomaly in again.anomalies)
+    assert build(root, tmp_path / "new").splits == {"train": 4, "test": 4}
+    assert build(root, tmp_path / "new").status == "unchanged"
