@@ -59,6 +59,8 @@ def _from_object(document: dict[str, Any], is_file: IsFile) -> list[Any] | None:
     if name_files(values):
         return None
     inner = [value for value in values if value and isinstance(value, list) and isinstance(value[0], dict)]
+    # COCO's list of images has no labels: its ids must not become the classes.
+    inner = [records for records in inner if {"label", "class", "category"} & records[0].keys()]
     held = document.get("labels") or (inner[0] if len(inner) == 1 else None)
     if isinstance(held, dict):
         return _from_object(held, is_file) or [{"file": file, "label": label} for file, label in held.items()]
