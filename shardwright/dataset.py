@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Literal, Self
 
 from shardwright.errors import ShardwrightError
+from shardwright.format.moments import moments
 from shardwright.format.splits import TRAIN
-from shardwright.format.version import Version
+from shardwright.format.version import Splits, Version
 
 
 @dataclass(frozen=True)
@@ -53,12 +54,12 @@ class Dataset:
 
     @property
     def mean(self) -> list[float] | None:
-        """By channel, over the train split; in [0, 1] for uint8 and uint16. None without a train split."""
-        return self._stored.manifest.mean
+        """By channel, over the train split or else the folds; in [0, 1] for uint8 and uint16. None if not finite."""
+        return found[0] if (found := moments(self._stored)) else None
 
     @property
     def std(self) -> list[float] | None:
-        return self._stored.manifest.std
+        return found[1] if (found := moments(self._stored)) else None
 
     @property
     def class_weights(self) -> dict[int, float]:
@@ -67,21 +68,21 @@ class Dataset:
         share = sum(counts) / max(1, sum(map(bool, counts)))
         return {label: share / count if count else 0.0 for label, count in enumerate(counts)}
 
-    def class_counts(self, split: str = TRAIN) -> list[int]:
+    def class_counts(self, split: Splits = TRAIN) -> list[int]:
         """Records by label."""
-        return list(self._stored.split(split).class_counts)
+        return [sum(counts) for counts in zip(*(each.class_counts for each in self._stored.splits(split)), strict=True)]
 
-    def files(self, split: str = TRAIN) -> list[str]:
+    def files(self, split: Splits = TRAIN) -> list[str]:
         """The full paths of a split's shards, in order."""
-        return self._stored.shard_files(split)
+        return [self._stored.file(shard.file) for each in self._stored.splits(split) for shard in each.shards]
 
-    def steps(self, split: str, batch_size: int, remainder: Literal["keep", "pad", "drop"] = "keep") -> int:
+    def steps(self, split: Splits, batch_size: int, remainder: Literal["keep", "pad", "drop"] = "keep") -> int:
         """Steps an epoch, at this global batch size."""
         if batch_size < 1:
             raise ShardwrightError(f"batch_size={batch_size!r}: it must be at least 1.")
         if remainder not in ("keep", "pad", "drop"):
             raise ShardwrightError(f"remainder={remainder!r}: it must be 'keep', 'pad' or 'drop'.")
-        whole, rest = divmod(self._stored.split(split).count, batch_size)
+        whole, rest = divmod(sum(each.count for each in self._stored.splits(split)), batch_size)
         return whole + (rest > 0 and remainder != "drop")
 
 

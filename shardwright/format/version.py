@@ -1,6 +1,7 @@
 """A published version as it is stored. `Dataset` is its public face."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -9,6 +10,8 @@ from shardwright.errors import ShardwrightError
 from shardwright.format import releases
 from shardwright.format.manifest import Manifest, Split
 from shardwright.format.splits import KNOWN_SPLITS
+
+Splits = str | Sequence[str]  # one name, or several that are read as one
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,20 @@ class Version:
         if split := splits.get(KNOWN_SPLITS.get(spelled, spelled)):
             return split
         raise ShardwrightError(f"{self.root} has no split {name!r}. It has {', '.join(splits)}.")
+
+    def splits(self, split: Splits) -> list[Split]:
+        """What a `split` argument stands for, in the order given. A set is refused, as its order differs by process."""
+        names = [split] if isinstance(split, str) else split
+        if not isinstance(names, Sequence) or not names or not all(isinstance(name, str) for name in names):
+            raise ShardwrightError(
+                f"split={split!r}: it must be a name or a list of names, of {', '.join(self.counts)}."
+            )
+        found = [self.split(name) for name in names]
+        if len(set(map(id, found))) < len(found):
+            raise ShardwrightError(
+                f"split={split!r} names a split twice, which would repeat its records. Name each once."
+            )
+        return found
 
     def file(self, relative: str) -> str:
         """The full path of a file that the manifest names."""

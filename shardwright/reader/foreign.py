@@ -19,8 +19,9 @@ from shardwright.errors import ShardwrightError
 from shardwright.format import tfrecord
 from shardwright.format.example import parse_example
 from shardwright.format.splits import TRAIN
+from shardwright.format.version import Splits
 from shardwright.reader import arguments
-from shardwright.reader.records import Records, Splits
+from shardwright.reader.records import Records
 
 _IMAGES = (b"\xff\xd8\xff", b"\x89PNG")
 

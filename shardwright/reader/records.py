@@ -1,7 +1,6 @@
 """The stored records that a reader draws on: splits of a version, or other people's files."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,11 +11,8 @@ from shardwright import storage
 from shardwright.dataset import Dataset, unwrap
 from shardwright.errors import ShardwrightError
 from shardwright.format import releases
-from shardwright.format.manifest import Split
-from shardwright.format.version import Version
+from shardwright.format.version import Splits, Version
 from shardwright.reader.order import Share
-
-Splits = str | Sequence[str]
 
 REMEDY = "Restore it, or roll back to an earlier version; `shardwright verify` lists all damage."
 
@@ -39,7 +35,7 @@ class Records:
     @classmethod
     def of(cls, version: Version, split: Splits) -> Self:
         """The splits end to end, once their files are seen to be there at full length: better now than hours later."""
-        manifest, shards = version.manifest, [shard for each in named_splits(version, split) for shard in each.shards]
+        manifest, shards = version.manifest, [shard for each in version.splits(split) for shard in each.shards]
         files = [version.file(shard.file) for shard in shards]
         offsets = [version.file(shard.offsets) for shard in shards]
         counts, sizes = [shard.count for shard in shards], [shard.bytes for shard in shards]
@@ -60,19 +56,6 @@ class Records:
     def record_bytes(self) -> int:
         """The mean in the shard where it is largest, which bounds memory where files differ in kind."""
         return max(size // count for size, count in zip(self.sizes, self.counts, strict=True))
-
-
-def named_splits(version: Version, split: Splits) -> list[Split]:
-    """What a `split` argument stands for, in the order given. A set is refused, as its order differs by process."""
-    names = [split] if isinstance(split, str) else split
-    if not isinstance(names, Sequence) or not names or not all(isinstance(name, str) for name in names):
-        raise ShardwrightError(
-            f"split={split!r}: it must be a name or a list of names, of {', '.join(version.counts)}."
-        )
-    found = [version.split(name) for name in names]
-    if len(set(map(id, found))) < len(found):
-        raise ShardwrightError(f"split={split!r} names a split twice, which would repeat its records. Name each once.")
-    return found
 
 
 def open_version(dataset: Any, version: int | None, start_step: int, share: Share) -> Version:

@@ -20,7 +20,9 @@ def folds(tmp_path_factory):
 
 def test_splits_lie_end_to_end_in_the_order_given(folds):
     records = Records.of(unwrap(folds), ["fold3", "Fold1"])
-    assert records.files == folds.files("fold3") + folds.files("fold1")
+    assert records.files == folds.files("fold3") + folds.files("fold1") == folds.files(["fold3", "fold1"])
+    assert folds.steps(["fold3", "fold1"], 5) == -(-records.count // 5)
+    assert folds.class_counts(["fold1", "fold2", "fold3", "test"]) == [12, 12]
     assert records.count == folds.counts["fold3"] + folds.counts["fold1"]
 
 
@@ -43,6 +45,7 @@ def test_folds_are_read_once_each_and_all_scaled_by_the_splits_that_are_not_held
     (pool,) = batches(folds, split=["fold1", "fold2", "fold3"], batch_size=99, scale="none", as_dict=True)
     assert len(set(pool["key"])) == len(pool["key"]) == 24 - folds.counts["test"]
     unit = pool["data"] / 255
+    np.testing.assert_allclose([folds.mean, folds.std], [unit.mean((0, 1, 2)), unit.std((0, 1, 2))])
     expected = dict(zip(pool["key"], (unit - unit.mean((0, 1, 2))) / unit.std((0, 1, 2)), strict=True))
     found = batches(
         folds, split=["fold3", "fold1"], batch_size=5, shuffle=True, epochs=1, scale="dataset", as_dict=True

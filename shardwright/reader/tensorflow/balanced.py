@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from shardwright import storage
 from shardwright.dataset import Dataset
 from shardwright.errors import ShardwrightError
-from shardwright.format.version import Version
+from shardwright.format.version import Splits, Version
 from shardwright.reader import arguments
 from shardwright.reader.order import window_steps
 from shardwright.reader.permutation import Integers, mix, permute, root_key
-from shardwright.reader.records import REMEDY, Records, Splits, open_version
+from shardwright.reader.records import REMEDY, Records, open_version
 from shardwright.reader.tensorflow.batches import Augment, Finish, Window, assemble, grid, share_of
 from shardwright.reader.tensorflow.decode import Fit, Scaling
 from shardwright.reader.tensorflow.epochs import Path

@@ -9,10 +9,11 @@ from numpy.typing import DTypeLike
 
 from shardwright.dataset import Dataset
 from shardwright.errors import ShardwrightError
+from shardwright.format.version import Splits
 from shardwright.reader import arguments, foreign
 from shardwright.reader.order import Order, held, positions
 from shardwright.reader.permutation import mix, root_key
-from shardwright.reader.records import Records, Splits, open_version
+from shardwright.reader.records import Records, open_version
 from shardwright.reader.tensorflow.batches import Augment, Finish, Window, assemble, grid, share_of
 from shardwright.reader.tensorflow.decode import Fit, Scaling
 

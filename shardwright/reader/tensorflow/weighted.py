@@ -4,9 +4,10 @@ import tensorflow as tf
 
 from shardwright.dataset import Dataset
 from shardwright.errors import ShardwrightError
+from shardwright.format.version import Splits
 from shardwright.reader import arguments
 from shardwright.reader.permutation import HASH_RANGE, mix, root_key
-from shardwright.reader.records import Records, Splits, open_version
+from shardwright.reader.records import Records, open_version
 from shardwright.reader.tensorflow.batches import NUMBER, Augment, Finish, Window, assemble, grid, share_of
 from shardwright.reader.tensorflow.decode import Fit, Scaling
 from shardwright.reader.tensorflow.epochs import Path
