@@ -4,6 +4,7 @@ import itertools
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import tensorflow as tf
@@ -88,11 +89,7 @@ class Finish:
 
     def __call__(self, contents: tf.Tensor, keys: tf.Tensor, real: tf.Tensor, remainder: str, **more: tf.Tensor) -> Any:
         batch = decode.parse(self.records, contents, self.as_dict) | more
-        decoded, done = self._decode(contents, batch["data"], keys)
-        view = View.of(decoded)
-        for place, step in enumerate(self.steps[done:], done):
-            view = step._apply(view, mix(keys, place))
-        images = view.render(lambda images: decode.rescale(images, self.scale))
+        images = self._images(contents, batch["data"], keys)
         batch["data"] = tf.transpose(images, [0, 3, 1, 2]) if self.channels_first else images
         if self.one_hot:
             fits = tf.reduce_max(batch["label"]) < self.one_hot  # a higher label would become zeros, as if unlabelled
@@ -111,13 +108,13 @@ class Finish:
             else tuple(batch[name] for name in ("data", "label", "weight", *more) if name in batch)
         )
 
-    def _decode(self, contents: tf.Tensor, data: tf.Tensor, keys: tf.Tensor) -> tuple[tf.Tensor, int]:
-        """The images, and how many of the steps were taken in decoding them."""
+    def _images(self, contents: tf.Tensor, data: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
+        """Decoded, augmented and scaled."""
         height, width, channels = self.records.shape
         size = None if self.size == (height, width) else self.size
         small = height is not None and width is not None and height * width < _SMALL_PIXELS
         if self.records.encoding == "raw" or small or (self.fit == "pad" if size else not _crops(self.steps)):
-            return decode.decode(self.records, data, self.size, self.fit), 0
+            return self._augmented(decode.decode(self.records, data, self.size, self.fit), keys, 0)
         files = regions.Files.of(data)
         view, bounds = files.view(size, self.fit)
         if size is None and height and width:
@@ -131,7 +128,20 @@ class Finish:
                 with tf.control_dependencies([_large_enough(step, view, files, contents)]):
                     bounds = tf.identity(bounds)
             done += 1
-        return regions.render(files, view, bounds, bool(size), channels or 3, tf.as_dtype(self.records.dtype)), done
+        render = partial(
+            regions.render, files, view, bounds, bool(size), channels or 3, tf.as_dtype(self.records.dtype)
+        )
+        return render(self._scaled) if done == len(self.steps) else self._augmented(render(tf.identity), keys, done)
+
+    def _augmented(self, images: tf.Tensor, keys: tf.Tensor, done: int) -> tf.Tensor:
+        """After the steps beyond the first `done`, and scaled."""
+        view = View.of(images)
+        for place, step in enumerate(self.steps[done:], done):
+            view = step._apply(view, mix(keys, place))
+        return view.render(self._scaled)
+
+    def _scaled(self, images: tf.Tensor) -> tf.Tensor:
+        return decode.rescale(images, self.scale)
 
 
 def _upright(steps: Sequence[augmentation.Step]) -> list[augmentation.Step]:

@@ -12,9 +12,12 @@ import tensorflow as tf
 from shardwright.reader.tensorflow.decode import DCT, Fit, Size, decode_file, restore
 from shardwright.reader.tensorflow.view import View
 
+Then = Callable[[tf.Tensor], tf.Tensor]
+
 _RATIOS = (1, 2, 4, 8)  # by which libjpeg can shrink an image as it decodes
 _MARGIN = 2  # pixels decoded beyond those needed, since libjpeg interpolates colour differently at a region's edge
 _GRID = 2**20  # positions are rounded to this, so that no last bit depends on an image's place in its batch
+_WEIGHT_GRID = 2**12  # and weights to this, which makes sums of 8-bit pixels exact in float32
 
 
 class Files(NamedTuple):
@@ -58,8 +61,13 @@ class _Taps(NamedTuple):
     weights: tf.Tensor
 
 
-def render(files: Files, view: View, bounds: tf.Tensor, antialias: bool, channels: int, dtype: tf.DType) -> tf.Tensor:
-    """The images as seen through a view that only shifts, scales and flips, from the pixels within `bounds`."""
+def render(
+    files: Files, view: View, bounds: tf.Tensor, antialias: bool, channels: int, dtype: tf.DType, then: Then
+) -> tf.Tensor:
+    """The images as seen through a view that only shifts, scales and flips, from the pixels within `bounds`.
+
+    They are passed through `then`, in the same pass over the pixels.
+    """
     size = (view.height, view.width)
     assert view.matrices is not None
     matrices = tf.round(view.matrices * _GRID) / _GRID
@@ -80,35 +88,28 @@ def render(files: Files, view: View, bounds: tf.Tensor, antialias: bool, channel
 
     # XLA compiles for one shape, so a region is padded to a canvas that holds any whose step is at most `most`.
     most, count = (1, 1) if view.exact else (2, 4 if antialias else 2)
-    canvas = tuple(most * side + 4 + 2 * _MARGIN for side in size)
-    lines = tf.stack([origin - first, step, radius, low - first, high - first])
-    down, across = (_taps(count, size[axis], *tf.unstack(lines[:, :, axis, None, None])) for axis in (0, 1))
-    plan = {
-        "file": files.data,
-        "decoder": tf.where(files.is_png, len(_RATIOS), level),
-        "window": tf.cast(tf.concat([first, stop - first], 1), tf.int32),
-        "fits": tf.reduce_all(abs(step) <= most, 1),
-        "padding": _padding(canvas, tf.cast(stop - first, tf.int32), channels),
-        "down": down,
-        "across": across,
-        "lines": tf.transpose(lines, [1, 0, 2]),
-    }
-    blend_rows, blend_columns = _blender(0), _blender(1)
+    height, width = (most * side + 4 + 2 * _MARGIN for side in size)
+    canvas = (height, width * channels)
+    lines = tf.stack([origin - first, step, radius, low - first, high - first], 1)  # [batch, 5, 2]
+    fits = tf.reduce_all(abs(step) <= most, 1)
+    window = tf.cast(tf.concat([first, stop - first], 1), tf.int32)
 
-    def one(image: dict[str, tf.Tensor]) -> tf.Tensor:
-        region = _decode_region(image["file"], image["decoder"], image["window"], channels, dtype)
+    def one(file: tf.Tensor, decoder: tf.Tensor, window: tf.Tensor, fits: tf.Tensor, lines: tf.Tensor) -> tf.Tensor:
+        decoded = _decode_region(file, decoder, window, channels, dtype)
+        region = (
+            decoded if view.exact else tf.cond(fits, lambda: decoded, lambda: _shrink(decoded, lines, size, antialias))
+        )
+        rows = tf.reshape(region, [tf.shape(region)[0], -1])
+        return tf.pad(rows, (canvas - tf.shape(rows))[:, None] * [0, 1])
 
-        def on_canvas() -> tf.Tensor:
-            padded = tf.pad(tf.reshape(region, [tf.shape(region)[0], -1]), image["padding"])
-            rows = blend_rows(tf.ensure_shape(padded, [canvas[0], canvas[1] * channels]), image["down"])
-            return blend_columns(tf.reshape(rows, [size[0], canvas[1], channels]), image["across"])
-
-        if view.exact:
-            return on_canvas()
-        return tf.cond(image["fits"], on_canvas, lambda: _shrink(region, image["lines"], size, antialias))
-
-    images = tf.map_fn(one, plan, fn_output_signature=dtype)
-    return tf.ensure_shape(images, [files.data.shape[0], *size, channels])
+    each = files.data, tf.where(files.is_png, len(_RATIOS), level), window, fits, lines
+    canvases = tf.map_fn(lambda image: one(*image), each, fn_output_signature=dtype)
+    canvases = tf.ensure_shape(canvases, [files.data.shape[0], *canvas])
+    unchanged = tf.constant([(0, 0), (1, 1), (1, 1), (0, 0), size], tf.float64)  # for a region that is shrunk already
+    lines = tf.where(fits[:, None, None], lines, unchanged)
+    down, across = (_taps(count, size[axis], *tf.unstack(lines[:, :, axis, None, None], axis=1)) for axis in (0, 1))
+    rows = _blend(canvases, down, 1)
+    return _blend(tf.reshape(rows, [*rows.shape[:2], -1, channels]), across, 2, then)
 
 
 def _taps(
@@ -118,27 +119,25 @@ def _taps(
     centres = origin + step * (tf.range(length, dtype=tf.float64) + 0.5) - 0.5
     places = tf.floor(centres - radius) + 1 + tf.range(count, dtype=tf.float64)[:, None]
     weights = tf.maximum(radius - abs(places - centres), 0) * tf.cast((places >= low) & (places < high), tf.float64)
-    weights /= tf.reduce_sum(weights, 1, keepdims=True)
+    sums = tf.cumsum(weights, 1)
+    sums = tf.round(sums / sums[:, -1:] * _WEIGHT_GRID) / _WEIGHT_GRID  # rounded as sums, so that the last is still 1
+    weights = sums - tf.pad(sums[:, :-1], [[0, 0], [1, 0], [0, 0]])
     return _Taps(tf.cast(tf.minimum(tf.maximum(places, low), high - 1), tf.int32), tf.cast(weights, tf.float32))
 
 
-def _padding(canvas: tuple[int, ...], sides: tf.Tensor, channels: int) -> tf.Tensor:
-    after = (canvas - sides) * [1, channels]
-    return tf.stack([after * 0, after], 2)
-
-
-def _blender(axis: int) -> Callable[[tf.Tensor, _Taps], tf.Tensor]:
+def _blend(images: tf.Tensor, taps: _Taps, axis: int, then: Then = tf.identity) -> tf.Tensor:
     """Resizes along one axis. Given both at once, XLA would repeat the first for each tap of the second."""
 
     @tf.function(jit_compile=True, autograph=False)
-    def blend(image: tf.Tensor, taps: _Taps) -> tf.Tensor:
+    def blend(images: tf.Tensor, taps: _Taps) -> tf.Tensor:
+        spread = [images.shape[0], *[1] * (axis - 1), -1, 1]
         terms = [
-            tf.cast(tf.gather(image, places, axis=axis), tf.float32) * weights[:, None]
-            for places, weights in zip(tf.unstack(taps.places), tf.unstack(taps.weights), strict=True)
+            tf.cast(tf.gather(images, places, axis=axis, batch_dims=1), tf.float32) * tf.reshape(weights, spread)
+            for places, weights in zip(tf.unstack(taps.places, axis=1), tf.unstack(taps.weights, axis=1), strict=True)
         ]
-        return restore(sum(terms[1:], terms[0]), image.dtype)
+        return then(restore(sum(terms[1:], terms[0]), images.dtype))
 
-    return blend  # type: ignore[no-any-return]
+    return blend(images, taps)
 
 
 def _decode_region(file: tf.Tensor, decoder: tf.Tensor, window: tf.Tensor, channels: int, dtype: tf.DType) -> tf.Tensor:
