@@ -16,6 +16,8 @@ ENVIRONMENTS = {
     "beam": _BEAM,
     "tfds": [*_BEAM, "tensorflow-datasets==4.9.10", "tensorflow==2.21.0", "importlib_resources"],
     "img2dataset": ["img2dataset==1.47.0"],
+    "torchvision": ["torchvision==0.29.2"],  # this and Grain are peers in reader.py
+    "grain": ["grain==0.2.19", "pillow"],
 }
 
 

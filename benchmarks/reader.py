@@ -1,22 +1,35 @@
-"""`shardwright.load` against the usual tf.data reader, side by side. Makes its own inputs, and prints Markdown."""
+"""`shardwright.load` against other readers, side by side. Makes its own inputs, and prints Markdown."""
 
 import argparse
 import platform
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import harness
+import inputs
 import keras
 import numpy as np
+import peers
+import reader_photos
 import tensorflow as tf
+from others.pace import rate
+from reader_photos import PEER_SCRIPTS, Photos
 
 import shardwright
 from shardwright.augment import CenterCrop, face
 
 BATCH = 256
 DEEP = 100 * 32 + 27  # late in an epoch, and last in its window
+ROWS = ("raw", "resume", "release", "train", "centre", "camera", "s3")
+# For each row of photos: its title, the crop, and the least ratio to each other reader that has a target.
+PHOTO_ROWS = {
+    "train": ("Random resized crop and flip", "train", {"hand-written": 1, "torchvision": 2}),
+    "centre": ("Centre crop", "centre", {"hand-written": 0.8}),
+    "camera": ("Random resized crop and flip, 12 megapixels", "train", {"hand-written": 2}),
+}
 
 Clock = Callable[[], float]
 
@@ -53,17 +66,6 @@ def ours(dataset: shardwright.Dataset, **options: object) -> tf.data.Dataset:
     return shardwright.load(dataset, batch_size=BATCH, shuffle=True, epochs=None, **options)
 
 
-def rate(batches: tf.data.Dataset, steps: int, clock: Clock) -> float:
-    """Images a second, after a fifth as many steps again have used up what was read ahead at the start."""
-    iterator = iter(batches)
-    for _ in range(1 + steps // 5):
-        next(iterator)
-    start = clock()
-    for _ in range(steps):
-        next(iterator)
-    return steps * BATCH / (clock() - start)
-
-
 def first_batch(dataset: shardwright.Dataset, step: int, clock: Clock) -> tuple[float, float]:
     """Seconds from the call of `load`, and from the first `next`, which leaves out the making of the graph."""
     called = clock()
@@ -91,7 +93,9 @@ def rates(small: shardwright.Dataset, faces: shardwright.Dataset, rounds: int, c
     for name, dataset, keras_layers, augment, steps, least in works:
         readers = usual(dataset, keras_layers), ours(dataset, augment=augment)
         harness.require(readers[0].element_spec == readers[1].element_spec, f"the readers' batches differ for {name}")
-        theirs, mine = medians((partial(rate, *pair, clock) for pair in zip(readers, steps, strict=True)), rounds)
+        theirs, mine = medians(
+            (partial(rate, one, BATCH, n, clock) for one, n in zip(readers, steps, strict=True)), rounds
+        )
         verdict = harness.target(f"at least {least}×", mine / theirs >= least)
         yield [name, f"{theirs:,.0f}", f"{mine:,.0f}", f"{mine / theirs:.1f}×", verdict]
 
@@ -103,21 +107,101 @@ def starts(dataset: shardwright.Dataset, rounds: int, clock: Clock) -> Iterator[
         yield [name, f"{fresh:.2f} s", f"{resumed:.2f} s", f"{resumed / fresh:.2f}×", verdict]
 
 
-def main() -> None:
+def compared(name: str, theirs: float, mine: float, least: float | None) -> list[str]:
+    verdict = harness.target(f"at least {least}×", mine / theirs >= least) if least else ""
+    return [name, f"{theirs:,.0f}", f"{mine:,.0f}", f"{mine / theirs:.2f}×", verdict]
+
+
+def against_release(python: Path, datasets: list[shardwright.Dataset], rounds: int) -> Iterator[list[str]]:
+    def run(interpreter: object) -> object:
+        return harness.measure([interpreter, harness.HERE / "others/with_load.py", *(d.path for d in datasets)]).result
+
+    found = medians((partial(run, each) for each in (python, sys.executable)), rounds)
+    for name, (theirs, mine) in zip(("28×28", "126×126×3, centre crop", "face preset"), found.T, strict=True):
+        yield compared(name, theirs, mine, 0.95)  # level, within the noise of a run
+
+
+def photo_rates(row: str, photos: Photos, pythons: dict[str, Path], rounds: int, clock: Clock) -> Iterator[list[str]]:
+    _, work, targets = PHOTO_ROWS[row]
+    readers = reader_photos.ours(photos.dataset, work, photos.batch), reader_photos.hand_written(photos, work)
+    harness.require(readers[0].element_spec == readers[1].element_spec, f"the readers' batches differ for {row}")
+    measurements = [partial(rate, reader, photos.batch, photos.steps, clock) for reader in readers]
+    measurements += [reader_photos.peer(name, python, photos, work) for name, python in pythons.items()]
+    mine, *others = medians(measurements, rounds)
+    for name, theirs in zip(["hand-written", *pythons], others, strict=True):
+        yield compared(name, theirs, mine, targets.get(name))
+
+
+def from_bucket(photos: Photos, rounds: int, clock: Clock) -> Iterator[list[str]]:
+    with reader_photos.slow_bucket(photos.dataset, 0.03) as url:
+        readers = [reader_photos.ours(dataset, "train", photos.batch) for dataset in (photos.dataset, url)]
+        steps = 2 * photos.steps  # long against the windows that were fetched during the warm-up
+        local, remote = medians((partial(rate, reader, photos.batch, steps, clock) for reader in readers), rounds)
+    yield compared(PHOTO_ROWS["train"][0], local, remote, 0.8)
+
+
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", nargs="+", choices=ROWS, help="default: all, and `release` if --release is given")
+    parser.add_argument("--peers", nargs="*", choices=PEER_SCRIPTS, default=list(PEER_SCRIPTS), help="default: all")
+    for name in PEER_SCRIPTS:
+        parser.add_argument(f"--{name}", type=Path, metavar="PYTHON", help="one that has it; default: install it")
+    parser.add_argument("--release", type=Path, metavar="PYTHON", help="one that has an earlier Shardwright")
     parser.add_argument("--rounds", type=int, default=3, help="measurements, of which the median is shown")
+    parser.add_argument("--shrink", type=int, default=1, metavar="N", help="use an Nth of the photos, for a trial")
     parser.add_argument("--cpu-time", action="store_true", help="count CPU seconds, for a machine that is busy")
     arguments = parser.parse_args()
-    if arguments.rounds < 1:
-        parser.error("--rounds starts at 1")
-    timing = arguments.rounds, time.process_time if arguments.cpu_time else time.perf_counter
-    print(f"\n{platform.machine()}, {harness.CORES} cores.{' Seconds are CPU seconds.' * arguments.cpu_time}")
+    arguments.rows = arguments.rows or [row for row in ROWS if row != "release" or arguments.release]
+    if arguments.rounds < 1 or not 1 <= arguments.shrink <= 10:
+        parser.error("--rounds starts at 1, and --shrink is from 1 to 10")
+    if "release" in arguments.rows and not arguments.release:
+        parser.error("the row `release` needs --release")
+    if arguments.cpu_time and (
+        "release" in arguments.rows or (arguments.peers and set(arguments.rows) & {*PHOTO_ROWS})
+    ):
+        parser.error("--cpu-time counts only this process: give an empty --peers, and no --release")
+    return arguments
+
+
+def raw_tables(arguments: argparse.Namespace, clock: Clock) -> None:
     with harness.scratch() as scratch:
         small, faces = make(scratch / "small", 60_000, (28, 28, 1)), make(scratch / "faces", 8192, (126, 126, 3))
-        header = ["Work", "Usual reader", "`load`", "Ratio", "Target"]
-        harness.table("Images a second", header, rates(small, faces, *timing))
-        header = ["From", "At step 0", f"At step {DEEP:,}", "Ratio", "Target"]
-        harness.table("Time to the first batch of 126×126×3", header, starts(faces, *timing))
+        if "raw" in arguments.rows:
+            header = ["Work", "Usual reader", "`load`", "Ratio", "Target"]
+            harness.table("Images a second", header, rates(small, faces, arguments.rounds, clock))
+        if "resume" in arguments.rows:
+            header = ["From", "At step 0", f"At step {DEEP:,}", "Ratio", "Target"]
+            harness.table("Time to the first batch of 126×126×3", header, starts(faces, arguments.rounds, clock))
+        if "release" in arguments.rows:
+            found = against_release(arguments.release, [small, faces], arguments.rounds)
+            harness.table("Raw images a second", ["Work", "The release", "Now", "Ratio", "Target"], found)
+
+
+def photo_tables(arguments: argparse.Namespace, clock: Clock) -> None:
+    @cache
+    def photos(camera: bool) -> Photos:
+        make_folder, count, batch, steps = (
+            (inputs.camera_photos, 240, 16, 12) if camera else (inputs.photos, 12_000, 128, 50)
+        )
+        folder = harness.warm(make_folder(count // arguments.shrink))
+        return Photos(folder, reader_photos.built(folder), batch, max(steps // arguments.shrink // 2 * 2, 4))
+
+    for row in filter(PHOTO_ROWS.__contains__, arguments.rows):
+        pythons = {name: getattr(arguments, name) or peers.python_of(name) for name in arguments.peers}
+        found = photo_rates(row, photos(row == "camera"), pythons, arguments.rounds, clock)
+        harness.table(f"{PHOTO_ROWS[row][0]}: images a second", ["Reader", "Its", "`load`", "Ratio", "Target"], found)
+    if "s3" in arguments.rows:
+        found = from_bucket(photos(False), arguments.rounds, clock)
+        harness.table("With 30 ms a request: images a second", ["Work", "Disk", "S3", "Ratio", "Target"], found)
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    clock = time.process_time if arguments.cpu_time else time.perf_counter
+    print(f"\n{platform.machine()}, {harness.CORES} cores.{' Seconds are CPU seconds.' * arguments.cpu_time}")
+    if {"raw", "resume", "release"} & set(arguments.rows):
+        raw_tables(arguments, clock)
+    photo_tables(arguments, clock)
 
 
 if __name__ == "__main__":
