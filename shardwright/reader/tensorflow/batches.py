@@ -110,15 +110,13 @@ class Finish:
 
     def _images(self, contents: tf.Tensor, data: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
         """Decoded, augmented and scaled."""
-        height, width, channels = self.records.shape
+        height, width, _ = self.records.shape
         size = None if self.size == (height, width) else self.size
         small = height is not None and width is not None and height * width < _SMALL_PIXELS
         if self.records.encoding == "raw" or small or (self.fit == "pad" if size else not _crops(self.steps)):
             return self._augmented(decode.decode(self.records, data, self.size, self.fit), keys, 0)
-        files = regions.Files.of(data)
+        files = regions.Files.of(self.records, data)
         view, bounds = files.view(size, self.fit)
-        if size is None and height and width:
-            view = View(data, height, width)  # so that too large a crop is refused at once
         done = 0
         for step in _upright(self.steps):
             if isinstance(step, augmentation.ResizedCrop) and not view.exact:  # a second resizing has its own filter
@@ -128,9 +126,7 @@ class Finish:
                 with tf.control_dependencies([_large_enough(step, view, files, contents)]):
                     bounds = tf.identity(bounds)
             done += 1
-        render = partial(
-            regions.render, files, view, bounds, bool(size), channels or 3, tf.as_dtype(self.records.dtype)
-        )
+        render = partial(regions.render, files, view, bounds, bool(size))
         return render(self._scaled) if done == len(self.steps) else self._augmented(render(tf.identity), keys, done)
 
     def _augmented(self, images: tf.Tensor, keys: tf.Tensor, done: int) -> tf.Tensor:

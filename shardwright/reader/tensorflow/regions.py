@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from shardwright.reader.records import Records
 from shardwright.reader.tensorflow.decode import DCT, Fit, Size, decode_file, restore
 from shardwright.reader.tensorflow.view import View
 
 Then = Callable[[tf.Tensor], tf.Tensor]
 
 _RATIOS = (1, 2, 4, 8)  # by which libjpeg can shrink an image as it decodes
+_PNG = len(_RATIOS)  # a decoder is a place in _RATIOS, or this
 _MARGIN = 2  # pixels decoded beyond those needed, since libjpeg interpolates colour differently at a region's edge
 _GRID = 2**20  # positions are rounded to this, so that no last bit depends on an image's place in its batch
 _WEIGHT_GRID = 2**12  # and weights to this, which makes sums of 8-bit pixels exact in float32
@@ -26,10 +28,16 @@ class Files(NamedTuple):
     data: tf.Tensor
     sides: tf.Tensor  # [batch, 2] of float64
     is_png: tf.Tensor
+    shape: tuple[int | None, ...]  # of every image, with None for what varies
+    dtype: tf.DType
 
     @classmethod
-    def of(cls, data: tf.Tensor) -> "Files":
+    def of(cls, records: Records, data: tf.Tensor) -> "Files":
         is_png = tf.strings.substr(data, 0, 4) == b"\x89PNG"
+
+        stored = records.shape, tf.as_dtype(records.dtype)
+        if None not in records.shape[:2]:
+            return cls(data, tf.constant([records.shape[:2]] * data.shape[0], tf.float64), is_png, *stored)
 
         def sides(file: tf.Tensor, png: tf.Tensor) -> tf.Tensor:
             return tf.cond(
@@ -39,11 +47,15 @@ class Files(NamedTuple):
             )
 
         found = tf.map_fn(lambda each: sides(*each), (data, is_png), fn_output_signature=tf.int32)
-        return cls(data, tf.cast(tf.ensure_shape(found, [data.shape[0], 2]), tf.float64), is_png)
+        return cls(data, tf.cast(tf.ensure_shape(found, [data.shape[0], 2]), tf.float64), is_png, *stored)
+
+    @property
+    def channels(self) -> int:
+        return self.shape[2] or 3
 
     def view(self, size: Size | None, fit: Fit) -> tuple[View, tf.Tensor]:
         """The images, cropped or stretched to `size`, and [batch, 2, 2]: the first and the end of the pixels in use."""
-        whole = View(self.data, *tf.unstack(self.sides, axis=1))
+        whole = View(self.data, *(tf.unstack(self.sides, axis=1) if None in self.shape[:2] else self.shape[:2]))
         if size is None:
             return whole, tf.stack([self.sides * 0, self.sides], 1)
         target, kept = tf.constant(size, tf.float64), self.sides
@@ -61,14 +73,12 @@ class _Taps(NamedTuple):
     weights: tf.Tensor
 
 
-def render(
-    files: Files, view: View, bounds: tf.Tensor, antialias: bool, channels: int, dtype: tf.DType, then: Then
-) -> tf.Tensor:
+def render(files: Files, view: View, bounds: tf.Tensor, antialias: bool, then: Then) -> tf.Tensor:
     """The images as seen through a view that only shifts, scales and flips, from the pixels within `bounds`.
 
     They are passed through `then`, in the same pass over the pixels.
     """
-    size = (view.height, view.width)
+    size, channels, dtype = (view.height, view.width), files.channels, files.dtype
     assert view.matrices is not None
     matrices = tf.round(view.matrices * _GRID) / _GRID
     step, origin = tf.linalg.diag_part(matrices)[:, 1::-1], matrices[:, 1::-1, 2]
@@ -76,8 +86,10 @@ def render(
     # The largest ratio that leaves at least the pixels of the result. From here on, lengths are in decoded pixels.
     allowed = tf.reduce_min(abs(step), 1, keepdims=True) >= tf.constant(_RATIOS[1:], tf.float64)
     level = tf.reduce_sum(tf.cast(allowed & ~files.is_png[:, None], tf.int32), 1)
-    ratio = tf.gather(tf.constant(_RATIOS, tf.float64), level)[:, None]
+    ratio, decoders = tf.gather(tf.constant(_RATIOS, tf.float64), level)[:, None], tf.where(files.is_png, _PNG, level)
     step, origin, sides = step / ratio, origin / ratio, tf.math.ceil(files.sides / ratio)
+    if None in files.shape[:2] and not (antialias or view.exact):
+        return _resized_boxes(files, decoders, origin, origin + step * size, sides, size, then)
     low, high = tf.floor(bounds[:, 0] / ratio), tf.math.ceil(bounds[:, 1] / ratio)
 
     radius = tf.maximum(abs(step), 1) if antialias else tf.ones_like(step)
@@ -89,6 +101,8 @@ def render(
     # XLA compiles for one shape, so a region is padded to a canvas that holds any whose step is at most `most`.
     most, count = (1, 1) if view.exact else (2, 4 if antialias else 2)
     height, width = (most * side + 4 + 2 * _MARGIN for side in size)
+    if None not in files.shape[:2]:
+        height, width = map(min, (height, width), map(max, files.shape[:2], size))
     canvas = (height, width * channels)
     lines = tf.stack([origin - first, step, radius, low - first, high - first], 1)  # [batch, 5, 2]
     fits = tf.reduce_all(abs(step) <= most, 1)
@@ -102,7 +116,7 @@ def render(
         rows = tf.reshape(region, [tf.shape(region)[0], -1])
         return tf.pad(rows, (canvas - tf.shape(rows))[:, None] * [0, 1])
 
-    each = files.data, tf.where(files.is_png, len(_RATIOS), level), window, fits, lines
+    each = files.data, decoders, window, fits, lines
     canvases = tf.map_fn(lambda image: one(*image), each, fn_output_signature=dtype)
     canvases = tf.ensure_shape(canvases, [files.data.shape[0], *canvas])
     unchanged = tf.constant([(0, 0), (1, 1), (1, 1), (0, 0), size], tf.float64)  # for a region that is shrunk already
@@ -110,6 +124,32 @@ def render(
     down, across = (_taps(count, size[axis], *tf.unstack(lines[:, :, axis, None, None], axis=1)) for axis in (0, 1))
     rows = _blend(canvases, down, 1)
     return _blend(tf.reshape(rows, [*rows.shape[:2], -1, channels]), across, 2, then)
+
+
+def _resized_boxes(
+    files: Files, decoders: tf.Tensor, start: tf.Tensor, end: tf.Tensor, sides: tf.Tensor, size: Size, then: Then
+) -> tf.Tensor:
+    """Boxes rounded to whole pixels, as torchvision's are, which lets TensorFlow's fastest op resize them.
+
+    Images of one stored size keep their exact boxes instead, so that they get the same crops in every encoding.
+    """
+    first = tf.clip_by_value(tf.round(tf.minimum(start, end)), 0, sides - 1)
+    stop = tf.clip_by_value(tf.round(tf.maximum(start, end)), first + 1, sides)
+
+    def one(file: tf.Tensor, decoder: tf.Tensor, window: tf.Tensor) -> tf.Tensor:
+        region = _decode_region(file, decoder, window, files.channels, files.dtype)
+        return tf.raw_ops.ResizeBilinear(images=region[None], size=size, half_pixel_centers=True)[0]
+
+    @tf.function(jit_compile=True, autograph=False)
+    def finish(values: tf.Tensor, rows: tf.Tensor, mirrored: tf.Tensor) -> tf.Tensor:
+        values = tf.gather(values, rows, batch_dims=1)
+        return then(restore(tf.where(mirrored[:, None, None, None], values[:, :, ::-1], values), files.dtype))
+
+    each = files.data, decoders, tf.cast(tf.concat([first, stop - first], 1), tf.int32)
+    values = tf.map_fn(lambda image: one(*image), each, fn_output_signature=tf.float32)
+    flipped, rows = end < start, tf.range(size[0])
+    values = tf.ensure_shape(values, [files.data.shape[0], *size, files.channels])
+    return finish(values, tf.where(flipped[:, :1], rows[::-1], rows), flipped[:, 1])
 
 
 def _taps(
