@@ -53,7 +53,8 @@ def test_the_imagenet_preset_reaches_the_sides_at_every_scale(tmp_path):
     options = {"batch_size": 60, "size": 16, "augment": "imagenet", "scale": "none"}
     found = np.int16(images(mixed(tmp_path / "jpeg", files), **options))
     whole = images(mixed(tmp_path / "png", [encoded(chart) for chart in charts] * 30), **options)
-    assert found.shape == (120, 16, 16, 3) and abs(found - whole).max() <= 3
+    # A box is rounded to decoded pixels. That moves it by at most half a pixel of the result, or 255 / 16 / 2 levels.
+    assert found.shape == (120, 16, 16, 3) and abs(found - whole).max() <= 8 and abs(found - whole).mean() < 1
     wide = found[::4, ..., 1]
     assert wide.min() < 30 and wide.max() > 225  # the middle square has only 85 to 170
     assert 40 < (found[:, 0, 0, 1] > found[:, 0, -1, 1]).sum() < 80

@@ -26,7 +26,7 @@ def test_frequencies_follow_the_weights_and_numbers_name_the_records(ten):
     np.testing.assert_array_equal(labels, drawn % 3)
 
 
-@pytest.mark.parametrize("distributed", [False, True])
+@pytest.mark.parametrize("distributed", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_an_update_takes_effect_within_twelve_steps_and_a_bad_one_is_an_error(ten, distributed):
     weights = tf.Variable(tf.one_hot(0, 10))
 

@@ -101,8 +101,8 @@ def render(files: Files, view: View, bounds: tf.Tensor, antialias: bool, then: T
     # XLA compiles for one shape, so a region is padded to a canvas that holds any whose step is at most `most`.
     most, count = (1, 1) if view.exact else (2, 4 if antialias else 2)
     height, width = (most * side + 4 + 2 * _MARGIN for side in size)
-    if None not in files.shape[:2]:
-        height, width = map(min, (height, width), map(max, files.shape[:2], size))
+    if files.shape[0] and files.shape[1]:
+        height, width = min(height, max(files.shape[0], size[0])), min(width, max(files.shape[1], size[1]))
     canvas = (height, width * channels)
     lines = tf.stack([origin - first, step, radius, low - first, high - first], 1)  # [batch, 5, 2]
     fits = tf.reduce_all(abs(step) <= most, 1)

@@ -39,7 +39,8 @@ class View:
         zeros = tf.zeros(self.images.shape[0], tf.float64)
         matrices = tf.reshape(tf.stack([zeros + entry for entry in (*x, *y, 0, 0, 1)], 1), [-1, 3, 3])
         matrices = matrices if self.matrices is None else self.matrices @ matrices
-        return View(self.images, *(size or (self.height, self.width)), matrices, self.exact and exact)
+        height, width = size or (self.height, self.width)
+        return View(self.images, height, width, matrices, self.exact and exact)
 
     def render(self, then: Callable[[tf.Tensor], tf.Tensor] = tf.identity) -> tf.Tensor:
         """The images as seen, passed through `then`."""
