@@ -5,6 +5,7 @@ missing file is `FileNotFoundError` or, where a function says so, `None`.
 """
 
 import contextlib
+import functools
 import os
 import posixpath
 import re
@@ -34,9 +35,15 @@ def _store(path: str) -> ModuleType:
     if not is_remote(path):
         return disk
     _check_url(path)
-    from shardwright.storage import objects
+    from shardwright.storage import forked, objects
 
-    return objects
+    return objects if _first_to_use_buckets() == os.getpid() else forked
+
+
+@functools.cache
+def _first_to_use_buckets() -> int:
+    """This process, or one that it was forked from."""
+    return os.getpid()
 
 
 def _check_url(url: str) -> None:
