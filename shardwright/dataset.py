@@ -1,13 +1,21 @@
 """One published version of a dataset."""
 
 import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from shardwright.errors import ShardwrightError
 from shardwright.format.moments import moments
 from shardwright.format.splits import TRAIN
 from shardwright.format.version import Splits, Version
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from shardwright.reader.sampler import Sampler
+
+_CLASSES_SHOWN = 10
 
 
 @dataclass(frozen=True)
@@ -84,6 +92,75 @@ class Dataset:
             raise ShardwrightError(f"remainder={remainder!r}: it must be 'keep', 'pad' or 'drop'.")
         whole, rest = divmod(sum(each.count for each in self._stored.splits(split)), batch_size)
         return whole + (rest > 0 and remainder != "drop")
+
+    # The reader takes a Dataset as an argument, so these import it when they are called.
+
+    def index(self) -> "pa.Table":
+        """A row for every input, in the order of the keys, with the columns of `shardwright index`."""
+        from shardwright.reader import lookup
+
+        return lookup.index(self._stored)
+
+    def record(self, key: str | bytes) -> dict[str, Any]:
+        """`data` as an H×W×C array, `label`, `key` and any further features. The first call reads the index."""
+        from shardwright.reader import lookup
+
+        return lookup.record(self._stored, key.decode(errors="replace") if isinstance(key, bytes) else key)
+
+    def records(self, split: Splits = TRAIN, transform: Callable[[dict[str, Any]], Any] | None = None) -> Sequence[Any]:
+        """A picklable sequence of a split's records, or of what `transform` makes of each whole record."""
+        from shardwright.reader.sequence import RecordSequence
+
+        return RecordSequence(self._stored, split, transform)
+
+    def sampler(
+        self,
+        split: Splits = TRAIN,
+        *,
+        batch_size: int,
+        shuffle: bool = False,
+        seed: int = 0,
+        epochs: int | Literal["once"] | None = "once",
+        start_step: int = 0,
+        remainder: Literal["keep", "pad", "drop"] = "keep",
+        rank: int = 0,
+        world_size: int = 1,
+    ) -> "Sampler":
+        """One rank's part of each of `load`'s global batches, as lists of numbers in `records(split)`.
+
+        The arguments mean what they do for `load`, so `batch_size` is the global one. A last batch with fewer records
+        than ranks leaves some ranks an empty list. With remainder="pad" every list is full, and each record gains a
+        `weight`, which is 0 for padding.
+        """
+        from shardwright.reader.sampler import Sampler
+
+        return Sampler.checked(
+            self._stored,
+            split,
+            batch_size=batch_size,
+            shuffle=shuffle,
+            seed=seed,
+            epochs=epochs,
+            start_step=start_step,
+            remainder=remainder,
+            rank=rank,
+            world_size=world_size,
+        )
+
+    def __str__(self) -> str:
+        shape = "×".join("?" if side is None else str(side) for side in self.shape)
+        classes = self.classes
+        names = ", ".join(map(repr, classes[:_CLASSES_SHOWN])) + ", ..." * (len(classes) > _CLASSES_SHOWN)
+        return (
+            f"Version {self.version} of {self.path}\n"
+            f"  images   {shape} {self.dtype}, {self.encoding}\n"
+            f"  records  {', '.join(f'{split} {count:,}' for split, count in self.counts.items())}\n"
+            f"  classes  {len(classes):,}{': ' if classes else ''}{names}"
+        )
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """What IPython and notebooks show."""
+        printer.text(str(self))
 
 
 def unwrap(dataset: Dataset) -> Version:

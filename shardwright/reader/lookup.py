@@ -1,0 +1,90 @@
+"""`Dataset.index` and `Dataset.record`: what became of each input, and its record by key."""
+
+import functools
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
+
+from shardwright import storage
+from shardwright.errors import ShardwrightError
+from shardwright.format import rows
+from shardwright.format.version import Version
+from shardwright.reader.records import REMEDY
+from shardwright.reader.sequence import Record, Shards
+
+# `file` is the number of an index file, and `shard` is -1 for an input that has no record.
+_ENTRY = np.dtype([("offset", "i8"), ("shard", "i4"), ("copies", "i4"), ("file", "i4")])
+
+
+def _read(path: str, names: Sequence[str]) -> pa.Table:
+    try:
+        return rows.read_parquet(path, names)
+    except (FileNotFoundError, ValueError) as error:
+        raise ShardwrightError(f"{error}. {REMEDY}") from error
+
+
+def index(version: Version) -> pa.Table:
+    read = functools.partial(_read, names=list(rows.PUBLIC.values()))
+    tables = storage.concurrently(version.root, read, version.index_files())
+    return pa.concat_tables(tables).rename_columns(list(rows.PUBLIC)).sort_by("key")
+
+
+class _Keys:
+    """Where each key's record lies, in 28 bytes an input. Keys are held as hashes, and confirmed in the record."""
+
+    def __init__(self, version: Version) -> None:
+        shards = [shard for split in version.manifest.splits.values() for shard in split.shards]
+        self._shards, self._files = Shards(version, shards), version.index_files()
+        names, hashes, entries = pa.array([shard.file for shard in shards], pa.string()), [], []
+        read = functools.partial(_read, names=["key", "shard", "offset", "copies"])
+        for number, table in enumerate(storage.concurrently(version.root, read, self._files)):
+            keys = rows.array(table["key"].cast(pa.binary()), b"")
+            hashes.append(np.fromiter(map(xxhash.xxh3_64_intdigest, keys), np.uint64, len(keys)))
+            entries.append(part := np.empty(len(table), _ENTRY))
+            part["offset"], part["copies"] = rows.array(table["offset"], 0), rows.array(table["copies"], 0)
+            part["shard"], part["file"] = rows.array(pc.index_in(table["shard"], names), -1), number
+        every = np.concatenate(hashes)
+        order = np.argsort(every)
+        self._hashes, self._entries = every[order], np.concatenate(entries)[order]
+
+    def _candidates(self, key: str) -> list[tuple[int, int, int, int]]:
+        sought = np.uint64(xxhash.xxh3_64_intdigest(key.encode(errors="replace")))
+        first, stop = self._hashes.searchsorted(sought), self._hashes.searchsorted(sought, "right")
+        return list(self._entries[first:stop].tolist())
+
+    def record(self, key: str, copy: int = 1) -> Record | None:
+        for offset, shard, copies, _ in self._candidates(key):
+            if shard >= 0 and copy <= copies:
+                row = int(self._shards.offsets(shard).searchsorted(offset, "right")) - 1
+                if (found := next(self._shards.read([(shard, row)])))["key"] == key:
+                    return found
+        return None
+
+    def fate(self, key: str) -> str | None:
+        for *_, file in self._candidates(key):
+            table = _read(self._files[file], ["key", "fate", "reason"])
+            for row in table.filter(pc.equal(table["key"], key)).to_pylist():
+                return str(row["fate"]) + (f" ({row['reason']})" if row["reason"] else "")
+        return None
+
+
+_keys = functools.lru_cache(maxsize=4)(_Keys)  # a published version never changes
+
+
+def record(version: Version, key: str) -> Record:
+    if not isinstance(key, str):
+        raise ShardwrightError(f"key={key!r}: it must be text. To take records by number, use Dataset.records().")
+    keys = _keys(version)
+    if found := keys.record(key):
+        return found
+    # The index lists an oversampled image once, and its copies differ only in their keys.
+    if (copy := re.fullmatch(r"(?s)(.*)//([2-9]|[1-9]\d{1,9})", key)) and (found := keys.record(copy[1], int(copy[2]))):
+        return found | {"key": key}
+    where = f"Version {version.number} of {version.root}"
+    if fate := keys.fate(key):
+        raise ShardwrightError(f"{where} has no record {key!r}: that input's fate is {fate}.")
+    raise ShardwrightError(f"{where} has no key {key!r}. Dataset.index() lists the keys.")

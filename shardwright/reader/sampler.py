@@ -1,0 +1,91 @@
+"""`Dataset.sampler`: the record numbers of `load`'s batches, for loaders that fetch records themselves."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from shardwright.errors import ShardwrightError
+from shardwright.format.version import Splits, Version
+from shardwright.reader import arguments
+from shardwright.reader.order import Share, held, positions
+from shardwright.reader.records import Records
+from shardwright.reader.schedule import Epochs, Remainder, Schedule
+
+
+class Counted(int):
+    """A record's number under remainder="pad". A loader passes on only numbers, so their type carries the weight."""
+
+    weight = 1.0
+
+
+class Padding(Counted):
+    weight = 0.0
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """One rank's batches, as lists of numbers in `Dataset.records`. Iterating again repeats them."""
+
+    schedule: Schedule
+    share: Share
+
+    @classmethod
+    def checked(
+        cls,
+        version: Version,
+        split: Splits,
+        *,
+        batch_size: int,
+        shuffle: bool,
+        seed: int,
+        epochs: Epochs,
+        start_step: int,
+        remainder: Remainder,
+        rank: int,
+        world_size: int,
+    ) -> Self:
+        records = Records.of(version, split)
+        schedule = Schedule.checked(records, batch_size, shuffle, seed, epochs, start_step, remainder)
+        world_size = arguments.whole("world_size", world_size, 1)
+        rank = arguments.whole("rank", rank, 0, world_size - 1)
+        if batch_size % world_size:
+            raise ShardwrightError(
+                f"A global batch of {batch_size} cannot be divided among {world_size} ranks. "
+                f"Use a multiple of {world_size}."
+            )
+        if not version.named and (start_step or world_size > 1):
+            raise ShardwrightError(
+                f"{'A resumed run' if start_step else 'A run on several ranks'} must name its version, so that a new "
+                f"build cannot change the data under it. Open it with Dataset.open(path, version={version.number})."
+            )
+        if remainder == "keep" and 0 < (last := records.count % batch_size) < world_size:
+            warnings.warn(
+                f"An epoch's last batch has {last} records for {world_size} ranks, so some ranks get an empty list, "
+                "which PyTorch's default collate_fn refuses. Give remainder='pad' or 'drop', or handle that batch.",
+                stacklevel=3,
+            )
+        return cls(schedule, Share.of(schedule.order.batch_size, world_size, world_size, rank))
+
+    def __len__(self) -> int:
+        if self.schedule.length is None:
+            raise TypeError("A sampler with epochs=None has no end, and so no length.")
+        return self.schedule.length
+
+    def __iter__(self) -> Iterator[list[int]]:
+        schedule, order, share = self.schedule, self.schedule.order, self.share
+        epoch, first = divmod(schedule.start_step, schedule.steps)
+        while schedule.epochs is None or epoch < schedule.epochs:
+            window = order.window_of(first)
+            stop = min(order.window_start(window + 1), schedule.steps)
+            steps, rows = np.arange(first, stop)[:, None], np.arange(share.batch_size)
+            numbers = order.records(np, epoch, window, positions(np, order, share, steps, share.first, rows))
+            _, counts = share.slots(held(np, order, steps[:, 0]), share.first)
+            for batch, real in zip(numbers.tolist(), counts.tolist(), strict=True):
+                if schedule.remainder == "pad":
+                    yield [*map(Counted, batch[:real]), *map(Padding, batch[real:])]
+                else:
+                    yield batch[:real]
+            epoch, first = (epoch + 1, 0) if stop == schedule.steps else (epoch, stop)
