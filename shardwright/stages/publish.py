@@ -2,7 +2,7 @@
 
 from shardwright import storage
 from shardwright.errors import BuildFailure
-from shardwright.format import releases
+from shardwright.format import releases, tfds
 from shardwright.format.manifest import MANIFEST, REPORT, Manifest
 from shardwright.history import claims
 from shardwright.history.versions import contents, lacking
@@ -28,7 +28,7 @@ def publish(
         for name, content in verdict.files.items():
             storage.write(storage.join(folder, name), content)
     if status == "published":
-        _release(_complete(manifest, verdict, written), output)
+        _release(_with_tfds_files(_complete(manifest, verdict, written), output), output)
     restored = draft.to_restore if status in ("planned", "published") else 0
     result = BuildResult(
         status=status,
@@ -65,6 +65,14 @@ def _complete(manifest: Manifest, verdict: Verdict, written: list[Written]) -> M
     return manifest.model_copy(
         update={"splits": splits, "index": index, "anomalies": verdict.anomalies, **reports, **memory}
     )
+
+
+def _with_tfds_files(manifest: Manifest, output: Output) -> Manifest:
+    """They are listed among the reports, which `prune` and `verify` of every release know."""
+    files = tfds.files(manifest, output.number)
+    for name, content in files.items():
+        storage.write(storage.join(output.version_folder, name), content)
+    return manifest.model_copy(update={"reports": sorted([*manifest.reports, *files])})
 
 
 def _release(manifest: Manifest, output: Output) -> None:
