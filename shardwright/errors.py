@@ -13,6 +13,11 @@ def escaped(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def printable(text: str) -> str:
+    """Users' text, without the control characters that a terminal would obey."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
 def shortened(text: str, most: int = _LINE) -> str:
     """The text without its middle, if it is longer than a line."""
     return text if len(text) <= most else f"{text[: most // 2].rstrip(chr(92))}…{text[1 - most // 2 :]}"

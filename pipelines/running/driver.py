@@ -11,10 +11,11 @@ from typing import Any
 
 from shardwright import storage
 from shardwright.errors import BuildFailure, ShardwrightError
+from shardwright.images import transform, user_code
 from shardwright.options.labels import label_tables, parse_labels
 from shardwright.options.recipe import Recipe
 from shardwright.options.source import SourceOptions
-from shardwright.pipelines.running import runners
+from shardwright.pipelines.running import notebook, runners
 from shardwright.sources import open_source
 from shardwright.sources.tables import frames
 from shardwright.stages import cancellation, error_log
@@ -38,12 +39,21 @@ def build(
     `source` is a path or URL; or arrays, as `(images, labels)` or `{"train": (images, labels), ...}`.
     `options` are the flags of `shardwright build`, with `_` for `-`. `beam_options` are Beam's own flags.
     `labels` may also be a pandas DataFrame, or `{"train": table, ...}`.
+    For a local build, `transform` may be any function.
     Raises ShardwrightError for bad input, and BuildFailure when the job fails.
     """
     flags = shlex.split(beam_options) if isinstance(beam_options, str) else beam_options or ()
     if not isinstance(flags, Sequence):
         raise ShardwrightError("beam_options is a list of flags, such as ['--runner=FlinkRunner'].")
-    return drive(source, output, options, flags)
+    with contextlib.ExitStack() as stack:
+        if callable(function := options.get("transform")) and not user_code.is_importable(function):
+            if not runners.is_embedded(flags):
+                raise ShardwrightError(
+                    f"transform={function!r} cannot be imported by a cluster's workers. Move it to the top level of "
+                    "a module of its own, and install that on them."
+                )
+            options["transform"] = stack.enter_context(transform.named(function))
+        return drive(source, output, options, flags, stack.enter_context(notebook.progress()))
 
 
 def drive(

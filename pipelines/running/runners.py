@@ -57,6 +57,11 @@ def _choice(beam_options: Sequence[str]) -> argparse.Namespace:
     return choice
 
 
+def is_embedded(beam_options: Sequence[str]) -> bool:
+    """Whether the job runs in this process and its worker pool."""
+    return bool(_choice(beam_options).embedded)
+
+
 def engine(
     beam_options: Sequence[str], workers: int | None, progress: Progress | None = None
 ) -> contextlib.AbstractContextManager[None]:

@@ -73,6 +73,7 @@ def run_build(
     from shardwright.pipelines.running.driver import drive
     from shardwright.pipelines.running.runners import trim_imports
     from shardwright.pipelines.running.worker import load_arrow_without_pandas
+    from shardwright.stages.result import summary
 
     if not options.get("transform"):  # a user's function may need the modules that this hides
         load_arrow_without_pandas()
@@ -80,5 +81,5 @@ def run_build(
     with display.progress() as progress:
         result = drive(source, output, options, beam_options, progress, None if as_json else display.opening)
     gc.freeze()  # spares the interpreter a last collection over all of Beam
-    click.echo(result.model_dump_json(indent=1) if as_json else display.summary(result, bool(options.get("dry_run"))))
+    click.echo(result.model_dump_json(indent=1) if as_json else summary(result, bool(options.get("dry_run"))))
     return result

@@ -4,10 +4,8 @@ import contextlib
 import sys
 import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from shardwright.stages.result import BuildResult
+from shardwright.errors import printable as printable
 
 # For each stage that reports progress: its line in the display, and whether its count is that line's total.
 _LINES = {
@@ -17,11 +15,6 @@ _LINES = {
     "to write": ("Writing", True),
     "written": ("Writing", False),
 }
-
-
-def printable(text: str) -> str:
-    """Users' text, without the control characters that a terminal would obey."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 @contextlib.contextmanager
@@ -54,26 +47,3 @@ def progress() -> Iterator[Callable[[str, int], None] | None]:
 
 def opening(line: str) -> None:
     print(printable(line), flush=True)  # not click.echo: the progress display takes over sys.stdout to keep the line
-
-
-def summary(result: "BuildResult", dry_run: bool) -> str:
-    if result.status == "submitted":
-        return "The job is handed over. It publishes by itself, and leaves its result under runs/ in the output."
-    headline = {
-        "published": f"Published version {result.version}.",
-        "unchanged": f"Unchanged: version {result.version} is up to date.",
-        "blocked": "Blocked by validation: nothing was published.",
-        "planned": f"Dry run: version {(result.version or 0) + 1} would be written, if its images pass the checks.",
-    }[result.status]
-    fates = ", ".join(f"{count:,} {fate.replace('_', ' ')}" for fate, count in result.fates.items() if count)
-    reason = f", none reused: {printable('; '.join(result.decoded_because))}" if result.decoded_because else ""
-    lines = [
-        headline,
-        f"  inputs   {result.found:,}: {fates}",
-        f"  {'to read' if dry_run else 'decoded'}  {result.decoded:,}{reason}",
-        f"  records  {', '.join(f'{split} {count:,}' for split, count in result.splits.items()) or 'none'}",
-    ]
-    lines += [f"  {a.severity:8} {a.kind}: {printable(a.message)}" for a in result.anomalies]
-    if result.report:
-        lines.append(f"  report   {result.report}")
-    return "\n".join(lines)

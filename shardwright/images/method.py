@@ -1,14 +1,9 @@
 """All that decides a payload besides the file and the options, so that a rebuild never mixes two methods."""
 
 import contextlib
-import inspect
 import platform
-import sys
 import zlib
 from importlib.metadata import PackageNotFoundError, version
-from pathlib import Path
-
-import xxhash
 
 from shardwright.images import heic, transform
 from shardwright.options.image import ImageOptions
@@ -29,9 +24,5 @@ def method(options: ImageOptions) -> dict[str, str]:
         found["pic-scale"] = f"{version('pic-scale')} {platform.machine()}"
     found |= {"zlib": zlib.ZLIB_RUNTIME_VERSION, RULES: str(REVISION)}
     if options.transform:
-        # The module that is named, and the one that defines the function if it was only imported there.
-        function = transform.load_function(options.transform)
-        modules = (sys.modules[options.transform.partition(":")[0]], inspect.getmodule(inspect.unwrap(function)))
-        files = dict.fromkeys(file for module in modules if (file := getattr(module, "__file__", None)))
-        found[TRANSFORM] = xxhash.xxh3_128_hexdigest(b"".join(Path(file).read_bytes() for file in files))
+        found[TRANSFORM] = transform.digest(options.transform)
     return found

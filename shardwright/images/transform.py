@@ -3,16 +3,20 @@
 import contextlib
 import functools
 import importlib
+import inspect
 import os
 import signal
 import sys
 import traceback
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from types import ModuleType
 
 import numpy as np
+import xxhash
 
 from shardwright.errors import BuildFailure, ShardwrightError
+from shardwright.images import user_code
 from shardwright.images.color import Pixels
 from shardwright.images.reject import Reject, Unreadable
 
@@ -30,11 +34,13 @@ def _current_folder_on_path() -> Iterator[None]:
             sys.path.remove(folder)
 
 
-def _load_module(name: str) -> ModuleType:
-    """The module of `module:function`."""
+@contextlib.contextmanager
+def _importing(name: str) -> Iterator[None]:
     try:
         with _current_folder_on_path():
-            return importlib.import_module(name.partition(":")[0])
+            yield
+    except ShardwrightError:
+        raise
     except BaseException as error:  # a script may call sys.exit() as it loads
         if _is_interruption(error):
             raise
@@ -46,13 +52,46 @@ def _load_module(name: str) -> ModuleType:
 
 @functools.cache
 def load_function(name: str) -> Callable[[Pixels], object]:
-    module, path = _load_module(name), name.partition(":")[2]
+    home, _, path = name.partition(":")
+    with _importing(name):
+        if home == user_code.PICKLED:
+            return user_code.load(name)
+        module = importlib.import_module(home)
     function: object = module
     for part in path.split("."):
         function = getattr(function, part, None)
     if not callable(function):
         raise ShardwrightError(f"--transform {name}: {module.__file__} has no function {path!r}.")
     return function
+
+
+@contextlib.contextmanager
+def named(function: object) -> Iterator[str]:
+    """The name of a function that cannot be imported, which holds for a local build inside the block."""
+    with contextlib.ExitStack() as stack:
+        with _importing(getattr(function, "__name__", "function")):
+            name = stack.enter_context(user_code.pickled(function))
+        yield name
+
+
+def digest(name: str) -> str:
+    """Of the function's code. From here on this process runs that code, whatever it had imported earlier."""
+    load_function.cache_clear()
+    before, home = set(sys.modules), name.partition(":")[0]
+    function = load_function(name)
+    if home == user_code.PICKLED:
+        return name.rpartition("_")[2]
+    with _importing(name):
+        user_code.refresh(reversed(_homes(home, function)), before)
+    load_function.cache_clear()
+    files = dict.fromkeys(getattr(module, "__file__", None) for module in _homes(home, load_function(name)))
+    return xxhash.xxh3_128_hexdigest(b"".join(Path(file).read_bytes() for file in files if file))
+
+
+def _homes(home: str, function: Callable[[Pixels], object]) -> list[ModuleType]:
+    """The module that is named, and the one that defines the function if it was only imported there."""
+    modules = sys.modules[home], inspect.getmodule(inspect.unwrap(function))
+    return [module for module in dict.fromkeys(modules) if module]
 
 
 def apply(name: str, pixels: Pixels, dtype: str | None) -> Pixels:
@@ -89,5 +128,9 @@ def _is_interruption(error: BaseException) -> bool:
 def _describe(error: BaseException) -> str:
     """The error and the user's line that led to it, in place of a traceback that is mostly Beam's."""
     frames = traceback.extract_tb(error.__traceback__)[1:]
-    places = [f" ({frame.filename}, line {frame.lineno})" for frame in frames if "importlib" not in frame.filename]
+    places = [f" ({frame.filename}, line {frame.lineno})" for frame in frames if not _is_ours(frame.filename)]
     return f"{type(error).__name__}: {error}".removesuffix(": ") + "".join(places[:1])
+
+
+def _is_ours(file: str) -> bool:
+    return "importlib" in file or file in (__file__, user_code.__file__)

@@ -1,7 +1,8 @@
 """What a build reports, and leaves as runs/<id>/result.json."""
 
-from typing import Literal
+from typing import Any, Literal
 
+from shardwright.errors import printable
 from shardwright.format.manifest import Anomaly, Stored
 
 RESULT = "result.json"
@@ -23,3 +24,33 @@ class BuildResult(Stored):
     anomalies: list[Anomaly] = []
     fates: dict[str, int] = {}  # inputs by fate
     splits: dict[str, int] = {}  # records by split
+
+    def __str__(self) -> str:
+        return summary(self, self.status == "planned")
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """What IPython and notebooks show."""
+        printer.text(str(self))
+
+
+def summary(result: BuildResult, dry_run: bool) -> str:
+    if result.status == "submitted":
+        return "The job is handed over. It publishes by itself, and leaves its result under runs/ in the output."
+    headline = {
+        "published": f"Published version {result.version}.",
+        "unchanged": f"Unchanged: version {result.version} is up to date.",
+        "blocked": "Blocked by validation: nothing was published.",
+        "planned": f"Dry run: version {(result.version or 0) + 1} would be written, if its images pass the checks.",
+    }[result.status]
+    fates = ", ".join(f"{count:,} {fate.replace('_', ' ')}" for fate, count in result.fates.items() if count)
+    reason = f", none reused: {printable('; '.join(result.decoded_because))}" if result.decoded_because else ""
+    lines = [
+        headline,
+        f"  inputs   {result.found:,}: {fates}",
+        f"  {'to read' if dry_run else 'decoded'}  {result.decoded:,}{reason}",
+        f"  records  {', '.join(f'{split} {count:,}' for split, count in result.splits.items()) or 'none'}",
+    ]
+    lines += [f"  {a.severity:8} {a.kind}: {printable(a.message)}" for a in result.anomalies]
+    if result.report:
+        lines.append(f"  report   {result.report}")
+    return "\n".join(lines)

@@ -1,7 +1,7 @@
 """A rebuild that can reuse no image says why."""
 
-from shardwright.cli.display import summary
 from shardwright.images import method
+from shardwright.stages.result import summary
 from support.builds import build, class_folders
 
 
