@@ -3,11 +3,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 MODEL_ENV ?= .venv-model
+FRAMEWORKS_ENV ?= .venv-frameworks
 DEMO_INSTALLED := .venv/demo-installed
 # Beam's and TensorFlow's servers listen on every interface, so their tests get a network that has only loopback.
 LOOPBACK ?= unshare --net --map-root-user sh -c 'PATH=$$PATH:/usr/sbin ip link set lo up && exec "$$@"' -
 
-.PHONY: install demo test test-slow test-model test-install lint format lock
+.PHONY: install demo test test-slow test-model test-frameworks test-install lint format lock
 
 install: $(INSTALLED)
 
@@ -35,15 +36,20 @@ demo: $(or $(wildcard $(INSTALLED)),$(DEMO_INSTALLED))
 test: $(INSTALLED)
 	$(BIN)/pytest -n 2
 
-test-slow: $(INSTALLED) test-model
-	$(BIN)/pytest -m "slow and not listens and not model"
+test-slow: $(INSTALLED) test-model test-frameworks
+	$(BIN)/pytest -m "slow and not listens and not model and not frameworks"
 	$(LOOPBACK) $(BIN)/pytest -m listens
 
-# PyTorch is gigabytes, so the extra `audit` gets an environment of its own, which also sees the packages of .venv.
-$(MODEL_ENV)/installed: | $(INSTALLED)
-	$(BIN)/python -m venv --without-pip $(MODEL_ENV)
+# Makes the target's folder an environment of its own, which also sees the packages of .venv.
+define environment
+	$(BIN)/python -m venv --without-pip $(@D)
 	$(BIN)/python -c "import site; print(f'import site; site.addsitedir({site.getsitepackages()[0]!r})')" \
-		> "$$(echo $(MODEL_ENV)/lib/python*/site-packages)/shared.pth"
+		> "$$(echo $(@D)/lib/python*/site-packages)/shared.pth"
+endef
+
+# PyTorch is gigabytes, so the extra `audit` and the other frameworks stay out of .venv.
+$(MODEL_ENV)/installed: | $(INSTALLED)
+	$(environment)
 	$(BIN)/python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['audit'], sep='\n')" \
 		> $(MODEL_ENV)/requirements.txt
 	$(MODEL_ENV)/bin/python -m pip install --no-compile -r $(MODEL_ENV)/requirements.txt
@@ -51,6 +57,14 @@ $(MODEL_ENV)/installed: | $(INSTALLED)
 
 test-model: $(MODEL_ENV)/installed
 	$(MODEL_ENV)/bin/python -m pytest -m model
+
+$(FRAMEWORKS_ENV)/installed: tests/frameworks/requirements.txt | $(INSTALLED)
+	$(environment)
+	$(FRAMEWORKS_ENV)/bin/python -m pip install --no-compile -r $<
+	touch $@
+
+test-frameworks: $(FRAMEWORKS_ENV)/installed
+	$(LOOPBACK) $(FRAMEWORKS_ENV)/bin/python -m pytest -m frameworks tests/frameworks
 
 # INSTALL_PYTHON names the Python to install the wheel for. The default is the newest supported one.
 test-install: $(INSTALLED)
