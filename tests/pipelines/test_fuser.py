@@ -19,22 +19,25 @@ from shardwright.pipelines.running import runners
 from shardwright.transforms import WriteDataset
 from shardwright.validation.records.target import Target
 from support.builds import build, class_folders, noise, save
-from support.scale import ROOT
+from support.scale import ROOT, upload
 
 pytestmark = pytest.mark.fuser
 
 SPLIT = {"split": "train=0.7,test=0.3"}
+DROP = {"drop": "leak,near_leak,label_conflict,near_duplicate,quality"}
 OPTIONS = {
     "plain": {},
-    "dedupe": {"dedupe": True},
-    "split and balance": {**SPLIT, "balance": "undersample"},
-    "split and dedupe": {**SPLIT, "dedupe": True, "balance": "oversample"},
-    "groups and dedupe": {**SPLIT, "group_by": r"(\d+)\.png", "dedupe": True},
-    "split by class": {**SPLIT, "split_by": "class", "exclude": ["cat/000.png"], "max_per_class": 8},
-    "sample": {"sample": 0.8},
-    "label table": {"labels": "labels.csv"},
-    "label pattern": {"label_pattern": r"(\d)\.png"},
-    "relabel": {"relabel": "relabel.csv", "class_map": "owl=bird"},
+    "dedupe, drop, table": {**DROP, "dedupe": True, "labels": "labels.csv"},
+    "split, balance, sample": {**SPLIT, "balance": "undersample", "sample": 0.8, "label_pattern": r"(\d)\.png"},
+    "split, dedupe, relabel": {**SPLIT, "dedupe": True, "relabel": "relabel.csv", "class_map": "owl=bird"},
+    "groups, dedupe, drop": {
+        **SPLIT,
+        "group_by": r"(\d+)\.png",
+        "dedupe": True,
+        "drop": "leak",
+        "reviewed": "keys.txt",
+    },
+    "split by class, drop": {**SPLIT, **DROP, "split_by": "class", "exclude": ["cat/000.png"], "max_per_class": 8},
 }
 
 
@@ -51,6 +54,7 @@ class Fuser:
         self._process, self._path = process, path
         self.flags = [f"--runner={__name__}.Translator", f"--output_executable_path={path}"]
         self.flags += ["--environment_type=PROCESS", '--environment_config={"command": "worker"}']
+        self.flags += ["--experiments=disable_logging_submission_environment"]  # a `pip freeze` for each graph
 
     def answer(self):
         """About the graph that was last translated with `flags`."""
@@ -90,6 +94,7 @@ def source(tmp_path, monkeypatch):
     keys = [path.relative_to(folder) for path in folder.rglob("*.png")]
     (tmp_path / "labels.csv").write_text("file,label\n" + "".join(f"{key},{key.parent}\n" for key in keys))
     (tmp_path / "relabel.csv").write_text("key,class\ncat/002.png,dog\n")
+    (tmp_path / "keys.txt").write_text("dog/000.png\n")
     return folder
 
 
@@ -105,7 +110,7 @@ def test_rebuilds_that_reuse_less_or_remember_more(fuser, source):
     build(source, "out", size=8, **options)
     (source / "cat/003.png").unlink()
     assert build(source, "out", size=8, **options).status == "published"
-    for change in [{"size": 8}, {"size": 6}, {"size": 8, "no_reuse": True}, {"size": 8, "resplit": True}]:
+    for change in [{"size": 8}, {"size": 6, "no_reuse": True, "resplit": True}]:
         fuser.check_build(source, "out", **options, **change)
 
 
@@ -113,6 +118,13 @@ def test_a_build_on_a_blocked_runs_staging(fuser, source):
     (source / "cat/broken.png").write_bytes(b"not an image")
     assert build(source, "out", size=8, max_rejected=0).status == "blocked"
     fuser.check_build(source, "out", size=8)
+
+
+def test_a_bucket(fuser, source, s3):
+    photos = upload(source, f"{s3.root}/photos")
+    fuser.check_build(photos, "out", size=8, balance="undersample")
+    build(photos, "out", size=8, balance="undersample")
+    fuser.check_build(photos, "out", size=8, balance="undersample")
 
 
 def test_a_container(fuser, tmp_path):
