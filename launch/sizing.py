@@ -9,28 +9,20 @@ import tempfile
 import time
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 
 import shardwright
-from shardwright.transforms.tables import spool
 
 
 def costs(source: Any, **options: str) -> tuple[int, np.ndarray]:
     """The number of images, and the totals of a first build in this process."""
-    sizes, encode = [], spool.encode
-
-    def counted(table: Any) -> bytes:
-        sizes.append(len(data := encode(table)))
-        return data
-
-    with tempfile.TemporaryDirectory() as output, mock.patch.multiple(spool, encode=counted, HELD_BYTES=0):
+    with tempfile.TemporaryDirectory() as output:
         started = time.process_time()
         result = shardwright.build(source, output, workers=1, **options)
         seconds = time.process_time() - started
         stored = [sum(f.stat().st_size for f in Path(output).rglob(kind)) for kind in ("*.tfrecord", "*.parquet")]
-    return result.found, np.array([seconds * 1000, *stored, sum(sizes)])
+    return result.found, np.array([seconds * 1000, *stored])
 
 
 if __name__ == "__main__":
@@ -39,9 +31,5 @@ if __name__ == "__main__":
     _, fixed = costs(tiny)
     count, totals = costs(sys.argv[1], **dict(option.split("=", 1) for option in sys.argv[2:]))
     print(f"{count:,} images. For each, without the fixed cost of a build:")
-    for name, value in zip(
-        ["ms of CPU", "bytes of shard", "bytes of index", "bytes of rows between stages"],
-        (totals - fixed) / count,
-        strict=True,
-    ):
+    for name, value in zip(["ms of CPU", "bytes of shard", "bytes of index"], (totals - fixed) / count, strict=True):
         print(f"{value:12,.3f} {name}")

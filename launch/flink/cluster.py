@@ -5,8 +5,6 @@
 
 starts it, runs the command with Beam's options added, and stops it. With no command it prints those options and runs
 until Ctrl-C. It needs Java 17 and Maven, and installs the rest under .cache/.
-
-Starting and stopping have been run. Submitting a job is UNTESTED: see docs/scale.md.
 """
 
 import argparse
@@ -29,6 +27,13 @@ FLINK = "2.2.1"
 MINOR = FLINK.rpartition(".")[0]
 JOB_SERVER = f"org.apache.beam:beam-runners-flink-{MINOR}-job-server:{importlib.metadata.version('apache-beam')}"
 TASK_MANAGERS = 2
+# Of each TaskManager. docs/scale.md gives the reason for each, and kubernetes.yaml has the same kinds.
+MEMORY = {
+    "taskmanager.memory.process.size": "2g",
+    "taskmanager.memory.task.off-heap.size": "512m",
+    "taskmanager.memory.managed.size": "128m",
+    "state.backend.type": "rocksdb",
+}
 
 LAUNCH = Path(__file__).resolve().parents[1]
 CACHE = LAUNCH.parent / ".cache"
@@ -86,6 +91,8 @@ def cluster() -> Iterator[str]:
     settings = {
         **dict.fromkeys(["rest.address", "rest.bind-address", "jobmanager.rpc.address"], "127.0.0.1"),
         **dict.fromkeys(["jobmanager.bind-host", "taskmanager.bind-host", "taskmanager.host"], "127.0.0.1"),
+        **MEMORY,
+        "pekko.ask.timeout": "120s",  # on a busy machine, deploying a job's tasks outlasts the default 10 s
         "rest.port": port,
         "jobmanager.rpc.port": _free_port(),
     }
@@ -117,6 +124,7 @@ def beam_options(address: str, jar: Path, worker: Path = LAUNCH / "worker.py") -
         f"--flink_job_server_jar={jar}",
         *(f"--job_server_jvm_properties={flag}" for flag in opened),
         f"--parallelism={TASK_MANAGERS}",
+        "--max_bundle_size=4",  # a TaskManager keeps a bundle's output on its heap, and our elements are large
         "--environment_type=PROCESS",
         f"--environment_config={json.dumps({'command': str(worker)})}",
     ]

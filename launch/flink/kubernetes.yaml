@@ -17,6 +17,8 @@ data:
     blob.server.port: 6124
     jobmanager.memory.process.size: 2g
     taskmanager.memory.process.size: 4g
+    taskmanager.memory.task.off-heap.size: 1g
+    taskmanager.memory.managed.size: 512m
     taskmanager.numberOfTaskSlots: 4
     state.backend.type: rocksdb
 ---
@@ -125,5 +127,7 @@ spec:
             # Replicas times slots, and a Python process for each slot.
             - --parallelism=8
             - --sdk_worker_parallelism=4
+            # A TaskManager keeps a bundle's output on its heap, and the elements are large.
+            - --max_bundle_size=4
             - --environment_type=EXTERNAL
             - --environment_config=localhost:50000

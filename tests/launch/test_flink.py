@@ -1,6 +1,7 @@
 """The launch files for Flink, as far as they can be checked without submitting a job."""
 
 import json
+import operator
 import re
 import runpy
 import shutil
@@ -29,10 +30,13 @@ def test_the_kubernetes_manifests_fit_their_schemas_and_our_command_line():
     documents = list(yaml.safe_load_all((LAUNCH / "flink/kubernetes.yaml").read_text()))
     for document in documents:
         validate(document, "1.37", strict=True)
+    properties = yaml.safe_load(documents[1]["data"]["FLINK_PROPERTIES"])
+    assert properties.keys() >= flink["MEMORY"].keys()
+    java_only = operator.methodcaller("add_argument", "--max_bundle_size")
     command = documents[-1]["spec"]["template"]["spec"]["containers"][0]["command"]
     context = build.make_context("build", command[2:])
     for flags in (context.meta["beam_options"], flink["beam_options"]("127.0.0.1:1", "server.jar")):
-        assert submission._parse(flags).flink_version == flink["MINOR"]
+        assert submission._parse(flags, java_only).flink_version == flink["MINOR"]
         assert type(submission.Submission(flags, [context.params["source"]]).pipeline.runner).__name__ == "FlinkRunner"
 
 

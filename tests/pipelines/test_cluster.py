@@ -18,12 +18,18 @@ from shardwright.pipelines import validate
 from shardwright.pipelines.running import runners
 from shardwright.validation.records.target import Target
 from support import cluster as clusters
-from support.builds import build, class_folders, noise, save, shard_bytes
+from support.builds import build, class_folders, noise, save, shard_bytes, version_folder
 from support.scale import wait_until
 
 pytestmark = pytest.mark.cluster
 
-RECIPE = {"size": 8, "split": "train=0.8,test=0.2", "balance": "oversample", "shards": 3, "seed": 5}
+# The balance leaves some cats out, and repeats owls.
+RECIPE = {"size": 8, "split": "train=0.8,test=0.2", "balance": 100, "shards": 3, "seed": 5}
+UBER_JAR = ["--flink_submit_uber_jar"] * clusters.ON_FLINK
+# Flink takes a job from a job server, or as a jar.
+each_way = pytest.mark.parametrize(
+    "way", [[], UBER_JAR] if UBER_JAR else [[]], ids=lambda way: "jar" if way else "server"
+)
 
 
 @pytest.fixture(scope="module")
@@ -40,23 +46,25 @@ def source(tmp_path):
     return folder
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
 def test_a_build_and_a_rebuild_have_the_local_bytes(cluster, source, tmp_path):
-    def both():
+    def both(way):
         here = build(source, tmp_path / "here", **RECIPE)
-        there = build(source, tmp_path / "there", beam_options=cluster.options, **RECIPE)
+        there = build(source, tmp_path / "there", beam_options=cluster.options + way, **RECIPE)
         assert (there.status, there.fates, there.decoded) == ("published", here.fates, here.decoded)
         assert shard_bytes(tmp_path / "there") == shard_bytes(tmp_path / "here")
+        assert len(list(version_folder(tmp_path / "there").glob("index/*"))) > 2  # a file for each partition
         return there
 
     cluster.opened()
-    assert both().rejected == 1
+    assert both([]).rejected == 1
     assert sum(bool(files) for files in cluster.opened().values()) == 2
 
     save(source / "dog/000.png", noise("edited"))
     save(source / "fox/new.png", noise("new"))
     (source / "cat/001.png").unlink()
     (source / "cat/broken.png").unlink()
-    assert both().decoded == 2
+    assert both(UBER_JAR).decoded >= 2  # and those left out before that the new balance wants
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("tfx_bsl"), reason="tfx-bsl is not installed")
@@ -74,14 +82,16 @@ def test_bad_input_found_on_a_worker_is_still_bad_input(cluster, source, tmp_pat
         build(source, tmp_path / "out", group_by=r"/(\d+)\.png", beam_options=cluster.options, **RECIPE)
 
 
-def test_a_failed_job_gives_its_root_cause(cluster):
+@each_way
+def test_a_failed_job_gives_its_root_cause(cluster, way):
     with pytest.raises(BuildFailure, match=r"^The job failed on \w+: ZeroDivisionError: division by zero.*$"):
-        runners.run(lambda root: root | beam.Create([0]) | beam.Map(lambda x: 1 / x), cluster.options, [])
+        runners.run(lambda root: root | beam.Create([0]) | beam.Map(lambda x: 1 / x), cluster.options + way, [])
 
 
-def test_a_flag_that_the_job_server_does_not_know_is_refused(cluster):
+@each_way
+def test_a_flag_that_the_job_server_does_not_know_is_refused(cluster, way):
     with pytest.raises(ShardwrightError, match="Did you mean --parallelism"):
-        runners.run(lambda root: root | beam.Create([0]), [*cluster.options, "--paralelism=2"], [])
+        runners.run(lambda root: root | beam.Create([0]), [*cluster.options, *way, "--paralelism=2"], [])
 
 
 def test_a_job_may_outlast_the_job_servers_timeout(cluster):
@@ -89,27 +99,33 @@ def test_a_job_may_outlast_the_job_servers_timeout(cluster):
     assert runners.run(lambda root: root | beam.Create([11]) | beam.Map(lambda wait: time.sleep(wait)), options, [])
 
 
-@pytest.fixture
-def interruptible():
-    """Tests that a shell starts in the background inherit an ignored SIGINT."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
+@pytest.fixture(params=[(signal.SIGINT, []), (signal.SIGTERM, UBER_JAR)], ids=["Ctrl-C", "SIGTERM"])
+def interruption(request):
+    """A signal, handled as the command line handles it, and a way to submit."""
+    number, _ = request.param
+    before = signal.signal(number, cli._stop)
+    yield request.param
+    signal.signal(number, before)
 
 
-@pytest.mark.usefixtures("interruptible")
-def test_ctrl_c_cancels_the_job(cluster, tmp_path):
+def test_an_interruption_cancels_the_job(cluster, interruption, tmp_path):
+    number, way = interruption
+
     def stay(path):
         Path(path).with_name(f"{os.getpid()}.pid").touch()
         time.sleep(600)
 
     def interrupt():
-        wait_until(lambda: list(tmp_path.glob("*.pid")))
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        wait_until(lambda: list(tmp_path.glob("*.pid")), 400)
+        signal.pthread_kill(threading.main_thread().ident, number)
 
     threading.Thread(target=interrupt).start()
-    with pytest.raises(KeyboardInterrupt):
-        runners.run(lambda root: root | beam.Create([str(tmp_path / "x")]) | beam.Map(stay), cluster.options, [])
+    options = [*cluster.options, *way, f"--job_name={number.name.lower()}"]
+    with pytest.raises(SystemExit):
+        runners.run(lambda root: root | beam.Create([str(tmp_path / "x")]) | beam.Map(stay), options, [])
+    if clusters.ON_FLINK:
+        (name,) = (name for name in cluster.flink_states() if name.startswith(number.name.lower()))
+        wait_until(lambda: cluster.flink_states()[name] == "CANCELED")
     wait_until(lambda: not psutil.pid_exists(int(next(tmp_path.glob("*.pid")).stem)))
 
 

@@ -5,10 +5,14 @@ import json
 import os
 import runpy
 import sys
+import urllib.request
 
 from apache_beam.runners.portability.portable_runner import PortableRunner
 
 from support.scale import ROOT, free_port, server
+
+ON_FLINK = os.environ.get("SHARDWRIGHT_TEST_RUNNER") == "flink"
+PARTITION_ROWS = 300  # so that a small source has several partitions
 
 # launch/worker.py, which also notes each file that it opens, and dies on opening the one that a test has named.
 _WORKER = """#!{python}
@@ -29,6 +33,9 @@ def note(event, arguments):
 
 runpy.run_path({boot!r})["provision"]()
 from apache_beam.runners.worker import sdk_worker, sdk_worker_main
+from shardwright.transforms.tables import exchange
+
+exchange.PARTITION_ROWS = {rows}
 
 # Each worker numbers its metrics from 1, and Prism, which keeps one table for all, panics when they clash.
 sdk_worker.SHORT_ID_CACHE._last_short_id = os.getpid() << 20
@@ -60,8 +67,13 @@ class TwoEnvironments(PortableRunner):
 
 
 class Cluster:
-    def __init__(self, folder, options):
-        self._folder, self.options = folder, options
+    def __init__(self, folder, options, address=None):
+        self._folder, self.options, self._address = folder, options, address
+
+    def flink_states(self):
+        """Of Flink's jobs, by name."""
+        with urllib.request.urlopen(f"http://{self._address}/jobs/overview") as reply:
+            return {job["name"]: job["state"] for job in json.load(reply)["jobs"]}
 
     def opened(self):
         """The files that each worker process has opened since the last call."""
@@ -80,17 +92,16 @@ class Cluster:
 
 @contextlib.contextmanager
 def start(folder, watched):
-    flink = os.environ.get("SHARDWRIGHT_TEST_RUNNER") == "flink"
     worker = folder / "worker"
-    names = {"python": sys.executable, "folder": str(folder), "watched": str(watched)}
-    die = _KILL_TASK_MANAGER if flink else _VANISH
+    names = {"python": sys.executable, "folder": str(folder), "watched": str(watched), "rows": PARTITION_ROWS}
+    die = _KILL_TASK_MANAGER if ON_FLINK else _VANISH
     worker.write_text(_WORKER.format(**names, boot=str(ROOT / "launch/worker.py"), die=die))
     worker.chmod(0o755)
-    if flink:
+    if ON_FLINK:
         launch = runpy.run_path(str(ROOT / "launch/flink/cluster.py"))
         jar = launch["job_server_jar"]()
         with launch["cluster"]() as address:
-            yield Cluster(folder, launch["beam_options"](address, jar, worker))
+            yield Cluster(folder, launch["beam_options"](address, jar, worker), address)
         return
     port = free_port()
     line = [ROOT / ".cache/bin/prism", f"--job_port={port}", "--serve_http=false"]

@@ -3,6 +3,7 @@
 import copy
 import importlib.util
 import re
+import signal
 import tomllib
 from pathlib import Path
 from unittest import mock
@@ -11,11 +12,12 @@ import apache_beam as beam
 import pytest
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions, StandardOptions
 from apache_beam.portability.api import beam_runner_api_pb2
+from apache_beam.runners.portability.job_server import StopOnExitJobServer
 from apache_beam.runners.portability.portable_runner import PortableRunner
 from apache_beam.transforms.userstate import is_stateful_dofn
 
 from shardwright.pipelines.running import runners
-from shardwright.transforms.beam_internals import CachedOptions, PlainDoFn, adapt_job_service
+from shardwright.transforms.beam_internals import CachedOptions, PlainDoFn, adapt_job_service, job_servers
 
 
 @pytest.mark.parametrize(("base", "searched"), [(beam.DoFn, True), (PlainDoFn, False)])
@@ -75,6 +77,20 @@ def test_the_job_servers_timeout_covers_submitting_and_not_following(lifted, fol
     runner.create_job_service(PipelineOptions(["--job_server_timeout=7"])).submit(beam_runner_api_pb2.Pipeline())
     calls = service.Prepare, service.GetStateStream, service.GetMessageStream
     assert [call.call_args.kwargs["timeout"] for call in calls] == [7, following, following]
+
+
+@pytest.mark.parametrize("adapted", [False, True])
+def test_starting_a_job_server_leaves_sigint_alone_and_the_server_can_be_stopped(adapted, request):
+    before, server, runner = signal.getsignal(signal.SIGINT), mock.Mock(), PortableRunner()
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+    runner.default_job_server = lambda options: StopOnExitJobServer(server)
+    started = job_servers(runner)
+    if adapted:
+        adapt_job_service(runner, mock.Mock(), mock.Mock())
+    runner.create_job_service(PipelineOptions([]))
+    assert (signal.getsignal(signal.SIGINT) == before) == adapted
+    started[0].stop()
+    server.stop.assert_called_once()
 
 
 def test_beam_has_the_modules_that_a_local_build_hides():
