@@ -35,6 +35,8 @@ def read(builder, split):
     ids=str,
 )
 def test_splits_and_slices_hold_our_records(tmp_path, options):
+    import tensorflow as tf
+
     source = builds.class_folders(tmp_path / "in", {"cat": 12, "dög": 12})
     builds.save(source / "cat/tall.png", builds.noise("tall", 20, 9))
     builds.build(source, tmp_path / "out", split="train=0.75,held-out=0.25", shards=3, **options)
@@ -42,17 +44,20 @@ def test_splits_and_slices_hold_our_records(tmp_path, options):
     assert {name: split.num_examples for name, split in builder.info.splits.items()} == data.counts
     assert builder.info.features["label"].names == data.classes
     assert len(data.files()) > 1
+    stored = {r["key"]: r["data"] for split in data.counts for r in builds.records(data.path, split)}
     for split, expected in {"held-out": data.records("held-out"), "train[3:14]": data.records()[3:14]}.items():
         for theirs, ours in zip(read(builder, split), expected, strict=True):
             assert (theirs["key"].decode(), theirs["label"]) == (ours["key"], ours["label"])
             assert theirs["data"].dtype == data.dtype
-            # TensorFlow's default JPEG decoder is the fast, inexact one.
-            np.testing.assert_allclose(theirs["data"] * 1.0, ours["data"], atol=4 * (data.encoding == "jpeg"))
+            pixels = ours["data"]
+            if data.encoding == "jpeg":  # TFDS takes TensorFlow's default decoder, which is the fast, inexact one
+                pixels = tf.io.decode_image(stored[ours["key"]]).numpy()
+            np.testing.assert_array_equal(theirs["data"], pixels)
 
 
-def test_kept_columns_and_unlabelled_images(tmp_path):
+def test_kept_columns_and_supervised_pairs(tmp_path):
     source = builds.class_folders(tmp_path / "in", {"images": 3})
-    (source / "labels.csv").write_text("file,label,age,site\n000.png,cat,3,x\n001.png,dog,,y\n002.png,,5,\n")
+    (source / "labels.csv").write_text("file,label,age,site\n000.png,cat,3,x\n001.png,dog,,y\n002.png,dog,5,\n")
     builds.build(source, tmp_path / "out", labels=source / "labels.csv", keep_columns="age,site")
     data, builder = shardwright.Dataset.open(tmp_path / "out"), opened(tmp_path / "out")
     found = [(r["label"], r["age"], r["site"].decode()) for r in read(builder, "all")]
