@@ -10,6 +10,7 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.utils import interactive_utils
 
 
 class PlainDoFn(beam.DoFn):
@@ -35,6 +36,19 @@ class CachedOptions(PipelineOptions):
         if cls not in views or views[cls]._all_options is not self._all_options:
             views[cls] = super().view_as(cls)
         return views[cls]
+
+
+@contextlib.contextmanager
+def not_interactive() -> Iterator[None]:
+    """Keep Beam from labelling transforms by cell under IPython. The modules for that fail to load beside pandas 3.
+
+    tests/frameworks/test_notebook.py builds in a real kernel.
+    """
+    beam.pipeline.alter_label_if_ipython = lambda transform, value: None
+    try:
+        yield
+    finally:
+        beam.pipeline.alter_label_if_ipython = interactive_utils.alter_label_if_ipython
 
 
 def adapt_job_service(runner: Any, connected: Callable[[Any], None], sending: Callable[[], None]) -> None:

@@ -117,9 +117,10 @@ def run(
     """
     load_beam()
     from shardwright.pipelines.running import remote, submission
+    from shardwright.transforms.beam_internals import not_interactive
 
     choice = _choice(beam_options)
-    with _quiet():
+    with _quiet(), not_interactive():
         job = submission.Submission([*beam_options, *["--runner=FnApiRunner"] * choice.here], paths)
         graph(job.pipeline)
         if not choice.embedded:

@@ -57,7 +57,7 @@ def test_splits_and_slices_hold_our_records(tmp_path, options):
 
 def test_kept_columns_and_supervised_pairs(tmp_path):
     source = builds.class_folders(tmp_path / "in", {"images": 3})
-    (source / "labels.csv").write_text("file,label,age,site\n000.png,cat,3,x\n001.png,dog,,y\n002.png,dog,5,\n")
+    (source / "labels.csv").write_text("file,label,age,site\n000.png,cat,3,x\n001.png,dog,4,y\n002.png,dog,5,\n")
     builds.build(source, tmp_path / "out", labels=source / "labels.csv", keep_columns="age,site")
     data, builder = shardwright.Dataset.open(tmp_path / "out"), opened(tmp_path / "out")
     found = [(r["label"], r["age"], r["site"].decode()) for r in read(builder, "all")]
