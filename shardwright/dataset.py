@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from shardwright.errors import ShardwrightError
-from shardwright.format.moments import moments
 from shardwright.format.splits import TRAIN
 from shardwright.format.version import Splits, Version
 
@@ -62,12 +61,12 @@ class Dataset:
 
     @property
     def mean(self) -> list[float] | None:
-        """By channel, over the train split or else the folds; in [0, 1] for uint8 and uint16. None if not finite."""
-        return found[0] if (found := moments(self._stored)) else None
+        """By channel, over the train split; in [0, 1] for uint8 and uint16. None without a train split."""
+        return self._stored.manifest.mean
 
     @property
     def std(self) -> list[float] | None:
-        return found[1] if (found := moments(self._stored)) else None
+        return self._stored.manifest.std
 
     @property
     def class_weights(self) -> dict[int, float]:
@@ -94,6 +93,14 @@ class Dataset:
         return whole + (rest > 0 and remainder != "drop")
 
     # The reader takes a Dataset as an argument, so these import it when they are called.
+
+    def findings(self) -> "pa.Table":
+        """Everything that the checks found, with the columns kind, key, split, class, other_key and detail."""
+        import pyarrow as pa
+
+        from shardwright.format.findings import Findings
+
+        return pa.concat_tables(Findings.of_version(self._stored).tables())
 
     def index(self) -> "pa.Table":
         """A row for every input, in the order of the keys, with the columns of `shardwright index`."""

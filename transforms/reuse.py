@@ -27,7 +27,7 @@ from shardwright.transforms.tables.exchange import (
 from shardwright.transforms.tables.maps import FlatMap, Map, PCollections
 
 
-def _read_known(file: reuse.File, previous: Previous, count: int) -> Iterator[pa.Table]:
+def _read_known(file: reuse.EarlierFile, previous: Previous, count: int) -> Iterator[pa.Table]:
     return (counted(table, count) for table in reuse.read_known(file, previous))
 
 
@@ -53,7 +53,7 @@ class Reuse(beam.PTransform):
 
         lengths = references | Map(len, output=int)
         count = lengths | Reduce(partition_count, previous.row_count(), merge=sum, output=int)
-        files = references.pipeline | beam.Impulse() | FlatMap(reuse.files, previous, output=reuse.File)
+        files = references.pipeline | beam.Impulse() | FlatMap(reuse.files, previous, output=reuse.EarlierFile)
         known = redistribute(files, "Deal files") | FlatMap(_read_known, previous, AsSingleton(count))
 
         waits = []

@@ -42,7 +42,7 @@ REUSED = pa.schema(
 _MATCHED = pa.schema([*REUSED, *memory.FORMER, rows.PARTITION.field("partition_count")])
 
 
-class File(NamedTuple):
+class EarlierFile(NamedTuple):
     """A file of earlier rows."""
 
     path: str
@@ -50,19 +50,21 @@ class File(NamedTuple):
     version: int = 0
 
 
-def files(_: object, previous: Previous) -> Iterator[File]:
+def files(_: object, previous: Previous) -> Iterator[EarlierFile]:
     current = previous.manifest()
     versions = [(previous.number, current)] if current else []
     for number, manifest in (*versions, *previous.other_manifests()):
         folder = releases.version_folder(previous.root, manifest.id)
-        yield from (File(storage.join(folder, name), "index", number) for name in manifest.index)
+        yield from (EarlierFile(storage.join(folder, name), "index", number) for name in manifest.index)
         if previous.keeps_splits:
-            yield from (File(storage.join(folder, name), "memory", number) for name in manifest.memory)
+            yield from (EarlierFile(storage.join(folder, name), "memory", number) for name in manifest.memory)
     for folder in previous.leftovers:
-        yield from (File(entry.path, "staging") for entry in storage.walk(folder) if entry.path.endswith(".parquet"))
+        yield from (
+            EarlierFile(entry.path, "staging") for entry in storage.walk(folder) if entry.path.endswith(".parquet")
+        )
 
 
-def read_known(file: File, previous: Previous) -> Iterator[pa.Table]:
+def read_known(file: EarlierFile, previous: Previous) -> Iterator[pa.Table]:
     current = file.kind != "staging" and file.version == previous.number
     try:
         if file.kind == "memory":

@@ -45,7 +45,7 @@ def test_folds_are_read_once_each_and_all_scaled_by_the_splits_that_are_not_held
     (pool,) = batches(folds, split=["fold1", "fold2", "fold3"], batch_size=99, scale="none", as_dict=True)
     assert len(set(pool["key"])) == len(pool["key"]) == 24 - folds.counts["test"]
     unit = pool["data"] / 255
-    np.testing.assert_allclose([folds.mean, folds.std], [unit.mean((0, 1, 2)), unit.std((0, 1, 2))])
+    assert (folds.mean, folds.std) == (None, None)  # those are a train split's
     expected = dict(zip(pool["key"], (unit - unit.mean((0, 1, 2))) / unit.std((0, 1, 2)), strict=True))
     found = batches(
         folds, split=["fold3", "fold1"], batch_size=5, shuffle=True, epochs=1, scale="dataset", as_dict=True

@@ -83,6 +83,7 @@ def test_a_version_lists_a_row_for_each_member(built):
     found = listed(built)
     assert list(found[0]) == ["kind", "key", "split", "class", "other_key", "detail"]
     assert (triples(found), len(found)) == (PLANTED, len(PLANTED) + 4)
+    assert triples(Dataset.open(built).findings().to_pylist()) == PLANTED
     (dark,) = listed(built, "--kind", "Quality")
     assert list(dark.values()) == ["quality", "train/b/dark.png", "train", "b", "", "very dark"]
     with pytest.raises(ShardwrightError, match="Write 'leak'"):
