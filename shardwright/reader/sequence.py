@@ -54,8 +54,8 @@ class Shards:
         """The record at each (shard, row). Neighbours are fetched together, and each is decoded when it is taken."""
         new = list({shard for shard, _ in places if shard not in self._offsets})
         list(storage.concurrently(self.version.root, self.offsets, new))
-        bounds = [(self._files[shard], *self._offsets[shard][row : row + 2].tolist()) for shard, row in places]
-        ranges = [(path, start, end - start) for path, start, end in bounds]
+        bounds = [(self._files[shard], self._offsets[shard][row : row + 2].tolist()) for shard, row in places]
+        ranges = [(path, start, end - start) for path, (start, end) in bounds]
         for where, framed in zip(ranges, storage.read_ranges(ranges), strict=True):
             yield _decoded(self.version.manifest, _checked(framed, *where))
 
