@@ -187,7 +187,7 @@ class _Scan:
                 named = (key.decode(errors="backslashreplace"), self._file.split, label, None)
                 place = (self._file.path, offset + tfrecord.HEADER + content.find(payload), len(payload))
                 form = (*shape, expected.dtype, "original" if encoded else "raw")
-                image = ImageRow._make((*named, *place, xxhash.xxh3_128_digest(payload), *form))
+                image = ImageRow(*named, *place, xxhash.xxh3_128_digest(payload), *form)
                 summary.keep(("class", label), EXAMPLES, [((offset, self._file.path), [image])])
 
     def _wants(self, label: int) -> bool:
