@@ -71,7 +71,7 @@ def test_versions(photos):
     build(photos, "dataset")
     save(photos / "cat/new.png", noise("new"))
     build(photos, "dataset")
-    run_commands(*blocks("docs/rebuilds.md", "sh"))
+    run_commands("".join(blocks("docs/rebuilds.md", "sh")))
     assert (Dataset.open("dataset").version, Dataset.open("dataset").counts) == (3, {"train": 25})
 
 

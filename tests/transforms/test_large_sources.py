@@ -53,6 +53,8 @@ def test_a_label_pattern_is_tried_on_a_sample_of_each_split_in_a_bucket(s3, tmp_
 
 
 def test_a_rebuild_fetches_a_new_file_once_and_decodes_no_moved_one(s3, tmp_path, monkeypatch):  # noqa: F811
+    # As if the files were old: the stamp of one that was written in the last seconds is not trusted.
+    monkeypatch.setattr("shardwright.stages.reading.CLOCK_TICK", -1)
     local = class_folders(tmp_path / "in", {"cat": 6, "dog": 4})
     source = upload(local, f"{s3.root}/in")
     build(source, tmp_path / "out", **SPLIT)
