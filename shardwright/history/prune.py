@@ -24,7 +24,8 @@ _REPORTS = (
 # Patterns of the files that a build writes, for folders that have no manifest to list them.
 _OURS = {
     VERSIONS: rf"(?P<split>[a-z0-9_-]+)/(?P=split)-\d{{5}}-of-\d{{5}}\.tfrecord"
-    rf"|offsets/{_STEM}\.offsets|memory/rows-\d{{5}}\.parquet|{_REPORTS}",
+    rf"|offsets/{_STEM}\.offsets|memory/rows-\d{{5}}\.parquet|{_REPORTS}"
+    r"|dataset_info\.json|features\.json|label\.labels\.txt",
     RUNS: rf"result\.json|errors/[0-9a-f]+\.json|staging-[0-9a-f]+/(plan|[0-9a-f]+\.(bin|parquet))"
     rf"|input/[^/]+\.np[yz]|{_REPORTS}",
 }

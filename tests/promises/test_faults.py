@@ -255,7 +255,8 @@ def test_data_is_flushed_before_the_release_entry_that_names_it(source, output, 
 
     def record_link(attempt, path):
         assert os.stat(attempt).st_ino in flushed
-        at_release.append(at_risk(output, output / "versions", *(output / "versions").rglob("[!.]*")))
+        if os.path.dirname(path) == str(output / "releases"):  # a run's reservation is linked too
+            at_release.append(at_risk(output, output / "versions", *(output / "versions").rglob("[!.]*")))
         link(attempt, path)
 
     monkeypatch.setattr(os, "fsync", record_fsync)
