@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
@@ -154,7 +155,9 @@ def test_resplit_forgets(source, output, released):
     add(source, *away)
     now = publish(source, output)
     assert {now[key] for key in away} == {"train", "test"}
-    assert not list(version_folder(output).glob("memory/*"))
+    # The memory may repeat a present image whose stamp was too young to trust, but has none from before --resplit.
+    tables = map(pq.read_table, version_folder(output).glob("memory/*"))
+    assert not {key for table in tables for key in table["key"].to_pylist()} & set(away)
 
 
 def test_a_rollback_over_resplit_returns_to_the_earlier_draw(source, output):
