@@ -20,7 +20,7 @@ pytestmark = pytest.mark.installed
 PACKAGE = Path(shardwright.__file__).parent
 PYTHON = [sys.executable, "-P", "-c"]
 SHARDWRIGHT = Path(sys.executable).with_name("shardwright")
-OPTIONAL = {"huggingface_hub", "pydicom", "safetensors", "torch", "transformers", "tfx_bsl"}
+OPTIONAL = {"IPython", "huggingface_hub", "pydicom", "safetensors", "torch", "transformers", "tfx_bsl"}
 LOAD = """
 import sys, shardwright
 batches = shardwright.load(sys.argv[1], "train", batch_size=2, shuffle=True, epochs=1, augment="cifar")
