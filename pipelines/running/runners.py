@@ -72,13 +72,16 @@ def engine(
     return contextlib.nullcontext()
 
 
-def trim_imports(beam_options: Sequence[str]) -> None:
+def trim_imports(beam_options: Sequence[str]) -> Callable[[], None]:
     """Hide what a local build never uses, which is two thirds of the time that Beam takes to load.
 
-    It lasts as long as the process, so it is for our own command and never for a caller's interpreter.
+    It is for our own commands, which call the function that it returns when they end. Beam goes on lacking what was
+    hidden while it loaded, so it is never for a caller's interpreter.
     """
-    if _choice(beam_options).here:
-        sys.meta_path.insert(0, _Unused())
+    if not _choice(beam_options).here:
+        return lambda: None
+    sys.meta_path.insert(0, finder := _Unused())
+    return lambda: sys.meta_path.remove(finder)
 
 
 @contextlib.contextmanager

@@ -46,7 +46,7 @@ def audit(
     if beam_options and not beam_options[0].startswith("--"):
         raise click.UsageError(f"Give one dataset. {beam_options[0]!r} is no Beam option.")
     if not model:  # transformers may import what a build has no use for
-        runners.trim_imports(beam_options)
+        click.get_current_context().call_on_close(runners.trim_imports(beam_options))
 
     from shardwright.pipelines import audit as pipeline
 

@@ -77,7 +77,7 @@ def run_build(
 
     if not options.get("transform"):  # a user's function may need the modules that this hides
         load_arrow_without_pandas()
-        trim_imports(beam_options)
+        click.get_current_context().call_on_close(trim_imports(beam_options))
     with display.progress() as progress:
         result = drive(source, output, options, beam_options, progress, None if as_json else display.opening)
     gc.freeze()  # spares the interpreter a last collection over all of Beam

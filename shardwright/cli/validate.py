@@ -40,7 +40,7 @@ def validate(
     if not paths:
         raise click.UsageError("Name a dataset or TFRecord files before the Beam options.")
     beam_options = arguments[len(paths) :]
-    runners.trim_imports(beam_options)
+    click.get_current_context().call_on_close(runners.trim_imports(beam_options))
 
     from shardwright import storage
     from shardwright.pipelines import validate as pipeline

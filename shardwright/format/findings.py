@@ -64,8 +64,8 @@ class Findings:
             if files and (run.status, run.version) == ("unchanged", version.number):
                 return cls(files, run.anomalies)
         raise ShardwrightError(
-            f"Version {version.number} of {version.root} was built before findings were kept. Build it again, which "
-            "decodes nothing that is unchanged: a rebuild will list them."
+            f"Version {version.number} of {version.root} was built before findings were kept. Build it again: "
+            "a rebuild will list them."
         )
 
     @classmethod

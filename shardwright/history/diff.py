@@ -11,6 +11,7 @@ from shardwright.errors import ShardwrightError
 from shardwright.format import rows
 from shardwright.format.manifest import Manifest
 from shardwright.format.version import Version
+from shardwright.options.recipe import Recipe
 
 _COLUMNS = ("key", "content_hash", "class_name", "split", "copies", "fate")
 
@@ -94,8 +95,9 @@ def _moves(table: pa.Table, before: pa.ChunkedArray, after: pa.ChunkedArray) -> 
 def summaries(old: Version, new: Version) -> dict[str, dict[str, dict[str, Any]]]:
     """The options, libraries and statistics that differ: section, name, and then `from` and `to`."""
     before, after = old.manifest, new.manifest
+    defaults = Recipe.parse({}).record()  # for the options that a version predates
     return {
-        "recipe": _moved(before.recipe, after.recipe),
+        "recipe": _moved(defaults | before.recipe, defaults | after.recipe),
         "libraries": _moved(before.libraries, after.libraries),
         "statistics": _moved(
             *(m.model_dump(mode="json", include={"shape", "dtype", "encoding", "mean", "std"}) for m in (before, after))
