@@ -160,6 +160,14 @@ def test_what_is_reviewed_stops_warning_and_is_not_dropped(planted, dataset, tmp
     assert {(row["fate"], row["reason"]) for row in kept} == {("written", "reviewed")}
 
 
+def test_accepting_a_held_out_image_does_not_accept_its_leak(planted, dataset, tmp_path):
+    (file := tmp_path / "reviewed.txt").write_text("test/a/leak.png\ntest/a/near.png\n")
+    assert {"leak", "near_leak"} <= set(kinds(build(planted, dataset, size=32, reviewed=file)))
+    build(planted, dataset, size=32, reviewed=file, drop=ALL)
+    fates = [index(dataset)[key]["fate"] for key in ("train/a/0.png", "train/a/1.png", "test/a/near.png")]
+    assert fates == ["excluded", "excluded", "written"]
+
+
 def test_a_version_without_findings_gets_them_from_a_rebuild(planted, dataset):
     manifest = version_folder(dataset) / "manifest.json"
     manifest.write_text(json.dumps({k: v for k, v in json.loads(manifest.read_text()).items() if k != "findings"}))

@@ -115,7 +115,9 @@ def _find(topic: str, table: pa.Table, among: Mask, differing: NDArray[Any]) -> 
     np.minimum.at(second, sets[apart], np.flatnonzero(apart))
     weight = rows.array(table["weight"])
     size, seen = np.bincount(sets, weight)[sets], np.bincount(sets, weight * reviewed)[sets]
-    accepted = (seen == size) | ((size == 2) & (seen == 1))
+    # A held-out image may be listed for its label alone, which must not leave its copy in train without a word.
+    speaks_for_pair = reviewed & (apart | (topic not in ("leak", "near_leak")))
+    accepted = (seen == size) | ((size == 2) & (np.bincount(sets, speaks_for_pair)[sets] == 1))
     found = (second[sets] < len(table)) & ~accepted
     other = table.take(np.where(apart, best, second[sets])[found])
     # No copy of a conflict can be trusted. Where a person has accepted some members, those are the ones to keep.
