@@ -1,6 +1,7 @@
 """The two ways in which a command can go wrong without a bug of ours, and the limits on what a message quotes."""
 
 import re
+import signal
 
 _LINE, _MESSAGE = 100, 1000  # characters
 # Control characters other than line ends and tabs, the marks that reverse text, and bytes that are not Unicode.
@@ -31,6 +32,12 @@ def brief(message: str) -> str:
     """
     quoted = _QUOTED.sub(lambda match: match[0] if match["flag"] else shortened(match[0]), escaped(message))
     return shortened(quoted, _MESSAGE)
+
+
+def is_interruption(error: BaseException) -> bool:
+    """Ctrl-C or SIGTERM, which arrive in whatever code is running. The command turns both into a shell's status."""
+    statuses = (128 + signal.SIGINT, 128 + signal.SIGTERM)
+    return isinstance(error, KeyboardInterrupt) or (isinstance(error, SystemExit) and error.code in statuses)
 
 
 class _Error(Exception):

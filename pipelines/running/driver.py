@@ -1,7 +1,6 @@
 """Running a build from this process."""
 
 import contextlib
-import json
 import logging
 import os
 import shlex
@@ -11,24 +10,28 @@ from typing import Any
 
 from shardwright import storage
 from shardwright.errors import BuildFailure, ShardwrightError
+from shardwright.format import releases
+from shardwright.history import runs
 from shardwright.images import transform, user_code
 from shardwright.options.labels import label_tables, parse_labels
 from shardwright.options.recipe import Recipe
+from shardwright.options.run import is_dry
 from shardwright.options.source import SourceOptions
 from shardwright.pipelines.running import notebook, runners
 from shardwright.sources import open_source
 from shardwright.sources.tables import frames
-from shardwright.stages import cancellation, error_log
+from shardwright.stages import cancellation
 from shardwright.stages.inspection import headline
 from shardwright.stages.output import Output
 from shardwright.stages.previous import Previous
-from shardwright.stages.result import RESULT, BuildResult
+from shardwright.stages.result import BuildResult
 from shardwright.stages.select import exclusion_rule
 from shardwright.stages.settings import settings
 from shardwright.stages.start import check_apart, start
 from shardwright.transforms.tables import engine
 
 _LOG = logging.getLogger(__name__)
+_EMPTY = "SOURCE and OUTPUT must not be empty. For the current folder, write a dot."
 
 
 def build(
@@ -63,21 +66,29 @@ def drive(
     beam_options: Sequence[str],
     progress: engine.Progress | None = None,
     announce: Callable[[str], None] | None = None,
+    announce_changes: Callable[[Sequence[str]], None] | None = None,
 ) -> BuildResult:
-    in_memory = frames.has_frames(labels := options.get("labels"))
-    recipe = Recipe.parse({**options, "labels": frames.as_files(labels, None)} if in_memory else options)
-    is_path = isinstance(source, str | os.PathLike)
-    if not os.fspath(output) or (is_path and not os.fspath(source)):
-        raise ShardwrightError("SOURCE and OUTPUT must not be empty. For the current folder, write a dot.")
+    """Before any work, `announce_changes` gets what differs in the recipe, and `announce` how the source is read."""
+    is_path, run_id = isinstance(source, str | os.PathLike), releases.new_run_id()
+    if not os.fspath(output):
+        raise ShardwrightError(_EMPTY)
     output = storage.absolute(output)
-    with contextlib.ExitStack() as stack:
-        try:
+    try:
+        with contextlib.ExitStack() as stack:
+            if not is_dry(options.get("dry_run")):
+                stack.enter_context(runs.attempt(output, run_id, in_this_process=runners.is_embedded(beam_options)))
+            in_memory = frames.has_frames(labels := options.get("labels"))
+            recipe = Recipe.parse({**options, "labels": frames.as_files(labels, None)} if in_memory else options)
             if is_path:
+                if not os.fspath(source):
+                    raise ShardwrightError(_EMPTY)
                 source = storage.absolute(source)
                 check_apart(source, output)
             # A dry run leaves its result on this machine, so it runs here.
             scratch = stack.enter_context(tempfile.TemporaryDirectory()) if recipe.dry_run else None
-            run, previous = start(output, recipe, scratch)
+            run, previous = start(output, recipe, scratch, source if is_path else None, run_id)
+            if announce_changes:
+                announce_changes(previous.recipe_changes)
             if not is_path:
                 from shardwright.sources.arrays import spill
 
@@ -87,8 +98,8 @@ def drive(
                 stack.callback(storage.delete_tree, folder := storage.join(run.run_folder, "labels"))
                 recipe = recipe.model_copy(update={"labels": parse_labels(frames.as_files(labels, folder))})
             return _run(source, recipe, run, previous, () if recipe.dry_run else beam_options, progress, announce)
-        except OSError as error:
-            raise BuildFailure(f"The build failed on an I/O error: {error}") from error
+    except OSError as error:
+        raise BuildFailure(f"The build failed on an I/O error: {error}") from error
 
 
 def _run(
@@ -118,15 +129,15 @@ def _run(
             embedded = engine.current() is not None
             finished = runners.run(graph, beam_options, paths, lambda: _cancel(run))
     except BaseException as error:
-        cause = (error_log.first(run.run_folder) if isinstance(error, Exception) else None) or error
+        cause = (runs.recorded_error(run.run_folder) if isinstance(error, Exception) else None) or error
         with contextlib.suppress(OSError):  # the error at hand matters more
-            _abandon(run, cause, embedded)
+            _abandon(run, embedded)
         if cause is error:
             raise
         raise cause from None
     if not finished:
         return BuildResult(status="submitted", version=previous.number or None)
-    return BuildResult.model_validate_json(storage.read(storage.join(run.run_folder, RESULT)))
+    return BuildResult.model_validate_json(storage.read(storage.join(run.run_folder, runs.RESULT)))
 
 
 def _cancel(run: Output) -> None:
@@ -137,12 +148,8 @@ def _cancel(run: Output) -> None:
         _LOG.warning("The run could not be marked as cancelled, so its job publishes if it runs on (%s).", error)
 
 
-def _abandon(run: Output, cause: BaseException, embedded: bool) -> None:
+def _abandon(run: Output, embedded: bool) -> None:
     """Frees what a failed run wrote, but for its staging, which the next run reuses."""
-    if run.dry_run or storage.stat(storage.join(run.run_folder, RESULT)) or run.is_published():
-        return
-    if embedded:  # on a cluster the job may still be writing; `prune` removes what it leaves
+    # On a cluster the job may still be writing, and `prune` removes what it leaves.
+    if embedded and not (run.dry_run or run.is_published()):
         storage.delete_tree(run.version_folder)
-    if next(storage.walk(run.run_folder), None):
-        result = {"status": "failed", "error": str(cause) if isinstance(cause, Exception) else "interrupted"}
-        storage.write(storage.join(run.run_folder, RESULT), json.dumps(result, indent=1).encode())

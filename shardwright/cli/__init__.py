@@ -2,22 +2,27 @@
 
 import importlib
 import io
+import itertools
+import json
 import os
 import signal
 import sys
 from types import FrameType
-from typing import NoReturn, cast
+from typing import Any, NoReturn, cast
 
 import click
 
 from shardwright import __version__
-from shardwright.errors import BuildFailure, ShardwrightError, brief, escaped
+from shardwright.errors import BuildFailure, ShardwrightError, brief, escaped, is_interruption
 
 FAILED, BAD_INPUT, BLOCKED = 1, 2, 3
+JSON = "json"  # in a context's `meta`: whether the command was asked for JSON
 
 # Each command, and the module in which a function of that name defines it.
 _COMMANDS = {
     "build": "build",
+    "rebuild": "rebuild",
+    "status": "status",
     "inspect": "inspect",
     "demo": "demo",
     "info": "describe",
@@ -37,7 +42,24 @@ _COMMANDS = {
 }
 
 
+def as_bad_input(error: BaseException) -> BaseException:
+    return ShardwrightError(error.format_message()) if isinstance(error, click.UsageError) else error
+
+
 class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        """A command that was asked for JSON prints JSON when it fails too."""
+        ctx.meta[JSON] = "--json" in itertools.takewhile("--".__ne__, ctx.args)
+        try:
+            return super().invoke(ctx)
+        except BaseException as error:
+            ended_itself = isinstance(error, SystemExit | click.exceptions.Exit) and not is_interruption(error)
+            if ctx.meta[JSON] and not (ended_itself or isinstance(error, BrokenPipeError)):
+                from shardwright.history.runs import failure
+
+                click.echo(json.dumps(failure(as_bad_input(error)), indent=1))
+            raise
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 

@@ -1,5 +1,6 @@
 """`shardwright build`, with a flag for every option of the recipe."""
 
+import contextlib
 import gc
 import sys
 from collections.abc import Iterator, Sequence
@@ -7,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from shardwright.cli import BLOCKED
+from shardwright import storage
+from shardwright.cli import BLOCKED, JSON, as_bad_input
 from shardwright.errors import ShardwrightError
 from shardwright.options.recipe import Recipe, choices, flag, read_config
 
@@ -35,17 +37,54 @@ def chosen_options(ctx: click.Context, config: str | None, flags: dict[str, Any]
     return (read_config(config) if config else {}) | given
 
 
-class _WithBeamOptions(click.Command):
+def _refused(output: str | None, dry_run: object, error: BaseException) -> None:
+    from shardwright.format.releases import new_run_id
+    from shardwright.history.runs import record_failure
+
+    if output and not dry_run:
+        with contextlib.suppress(ShardwrightError):  # the output itself is what is wrong
+            record_failure(storage.absolute(output), new_run_id(), as_bad_input(error))
+
+
+@contextlib.contextmanager
+def refusals(output: str | None, dry_run: object) -> Iterator[None]:
+    """What goes wrong inside is left as a run's result, if `output` is a dataset: a schedule may have typed it."""
+    try:
+        yield
+    except Exception as error:
+        _refused(output, dry_run, error)
+        raise
+
+
+class BuildCommand(click.Command):
+    """It takes Beam's options after a `--`, and counts a line that it cannot parse as a failed run."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         cut = args.index("--") if "--" in args else len(args)
         ctx.meta["beam_options"] = args[cut + 1 :]
-        return super().parse_args(ctx, args[:cut])
+        try:
+            return super().parse_args(ctx, args[:cut])
+        except click.UsageError as error:
+            _refused(self._meant_output(args[:cut]), {"--dry-run", "--help", "-h"} & {*args}, error)
+            raise
+
+    def _meant_output(self, args: list[str]) -> str | None:
+        lenient = click.Context(self, resilient_parsing=True, ignore_unknown_options=True)
+        # Only the words up to an unknown flag count, since nobody knows whether the next one is its value.
+        known = {name for param in self.params for name in param.opts}
+        unknown = [i for i, word in enumerate(args) if word.startswith("-") and word.partition("=")[0] not in known]
+        super().parse_args(lenient, [*args[: min(unknown, default=len(args))], ""])  # a last flag may lack its value
+        output, config = (lenient.params.get(name) for name in ("output", "config"))
+        if not (output and isinstance(output, str)) and config and isinstance(config, str):
+            with contextlib.suppress(ShardwrightError, OSError):
+                output = read_config(config).get("output")
+        return output if isinstance(output, str) else None
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return ["SOURCE OUTPUT [OPTIONS] [-- BEAM OPTIONS]"]
 
 
-@click.command(cls=_WithBeamOptions, params=list(recipe_flags()))
+@click.command(cls=BuildCommand, params=list(recipe_flags()))
 @click.argument("source", required=False)
 @click.argument("output", required=False)
 @click.option("--config", metavar="FILE", help="A TOML recipe, with source, output and any option as keys. Flags win.")
@@ -53,33 +92,55 @@ class _WithBeamOptions(click.Command):
 @click.pass_context
 def build(ctx: click.Context, /, config: str | None, as_json: bool, **flags: Any) -> None:
     """Build, validate and publish a version of a dataset."""
-    options = chosen_options(ctx, config, flags)
+    with refusals(flags["output"], flags["dry_run"]):
+        options = chosen_options(ctx, config, flags)
     source, output = options.pop("source", None), options.pop("output", None)
-    if source is None or output is None:
-        Recipe.parse(options)  # report a misspelt key first, since it may be why one is missing
-        raise ShardwrightError("Give SOURCE and OUTPUT, as arguments or as keys of a --config file.")
-    as_json, beam_options = options.pop("json", False) is True or as_json, options.pop("beam_options", [])
-    if not isinstance(beam_options, list) or not all(isinstance(item, str) for item in beam_options):
-        raise ShardwrightError(f'{config}: beam_options is a list of flags, such as ["--runner=FlinkRunner"].')
-    if run_build(source, output, options, [*beam_options, *ctx.meta["beam_options"]], as_json).status == "blocked":
+    with refusals(output, options.get("dry_run")):
+        as_json, beam_options = run_settings(ctx, options, config, as_json)
+        if source is None or output is None:
+            Recipe.parse(options)  # report a misspelt key first, since it may be why one is missing
+            raise ShardwrightError("Give SOURCE and OUTPUT, as arguments or as keys of a --config file.")
+    if run_build(source, output, options, beam_options, as_json).status == "blocked":
         sys.exit(BLOCKED)
 
 
+def run_settings(
+    ctx: click.Context, options: dict[str, Any], config: str | None, as_json: bool
+) -> tuple[bool, list[str]]:
+    """Whether to print JSON, and Beam's options. Takes the keys for those out of `options`."""
+    as_json = ctx.meta[JSON] = options.pop("json", False) is True or as_json
+    beam_options = options.pop("beam_options", [])
+    if not isinstance(beam_options, list) or not all(isinstance(item, str) for item in beam_options):
+        raise ShardwrightError(f'{config}: beam_options is a list of flags, such as ["--runner=FlinkRunner"].')
+    return as_json, [*beam_options, *ctx.meta["beam_options"]]
+
+
 def run_build(
-    source: str, output: str, options: dict[str, Any], beam_options: Sequence[str] = (), as_json: bool = False
+    source: str,
+    output: str,
+    options: dict[str, Any],
+    beam_options: Sequence[str] = (),
+    as_json: bool = False,
+    note: str | None = None,
 ) -> "BuildResult":
-    """Builds, with progress on a terminal, and prints the summary."""
+    """Builds, with progress on a terminal, and prints the summary. `note` is said before the work begins."""
     from shardwright.cli import display
     from shardwright.pipelines.running.driver import drive
     from shardwright.pipelines.running.runners import trim_imports
     from shardwright.pipelines.running.worker import load_arrow_without_pandas
-    from shardwright.stages.result import summary
+    from shardwright.stages.result import changes_said, summary
+
+    def announce_changes(changes: Sequence[str]) -> None:
+        for line in [*changes_said(changes), *([note] if note and not as_json else [])]:
+            display.opening(line, aside=as_json)
 
     if not options.get("transform"):  # a user's function may need the modules that this hides
         load_arrow_without_pandas()
         click.get_current_context().call_on_close(trim_imports(beam_options))
     with display.progress() as progress:
-        result = drive(source, output, options, beam_options, progress, None if as_json else display.opening)
+        result = drive(
+            source, output, options, beam_options, progress, None if as_json else display.opening, announce_changes
+        )
     gc.freeze()  # spares the interpreter a last collection over all of Beam
     click.echo(result.model_dump_json(indent=1) if as_json else summary(result, bool(options.get("dry_run"))))
     return result

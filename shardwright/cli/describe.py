@@ -11,10 +11,12 @@ import click
 from shardwright import storage
 from shardwright.cli import FAILED
 from shardwright.cli.display import printable
+from shardwright.cli.status import run_document, when
 from shardwright.errors import ShardwrightError
 from shardwright.format import releases
 from shardwright.format.manifest import FATES, REPORT
 from shardwright.format.version import Version
+from shardwright.history.status import blocked_since
 from shardwright.storage.text import as_text
 
 _CLASSES_SHOWN = 30
@@ -29,14 +31,16 @@ def info(dataset: str, version: int | None, as_json: bool) -> None:
     """Show a dataset's classes, splits and shape."""
     opened = Version.open(dataset, version)
     manifest, report = opened.manifest, opened.file(REPORT)
+    blocked, mended = blocked_since(opened)
     if as_json:
         shown = {"created", "fingerprint", "classes", "shape", "dtype", "encoding", "features", "mean", "std", "fates"}
         splits = {
             name: {"count": split.count, "class_counts": split.class_counts, "files": opened.shard_files(name)}
             for name, split in manifest.splits.items()
         }
-        document = manifest.model_dump(mode="json", include=shown | {"recipe", "anomalies"})
-        click.echo(json.dumps({"version": opened.number, **document, "splits": splits, "report": report}, indent=1))
+        document = manifest.model_dump(mode="json", include=shown | {"source", "recipe", "anomalies"})
+        document |= {"splits": splits, "report": report, "blocked_run": run_document(blocked)}
+        click.echo(json.dumps({"version": opened.number, **document}, indent=1))
         return
 
     shape = "×".join("?" if size is None else str(size) for size in manifest.shape)
@@ -47,6 +51,10 @@ def info(dataset: str, version: int | None, as_json: bool) -> None:
             click.echo(f"  {name:12} {' '.join(f'{value:.4f}' for value in values)}")
     click.echo(f"  inputs       {', '.join(f'{count:,} {fate}' for fate, count in manifest.fates.items() if count)}")
     click.echo(f"  fingerprint  {manifest.fingerprint}\n  report       {report}\n")
+    if blocked:
+        since = " A run after that found this version up to date." if mended else ""
+        click.echo(f"A later run was blocked by validation ({when(blocked.finished or blocked.started)}).{since}")
+        click.echo(f"  why          {printable(blocked.why or '')}\n  report       {blocked.report}\n")
 
     splits_of = manifest.splits.values()
     table = [["label", "class", *manifest.splits]]

@@ -45,5 +45,6 @@ def progress() -> Iterator[Callable[[str, int], None] | None]:
         yield report
 
 
-def opening(line: str) -> None:
-    print(printable(line), flush=True)  # not click.echo: the progress display takes over sys.stdout to keep the line
+def opening(line: str, aside: bool = False) -> None:
+    # Not click.echo: the progress display takes over sys.stdout to keep the line.
+    print(printable(line), file=sys.stderr if aside else sys.stdout, flush=True)

@@ -133,7 +133,7 @@ def unpin(root: str, version: int) -> None:
     click.echo(f"Version {version} {'is no longer' if versions.unpin(root, version) else 'was not'} pinned.")
 
 
-def _duration(text: str) -> object:
+def duration(text: str) -> object:
     from shardwright.options.run import seconds
 
     return seconds(text)
@@ -144,7 +144,7 @@ def _duration(text: str) -> object:
 @click.option("--keep", type=click.IntRange(min=1), required=True, metavar="N", help="Keep the newest N versions.")
 @click.option(
     "--older-than",
-    type=_duration,
+    type=duration,
     default="7d",
     show_default=True,
     metavar="DURATION",

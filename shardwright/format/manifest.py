@@ -48,7 +48,9 @@ class Manifest(Stored):
     id: str
     created: str  # ISO 8601, UTC
     release: int | None = None  # the number that it was built to have, from which a lost entry is restored
+    source: str | None = None  # with `recipe` and `min_age`, what `rebuild` repeats; null for one that is no path
     recipe: dict[str, Any]
+    min_age: float = 0
     libraries: dict[str, str]
     preparation: str  # digest of all that decides a payload: versions share payloads only when it is equal
     fingerprint: str  # digest of the classes and of every record in its place

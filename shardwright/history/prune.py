@@ -11,7 +11,7 @@ from shardwright.errors import ShardwrightError
 from shardwright.format import releases
 from shardwright.format.manifest import MANIFEST, Manifest
 from shardwright.format.releases import RUNS, VERSIONS
-from shardwright.history import claims, draws, record, versions
+from shardwright.history import claims, draws, record, status, versions
 
 Files = dict[str, storage.Entry]  # by path relative to their folder
 
@@ -26,7 +26,7 @@ _OURS = {
     VERSIONS: rf"(?P<split>[a-z0-9_-]+)/(?P=split)-\d{{5}}-of-\d{{5}}\.tfrecord"
     rf"|offsets/{_STEM}\.offsets|memory/rows-\d{{5}}\.parquet|{_REPORTS}"
     r"|dataset_info\.json|features\.json|label\.labels\.txt",
-    RUNS: rf"result\.json|errors/[0-9a-f]+\.json|staging-[0-9a-f]+/(plan|[0-9a-f]+\.(bin|parquet))"
+    RUNS: rf"result\.json|running|started|errors/[0-9a-f]+\.json|staging-[0-9a-f]+/(plan|[0-9a-f]+\.(bin|parquet))"
     rf"|input/[^/]+\.np[yz]|{_REPORTS}",
 }
 
@@ -97,13 +97,23 @@ def _plan(
     young = dict.fromkeys(recent, "written or superseded within --older-than")
     reasons = young | reasons | dict.fromkeys(whole[:keep], f"among the newest {keep}") | in_use
 
+    told = status.needed(root)
     return [
         *(
             _sort(VERSIONS, run, files, manifests.get(run), numbers[run], reasons.get(run))
             for run, files in stored.items()
         ),
-        *(_sort(RUNS, run, files, None, [], young.get(run)) for run, files in runs.items()),
+        *(_of_run(run, files, young.get(run), run in told) for run, files in runs.items()),
     ]
+
+
+def _of_run(run: str, files: Files, spared: str | None, told: bool) -> FolderPlan:
+    """Of a run that `status` tells about, only the staging goes."""
+    plan = _sort(RUNS, run, files, None, [], spared)
+    if plan.spared or not told:
+        return plan
+    bulk = {name: entry for name, entry in plan.ours.items() if re.fullmatch(rf"(staging-|input/).*|{_SCRATCH}", name)}
+    return replace(plan, ours=bulk or plan.ours, spared=None if bulk else "`status` needs its result")
 
 
 def _active_since(root: str, line: list[releases.Release], kinds: Iterable[dict[str, Files]], since: float) -> set[str]:

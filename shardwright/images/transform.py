@@ -5,7 +5,6 @@ import functools
 import importlib
 import inspect
 import os
-import signal
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -15,7 +14,7 @@ from types import ModuleType
 import numpy as np
 import xxhash
 
-from shardwright.errors import BuildFailure, ShardwrightError
+from shardwright.errors import BuildFailure, ShardwrightError, is_interruption
 from shardwright.images import user_code
 from shardwright.images.color import Pixels
 from shardwright.images.reject import Reject, Unreadable
@@ -42,7 +41,7 @@ def _importing(name: str) -> Iterator[None]:
     except ShardwrightError:
         raise
     except BaseException as error:  # a script may call sys.exit() as it loads
-        if _is_interruption(error):
+        if is_interruption(error):
             raise
         raise ShardwrightError(
             f"--transform {name} cannot be imported: {_describe(error)}. "
@@ -106,7 +105,7 @@ def apply(name: str, pixels: Pixels, dtype: str | None) -> Pixels:
     except Reject as reason:
         raise Unreadable(f"transform: {reason}".removesuffix(": ")) from None
     except BaseException as error:  # sys.exit() too, which would end the build as if it had succeeded
-        if _is_interruption(error):
+        if is_interruption(error):
             raise
         raise BuildFailure(
             f"--transform {name} raised {_describe(error)}. To leave an image out, raise shardwright.Reject."
@@ -117,12 +116,6 @@ def apply(name: str, pixels: Pixels, dtype: str | None) -> Pixels:
     if dtype and array.dtype != dtype:
         raise ShardwrightError(f"--transform {name} returned {array.dtype}. End it with .astype({dtype!r}).")
     return np.atleast_3d(array)
-
-
-def _is_interruption(error: BaseException) -> bool:
-    """Ctrl-C or SIGTERM, which arrive in whatever code is running. The command turns both into a shell's status."""
-    statuses = (128 + signal.SIGINT, 128 + signal.SIGTERM)
-    return isinstance(error, KeyboardInterrupt) or (isinstance(error, SystemExit) and error.code in statuses)
 
 
 def _describe(error: BaseException) -> str:

@@ -51,6 +51,17 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def typed(name: str, value: object) -> str:
+    """A recorded value as it would follow its flag."""
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, dict):
+        value = [f"{key}={item}" for key, item in value.items()]
+    if isinstance(value, list | tuple):
+        value = ("x" if name in ("size", "shape") else ",").join(map(str, value)) or None
+    return "not given" if value is None else str(value)
+
+
 def choices(annotation: Any) -> Iterator[str]:
     """The words that an option of this type takes."""
     for argument in typing.get_args(annotation):

@@ -2,7 +2,7 @@
 
 import re
 
-from pydantic import field_validator
+from pydantic import ValidationError, field_validator
 
 from shardwright.options.base import Options, option
 
@@ -40,3 +40,11 @@ class RunOptions(Options):
     dry_run: bool = option(False, "Say what would be read and written, and change nothing.")
 
     _parse_min_age = field_validator("min_age", mode="before")(seconds)
+
+
+def is_dry(value: object) -> bool:
+    """Whether this value of `dry_run` asks for one. It is needed before the other options are checked."""
+    try:
+        return RunOptions.model_validate({"dry_run": value}).dry_run
+    except ValidationError:
+        return False

@@ -9,8 +9,8 @@ import json
 from shardwright import storage
 from shardwright.errors import BuildFailure
 from shardwright.history import claims
+from shardwright.history.runs import RESULT
 from shardwright.stages.output import Output
-from shardwright.stages.result import RESULT
 
 _INTERRUPTED = json.dumps({"status": "failed", "error": "interrupted"}, indent=1).encode()
 

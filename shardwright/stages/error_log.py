@@ -1,4 +1,7 @@
-"""Workers leave their errors in the run's folder for the driver, since no runner carries an exception back whole."""
+"""Workers leave their errors in the run's folder for the driver, since no runner carries an exception back whole.
+
+`history.runs.recorded_error` reads them.
+"""
 
 import contextlib
 import json
@@ -20,13 +23,3 @@ def recording(run_folder: str | None) -> Iterator[None]:
                 path = storage.join(run_folder, "errors", f"{uuid.uuid4().hex}.json")
                 storage.write(path, json.dumps(note).encode(), durable=False)
         raise
-
-
-def first(run_folder: str) -> ShardwrightError | BuildFailure | None:
-    """One of the recorded errors, the same whatever their order: bad input comes before a failure."""
-    files = [entry.path for entry in storage.children(storage.join(run_folder, "errors"))[0]]
-    notes = [json.loads(storage.read(path)) for path in files if path.endswith(".json")]
-    if not notes:
-        return None
-    note = min(notes, key=lambda note: (not note["input"], note["message"]))
-    return (ShardwrightError if note["input"] else BuildFailure)(note["message"])

@@ -3,7 +3,7 @@
 from shardwright.format.manifest import Manifest
 from shardwright.images.method import RULES, TRANSFORM
 from shardwright.options.image import ImageOptions
-from shardwright.options.recipe import flag
+from shardwright.options.recipe import flag, typed
 
 # A manifest's `libraries` has these too, and no payload depends on them.
 _BYSTANDERS = ("shardwright", "python", "apache-beam", "pyarrow")
@@ -16,7 +16,7 @@ def differences(parent: Manifest | None, manifest: Manifest) -> list[str]:
     defaults, method = ImageOptions().model_dump(mode="json"), manifest.libraries
     before, now = ({name: m.recipe.get(name, value) for name, value in defaults.items()} for m in (parent, manifest))
     found = [
-        f"{flag(name)} was {_shown(name, before[name])} and is {_shown(name, value)}"
+        f"{flag(name)} was {typed(name, before[name])} and is {typed(name, value)}"
         for name, value in now.items()
         if before[name] != value
     ]
@@ -33,9 +33,3 @@ def differences(parent: Manifest | None, manifest: Manifest) -> list[str]:
         elif not found:  # a new option or new rules bring their libraries along
             found.append(f"{name} was {'installed' if new else 'removed'}")
     return found or ["this version of Shardwright prepares images in another way"]
-
-
-def _shown(name: str, value: object) -> str:
-    if isinstance(value, list):
-        return ("x" if name == "size" else ",").join(map(str, value))
-    return "not given" if value is None else str(value)

@@ -26,6 +26,7 @@ class Previous:
     reuses_payloads: bool = True  # no --no-reuse
     keeps_splits: bool = True  # no --resplit
     divides: bool = False  # --split
+    recipe_changes: tuple[str, ...] = ()  # how this run's source and recipe differ from the version's
 
     def manifest(self) -> Manifest | None:
         return _read_manifest(self.folder) if self.folder else None

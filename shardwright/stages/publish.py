@@ -4,14 +4,14 @@ from shardwright import storage
 from shardwright.errors import BuildFailure
 from shardwright.format import releases, tfds
 from shardwright.format.manifest import MANIFEST, REPORT, Manifest
-from shardwright.history import claims
+from shardwright.history import claims, runs
 from shardwright.history.versions import contents, lacking
 from shardwright.planning.draft import Draft
 from shardwright.stages import cancellation
 from shardwright.stages.output import Output
 from shardwright.stages.preparation import differences
 from shardwright.stages.previous import Previous
-from shardwright.stages.result import RESULT, BuildResult, Status
+from shardwright.stages.result import BuildResult, Status
 from shardwright.stages.write import Outcome, Written
 from shardwright.validation.verdict import Verdict
 
@@ -36,6 +36,7 @@ def publish(
         found=sum(manifest.fates.values()),
         decoded=draft.decoded + restored + sum(w.decoded for w in written),
         decoded_because=differences(previous.manifest(), manifest),
+        recipe_changes=list(previous.recipe_changes),
         rejected=manifest.fates["rejected"],
         written=0 if status == "blocked" else sum(draft.sharding.records.values()),
         report=folder and storage.join(folder, REPORT),
@@ -43,7 +44,8 @@ def publish(
         fates=manifest.fates,
         splits=draft.sharding.records,
     )
-    storage.write(storage.join(output.run_folder, RESULT), result.model_dump_json(indent=1).encode())
+    given = manifest.model_dump(mode="json", include={"source", "recipe", "min_age"})
+    runs.finish(output.run_folder, result.model_dump(mode="json") | given)
     # A blocked run keeps its staging for the next. A run whose leftovers this one saw is dead, or has lost the race.
     if status in ("published", "unchanged") and not output.dry_run:
         storage.delete_tree(storage.join(output.root, output.staging))

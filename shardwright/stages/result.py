@@ -1,11 +1,10 @@
 """What a build reports, and leaves as runs/<id>/result.json."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from shardwright.errors import printable
 from shardwright.format.manifest import Anomaly, Stored
-
-RESULT = "result.json"
 
 Status = Literal["published", "unchanged", "blocked", "planned", "submitted"]
 
@@ -18,6 +17,7 @@ class BuildResult(Stored):
     found: int = 0  # inputs, whatever their fate
     decoded: int = 0  # images that this run decoded, or tried to
     decoded_because: list[str] = []  # what has changed, if the previous version's images could not be reused
+    recipe_changes: list[str] = []  # how the source and the recipe differ from the previous version's
     rejected: int = 0
     written: int = 0  # records in the version, with oversampled copies
     report: str | None = None
@@ -26,16 +26,22 @@ class BuildResult(Stored):
     splits: dict[str, int] = {}  # records by split
 
     def __str__(self) -> str:
-        return summary(self, self.status == "planned")
+        return "\n".join([*changes_said(self.recipe_changes), summary(self, self.status == "planned")])
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         """What IPython and notebooks show."""
         printer.text(str(self))
 
 
+def changes_said(changes: Sequence[str]) -> list[str]:
+    """The lines with which a build begins when its recipe is not the previous version's."""
+    heading = ["The recipe differs from the current version's:"] if changes else []
+    return [*heading, *(f"  {printable(change)}" for change in changes)]
+
+
 def summary(result: BuildResult, dry_run: bool) -> str:
     if result.status == "submitted":
-        return "The job is handed over. It publishes by itself, and leaves its result under runs/ in the output."
+        return "The job is handed over. It publishes by itself, and `shardwright status` tells how it ended."
     headline = {
         "published": f"Published version {result.version}.",
         "unchanged": f"Unchanged: version {result.version} is up to date.",

@@ -13,7 +13,9 @@ from shardwright.errors import ShardwrightError
 from shardwright.format import releases
 from shardwright.format.manifest import Manifest
 from shardwright.format.rows import MEASURES
+from shardwright.format.version import Version
 from shardwright.history import draws
+from shardwright.history.recipes import StoredRecipe
 from shardwright.history.record import check_end
 from shardwright.images.method import method
 from shardwright.options.image import ImageOptions
@@ -24,14 +26,16 @@ from shardwright.stages.previous import Previous
 _SPLIT_OPTIONS = ("split", "split_by", "group_by", "group_column")
 
 
-def start(root: str, recipe: Recipe, scratch: str | None = None) -> tuple[Output, Previous]:
+def start(
+    root: str, recipe: Recipe, scratch: str | None = None, source: str | None = None, run_id: str | None = None
+) -> tuple[Output, Previous]:
     """A new run on the current version. With `scratch`, the run's own files go there and not into the dataset."""
     check_end(root)
     _check_output(root)
     release = releases.current(root)
     number, folder = (release.number, releases.version_folder(root, release.id)) if release else (0, None)
     manifest = Manifest.read(folder) if folder else None
-    run_id = releases.new_run_id()
+    run_id = run_id or releases.new_run_id()
     past = draws.Past(run_id if recipe.split else None)
     if manifest and not recipe.resplit:
         _check_split_options(manifest, recipe)
@@ -41,7 +45,8 @@ def start(root: str, recipe: Recipe, scratch: str | None = None) -> tuple[Output
     described = [image.model_dump(mode="json"), method(image), [field.name for field in MEASURES]]
     preparation = xxhash.xxh3_64_hexdigest(json.dumps(described, sort_keys=True).encode())
     run_folder = scratch or storage.join(root, releases.RUNS, run_id)
-    return Output(root, run_id, number + 1, run_folder, preparation, recipe.dry_run), Previous(
+    changes = StoredRecipe.of(Version(root, number, manifest, False)).changes(source, recipe) if manifest else []
+    return Output(root, run_id, number + 1, run_folder, preparation, recipe.dry_run, source), Previous(
         root,
         number,
         folder,
@@ -51,6 +56,7 @@ def start(root: str, recipe: Recipe, scratch: str | None = None) -> tuple[Output
         reuses_payloads=not recipe.no_reuse,
         keeps_splits=not recipe.resplit,
         divides=recipe.split is not None,
+        recipe_changes=tuple(changes),
     )
 
 

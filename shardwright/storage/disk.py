@@ -1,6 +1,7 @@
 """Files on a local or mounted disk."""
 
 import contextlib
+import fcntl
 import os
 import stat as modes
 import uuid
@@ -123,6 +124,32 @@ def write_new(path: str, data: bytes) -> bool:
     except FileExistsError:
         return False
     return True
+
+
+@contextlib.contextmanager
+def locked(path: str) -> Iterator[bool]:
+    """Creates an empty file that is locked until the block or the process ends. False where there are no locks."""
+    with contextlib.ExitStack() as stack:
+        try:
+            # Locked before it has its name, so that nobody ever sees it free too early.
+            with _placed(path, durable=False, replace=True) as file:
+                stack.callback(os.close, descriptor := os.dup(file.fileno()))
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            held = True
+        except OSError:
+            held = False
+        yield held
+
+
+def is_locked(path: str) -> bool:
+    try:
+        with open(path, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        return False
+    except OSError:  # it is held, or this machine cannot tell
+        return True
+    return False
 
 
 def delete(paths: Iterable[str]) -> None:

@@ -85,7 +85,8 @@ def test_a_build_never_uses_a_number_twice(history, damage):
     before = snapshot(history)
     with pytest.raises(ShardwrightError, match="shardwright mend"):
         build(source, history)
-    assert snapshot(history) == before
+    changed = {path.relative_to(history).parts[0] for path, _ in snapshot(history).items() ^ before.items()}
+    assert changed == {"runs"}  # which has the failed run's result
     run("mend", history)
     result = build(source, history, shards=3, exclude="cat/000.png")
     assert (result.version, result.decoded) == (4, 0)

@@ -8,6 +8,7 @@ import pytest
 from shardwright import BuildFailure, Dataset, ShardwrightError
 from shardwright.history import prune as pruning
 from shardwright.history import versions
+from shardwright.history.status import needed
 from shardwright.storage import disk
 from support.builds import build, version_folder
 from support.history import DAY, Held, add, age, files, run, run_json, snapshot, states
@@ -22,7 +23,10 @@ def left(output):
 def only_the_current_version_is_left(output):
     run("verify", output)
     rest = {path for path in files(output).values() if version_folder(output) not in path.parents}
-    return rest == set(output.glob("releases/*.json"))
+    told = {path for run_id in needed(str(output)) for path in files(output / "runs" / run_id).values()}
+    assert len({path.parent for path in told if path.parent.parent.name == "runs"}) <= 2
+    assert not any("staging" in str(path.relative_to(output)) for path in told)
+    return rest - told == set(output.glob("releases/*.json"))
 
 
 def test_prune_keeps_the_newest(history):

@@ -2,6 +2,7 @@
 
 import configparser
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -12,7 +13,7 @@ import pytest
 import yaml
 
 from shardwright import Dataset
-from support.builds import class_folders
+from support.builds import class_folders, command
 
 ROOT = Path(__file__).parents[2]
 SCHEDULES = ROOT / "launch/schedules"
@@ -56,6 +57,38 @@ def test_systemd_units(tmp_path):
     assert "3" in unit["Service"]["RestartPreventExitStatus"].split()
     subprocess.run(shlex.split(unit["Service"]["ExecStart"]), check=True)
     assert Dataset.open(tmp_path / "dataset").counts == {"train": 6}
+
+
+def passes_until_a_build_fails(folder, lines):
+    """The lines of a check, on the dataset of `installed`."""
+    assert [line[1] for line in lines] == ["prune", "status"]
+    for source, exits in (("photos", [0, 0]), ("gone", [0, 1])):
+        command("build", folder / source, folder / "dataset", "--workers", 1)
+        assert [subprocess.run([SHARDWRIGHT, *line[1:]], check=False).returncode for line in lines] == exits
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
+def test_systemd_check(tmp_path):
+    installed(tmp_path)
+    service, timer = (
+        tmp_path / "shardwright-check.service",
+        shutil.copy(SCHEDULES / "shardwright-check.timer", tmp_path),
+    )
+    edits = {"/opt/shardwright/bin/shardwright": SHARDWRIGHT, "/srv/dataset": tmp_path / "dataset"}
+    service.write_text(text := edited(service.name, edits))
+    ran = subprocess.run(["systemd-analyze", "verify", service, timer], capture_output=True, text=True, check=False)
+    assert (ran.returncode, ran.stdout + ran.stderr) == (0, "")
+    passes_until_a_build_fails(tmp_path, [shlex.split(line) for line in re.findall(r"(?m)^ExecStart=(.*)", text)])
+
+
+def test_kubernetes_check(tmp_path):
+    from kubernetes_validate import validate
+
+    installed(tmp_path)
+    cronjob = yaml.safe_load(edited("check-cronjob.yaml", {"/data/dataset": tmp_path / "dataset"}))
+    validate(cronjob, "1.37", strict=True)
+    pod = cronjob["spec"]["jobTemplate"]["spec"]["template"]["spec"]
+    passes_until_a_build_fails(tmp_path, [step["command"] for step in pod["initContainers"] + pod["containers"]])
 
 
 def test_kubernetes_cronjob(tmp_path):
@@ -114,13 +147,16 @@ def test_airflow_retries_a_failure_but_not_a_blocked_build(airflow, tmp_path, tr
     log, program = tmp_path / "exits", tmp_path / "logged"
     limit = "ulimit -f 1; " if trouble == "disk" else ""
     run = f'({limit}{shlex.quote(str(SHARDWRIGHT))} "$@")'
-    program.write_text(f"#!/bin/sh\n{run}\nstatus=$?\necho $status >> {shlex.quote(str(log))}\nexit $status\n")
+    program.write_text(f"#!/bin/sh\n{run}\nended=$?\necho $1 $ended >> {shlex.quote(str(log))}\nexit $ended\n")
     program.chmod(0o755)
-    text = edited("airflow_dag.py", {**installed(tmp_path, program), "minutes=10": "seconds=0"})
+    edits = {**installed(tmp_path, program), "minutes=10": "seconds=0", "/srv/dataset": tmp_path / "dataset"}
+    text = edited("airflow_dag.py", edits)
     if trouble == "unreadable":
         for path in (tmp_path / "photos/cat").iterdir():
             path.write_bytes(path.read_bytes()[:60])
 
     assert (airflow(text) == 0) == (trouble is None)
-    assert list(map(int, log.read_text().split())) == exits
+    *builds, pruned, checked = sorted(log.read_text().splitlines())
+    assert builds == [f"build {status}" for status in exits]
+    assert pruned.startswith("prune") and (checked == "status 0") == (trouble is None)
     assert (tmp_path / "dataset/releases").exists() == (trouble is None)

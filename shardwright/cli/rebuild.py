@@ -1,0 +1,53 @@
+"""`shardwright rebuild`."""
+
+import shlex
+import sys
+from typing import Any
+
+import click
+
+from shardwright.cli import BLOCKED
+from shardwright.cli.build import BuildCommand, chosen_options, recipe_flags, refusals, run_build, run_settings
+from shardwright.errors import ShardwrightError
+from shardwright.options.recipe import Recipe
+
+
+class _RebuildCommand(BuildCommand):
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return ["DATASET [OPTIONS] [-- BEAM OPTIONS]"]
+
+
+@click.command(cls=_RebuildCommand, params=list(recipe_flags()))
+@click.argument("output", metavar="DATASET")
+@click.option("--source", metavar="PATH", help="The source, if it has moved or is not stored.")
+@click.option("--unset", multiple=True, metavar="OPTION,...", help="Give these stored options their defaults again.")
+@click.option("--config", metavar="FILE", help="A TOML recipe, whose keys override the stored ones. Flags win.")
+@click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+@click.pass_context
+def rebuild(ctx: click.Context, /, config: str | None, as_json: bool, unset: tuple[str, ...], **flags: Any) -> None:
+    """Build a dataset again, from its stored source and recipe.
+
+    Flags override the stored options, and are stored in turn. Beam's options are never stored, and a stored
+    --transform must be named again.
+    """
+    from shardwright.format.version import Version
+    from shardwright.history.recipes import StoredRecipe, words
+
+    with refusals(flags["output"], flags["dry_run"]):
+        given = chosen_options(ctx, config, flags)
+        source, output = given.pop("source", None), given.pop("output")
+        if source == "" or not output:
+            raise ShardwrightError("DATASET and --source must not be empty. For the current folder, write a dot.")
+        as_json, beam_options = run_settings(ctx, given, config, as_json)
+        source, options = StoredRecipe.of(Version.open(output)).repeated(source, given, _names(unset))
+    stored = shlex.join(words({name: value for name, value in options.items() if name not in given}))
+    note = f"From the stored recipe: {stored}" if stored else None
+    if run_build(source, output, options, beam_options, as_json, note).status == "blocked":
+        sys.exit(BLOCKED)
+
+
+def _names(unset: tuple[str, ...]) -> set[str]:
+    names = {name.strip().lstrip("-").replace("-", "_").lower() for text in unset for name in text.split(",")} - {""}
+    for name in sorted(names - Recipe.model_fields.keys()):
+        Recipe.parse({name: None})  # refuses it, with the closest name
+    return names

@@ -1,0 +1,85 @@
+"""`shardwright status`."""
+
+import datetime
+import json
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from shardwright import storage
+from shardwright.cli import FAILED
+from shardwright.cli.history import duration
+from shardwright.errors import printable
+
+if TYPE_CHECKING:
+    from shardwright.history.runs import Run
+    from shardwright.history.status import Status
+
+
+@click.command()
+@click.argument("root", metavar="DATASET", type=storage.absolute)
+@click.option(
+    "--max-age", type=duration, metavar="DURATION", help="Fail unless a run has succeeded this recently: 26h, 8d."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def status(root: str, max_age: float | None, as_json: bool) -> None:
+    """Show the current version, and how the last run ended.
+
+    Exit status 1 if that run failed or was blocked, or if none has succeeded within --max-age.
+    """
+    from shardwright.history.status import status
+
+    found = status(root, max_age)
+    click.echo(json.dumps(_document(found), indent=1) if as_json else "\n".join(map(printable, _lines(found))))
+    if found.problems:
+        sys.exit(FAILED)
+
+
+def run_document(run: "Run | None") -> dict[str, Any] | None:
+    if run is None:
+        return None
+    return run.model_dump(mode="json", exclude={"source", "recipe", "min_age", "error"}) | {"why": run.why}
+
+
+def _document(found: "Status") -> dict[str, Any]:
+    version = found.version
+    return {
+        "ok": not found.problems,
+        "problems": found.problems,
+        "version": version and version.number,
+        "created": version and version.manifest.created,
+        "counts": version and version.counts,
+        "last_run": run_document(found.last_run),
+        "under_way": run_document(found.under_way),
+        "last_success": found.last_success and found.last_success.isoformat(timespec="seconds"),
+    }
+
+
+def when(time: datetime.datetime) -> str:
+    from shardwright.history.status import age
+
+    seconds = max(age(time), 0)
+    length, unit = next((pair for pair in ((86400, "d"), (3600, "h"), (60, "min")) if seconds >= 2 * pair[0]), (1, "s"))
+    return f"{time.astimezone(datetime.UTC):%Y-%m-%d %H:%M:%S} UTC, {seconds // length:.0f} {unit} ago"
+
+
+def _lines(found: "Status") -> Iterator[str]:
+    yield " ".join(found.problems) or "All is well."
+    if version := found.version:
+        built = when(datetime.datetime.fromisoformat(version.manifest.created))
+        yield f"  version       {version.number}, with {sum(version.counts.values()):,} records, built {built}"
+    if run := found.last_run:
+        time = f"ended {when(run.finished)}" if run.finished else f"started {when(run.started)}"
+        yield f"  last run      {run.status}, {time}"
+        yield f"  run id        {run.id}"
+        yield from [f"  why           {run.why}"] if run.why else []
+        yield from [f"  report        {run.report}"] if run.report else []
+    else:
+        yield "  last run      none has left a result"
+    if run := found.under_way:
+        state = "running" if run.status == "running" else "running or dead, with no result yet"
+        yield f"  under way     {state}, started {when(run.started)}"
+    if found.last_success and found.problems:
+        yield f"  last success  {when(found.last_success)}"
