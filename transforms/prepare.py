@@ -31,6 +31,11 @@ def _deal(table: pa.Table, workload: Workload, spread: bool) -> Iterator[pa.Tabl
     return prepare.chunks(table, prepare.chunk_limit(workload.to_decode) if spread else len(table))
 
 
+def _those(chunk: pa.Table, to_decode: bool) -> Iterator[pa.Table]:
+    if prepare.to_decode(chunk).any() == to_decode:
+        yield chunk
+
+
 class Prepare(beam.PTransform):
     """References to parked partitions of `rows.ROW`, which are ranges of the shuffle hash.
 
@@ -48,7 +53,15 @@ class Prepare(beam.PTransform):
 
         # The references wait for the workload, so no decoding begins before the disk has been checked.
         chunks = references | ParkTogether(folder) | FlatMap(_deal, AsSingleton(workload), not engine.current())
-        prepared = redistribute(chunks, "Deal chunks") | FlatMap(prepare.prepare_chunk, preparer, pool=True)
+        if engine.current():
+            prepared = chunks | FlatMap(prepare.prepare_chunk, preparer, pool=True)
+        else:  # most of a rebuild's rows need no decoding, and so no dealing out
+            new = redistribute(chunks | "New" >> FlatMap(_those, True), "Deal chunks")
+            settled = chunks | "Settled" >> FlatMap(_those, False)
+            prepared = (
+                new | FlatMap(prepare.prepare_chunk, preparer),
+                settled | "Settle" >> FlatMap(prepare.prepare_chunk, preparer),
+            ) | beam.Flatten()
         report(prepared, "decoded", lambda table: pc.sum(table["decoded"], min_count=0).as_py())
         if preparer.keeps_all_classes:
             _ = prepared | Map(prepare.check_sizes, output=object)

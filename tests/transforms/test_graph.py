@@ -99,6 +99,7 @@ def test_decoding_and_writing_are_dealt_out_after_their_last_grouping(source, bu
     found = graph_of(source, built, monkeypatch, **OPTIONS)
     before = {step.full_label.rpartition("/")[2]: step.inputs[0].producer for step in found if step.inputs}
     assert {name for name in heavy if "/RemoveRandomKeys" in before[name].full_label} == heavy
+    assert "/RemoveRandomKeys" not in before["Settle"].full_label  # rows that need no decoding are not moved for it
 
 
 def test_a_cluster_gets_even_chunks_and_the_local_bytes(source, built, tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from shardwright import storage
 from shardwright.errors import BuildFailure
-from shardwright.transforms.tables import engine, spool
+from shardwright.transforms.tables import engine, wire
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Parked:
         found = storage.read_ranges(ranges)
         if any(len(data) < size for data, (_, _, size) in zip(found, ranges, strict=True)):
             raise BuildFailure(f"A staging file under {self.folder} was removed or cut short. Build again.")
-        return pa.table({name: spool.decode(data)[name] for name, data in zip(places, found, strict=True)})
+        return pa.table({name: wire.decode(data)[name] for name, data in zip(places, found, strict=True)})
 
     def amend(self, loaded: pa.Table, result: pa.Table) -> Self:
         """With the columns that `result` adds to `loaded`, or changes. Its rows must be the same, in the same order."""
@@ -54,7 +54,7 @@ def _store(table: pa.Table, folder: str) -> dict[str, Any]:
         return {name: local.spool.put(column) for name, column in columns.items()}
     file, places, data = f"{uuid.uuid4().hex}.bin", {}, bytearray()  # of this attempt alone: a bundle may run twice
     for name, column in columns.items():
-        encoded = spool.encode(column, "zstd")
+        encoded = wire.encode(column)
         places[name] = file, len(data), len(encoded)
         data += encoded
     if places:

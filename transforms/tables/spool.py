@@ -1,4 +1,4 @@
-"""Tables between stages: as bytes for a cluster, and kept out of a local build's memory."""
+"""Keeping the tables between stages out of memory."""
 
 import os
 import tempfile
@@ -9,17 +9,16 @@ import pyarrow as pa
 HELD_BYTES = 256 * 2**20
 
 
-def encode(table: pa.Table, compression: str = "lz4") -> bytes:
-    """lz4 is the faster, for this machine's disk, and zstd the smaller, for the network."""
+def _encode(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    options = pa.ipc.IpcWriteOptions(compression=None if len(table) < 256 else compression, use_threads=False)
+    options = pa.ipc.IpcWriteOptions(compression=None if len(table) < 256 else "lz4", use_threads=False)
     with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
         writer.write_table(table.combine_chunks())
     data: bytes = sink.getvalue().to_pybytes()
     return data
 
 
-def decode(data: bytes) -> pa.Table:
+def _decode(data: bytes) -> pa.Table:
     return pa.ipc.open_stream(data, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
 
 
@@ -46,7 +45,7 @@ class Spool:
         self._room -= table.get_total_buffer_size()
         while self._room < 0 and self._held:
             number, table = self._held.popitem()
-            view = memoryview(encode(table))
+            view = memoryview(_encode(table))
             self._spans[number] = len(view), self._file.seek(0, os.SEEK_END)
             while view:
                 view = view[self._file.write(view) :]
@@ -55,7 +54,7 @@ class Spool:
     def get(self, number: int) -> pa.Table:
         table = self._held.get(number)
         if table is None:
-            table = decode(os.pread(self._file.fileno(), *self._spans[number]))
+            table = _decode(os.pread(self._file.fileno(), *self._spans[number]))
         self._last, self._lent[number] = number, table
         return table
 
