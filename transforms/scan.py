@@ -2,6 +2,7 @@
 
 import apache_beam as beam
 import pyarrow as pa
+from apache_beam.pvalue import AsSingleton
 
 from shardwright.format import hashing, rows
 from shardwright.sources.base import Source
@@ -9,6 +10,7 @@ from shardwright.stages import sample, scan
 from shardwright.stages.output import Output
 from shardwright.stages.select import Selection
 from shardwright.transforms.tables import engine
+from shardwright.transforms.tables.coder import Rows
 from shardwright.transforms.tables.exchange import FAN_OUT, Join, ParkTogether, Reduce, by_hash, redistribute
 from shardwright.transforms.tables.maps import FlatMap, Map, report
 
@@ -32,27 +34,22 @@ class Scan(beam.PTransform):
         return references
 
 
-def _draws(references: pa.Table, seed: int) -> pa.Table:
-    return pa.table(sample.draw(references, seed)._asdict())
-
-
-def _stratum(draws: pa.Table) -> hashing.Hashes:
-    return rows.array(draws["strata"])
-
-
-def _cut_offs(draws: pa.Table, share: float) -> sample.Draws:
-    return sample.cut_offs([sample.Draws(_stratum(draws), rows.array(draws["hashes"]))], share)
+def _stratum(contenders: pa.Table) -> hashing.Hashes:
+    return rows.array(contenders["stratum"])
 
 
 class Sample(beam.PTransform):
-    """Gives all but a share of each class the fate `excluded`. One worker sees a hash of each input of a class."""
+    """Gives all but a share of each class the fate `excluded`."""
 
     def __init__(self, share: float, seed: int, output: Output) -> None:
         self._share, self._seed, self._folder = share, seed, output.staging_folder
 
     def expand(self, references: beam.PCollection) -> beam.PCollection:
-        draws = references | Map(_draws, self._seed)
-        parts = (draws,) | Join([by_hash(_stratum, FAN_OUT)], _cut_offs, self._share, output=sample.Draws)
+        share, seed, parked = self._share, self._seed, references | ParkTogether(self._folder)
+        counts = parked | Map(sample.count, columns=sample.COLUMNS)
+        sizes = AsSingleton(counts | Reduce(sample.merge_counts, merge=sample.merge_counts, output=Rows))
+        contenders = parked | Map(sample.contenders, sizes, share, seed, columns=sample.COLUMNS)
+        parts = (contenders,) | Join([by_hash(_stratum, FAN_OUT)], sample.decide, share, output=sample.Draws)
         # Each stratum has one draw left, so keeping all of them only puts the parts together.
-        highest = beam.pvalue.AsSingleton(parts | Reduce(sample.cut_offs, 1.0, output=sample.Draws))
-        return references | ParkTogether(self._folder) | Map(sample.thin, highest, self._seed)
+        highest = AsSingleton(parts | Reduce(sample.cut_offs, 1.0, output=sample.Draws))
+        return parked | Map(sample.thin, highest, seed)
