@@ -1,11 +1,12 @@
-"""Fetching a new file from a bucket once.
+"""Fetching a new image from a bucket once, whether it is a file or lies in a container or an archive.
 
-A rebuild hashes a file that it does not know by key and stamp, in case it has only moved, and decodes it later if it
+A rebuild hashes an image that it does not know by key and stamp, in case it has only moved, and decodes it later if it
 has not. That costs a second request. So the worker that hashes is told the first four bytes of each content hash that
 has a payload, and decodes at once what is not among them. A chance match only costs the second request.
 """
 
 import functools
+import itertools
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -15,13 +16,12 @@ from numpy.typing import NDArray
 from shardwright import storage
 from shardwright.format import hashing, rows
 from shardwright.sources.base import Content, Unread
-from shardwright.stages import reading
 from shardwright.stages.prepare import to_decode
 from shardwright.stages.previous import Previous
 from shardwright.stages.staging import Preparer, stage
 
 MOST_KNOWN = 25_000_000  # every worker holds four bytes for each
-HELD_BYTES = 64 * 2**20  # of one chunk's files. Any further ones are fetched again
+HELD_BYTES = 32 * 2**20
 
 
 def applies(preparer: Preparer, previous: Previous) -> bool:
@@ -55,24 +55,24 @@ def _stored(path: str) -> NDArray[np.uint32]:
     return np.frombuffer(found[0] if found else b"", "<u4")  # there is no file if nothing can be reused
 
 
-class NewFiles:
-    """Keeps the files that are certainly new while a chunk is hashed, and then decodes them."""
+def batches(contents: Iterable[Content | Unread]) -> Iterator[list[Content | Unread]]:
+    """As many contents at a time as a worker may hold between hashing and decoding them."""
+    batch: list[Content | Unread] = []
+    held = 0
+    for content in contents:
+        batch.append(content)
+        held += len(content) if isinstance(content, bytes) else getattr(content, "nbytes", 0)
+        if held >= HELD_BYTES:
+            yield batch
+            batch, held = [], 0
+    if batch:
+        yield batch
 
-    def __init__(self, preparer: Preparer) -> None:
-        self._preparer, self._held, self._room = preparer, dict[int, Content](), HELD_BYTES
 
-    def watch(self, table: pa.Table, contents: Iterable[Content | Unread]) -> Iterator[Content | Unread]:
-        known, wanted = _stored(_path(self._preparer)), to_decode(table)
-        for at, content in enumerate(contents):
-            if wanted[at] and isinstance(content, bytes) and len(content) <= self._room:
-                (short,) = _short(pa.array([reading.digest(content)], rows.HASH))
-                if np.searchsorted(known, short) == np.searchsorted(known, short, side="right"):
-                    self._held[at] = content
-                    self._room -= len(content)
-            yield content
-
-    def decode(self, table: pa.Table) -> pa.Table:
-        """The table that was watched, in which the new files are no longer `pending`."""
-        held = np.isin(np.arange(len(table)), list(self._held))
-        staged = stage(table.filter(held), self._held.values(), self._preparer)
-        return pa.concat_tables([table.filter(~held), *(rows.put(part, pending=False) for part in staged)])
+def decode(hashed: pa.Table, contents: list[Content | Unread], preparer: Preparer) -> pa.Table:
+    """The rows of these contents, in which those that are certainly new have a payload and are no longer `pending`."""
+    new, known = to_decode(hashed), _stored(_path(preparer))
+    short = _short(hashed["seen_hash"].filter(new))
+    new[new] = np.searchsorted(known, short) == np.searchsorted(known, short, side="right")
+    staged = stage(hashed.filter(new), itertools.compress(contents, new), preparer)
+    return pa.concat_tables([hashed.filter(~new), *(rows.put(part, pending=False) for part in staged)])

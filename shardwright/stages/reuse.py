@@ -4,7 +4,7 @@ An input is recognised by its key and stamp, or else by hashing it. Its split ne
 reused, nor on what a killed run left.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from shardwright import storage
 from shardwright.errors import ShardwrightError
 from shardwright.format import hashing, releases, rows
 from shardwright.planning.grouping import firsts, look_up
-from shardwright.sources.base import Unread
+from shardwright.sources.base import Content, Unread
 from shardwright.stages import memory, new_files, reading
 from shardwright.stages.previous import Previous
 from shardwright.stages.scan import rechunk
@@ -148,22 +148,31 @@ def unsettled(table: pa.Table) -> pa.Table:
 
 
 def hash_chunk(table: pa.Table, preparer: Preparer, previous: Previous, decodes: bool) -> pa.Table:
-    """Gives the rows their `seen_hash`. If it `decodes`, files that are certainly new get their payloads too."""
+    """Gives the rows their `seen_hash`. If it `decodes`, those that are certainly new get their payloads too."""
     # A young file is read only to see whether it is what the previous version has.
     wanted = table["seen_hash"].is_null()
     wanted = rows.array(wanted) & ~(rows.mask(table["deferred"]) & rows.mask(table["known_hash"].is_null()))
     if preparer.source is None or not wanted.any():
         return table
+    tables, (unhashed, contents) = [table.filter(~wanted)], reading.read(table.filter(wanted), preparer.source)
+    if not decodes:
+        return pa.concat_tables([*tables, _hash(unhashed, contents, previous)])
+    for batch in new_files.batches(contents):
+        hashed, unhashed = _hash(unhashed[: len(batch)], batch, previous), unhashed[len(batch) :]
+        tables.append(new_files.decode(hashed, batch, preparer))
+    if len(unhashed):
+        raise RuntimeError(f"The source ended before {unhashed['key'][0]}")
+    return pa.concat_tables(tables)
+
+
+def _hash(table: pa.Table, contents: Iterable[Content | Unread], previous: Previous) -> pa.Table:
     hashes: list[bytes | None] = []
     unread = {}
-    hashed, contents = reading.read(table.filter(wanted), preparer.source)
-    new = new_files.NewFiles(preparer)
-    for i, content in enumerate(new.watch(hashed, contents) if decodes else contents):
+    for i, content in enumerate(contents):
         hashes.append(None if isinstance(content, Unread) else reading.digest(content))
         if isinstance(content, Unread):
             unread[i] = content
-    hashed = _recognise(reading.mark_unread(rows.put(hashed, seen_hash=hashes), unread), previous)
-    return pa.concat_tables([table.filter(~wanted), new.decode(hashed) if decodes else hashed])
+    return _recognise(reading.mark_unread(rows.put(table, seen_hash=hashes), unread), previous)
 
 
 def wanted_contents(table: pa.Table) -> pa.Table:

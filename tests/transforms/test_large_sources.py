@@ -5,15 +5,17 @@ import tarfile
 from collections import Counter
 
 import apache_beam as beam
+import numpy as np
 import pytest
 
 from shardwright import BuildFailure, storage
 from shardwright.options.source import SourceOptions
 from shardwright.pipelines.running import runners
 from shardwright.sources import open_source
+from shardwright.sources.containers.container import ContainerSource
 from shardwright.sources.files import Folder
 from shardwright.sources.layouts import images
-from shardwright.stages import stored_source
+from shardwright.stages import new_files, stored_source
 from shardwright.stages.output import Output
 from support.builds import build, class_folders, index, noise, save, shard_bytes
 from support.images import encoded
@@ -75,6 +77,29 @@ def test_a_rebuild_fetches_a_new_file_once_and_decodes_no_moved_one(s3, tmp_path
     result = build(source, tmp_path / "out", **SPLIT)
     assert fetched == dict.fromkeys(changed, 1)
     assert (result.decoded, result.fates) == (3, expected.fates)
+    assert shard_bytes(tmp_path / "out") == shard_bytes(tmp_path / "local")
+
+
+def test_a_rebuild_fetches_a_new_container_once_and_decodes_no_moved_image(s3, tmp_path, monkeypatch):  # noqa: F811
+    def add(name, numbers):
+        np.savez(local / name, x=np.stack([noise(str(i)) for i in numbers]), y=np.array(numbers) % 2)
+        storage.write(f"{source}/{name}", (local / name).read_bytes())
+        build(local, tmp_path / "local", **SPLIT)
+
+    monkeypatch.setattr("shardwright.stages.reading.CLOCK_TICK", -1)
+    monkeypatch.setattr(new_files, "HELD_BYTES", 3 * noise("").nbytes)  # so that one chunk is several batches
+    (local := tmp_path / "in").mkdir()
+    source = f"{s3.root}/in"
+    add("a.npz", range(8))
+    build(source, tmp_path / "out", **SPLIT)
+    add("b.npz", range(6, 16))
+
+    fetched, read = Counter(), ContainerSource.read
+    monkeypatch.setattr(
+        ContainerSource, "read", lambda *args: fetched.update(args[1]["key"].to_pylist()) or read(*args)
+    )
+    assert build(source, tmp_path / "out", **SPLIT).decoded == 8
+    assert len(fetched) == fetched.total() == 10 and all(key.startswith("b.npz") for key in fetched)
     assert shard_bytes(tmp_path / "out") == shard_bytes(tmp_path / "local")
 
 

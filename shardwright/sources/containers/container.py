@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from shardwright import storage
 from shardwright.errors import ShardwrightError
 from shardwright.format import rows
 from shardwright.format.manifest import MAX_LABEL_NUMBER
@@ -107,6 +108,7 @@ class ContainerSource(Source):
     def __init__(self, blobs: Iterable[Blob], splits: Iterable[str | None]) -> None:
         self.blobs = {blob.name: blob for blob in blobs}
         self.splits = dict(zip(self.blobs, splits, strict=True))
+        self.remote_files = any(storage.is_remote(blob.entry.path) for blob in self.blobs.values())
 
     def parts(self) -> Iterator[Any]:
         return iter([*self.blobs, *self.excluded])
