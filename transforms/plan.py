@@ -13,6 +13,7 @@ from shardwright.stages.plan import PlanSettings
 from shardwright.stages.previous import Previous
 from shardwright.transforms.copies import FindNearCopies
 from shardwright.transforms.drop import Drop
+from shardwright.transforms.keep import KeepShards
 from shardwright.transforms.tables.exchange import (
     Join,
     JoinBack,
@@ -72,12 +73,16 @@ class Plan(beam.PTransform):
             rows = (rows, near, *first) | Drop(options.drop, reviewed)
 
         decided = (rows, *first) | CountClasses(settings, self._previous)
-        rows = redistribute((rows, decided) | Balance(options.seed))
+        rows = rows | Amend(classes.label, AsSingleton(decided), columns=_CLASSES)
+        if self._previous.keeps_shards:
+            rows, *kept = (rows, decided) | KeepShards(options, self._previous)
+        else:
+            rows, kept = (rows, decided) | Balance(options.seed), []
+        rows = redistribute(rows)
 
         sums = rows | Map(totals.of_partition, AsSingleton(decided), options.seed, output=totals.Totals)
-        draft = sums | Reduce(
-            plan.draft, AsSingleton(decided), settings, self._previous, merge=totals.merge, output=Draft
-        )
+        known = AsSingleton(decided), settings, self._previous, *map(AsSingleton, kept)
+        draft = sums | Reduce(plan.draft, *known, merge=totals.merge, output=Draft)
         return Planned(rows, decided, draft, (near,) if near else ())
 
 
@@ -132,14 +137,13 @@ class AssignSplits(beam.PTransform):
 
 
 class Balance(beam.PTransform):
-    """(partitions, the Classes) to partitions of `rows.RANKED`, each row with its label, copies and final fate."""
+    """(labelled partitions, the Classes) to partitions of `rows.RANKED`, each row with its copies and final fate."""
 
     def __init__(self, seed: int) -> None:
         self._seed = seed
 
     def expand(self, inputs: PCollections) -> beam.PCollection:
-        partitions, decided = inputs[0], AsSingleton(inputs[1])
-        labelled = partitions | Amend(classes.label, decided, columns=_CLASSES)
+        labelled, decided = inputs[0], AsSingleton(inputs[1])
         counts = labelled | Summarise(order.count_strata, decided, columns=_CLASSES)
         offsets = counts | Repartition(by_hash(grouping.stratum_hash)) | Map(grouping.offsets)
         return (labelled, offsets) | JoinBack(order.rank, self._seed, columns=_RANK)

@@ -5,7 +5,7 @@ from apache_beam.pvalue import AsSingleton
 
 from shardwright.planning.classes import Classes
 from shardwright.planning.order import Sharding
-from shardwright.stages import disk_space, validate, write
+from shardwright.stages import disk_space, keep, validate, write
 from shardwright.stages.disk_space import DiskSpace
 from shardwright.stages.output import Output
 from shardwright.stages.previous import Previous
@@ -45,6 +45,11 @@ class Write(beam.PTransform):
         report(written, "written", lambda written: written.shard.count if written.shard else 0)
 
         others = [plan.rows | FlatMap(write.write_other_rows, outcome, output, output=Written)]
+        if self._previous.keeps_shards:
+            # Not from the draft with the outcome beside it: see tests/transforms/test_side_inputs.py.
+            kept = decided | FlatMap(keep.to_carry, AsSingleton(plan.draft), self._previous, output=list[keep.Carried])
+            kept = redistribute(kept, "Deal kept shards")
+            others.append(kept | FlatMap(write.keep_shards, self._previous, output, output=Written))
         if findings:
             judged = AsSingleton(verdict)
             others.append(findings[0] | FlatMap(validate.write_findings, outcome, judged, output, output=Written))

@@ -26,8 +26,11 @@ def versions(root: str, as_json: bool) -> None:
     from shardwright.history.versions import list_versions
 
     found = list_versions(root)
+    stored = sum((version.bytes or 0) - version.shared_bytes for version in found)
     if as_json:
-        click.echo(json.dumps({"versions": [dataclasses.asdict(version) for version in found]}, indent=1))
+        click.echo(
+            json.dumps({"versions": [dataclasses.asdict(version) for version in found], "bytes": stored}, indent=1)
+        )
         return
     line = "{:>7}  {:25}  {:>11}  {:>9}  {:12}  {}".format
     click.echo(line("version", "published", "records", "size", "fingerprint", "notes"))
@@ -36,11 +39,14 @@ def versions(root: str, as_json: bool) -> None:
             "current": v.current,
             "pinned": v.pinned,
             f"rollback to {v.rollback_to}": v.rollback_to,
+            f"shares {decimal(v.shared_bytes)} with earlier ones": v.shared_bytes and not v.rollback_to,
             v.state: v.state != "available",
         }
         sizes = (f"{sum(v.counts.values()):,}", decimal(v.bytes or 0)) if v.counts else ("", "")
         noted = ", ".join(note for note, applies in notes.items() if applies)
         click.echo(line(v.version, v.created or "", *sizes, (v.fingerprint or "")[:12], noted).rstrip())
+    if any(v.shared_bytes and not v.rollback_to for v in found):
+        click.echo(f"The shards take {decimal(stored)} in all.")
 
 
 @click.command()

@@ -33,6 +33,7 @@ class Split(Stored):
     count: int  # records, with oversampled copies
     class_counts: list[int]  # by label; the rest of `count` is unlabelled
     shards: list[Shard] = []
+    stratified: bool = True  # every stretch of the records has the split's class mix, which --keep-shards gives up
 
 
 class Anomaly(Stored):
@@ -73,7 +74,7 @@ class Manifest(Stored):
     remembered: int = 0  # rows in those
     index: list[str] = []
     findings: list[str] = []  # never empty, but in a version from before findings were kept
-    reports: list[str] = []  # the report, statistics, schema and anomalies
+    reports: list[str] = []  # the report, statistics, schema and anomalies, and other files that no reader needs
 
     @classmethod
     def read(cls, folder: str) -> Self:
@@ -90,6 +91,10 @@ class Manifest(Stored):
             raise ShardwrightError(f"{path} is missing: that version was pruned, or is not copied whole.") from None
         except (ValueError, KeyError, TypeError) as error:
             raise ShardwrightError(f"{path} is damaged. Restore it, or roll back to an earlier version.") from error
+
+    def shards(self) -> list[tuple[str, Shard]]:
+        """Each with its split."""
+        return [(name, shard) for name, split in self.splits.items() for shard in split.shards]
 
     def files(self) -> list[str]:
         """Everything that belongs to the version, besides the manifest."""

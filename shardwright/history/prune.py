@@ -2,8 +2,8 @@
 
 import re
 import time
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from shardwright import storage
@@ -24,7 +24,7 @@ _REPORTS = (
 # Patterns of the files that a build writes, for folders that have no manifest to list them.
 _OURS = {
     VERSIONS: rf"(?P<split>[a-z0-9_-]+)/(?P=split)-\d{{5}}-of-\d{{5}}\.tfrecord"
-    rf"|offsets/{_STEM}\.offsets|memory/rows-\d{{5}}\.parquet|{_REPORTS}"
+    rf"|offsets/{_STEM}\.offsets|repeats/{_STEM}\.parquet|memory/rows-\d{{5}}\.parquet|{_REPORTS}"
     r"|dataset_info\.json|features\.json|label\.labels\.txt",
     RUNS: rf"result\.json|running|started|errors/[0-9a-f]+\.json|staging-[0-9a-f]+/(plan|[0-9a-f]+\.(bin|parquet))"
     rf"|input/[^/]+\.np[yz]|{_REPORTS}",
@@ -40,10 +40,7 @@ class FolderPlan:
     ours: Files
     foreign: list[str]
     spared: str | None  # the reason to keep the folder, or None when our files in it are to be deleted
-
-    @property
-    def bytes(self) -> int:
-        return sum(entry.size for entry in self.ours.values())
+    bytes: int = 0  # that deleting them frees
 
 
 def prune(root: str, *, keep: int, older_than: float, dry_run: bool) -> tuple[list[FolderPlan], str | None]:
@@ -57,7 +54,22 @@ def prune(root: str, *, keep: int, older_than: float, dry_run: bool) -> tuple[li
     if damage:
         # A lost entry may be a rollback, and so may name any folder. The runs' results help to mend it.
         planned = [replace(folder, spared=folder.spared or "the record of versions is damaged") for folder in planned]
-    return [folder if dry_run or folder.spared else _remove(root, folder, found.last) for folder in planned], damage
+    going = (entry.path for folder in planned if not folder.spared for entry in folder.ours.values())
+    identities = {path: storage.identity(path) for path in going}
+    done = [folder if dry_run or folder.spared else _remove(root, folder, found.last) for folder in planned]
+    return list(_with_freed_bytes(done, identities)), damage
+
+
+def _with_freed_bytes(folders: list[FolderPlan], identities: dict[str, tuple[object, int]]) -> Iterator[FolderPlan]:
+    """A file that several versions share frees its bytes once, with the last of its names."""
+    gone = Counter[object]()
+    for folder in folders:
+        freed = 0
+        for entry in () if folder.spared else folder.ours.values():
+            file, names = identities[entry.path]
+            gone[file] += 1
+            freed += entry.size * (gone[file] == names)
+        yield replace(folder, bytes=freed)
 
 
 def _folders(root: str, kind: str) -> dict[str, Files]:

@@ -63,6 +63,15 @@ def problems(version: Version) -> Iterator[str]:
             yield f"{error}."
 
 
+def is_whole(version: Version, shard: Shard) -> bool:
+    """Whether a shard and its offsets are what the manifest says. It reads both."""
+    try:
+        _read_shard(version, shard, np.zeros(len(version.manifest.classes) + 1, np.int64), bytearray())
+    except (FileNotFoundError, ValueError):
+        return False
+    return True
+
+
 def _read_shard(version: Version, shard: Shard, labels: np.ndarray, keys: bytearray) -> None:
     offsets = []
     with storage.open_read(version.file(shard.file)) as file:

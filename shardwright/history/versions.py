@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from shardwright import storage
@@ -11,6 +11,8 @@ from shardwright.format import releases
 from shardwright.format.manifest import MANIFEST, Manifest
 from shardwright.format.releases import PINS, pinned, published
 from shardwright.history import claims, record
+
+ShardFiles = dict[object, int]  # sizes, by `storage.identity`
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class VersionListing:
     fingerprint: str | None = None
     counts: dict[str, int] | None = None
     bytes: int | None = None  # of the shards
+    shared_bytes: int = 0  # of those, what is stored only once for this and an earlier version
 
 
 def contents(folder: str) -> dict[str, storage.Entry]:
@@ -47,17 +50,21 @@ def list_versions(root: str) -> list[VersionListing]:
     numbers, pins = published(root), pinned(root)
     entries = releases.readable(root, numbers)
 
-    def describe(number: int) -> VersionListing:
+    def describe(number: int) -> tuple[VersionListing, ShardFiles]:
         return _describe(root, number, entries.get(number), number == numbers[-1], number in pins)
 
-    return list(storage.concurrently(root, describe, numbers))
+    listed, seen = [], set[object]()
+    for version, shards in storage.concurrently(root, describe, numbers):
+        listed.append(replace(version, shared_bytes=sum(size for file, size in shards.items() if file in seen)))
+        seen.update(shards)
+    return listed
 
 
 def _describe(
     root: str, number: int, release: releases.Release | None, current: bool, is_pinned: bool
-) -> VersionListing:
+) -> tuple[VersionListing, ShardFiles]:
     if not release or release.id == releases.LOST:
-        return VersionListing(number, current, is_pinned)
+        return VersionListing(number, current, is_pinned), {}
     folder = releases.version_folder(root, release.id)
     files, manifest = contents(folder), None
     if MANIFEST in files:
@@ -67,7 +74,8 @@ def _describe(
         gone = MANIFEST not in files and not current
         return VersionListing(
             number, current, is_pinned, "pruned" if gone else "unreadable", release.created, release.rollback_to
-        )
+        ), {}
+    shards = {storage.identity(storage.join(folder, shard.file))[0]: shard.bytes for _, shard in manifest.shards()}
     return VersionListing(
         number,
         current,
@@ -78,7 +86,7 @@ def _describe(
         manifest.fingerprint,
         {name: split.count for name, split in manifest.splits.items()},
         sum(shard.bytes for split in manifest.splits.values() for shard in split.shards),
-    )
+    ), shards
 
 
 @contextlib.contextmanager

@@ -151,6 +151,7 @@ class BalanceOptions(Options):
 
 class OrderOptions(SeedOption):
     shards: int | None = option(None, "Shards a split.  [default: from the size]", metavar="N", ge=1, le=MAX_SHARDS)
+    keep_shards: bool = option(False, "In a rebuild, keep the shards in which no record changed.")
 
 
 class PlanOptions(OrderOptions, BalanceOptions, SplitOptions, SelectOptions):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from shardwright.format.manifest import Anomaly, Manifest
+from shardwright.planning.keeping import Kept
 from shardwright.planning.order import Sharding
 
 
@@ -17,4 +18,5 @@ class Draft:
     sharding: Sharding = field(default_factory=lambda: Sharding({}, {}, {}))
     decoded: int = 0  # images that this run has decoded so far
     to_restore: int = 0  # images to be written whose payloads are stored nowhere
-    payload_bytes: int = 0
+    payload_bytes: int = 0  # to be written
+    kept: Kept | None = None  # under --keep-shards

@@ -7,7 +7,7 @@ by it, so any stretch of it has the split's class mix, and an image's copies lie
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,15 @@ def shuffle_hash(table: pa.Table, seed: int) -> hashing.Hashes:
     return hashing.keyed(hashing.of_text(table["key"]), seed, "order")
 
 
-def _strata(table: pa.Table) -> pa.ChunkedArray:
+def shuffled(table: pa.Table, seed: int) -> pa.Table:
+    return rows.put(table, hash=shuffle_hash(table, seed)).sort_by([("hash", "ascending"), ("key", "ascending")])
+
+
+def place_hash(table: pa.Table, seed: int) -> hashing.Hashes:
+    return hashing.keyed(hashing.of_text(table["key"]), seed, "place")
+
+
+def strata(table: pa.Table) -> pa.ChunkedArray:
     return pc.binary_join_element_wise(table["split"], table["class_name"].fill_null(""), "/")
 
 
@@ -39,17 +47,17 @@ def count_strata(table: pa.Table, classes: Classes) -> pa.Table:
     """For each split and class, its `weight` here, and its `images` and `records` in the whole dataset."""
     table = rows.only(table.select(["split", "class_name", "label"]), rows.in_play(table))
     counts = total_by(rows.put(table, weight=1), table.column_names, weight="sum")
-    sizes = {name: _sizes(counts, getattr(classes, name)) for name in ("images", "records")}
-    return pa.table({"stratum": _strata(counts), "weight": counts["weight"], **sizes})
+    whole = {name: sizes(counts, getattr(classes, name)) for name in ("images", "records")}
+    return pa.table({"stratum": strata(counts), "weight": counts["weight"], **whole})
 
 
-def _sizes(table: pa.Table, by_split: dict[str, NDArray[Any]]) -> NDArray[Any]:
+def sizes(table: pa.Table, by_split: dict[str, NDArray[Any]]) -> NDArray[Any]:
     """For each row, its class's entry."""
     if not len(table):
         return np.zeros(0, np.int64)
     splits = rows.array(positions(table["split"], pa.array(by_split, pa.string())))
-    sizes: NDArray[Any] = np.stack(list(by_split.values()))[splits, rows.array(table["label"])]
-    return sizes
+    found: NDArray[Any] = np.stack(list(by_split.values()))[splits, rows.array(table["label"])]
+    return found
 
 
 def rank(table: pa.Table, offsets: pa.Table | None, seed: int) -> pa.Table:
@@ -58,17 +66,18 @@ def rank(table: pa.Table, offsets: pa.Table | None, seed: int) -> pa.Table:
     Partitions must be ranges of `shuffle_hash`, lowest first.
     """
     ranks, copies = np.zeros((2, len(table)), np.int64)
-    playing = rows.in_play(table)
     if offsets is not None:
-        at = np.flatnonzero(playing)
-        mine = table.select(["key", "split", "class_name"]).take(at)
-        mine = rows.put(mine, at=at, hash=shuffle_hash(mine, seed)).sort_by(
-            [("hash", "ascending"), ("key", "ascending")]
-        )
-        at, strata = rows.array(mine["at"]), _strata(mine)
-        found = look_up(strata, offsets, "stratum")
-        ranks[at] = rows.array(found["before"]) + sum_before(strata, np.ones_like(at))
+        at = np.flatnonzero(rows.in_play(table))
+        mine = shuffled(rows.put(table.select(["key", "split", "class_name"]).take(at), at=at), seed)
+        at, stratum = rows.array(mine["at"]), strata(mine)
+        found = look_up(stratum, offsets, "stratum")
+        ranks[at] = rows.array(found["before"]) + sum_before(stratum, np.ones_like(at))
         copies[at] = balance.copies(ranks[at], rows.array(found["images"]), rows.array(found["records"]))
+    return with_copies(table, ranks, copies)
+
+
+def with_copies(table: pa.Table, ranks: NDArray[Any], copies: NDArray[Any]) -> pa.Table:
+    playing = rows.in_play(table)
     table = rows.put(table, class_rank=ranks, copies=copies)
     table = rows.put_where(table, playing & (copies == 0), fate="balanced_out", reason="its class has enough")
     return rows.put_where(table, copies > 0, fate=pc.if_else(table["deferred"], "deferred", "written"))
@@ -81,8 +90,8 @@ def records(table: pa.Table, classes: Classes, seed: int) -> Iterator[pa.Table]:
         return
     ends = np.cumsum(rows.array(table["copies"]), dtype=np.int64)
     starts = ends - rows.array(table["copies"])
-    images, length = _sizes(table, classes.images), _sizes(table, classes.records)
-    hashes = hashing.keyed(hashing.of_text(table["key"]), seed, "place")
+    images, length = sizes(table, classes.images), sizes(table, classes.records)
+    hashes = place_hash(table, seed)
     ranges = np.array([range_count(int(counts.sum())) for counts in classes.records.values()])
     splits = rows.array(positions(table["split"], pa.array(classes.records, pa.string())))
     for first in range(0, int(ends[-1]), RANGE_RECORDS):
@@ -108,6 +117,10 @@ def shard_count(records: int, payload_bytes: int, asked: int | None) -> int:
     return min(asked, records)
 
 
+def shard_name(split: str, number: int, count: int) -> str:
+    return f"{split}/{split}-{number:05d}-of-{count:05d}.tfrecord"
+
+
 @dataclass(frozen=True)
 class Sharding:
     """How the sorted splits are cut into shards. Sort ranges and shards are numbered through all splits."""
@@ -115,6 +128,7 @@ class Sharding:
     records: dict[str, int]
     shards: dict[str, int]
     range_sizes: dict[int, int]
+    kept: dict[str, int] = field(default_factory=dict)  # shards that come before these, and hold none of the records
 
     def ranges(self) -> pa.Table:
         """A row for each sort range, with all that `place` needs to know about the others."""
@@ -122,7 +136,7 @@ class Sharding:
         long = any(self.records[split] > shards * SHARD_RECORDS for split, shards in self.shards.items())
         for split, records in self.records.items():
             of_split = {"records": records, "shards": self.shards[split], "first_shard": first_shard, "long": long}
-            start = 0
+            of_split["kept"], start = self.kept.get(split, 0), 0
             for number in range(first_range, first_range + range_count(records)):
                 found.append({"sort_range": number, "start": start, **of_split})
                 start += self.range_sizes.get(number, 0)
@@ -141,7 +155,7 @@ def place(sort_range: pa.Table, bounds: dict[str, int]) -> pa.Table:
     position[rows.array(order)] = bounds["start"] + np.arange(len(sort_range))
     shard = position * shards // bounds["records"]
     numbers = range(shard.min(), shard.max() + 1)
-    names = pa.array([f"{split}/{split}-{number:05d}-of-{shards:05d}.tfrecord" for number in numbers])
+    names = pa.array([shard_name(split, bounds["kept"] + number, bounds["kept"] + shards) for number in numbers])
     return rows.put(
         sort_range, position=position, shard=names.take(shard - numbers[0]), shard_number=shard + bounds["first_shard"]
     )

@@ -38,6 +38,7 @@ class DiskSpace:
     balance: BalanceOptions
     writes_all: bool  # no option leaves out an image that was decoded
     previous_records: int | None
+    keeps_shards: bool = False
 
     @classmethod
     def of(cls, recipe: Recipe, output: Output, previous: Manifest | None) -> Self:
@@ -50,6 +51,7 @@ class DiskSpace:
             recipe.part(BalanceOptions),
             recipe.balance in ("none", "oversample") and not leaves_out,
             sum(split.count for split in previous.splits.values()) if previous else None,
+            recipe.keep_shards,
         )
 
 
@@ -83,7 +85,8 @@ def check_classes(classes: Classes, space: DiskSpace) -> Classes:
     records = sum(int(counts.sum()) for counts in classes.records.values())
     # With as many records as the current version, the build may turn out to have nothing to write.
     if records != space.previous_records:
-        require(records * (RECORD_BYTES + space.raw_area), space)
+        shared = (space.previous_records or 0) if space.keeps_shards else 0
+        require((records - shared) * (RECORD_BYTES + space.raw_area), space)
     return classes
 
 

@@ -14,6 +14,7 @@ class Output:
     run_folder: str  # for its result and its errors
     preparation: str  # digest of all that decides a payload
     dry_run: bool = False
+    keep_shards: bool = False
     source: str | None = None  # its path, which is stored for `rebuild`
 
     @property

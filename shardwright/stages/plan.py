@@ -22,9 +22,10 @@ from shardwright.options.validation import CheckOptions
 from shardwright.planning import renames
 from shardwright.planning.classes import Classes, ClassRules, decide, merge_counts
 from shardwright.planning.draft import Draft
+from shardwright.planning.keeping import Kept
 from shardwright.planning.order import Sharding, shard_count
 from shardwright.planning.splits import Shares
-from shardwright.stages import memory, relabel
+from shardwright.stages import keep, memory, relabel
 from shardwright.stages.previous import Previous
 from shardwright.stages.select import Naming
 from shardwright.stages.totals import Totals, check_form, merge
@@ -79,7 +80,9 @@ def _relabel_warnings(totals: Totals, classes: Classes, settings: PlanSettings, 
     return list(settings.relabelling.warnings(totals.relabelled, invented))
 
 
-def draft(parts: Iterable[Totals], classes: Classes, settings: PlanSettings, previous: Previous) -> Draft:
+def draft(
+    parts: Iterable[Totals], classes: Classes, settings: PlanSettings, previous: Previous, kept: Kept | None = None
+) -> Draft:
     totals, options, layout_notes = merge(parts), settings.options, list(settings.source_warnings)
     check_form(totals.extremes)
     if not classes.records and not totals.fates["rejected"]:
@@ -89,13 +92,15 @@ def draft(parts: Iterable[Totals], classes: Classes, settings: PlanSettings, pre
         )
     records = {split: int(counts.sum()) for split, counts in classes.records.items()}
     shards = {split: shard_count(n, totals.payload_bytes[split], options.shards) for split, n in records.items()}
+    sharding = kept.sharding(dict(totals.range_sizes)) if kept else Sharding(records, shards, dict(totals.range_sizes))
     form: dict[str, Any] = {
         name: low[0] if low[0] == high[0] else None for name, (low, high) in totals.extremes.items()
     }
     mean, std = _moments(totals, form.get("dtype", ""))
+    fingerprint = _digest(totals.records_digest, classes.names, sharding.shards, form)
     manifest = Manifest(
         **settings.known,
-        fingerprint=_digest(totals.records_digest, classes.names, shards, form),
+        fingerprint=fingerprint,
         inputs_digest=_digest(totals.inputs_digest),
         classes=classes.names,
         shape=(form.get("height"), form.get("width"), form.get("channels")),
@@ -110,15 +115,28 @@ def draft(parts: Iterable[Totals], classes: Classes, settings: PlanSettings, pre
         fates={fate: totals.fates[fate] for fate in FATES},
         class_splits=classes.class_splits,
     )
+    if kept and kept.count:
+        manifest = _with_kept_shards(manifest, kept, keep.manifest_of(previous))
     if (options.exclude or options.exclude_from) and not totals.fates["excluded"]:
         layout_notes.append("No key matches --exclude or --exclude-from. `shardwright index` lists the keys.")
     warnings = [*(Anomaly(kind="layout", severity="warning", message=note) for note in layout_notes), *classes.warnings]
     warnings += _relabel_warnings(totals, classes, settings, previous)
     images = {split: counts[:-1].tolist() for split, counts in classes.images.items()}
     unchanged = not previous.past.exposed and _unchanged(manifest, previous)
-    sharding = Sharding(records, shards, dict(totals.range_sizes))
-    payload_bytes = totals.payload_bytes.total()
-    return Draft(manifest, images, warnings, unchanged, sharding, totals.decoded, totals.to_restore, payload_bytes)
+    work = totals.decoded, totals.to_restore, totals.payload_bytes.total()
+    return Draft(manifest, images, warnings, unchanged, sharding, *work, kept)
+
+
+def _with_kept_shards(manifest: Manifest, kept: Kept, parent: Manifest) -> Manifest:
+    """So far the fingerprint covers the fresh records alone. The parent's stands for those in its shards."""
+    alike = all(getattr(manifest, name) == getattr(parent, name) for name in ("classes", "shape", "dtype", "encoding"))
+    same = alike and not kept.fresh_records and kept.count == len(parent.shards())
+    fingerprint = parent.fingerprint if same else _digest(parent.fingerprint, kept.shards, manifest.fingerprint)
+    splits = dict(manifest.splits)
+    for name in kept.shards:
+        stratified = parent.splits[name].stratified and name not in kept.fresh_records
+        splits[name] = splits[name].model_copy(update={"stratified": stratified})
+    return manifest.model_copy(update={"fingerprint": fingerprint, "splits": splits})
 
 
 def _digest(*values: object) -> str:
@@ -141,7 +159,8 @@ def _decisive(manifest: Manifest) -> tuple[object, ...]:
     """What a new version would differ in. Checks decide no content, and a file counts by its effect, not its path."""
     paths = {name for name, option in Recipe.model_fields.items() if IS_PATH in option.metadata}
     recorded = Recipe.parse({}).record() | manifest.recipe  # an option that a version predates was at its default
-    recipe = {name: value for name, value in recorded.items() if name not in {*paths, *CheckOptions.model_fields}}
+    by_effect = {*paths, *CheckOptions.model_fields, "keep_shards"}
+    recipe = {name: value for name, value in recorded.items() if name not in by_effect}
     return manifest.fingerprint, manifest.inputs_digest, manifest.preparation, manifest.pooled, recipe
 
 

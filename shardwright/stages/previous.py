@@ -26,6 +26,8 @@ class Previous:
     reuses_payloads: bool = True  # no --no-reuse
     keeps_splits: bool = True  # no --resplit
     divides: bool = False  # --split
+    keeps_shards: bool = False  # --keep-shards, with a version whose shards may stay
+    reshuffled_because: str | None = None  # why they may not, in spite of --keep-shards
     recipe_changes: tuple[str, ...] = ()  # how this run's source and recipe differ from the version's
 
     def manifest(self) -> Manifest | None:

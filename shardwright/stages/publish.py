@@ -1,5 +1,7 @@
 """The last step of a build: the manifest, the release entry and the run's result."""
 
+from typing import Any
+
 from shardwright import storage
 from shardwright.errors import BuildFailure
 from shardwright.format import releases, tfds
@@ -30,6 +32,7 @@ def publish(
     if status == "published":
         _release(_with_tfds_files(_complete(manifest, verdict, written), output), output)
     restored = draft.to_restore if status in ("planned", "published") else 0
+    counts = {name: split.count for name, split in manifest.splits.items()}
     result = BuildResult(
         status=status,
         version=output.number if is_ours else previous.number or None,
@@ -38,11 +41,12 @@ def publish(
         decoded_because=differences(previous.manifest(), manifest),
         recipe_changes=list(previous.recipe_changes),
         rejected=manifest.fates["rejected"],
-        written=0 if status == "blocked" else sum(draft.sharding.records.values()),
+        written=0 if status == "blocked" else sum(counts.values()),
         report=folder and storage.join(folder, REPORT),
         anomalies=verdict.anomalies,
         fates=manifest.fates,
-        splits=draft.sharding.records,
+        splits=counts,
+        **(_about_shards(draft, previous) if output.keep_shards and status in ("planned", "published") else {}),
     )
     given = manifest.model_dump(mode="json", include={"source", "recipe", "min_age"})
     runs.finish(output.run_folder, result.model_dump(mode="json") | given)
@@ -54,6 +58,16 @@ def publish(
     return result
 
 
+def _about_shards(draft: Draft, previous: Previous) -> dict[str, Any]:
+    kept = draft.kept
+    return {
+        "kept_shards": kept.count if kept else 0,
+        "new_shards": sum(draft.sharding.shards.values()),
+        "damaged_shards": kept.damaged if kept else [],
+        "reshuffled_because": kept.reshuffled_because if kept else previous.reshuffled_because,
+    }
+
+
 def _complete(manifest: Manifest, verdict: Verdict, written: list[Written]) -> Manifest:
     splits = {}
     for name, split in manifest.splits.items():
@@ -62,7 +76,9 @@ def _complete(manifest: Manifest, verdict: Verdict, written: list[Written]) -> M
             raise RuntimeError(f"{split.count} records were planned for {name}, but {count} were written")
         splits[name] = split.model_copy(update={"shards": shards})
     index = sorted(w.index for w in written if w.index)
-    reports = {"reports": sorted(verdict.files), "findings": sorted(w.findings for w in written if w.findings)}
+    # The lists of repeats go among the reports, which `prune` and `verify` of every release know.
+    listed = sorted([*verdict.files, *(w.repeats for w in written if w.repeats)])
+    reports = {"reports": listed, "findings": sorted(w.findings for w in written if w.findings)}
     memory = {"memory": sorted(w.memory for w in written if w.memory), "remembered": sum(w.remembered for w in written)}
     return manifest.model_copy(
         update={"splits": splits, "index": index, "anomalies": verdict.anomalies, **reports, **memory}

@@ -24,6 +24,11 @@ class BuildResult(Stored):
     anomalies: list[Anomaly] = []
     fates: dict[str, int] = {}  # inputs by fate
     splits: dict[str, int] = {}  # records by split
+    # Under --keep-shards, for a version that is published or planned.
+    kept_shards: int | None = None
+    new_shards: int | None = None
+    damaged_shards: list[str] = []  # of the previous version; their records are written again
+    reshuffled_because: str | None = None
 
     def __str__(self) -> str:
         return "\n".join([*changes_said(self.recipe_changes), summary(self, self.status == "planned")])
@@ -56,6 +61,12 @@ def summary(result: BuildResult, dry_run: bool) -> str:
         f"  {'to read' if dry_run else 'decoded'}  {result.decoded:,}{reason}",
         f"  records  {', '.join(f'{split} {count:,}' for split, count in result.splits.items()) or 'none'}",
     ]
+    if result.kept_shards is not None:
+        reshuffled = f". Everything is reshuffled: {result.reshuffled_because}" if result.reshuffled_because else ""
+        lines.append(f"  shards   {result.kept_shards:,} kept, {result.new_shards:,} new{reshuffled}")
+    if damaged := result.damaged_shards:
+        which = damaged[0] + (f" and {len(damaged) - 1:,} more" if damaged[1:] else "")
+        lines.append(f"  damaged  {which} of the previous version: not kept. `shardwright verify --version` tells more")
     lines += [f"  {a.severity:8} {a.kind}: {printable(a.message)}" for a in result.anomalies]
     if result.report:
         lines.append(f"  report   {result.report}")

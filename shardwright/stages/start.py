@@ -20,6 +20,7 @@ from shardwright.history.record import check_end
 from shardwright.images.method import method
 from shardwright.options.image import ImageOptions
 from shardwright.options.recipe import Recipe, flag
+from shardwright.stages import keep
 from shardwright.stages.output import Output, staging_name
 from shardwright.stages.previous import Previous
 
@@ -46,7 +47,9 @@ def start(
     preparation = xxhash.xxh3_64_hexdigest(json.dumps(described, sort_keys=True).encode())
     run_folder = scratch or storage.join(root, releases.RUNS, run_id)
     changes = StoredRecipe.of(Version(root, number, manifest, False)).changes(source, recipe) if manifest else []
-    return Output(root, run_id, number + 1, run_folder, preparation, recipe.dry_run, source), Previous(
+    reshuffled_because = keep.reshuffle_reason(root, manifest, recipe) if manifest and recipe.keep_shards else None
+    output = Output(root, run_id, number + 1, run_folder, preparation, recipe.dry_run, recipe.keep_shards, source)
+    return output, Previous(
         root,
         number,
         folder,
@@ -56,6 +59,8 @@ def start(
         reuses_payloads=not recipe.no_reuse,
         keeps_splits=not recipe.resplit,
         divides=recipe.split is not None,
+        keeps_shards=manifest is not None and recipe.keep_shards and not reshuffled_because,
+        reshuffled_because=reshuffled_because,
         recipe_changes=tuple(changes),
     )
 

@@ -13,13 +13,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from shardwright.errors import ShardwrightError
-from shardwright.format import hashing, rows
+from shardwright.format import digests, rows
 from shardwright.format.splits import TRAIN
-from shardwright.planning import order
+from shardwright.planning import keeping
 from shardwright.planning.classes import Classes
 
 FORM = ("height", "width", "channels", "dtype", "encoding")
-_RECORD = ("key", "split", "label", "payload_hash", "features", "sort_key")
 _INPUT = ("key", "content_hash", "fate", "reason", "class_name", "split", "group")
 _REMEDIES = {
     "channels": "Choose --color rgb or --color gray.",
@@ -37,7 +36,7 @@ class Totals:
     fates: Counter[str] = field(default_factory=Counter)
     decoded: int = 0
     to_restore: int = 0  # images to be written whose payloads are stored nowhere
-    payload_bytes: Counter[str] = field(default_factory=Counter)  # by split
+    payload_bytes: Counter[str] = field(default_factory=Counter)  # by split, of the records that are to be written
     range_sizes: Counter[int] = field(default_factory=Counter)
     extremes: dict[str, tuple[Example, Example]] = field(default_factory=dict)  # the lowest and highest of each of FORM
     pixels: int = 0  # in the train split, as are the sums
@@ -75,13 +74,14 @@ def of_partition(table: pa.Table, classes: Classes, seed: int) -> Totals:
         decoded=int(fresh.sum()),
         to_restore=int((written & ~fresh & rows.mask(table["store"].is_null())).sum()),
         extremes=extremes(table, written | rows.array(pc.equal(table["fate"], "balanced_out"))),
-        inputs_digest=_digest(table, _INPUT),
+        inputs_digest=digests.total(table, _INPUT),
     )
     for row in table.select(["key", "class_name", "fate"]).filter(table["relabelled_from"].is_valid()).to_pylist():
         totals.relabelled[row["key"]] = row["class_name"] if row["fate"] in ("written", "balanced_out") else None
-    needed = table.select([*(name for name in _RECORD if name != "sort_key"), "payload_size", "copies", "class_rank"])
-    for records in order.records(needed, classes, seed):
-        totals.records_digest += _digest(records, _RECORD)
+    fresh_order = [name for name in keeping.FRESH if name in table.column_names]
+    needed = table.select([*digests.RECORD, "payload_size", "copies", "class_rank", *fresh_order])
+    for records in keeping.records(needed, classes, seed):
+        totals.records_digest += digests.total(records, (*digests.RECORD, "sort_key"))
         totals.range_sizes.update(_tally(records["sort_range"]))
         for split in classes.records:
             sizes = records["payload_size"].filter(pc.equal(records["split"], split))
@@ -126,20 +126,3 @@ def _add_moments(totals: Totals, table: pa.Table, among: NDArray[np.bool_]) -> N
         for channel, column in enumerate((values * copies[:, None]).T):
             # fsum rounds once, so the order of the rows doesn't matter.
             totals.sums[name, channel] = Fraction(math.fsum(column)) if np.isfinite(column).all() else None
-
-
-def _digest(table: pa.Table, names: Iterable[str]) -> int:
-    """The sum of a hash of each row."""
-    hashes = np.zeros(len(table), np.uint64)
-    for name in names:
-        column = table[name].combine_chunks()
-        if column.type == rows.HASH:
-            more = hashing.of_digests(column)
-        elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-            more = rows.array(column).astype(np.float64).view(np.uint64)
-        else:
-            coded = column.dictionary_encode(null_encoding="encode")
-            more = hashing.of_text(coded.dictionary)[rows.array(coded.indices)]
-        hashes = hashing.mix(hashes + np.uint64(0x9E3779B97F4A7C15)) ^ more
-    hashes = hashing.mix(hashes)
-    return (int((hashes >> np.uint64(32)).sum()) << 32) + int((hashes & np.uint64(0xFFFFFFFF)).sum())

@@ -14,12 +14,13 @@ from shardwright import storage
 from shardwright.errors import BuildFailure
 from shardwright.format import releases, rows, tfrecord
 from shardwright.format.manifest import Shard
-from shardwright.planning import order
+from shardwright.planning import keeping, order
 from shardwright.planning.classes import Classes
 from shardwright.planning.draft import Draft
 from shardwright.planning.grouping import firsts, look_up
-from shardwright.stages import disk_space, memory, pieces, reading, reservation
+from shardwright.stages import disk_space, keep, memory, pieces, reading, reservation
 from shardwright.stages.output import Output
+from shardwright.stages.previous import Previous
 from shardwright.stages.scan import rechunk
 from shardwright.stages.staging import Preparer, restore
 from shardwright.validation.verdict import Verdict
@@ -42,6 +43,7 @@ class Written:
     memory: str | None = None
     remembered: int = 0  # its rows
     findings: str | None = None
+    repeats: str | None = None  # the shard's list of oversampled copies
 
 
 def decide(verdict: Verdict, draft: Draft, space: disk_space.DiskSpace, output: Output) -> Outcome:
@@ -61,7 +63,7 @@ def unstored(table: pa.Table, outcome: Outcome) -> Iterator[pa.Table]:
 
 def records(table: pa.Table, outcome: Outcome, classes: Classes, seed: int) -> Iterator[pa.Table]:
     if outcome == "published":
-        yield from order.records(rows.only(table, table["store"].is_valid()), classes, seed)
+        yield from keeping.records(rows.only(table, table["store"].is_valid()), classes, seed)
 
 
 def place(sort_range: pa.Table | None, ranges: pa.Table, output: Output, on_cluster: bool) -> pa.Table:
@@ -131,7 +133,7 @@ def _blocks(records: pa.Table, payloads: _Payloads) -> Iterator[tuple[bytes, lis
 def write_shard(planned: pa.Table, preparer: Preparer) -> list[Written]:
     """Writes the shard and its offsets, and an index file for each of its pieces."""
     split, name, output = planned["split"][0].as_py(), planned["shard"][0].as_py(), preparer.output
-    stem = name.removeprefix(f"{split}/").removesuffix(".tfrecord")
+    stem, repeats = keep.stem(name), []
     offsets_name = f"offsets/{stem}.offsets"
     store = storage.join(releases.VERSIONS, output.run_id, name)
     payloads, checksum = _Payloads(preparer), xxhash.xxh3_128()
@@ -155,19 +157,31 @@ def write_shard(planned: pa.Table, preparer: Preparer) -> list[Written]:
             first_copies = rows.only(records, pc.equal(records["copy"], 1))
             ending = f"-{number:05d}-of-{piece_count:05d}" if piece_count > 1 else ""
             indexes.append(_write_index(first_copies, output.version_folder, stem + ending))
+            if output.keep_shards and len(first_copies) < len(records):
+                repeats.append(keep.repeats(records))
         offsets.write(size.to_bytes(8, "little"))
     shard = Shard(file=name, count=count, bytes=size, checksum=checksum.hexdigest(), offsets=offsets_name)
-    return [Written(indexes[0], split, shard, payloads.decoded), *map(Written, indexes[1:])]
+    if listed := keep.repeats_name(name) if repeats else None:
+        rows.write_parquet(storage.join(output.version_folder, listed), pa.concat_tables(repeats))
+    return [Written(indexes[0], split, shard, payloads.decoded, repeats=listed), *map(Written, indexes[1:])]
+
+
+def keep_shards(shards: list[keep.Carried], previous: Previous, output: Output) -> list[Written]:
+    keep.carry(shards, previous, output)
+    return [
+        Written(None, s.split, s.new, repeats=keep.repeats_name(s.new.file) if s.has_repeats else None) for s in shards
+    ]
 
 
 def write_other_rows(table: pa.Table, outcome: Outcome, output: Output) -> Iterator[Written]:
-    """The index of one partition's inputs that are in no shard: for a blocked run, all of them."""
+    """The index of one partition's inputs that are in no new shard: for a blocked run, all of them."""
     if outcome in ("published", "blocked"):
         stem = f"rows-{table['partition'][0].as_py():05d}"
+        table = rows.put(table, store=None, store_offset=None)
         if outcome == "published":
-            table = table.filter(pc.equal(table["copies"], 0))
+            table = keep.not_written(table, output)
         folder = output.version_folder if outcome == "published" else output.run_folder
-        yield Written(_write_index(rows.put(table, store=None, store_offset=None).sort_by("key"), folder, stem))
+        yield Written(_write_index(table.sort_by("key"), folder, stem))
 
 
 def write_memory(table: pa.Table, outcome: Outcome, output: Output) -> Iterator[Written]:

@@ -6,6 +6,7 @@ missing file is `FileNotFoundError` or, where a function says so, `None`.
 
 import contextlib
 import functools
+import math
 import os
 import posixpath
 import re
@@ -178,6 +179,24 @@ def write_new(path: str, data: bytes) -> bool:
     A bucket also says False when the write worked but its answer was lost: the content tells whose it is.
     """
     return cast(bool, _store(path).write_new(path, data))
+
+
+def link(existing: str, path: str) -> None:
+    """Gives `path` the content of a file on the same store, whole or not at all, and if it can without reading it.
+
+    On a disk that is a hard link, or a copy where links fail. A bucket makes the copy itself.
+    """
+    _store(path).link(existing, path)
+
+
+def largest_link(folder: str) -> float:
+    """In bytes. S3 copies no more in one request."""
+    return 5 * 2**30 if folder.startswith("s3://") else math.inf
+
+
+def identity(path: str) -> tuple[object, int]:
+    """What all names of one stored file have in common, and how many names it has."""
+    return (path, 1) if is_remote(path) else disk.identity(path)
 
 
 def delete(paths: Iterable[str]) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import shutil
 import stat as modes
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
@@ -124,6 +125,31 @@ def write_new(path: str, data: bytes) -> bool:
     except FileExistsError:
         return False
     return True
+
+
+def link(existing: str, path: str) -> None:
+    folder = os.path.dirname(path)
+    _make_folder(folder)
+    attempt = os.path.join(folder, f".{uuid.uuid4().hex}.partial")
+    try:
+        os.link(os.path.realpath(existing), attempt)
+    except OSError:  # another volume, a file system without links, or a file of another user's
+        with open(existing, "rb") as original, create(path, durable=True) as copy:
+            shutil.copyfileobj(original, copy)
+        return
+    try:
+        os.replace(attempt, path)
+    finally:
+        delete([attempt])  # it is still there if `path` was that very file already
+    _flush_folder(folder)
+
+
+def identity(path: str) -> tuple[object, int]:
+    try:
+        status = os.stat(path)
+    except FileNotFoundError:
+        return path, 1
+    return ((status.st_dev, status.st_ino) if status.st_nlink > 1 else path), status.st_nlink
 
 
 @contextlib.contextmanager

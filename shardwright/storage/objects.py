@@ -273,6 +273,11 @@ def write_new(path: str, data: bytes) -> bool:
     raise OSError(f"{path}: the store keeps refusing to create it, although it does not exist.")
 
 
+def link(existing: str, path: str) -> None:
+    with _request(existing) as (store, key):
+        store.copy(key, path.split("/", 3)[3])
+
+
 def _delete(paths: Sequence[str]) -> None:
     with contextlib.suppress(FileNotFoundError), _request(paths[0]) as (store, _):
         store.delete([path.split("/", 3)[3] for path in paths])

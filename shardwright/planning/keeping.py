@@ -1,0 +1,277 @@
+"""--keep-shards: which of the previous version's shards stay, and how the other records are ordered.
+
+Each image learns which shard holds each of its copies, if they are stored exactly as they would be written now.
+Balancing prefers those. A shard stays when the plan wants every record in it, and all other records are `fresh`: they
+get a stratified shuffle of their own, and shards after the kept ones.
+
+Shards of the previous version are known by their number in its manifest, through all splits.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from shardwright.format import digests, hashing, rows
+from shardwright.format.manifest import Manifest
+from shardwright.options.plan import MAX_SHARDS
+from shardwright.planning import balance, order
+from shardwright.planning.classes import Classes
+from shardwright.planning.grouping import look_up, positions, sum_before, total_by
+
+# A split may have this many shards beyond those of an even cut, or as many again if that is more.
+SPARE_SHARDS = 16
+# Balancing keeps the images of early shards first, in this many steps, so that what it drops breaks few shards.
+_TIERS = 16
+
+# A record of the previous version. Only a first copy has the offsets, of the record and of its payload.
+STORED = pa.schema(
+    [
+        ("digest", pa.uint64()),
+        ("copy", pa.int64()),
+        ("stored_shard", pa.int32()),
+        ("stored_offset", pa.int64()),
+        ("stored_payload_offset", pa.int64()),
+    ]
+)
+# What an image learns. `stored_shards` has an entry for each copy, which is -1 where that copy is not known.
+_FOUND = pa.schema([("stored_shards", pa.list_(pa.int32())), *list(STORED)[3:]])
+# What the order of the fresh records needs, and records themselves do not.
+FRESH = ("fresh_copies", "fresh_rank", "fresh_images", "first_range", "range_count")
+
+
+def wanted(table: pa.Table) -> pa.Table:
+    return pa.table({"digest": digests.of_rows(rows.only(table, rows.in_play(table)))})
+
+
+def digest(table: pa.Table) -> hashing.Hashes:
+    return rows.array(table["digest"])
+
+
+def find(sought: pa.Table | None, stored: pa.Table | None) -> pa.Table:
+    """Those of the sought images that are stored, with the columns of `_FOUND`."""
+    if sought is None or stored is None:
+        return pa.table({})
+    stored = rows.put(stored, image=positions(stored["digest"], sought["digest"]))
+    stored = rows.only(stored, stored["image"].is_valid())
+    image, copy = rows.array(stored["image"]), rows.array(stored["copy"])
+    lengths = np.zeros(len(sought), np.int64)
+    np.maximum.at(lengths, image, copy)
+    starts, shards = np.cumsum(lengths) - lengths, np.full(lengths.sum(), -1, np.int32)
+    shards[starts[image] + copy - 1] = rows.array(stored["stored_shard"])
+    first = look_up(sought["digest"], stored.filter(copy == 1), "digest")
+    found = rows.put(
+        sought.select(["digest", "origin"]),
+        stored_shards=_lists(lengths, shards),
+        **{name: first[name] for name in _FOUND.names[1:]},
+    )
+    return found.filter(lengths > 0)
+
+
+def note_found(table: pa.Table, found: pa.Table | None) -> pa.Table:
+    if found is None:
+        return rows.put(table, **{column.name: pa.nulls(len(table), column.type) for column in _FOUND})
+    found = look_up(pa.chunked_array([digests.of_rows(table)]), found, "digest")
+    return rows.put(table, **{name: found[name] for name in _FOUND.names})
+
+
+def _lists(lengths: NDArray[Any], values: NDArray[Any]) -> pa.Array:
+    return pa.ListArray.from_arrays(np.append(0, np.cumsum(lengths)).astype(np.int32), values.astype(np.int32))
+
+
+def _spread(lengths: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """For lists of these lengths, end to end: each item's list, and its place in that."""
+    owner = np.repeat(np.arange(len(lengths)), lengths)
+    return owner, np.arange(len(owner)) - (np.cumsum(lengths) - lengths)[owner]
+
+
+def _shard_of(table: pa.Table, image: NDArray[Any], copy: NDArray[Any]) -> NDArray[np.int64]:
+    """The shard that holds each of these copies, which count from 0, or -1."""
+    lengths = rows.array(pc.list_value_length(table["stored_shards"]), 0).astype(np.int64)
+    shards = np.append(rows.array(pc.list_flatten(table["stored_shards"])), -1).astype(np.int64)
+    return shards[np.where(copy < lengths[image], (np.cumsum(lengths) - lengths)[image] + copy, -1)]
+
+
+def prefer(table: pa.Table, classes: Classes, stored_shards: int) -> pa.Table:
+    """Gives the rows in play a `tier`. Records are dealt round a class, and the lower tiers get the last round."""
+    playing = rows.in_play(table)
+    images, records, tier = np.zeros((3, len(table)), np.int64)
+    mine = rows.only(table.select(["split", "label"]), playing)
+    images[playing], records[playing] = order.sizes(mine, classes.images), order.sizes(mine, classes.records)
+    shard = _shard_of(table, np.flatnonzero(playing), records[playing] // images[playing])
+    tier[playing] = np.where(shard < 0, _TIERS, shard * _TIERS // max(stored_shards, 1))
+    return rows.put(table, tier=pa.array(tier, mask=~playing), class_images=images, class_records=records)
+
+
+def _lanes(table: pa.Table) -> pa.ChunkedArray:
+    return pc.binary_join_element_wise(table["tier"].cast(pa.string()), table["stratum"], "/")
+
+
+def _tiered(table: pa.Table) -> pa.Table:
+    table = rows.put(table, stratum=order.strata(table), at=np.arange(len(table)))
+    return rows.only(table, table["tier"].is_valid())
+
+
+def count_tiers(table: pa.Table) -> pa.Table:
+    return total_by(rows.put(_tiered(table), weight=1), ["stratum", "tier"], weight="sum")
+
+
+def tier_offsets(counts: pa.Table) -> pa.Table:
+    """Adds `before`, the images of the stratum in lower tiers and then in lower partitions, and `total`."""
+    counts = counts.sort_by([("tier", "ascending"), ("origin", "ascending")])
+    totals = look_up(counts["stratum"], total_by(counts, ["stratum"], weight="sum"), "stratum")["weight"]
+    return rows.put(counts, before=sum_before(counts["stratum"], rows.array(counts["weight"])), total=totals)
+
+
+def _ranks(table: pa.Table, offsets: pa.Table | None, seed: int) -> NDArray[np.int64]:
+    """For the rows with a tier: their rank in their stratum, by tier and then by hash; and that stratum's size."""
+    found = np.zeros((2, len(table)), np.int64)
+    if offsets is not None:
+        mine = order.shuffled(_tiered(table.select(["key", "split", "class_name", "tier"])), seed)
+        at, lanes = rows.array(mine["at"]), _lanes(mine)
+        known = look_up(lanes, rows.put(offsets, lane=_lanes(offsets)), "lane")
+        found[:, at] = rows.array(known["before"]) + sum_before(lanes, np.ones_like(at)), rows.array(known["total"])
+    return found
+
+
+def deal(table: pa.Table, offsets: pa.Table | None, seed: int) -> pa.Table:
+    """`order.rank`, by tier first."""
+    ranks, images = _ranks(table, offsets, seed)[0], np.maximum(rows.array(table["class_images"]), 1)
+    return order.with_copies(table, ranks, balance.copies(ranks, images, rows.array(table["class_records"])))
+
+
+@dataclass
+class Tally:
+    """What the plan wants."""
+
+    records: Counter[int] = field(default_factory=Counter)  # by the shard that holds them
+    stored_bytes: Counter[int] = field(default_factory=Counter)  # of their payloads
+    split_bytes: Counter[str] = field(default_factory=Counter)  # of all payloads
+
+
+def tally(table: pa.Table) -> Tally:
+    copies, sizes = rows.array(table["copies"]).astype(np.int64), rows.array(table["payload_size"], 0)
+    image, copy = _spread(copies)
+    placed = pa.table({"shard": _shard_of(table, image, copy), "records": np.ones_like(image), "bytes": sizes[image]})
+    held = total_by(placed, ["shard"], records="sum", bytes="sum")
+    splits = total_by(pa.table({"split": table["split"], "bytes": copies * sizes}), ["split"], bytes="sum")
+
+    def counter(table: pa.Table, key: str, value: str) -> Counter[Any]:
+        return Counter(dict(zip(table[key].to_pylist(), table[value].to_pylist(), strict=True)))
+
+    return Tally(counter(held, "shard", "records"), counter(held, "shard", "bytes"), counter(splits, "split", "bytes"))
+
+
+def merge(tallies: Iterable[Tally]) -> Tally:
+    merged = Tally()
+    for more in tallies:
+        for name, counter in vars(merged).items():
+            counter.update(getattr(more, name))
+    return merged
+
+
+@dataclass(frozen=True)
+class Kept:
+    """The shards that stay, and how the fresh records are cut."""
+
+    shards: dict[str, list[int]]  # by split, the numbers of those that stay; they become its first shards
+    fresh_records: dict[str, int]  # of the splits that have any
+    fresh_shards: dict[str, int]
+    damaged: list[str]  # files that would have stayed
+    reshuffled_because: str | None = None
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self.shards.values()))
+
+    def names(self) -> dict[int, str]:
+        """Each kept shard's file in the new version."""
+        return {
+            number: order.shard_name(split, at, len(numbers) + self.fresh_shards.get(split, 0))
+            for split, numbers in self.shards.items()
+            for at, number in enumerate(numbers)
+        }
+
+    def sharding(self, range_sizes: dict[int, int]) -> order.Sharding:
+        kept = {split: len(numbers) for split, numbers in self.shards.items()}
+        return order.Sharding(self.fresh_records, self.fresh_shards, range_sizes, kept)
+
+
+def decide(wanted: Tally, classes: Classes, previous: Manifest, damaged: Collection[int], asked: int | None) -> Kept:
+    """`asked` is --shards, which sets the size of new shards as it does for an even cut."""
+    stored, records = previous.shards(), {split: int(counts.sum()) for split, counts in classes.records.items()}
+    even = {split: order.shard_count(count, wanted.split_bytes[split], asked) for split, count in records.items()}
+    whole = [number for number, (_, shard) in enumerate(stored) if wanted.records[number] == shard.count]
+    lost = [stored[number][1].file for number in sorted(damaged)]
+    kept = {split: [n for n in whole if stored[n][0] == split and n not in damaged] for split in records}
+
+    fresh_records, fresh_shards = {}, {}
+    for split, numbers in kept.items():
+        if count := records[split] - sum(wanted.records[number] for number in numbers):
+            size = wanted.split_bytes[split] - sum(wanted.stored_bytes[number] for number in numbers)
+            share = max(count / records[split], size / max(wanted.split_bytes[split], 1))
+            fresh_records[split], fresh_shards[split] = count, min(count, math.ceil(share * even[split]))
+    for split, more in fresh_shards.items():
+        if (total := len(kept[split]) + more) > min(even[split] + max(even[split], SPARE_SHARDS), MAX_SHARDS):
+            reason = f"small shards piled up: {split} would have had {total:,}, where {even[split]:,} are enough"
+            return Kept({}, records, even, lost, reason)
+    return Kept({split: numbers for split, numbers in kept.items() if numbers}, fresh_records, fresh_shards, lost)
+
+
+def mark(table: pa.Table, kept: Kept) -> pa.Table:
+    """Gives each image its `fresh_copies`, and the `kept_shard` of its first copy if that stays.
+
+    Those with fresh copies get the one `tier`, so that they are ranked among themselves.
+    """
+    names, copies = kept.names(), rows.array(table["copies"]).astype(np.int64)
+    image, copy = _spread(copies)
+    is_fresh = ~np.isin(_shard_of(table, image, copy), list(names))
+    counts = np.bincount(image[is_fresh], minlength=len(table))
+    first = np.where(copies > 0, _shard_of(table, np.arange(len(table)), np.zeros_like(copies)), -1)
+    at = positions(pa.chunked_array([first]), pa.array(names, pa.int64()))
+    ranges = np.array([order.range_count(count) for count in kept.fresh_records.values()], np.int64)
+    split = positions(table["split"], pa.array(kept.fresh_records, pa.string()))
+    return rows.put(
+        table,
+        fresh_copies=_lists(counts, copy[is_fresh]),
+        kept_shard=pa.array(names.values(), pa.string()).take(at),
+        tier=pa.array(np.zeros(len(table), np.int64), mask=counts == 0),
+        first_range=pa.array(np.cumsum(ranges) - ranges).take(split),
+        range_count=pa.array(ranges).take(split),
+    )
+
+
+def rank_fresh(table: pa.Table, offsets: pa.Table | None, seed: int) -> pa.Table:
+    ranks, images = _ranks(table, offsets, seed)
+    return rows.put(table, fresh_rank=ranks, fresh_images=images)
+
+
+def records(table: pa.Table, classes: Classes, seed: int) -> Iterator[pa.Table]:
+    """The records that have to be written, as `order.records` gives them: all, unless the rows have been marked.
+
+    Where each image has one record and no shard stays, the order is that of a build without --keep-shards.
+    """
+    if "fresh_copies" not in table.column_names:
+        yield from order.records(table, classes, seed)
+        return
+    table = rows.only(table, table["fresh_images"].cast(pa.bool_()))
+    counts = rows.array(pc.list_value_length(table["fresh_copies"])).astype(np.int64)
+    copies, (image, turn) = rows.array(pc.list_flatten(table["fresh_copies"])).astype(np.int64), _spread(counts)
+    rank, images, first_range, ranges = (rows.array(table[name]) for name in FRESH[1:])
+    hashes, table = (
+        order.place_hash(table, seed),
+        table.drop_columns([*FRESH, *{"stored_shards"} & {*table.column_names}]),
+    )
+    for first in range(0, len(image), order.RANGE_RECORDS):
+        batch = slice(first, first + order.RANGE_RECORDS)
+        at, copy = image[batch], copies[batch]
+        fraction = hashing.fraction(hashing.mix(hashes[at] + copy.astype(np.uint64)))
+        sort_key = (turn[batch] * images[at] + rank[at] + fraction) / (counts[at] * images[at])
+        within = np.minimum((sort_key * ranges[at]).astype(np.int64), ranges[at] - 1)
+        yield rows.put(table.take(at), copy=copy + 1, sort_key=sort_key, sort_range=first_range[at] + within)
