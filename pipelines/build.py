@@ -6,6 +6,7 @@ import apache_beam as beam
 
 from shardwright.stages import stored_source
 from shardwright.stages.settings import Settings
+from shardwright.transforms.annotate import Annotate
 from shardwright.transforms.plan import Plan
 from shardwright.transforms.prepare import Prepare
 from shardwright.transforms.publish import Publish
@@ -22,11 +23,13 @@ def graph(root: beam.Pipeline, build: Settings) -> beam.PCollection:
     source = stored_source.for_workers(build.preparer.source, output)
     preparer = dataclasses.replace(build.preparer, source=source)
     with recording_errors(output.run_folder):
-        found = root | Scan(source, build.selection)
+        found = root | Scan(source, build.selection, output if preparer.annotator else None)
         if share := build.plan.options.sample:
             found = found | Sample(share, build.plan.options.seed, output)
         references, memory = found | Reuse(preparer, previous)
         rows = references | Prepare(preparer, build.space)
+        if preparer.annotator:
+            rows = rows | Annotate(preparer, previous)
         plan = (rows, memory) | Plan(build.plan, previous)
         verdict, findings = plan | Validate(build.checks, previous, preparer)
         written = (plan, verdict, findings, memory) | Write(preparer, build.space, previous)

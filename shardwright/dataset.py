@@ -37,6 +37,11 @@ class Dataset:
         return self._stored.manifest.fingerprint
 
     @property
+    def task(self) -> str:
+        """What a record holds beside its image: classes, multi-label, regression, boxes or masks."""
+        return self._stored.manifest.task
+
+    @property
     def classes(self) -> list[str]:
         """Class names, by label."""
         return list(self._stored.manifest.classes)
@@ -76,7 +81,7 @@ class Dataset:
         return {label: share / count if count else 0.0 for label, count in enumerate(counts)}
 
     def class_counts(self, split: Splits = TRAIN) -> list[int]:
-        """Records by label."""
+        """By label, the records that have the class."""
         return [sum(counts) for counts in zip(*(each.class_counts for each in self._stored.splits(split)), strict=True)]
 
     def files(self, split: Splits = TRAIN) -> list[str]:

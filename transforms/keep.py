@@ -24,7 +24,7 @@ from shardwright.transforms.tables.maps import Amend, FlatMap, Map, PCollections
 
 _RECORD = (*digests.RECORD, "fate")
 _TIERS = ("split", "class_name", "tier")
-_DEAL = ("fate", "reason", "deferred", "copies", "class_images", "class_records")
+_DEAL = ("fate", "reason", "deferred", "copies", "repeats", "class_images", "class_records")
 _STORED = ("split", "copies", "stored_shards")
 
 
@@ -43,7 +43,7 @@ class KeepShards(beam.PTransform):
 
         suspects = rows.pipeline | beam.Impulse() | FlatMap(keep.suspects, previous, output=int)
         damaged = redistribute(suspects) | FlatMap(keep.damaged, previous, output=int, pool=True)
-        tallies = rows | Map(keeping.tally, columns=(*_STORED, "payload_size"), output=keeping.Tally)
+        tallies = rows | Map(keeping.tally, columns=(*_STORED, "payload_size", "attached_size"), output=keeping.Tally)
         known = classes, AsList(damaged), self._options.shards, previous
         kept = tallies | Reduce(keep.decide, *known, merge=keeping.merge, output=keeping.Kept)
 

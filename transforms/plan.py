@@ -6,7 +6,17 @@ import apache_beam as beam
 import pyarrow as pa
 from apache_beam.pvalue import AsSingleton
 
-from shardwright.planning import classes, duplicates, grouping, near_copies, near_sets, order, splits
+from shardwright.planning import (
+    class_sets,
+    classes,
+    duplicates,
+    grouping,
+    near_copies,
+    near_sets,
+    order,
+    splits,
+    strata,
+)
 from shardwright.planning.draft import Draft
 from shardwright.stages import drop, plan, totals
 from shardwright.stages.plan import PlanSettings
@@ -29,10 +39,11 @@ from shardwright.transforms.tables.maps import Amend, Map, PCollections
 from shardwright.validation.reviewed import Reviewed
 
 # The columns that planning reads and sets. The others stay parked until the rows are measured and written.
-_IDENTITY = ("pixel_hash", "group", "class_name", "fate", "split", "previous_split")
-_DEDUPE = (*_IDENTITY, "key", "reason")
-_CLASSES = ("class_name", "numbered", "label", "fate", "reason", "split")
-_RANK = (*_CLASSES, "key", "deferred", "copies")
+_IDENTITY = ("pixel_hash", "group", "class_name", "fate", "split", "previous_split", "stratum", "wish")
+_DEDUPE = (*_IDENTITY, "key", "reason", "caption")
+_CLASS = ("class_name", "numbered", "label", "fate", "reason", "split")
+_CLASSES = (*_CLASS, "class_names")
+_RANK = (*_CLASS, "key", "deferred", "copies", "repeats")
 
 
 class Planned(NamedTuple):
@@ -62,6 +73,8 @@ class Plan(beam.PTransform):
         # Copies in different groups may land in different splits, and then the splits decide which copy is kept.
         if options.dedupe and not settings.grouped:
             rows = rows | Dedupe()
+        if shares and settings.task.strata != "class":
+            rows = rows | Stratify(shares)
         if shares:
             rows = (rows, memory, near) | AssignSplits(shares, settings.staging_folder)
         if options.dedupe and settings.grouped:
@@ -74,6 +87,8 @@ class Plan(beam.PTransform):
 
         decided = (rows, *first) | CountClasses(settings, self._previous)
         rows = rows | Amend(classes.label, AsSingleton(decided), columns=_CLASSES)
+        if options.balance == "oversample" and settings.task.strata == "rarest":
+            rows, decided = (rows, decided) | Repeat(options.seed)
         if self._previous.keeps_shards:
             rows, *kept = (rows, decided) | KeepShards(options, self._previous)
         else:
@@ -104,6 +119,18 @@ class Dedupe(beam.PTransform):
         best = partitions | Summarise(duplicates.best_copies, columns=_DEDUPE)
         chosen = best | Repartition(by_hash(duplicates.pixel_hash)) | Map(duplicates.choose)
         return (partitions, chosen) | JoinBack(duplicates.mark, columns=_DEDUPE)
+
+
+class Stratify(beam.PTransform):
+    """Gives rows that have no single class a `stratum`, and a few of each rare class a `wish`."""
+
+    def __init__(self, shares: splits.Shares) -> None:
+        self._shares = shares
+
+    def expand(self, partitions: beam.PCollection) -> beam.PCollection:
+        sketches = partitions | Map(strata.sketch, self._shares, columns=strata.COLUMNS, output=strata.Sketch)
+        decided = sketches | Reduce(strata.decide, self._shares, merge=strata.merge, output=strata.Strata)
+        return partitions | Amend(strata.assign, AsSingleton(decided), self._shares, columns=strata.COLUMNS)
 
 
 def _absent_members(memory: pa.Table, shares: splits.Shares, count: int) -> pa.Table:
@@ -147,3 +174,17 @@ class Balance(beam.PTransform):
         counts = labelled | Summarise(order.count_strata, decided, columns=_CLASSES)
         offsets = counts | Repartition(by_hash(grouping.stratum_hash)) | Map(grouping.offsets)
         return (labelled, offsets) | JoinBack(order.rank, self._seed, columns=_RANK)
+
+
+class Repeat(beam.PTransform):
+    """(labelled partitions, the Classes) to the same, with train images to be repeated by their rarest class."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+
+    def expand(self, inputs: PCollections) -> PCollections:
+        partitions, decided = inputs[0], AsSingleton(inputs[1])
+        partitions = partitions | Amend(class_sets.repeat, decided, self._seed, columns=class_sets.REPEAT)
+        counts = partitions | Map(class_sets.count_records, columns=class_sets.REPEAT, output=object)
+        merge = class_sets.merge_tallies
+        return partitions, counts | Reduce(class_sets.with_repeats, decided, merge=merge, output=classes.Classes)

@@ -6,7 +6,7 @@ from apache_beam.pvalue import AsSingleton
 
 from shardwright.format import hashing, rows
 from shardwright.sources.base import Source
-from shardwright.stages import sample, scan
+from shardwright.stages import descriptions, sample, scan
 from shardwright.stages.output import Output
 from shardwright.stages.select import Selection
 from shardwright.transforms.tables import engine
@@ -16,10 +16,10 @@ from shardwright.transforms.tables.maps import FlatMap, Map, report
 
 
 class Scan(beam.PTransform):
-    """Gives tables of `rows.SCANNED`. It lists the source, and reads no pixels."""
+    """Gives tables of `rows.SCANNED`. It lists the source, and reads no pixels. Long annotations wait `aside`."""
 
-    def __init__(self, source: Source, selection: Selection) -> None:
-        self._source, self._selection = source, selection
+    def __init__(self, source: Source, selection: Selection, aside: Output | None = None) -> None:
+        self._source, self._selection, self._aside = source, selection, aside
 
     def expand(self, root: beam.pvalue.PBegin) -> beam.PCollection:
         source, once = self._source, root | beam.Impulse()
@@ -30,6 +30,8 @@ class Scan(beam.PTransform):
         else:
             parts = once | FlatMap(scan.parts, source, output=object)
         references = redistribute(parts) | FlatMap(scan.scan, source, self._selection)
+        if self._aside:
+            references = references | Map(descriptions.set_aside, self._aside)
         report(references, "found")
         return references
 

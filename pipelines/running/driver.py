@@ -20,7 +20,7 @@ from shardwright.options.source import SourceOptions
 from shardwright.pipelines.running import notebook, runners
 from shardwright.sources import open_source
 from shardwright.sources.tables import frames
-from shardwright.stages import cancellation
+from shardwright.stages import cancellation, task
 from shardwright.stages.inspection import headline
 from shardwright.stages.output import Output
 from shardwright.stages.previous import Previous
@@ -111,7 +111,11 @@ def _run(
     progress: engine.Progress | None,
     announce: Callable[[str], None] | None,
 ) -> BuildResult:
-    source = open_source(path, recipe.part(SourceOptions), exclusion_rule(recipe, run.run_id), previous.read_otherwise)
+    excluded, kept = exclusion_rule(recipe, run.run_id), task.kept_task(recipe, previous.manifest())
+    source = open_source(path, recipe.part(SourceOptions), excluded, previous.read_otherwise, kept)
+    if (adapted := task.with_defaults(recipe, source.task.spatial)) is not recipe:
+        recipe = adapted  # it makes other payloads, so the run has others to reuse
+        run, previous = start(run.root, recipe, run.run_folder if run.dry_run else None, run.source, run.run_id)
     if announce:
         announce(headline(path, source))
     build = settings(source, recipe, run, previous)

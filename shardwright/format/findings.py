@@ -15,10 +15,15 @@ from shardwright.format.version import Version
 
 FOLDER = "findings"
 SCHEMA = pa.schema([(name, pa.string()) for name in ("kind", "key", "split", "class", "other_key", "detail")])
+OF_ANNOTATIONS = (
+    *("unpaired", "unknown_class", "stated_size", "orientation"),
+    *("box_outside", "box_empty", "box_inverted", "box_repeated", "box_cropped", "outline", "mask_size", "mask_value"),
+)
 # The kinds that name images. An anomaly of another kind is about the whole dataset, and is one finding without a key.
 OF_IMAGES = (
     *("rejected", "leak", "near_leak", "label_conflict", "duplicate", "near_duplicate"),
     *("quality", "cropped", "discarded"),
+    *OF_ANNOTATIONS,
 )
 
 

@@ -8,7 +8,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict
 from shardwright import storage
 from shardwright.errors import ShardwrightError, brief
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the highest. A dataset without annotations is written as 1
+CLASSES = "classes"  # the task in which an image has one class
 MANIFEST = "manifest.json"
 REPORT = "report.html"
 MAX_LABEL_NUMBER = 2**22  # every number up to the highest becomes a class
@@ -31,8 +32,35 @@ class Shard(Stored):
 
 class Split(Stored):
     count: int  # records, with oversampled copies
-    class_counts: list[int]  # by label; the rest of `count` is unlabelled
+    class_counts: list[int]  # by label, the records that have the class
+    annotation_counts: list[int] = []  # by label, its objects or pixels, where records have sets of classes
     shards: list[Shard] = []
+
+
+class Feature(Stored):
+    """A feature that comes from annotations. Its kind says how it is stored, and whether it moves with the image."""
+
+    kind: Literal[
+        "number",  # one float32
+        "label_set",  # label ids, ascending
+        "boxes",  # ymin, xmin, ymax, xmax for each object, as float32 shares of the stored image
+        "labels",  # a label id for each object
+        "flags",  # 0 or 1 for each object
+        "masks",  # a gray PNG of 0 and 1 for each object
+        "mask",  # a gray PNG of label ids, with 255 for void
+        "array",  # little-endian bytes, with the lengths of its axes in NAME/shape
+    ]
+    dtype: str | None = None  # of an array, as is the shape, with null where it varies
+    shape: tuple[int | None, ...] | None = None
+
+    @property
+    def holds_labels(self) -> bool:
+        return self.kind in ("label_set", "labels", "mask")
+
+    @property
+    def is_spatial(self) -> bool:
+        return self.kind in ("boxes", "masks", "mask")
+
     stratified: bool = True  # every stretch of the records has the split's class mix, which --keep-shards gives up
 
 
@@ -45,7 +73,7 @@ class Anomaly(Stored):
 
 
 class Manifest(Stored):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     id: str
     created: str  # ISO 8601, UTC
     release: int | None = None  # the number that it was built to have, from which a lost entry is restored
@@ -61,6 +89,8 @@ class Manifest(Stored):
     dtype: str
     encoding: Literal["raw", "jpeg", "png", "original"]
     features: dict[str, Literal["int64", "float32", "string"]] = {}  # scalars besides data, label and key
+    task: str = CLASSES
+    annotations: dict[str, Feature] = {}  # the task's features, and then the arrays
     splits: dict[str, Split]  # those with records
     mean: list[float] | None  # by channel, of the train split; uint8 and uint16 are scaled to [0, 1]
     std: list[float] | None
@@ -95,6 +125,14 @@ class Manifest(Stored):
     def shards(self) -> list[tuple[str, Shard]]:
         """Each with its split."""
         return [(name, shard) for name, split in self.splits.items() for shard in split.shards]
+
+    @property
+    def is_spatial(self) -> bool:
+        return any(feature.is_spatial for feature in self.annotations.values())
+
+    def classes_for(self, task: str) -> list[str]:
+        """The classes whose ids a later version keeps. Those of another task mean something else."""
+        return self.classes if task == self.task else []
 
     def files(self) -> list[str]:
         """Everything that belongs to the version, besides the manifest."""

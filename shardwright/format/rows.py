@@ -1,6 +1,6 @@
 """The one element type of a build: Arrow tables with a row an input. The stored index has the same columns.
 
-A row holds only small scalars. Every column may be null.
+A row holds only small values. Every column may be null.
 """
 
 import io
@@ -64,6 +64,7 @@ PREPARED = pa.schema(
         ("source_height", pa.int32()),
         ("source_width", pa.int32()),
         ("discarded", pa.string()),  # what decoding left out: names from images/losses.py, with commas between them
+        ("orientation", pa.int8()),  # from images/orientation.py; null if the file was upright
         ("sum", pa.list_(pa.float64())),  # by channel
         ("sum_squares", pa.list_(pa.float64())),
         *MEASURES,
@@ -84,6 +85,29 @@ PLANNED = pa.schema(
 )
 
 INDEX = pa.schema([*REFERENCE, *PREPARED, *PLANNED])
+
+# What Annotate found. Only the rows and the index of a dataset with annotations or arrays have these columns.
+ANNOTATED = pa.schema(
+    [
+        ("annotation_stamp", HASH),  # equal stamps promise equal columns and attachments
+        ("annotation_hash", HASH),  # of what the record says, whatever the label ids
+        ("caption", pa.string()),  # equal for copies of an image that are annotated alike
+        ("class_names", pa.list_(pa.string())),  # in a task where an image has a set of classes
+        ("class_amounts", pa.list_(pa.int64())),  # objects or pixels of each
+        ("labels", pa.list_(pa.int32())),  # the label id of each, from the plan
+        ("target", pa.float32()),
+        ("array_forms", pa.list_(pa.string())),  # "name dtype 32,32"
+        ("faults", pa.list_(pa.string())),  # "kind: detail"
+        ("attached_hash", HASH),  # of the attachment: the encoded features, which end the record
+        ("attached_size", pa.int64()),
+    ]
+)
+ANNOTATED_INDEX = pa.schema([*INDEX, *ANNOTATED])
+# Where an attachment lies, and the id that each of `class_names` has in it.
+ATTACHED = pa.schema(
+    [("attached_store", pa.string()), ("attached_offset", pa.int64()), ("attached_labels", pa.list_(pa.int32()))]
+)
+
 # The columns of the index that users see, each with its stored name.
 PUBLIC = {
     **{name: name for name in ("key", "fate", "reason", "split", "label")},
@@ -101,6 +125,7 @@ MEMORY = pa.schema(
 ROW = pa.schema(
     [
         *INDEX,
+        ("annotation", pa.binary()),  # from stages/descriptions.py
         ("chunk", pa.int64()),  # rows that are best read together
         ("deferred", pa.bool_()),  # changing or too young; in play only with its previous payload
         ("decoded", pa.bool_()),  # in this run
@@ -200,6 +225,22 @@ def mask(values: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
 def in_play(table: pa.Table) -> NDArray[np.bool_]:
     """The rows that no stage has given a fate yet."""
     return array(table["fate"].is_null())
+
+
+def is_annotated(table: pa.Table) -> bool:
+    return "annotation_hash" in table.column_names
+
+
+def stored_sizes(table: pa.Table) -> NDArray[np.int64]:
+    """The bytes of each row's payload and attachment."""
+    sizes = array(table["payload_size"], 0)
+    return sizes + array(table["attached_size"], 0) if "attached_size" in table.column_names else sizes
+
+
+def described_class(table: pa.Table) -> pa.ChunkedArray:
+    """What two copies of an image must agree on: the class, or else the caption of the annotation."""
+    has_caption = "caption" in table.column_names
+    return pc.coalesce(table["class_name"], table["caption"]) if has_caption else table["class_name"]
 
 
 def write_parquet(path: str, table: pa.Table, *, durable: bool = True) -> None:

@@ -99,6 +99,21 @@ def _entry(name: str, kind: int, values: bytes, beyond: int = 0) -> bytes:
     return _field(1, _field(1, name.encode()) + _field(2, feature, beyond), beyond)
 
 
+def encode_list(name: str, kind: str, values: Sequence[Any]) -> bytes:
+    """A feature of any length, as it stands inside an Example. `kind` is "string", "float32" or "int64"."""
+    if kind == "string":
+        feature = _field(1, b"".join(_field(1, value) for value in values))
+    else:
+        packed = np.array(values, "<f4").tobytes() if kind == "float32" else b"".join(map(_varint, values))
+        feature = _field(2 if kind == "float32" else 3, packed and _field(1, packed))
+    return _field(1, _field(1, name.encode()) + _field(2, feature))
+
+
+def example_of(features: bytes) -> bytes:
+    """The Example that has these encoded features alone."""
+    return _field(1, features)
+
+
 def encode_features(features: Mapping[str, int | float | str | bytes]) -> bytes:
     """Scalar features, in the order given, as they stand inside an Example."""
     entries = []

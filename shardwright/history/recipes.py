@@ -57,6 +57,8 @@ class StoredRecipe:
     ) -> tuple[str, dict[str, Any]]:
         """The source and the options of a rebuild: these, less the `unset` ones, under the `given` ones."""
         number, defaults = self.version.number, Recipe.parse({}).record() | {"min_age": 0}
+        if self.version.manifest.is_spatial and self.options["size"]:
+            defaults["fit"] = "pad"
         if unknown := sorted(self.options.keys() - Recipe.model_fields.keys() - {*unset}):
             raise ShardwrightError(
                 f"Version {number} was built with {flag(unknown[0])}, which this Shardwright does not have. Upgrade it."

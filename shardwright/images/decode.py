@@ -12,24 +12,13 @@ from PIL import ExifTags, Image, ImageFile
 from shardwright.images import heic, jpeg, kinds, png, switches
 from shardwright.images.color import Pixels
 from shardwright.images.losses import Loss
+from shardwright.images.orientation import TURNS, UPRIGHT, known, upright
 from shardwright.images.raster import Raster
 from shardwright.images.reject import Unreadable, check_pixels
 from shardwright.images.resample import Box
 from shardwright.images.resize import reduction
 from shardwright.images.samples import read_samples
 from shardwright.options.image import ImageOptions
-
-# By EXIF orientation: whether to swap the axes, and then the steps down and across.
-_TURNS = {
-    2: (False, 1, -1),
-    3: (False, -1, -1),
-    4: (False, -1, 1),
-    5: (True, 1, 1),
-    6: (True, 1, -1),
-    7: (True, -1, -1),
-    8: (True, -1, 1),
-}
-_UPRIGHT = (False, 1, 1)
 
 _CUT_OFF = re.compile(r"truncated|premature end|not enough (image )?data|end of file|reached eof|incomplete", re.I)
 # After these warnings libjpeg fills the lost pixels with gray or garbage, and Pillow does not say so.
@@ -45,6 +34,7 @@ class Decoded(NamedTuple):
     extent: Box | None  # where the image lies in `pixels`, if they were decoded at a smaller scale
     plain: bool  # TensorFlow decodes the file itself to these pixels; for a PNG, asked only under --encoding original
     losses: Sequence[Loss] = ()
+    orientation: int = UPRIGHT  # that was applied
 
 
 def decode(content: bytes, options: ImageOptions) -> Decoded:
@@ -78,9 +68,8 @@ def decode(content: bytes, options: ImageOptions) -> Decoded:
 
 
 def _upright(raster: Raster, format: str) -> Decoded:
-    swap, down, across = _TURNS.get(raster.orientation, _UPRIGHT) if isinstance(raster.orientation, int) else _UPRIGHT
-    pixels = (raster.pixels.swapaxes(0, 1) if swap else raster.pixels)[::down, ::across]
-    return Decoded(pixels, format, raster.mode, len(pixels), pixels.shape[1], None, False, raster.losses)
+    pixels = upright(raster.pixels, turn := known(raster.orientation))
+    return Decoded(pixels, format, raster.mode, len(pixels), pixels.shape[1], None, False, raster.losses, turn)
 
 
 def _is_animated(image: Image.Image) -> bool:
@@ -100,13 +89,14 @@ def _decode(image: ImageFile.ImageFile, format: str, content: bytes, options: Im
     if format == "HEIC" and heic.lacks_pixels(content):
         raise EOFError("truncated")
     if format == "JPEG":
-        swap, down, across = turn = _turn(image)
+        swap, down, across = TURNS[turn := _orientation(image)]
         shrink = 1 if options.transform else reduction(*((width, height) if swap else (height, width)), options)
         pixels, shrink, plain = _read_jpeg(image, content, shrink)
     else:
         chunks = png.read_chunks(content) if format == "PNG" else []
         pixels, shrink = read_samples(image, content, deep=True), 1
-        swap, down, across = turn = _turn(image)  # after loading: a PNG may end with its EXIF, and a TIFF turns itself
+        # After loading, since a PNG may end with its EXIF, and a TIFF turns itself.
+        swap, down, across = TURNS[turn := _orientation(image)]
         height, width = pixels.shape[:2]
         if chunks:
             png.check_rows(chunks, pixels)
@@ -119,14 +109,14 @@ def _decode(image: ImageFile.ImageFile, format: str, content: bytes, options: Im
         rows, columns = height / shrink, width / shrink
         top, left = (len(pixels) - rows) * (down < 0), (pixels.shape[1] - columns) * (across < 0)
         extent = Box(top, left, rows, columns)
-    return Decoded(pixels[::down, ::across], format, mode, height, width, extent, plain and turn == _UPRIGHT)
+    return Decoded(pixels[::down, ::across], format, mode, height, width, extent, plain and turn == UPRIGHT, (), turn)
 
 
-def _turn(image: Image.Image) -> tuple[bool, int, int]:
+def _orientation(image: Image.Image) -> int:
     try:
-        return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1), _UPRIGHT)
+        return known(image.getexif().get(ExifTags.Base.Orientation))
     except Exception:  # noqa: BLE001  # damaged EXIF costs the image only its orientation
-        return _UPRIGHT
+        return UPRIGHT
 
 
 def _read_jpeg(image: ImageFile.ImageFile, content: bytes, shrink: int) -> tuple[Pixels, int, bool]:

@@ -9,6 +9,7 @@ from shardwright.images import npy, transform
 from shardwright.images.color import Pixels, flatten, with_channels, with_dtype
 from shardwright.images.decode import decode
 from shardwright.images.losses import Loss, alpha_loss, loses_depth
+from shardwright.images.orientation import RESHAPED, UPRIGHT
 from shardwright.images.payload import encode_jpeg, encode_png
 from shardwright.images.raster import mode_of
 from shardwright.images.reject import Unreadable, check_pixels
@@ -35,6 +36,7 @@ class PreparedImage:
     source_height: int  # upright, before resizing
     source_width: int
     discarded: str | None = None  # the names of its losses, with commas between them
+    orientation: int | None = None  # None if it was upright already
 
 
 def prepare(content: bytes | Pixels, options: ImageOptions) -> PreparedImage:
@@ -58,12 +60,13 @@ def _from_array(pixels: Pixels, options: ImageOptions) -> PreparedImage:
         pixels = transform.apply(options.transform, pixels, options.dtype)
     elif options.dtype and pixels.dtype != options.dtype:
         raise ShardwrightError(f"--dtype {options.dtype}: the source's arrays are {pixels.dtype} and stay so. Drop it.")
+    turn = None if pixels.shape[:2] == (height, width) else RESHAPED
     if options.size or options.transform:
         pixels = _fit(pixels, options, _CHANNELS.get(options.color or ""), *pixels.shape[:2])
     pixels = np.ascontiguousarray(pixels)
     encoding = options.encoding or "raw"
     payload = pixels.tobytes() if encoding == "raw" else _encode(pixels, encoding == "jpeg", options.quality)
-    return PreparedImage(pixels, payload, encoding, "array", mode_of(channels), height, width)
+    return PreparedImage(pixels, payload, encoding, "array", mode_of(channels), height, width, None, turn)
 
 
 def _from_file(content: bytes, options: ImageOptions) -> PreparedImage:
@@ -100,7 +103,8 @@ def _from_file(content: bytes, options: ImageOptions) -> PreparedImage:
         photo = source.format in _LOSSY and dtype == "uint8" and height * width > _LARGE_PHOTO and pixels.shape[2] != 4
         payload = _encode(pixels, photo if encoding == "original" else encoding == "jpeg", options.quality)
     found = source.format, source.mode, source.height, source.width
-    return PreparedImage(pixels, payload, encoding, *found, ",".join(losses) or None)
+    turn = source.orientation if (height, width) == found[2:] else RESHAPED
+    return PreparedImage(pixels, payload, encoding, *found, ",".join(losses) or None, None if turn == UPRIGHT else turn)
 
 
 def _fit(

@@ -50,12 +50,17 @@ def resize(pixels: Pixels, plan: Fitting, extent: Box | None, height: int) -> Pi
     return resample(pixels, box, plan.height, plan.width)
 
 
+def border(inner: tuple[int, int], size: tuple[int, int]) -> tuple[int, int]:
+    """The rows above and the columns before an image that is padded to `size`."""
+    return (size[0] - inner[0]) // 2, (size[1] - inner[1]) // 2
+
+
 def pad(pixels: Pixels, size: tuple[int, int], background: tuple[int, int, int]) -> Pixels:
     height, width, channels = pixels.shape
     if (height, width) == size:
         return pixels
     canvas = np.empty((*size, channels), pixels.dtype)
     canvas[:] = np.tile(fill(background, channels, pixels.dtype), (size[1], 1))  # by rows: ten times faster
-    top, left = (size[0] - height) // 2, (size[1] - width) // 2
+    top, left = border((height, width), size)
     canvas[top : top + height, left : left + width] = pixels
     return canvas

@@ -43,7 +43,9 @@ class DtypeOption(Options):
 class ImageOptions(DtypeOption):
     size: tuple[int, int] | None = option(None, "Resize to a square, or to height x width.", metavar="N|HxW")
     fit: Literal["crop", "pad", "stretch", "shorter"] = option(
-        "crop", "Keep the centre, add borders, distort, or bring the shorter side to --size."
+        "crop",
+        "Keep the centre, add borders, distort, or bring the shorter side to --size."
+        "  [default: crop; pad with boxes or masks]",
     )
     background: tuple[int, int, int] = option(
         (255, 255, 255), "Fills borders and transparency: a name, #rrggbb or R,G,B.  [default: white]", metavar="COLOR"

@@ -43,6 +43,15 @@ class SourceOptions(DtypeOption):
     keep_columns: Annotated[tuple[str, ...], COMMA_SEPARATED] = option(
         (), "Carry these columns into the records as features.", metavar="NAME,..."
     )
+    multi_label: str | None = option(
+        None, "A cell of the table holds several labels, with this between them.", metavar="SEPARATOR"
+    )
+    target: str | None = option(None, "The table's column of numbers to predict.", metavar="COLUMN")
+    masks: str | None = option(None, "The folder of masks, if it is not found.", metavar="FOLDER")
+    instance_masks: bool = option(False, "Store a mask for each box.")
+    annotations_follow: Literal["displayed", "stored"] | None = option(
+        None, "The pixels that boxes and masks lie on, where EXIF turns an image and no stated size tells."
+    )
     shape: tuple[int, int, int] | None = option(None, "The shape of images that are stored flat.", metavar="HxW[xC]")
     channel_axis: Literal["first", "last"] | None = option(None, "Where an array has its channels.")
     allow_outside: bool = option(False, "Accept paths in a table or archive that leave the source.")

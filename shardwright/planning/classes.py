@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,14 +16,17 @@ from shardwright.format import rows
 from shardwright.format.manifest import MAX_LABEL_NUMBER, Anomaly
 from shardwright.format.splits import TRAIN
 from shardwright.options.plan import BalanceOptions
-from shardwright.planning import balance
+from shardwright.planning import balance, class_sets
 from shardwright.planning.grouping import positions, total_by
 from shardwright.planning.splits import Shares, assign_classes
 
-_KEYS = ["class_name", "split"]
+_KEYS = ["class_name", "split", "in_set"]
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
 _SHARE_TOLERANCE = 0.15  # of a split's size, or of the rest if that is smaller: 20% may come out as 17% to 23%
-_CENSUS = pa.schema([*(rows.ROW.field(name) for name in (*_KEYS, "numbered")), ("count", pa.int64())])
+# An image that has a set of classes counts as unlabelled, and once more for each of them with `in_set`.
+_CENSUS = pa.schema(
+    [*map(rows.ROW.field, ("class_name", "split", "numbered")), ("in_set", pa.bool_()), ("count", pa.int64())]
+)
 
 
 @dataclass(frozen=True)
@@ -47,11 +50,16 @@ class Classes:
     images: dict[str, NDArray[Any]]
     records: dict[str, NDArray[Any]]
     warnings: list[Anomaly]
+    having: dict[str, NDArray[Any]] = field(default_factory=dict)  # by split and label, the images with it in their set
 
 
 def count(table: pa.Table) -> pa.Table:
-    table = table.select([*_KEYS, "numbered"]).filter(rows.in_play(table))
-    return merge_counts([rows.put(table, numbered=table["numbered"].fill_null(False), count=1)])
+    table = rows.only(table, rows.in_play(table))
+    each = rows.put(table.select(["class_name", "split"]), numbered=table["numbered"].fill_null(False), in_set=False)
+    if "class_names" in table.column_names:
+        names, owners = class_sets.members(table, "class_names")
+        each = pa.concat_tables([each, rows.put(each.take(owners), class_name=names, in_set=True)])
+    return merge_counts([rows.put(each, count=1)])
 
 
 def merge_counts(counts: Iterable[pa.Table]) -> pa.Table:
@@ -78,17 +86,19 @@ def decide(census: pa.Table, rules: ClassRules, options: BalanceOptions) -> Clas
     names = _label_order(sizes.filter(~too_few), rules, class_splits)
 
     labels = rows.array(positions(census["class_name"], pa.array(names, pa.string())), -1)
-    splits, images = rows.array(census["split"]), {}
+    splits, in_set, counts = (rows.array(census[name]) for name in ("split", "in_set", "count"))
+    images, having = {}, {}
     for split in sorted(set(splits), key=lambda name: (name != TRAIN, name != "validation", name)):
-        images[split] = np.zeros(len(names) + 1, np.int64)
-        np.add.at(images[split], labels[splits == split], rows.array(census["count"])[splits == split])
-    _check_train(images, rules, options)
+        images[split], having[split] = np.zeros(len(names) + 1, np.int64), np.zeros(len(names), np.int64)
+        for sums, among in ((images[split], (splits == split) & ~in_set), (having[split], (splits == split) & in_set)):
+            np.add.at(sums, labels[among], counts[among])
+    _check_train(images, having, rules, options)
 
     records, warnings = dict(images), _split_warnings(images, names, rules)
     if TRAIN in images:
         records[TRAIN] = np.append(balance.targets(images[TRAIN][:-1], options), images[TRAIN][-1])
         warnings += balance.warnings(images[TRAIN][:-1], records[TRAIN][:-1], names)
-    return Classes(names, rare.to_pylist(), class_splits, images, records, warnings)
+    return Classes(names, rare.to_pylist(), class_splits, images, records, warnings, having)
 
 
 def _by_class(table: pa.Table, class_splits: dict[str, str]) -> pa.Table:
@@ -138,7 +148,9 @@ def _numbered(present: list[str], declared: list[str], previous: list[str]) -> t
     return [str(number) for number in range(highest + 1)], previous
 
 
-def _check_train(images: dict[str, NDArray[Any]], rules: ClassRules, options: BalanceOptions) -> None:
+def _check_train(
+    images: dict[str, NDArray[Any]], having: dict[str, NDArray[Any]], rules: ClassRules, options: BalanceOptions
+) -> None:
     if not images:
         return
     if rules.shares and not set(rules.shares.names) & set(images):
@@ -149,7 +161,7 @@ def _check_train(images: dict[str, NDArray[Any]], rules: ClassRules, options: Ba
     if options.balance != "none" or options.max_per_class:
         if TRAIN not in images:
             raise ShardwrightError(f"Balancing applies to the train split, but there is only {', '.join(images)}.")
-        if not images[TRAIN][:-1].any():
+        if not (images[TRAIN][:-1].any() or having[TRAIN].any()):
             raise ShardwrightError("Balancing needs labels, but no train image has one. Drop --balance, or add labels.")
 
 
@@ -168,7 +180,9 @@ def _split_warnings(images: dict[str, NDArray[Any]], names: list[str], rules: Cl
         off = np.abs(got - due).max(axis=0)
         worst = [*map(repr, names), "the unlabelled"][int(off.argmax())]
         message = f"The splits came out as {shares}, " + (
-            f"with {worst} {off.max():,.1f} images from its share, because groups and copies stay together "
+            "because groups and copies stay together, earlier assignments are kept, and rare classes go to every split."
+            if not got[:, :-1].any()
+            else f"with {worst} {off.max():,.1f} images from its share, because groups and copies stay together "
             "and earlier assignments are kept."
             if off.max() > 1 + 1e-6
             else "because each class is divided on its own, and many are too small for these shares. "
@@ -186,4 +200,5 @@ def label(table: pa.Table, classes: Classes) -> pa.Table:
     playing = rows.in_play(table)
     table = rows.put_where(table, playing, split=_by_class(table, classes.class_splits)["split"])
     table = rows.put(table, label=positions(table["class_name"], pa.array(classes.names, pa.string())))
-    return rows.put_where(table, playing & rows.mask(table["class_name"].is_null()), label=-1)
+    table = rows.put_where(table, playing & rows.mask(table["class_name"].is_null()), label=-1)
+    return class_sets.label(table, classes.names) if "class_names" in table.column_names else table

@@ -17,13 +17,14 @@ def best_copies(table: pa.Table) -> pa.Table:
     """For each distinct image, its best copy here, and the lowest and highest class name that it has."""
     table = rows.only(table, rows.in_play(table))
     split = pc.coalesce(table["split"], table["previous_split"], pa.scalar(TRAIN))
+    label = rows.described_class(table)
     copies = {
         "pixel_hash": table["pixel_hash"],
         "trained_on": pc.equal(split, TRAIN),
-        "unlabelled": table["class_name"].is_null(),
+        "unlabelled": label.is_null(),
         "key": table["key"],
-        "low": table["class_name"],
-        "high": table["class_name"],
+        "low": label,
+        "high": label,
     }
     return _best(pa.table(copies))
 

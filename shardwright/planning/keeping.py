@@ -156,7 +156,7 @@ class Tally:
 
 
 def tally(table: pa.Table) -> Tally:
-    copies, sizes = rows.array(table["copies"]).astype(np.int64), rows.array(table["payload_size"], 0)
+    copies, sizes = rows.array(table["copies"]).astype(np.int64), rows.stored_sizes(table)
     image, copy = _spread(copies)
     placed = pa.table({"shard": _shard_of(table, image, copy), "records": np.ones_like(image), "bytes": sizes[image]})
     held = total_by(placed, ["shard"], records="sum", bytes="sum")

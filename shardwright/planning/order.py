@@ -77,7 +77,9 @@ def rank(table: pa.Table, offsets: pa.Table | None, seed: int) -> pa.Table:
 
 
 def with_copies(table: pa.Table, ranks: NDArray[Any], copies: NDArray[Any]) -> pa.Table:
+    """`copies` are as dealt round each class. The rows' own `repeats` take their place, if they have any."""
     playing = rows.in_play(table)
+    copies = rows.array(table["repeats"]) if "repeats" in table.column_names else copies
     table = rows.put(table, class_rank=ranks, copies=copies)
     table = rows.put_where(table, playing & (copies == 0), fate="balanced_out", reason="its class has enough")
     return rows.put_where(table, copies > 0, fate=pc.if_else(table["deferred"], "deferred", "written"))
@@ -91,6 +93,8 @@ def records(table: pa.Table, classes: Classes, seed: int) -> Iterator[pa.Table]:
     ends = np.cumsum(rows.array(table["copies"]), dtype=np.int64)
     starts = ends - rows.array(table["copies"])
     images, length = sizes(table, classes.images), sizes(table, classes.records)
+    if rows.is_annotated(table):  # an image with a set of classes is repeated on its own, and not in rounds of a class
+        length = np.where(rows.mask(table["labels"].is_valid()), images * rows.array(table["copies"]), length)
     hashes = place_hash(table, seed)
     ranges = np.array([range_count(int(counts.sum())) for counts in classes.records.values()])
     splits = rows.array(positions(table["split"], pa.array(classes.records, pa.string())))

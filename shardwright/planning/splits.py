@@ -20,7 +20,10 @@ from shardwright.planning.grouping import firsts, look_up, offsets, positions, s
 
 OPEN = -1
 # The members of a unit that share a class (`stratum`) and a split (`choice`, or OPEN), and how many they are.
-_MEMBERS = pa.schema([("unit", pa.uint64()), ("stratum", pa.string()), ("choice", pa.int64()), ("weight", pa.int64())])
+# An open unit goes to its `wish`, if strata.py has given it one.
+_MEMBERS = pa.schema(
+    [("unit", pa.uint64()), ("stratum", pa.string()), *((name, pa.int64()) for name in ("choice", "weight", "wish"))]
+)
 
 
 @dataclass(frozen=True)
@@ -56,28 +59,31 @@ def _pool(table: pa.Table) -> NDArray[np.bool_]:
     return prepared & rows.mask(table["split"].is_null())
 
 
-def _members(table: pa.Table, shares: Shares) -> pa.Table:
+def members_of(table: pa.Table, shares: Shares) -> pa.Table:
+    """Each row as a member of its unit."""
+    stratified = "stratum" in table.column_names
     units = hashing.of_digests(table["pixel_hash"])
     if table["group"].null_count < len(table):
         units = np.where(rows.mask(table["group"].is_null()), units, hashing.of_text(table["group"]))
     members = {
         "unit": hashing.keyed(units, shares.seed, "split"),
-        "stratum": table["class_name"].fill_null(""),
+        "stratum": table["stratum"] if stratified else table["class_name"].fill_null(""),
         "choice": positions(table["previous_split"], pa.array(shares.names)).fill_null(OPEN),
         "weight": rows.in_play(table).astype(np.int64),
+        "wish": table["wish"] if stratified else pa.nulls(len(table), pa.int64()),
     }
     return pa.table(members)
 
 
 def count_members(table: pa.Table, shares: Shares) -> pa.Table:
-    members = _members(table, shares).filter(_pool(table))
-    return rows.conform(total_by(members, ["unit", "stratum", "choice"], weight="sum"), _MEMBERS)
+    members = members_of(table, shares).filter(_pool(table))
+    return rows.conform(total_by(members, ["unit", "stratum", "choice"], weight="sum", wish="max"), _MEMBERS)
 
 
 def absent_members(memory: pa.Table, shares: Shares) -> pa.Table:
     """Remembered rows as members of their units. None of them is open, so none is sent back."""
     memory = memory.filter(pc.or_(memory["group"].is_valid(), memory["pixel_hash"].is_valid()))
-    members = _members(
+    members = members_of(
         rows.conform(memory, pa.schema([*rows.MEMORY, *map(rows.ROW.field, ("class_name", "fate"))])), shares
     )
     units = total_by(members.filter(rows.array(members["choice"]) != OPEN), ["unit", "stratum", "choice"])
@@ -121,6 +127,8 @@ def _settle(members: pa.Table) -> tuple[pa.Table, pa.Table]:
     """The members, with new ones joined to their units; and the open units in order, each under its main class."""
     is_open = rows.array(members["choice"]) == OPEN
     home = look_up(members["unit"], _majority(members.filter(~is_open), "choice", "descending"), "unit")["choice"]
+    if members["wish"].null_count < len(members):
+        home = pc.coalesce(home, look_up(members["unit"], total_by(members, ["unit"], wish="max"), "unit")["wish"])
     members = rows.put_where(members, is_open, choice=home.fill_null(OPEN))
     free = members.filter(rows.array(members["choice"]) == OPEN)
     units = total_by(free, ["unit"], weight="sum").sort_by("unit")
@@ -174,7 +182,7 @@ def assign_units(members: pa.Table, class_quotas: pa.Table, shares: Shares) -> p
 
 
 def assign_rows(table: pa.Table, assigned: pa.Table | None, shares: Shares) -> pa.Table:
-    members = _members(table, shares)
+    members = members_of(table, shares)
     if assigned is not None:
         chosen = look_up(members["unit"], assigned, "unit")["choice"]
         members = rows.put_where(members, rows.array(members["choice"]) == OPEN, choice=chosen)

@@ -18,6 +18,7 @@ from shardwright.format.version import Splits, Version
 from shardwright.images.payload import decode_payload
 from shardwright.reader.records import REMEDY, Records
 from shardwright.reader.sampler import Counted
+from shardwright.tasks.features import decode
 
 Record = dict[str, Any]
 
@@ -86,7 +87,7 @@ def _decoded(manifest: Manifest, content: bytes) -> Record:
     for name, kind in manifest.features.items():
         (value,) = features.get(name) or [_ABSENT[kind]]
         record[name] = value.decode() if isinstance(value, bytes) else value
-    return record
+    return record | decode(features, manifest.annotations, pixels.shape)
 
 
 class RecordSequence(Sequence[Any]):

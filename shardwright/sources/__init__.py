@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
+from shardwright.errors import ShardwrightError
 from shardwright.options.source import SourceOptions
 from shardwright.sources.base import Source
 
@@ -11,13 +12,22 @@ def open_source(
     options: SourceOptions,
     excluded: Callable[[str], bool] | None = None,
     read_otherwise: Callable[[Mapping[str, str]], bool] | None = None,
+    task: str | None = None,
 ) -> Source:
     """Recognise what lies at an absolute path or URL, and check its headers and layout.
 
     `excluded` tells by its key whether a file is left out, and so must not be opened. `read_otherwise` tells whether
     the dataset being rebuilt has some folders as something other than splits. Both are pickled with the source.
+    `task` is the one that it must be read for.
     """
     from shardwright.sources.files import Context
     from shardwright.sources.recognition import recognise  # a worker imports only the format that it unpickles
 
-    return recognise(path, options, Context(excluded, read_otherwise)).open()
+    source = recognise(path, options, Context(excluded, read_otherwise, task)).open()
+    if task not in (None, source.task.name):
+        raise ShardwrightError(
+            f"This dataset's task is {task}, but {path} is now read for the task {source.task.name}. Give the options "
+            "that it was built with, as `shardwright rebuild` does, and check that its annotations are in place. For "
+            "another task, name it with --format, --multi-label or --target, or build into a new folder."
+        )
+    return source

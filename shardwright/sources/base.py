@@ -8,6 +8,10 @@ from typing import Any, Literal
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from shardwright.tasks.annotation import Annotation
+from shardwright.tasks.base import Task
+from shardwright.tasks.classes import SingleClass
+
 
 @dataclass(frozen=True)
 class Unread:
@@ -38,6 +42,18 @@ class Source(ABC):
     label_files: Mapping[str, bool] = {}  # each file that looks like labels, and whether it is used
     remote_files: bool = False  # reading an input is a request to a bucket
 
+    task: Task = SingleClass()
+    arrays: Sequence[str] = ()  # the names of those that every annotation has
+    numbered_annotations: bool = False  # their labels are numbers, which --classes or `classes` may name
+    annotation_method: str = (
+        ""  # all that decides what `annotations` makes of a description, such as a table of colours
+    )
+
+    @property
+    def annotated(self) -> bool:
+        """Whether each reference in play has a description of its annotation, in a binary column `annotation`."""
+        return bool(self.task.features or self.arrays)
+
     @abstractmethod
     def parts(self) -> Iterator[Any]:
         """Picklable units of listing, which workers scan in parallel."""
@@ -62,3 +78,11 @@ class Source(ABC):
 
         The references are any selection of the scanned ones, sorted by `file`, `at` and `key`.
         """
+
+    def annotations(self, descriptions: Sequence[bytes]) -> Iterator[Annotation | Unread]:
+        """The annotation for each of the scan's descriptions in turn, in bounded memory.
+
+        A description is the annotation itself in any form, or says which files hold it, with their stamps. Equal
+        descriptions must give equal annotations, since a rebuild reads only the ones that differ.
+        """
+        raise NotImplementedError(f"A source of the format {self.format} has no annotations")

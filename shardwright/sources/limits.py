@@ -14,6 +14,10 @@ CHUNK_ARRAYS = 16_384
 GZIP_PIECES = 2
 PART_FILES = 16 * CHUNK_FILES
 
+# File systems keep time in ticks, of up to 2 s. A file read within a tick of its last change can change again
+# under the same stamp.
+CLOCK_TICK = 2.0
+
 
 def rows_per_chunk(row_bytes: float) -> int:
     """How many rows make a chunk: many small images or few large ones, so that chunks are about equal work."""

@@ -58,7 +58,7 @@ def repeats_name(shard_file: str) -> str:
 
 def repeats(records: pa.Table) -> pa.Table:
     """The further copies among a shard's records. The index has only each image's first."""
-    records = records.select([*digests.RECORD, "copy"]).filter(pc.greater(records["copy"], 1))
+    records = records.select([*digests.present(records), "copy"]).filter(pc.greater(records["copy"], 1))
     return rows.make(_REPEATS, digest=digests.of_rows(records), copy=records["copy"])
 
 
@@ -84,7 +84,9 @@ def read_stored(listing: tuple[str, int], previous: Previous, count: int) -> Ite
         if number >= 0:
             table = rows.put(rows.read_parquet(path, schema=_REPEATS), stored_shard=number)
         else:
-            index = rows.read_parquet(path, [*digests.RECORD, "shard", "offset", "store_offset"])
+            schema = rows.ANNOTATED_INDEX if manifest_of(previous).annotations else rows.INDEX
+            names = [*digests.present(schema.empty_table()), "shard", "offset", "store_offset"]
+            index = rows.read_parquet(path, names, schema)
             files = pa.array([shard.file for _, shard in manifest_of(previous).shards()], pa.string())
             index = rows.put(index, stored_shard=positions(index["shard"], files))
             index = rows.only(index, index["stored_shard"].is_valid())

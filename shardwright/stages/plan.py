@@ -29,6 +29,8 @@ from shardwright.stages import keep, memory, relabel
 from shardwright.stages.previous import Previous
 from shardwright.stages.select import Naming
 from shardwright.stages.totals import Totals, check_form, merge
+from shardwright.tasks.base import Task
+from shardwright.tasks.classes import SingleClass
 
 _FULL_SCALE = {"uint8": 255, "uint16": 65535}
 
@@ -42,6 +44,7 @@ class PlanSettings:
     source_warnings: tuple[str, ...] = ()
     relabelling: relabel.Relabelling | None = None
     staging_folder: str = ""
+    task: Task = field(default_factory=SingleClass)
 
 
 def decide_classes(
@@ -52,7 +55,7 @@ def decide_classes(
     rules = ClassRules(
         declared=settings.naming.declared,
         binding=settings.naming.binding,
-        previous=tuple(manifest.classes) if manifest else (),
+        previous=tuple(manifest.classes_for(settings.task.name)) if manifest else (),
         previous_splits=tuple((first.class_splits if first else memory.class_splits(previous)).items()),
         min_per_class=options.min_per_class,
         drops=bool(options.drop),
@@ -102,14 +105,12 @@ def draft(
         **settings.known,
         fingerprint=fingerprint,
         inputs_digest=_digest(totals.inputs_digest),
+        annotations=settings.task.features | totals.annotated.array_features(),
         classes=classes.names,
         shape=(form.get("height"), form.get("width"), form.get("channels")),
         dtype=form.get("dtype", "uint8"),
         encoding=form.get("encoding", "raw"),
-        splits={
-            split: Split(count=records[split], class_counts=counts[:-1].tolist())
-            for split, counts in classes.records.items()
-        },
+        splits={split: _split(split, classes, totals, settings.task) for split in records},
         mean=mean,
         std=std,
         fates={fate: totals.fates[fate] for fate in FATES},
@@ -121,7 +122,7 @@ def draft(
         layout_notes.append("No key matches --exclude or --exclude-from. `shardwright index` lists the keys.")
     warnings = [*(Anomaly(kind="layout", severity="warning", message=note) for note in layout_notes), *classes.warnings]
     warnings += _relabel_warnings(totals, classes, settings, previous)
-    images = {split: counts[:-1].tolist() for split, counts in classes.images.items()}
+    images = {split: (counts[:-1] + classes.having.get(split, 0)).tolist() for split, counts in classes.images.items()}
     unchanged = not previous.past.exposed and _unchanged(manifest, previous)
     work = totals.decoded, totals.to_restore, totals.payload_bytes.total()
     return Draft(manifest, images, warnings, unchanged, sharding, *work, kept)
@@ -137,6 +138,16 @@ def _with_kept_shards(manifest: Manifest, kept: Kept, parent: Manifest) -> Manif
         stratified = parent.splits[name].stratified and name not in kept.fresh_records
         splits[name] = splits[name].model_copy(update={"stratified": stratified})
     return manifest.model_copy(update={"fingerprint": fingerprint, "splits": splits})
+
+
+def _split(name: str, classes: Classes, totals: Totals, task: Task) -> Split:
+    counts, annotated = classes.records[name], totals.annotated
+    if task.strata != "rarest":
+        return Split(count=int(counts.sum()), class_counts=counts[:-1].tolist())
+    having, amounts = (
+        [t[name, at] for at in range(len(classes.names))] for t in (annotated.records, annotated.amounts)
+    )
+    return Split(count=int(counts.sum()), class_counts=having, annotation_counts=amounts)
 
 
 def _digest(*values: object) -> str:

@@ -65,4 +65,7 @@ class Previous:
 
     def left_out_images(self) -> bool:
         manifest = self.manifest()
-        return manifest is not None and any(manifest.fates[fate] for fate in ("balanced_out", "duplicate", "excluded"))
+        if manifest is None:
+            return False
+        for_annotations = ("rejected", "deferred") if manifest.annotations else ()
+        return any(manifest.fates[fate] for fate in ("balanced_out", "duplicate", "excluded", *for_annotations))

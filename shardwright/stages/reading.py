@@ -12,10 +12,7 @@ from numpy.typing import NDArray
 
 from shardwright.format import rows
 from shardwright.sources.base import Content, Source, Unread
-
-# File systems keep time in ticks, of up to 2 s. A file read within a tick of its last change can change again
-# under the same stamp.
-CLOCK_TICK = 2.0
+from shardwright.sources.limits import CLOCK_TICK
 
 
 @functools.lru_cache(maxsize=1024)

@@ -8,6 +8,7 @@ from shardwright.options.image import ImageOptions
 from shardwright.options.plan import PlanOptions
 from shardwright.options.recipe import Recipe
 from shardwright.sources.base import Source
+from shardwright.stages.annotator import Annotator
 from shardwright.stages.disk_space import DiskSpace
 from shardwright.stages.inspection import with_redo
 from shardwright.stages.output import Output
@@ -17,6 +18,8 @@ from shardwright.stages.relabel import Relabelling
 from shardwright.stages.select import Naming, Selection, exclusion_rule
 from shardwright.stages.staging import Preparer
 from shardwright.stages.start import libraries
+from shardwright.stages.task import check_options
+from shardwright.tasks.classes import SingleClass
 from shardwright.validation.options import ValidationOptions
 from shardwright.validation.reviewed import Reviewed
 
@@ -48,6 +51,9 @@ def settings(source: Source | None, recipe: Recipe, output: Output, previous: Pr
     if recipe.group_by and source and source.grouped:
         raise ShardwrightError("The label table has a group column, and --group-by is given too. Use one of them.")
     manifest, image = previous.manifest(), recipe.part(ImageOptions)
+    task = source.task if source else SingleClass()
+    if source:
+        check_options(recipe, source)
     # After one --resplit, later runs go on dividing everything.
     pooled = recipe.split is not None and (recipe.resplit or bool(manifest and manifest.pooled))
     known = {
@@ -60,6 +66,7 @@ def settings(source: Source | None, recipe: Recipe, output: Output, previous: Pr
         "libraries": libraries(image),
         "preparation": output.preparation,
         "features": dict(source.features) if source else {},
+        "task": task.name,
         "pooled": pooled,
         "renumbered": recipe.renumber or bool(manifest and manifest.renumbered),
         "draw": previous.past.draw,
@@ -70,11 +77,15 @@ def settings(source: Source | None, recipe: Recipe, output: Output, previous: Pr
     warnings = list(source.warnings) if source else []
     if source and recipe.split and recipe.split_by == "image" and not grouped:
         warnings += source.split_warnings
+    annotator = None
+    if source and source.annotated:
+        annotator = Annotator.of(source, recipe, chosen.naming, manifest, output.preparation)
+        known["format_version"] = 2
     return Settings(
         output,
         previous,
         chosen,
-        Preparer(source, image, recipe.seed, output, keeps_all_classes=not recipe.min_per_class),
+        Preparer(source, image, recipe.seed, output, not recipe.min_per_class, annotator),
         DiskSpace.of(recipe, output, manifest),
         PlanSettings(
             recipe.part(PlanOptions),
@@ -84,6 +95,7 @@ def settings(source: Source | None, recipe: Recipe, output: Output, previous: Pr
             tuple(with_redo(warnings)),
             chosen.relabel,
             output.staging_folder,
+            task,
         ),
         None if recipe.dry_run else recipe.part(ValidationOptions),
     )

@@ -18,12 +18,14 @@ from shardwright.format import rows
 from shardwright.format.rows import MEASURES
 from shardwright.images.measures import measure
 from shardwright.images.moments import channel_sums
+from shardwright.images.orientation import RESHAPED
 from shardwright.images.process import Unreadable, prepare
 from shardwright.options.image import ImageOptions
 from shardwright.planning.grouping import look_up
 from shardwright.planning.order import shuffle_hash
 from shardwright.sources.base import Content, Source, Unread
 from shardwright.stages import reading
+from shardwright.stages.annotator import Annotator
 from shardwright.stages.output import Output
 
 STAGING_BYTES = 32 * 2**20  # payloads that a worker holds before it writes them
@@ -31,7 +33,7 @@ MEASURE_BYTES = 2**20  # pixels that are measured in one call
 
 _SCALARS = (
     *("pixel_hash", "payload_hash", "payload_size", "height", "width", "channels", "dtype", "encoding"),
-    *("source_format", "source_mode", "source_height", "source_width", "discarded"),
+    *("source_format", "source_mode", "source_height", "source_width", "discarded", "orientation"),
 )
 
 
@@ -44,6 +46,7 @@ class Preparer:
     seed: int
     output: Output
     keeps_all_classes: bool = True  # no --min-per-class
+    annotator: Annotator | None = None  # for a source with annotations or arrays
 
 
 class _Batch:
@@ -80,7 +83,7 @@ class _Batch:
                 pixel_hash = content_hash if pixels is content else reading.digest(pixels)
                 stored = (pixel_hash, xxhash.xxh3_128_digest(payload), len(payload), *pixels.shape, self._dtype)
                 found = (image.source_format, image.source_mode, image.source_height, image.source_width)
-                self._scalars.append((*stored, image.encoding, *found, image.discarded))
+                self._scalars.append((*stored, image.encoding, *found, image.discarded, image.orientation))
         self.hashes.append(content_hash)
         self._unreadable.append(problem)
         self._image_at.append(at)
@@ -140,6 +143,8 @@ def stage(table: pa.Table, contents: Iterable[Content | Unread], preparer: Prepa
 
 def _store(table: pa.Table, batch: _Batch, preparer: Preparer) -> pa.Table:
     prepared = batch.columns()
+    if preparer.annotator and (at := pc.index(prepared["orientation"], RESHAPED).as_py()) >= 0:
+        preparer.annotator.check_unchanged(table["key"][at].as_py(), RESHAPED)  # now, and not after the last image
     name = storage.join(preparer.output.staging, uuid.uuid4().hex)  # of this attempt alone: a bundle may run twice
     # In the order of the shuffle, each shard's payloads lie together.
     order = np.argsort(shuffle_hash(table, preparer.seed))

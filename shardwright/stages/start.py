@@ -23,6 +23,7 @@ from shardwright.options.recipe import Recipe, flag
 from shardwright.stages import keep
 from shardwright.stages.output import Output, staging_name
 from shardwright.stages.previous import Previous
+from shardwright.stages.task import with_defaults
 
 _SPLIT_OPTIONS = ("split", "split_by", "group_by", "group_column")
 
@@ -46,7 +47,8 @@ def start(
     described = [image.model_dump(mode="json"), method(image), [field.name for field in MEASURES]]
     preparation = xxhash.xxh3_64_hexdigest(json.dumps(described, sort_keys=True).encode())
     run_folder = scratch or storage.join(root, releases.RUNS, run_id)
-    changes = StoredRecipe.of(Version(root, number, manifest, False)).changes(source, recipe) if manifest else []
+    as_before = with_defaults(recipe, bool(manifest and manifest.is_spatial))
+    changes = StoredRecipe.of(Version(root, number, manifest, False)).changes(source, as_before) if manifest else []
     reshuffled_because = keep.reshuffle_reason(root, manifest, recipe) if manifest and recipe.keep_shards else None
     output = Output(root, run_id, number + 1, run_folder, preparation, recipe.dry_run, recipe.keep_shards, source)
     return output, Previous(

@@ -6,7 +6,7 @@ A source of containers lists them all, at about 100 bytes each, and a runner tak
 import functools
 import hashlib
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -15,6 +15,7 @@ from shardwright import storage
 from shardwright.errors import BuildFailure
 from shardwright.sources.base import Content, Source, Unread
 from shardwright.stages.output import Output
+from shardwright.tasks.annotation import Annotation
 
 INLINE_BYTES = 2**16
 
@@ -49,6 +50,9 @@ class _Stored(Source):
 
     def read(self, references: pa.Table) -> Iterator[Content | Unread]:
         return _load(*self._file).read(references)
+
+    def annotations(self, descriptions: Sequence[bytes]) -> Iterator[Annotation | Unread]:
+        return _load(*self._file).annotations(descriptions)
 
 
 def for_workers(source: Source, output: Output) -> Source:

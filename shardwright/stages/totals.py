@@ -17,9 +17,10 @@ from shardwright.format import digests, rows
 from shardwright.format.splits import TRAIN
 from shardwright.planning import keeping
 from shardwright.planning.classes import Classes
+from shardwright.stages.annotation_totals import AnnotationTotals
 
 FORM = ("height", "width", "channels", "dtype", "encoding")
-_INPUT = ("key", "content_hash", "fate", "reason", "class_name", "split", "group")
+_INPUT = ("key", "content_hash", "fate", "reason", "class_name", "split", "group", "faults")
 _REMEDIES = {
     "channels": "Choose --color rgb or --color gray.",
     "dtype": "Convert them to one dtype; for image files, --dtype does that.",
@@ -43,6 +44,7 @@ class Totals:
     # By column and channel. None if not finite.
     sums: dict[tuple[str, int], Fraction | None] = field(default_factory=dict)
     relabelled: dict[str, str | None] = field(default_factory=dict)  # by key: its class, if it is still in play
+    annotated: AnnotationTotals = field(default_factory=AnnotationTotals)
     records_digest: int = 0
     inputs_digest: int = 0
 
@@ -51,6 +53,7 @@ class Totals:
             getattr(self, name).update(getattr(other, name))
         for name in ("decoded", "to_restore", "pixels", "records_digest", "inputs_digest"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
+        self.annotated.add(other.annotated)
         for name, (low, high) in other.extremes.items():
             mine = self.extremes.get(name, (low, high))
             self.extremes[name] = min(low, mine[0]), max(high, mine[1])
@@ -74,12 +77,14 @@ def of_partition(table: pa.Table, classes: Classes, seed: int) -> Totals:
         decoded=int(fresh.sum()),
         to_restore=int((written & ~fresh & rows.mask(table["store"].is_null())).sum()),
         extremes=extremes(table, written | rows.array(pc.equal(table["fate"], "balanced_out"))),
+        annotated=AnnotationTotals.of(table),
         inputs_digest=digests.total(table, _INPUT),
     )
     for row in table.select(["key", "class_name", "fate"]).filter(table["relabelled_from"].is_valid()).to_pylist():
         totals.relabelled[row["key"]] = row["class_name"] if row["fate"] in ("written", "balanced_out") else None
     fresh_order = [name for name in keeping.FRESH if name in table.column_names]
-    needed = table.select([*digests.RECORD, "payload_size", "copies", "class_rank", *fresh_order])
+    needed = table.select([*digests.present(table), "copies", "class_rank", *fresh_order])
+    needed = rows.put(needed, payload_size=rows.stored_sizes(table))
     for records in keeping.records(needed, classes, seed):
         totals.records_digest += digests.total(records, (*digests.RECORD, "sort_key"))
         totals.range_sizes.update(_tally(records["sort_range"]))

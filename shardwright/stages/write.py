@@ -19,6 +19,7 @@ from shardwright.planning.classes import Classes
 from shardwright.planning.draft import Draft
 from shardwright.planning.grouping import firsts, look_up
 from shardwright.stages import disk_space, keep, memory, pieces, reading, reservation
+from shardwright.stages.attachments import Attachments
 from shardwright.stages.output import Output
 from shardwright.stages.previous import Previous
 from shardwright.stages.scan import rechunk
@@ -77,7 +78,7 @@ def place(sort_range: pa.Table | None, ranges: pa.Table, output: Output, on_clus
 
 def _spans(records: pa.Table, size: int) -> Iterator[slice]:
     """Consecutive records with about `size` bytes of payload."""
-    starts = np.unique(np.cumsum(rows.array(records["payload_size"])) // size, return_index=True)[1].tolist()
+    starts = np.unique(np.cumsum(rows.stored_sizes(records)) // size, return_index=True)[1].tolist()
     return map(slice, starts, [*starts[1:], len(records)])
 
 
@@ -119,10 +120,12 @@ class _Payloads:
         return payloads, rows.array(pc.not_equal(hashes, records["payload_hash"]))
 
 
-def _blocks(records: pa.Table, payloads: _Payloads) -> Iterator[tuple[bytes, list[int], list[int]]]:
+def _blocks(
+    records: pa.Table, payloads: _Payloads, attachments: Attachments
+) -> Iterator[tuple[bytes, list[int], list[int]]]:
     """Framed records a block at a time, with the length of each and the place of its payload in it."""
     for part, window in payloads.windows(records):
-        tails = _tails(part)
+        tails = attachments.after(_tails(part), part)
         for span in _spans(part, BLOCK_BYTES):
             heads = list(map(tfrecord.example_head, map(len, window[span]), map(len, tails[span])))
             examples = list(map(b"".join, zip(heads, window[span], tails[span], strict=True)))
@@ -136,7 +139,7 @@ def write_shard(planned: pa.Table, preparer: Preparer) -> list[Written]:
     stem, repeats = keep.stem(name), []
     offsets_name = f"offsets/{stem}.offsets"
     store = storage.join(releases.VERSIONS, output.run_id, name)
-    payloads, checksum = _Payloads(preparer), xxhash.xxh3_128()
+    payloads, attachments, checksum = _Payloads(preparer), Attachments(preparer), xxhash.xxh3_128()
     count, size, indexes, piece_count = 0, 0, [], pieces.count(planned)
     with (
         storage.create(storage.join(output.version_folder, offsets_name)) as offsets,
@@ -144,7 +147,7 @@ def write_shard(planned: pa.Table, preparer: Preparer) -> list[Written]:
     ):
         for number, records in enumerate(pieces.in_order(planned, output)):
             lengths, heads = [size], list[int]()
-            for block, block_lengths, block_heads in _blocks(records, payloads):
+            for block, block_lengths, block_heads in _blocks(records, payloads, attachments):
                 lengths += block_lengths
                 heads += block_heads
                 checksum.update(block)
@@ -153,7 +156,7 @@ def write_shard(planned: pa.Table, preparer: Preparer) -> list[Written]:
             offsets.write(starts.astype("<u8").tobytes())
             count, size = count + len(records), sum(lengths)
 
-            records = rows.put(records, offset=starts, store=store, store_offset=starts + heads)
+            records = rows.put(attachments.noted(records), offset=starts, store=store, store_offset=starts + heads)
             first_copies = rows.only(records, pc.equal(records["copy"], 1))
             ending = f"-{number:05d}-of-{piece_count:05d}" if piece_count > 1 else ""
             indexes.append(_write_index(first_copies, output.version_folder, stem + ending))
@@ -193,5 +196,6 @@ def _write_index(table: pa.Table, folder: str, stem: str) -> str | None:
     if not len(table):
         return None
     name = f"index/{stem}.parquet"
-    rows.write_parquet(storage.join(folder, name), rows.conform(reading.for_later_runs(table), rows.INDEX))
+    schema = rows.ANNOTATED_INDEX if rows.is_annotated(table) else rows.INDEX
+    rows.write_parquet(storage.join(folder, name), rows.conform(reading.for_later_runs(table), schema))
     return name

@@ -57,6 +57,7 @@ class Context(NamedTuple):
     excluded: Callable[[str], bool] | None = None
     # Given folders and the split that each seems to be, whether the dataset being rebuilt has them otherwise.
     read_otherwise: Callable[[Mapping[str, str]], bool] | None = None
+    task: str | None = None  # of the dataset being rebuilt, unless the user names another
 
 
 class Tree(ABC):

@@ -1,6 +1,6 @@
 """Every check is a function that yields UngradedAnomalies, and is listed here."""
 
-from shardwright.validation.checks import changes, content, discarded, unchecked
+from shardwright.validation.checks import annotations, changes, content, discarded, unchecked
 
 CONTENT_CHECKS = (  # each takes a content.Evidence
     content.rejected,
@@ -9,6 +9,7 @@ CONTENT_CHECKS = (  # each takes a content.Evidence
     content.quality,
     content.cropped,
     discarded.discarded,
+    annotations.faults,
     content.label_signal,
     content.unmatched_reviews,
     content.draft_warnings,

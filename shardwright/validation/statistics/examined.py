@@ -11,8 +11,8 @@ from shardwright.format import hashing, rows
 from shardwright.validation.statistics import quality
 from shardwright.validation.statistics.summary import ImageRow
 
-_KEPT = (*ImageRow._fields, "class_name", "fate", "discarded", *rows.PARTITION.names)
-COLUMNS = (*_KEPT, "pixel_hash", "group", "copies", "sum", "sum_squares")  # that `examine` reads
+_KEPT = (*ImageRow._fields, "class_name", "fate", "discarded", "faults", *rows.PARTITION.names)
+COLUMNS = (*_KEPT, "pixel_hash", "group", "copies", "sum", "sum_squares", "caption")  # that `examine` reads
 
 
 def _text_hashes(column: pa.ChunkedArray) -> hashing.Hashes:
@@ -35,6 +35,7 @@ def examine(table: pa.Table, reviewed: NDArray[np.bool_]) -> pa.Table:
     height, width = quality.source_sides(table)
     return rows.put(
         table.select([name for name in _KEPT if name in table.column_names]),
+        class_name=rows.described_class(table),
         written=written,
         compared=written | rows.mask(pc.equal(table["fate"], "balanced_out")),
         reviewed=reviewed,

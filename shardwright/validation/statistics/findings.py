@@ -1,5 +1,6 @@
 """One partition's findings: a row for each image and each thing that is wrong with it."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyarrow.compute as pc
 
 from shardwright.format import findings, rows
 from shardwright.format.splits import TRAIN
+from shardwright.planning.class_sets import members
 from shardwright.planning.grouping import positions
 from shardwright.validation.statistics import copies, quality
 from shardwright.validation.statistics.summary import EXAMPLES, ImageRow, Summary, image_rows
@@ -71,6 +73,21 @@ def set_examples(summary: Summary, topic: str) -> list[list[ImageRow]]:
     return [sorted(images, key=lambda i: (i.split != TRAIN, i.key)) for images in sets.values()][:EXAMPLES]
 
 
+def _annotation_faults(summary: Summary, table: pa.Table) -> Iterator[pa.Table]:
+    """A finding for each fault. Under its kind the summary counts the images, and under (kind, "faults") those."""
+    faults, owners = members(table, "faults")
+    parts = pc.split_pattern(faults, ": ", max_splits=1)
+    kinds, details = pc.list_element(parts, 0), pc.list_element(parts, 1)
+    for kind in pc.unique(kinds).to_pylist():
+        among = rows.array(pc.equal(kinds, kind))
+        _keep(summary, kind, table.take(np.unique(owners[among])))
+        summary.counts[kind, "faults"] = int(among.sum())
+        found = _rows(table.select(["key", "split", "class_name"]).take(owners[among]), kind, details.filter(among))
+        first = found.take(pc.sort_indices(found, [("key", "ascending"), ("detail", "ascending")])[:1]).to_pylist()[0]
+        summary.keep((kind, "first"), 1, [((first["key"], first["detail"]), [])])
+        yield found
+
+
 def to_partition(partition: int, bounds: quality.Bounds) -> pa.Table:
     """The bounds as a row for one partition, so that its own rows need not wait for a side input."""
     return pa.table({"origin": [partition], **{name: [bound] for name, bound in bounds.items()}})
@@ -105,6 +122,8 @@ def of_partition(
         tables.append(_rows(some, "cropped", _joined("loses ", lost, "% to the crop")))
     if len(some := table.filter(rows.array(table["written"]) & rows.mask(table["discarded"].is_valid()))):
         tables.append(_rows(some, "discarded", some["discarded"]))
+    if "faults" in table.column_names:
+        tables += _annotation_faults(summary, table.filter(~reviewed))
     summary.counts["patterned"] = int((~np.isnan(rows.array(table["dark"]))).sum())  # neither blank nor spoilt
     summary.tables["reviewed"] = table.select(["key"]).filter(reviewed)
     return summary, rows.put(pa.concat_tables(tables), partition=table["partition"][0].as_py())

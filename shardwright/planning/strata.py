@@ -1,0 +1,121 @@
+"""What --split divides by where an image has no single class: its rarest class, or the quantile of its target.
+
+Dividing each stratum in its shares is not enough for a class of a few images, which would round to nothing in a small
+split. So first each class is promised one unit in every split that lacks it, and that unit's rows get this `wish`.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from shardwright.format import hashing, rows
+from shardwright.planning import class_sets, splits
+from shardwright.planning.grouping import positions, sum_before, total_by
+from shardwright.planning.splits import OPEN, Shares
+
+COLUMNS = ("key", "pixel_hash", "group", "class_name", "fate", "split", "previous_split", "class_names", "target")
+_CANDIDATES = 24  # open units that are kept of each class, to choose among
+_TARGETS = 20_000  # from which the quantiles are taken
+_MOST_QUANTILES = 64
+
+_CANDIDATE = pa.schema(
+    [("name", pa.string()), ("unit", pa.uint64()), ("key", pa.string()), rows.ANNOTATED.field("class_names")]
+)
+_TARGET = pa.schema([("hash", pa.uint64()), rows.ANNOTATED.field("target")])
+
+
+class Sketch(NamedTuple):
+    """Of the pool. It merges to the same in any order, and grows with the classes alone."""
+
+    images: int
+    counts: Counter[tuple[str, int]]  # by class, and the split that its images have or OPEN
+    candidates: pa.Table
+    targets: pa.Table
+
+
+class Strata(NamedTuple):
+    rarest_first: list[str]
+    edges: NDArray[np.float32]  # between the quantiles
+    wishes: dict[int, int]  # by unit, a split's number
+
+
+def sketch(table: pa.Table, shares: Shares) -> Sketch:
+    table = table.filter(rows.in_play(table) & rows.mask(table["split"].is_null()))
+    units, (names, owners) = splits.members_of(table, shares), class_sets.members(table, "class_names")
+    each = pa.table({"name": names})
+    each = rows.put(each, **{name: units[name].take(owners) for name in ("unit", "choice")}, count=1)
+    counts = total_by(each, ["name", "choice"], count="sum").to_pylist()
+    each = rows.put(each, key=table["key"].take(owners), row=owners).filter(pc.equal(each["choice"], OPEN))
+    each = _lowest_units(each)
+    candidates = rows.conform(rows.put(each, class_names=table["class_names"].take(each["row"])), _CANDIDATE)
+    hashes = hashing.keyed(hashing.of_text(table["key"]), shares.seed, "quantiles")
+    targets = rows.make(_TARGET, hash=hashes, target=table["target"]).drop_null()
+    return merge(
+        [Sketch(len(table), Counter({(c["name"], c["choice"]): c["count"] for c in counts}), candidates, targets)]
+    )
+
+
+def _lowest_units(candidates: pa.Table) -> pa.Table:
+    candidates = candidates.sort_by([(name, "ascending") for name in ("name", "unit", "key")])
+    units, names = rows.array(candidates["unit"]), rows.array(positions(candidates["name"], candidates["name"]))
+    first = np.ones(len(units), bool)
+    first[1:] = (units[1:] != units[:-1]) | (names[1:] != names[:-1])
+    candidates = candidates.filter(first)
+    return candidates.filter(sum_before(candidates["name"], np.ones(len(candidates), np.int64)) < _CANDIDATES)
+
+
+def merge(sketches: Iterable[Sketch]) -> Sketch:
+    merged = Sketch(0, Counter(), _CANDIDATE.empty_table(), _TARGET.empty_table())
+    for more in sketches:
+        candidates = _lowest_units(pa.concat_tables([merged.candidates, more.candidates]))
+        targets = pa.concat_tables([merged.targets, more.targets])
+        targets = targets.take(pc.sort_indices(targets["hash"])[:_TARGETS])
+        merged = Sketch(merged.images + more.images, merged.counts + more.counts, candidates, targets)
+    return merged
+
+
+def decide(sketches: Iterable[Sketch], shares: Shares) -> Strata:
+    pool, sizes = merge(sketches), Counter[str]()
+    for (name, _), count in pool.counts.items():
+        sizes[name] += count
+    rarest_first = sorted(sizes, key=lambda name: (sizes[name], name))
+    # As many quantiles as can each give the smallest split two images.
+    targets = rows.array(pool.targets["target"])
+    count = int(min(len(targets) * min(shares.shares) / 2, _MOST_QUANTILES))
+    edges = np.quantile(targets, np.arange(1, count) / count, method="higher") if count > 1 else np.zeros(0)
+    return Strata(rarest_first, np.unique(edges).astype(np.float32), _wishes(pool, rarest_first, shares))
+
+
+def _wishes(pool: Sketch, rarest_first: list[str], shares: Shares) -> dict[int, int]:
+    """Train is served first. No other split takes more than its share of the pool in this way."""
+    candidates, wishes = defaultdict[str, dict[int, set[str]]](dict), dict[int, int]()
+    for row in pool.candidates.to_pylist():
+        candidates[row["name"]][row["unit"]] = set(row["class_names"])
+    for split, share in enumerate(shares.shares):
+        lacking = {name for name in rarest_first if not pool.counts[name, split]}
+        room = max(1, round(share * pool.images))
+        for name in rarest_first:
+            free = [(unit, names) for unit, names in candidates[name].items() if unit not in wishes]
+            if room and free and name in lacking:
+                unit, names = max(free, key=lambda pair: len(pair[1] & lacking))
+                wishes[unit], room = split, room - 1
+                lacking -= names
+    return wishes
+
+
+def assign(table: pa.Table, strata: Strata, shares: Shares) -> pa.Table:
+    """Gives the rows their `stratum` and their `wish`."""
+    names, owners = class_sets.members(table, "class_names")
+    none = len(strata.rarest_first)
+    numbers = np.full(len(table), none)
+    np.minimum.at(numbers, owners, rows.array(positions(names, pa.array(strata.rarest_first, pa.string())), none))
+    quantiles = none + 1 + np.searchsorted(strata.edges, rows.array(table["target"], 0), side="right")
+    numbers = np.where(rows.mask(table["target"].is_valid()), quantiles, numbers)
+    words = pa.array([*strata.rarest_first, "", *(f"quantile {n}" for n in range(len(strata.edges) + 1))], pa.string())
+    at = positions(splits.members_of(table, shares)["unit"], pa.array(strata.wishes, pa.uint64()))
+    return rows.put(table, stratum=words.take(numbers), wish=pa.array(strata.wishes.values(), pa.int64()).take(at))

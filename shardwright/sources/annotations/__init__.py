@@ -1,0 +1,1 @@
+"""Sources whose images come with boxes, masks or arrays: a format a file."""

@@ -1,0 +1,49 @@
+"""What a source says about one image, in the source's own coordinates and class names."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+VOID = 255  # in a mask, a pixel of no class
+
+Size = tuple[int, int]  # height and width
+Corners = tuple[float, float, float, float]  # ymin, xmin, ymax, xmax
+# Polygons as flat lists of x and y in the box's units, COCO's RLE with `size` and `counts`, or an array of 0 and 1.
+Outline = Sequence[Sequence[float]] | Mapping[str, Any] | NDArray[Any]
+
+
+class Fault(NamedTuple):
+    """It becomes a finding of the image."""
+
+    kind: str  # one of findings.OF_ANNOTATIONS
+    detail: str  # what is wrong, and what was done about it
+
+
+class Object(NamedTuple):
+    label: str
+    box: Corners  # as written: neither clipped nor put in order
+    ignore: bool = False  # a crowd, or difficult
+    outline: Outline | None = None
+
+
+class Mask(NamedTuple):
+    values: NDArray[np.uint8]  # height × width
+    labels: Sequence[str]  # by value, for every value that occurs but VOID
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """A task reads the fields that it is about, and `arrays` go with any."""
+
+    labels: Sequence[str] = ()
+    target: float | None = None
+    objects: Sequence[Object] = ()
+    mask: Mask | None = None
+    size: Size | None = None  # of the image, as the annotation states it
+    relative: bool = False  # boxes and polygons are in shares of the image, and not in pixels
+    numbered: bool = False  # every label is a number in decimal, which becomes its label id
+    arrays: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    faults: Sequence[Fault] = ()  # those that only the source can see

@@ -1,0 +1,119 @@
+"""`boxes`: objects, each with a class and a box, and with --instance-masks a mask."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from shardwright.format.manifest import Feature
+from shardwright.tasks import outlines
+from shardwright.tasks.annotation import Annotation, Corners, Fault, Object, Size
+from shardwright.tasks.base import Name, Placed, Task, Values, unnamed
+from shardwright.tasks.colours import colour
+from shardwright.tasks.features import encode_mask
+from shardwright.tasks.geometry import Geometry, alike, written
+
+_THINNEST = 1e-6  # of the image's side: two edges closer than this may be one in float32
+_NAMED_FROM = 160  # pixels, below which a drawing has no room for names
+
+
+def _extent(annotation: Annotation, frame: Size) -> tuple[Size, list[Fault]]:
+    """What to divide the coordinates by. A stated size of the image's own shape says that it was resized since."""
+    stated, scaled = annotation.size, annotation.size is not None and alike(annotation.size, frame)
+    extent = (1, 1) if annotation.relative else stated if stated and scaled else frame
+    if stated is None or stated == frame:
+        return extent, []
+    reading = "scaled to it" if scaled or annotation.relative else "taken as its pixels"
+    return extent, [Fault("stated_size", f"stated as {written(stated)}, but {written(frame)}; the boxes are {reading}")]
+
+
+def _words(item: Object) -> str:
+    ymin, xmin, ymax, xmax = item.box
+    return f"{item.label} at x {xmin:g} to {xmax:g}, y {ymin:g} to {ymax:g}"
+
+
+def _checked(objects: Sequence[Object], extent: Size, frame: Size, faults: list[Fault]) -> Iterator[Object]:
+    """The objects that cover some of the image, with their boxes in shares of it. Each repair adds to `faults`."""
+    seen = set()
+    for item in objects:
+        ymin, xmin, ymax, xmax = (side / extent[at % 2] for at, side in enumerate(item.box))
+        if ymin == ymax or xmin == xmax or not math.isfinite(ymin + xmin + ymax + xmax):
+            faults.append(Fault("box_empty", f"{_words(item)} has no area; it is left out"))
+            continue
+        if ymin > ymax or xmin > xmax:
+            faults.append(Fault("box_inverted", f"{_words(item)} ends before it starts; its corners are swapped"))
+            (ymin, ymax), (xmin, xmax) = sorted((ymin, ymax)), sorted((xmin, xmax))
+        box = max(ymin, 0), max(xmin, 0), min(ymax, 1), min(xmax, 1)
+        if _is_empty(box):
+            faults.append(Fault("box_outside", f"{_words(item)} covers none of the image; it is left out"))
+            continue
+        if (beyond := max(max(-ymin, ymax - 1) * frame[0], max(-xmin, xmax - 1) * frame[1])) > 1 - 1e-6:
+            faults.append(Fault("box_outside", f"{_words(item)} overshoots by {beyond:.4g} px; it is clipped"))
+        if item[:3] in seen:
+            faults.append(Fault("box_repeated", f"{_words(item)} occurs again; both are kept"))
+        seen.add(item[:3])
+        yield item._replace(box=box)
+
+
+def _is_empty(box: Corners) -> bool:
+    return min(box[2] - box[0], box[3] - box[1]) < _THINNEST
+
+
+@dataclass(frozen=True)
+class Boxes(Task):
+    name, strata, unit, spatial = "boxes", "rarest", "objects", True
+
+    instance_masks: bool = False
+
+    @property
+    def features(self) -> dict[str, Feature]:
+        boxes = {"boxes": Feature(kind="boxes"), "box_labels": Feature(kind="labels")}
+        return (
+            boxes
+            | {"box_ignore": Feature(kind="flags")}
+            | ({"box_masks": Feature(kind="masks")} if self.instance_masks else {})
+        )
+
+    def place(self, annotation: Annotation, geometry: Geometry, name: Name) -> Placed:
+        geometry, doubts = geometry.settled(annotation.size)
+        extent, faults = _extent(annotation, geometry.frame)
+        kept, masks = [], []
+        for item in _checked(annotation.objects, extent, geometry.frame, faults):
+            if (found := name(item.label)) is None:
+                faults.append(unnamed(item.label, "its box is left out"))
+            elif _is_empty(box := geometry.move_box(item.box)):
+                faults.append(Fault("box_cropped", f"the crop leaves nothing of a box of {item.label}"))
+            else:
+                kept.append(Object(found, box, item.ignore))
+                if self.instance_masks:  # encoded at once, since a hundred masks of a large photo would fill the memory
+                    masks.append(
+                        encode_mask(geometry.move_mask(outlines.fill(item, extent, geometry.frame, faults), 0))
+                    )
+        amounts = Counter(item.label for item in kept)
+        places = {found: place for place, found in enumerate(sorted(amounts))}
+        values = {
+            "boxes": np.array([item.box for item in kept], np.float32).reshape(-1, 4),
+            "box_labels": np.array([places[item.label] for item in kept], np.int64),
+            "box_ignore": np.array([item.ignore for item in kept], np.int64),
+            **({"box_masks": masks} if self.instance_masks else {}),
+        }
+        faults += doubts if annotation.objects else []
+        return Placed(values, list(places), [amounts[found] for found in places], faults=faults)
+
+    def caption(self, values: Values, classes: Sequence[str]) -> str:
+        counts = Counter(classes[label] for label in values["box_labels"])
+        return ", ".join(f"{count} {found}" for found, count in counts.most_common()) or "no objects"
+
+    def draw(self, image: Image.Image, values: Values, classes: Sequence[str]) -> Image.Image:
+        image, labels = image.convert("RGB"), values["box_labels"].tolist()
+        for mask, label in zip(values.get("box_masks", ()), labels, strict=False):
+            image.paste(colour(label), mask=Image.fromarray(mask * np.uint8(100)).resize(image.size))
+        pen, scale = ImageDraw.Draw(image), np.array([image.height - 1, image.width - 1] * 2)
+        for (ymin, xmin, ymax, xmax), label in zip((values["boxes"] * scale).round().tolist(), labels, strict=True):
+            pen.rectangle((xmin, ymin, xmax, ymax), outline=colour(label))
+            if max(image.size) >= _NAMED_FROM:
+                pen.text((xmin + 2, ymin), classes[label][:20], colour(label), stroke_width=1, stroke_fill="black")
+        return image

@@ -1,0 +1,90 @@
+"""Where a place in the source's image lies in the stored one: after EXIF rotation, --fit and padding."""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardwright.images.orientation import TURNS, UPRIGHT, upright
+from shardwright.images.resample import Box
+from shardwright.images.resize import Fitting, border, fitting
+from shardwright.tasks.annotation import Corners, Fault, Size
+
+
+def alike(one: Size, other: Size) -> bool:
+    """Whether one size is the other one scaled, to within a pixel of the smaller."""
+    return min(*one, *other) > 0 and abs(one[0] * other[1] - one[1] * other[0]) <= max(*one, *other)
+
+
+def written(size: Size) -> str:
+    return f"{size[1]} wide and {size[0]} high"
+
+
+@dataclass(frozen=True)
+class Geometry:
+    shown: Size  # of the source's image when it is upright
+    orientation: int = UPRIGHT
+    size: Size | None = None
+    fit: str = "pad"
+    follow: str | None = None  # --annotations-follow
+    turns: bool = False  # the annotations lie on the file's stored pixels, and so turn with them
+
+    @property
+    def frame(self) -> Size:
+        """The size of the pixels that the annotations lie on."""
+        return (self.shown[1], self.shown[0]) if self.turns and TURNS[self.orientation][0] else self.shown
+
+    def settled(self, stated: Size | None) -> tuple[Self, list[Fault]]:
+        """With `turns` decided. The stated size tells only of a quarter turn, and only if the image is not square."""
+        if self.orientation == UPRIGHT:
+            return self, []
+        readings = [replace(self, turns=turns) for turns in (False, True)]
+        for agrees in (tuple.__eq__, alike) if stated else ():
+            if len(fitting := [reading for reading in readings if stated and agrees(reading.frame, stated)]) == 1:
+                return fitting[0], []
+        if self.follow:
+            return readings[self.follow == "stored"], []
+        detail = f"EXIF orientation {self.orientation} turns the image; its annotations are taken to lie on it as shown"
+        return readings[False], [Fault("orientation", detail)]
+
+    @functools.cached_property
+    def _fitting(self) -> Fitting:
+        return fitting(*self.shown, self.size, self.fit) if self.size else Fitting(Box(0, 0, *self.shown), *self.shown)
+
+    @functools.cached_property
+    def stored(self) -> Size:
+        return self.size if self.size and self.fit == "pad" else (self._fitting.height, self._fitting.width)
+
+    def move_box(self, box: Corners) -> Corners:
+        """From shares of the frame to shares of the stored image. What a crop cuts off is clipped."""
+        ymin, xmin, ymax, xmax = box
+        swap, down, across = TURNS[self.orientation if self.turns else UPRIGHT]
+        if swap:
+            ymin, xmin, ymax, xmax = xmin, ymin, xmax, ymax
+        (kept, rows, columns), stored = self._fitting, self.stored
+        top, left = border((rows, columns), stored)
+
+        def y(share: float) -> float:
+            return (top + rows * min(max((share * self.shown[0] - kept.top) / kept.height, 0), 1)) / stored[0]
+
+        def x(share: float) -> float:
+            return (left + columns * min(max((share * self.shown[1] - kept.left) / kept.width, 0), 1)) / stored[1]
+
+        ymin, ymax = (ymin, ymax) if down > 0 else (1 - ymax, 1 - ymin)
+        xmin, xmax = (xmin, xmax) if across > 0 else (1 - xmax, 1 - xmin)
+        return y(ymin), x(xmin), y(ymax), x(xmax)
+
+    def move_mask(self, mask: NDArray[Any], fill: int) -> NDArray[np.uint8]:
+        """From the frame, at any scale, to the stored image by nearest neighbour. The borders get `fill`."""
+        mask = upright(mask, self.orientation) if self.turns else mask
+        kept, rows, columns = self._fitting
+        for axis, (start, length, count) in enumerate(
+            [(kept.top, kept.height, rows), (kept.left, kept.width, columns)]
+        ):
+            centres = (start + (np.arange(count) + 0.5) * length / count) * mask.shape[axis] / self.shown[axis]
+            mask = mask.take(centres.astype(np.intp), axis, mode="clip")
+        canvas, (top, left) = np.full(self.stored, fill, np.uint8), border((rows, columns), self.stored)
+        canvas[top : top + rows, left : left + columns] = mask
+        return canvas

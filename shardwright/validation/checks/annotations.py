@@ -1,0 +1,43 @@
+"""The faults that were found as annotations were read and placed."""
+
+from collections.abc import Iterator
+
+from shardwright.format.findings import OF_ANNOTATIONS
+from shardwright.validation.checks.content import Evidence
+from shardwright.validation.checks.ungraded import UngradedAnomaly
+from shardwright.validation.wording import counted
+
+# By kind: what is counted, what is wrong with them, and what can be done.
+_WORDS = {
+    "unpaired": ("file", "without a partner", "Check that the source is complete."),
+    "unknown_class": ("label", "without a name in the list of classes", "Check that list."),
+    "stated_size": ("annotation", "stating a size that the image does not have", "The report draws some."),
+    "orientation": (
+        "annotation",
+        "on an image that EXIF turns, with no size to tell which way up it was annotated",
+        "Give --annotations-follow displayed if the report shows them in place, and otherwise stored.",
+    ),
+    "box_outside": ("box", "outside the image by a pixel or more", ""),
+    "box_empty": ("box", "with no area as written", ""),
+    "box_inverted": ("box", "inverted", "Check that the coordinates are corners, and not sizes."),
+    "box_repeated": ("box", "repeated", ""),
+    "box_cropped": ("box", "dropped by --fit crop", "--fit pad keeps them."),
+    "outline": ("object", "with an outline that is missing, damaged or off its box", ""),
+    "mask_size": ("mask", "of another size than the image", ""),
+    "mask_value": ("value", "in masks without a class", "Add them to the list or table of classes."),
+}
+
+
+def faults(evidence: Evidence) -> Iterator[UngradedAnomaly]:
+    summary = evidence.summary
+    for kind in OF_ANNOTATIONS:
+        if count := summary.counts[kind, "faults"]:
+            thing, problem, remedy = _WORDS[kind]
+            things = counted(count, thing, "boxes" if thing == "box" else f"{thing}s")
+            where = "" if count == summary.counts[kind] else f", in {counted(summary.counts[kind], 'image')}"
+            ((key, detail),) = summary.ranked((kind, "first"))
+            message = f"{things} {problem}{where}. In {key}: {detail}. {remedy}".rstrip()
+            examples = summary.examples(kind)
+            stored = [images for images in examples if images[0].store]
+            keys = [images[0].key for images in examples if not images[0].store]
+            yield UngradedAnomaly(kind, message, count, stored, keys=keys)
