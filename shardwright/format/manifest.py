@@ -35,6 +35,7 @@ class Split(Stored):
     class_counts: list[int]  # by label, the records that have the class
     annotation_counts: list[int] = []  # by label, its objects or pixels, where records have sets of classes
     shards: list[Shard] = []
+    stratified: bool = True  # every stretch of the records has the split's class mix, which --keep-shards gives up
 
 
 class Feature(Stored):
@@ -60,8 +61,6 @@ class Feature(Stored):
     @property
     def is_spatial(self) -> bool:
         return self.kind in ("boxes", "masks", "mask")
-
-    stratified: bool = True  # every stretch of the records has the split's class mix, which --keep-shards gives up
 
 
 class Anomaly(Stored):

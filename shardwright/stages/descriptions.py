@@ -6,6 +6,7 @@ A short one stays in the row's `annotation`. A long one waits in a staging file,
 import struct
 import uuid
 from collections.abc import Sequence
+from typing import Any
 
 import pyarrow as pa
 import xxhash
@@ -26,7 +27,7 @@ def _path(name: bytes, output: Output) -> str:
 
 
 def set_aside(references: pa.Table, output: Output) -> pa.Table:
-    given = (
+    given: list[Any] = (
         references["annotation"].to_pylist() if "annotation" in references.column_names else [None] * len(references)
     )
     name, held, column = uuid.uuid4().bytes, bytearray(), list[bytes | None]()

@@ -47,7 +47,7 @@ def _relabelled(kind: str, value: NDArray[Any], old: Sequence[int], new: Sequenc
             )
         table = np.full(256, VOID, np.uint8)
         table[list(old)] = new
-        return table[value]
+        return np.asarray(table[value])
     ids = dict(zip(old, new, strict=True))
     labels = np.array([ids[label] for label in value.tolist()], np.int64)
     return np.sort(labels) if kind == "label_set" else labels

@@ -46,7 +46,7 @@ class Masks(Task):
         return Placed({"mask": places[moved]}, classes, amounts, faults=faults)
 
     def caption(self, values: Values, classes: Sequence[str]) -> str:
-        present = np.flatnonzero(np.bincount(values["mask"].ravel())[:VOID])
+        present = np.flatnonzero(np.bincount(values["mask"].ravel())[:VOID]).tolist()
         return ", ".join(classes[label] for label in present) or "all void"
 
     def draw(self, image: Image.Image, values: Values, classes: Sequence[str]) -> Image.Image:
