@@ -12,7 +12,7 @@ from shardwright.format.version import Splits, Version
 from shardwright.reader import arguments
 from shardwright.reader.order import Share, held, positions
 from shardwright.reader.records import Records
-from shardwright.reader.schedule import Epochs, Remainder, Schedule
+from shardwright.reader.schedule import Epochs, Remainder, Run, Schedule
 
 
 class Counted(int):
@@ -30,6 +30,7 @@ class Sampler:
     """One rank's batches, as lists of numbers in `Dataset.records`. Iterating again repeats them."""
 
     schedule: Schedule
+    run: Run
     share: Share
 
     @classmethod
@@ -47,8 +48,9 @@ class Sampler:
         rank: int,
         world_size: int,
     ) -> Self:
+        schedule = Schedule.checked(batch_size, shuffle, seed, epochs, start_step, remainder)
         records = Records.of(version, split)
-        schedule = Schedule.checked(records, batch_size, shuffle, seed, epochs, start_step, remainder)
+        run = schedule.over(records)
         world_size = arguments.whole("world_size", world_size, 1)
         rank = arguments.whole("rank", rank, 0, world_size - 1)
         if batch_size % world_size:
@@ -67,19 +69,19 @@ class Sampler:
                 "which PyTorch's default collate_fn refuses. Give remainder='pad' or 'drop', or handle that batch.",
                 stacklevel=3,
             )
-        return cls(schedule, Share.of(schedule.order.batch_size, world_size, world_size, rank))
+        return cls(schedule, run, Share.of(schedule.batch_size, world_size, world_size, rank))
 
     def __len__(self) -> int:
-        if self.schedule.length is None:
+        if self.run.length is None:
             raise TypeError("A sampler with epochs=None has no end, and so no length.")
-        return self.schedule.length
+        return self.run.length
 
     def __iter__(self) -> Iterator[list[int]]:
-        schedule, order, share = self.schedule, self.schedule.order, self.share
-        epoch, first = divmod(schedule.start_step, schedule.steps)
+        schedule, run, order, share = self.schedule, self.run, self.run.order, self.share
+        epoch, first = divmod(schedule.start_step, run.steps)
         while schedule.epochs is None or epoch < schedule.epochs:
             window = order.window_of(first)
-            stop = min(order.window_start(window + 1), schedule.steps)
+            stop = min(order.window_start(window + 1), run.steps)
             steps, rows = np.arange(first, stop)[:, None], np.arange(share.batch_size)
             numbers = order.records(np, epoch, window, positions(np, order, share, steps, share.first, rows))
             _, counts = share.slots(held(np, order, steps[:, 0]), share.first)
@@ -88,4 +90,4 @@ class Sampler:
                     yield [*map(Counted, batch[:real]), *map(Padding, batch[real:])]
                 else:
                     yield batch[:real]
-            epoch, first = (epoch + 1, 0) if stop == schedule.steps else (epoch, stop)
+            epoch, first = (epoch + 1, 0) if stop == run.steps else (epoch, stop)

@@ -14,22 +14,18 @@ Epochs = int | Literal["once"] | None
 
 @dataclass(frozen=True)
 class Schedule:
-    order: Order
-    steps: int  # in an epoch, without a dropped batch
+    """What was asked for. It is checked before any file is opened."""
+
+    batch_size: int
+    shuffle: bool
+    seed: int
     epochs: int | None
     start_step: int
     remainder: Remainder
 
     @classmethod
     def checked(
-        cls,
-        records: Records,
-        batch_size: int,
-        shuffle: bool,
-        seed: int,
-        epochs: Epochs,
-        start_step: int,
-        remainder: Remainder,
+        cls, batch_size: int, shuffle: bool, seed: int, epochs: Epochs, start_step: int, remainder: Remainder
     ) -> Self:
         batch_size = arguments.whole("batch_size", batch_size, 1, arguments.MAX_BATCH)
         start_step = arguments.whole("start_step", start_step, 0, arguments.MAX_STEP)
@@ -42,21 +38,30 @@ class Schedule:
             )
         if epochs is not None:
             epochs = arguments.whole("epochs", 1 if epochs == "once" else epochs, 1, arguments.MAX_EPOCHS)
-        order = Order(records.count, batch_size, records.record_bytes, seed if shuffle else None)
-        steps = records.count // batch_size if remainder == "drop" else order.steps
+        return cls(batch_size, shuffle, seed, epochs, start_step, remainder)
+
+    def over(self, records: Records) -> "Run":
+        order = Order(records.count, self.batch_size, records.record_bytes, self.seed if self.shuffle else None)
+        steps = records.count // self.batch_size if self.remainder == "drop" else order.steps
         if not steps:
             raise ShardwrightError(
-                f"remainder='drop' would leave nothing of {records.count} records at batch_size={batch_size}. "
+                f"remainder='drop' would leave nothing of {records.count} records at batch_size={self.batch_size}. "
                 "Use a smaller batch, or remainder='pad'."
             )
-        if epochs is not None and start_step > epochs * steps:
+        if self.epochs is None:
+            return Run(order, steps, None)
+        if self.start_step > (total := self.epochs * steps):
             raise ShardwrightError(
-                f"start_step={start_step} is past the end: {epochs} epochs are {epochs * steps} steps. "
+                f"start_step={self.start_step} is past the end: {self.epochs} epochs are {total} steps. "
                 "`epochs` counts from step 0, so give the whole run's."
             )
-        return cls(order, steps, epochs, start_step, remainder)
+        return Run(order, steps, total - self.start_step)
 
-    @property
-    def length(self) -> int | None:
-        """The steps that are left."""
-        return None if self.epochs is None else self.epochs * self.steps - self.start_step
+
+@dataclass(frozen=True)
+class Run:
+    """A schedule over some records."""
+
+    order: Order
+    steps: int  # in an epoch, without a dropped batch
+    length: int | None  # the steps that are left, or None for no end

@@ -2,23 +2,21 @@
 
 import os
 from collections.abc import Sequence
-from typing import Literal
 
 import tensorflow as tf
 from numpy.typing import DTypeLike
 
 from shardwright.dataset import Dataset
-from shardwright.errors import ShardwrightError
 from shardwright.format.version import Splits
-from shardwright.reader import arguments, foreign
-from shardwright.reader.order import Order, held, positions
+from shardwright.reader import foreign
+from shardwright.reader.order import held, positions
 from shardwright.reader.permutation import mix, root_key
 from shardwright.reader.records import Records, open_version
+from shardwright.reader.schedule import Epochs, Remainder, Schedule
 from shardwright.reader.tensorflow.batches import Augment, Finish, Window, assemble, grid, share_of
 from shardwright.reader.tensorflow.decode import Fit, Scaling
 
 Path = str | os.PathLike[str]
-Remainder = Literal["keep", "pad", "drop"]
 
 
 def load(
@@ -29,7 +27,7 @@ def load(
     version: int | None = None,
     shuffle: bool = False,
     seed: int = 0,
-    epochs: int | Literal["once"] | None = "once",
+    epochs: Epochs = "once",
     start_step: int = 0,
     remainder: Remainder = "keep",
     context: tf.distribute.InputContext | None = None,
@@ -63,38 +61,16 @@ def load(
         one_hot: True, or the number of classes.
         as_dict: Yield `data`, `label`, `key` and any further features by name.
     """
-    batch_size = arguments.whole("batch_size", batch_size, 1, arguments.MAX_BATCH)
-    start_step = arguments.whole("start_step", start_step, 0, arguments.MAX_STEP)
-    seed, share = arguments.whole("seed", seed), share_of(batch_size, context)
-    arguments.one_of("remainder", remainder, Remainder)
-    if shuffle and epochs == "once":
-        raise ShardwrightError(
-            "shuffle=True needs epochs=, since iterating again repeats the same order. For Keras, give epochs=None "
-            "here and steps_per_epoch=dataset.steps(...) to fit."
-        )
-    passes = (
-        None
-        if epochs is None
-        else arguments.whole("epochs", 1 if epochs == "once" else epochs, 1, arguments.MAX_EPOCHS)
-    )
+    schedule = Schedule.checked(batch_size, shuffle, seed, epochs, start_step, remainder)
+    seed, start_step, share = schedule.seed, schedule.start_step, share_of(schedule.batch_size, context)
     if shape is None and dtype is None:
         records = Records.of(open_version(dataset, version, start_step, share), split)
     else:
         records = foreign.survey(dataset, split, version, shape, dtype, size is not None)
     finish = Finish.checked(records, share, size, fit, augment, scale, channels_first, one_hot, as_dict)
 
-    order = Order(records.count, batch_size, records.record_bytes, seed if shuffle else None)
-    steps = records.count // batch_size if remainder == "drop" else order.steps
-    if not steps:
-        raise ShardwrightError(
-            f"remainder='drop' would leave nothing of {records.count} records at batch_size={batch_size}. "
-            "Use a smaller batch, or remainder='pad'."
-        )
-    if passes is not None and start_step > passes * steps:
-        raise ShardwrightError(
-            f"start_step={start_step} is past the end: {passes} epochs are {passes * steps} steps. "
-            "`epochs` counts from step 0, so give the whole run's."
-        )
+    run = schedule.over(records)
+    order, steps = run.order, run.steps
     windows = order.window_of(steps - 1) + 1  # in an epoch, leaving out a last one that holds only a dropped batch
 
     def plan(index: tf.Tensor) -> Window:
@@ -109,7 +85,6 @@ def load(
         return Window(numbers, keys, share.slots(held(tf, order, step), replica)[1][:, 0], seen * share.local)
 
     begin = start_step // steps * windows + order.window_of(start_step % steps)
-    end, length = (
-        (tf.int64.max, None) if passes is None else (passes * windows, (passes * steps - start_step) * share.local)
-    )
+    end = tf.int64.max if schedule.epochs is None else schedule.epochs * windows
+    length = None if run.length is None else run.length * share.local
     return assemble(range(begin, end), plan, finish, remainder, length, context is not None)
