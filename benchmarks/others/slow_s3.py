@@ -41,25 +41,29 @@ class Handler(http.server.BaseHTTPRequestHandler):
             self.answer(404, b"")
         elif wanted := self.headers.get("Range"):
             first, last = map(int, wanted.removeprefix("bytes=").split("-"))
+            size = path.stat().st_size
+            length = min(last + 1, size) - first
+            self.begin(206, length, f"bytes {first}-{first + length - 1}/{size}")
             with open(path, "rb") as file:
-                file.seek(first)
-                body = file.read(last + 1 - first)
-            self.answer(206, body, f"bytes {first}-{first + len(body) - 1}/{path.stat().st_size}")
+                self.connection.sendfile(file, first, length)
         else:
             self.answer(200, path.read_bytes())
 
     do_HEAD = do_GET
 
-    def answer(self, status: int, body: bytes, content_range: str | None = None) -> None:
+    def answer(self, status: int, body: bytes) -> None:
+        self.begin(status, len(body))
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    def begin(self, status: int, length: int, content_range: str | None = None) -> None:
         self.send_response_only(status)
-        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Content-Length", str(length))
         self.send_header("Last-Modified", "Wed, 01 Jan 2020 00:00:00 GMT")
         self.send_header("ETag", "0")
         if content_range:
             self.send_header("Content-Range", content_range)
         self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
 
 
 class Server(http.server.ThreadingHTTPServer):

@@ -15,6 +15,7 @@ from shardwright.format.version import Splits, Version
 from shardwright.reader.order import Share
 
 REMEDY = "Restore it, or roll back to an earlier version; `shardwright verify` lists all damage."
+UNREADABLE = f" is missing, cut off, corrupt or unreadable. {REMEDY}"
 
 
 @dataclass(frozen=True)

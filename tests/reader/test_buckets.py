@@ -1,12 +1,14 @@
 """Reading from a real S3 server on loopback."""
 
 import re
+from unittest import mock
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from shardwright import load, storage
+from shardwright.reader.tensorflow import fetch
 from support.reader import cluster, joined, numbered, numbers, publish, record
 from support.scale import moto, s3  # noqa: F401
 
@@ -22,6 +24,9 @@ def test_a_bucket_gives_a_disks_batches_a_worker_fetches_its_share_and_damage_is
     np.testing.assert_array_equal(joined(steps[0], "data"), numbered(24, (8, 8, 3))[numbers(steps)[0]])
     ranges = [re.findall(r"\d+", each.headers["range"]) for each in s3.requests if each.path.endswith(".tfrecord")]
     assert sum(int(last) + 1 - int(first) for first, last in ranges) == sum(map(len, map(storage.read, remote.files())))
+    assert {each.headers["range"] for each in s3.requests if "/offsets/" in each.path} == {"bytes=0-71"}  # whole files
+    with mock.patch.object(fetch, "_TABLE_RECORDS", 10):  # too many to keep, so each run looks up its own
+        assert numbers(cluster(remote, 1, 1, **options)) == numbers(steps)
 
     loaded, shard = load(remote, batch_size=8), remote.files()[1]
     good = storage.read(shard)

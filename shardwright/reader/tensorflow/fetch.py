@@ -1,24 +1,20 @@
 """Records by number: sorted into runs of neighbours, each of which is one ranged read with its CRCs checked."""
 
-import io
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
 from shardwright import storage
 from shardwright.format import tfrecord
 from shardwright.reader import callbacks
-from shardwright.reader.records import REMEDY, Records
+from shardwright.reader.download import Downloader
+from shardwright.reader.records import REMEDY, UNREADABLE, Records
 
 _TABLE_RECORDS = 1 << 21  # up to here an iterator keeps all offsets (16 MiB); beyond, it looks them up run by run
 _BUFFER_BYTES = 4 << 20
 _UNBUFFERED_BYTES = 16 << 10  # for a record of this size, copying costs more than system calls
 _RUN = 1 << 32  # a record's tag is run * _RUN + its place in the run, so this exceeds any run's length
-_REQUESTS = 16  # reads in flight at a time
-_UNREADABLE = f" is missing, cut off, corrupt or unreadable. {REMEDY}"
 
 
 class _Runs(NamedTuple):
@@ -50,9 +46,8 @@ def fetch(records: Records, table: tf.Tensor, numbers: tf.Tensor) -> tuple[tf.Te
     ends = tf.concat([heads[1:], [tf.size(wanted, tf.int64)]], 0)
     runs = _Runs(tf.gather(shard, heads), tf.gather(wanted - tf.gather(records.starts, shard), heads), ends - heads)
     if _reads_in_python(records):
-        contents, problem = callbacks.numpy_function(
-            lambda *columns: _download(records, *columns), runs, [tf.string, tf.string]
-        )
+        downloader = Downloader(records, keep_offsets=records.count <= _TABLE_RECORDS)
+        contents, problem = callbacks.numpy_function(downloader.download, runs, [tf.string, tf.string])
         with tf.control_dependencies([tf.Assert(problem == "", [problem])]):
             contents = tf.reshape(contents, [-1])
     else:
@@ -117,39 +112,5 @@ def _read(records: Records, table: tf.Tensor, runs: _Runs) -> tf.Tensor:
     received = tf.math.unsorted_segment_sum(framed, arrived // _RUN, total)
     failed = (received != end - start) | (received == 0)
     culprit = tf.gather(paths, tf.argmax(failed))
-    with tf.control_dependencies([tf.Assert(~tf.reduce_any(failed), [culprit + _UNREADABLE])]):
+    with tf.control_dependencies([tf.Assert(~tf.reduce_any(failed), [culprit + UNREADABLE])]):
         return tf.identity(contents)
-
-
-def _download(records: Records, *runs: NDArray[np.int64]) -> tuple[NDArray[np.object_], bytes]:
-    """The runs' records, or else a message: an exception would reach the user wrapped in a traceback."""
-    with ThreadPoolExecutor(_REQUESTS) as pool:
-        try:
-            found = pool.map(lambda *run: _download_run(records, *run), *(column.tolist() for column in runs))
-            return np.array([content for run in found for content in run], object), b""
-        except OSError as error:
-            pool.shutdown(cancel_futures=True)
-            return np.array([b""], object), str(error).encode()
-
-
-def _download_run(records: Records, shard: int, first: int, count: int) -> list[bytes]:
-    """One run a call, since `read_ranges` would join near runs by fetching other workers' records between them."""
-    path = records.files[shard]
-    if isinstance(records.offsets, list):
-        (stored,) = storage.read_ranges([(records.offsets[shard], 8 * first, 8 * (count + 1))])
-        if len(stored) != 8 * (count + 1):
-            raise OSError(records.offsets[shard] + _UNREADABLE)
-        offsets = np.frombuffer(stored, "<i8")
-    else:
-        offsets = records.offsets[sum(records.counts[:shard]) + shard + first :]
-    start, end = int(offsets[0]), int(offsets[count])
-    if not 0 <= start < end <= records.sizes[shard]:
-        raise OSError(path + _UNREADABLE)
-    (data,) = storage.read_ranges([(path, start, end - start)])
-    try:
-        contents = [content for _, content in tfrecord.read_records(io.BytesIO(data), len(data))]
-    except tfrecord.CorruptRecord:
-        contents = []
-    if len(contents) != count:
-        raise OSError(path + _UNREADABLE)
-    return contents
