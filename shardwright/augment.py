@@ -111,25 +111,34 @@ class PadAndCrop(Step):
 
 @dataclass(frozen=True)
 class ResizedCrop(_Sized):
-    """Cut out a random share of the `area`, with a random `ratio` of width to height, and resize it bilinearly."""
+    """Cut out a random share of the `area`, with a random `ratio` of width to height, and resize it bilinearly.
+
+    Of `attempts` boxes the first that fits in the image is taken. If none does, the first is shrunk to fit.
+    """
 
     _: KW_ONLY
     area: tuple[float, float] = (0.08, 1.0)
     ratio: tuple[float, float] = (3 / 4, 4 / 3)
+    attempts: int = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        arguments.whole("attempts", self.attempts, 1, 100)
         for name, bounds, most in (("area", self.area, 1), ("ratio", self.ratio, math.inf)):
             if np.shape(bounds) != (2,) or not 0 < bounds[0] <= bounds[1] <= most:
                 raise ShardwrightError(f"{name}={bounds!r}: it must be (low, high), with 0 < low <= high <= {most}.")
 
     def _apply(self, view: View, keys: tf.Tensor) -> View:
-        share, shape, down, across = uniform(keys, 4)
+        share, shape, down, across, *others = uniform(keys, 2 + 2 * self.attempts)
+        share, shape = tf.stack([share, *others[::2]]), tf.stack([shape, *others[1::2]])  # [attempts, batch]
         area = (self.area[0] + share * (self.area[1] - self.area[0])) * view.height * view.width
         ratio = self.ratio[0] * (self.ratio[1] / self.ratio[0]) ** shape
         height, width = tf.sqrt(area / ratio), tf.sqrt(area * ratio)
         shrink = tf.minimum(tf.minimum(view.height / height, view.width / width), 1)  # to fit, keeping the ratio
-        height, width, size = height * shrink, width * shrink, arguments.height_and_width(self.size)
+        later = tf.range(self.attempts, dtype=tf.float64)[:, None]
+        chosen = tf.argmin(later + self.attempts * tf.cast(shrink < 1, tf.float64))
+        height, width = (tf.gather(tf.transpose(side * shrink), chosen, batch_dims=1) for side in (height, width))
+        size = arguments.height_and_width(self.size)
         left, top = across * (view.width - width), down * (view.height - height)
         return view.moved([width / size[1], 0, left], [0, height / size[0], top], size=size, exact=False)
 
@@ -240,8 +249,8 @@ def cifar() -> list[Step]:
 
 
 def imagenet(size: int | tuple[int, int]) -> list[Step]:
-    """For photos: a random resized crop of the whole image to `size`, and a flip."""
-    return [ResizedCrop(size), Flip()]
+    """For photos: a random resized crop of the whole image to `size`, drawn as in torchvision, and a flip."""
+    return [ResizedCrop(size, attempts=10), Flip()]
 
 
 def _resolve(

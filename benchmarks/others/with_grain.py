@@ -16,8 +16,10 @@ from PIL import Image
 
 def train(record: bytes, random: np.random.Generator) -> tuple[np.ndarray, int]:
     image = Image.open(io.BytesIO(record[1:])).convert("RGB")
-    area, ratio = random.uniform(0.08, 1) * image.width * image.height, (4 / 3) ** random.uniform(-1, 1)
-    width, height = min(math.sqrt(area * ratio), image.width), min(math.sqrt(area / ratio), image.height)
+    width = height = math.inf
+    while width > image.width or height > image.height:
+        area, ratio = random.uniform(0.08, 1) * image.width * image.height, (4 / 3) ** random.uniform(-1, 1)
+        width, height = math.sqrt(area * ratio), math.sqrt(area / ratio)
     left, top = random.random() * (image.width - width), random.random() * (image.height - height)
     box = (left, top, min(left + width, image.width), min(top + height, image.height))
     image = image.resize((224, 224), Image.Resampling.BILINEAR, box)

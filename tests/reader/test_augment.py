@@ -5,7 +5,7 @@ import colorsys
 import numpy as np
 import pytest
 import tensorflow as tf
-from scipy import ndimage
+from scipy import ndimage, stats
 
 from shardwright import ShardwrightError, augment, load
 from support.reader import cluster, images, joined, numbered, publish, windows
@@ -105,6 +105,19 @@ def test_a_resized_crop_has_the_area_and_ratio_asked_for(charts):
     height, width = (ends - starts).T
     assert spans(height * width / (36 * 45), 0.1, 0.4) and spans(np.log2(width / height), -1, 1)
     assert spans(starts[:, 0] / (36 - height), 0, 1) and spans(starts[:, 1] / (45 - width), 0, 1)
+
+
+def test_further_attempts_give_torchvisions_boxes_in_place_of_shrunk_ones(charts):
+    random = np.random.default_rng(0)
+    area, ratio = random.uniform(0.4, 1, 10**5) * 36 * 45, 2 ** random.uniform(-1, 1, 10**5)
+    fitting = area[(area / ratio <= 36**2) & (area * ratio <= 45**2)]
+    results = augmented(charts[0], augment.ResizedCrop((20, 24), area=(0.4, 1), ratio=(0.5, 2), attempts=10))
+    maps = affine_maps(results, charts[1])
+    height, width = maps[:, 0, 0] * 20, maps[:, 1, 1] * 24
+    assert ((height > 35.98) | (width > 44.98)).sum() < 8  # with one attempt, about half
+    assert stats.ks_2samp(height * width, fitting).pvalue > 0.01
+    with pytest.raises(ShardwrightError, match="attempts=0"):
+        augment.ResizedCrop(8, attempts=0)
 
 
 @pytest.mark.slow

@@ -4,7 +4,8 @@ The geometry is worked out for the whole batch from the files' headers. Vectors 
 """
 
 import functools
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -20,6 +21,10 @@ _PNG = len(_RATIOS)  # a decoder is a place in _RATIOS, or this
 _MARGIN = 2  # pixels decoded beyond those needed, since libjpeg interpolates colour differently at a region's edge
 _GRID = 2**20  # positions are rounded to this, so that no last bit depends on an image's place in its batch
 _WEIGHT_GRID = 2**12  # and weights to this, which makes sums of 8-bit pixels exact in float32
+_SLACK = 4 + 2 * _MARGIN  # the most by which a region is longer than its view, with the filter's reach
+# Images of one batch that are under way at once. Passing an image between threads costs a tenth of its time, so this is
+# just enough to fill the cores, given that at least four batches, or one a core, are prepared in parallel.
+_AT_ONCE = -(-(os.cpu_count() or 1) // 4)
 
 
 class Files(NamedTuple):
@@ -33,21 +38,17 @@ class Files(NamedTuple):
 
     @classmethod
     def of(cls, records: Records, data: tf.Tensor) -> "Files":
-        is_png = tf.strings.substr(data, 0, 4) == b"\x89PNG"
-
+        heads = tf.strings.substr(data, 0, 24)
+        is_png = tf.strings.substr(heads, 0, 4) == b"\x89PNG"
         stored = records.shape, tf.as_dtype(records.dtype)
         if None not in records.shape[:2]:
             return cls(data, tf.constant([records.shape[:2]] * data.shape[0], tf.float64), is_png, *stored)
 
-        def sides(file: tf.Tensor, png: tf.Tensor) -> tf.Tensor:
-            return tf.cond(
-                png,
-                lambda: tf.io.decode_raw(tf.strings.substr(file, 16, 8), tf.int32, little_endian=False)[::-1],  # IHDR
-                lambda: tf.image.extract_jpeg_shape(file)[:2],
-            )
-
-        found = tf.map_fn(lambda each: sides(*each), (data, is_png), fn_output_signature=tf.int32)
-        return cls(data, tf.cast(tf.ensure_shape(found, [data.shape[0], 2]), tf.float64), is_png, *stored)
+        jpegs, pngs = tf.dynamic_partition(tf.range(data.shape[0]), tf.cast(is_png, tf.int32), 2)
+        shapes = _each(lambda i: tf.image.extract_jpeg_shape(tf.gather(data, i)), [jpegs], tf.TensorSpec([3], tf.int32))
+        ihdr = tf.io.decode_raw(tf.strings.substr(tf.gather(heads, pngs), 16, 8), tf.int32, little_endian=False)
+        sides = tf.dynamic_stitch([jpegs, pngs], [shapes[:, :2], tf.reshape(ihdr, [-1, 2])[:, ::-1]])
+        return cls(data, tf.cast(tf.ensure_shape(sides, [data.shape[0], 2]), tf.float64), is_png, *stored)
 
     @property
     def channels(self) -> int:
@@ -98,15 +99,14 @@ def render(files: Files, view: View, bounds: tf.Tensor, antialias: bool, then: T
     high = tf.minimum(tf.math.ceil(tf.reduce_max(ends, 0) + radius - 0.5), high)
     first, stop = tf.maximum(low - _MARGIN, 0), tf.minimum(high + _MARGIN, sides)
 
-    # XLA compiles for one shape, so a region is padded to a canvas that holds any whose step is at most `most`.
-    most, count = (1, 1) if view.exact else (2, 4 if antialias else 2)
-    height, width = (most * side + 4 + 2 * _MARGIN for side in size)
-    if files.shape[0] and files.shape[1]:
-        height, width = min(height, max(files.shape[0], size[0])), min(width, max(files.shape[1], size[1]))
-    canvas = (height, width * channels)
+    most, count = (1, 1) if view.exact else (2, 4 if antialias else 2)  # the longest step, and the taps that it needs
     lines = tf.stack([origin - first, step, radius, low - first, high - first], 1)  # [batch, 5, 2]
     fits = tf.reduce_all(abs(step) <= most, 1)
     window = tf.cast(tf.concat([first, stop - first], 1), tf.int32)
+
+    # Regions are padded to one canvas. XLA compiles anew for each shape, so a canvas grows by quarters of the size.
+    quarters = tf.math.ceil(4 * tf.reduce_max(tf.where(fits[:, None], abs(step), 1)))
+    canvas = (tf.cast(tf.math.ceil(quarters / 4 * size), tf.int32) + _SLACK) * [1, channels]
 
     def one(file: tf.Tensor, decoder: tf.Tensor, window: tf.Tensor, fits: tf.Tensor, lines: tf.Tensor) -> tf.Tensor:
         decoded = _decode_region(file, decoder, window, channels, dtype)
@@ -116,12 +116,11 @@ def render(files: Files, view: View, bounds: tf.Tensor, antialias: bool, then: T
         rows = tf.reshape(region, [tf.shape(region)[0], -1])
         return tf.pad(rows, (canvas - tf.shape(rows))[:, None] * [0, 1])
 
-    each = files.data, decoders, window, fits, lines
-    canvases = tf.map_fn(lambda image: one(*image), each, fn_output_signature=dtype)
-    canvases = tf.ensure_shape(canvases, [files.data.shape[0], *canvas])
+    canvases = _each(one, [files.data, decoders, window, fits, lines], dtype)
+    canvases = tf.ensure_shape(canvases, [files.data.shape[0], None, None])
     unchanged = tf.constant([(0, 0), (1, 1), (1, 1), (0, 0), size], tf.float64)  # for a region that is shrunk already
     lines = tf.where(fits[:, None, None], lines, unchanged)
-    down, across = (_taps(count, size[axis], *tf.unstack(lines[:, :, axis, None, None], axis=1)) for axis in (0, 1))
+    down, across = (_taps(count, size[axis], lines[:, :, axis]) for axis in (0, 1))
     rows = _blend(canvases, down, 1)
     return _blend(tf.reshape(rows, [*rows.shape[:2], -1, channels]), across, 2, then)
 
@@ -138,24 +137,30 @@ def _resized_boxes(
 
     def one(file: tf.Tensor, decoder: tf.Tensor, window: tf.Tensor) -> tf.Tensor:
         region = _decode_region(file, decoder, window, files.channels, files.dtype)
-        return tf.raw_ops.ResizeBilinear(images=region[None], size=size, half_pixel_centers=True)[0]
+        values = tf.cast(tf.expand_dims(region, 0), tf.float32)  # the op has vector code for no other dtype
+        return tf.raw_ops.ResizeBilinear(images=values, size=size, half_pixel_centers=True)
 
     @tf.function(jit_compile=True, autograph=False)
     def finish(values: tf.Tensor, rows: tf.Tensor, mirrored: tf.Tensor) -> tf.Tensor:
-        values = tf.gather(values, rows, batch_dims=1)
+        values = tf.gather(values[:, 0], rows, batch_dims=1)
         return then(restore(tf.where(mirrored[:, None, None, None], values[:, :, ::-1], values), files.dtype))
 
-    each = files.data, decoders, tf.cast(tf.concat([first, stop - first], 1), tf.int32)
-    values = tf.map_fn(lambda image: one(*image), each, fn_output_signature=tf.float32)
+    values = _each(one, [files.data, decoders, tf.cast(tf.concat([first, stop - first], 1), tf.int32)], tf.float32)
     flipped, rows = end < start, tf.range(size[0])
-    values = tf.ensure_shape(values, [files.data.shape[0], *size, files.channels])
+    values = tf.ensure_shape(values, [files.data.shape[0], 1, *size, files.channels])
     return finish(values, tf.where(flipped[:, :1], rows[::-1], rows), flipped[:, 1])
 
 
-def _taps(
-    count: int, length: int, origin: tf.Tensor, step: tf.Tensor, radius: tf.Tensor, low: tf.Tensor, high: tf.Tensor
-) -> _Taps:
+def _each(
+    function: Callable[..., tf.Tensor], columns: Sequence[tf.Tensor], result: tf.DType | tf.TensorSpec
+) -> tf.Tensor:
+    return tf.map_fn(lambda row: function(*row), columns, fn_output_signature=result, parallel_iterations=_AT_ONCE)
+
+
+@tf.function(jit_compile=True, autograph=False)
+def _taps(count: int, length: int, lines: tf.Tensor) -> _Taps:
     """A triangle filter over the pixels in [low, high), as in Pillow's bilinear resizing."""
+    origin, step, radius, low, high = tf.unstack(lines[:, :, None, None], axis=1)
     centres = origin + step * (tf.range(length, dtype=tf.float64) + 0.5) - 0.5
     places = tf.floor(centres - radius) + 1 + tf.range(count, dtype=tf.float64)[:, None]
     weights = tf.maximum(radius - abs(places - centres), 0) * tf.cast((places >= low) & (places < high), tf.float64)
