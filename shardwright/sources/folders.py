@@ -19,11 +19,11 @@ def _by_path(tree: Tree, options: SourceOptions) -> Source:
     return LabelledByPath(tree, options)
 
 
-def _open(tree: Tree, options: SourceOptions) -> Source:
+def _open(survey: Survey, options: SourceOptions) -> Source:
+    tree = survey.tree
     usable = {"labels", "layout", "label_pattern", "allow_outside", *COLUMN_OPTIONS}
     refuse_unused(options, usable, "images with a label table" if options.labels else "image files without --labels")
     source = open_with_tables(tree, options, partial(_by_path, tree, options))
-    survey = Survey(tree)
     masks = [] if isinstance(source, LabelledByPath) else unread_masks(survey)
     source.warnings = [*source.warnings, *masks, *unread_companions(survey, source.label_files)]
     return source
@@ -34,7 +34,7 @@ class _Folders(Format):
         if not (inventory.images or options.labels):
             return None
         requested = bool(options.format or options.labels or options.label_pattern or options.layout)
-        source = partial(_open, inventory.tree, options)
+        source = partial(_open, inventory.survey, options)
         return Reading(self.name, inventory.images, source, requested or inventory.mostly_images, requested)
 
 

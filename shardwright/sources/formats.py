@@ -4,11 +4,13 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from shardwright.errors import ShardwrightError
 from shardwright.options.source import SourceOptions
 from shardwright.sources.base import Source
 from shardwright.sources.files import Blob, File, Tree, names
+from shardwright.sources.layouts.survey import Survey
 
 _PARTICULAR = re.compile(r"'[^']*'|[^\s,]*(?:[\d/_]|\.\w)(?:[^\s,]*[^\s,.])?")  # a quotation, a path or a number
 _ENOUGH_IMAGES = 20  # more than the previews that come with a container
@@ -26,6 +28,11 @@ class Inventory:
     unknown: list[File] = field(default_factory=list)  # files whose names say nothing
     excluded: list[str] = field(default_factory=list)  # what --exclude leaves out, other than images
 
+    @cached_property
+    def survey(self) -> Survey:
+        """One for all formats, so that no folder is listed for each of them."""
+        return Survey(self.tree)
+
     @property
     def mostly_images(self) -> bool:
         folders = {path.rpartition("/")[0] for path in self.images} - {""}
@@ -42,10 +49,13 @@ class Reading:
     decisive: bool = False  # the options or the files leave no room for another reading
     requested: bool = False  # the options ask for it, so the readings that it beats need no mention
     doubts: list[str] = field(default_factory=list)  # they become warnings of the source
+    hints: dict[str, str] = field(default_factory=dict)  # by flag, a warning for where no other names that flag
 
     def open(self) -> Source:
         source = self.make_source()
-        source.format, source.warnings = self.format, merged([*source.warnings, *self.doubts])
+        said = [*source.warnings, *self.doubts]
+        said += [hint for flag, hint in self.hints.items() if not any(flag in warning for warning in said)]
+        source.format, source.warnings = self.format, merged(said)
         return source
 
 
@@ -79,8 +89,12 @@ class Format(ABC):
         """How this format would read the source, if it can."""
 
 
-def refuse_unused(options: SourceOptions, usable: Iterable[str], what: str) -> None:
+def unused_options(options: SourceOptions, usable: Iterable[str]) -> list[str]:
     # --dtype also says how images are stored, so it has a meaning for every format.
-    for name, declared in SourceOptions.model_fields.items():
-        if name not in (*usable, "format", "dtype") and getattr(options, name) != declared.default:
-            raise ShardwrightError(f"--{name.replace('_', '-')} has no meaning for {what}. Drop it, or check --format.")
+    usable, fields = {*usable, "format", "dtype"}, SourceOptions.model_fields
+    return [name for name in fields if name not in usable and getattr(options, name) != fields[name].default]
+
+
+def refuse_unused(options: SourceOptions, usable: Iterable[str], what: str) -> None:
+    for name in unused_options(options, usable):
+        raise ShardwrightError(f"--{name.replace('_', '-')} has no meaning for {what}. Drop it, or check --format.")

@@ -79,12 +79,16 @@ def _of_file(folder: Tree, file: File, options: SourceOptions, formats: Mapping[
         return _of_tree(archive, options, formats)
     if (name := named[0] if named else options.format) and name != "folders":
         return Inventory(folder, name, claimed={name: [file]})
-    raise _no_source(blob, [name for name in formats if name != "folders"])
+    raise _no_source(blob, [name for name, format in formats.items() if format.file_names])
 
 
 def _no_source(blob: Blob, containers: list[str]) -> ShardwrightError:
     if names.starts_as_image(blob.head(names.HEAD)):
         return blob.error("is one image. Give the folder that holds the images.")
+    if blob.name.lower().endswith((".json", ".yaml", ".yml")):
+        return blob.error(
+            "is no source by itself. Give the folder that holds the images as SOURCE, and this as --labels."
+        )
     if names.named_as_table(blob.name):
         return blob.error("looks like a label table. Give the images' folder as SOURCE, and this file as --labels.")
     return blob.mislabelled(f"a zip or tar archive, or one of {', '.join(containers)}")

@@ -4,6 +4,7 @@ import importlib
 
 from shardwright.errors import ShardwrightError
 from shardwright.options.source import SourceOptions
+from shardwright.sources.annotations.evidence import AnnotatedFormat, annotated_reading
 from shardwright.sources.files import Context, names
 from shardwright.sources.files.bundles import unpacked_name
 from shardwright.sources.formats import Format, Inventory, Reading
@@ -12,7 +13,7 @@ from shardwright.sources.packed import as_image_files, stack_doubts
 
 _NO_CONTEXT = Context()
 
-# Each module defines a FORMAT. Where two explain the same files, the earlier one wins.
+# Each module defines a FORMAT. Where two explain the same files, the earlier one wins. Annotated ones are asked first.
 FORMAT_MODULES = [
     ".folders",
     ".containers.idx",
@@ -38,20 +39,25 @@ def recognise(path: str, options: SourceOptions, context: Context = _NO_CONTEXT)
     formats = known_formats()
     if options.format not in (None, *formats):
         raise ShardwrightError(f"--format {options.format!r}: it must be one of {', '.join(formats)}.")
-    inventory = take_inventory(path, options, formats, context.excluded)
+    annotated = [format for format in formats.values() if isinstance(format, AnnotatedFormat)]
+    # Annotated images are image files, and are looked for as such.
+    of_files = options.format in [format.name for format in annotated]
+    sought = options.model_copy(update={"format": "folders"}) if of_files else options
+    inventory, doubts = take_inventory(path, sought, formats, context.excluded), list[str]()
     inventory.tree.context = context
-    if found := as_image_files(inventory, options):
+    if found := as_image_files(inventory, sought):
         inventory, doubts = found
         spent = {"channel_axis": None, "allow_outside": options.allow_outside and bool(options.labels)}
-        if reading := formats["folders"].reading(inventory, options.model_copy(update=spent)):
-            reading.doubts += doubts
-            return reading
-    allowed = [format for format in formats.values() if inventory.required in (None, format.name)]
-    if readings := [reading for format in allowed if (reading := format.reading(inventory, options))]:
+        options = options.model_copy(update=spent)
+    reading, hints = annotated_reading(inventory, options, annotated)
+    if not reading:
+        allowed = [format for format in formats.values() if inventory.required in (None, format.name) and not of_files]
+        if not (readings := [reading for format in allowed if (reading := format.reading(inventory, options))]):
+            raise _nothing_to_read(inventory, sought)
         reading = _decide(readings, inventory.tree.path)
-        reading.doubts += stack_doubts(reading.paths, options)
-        return reading
-    raise _nothing_to_read(inventory, options)
+        doubts += [] if found else stack_doubts(reading.paths, options)
+    reading.doubts, reading.hints = reading.doubts + doubts, hints
+    return reading
 
 
 def _decide(readings: list[Reading], path: str) -> Reading:

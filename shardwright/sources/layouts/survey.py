@@ -43,6 +43,10 @@ class Survey:
             self._seen[folder] = self.tree.children(folder)
         return self._seen[folder]
 
+    def files(self, folder: str) -> list[File]:
+        """Those directly in the folder that are neither clutter nor excluded."""
+        return [f for f in self._children(folder)[0] if not (names.is_clutter(f.path) or self.tree.left_out(f.path))]
+
     def _images(self, files: Iterable[File]) -> Iterator[str]:
         for file in files:
             if file.fate or names.is_clutter(file.path) or names.named_as_side_file(file.path):
@@ -87,12 +91,7 @@ class Survey:
                 inner = self.wanted(folder)
                 chosen = {*spread(list(filter(_TELLING.search, inner)), 2 * _WIDTH), *spread(inner, _WIDTH)}
                 pending += [f"{folder}{name}/" for name in sorted(chosen)][: _FOLDERS - len(pending)]
-        return {
-            folder: [
-                f for f in self._children(folder)[0] if not (names.is_clutter(f.path) or self.tree.left_out(f.path))
-            ]
-            for folder in pending
-        }
+        return {folder: self.files(folder) for folder in pending}
 
     @cached_property
     def sampled_images(self) -> dict[str, list[File]]:
