@@ -1,34 +1,19 @@
 """docs/cleaning.md: a dataset with planted faults becomes clean with one look and one rebuild."""
 
 import csv
-import re
-import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from PIL import Image, ImageEnhance
 
 from shardwright import Dataset
-from shardwright.cli import shardwright
 from support.builds import index
+from support.manual import blocks, run_commands
 from support.validation import scene
 
-PAGE = Path(__file__).parents[2] / "docs/cleaning.md"
 MODEL = "--model facebook/dinov2-small"
-LOOK, REBUILD = re.findall(r"^```sh\n(.*?)^```", PAGE.read_text(), re.MULTILINE | re.DOTALL)
-
-
-def run(block):
-    for line in block.replace("\\\n", "").splitlines():
-        line, _, file = line.partition(" > ")
-        program, *arguments = shlex.split(line)
-        arguments += ["--workers", "1"] * (arguments[0] in ("build", "audit"))
-        done = CliRunner().invoke(shardwright, arguments, catch_exceptions=False)
-        assert (program, done.exit_code) == ("shardwright", 0), done.output
-        if file:
-            Path(file).write_text(done.stdout)
+LOOK, REBUILD = blocks("docs/cleaning.md", "sh")
 
 
 def table(path):
@@ -61,15 +46,15 @@ def plant(classes):
 
 def clean(spare, wrong, look):
     """Plays the person, who looks at the audit's first suspects and takes its suggestion where that is right."""
-    run(look)
+    run_commands(look)
     assert spare <= {row["key"] for row in table("findings.csv")}
     suspects = table("audit/suspects.csv")[: 4 * len(wrong)]
     taken = [f"{row['key']},{row['suggested']}" for row in suspects if wrong.get(row["key"]) == row["suggested"]]
     Path("relabel.csv").write_text("\n".join(["key,class", *taken]))
     Path("reviewed.txt").write_text("\n".join(row["key"] for row in suspects if row["key"] not in {*wrong, *spare}))
     Path("exclude.txt").write_text(min(key for key in spare if "dark" in key))
-    run(REBUILD)
-    run("shardwright findings out > left.csv")
+    run_commands(REBUILD)
+    run_commands("shardwright findings out > left.csv")
     dataset, rows = Dataset.open("out"), index("out")
     assert (dataset.version, table("left.csv")) == (2, [])
     assert {key: rows[key]["class_name"] for key in wrong} == wrong

@@ -1,8 +1,6 @@
 """The commands and code that the manual shows, run as they stand. Sources and training have tests of their own."""
 
 import re
-import runpy
-import shlex
 import shutil
 from pathlib import Path
 
@@ -13,27 +11,10 @@ from shardwright import Dataset
 from shardwright.cli import shardwright
 from shardwright.options.recipe import Recipe, read_config
 from shardwright.options.validation import CheckOptions
-from support.builds import build, class_folders, command, noise, records, save
+from support.builds import build, class_folders, noise, records, save
+from support.manual import ROOT, blocks, run_code, run_commands
 
-ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
-
-
-def run_commands(block):
-    lines = [shlex.split(line, comments=True) for line in block.splitlines()]
-    assert lines and all(line[0] == "shardwright" for line in lines)
-    for line in lines:
-        done = command(*line[1:])
-        assert done.returncode == 0, (line, done.stdout, done.stderr)
-
-
-def run_code(block, **names):
-    Path("shown.py").write_text(block)
-    return runpy.run_path("shown.py", names)
 
 
 @pytest.fixture
@@ -55,7 +36,11 @@ def test_readme(photos):
 
 def test_recipes_and_reading_without_shardwright(photos):
     Path("recipe.toml").write_text(*blocks("docs/recipe.md", "toml"))
+    for i in range(20):
+        save(Path(f"scans/lung/patient{i // 2}_{i}.png"), noise(str(i)))
     run_commands(*blocks("docs/recipe.md", "sh"))
+    held_out = [record["key"].partition("_")[0] for record in records("by-patient", "test")]
+    assert (len(held_out), len(set(held_out))) == (4, 2)
     assert run_code(*blocks("docs/recipe.md", "python"))["result"].splits == {"train": 16, "validation": 5}
     read = run_code(*blocks("docs/format.md", "python"))["train"].as_numpy_iterator()
     assert [(image.tobytes(), label) for image, label in read] == [(r["data"], r["label"]) for r in records("out")]
