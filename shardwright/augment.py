@@ -2,7 +2,7 @@
 
 Each image's draws follow from the seed, the epoch and the record alone: they are the same after `start_step`, and on
 any cluster shape. Crops and flips at the start of the list work on stored images of any size, and only the region that
-they keep is decoded.
+they keep is decoded. Boxes and masks move with their images.
 """
 
 import abc
@@ -46,7 +46,7 @@ class Step(abc.ABC):
 
 @dataclass(frozen=True)
 class Rotate(Step):
-    """Turn about the centre by up to `degrees` either way. The corners are filled by reflection."""
+    """Turn about the centre by up to `degrees` either way. The corners are reflections; with boxes or masks, zeros."""
 
     degrees: float
 
@@ -58,7 +58,8 @@ class Rotate(Step):
         angle = (2 * draw - 1) * math.radians(self.degrees)
         cos, sin, x, y = tf.cos(angle), tf.sin(angle), view.width / 2, view.height / 2
         rows = [cos, -sin, x - cos * x + sin * y], [sin, cos, y - sin * x - cos * y]
-        return View.of(view.render()).moved(*rows, exact=False)  # render first, or corners would show cropped pixels
+        # Render first, or the corners would show cropped pixels.
+        return View.of(view.render(), view.trail).moved(*rows, exact=False, turns=True)
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,8 @@ class PadAndCrop(Step):
     def _apply(self, view: View, keys: tf.Tensor) -> View:
         sides = [self.padding, self.padding]
         padded = tf.pad(view.render(), [[0, 0], sides, sides, [0, 0]])
-        return RandomCrop((view.height, view.width))._apply(View.of(padded), keys)
+        trail = view.moved([1, 0, -self.padding], [0, 1, -self.padding], size=padded.shape[1:3]).trail
+        return RandomCrop((view.height, view.width))._apply(View.of(padded, trail), keys)
 
 
 @dataclass(frozen=True)
@@ -194,15 +196,16 @@ class ColorJitter(Step):
         mean = tf.reduce_mean(values, [1, 2, 3], keepdims=True)
         values = values * (brightness * contrast) + mean * brightness * (1 - contrast)
         if images.dtype.is_floating:
-            return View.of(tf.cast(values, images.dtype))
-        return View.of(tf.saturate_cast(tf.round(values), images.dtype))
+            return View.of(tf.cast(values, images.dtype), view.trail)
+        return View.of(tf.saturate_cast(tf.round(values), images.dtype), view.trail)
 
 
 @dataclass(frozen=True)
 class NumpyFunction(Step):
     """Call `function(image)` on each height × width × channels array, or `function(image, rng)` if `random`.
 
-    It must return the shape and dtype that it was given, unless `shape` or `dtype` says otherwise.
+    It must return the shape and dtype that it was given, unless `shape` or `dtype` says otherwise. Boxes and masks
+    cannot follow a function, so with them it must say that it leaves every pixel in its place: `moves_pixels=False`.
     """
 
     function: Callable[..., Any]
@@ -210,6 +213,7 @@ class NumpyFunction(Step):
     shape: tuple[int, int, int] | None = None
     dtype: DTypeLike | None = None
     random: bool = False
+    moves_pixels: bool = True
 
     def __post_init__(self) -> None:
         if not callable(self.function):
@@ -220,6 +224,11 @@ class NumpyFunction(Step):
     def _apply(self, view: View, keys: tf.Tensor) -> View:
         images = view.render()
         shape = tuple(self.shape or images.shape[1:])
+        if view.trail and (self.moves_pixels or shape[:2] != tuple(images.shape[1:3])):
+            raise ShardwrightError(
+                f"NumpyFunction({self.function!r}) may move pixels, and the boxes or masks cannot follow it. If it "
+                "changes only their values, and keeps the height and width, give it moves_pixels=False."
+            )
         dtype = np.dtype(images.dtype.as_numpy_dtype if self.dtype is None else self.dtype)
 
         def call(image: Any, key: int) -> Any:
@@ -235,7 +244,7 @@ class NumpyFunction(Step):
         results = callbacks.numpy_function(
             lambda *batch: np.stack(list(map(call, *batch))), [images, keys], tf.as_dtype(dtype)
         )
-        return View.of(tf.ensure_shape(results, [images.shape[0], *shape]))
+        return View.of(tf.ensure_shape(results, [images.shape[0], *shape]), view.trail)
 
 
 def face(size: int | tuple[int, int]) -> list[Step]:

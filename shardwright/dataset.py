@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from shardwright.reader.sampler import Sampler
 
 _CLASSES_SHOWN = 10
+_VOID = 255
 
 
 @dataclass(frozen=True)
@@ -75,10 +76,15 @@ class Dataset:
 
     @property
     def class_weights(self) -> dict[int, float]:
-        """Keras's `class_weight`, under which every train class weighs the same. An empty class gets 0."""
-        counts = self.class_counts(TRAIN)
+        """Keras's `class_weight`, under which every train class weighs the same. An empty class gets 0.
+
+        A class of boxes counts by its objects. One of masks counts by its pixels, and void, 255, gets 0 as well.
+        """
+        train, features = self._stored.split(TRAIN), self._stored.manifest.annotations.values()
+        counts = train.annotation_counts or train.class_counts
         share = sum(counts) / max(1, sum(map(bool, counts)))
-        return {label: share / count if count else 0.0 for label, count in enumerate(counts)}
+        weights = {label: share / count if count else 0.0 for label, count in enumerate(counts)}
+        return weights | {_VOID: 0.0} if any(feature.kind == "mask" for feature in features) else weights
 
     def class_counts(self, split: Splits = TRAIN) -> list[int]:
         """By label, the records that have the class."""
@@ -160,19 +166,27 @@ class Dataset:
         )
 
     def __str__(self) -> str:
-        shape = "×".join("?" if side is None else str(side) for side in self.shape)
-        classes = self.classes
+        classes, features = self.classes, self._stored.manifest.annotations
         names = ", ".join(map(repr, classes[:_CLASSES_SHOWN])) + ", ..." * (len(classes) > _CLASSES_SHOWN)
-        return (
-            f"Version {self.version} of {self.path}\n"
-            f"  images   {shape} {self.dtype}, {self.encoding}\n"
-            f"  records  {', '.join(f'{split} {count:,}' for split, count in self.counts.items())}\n"
-            f"  classes  {len(classes):,}{': ' if classes else ''}{names}"
-        )
+        arrays = [f"{name} {_sides(f.shape or ())} {f.dtype}" for name, f in features.items() if f.kind == "array"]
+        own = [name for name, feature in features.items() if feature.kind != "array"]
+        lines = {
+            "images": f"{_sides(self.shape)} {self.dtype}, {self.encoding}",
+            "task": own and f"{self.task}, in {', '.join(own)}",
+            "arrays": ", ".join(arrays),
+            "records": ", ".join(f"{split} {count:,}" for split, count in self.counts.items()),
+            "classes": (classes or not own) and f"{len(classes):,}{': ' if classes else ''}{names}",
+        }
+        shown = (f"  {name:9}{text}" for name, text in lines.items() if text)
+        return "\n".join([f"Version {self.version} of {self.path}", *shown])
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         """What IPython and notebooks show."""
         printer.text(str(self))
+
+
+def _sides(shape: Sequence[int | None]) -> str:
+    return "×".join("?" if side is None else str(side) for side in shape) or "scalar"
 
 
 def unwrap(dataset: Dataset) -> Version:

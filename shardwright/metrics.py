@@ -1,8 +1,10 @@
 """How well embeddings separate their classes: three scores that need no training, and the distances behind them.
 
-Embeddings are N×D, or N×anything, which is flattened. Labels are N numbers or strings.
+Embeddings are N×D, or N×anything, which is flattened. Labels are N numbers or strings, each of which names a
+class. Multi-hot vectors, boxes and masks are refused, and what looks like a regression's targets gets a warning.
 """
 
+import warnings
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -145,6 +147,12 @@ def _labelled(embeddings: ArrayLike, labels: ArrayLike, metric: str) -> tuple[_F
     points, names = _rows(embeddings, metric), np.asarray(labels)
     if names.shape not in ((len(points),), (len(points), 1)):
         raise ShardwrightError(f"{len(points):,} embeddings have labels of shape {names.shape}: give one for each.")
+    if names.dtype.kind in "if" and ((names == -1).all() or (names != names.round()).any()):
+        warnings.warn(
+            f"The labels, such as {names.flat[0]}, look like no classes: they are all -1, or not all whole numbers. "
+            "These scores take each value for a class.",
+            stacklevel=3,
+        )
     if len(points) < 2:
         raise ShardwrightError("One embedding has nothing to be compared with. Give at least two.")
     return points, np.unique(names.ravel(), return_inverse=True)[1]

@@ -7,6 +7,7 @@ from shardwright.errors import ShardwrightError
 
 MAX_SIDE = 16_384
 MAX_BATCH = MAX_ONE_HOT = 2**24
+MAX_BOXES = 2**16
 # Batches are numbered in 64 bits, through all epochs and replicas.
 MAX_EPOCHS = 10**9
 MAX_STEP = 10**12

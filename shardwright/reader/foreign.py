@@ -7,6 +7,7 @@ import math
 import os
 import re
 import struct
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -23,6 +24,7 @@ from shardwright.format.version import Splits
 from shardwright.reader import arguments
 from shardwright.reader.records import Records
 
+_TARGETS = ("boxes", "mask", "labels", "target")  # of the tasks in which `label` is always -1
 _IMAGES = (b"\xff\xd8\xff", b"\x89PNG")
 
 
@@ -46,8 +48,15 @@ def survey(
     offsets, encodings = [], {}
     for path, size in sizes.items():
         with storage.open_read(path) as file:
-            encodings[_encoding(path, _first_example(path, file, size), sides, kind)] = path
+            example = _first_example(path, file, size)
+            encodings[_encoding(path, example, sides, kind)] = path
             offsets.append(_offsets(path, file, size))
+    if example["label"] == [-1] and (unread := [name for name in _TARGETS if name in example]):
+        warnings.warn(
+            f"{path} has no label but a feature {unread[0]!r}, which is not read from files with no manifest. If they "
+            "are a built dataset's, give its folder to shardwright.load, without shape= and dtype=.",
+            stacklevel=3,
+        )
     if len(encodings) > 1:
         raise ShardwrightError(f"{encodings['raw']} holds arrays and {encodings['original']} images. Load them apart.")
     if resized and "original" in encodings:

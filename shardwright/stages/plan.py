@@ -106,6 +106,7 @@ def draft(
         fingerprint=fingerprint,
         inputs_digest=_digest(totals.inputs_digest),
         annotations=settings.task.features | totals.annotated.array_features(),
+        largest=totals.annotated.largest(settings.task.features),
         classes=classes.names,
         shape=(form.get("height"), form.get("width"), form.get("channels")),
         dtype=form.get("dtype", "uint8"),
@@ -116,6 +117,9 @@ def draft(
         fates={fate: totals.fates[fate] for fate in FATES},
         class_splits=classes.class_splits,
     )
+    if manifest.vectors:
+        longest = {"data": (totals.extremes["height"][1][0],)}
+        manifest = manifest.model_copy(update={"largest": manifest.largest | longest})
     if kept and kept.count:
         manifest = _with_kept_shards(manifest, kept, keep.manifest_of(previous))
     if (options.exclude or options.exclude_from) and not totals.fates["excluded"]:

@@ -18,6 +18,7 @@ from shardwright.reader import arguments
 from shardwright.reader.order import window_steps
 from shardwright.reader.permutation import Integers, mix, permute, root_key
 from shardwright.reader.records import REMEDY, Records, open_version
+from shardwright.reader.tensorflow.annotations import BoxFormat, PadTo
 from shardwright.reader.tensorflow.batches import Augment, Finish, Window, assemble, grid, share_of
 from shardwright.reader.tensorflow.decode import Fit, Scaling
 from shardwright.reader.tensorflow.epochs import Path
@@ -57,17 +58,21 @@ def load_balanced(
     start_step: int = 0,
     context: tf.distribute.InputContext | None = None,
     size: int | tuple[int, int] | None = None,
-    fit: Fit = "crop",
+    fit: Fit | None = None,
     augment: Augment = None,
     scale: Scaling = "auto",
     channels_first: bool = False,
     one_hot: bool | int = False,
     as_dict: bool = False,
+    box_format: BoxFormat = "yxyx",
+    max_boxes: int | None = None,
+    pad_to: PadTo = "dataset",
 ) -> tf.data.Dataset:
     """Global batches of `classes_per_batch` classes, each with `images_per_class` different images in a row.
 
     They are sampled, so there are no epochs: `steps` ends the run, and None never does. Unlabelled images and classes
-    with too few are left out. The other arguments are those of `load`.
+    with too few are left out. An image with several labels, boxes or a mask belongs to every class that it has.
+    The other arguments are those of `load`.
     """
     classes = arguments.whole("classes_per_batch", classes_per_batch, 1, arguments.MAX_BATCH)
     images = arguments.whole("images_per_class", images_per_class, 1, arguments.MAX_BATCH // classes)
@@ -76,7 +81,9 @@ def load_balanced(
     share = share_of(classes * images, context)
     opened = open_version(dataset, version, start_step, share)
     records = Records.of(opened, split)
-    finish = Finish.checked(records, share, size, fit, augment, scale, channels_first, one_hot, as_dict)
+    finish = Finish.checked(
+        records, share, size, fit, augment, scale, channels_first, one_hot, as_dict, box_format, max_boxes, pad_to
+    )
     numbers, sizes = _by_class(*_originals(opened, records), classes, images)
     sampler = Sampler(sizes, classes, images, seed)
     table = tf.constant(numbers)
@@ -95,16 +102,30 @@ def load_balanced(
 
 
 def _originals(version: Version, records: Records) -> tuple[NDArray[np.int64], NDArray[Any]]:
-    """The record number and label of each labelled input's first copy, from the index."""
+    """The record number of each input's first copy, once for each of its labels, and those. They are in the index."""
     import pyarrow as pa  # only this reader needs Arrow
 
     from shardwright.format import rows
 
+    if not records.classes:
+        raise ShardwrightError(
+            f"load_balanced takes turns among classes, and this dataset of the task {version.manifest.task!r} has "
+            "none. To draw some records more often, use load_weighted."
+        )
+    column = "labels" if any(feature.holds_labels for feature in version.manifest.annotations.values()) else "label"
     try:
-        parts = [rows.read_parquet(path, ["shard", "offset", "label"]) for path in version.index_files()]
+        parts = [
+            rows.read_parquet(path, ["shard", "offset", column], rows.ANNOTATED_INDEX) for path in version.index_files()
+        ]
     except (FileNotFoundError, ValueError) as error:
         raise ShardwrightError(f"{error}. {REMEDY}") from error
-    grouped = pa.concat_tables(parts).drop_null().group_by("shard", use_threads=False)
+    table = pa.concat_tables(parts).drop_null()
+    if column == "labels":
+        sets = table[column].combine_chunks()
+        table = (
+            table.select(["shard", "offset"]).take(sets.value_parent_indices()).append_column("label", sets.flatten())
+        )
+    grouped = table.group_by("shard", use_threads=False)
     by_shard = grouped.aggregate([("offset", "list"), ("label", "list")])
     row_of = {version.file(shard): row for row, shard in enumerate(by_shard["shard"].to_pylist())}
     numbers, labels = [np.zeros(0, np.int64)], [np.zeros(0, np.int32)]

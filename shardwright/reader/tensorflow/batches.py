@@ -15,8 +15,10 @@ from shardwright.reader import arguments
 from shardwright.reader.order import Share
 from shardwright.reader.permutation import mix
 from shardwright.reader.records import Records
-from shardwright.reader.tensorflow import decode, regions
+from shardwright.reader.tensorflow import arrays, decode, regions
+from shardwright.reader.tensorflow.annotations import Annotations, BoxFormat, PadTo
 from shardwright.reader.tensorflow.fetch import fetch, offsets_table
+from shardwright.reader.tensorflow.trail import Trail
 from shardwright.reader.tensorflow.view import View
 
 Augment = str | augmentation.Step | Sequence[augmentation.Step] | None
@@ -31,6 +33,7 @@ _WEIGHTED_WINDOWS, _WEIGHTED_BATCHES = 2, min(_BATCHES, 4)
 
 _SMALL_PIXELS = 128 * 128  # below this, planning a region costs more than decoding the whole image
 NUMBER = "number"  # of a record, in a batch that was drawn by weight
+_LENGTH = "length"  # of a sample that is a vector
 
 
 class Window(NamedTuple):
@@ -52,7 +55,7 @@ class Finish:
     steps: list[augmentation.Step]
     scale: decode.Scale | decode.Standard
     channels_first: bool
-    one_hot: int  # the length of a one-hot label, or 0 for label ids
+    annotations: Annotations
     as_dict: bool
 
     @classmethod
@@ -61,13 +64,23 @@ class Finish:
         records: Records,
         share: Share,
         size: int | tuple[int, int] | None,
-        fit: decode.Fit,
+        fit: decode.Fit | None,
         augment: Augment,
         scale: decode.Scaling,
         channels_first: bool,
         one_hot: bool | int,
         as_dict: bool,
+        box_format: BoxFormat,
+        max_boxes: int | None,
+        pad_to: PadTo,
     ) -> Self:
+        annotations = Annotations.checked(records, one_hot, box_format, max_boxes, pad_to, channels_first, as_dict)
+        if _has_vectors(records):
+            _check_vectors(
+                records, annotations, as_dict, size=size, fit=fit, augment=augment, channels_first=channels_first
+            )
+            return cls(records, None, "crop", [], decode.checked_scale(records, scale), False, annotations, as_dict)
+        fit = fit if fit is not None else "pad" if annotations.is_spatial else "crop"
         arguments.one_of("fit", fit, decode.Fit)
         sides = None if size is None else arguments.height_and_width(size)
         steps, sides = augmentation._resolve(augment, sides, records.shape)
@@ -76,25 +89,19 @@ class Finish:
                 "The images vary in size, and a batch has one size. To train on crops of the whole image, give "
                 "augment='imagenet' with size=224, or start augment= with a crop. size=224 alone takes their middle."
             )
-        if one_hot is True and not records.classes:
-            raise ShardwrightError("one_hot=True: this data lists no classes. Give their number, as in one_hot=10.")
-        depth = (
-            records.classes if one_hot is True else arguments.whole("one_hot", one_hot or 0, 0, arguments.MAX_ONE_HOT)
-        )
-        if depth and depth < (records.classes or 0):
-            raise ShardwrightError(f"one_hot={depth}: the labels need {records.classes} classes.")
         return cls(
-            records, sides, fit, steps, decode.checked_scale(records, scale), channels_first, depth or 0, as_dict
+            records, sides, fit, steps, decode.checked_scale(records, scale), channels_first, annotations, as_dict
         )
 
     def __call__(self, contents: tf.Tensor, keys: tf.Tensor, real: tf.Tensor, remainder: str, **more: tf.Tensor) -> Any:
-        batch = decode.parse(self.records, contents, self.as_dict) | more
-        images = self._images(contents, batch["data"], keys)
+        batch = decode.parse(self.records, contents, self.as_dict, self.annotations.specifications()) | more
+        if vectors := _has_vectors(self.records):
+            stored = tf.as_dtype(self.records.dtype), self.annotations.largest["data"]
+            (images, batch[_LENGTH]), trail = arrays.vectors(batch["data"], *stored, self.scale), None
+        else:
+            images, trail = self._images(contents, batch["data"], keys)
+        batch |= self.annotations.finish(batch, trail, images)
         batch["data"] = tf.transpose(images, [0, 3, 1, 2]) if self.channels_first else images
-        if self.one_hot:
-            fits = tf.reduce_max(batch["label"]) < self.one_hot  # a higher label would become zeros, as if unlabelled
-            with tf.control_dependencies([tf.Assert(fits, [f"one_hot={self.one_hot} is too few for a label."])]):
-                batch["label"] = tf.one_hot(batch["label"], self.one_hot)
         if remainder == "keep":
             batch = {name: values[:real] for name, values in batch.items()}
         elif remainder == "pad":
@@ -102,21 +109,21 @@ class Finish:
             batch["weight"] = tf.cast(counted, tf.float32)
             if self.as_dict:
                 batch["key"] = tf.where(counted, batch["key"], "")
-        return (
-            batch
-            if self.as_dict
-            else tuple(batch[name] for name in ("data", "label", "weight", *more) if name in batch)
-        )
+        if self.as_dict:
+            return batch
+        inputs = {name: batch[name] for name in ("data", _LENGTH)} if vectors else batch["data"]
+        return inputs, *self.annotations.beside_image(batch), *(batch[name] for name in more)
 
-    def _images(self, contents: tf.Tensor, data: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
-        """Decoded, augmented and scaled."""
+    def _images(self, contents: tf.Tensor, data: tf.Tensor, keys: tf.Tensor) -> tuple[tf.Tensor, Trail | None]:
+        """Decoded, augmented and scaled, and for boxes or masks the way that they went."""
         height, width, _ = self.records.shape
         size = None if self.size == (height, width) else self.size
         small = height is not None and width is not None and height * width < _SMALL_PIXELS
         if self.records.encoding == "raw" or small or (self.fit == "pad" if size else not _crops(self.steps)):
-            return self._augmented(decode.decode(self.records, data, self.size, self.fit), keys, 0)
+            images = decode.decode(self.records, data, self.size, self.fit)
+            return self._augmented(View.of(images, self._fitting(data, size)), keys, 0)
         files = regions.Files.of(self.records, data)
-        view, bounds = files.view(size, self.fit)
+        view, bounds = files.view(size, self.fit, Trail(files.sides[:, ::-1]) if self.annotations.is_spatial else None)
         done = 0
         for step in _upright(self.steps):
             if isinstance(step, augmentation.ResizedCrop) and not view.exact:  # a second resizing has its own filter
@@ -127,17 +134,39 @@ class Finish:
                     bounds = tf.identity(bounds)
             done += 1
         render = partial(regions.render, files, view, bounds, bool(size))
-        return render(self._scaled) if done == len(self.steps) else self._augmented(render(tf.identity), keys, done)
+        if done == len(self.steps):
+            return render(self._scaled), view.trail
+        return self._augmented(View.of(render(tf.identity), view.trail), keys, done)
 
-    def _augmented(self, images: tf.Tensor, keys: tf.Tensor, done: int) -> tf.Tensor:
+    def _fitting(self, data: tf.Tensor, size: decode.Size | None) -> Trail | None:
+        """The trail of images that are decoded whole."""
+        if not self.annotations.is_spatial:
+            return None
+        files = regions.Files.of(self.records, data)
+        return files.view(size, self.fit, Trail(files.sides[:, ::-1]))[0].trail
+
+    def _augmented(self, view: View, keys: tf.Tensor, done: int) -> tuple[tf.Tensor, Trail | None]:
         """After the steps beyond the first `done`, and scaled."""
-        view = View.of(images)
         for place, step in enumerate(self.steps[done:], done):
             view = step._apply(view, mix(keys, place))
-        return view.render(self._scaled)
+        return view.render(self._scaled), view.trail
 
     def _scaled(self, images: tf.Tensor) -> tf.Tensor:
         return decode.rescale(images, self.scale)
+
+
+def _has_vectors(records: Records) -> bool:
+    return records.version is not None and records.version.manifest.vectors
+
+
+def _check_vectors(records: Records, annotations: Annotations, as_dict: bool, **of_images: Any) -> None:
+    for name, value in of_images.items():
+        if value is not None and value is not False:
+            raise ShardwrightError(f"{name}={value!r} is for images, and these samples are vectors. Leave it out.")
+    if as_dict and _LENGTH in records.features | annotations.features:
+        raise ShardwrightError(
+            f"as_dict=True would hide the kept column or array {_LENGTH!r}. Leave it out, or rename that."
+        )
 
 
 def _upright(steps: Sequence[augmentation.Step]) -> list[augmentation.Step]:

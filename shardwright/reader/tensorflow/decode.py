@@ -29,9 +29,9 @@ class Standard(NamedTuple):
     std: NDArray[np.float64]
 
 
-def parse(records: Records, contents: tf.Tensor, everything: bool) -> dict[str, tf.Tensor]:
-    """`data` and `label`, or every feature."""
-    wanted = {"data": tf.io.FixedLenFeature([], tf.string), "label": tf.io.FixedLenFeature([], tf.int64)}
+def parse(records: Records, contents: tf.Tensor, everything: bool, more: dict[str, Any]) -> dict[str, tf.Tensor]:
+    """`data`, `label` and what `more` specifies, and with `everything` the key and the kept columns."""
+    wanted = {"data": tf.io.FixedLenFeature([], tf.string), "label": tf.io.FixedLenFeature([], tf.int64), **more}
     if everything:
         others = {"key": "string", **records.features}
         wanted |= {name: tf.io.FixedLenFeature([], kind, _ABSENT[kind]) for name, kind in others.items()}
@@ -42,10 +42,7 @@ def decode(records: Records, data: tf.Tensor, size: Size | None, fit: Fit) -> tf
     """Images [batch, height, width, channels] in the stored dtype."""
     dtype, (height, width, channels) = tf.as_dtype(records.dtype), records.shape
     if records.encoding == "raw":
-        # decode_raw lacks some dtypes, and every machine that runs TensorFlow is little-endian.
-        shape = [data.shape[0], height, width, channels, *([dtype.size] if dtype.size > 1 else [])]
-        octets = tf.reshape(tf.io.decode_raw(data, tf.uint8), shape)
-        images = tf.cast(octets, dtype) if dtype.size == 1 else tf.bitcast(octets, dtype)
+        images = from_octets(tf.io.decode_raw(data, tf.uint8), [data.shape[0], height, width, channels], dtype)
         return images if size in (None, (height, width)) else _resize(images, size, fit)
 
     def decode_one(file: tf.Tensor) -> tf.Tensor:
@@ -54,6 +51,13 @@ def decode(records: Records, data: tf.Tensor, size: Size | None, fit: Fit) -> tf
 
     images = tf.map_fn(decode_one, data, fn_output_signature=dtype)
     return tf.ensure_shape(images, [data.shape[0], *(size or (height, width)), channels or 3])
+
+
+def from_octets(octets: tf.Tensor, shape: Sequence[int | None], dtype: tf.DType) -> tf.Tensor:
+    # decode_raw lacks some dtypes, and every machine that runs TensorFlow is little-endian.
+    if dtype.size == 1:
+        return tf.cast(tf.reshape(octets, shape), dtype)
+    return tf.bitcast(tf.reshape(octets, [*shape, dtype.size]), dtype)
 
 
 def decode_file(file: tf.Tensor, channels: int, dtype: tf.DType) -> tf.Tensor:

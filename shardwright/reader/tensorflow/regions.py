@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from shardwright.reader.records import Records
 from shardwright.reader.tensorflow.decode import DCT, Fit, Size, decode_file, restore
+from shardwright.reader.tensorflow.trail import Trail
 from shardwright.reader.tensorflow.view import View
 
 Then = Callable[[tf.Tensor], tf.Tensor]
@@ -54,17 +55,15 @@ class Files(NamedTuple):
     def channels(self) -> int:
         return self.shape[2] or 3
 
-    def view(self, size: Size | None, fit: Fit) -> tuple[View, tf.Tensor]:
-        """The images, cropped or stretched to `size`, and [batch, 2, 2]: the first and the end of the pixels in use."""
-        whole = View(self.data, *(tf.unstack(self.sides, axis=1) if None in self.shape[:2] else self.shape[:2]))
+    def view(self, size: Size | None, fit: Fit, trail: Trail | None) -> tuple[View, tf.Tensor]:
+        """The images, fitted to `size`, and [batch, 2, 2]: the first and the end of the pixels in use."""
+        height, width = tf.unstack(self.sides, axis=1) if None in self.shape[:2] else self.shape[:2]
+        whole = View(self.data, height, width, trail=trail)
         if size is None:
             return whole, tf.stack([self.sides * 0, self.sides], 1)
-        target, kept = tf.constant(size, tf.float64), self.sides
-        if fit == "crop":
-            kept = tf.maximum(tf.round(target * tf.reduce_min(self.sides / target, 1, keepdims=True)), 1)
-        first, step = (self.sides - kept) // 2, kept / target
-        fitted = whole.moved([step[:, 1], 0, first[:, 1]], [0, step[:, 0], first[:, 0]], size=size, exact=False)
-        return fitted, tf.stack([first, first + kept], 1)
+        fitted = whole.fitted(size, fit)
+        corners = tf.round(fitted.matrices @ tf.constant([[0, size[1]], [0, size[0]], [1, 1]], tf.float64))
+        return fitted, tf.transpose(corners[:, 1::-1], [0, 2, 1])
 
 
 class _Taps(NamedTuple):
@@ -89,7 +88,7 @@ def render(files: Files, view: View, bounds: tf.Tensor, antialias: bool, then: T
     level = tf.reduce_sum(tf.cast(allowed & ~files.is_png[:, None], tf.int32), 1)
     ratio, decoders = tf.gather(tf.constant(_RATIOS, tf.float64), level)[:, None], tf.where(files.is_png, _PNG, level)
     step, origin, sides = step / ratio, origin / ratio, tf.math.ceil(files.sides / ratio)
-    if None in files.shape[:2] and not (antialias or view.exact):
+    if None in files.shape[:2] and not (antialias or view.exact or view.trail):
         return _resized_boxes(files, decoders, origin, origin + step * size, sides, size, then)
     low, high = tf.floor(bounds[:, 0] / ratio), tf.math.ceil(bounds[:, 1] / ratio)
 
@@ -131,6 +130,7 @@ def _resized_boxes(
     """Boxes rounded to whole pixels, as torchvision's are, which lets TensorFlow's fastest op resize them.
 
     Images of one stored size keep their exact boxes instead, so that they get the same crops in every encoding.
+    So do those with a trail, since rounding would move them away from their annotations.
     """
     first = tf.clip_by_value(tf.round(tf.minimum(start, end)), 0, sides - 1)
     stop = tf.clip_by_value(tf.round(tf.maximum(start, end)), first + 1, sides)

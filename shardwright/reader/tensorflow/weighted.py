@@ -8,6 +8,7 @@ from shardwright.format.version import Splits
 from shardwright.reader import arguments
 from shardwright.reader.permutation import HASH_RANGE, mix, root_key
 from shardwright.reader.records import Records, open_version
+from shardwright.reader.tensorflow.annotations import BoxFormat, PadTo
 from shardwright.reader.tensorflow.batches import NUMBER, Augment, Finish, Window, assemble, grid, share_of
 from shardwright.reader.tensorflow.decode import Fit, Scaling
 from shardwright.reader.tensorflow.epochs import Path
@@ -27,12 +28,15 @@ def load_weighted(
     start_step: int = 0,
     context: tf.distribute.InputContext | None = None,
     size: int | tuple[int, int] | None = None,
-    fit: Fit = "crop",
+    fit: Fit | None = None,
     augment: Augment = None,
     scale: Scaling = "auto",
     channels_first: bool = False,
     one_hot: bool | int = False,
     as_dict: bool = False,
+    box_format: BoxFormat = "yxyx",
+    max_boxes: int | None = None,
+    pad_to: PadTo = "dataset",
 ) -> tf.data.Dataset:
     """Batches of `(image, label, number)`, drawn with replacement and in proportion to `weights[number]`.
 
@@ -46,11 +50,13 @@ def load_weighted(
     share = share_of(batch_size, context)
     records = Records.of(open_version(dataset, version, start_step, share), split)
     _check(weights, records.count)
-    if as_dict and NUMBER in records.features:
+    finish = Finish.checked(
+        records, share, size, fit, augment, scale, channels_first, one_hot, as_dict, box_format, max_boxes, pad_to
+    )
+    if as_dict and NUMBER in records.features | finish.annotations.features:
         raise ShardwrightError(
-            f"as_dict=True would hide the kept column {NUMBER!r}. Leave it out, or rename the column."
+            f"as_dict=True would hide the kept column or array {NUMBER!r}. Leave it out, or rename that."
         )
-    finish = Finish.checked(records, share, size, fit, augment, scale, channels_first, one_hot, as_dict)
 
     def plan(index: tf.Tensor) -> Window:
         step, replica, row = grid(share, index, index + 1)

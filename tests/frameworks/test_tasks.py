@@ -1,0 +1,55 @@
+"""Datasets of every task, in torchvision and in TensorFlow Datasets."""
+
+import re
+
+import numpy as np
+import pytest
+
+from support.scale import ROOT
+from support.tasks import COUNT, OBJECTS, built, number_of
+
+pytestmark = [pytest.mark.slow, pytest.mark.frameworks]
+
+
+def test_the_lines_in_the_manual_give_targets_that_mask_rcnn_trains_on(tmp_path):
+    import torch
+    import torchvision
+
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/targets.md").read_text(), re.DOTALL)
+    page = {"info": (info := built(tmp_path, "boxes"))}
+    exec(next(block for block in blocks if "torchvision" in block), page)
+    images, targets = next(iter(page["loader"]))
+    assert len(images) == COUNT
+    for record, target in zip(info.records(), targets, strict=True):
+        objects = OBJECTS[: number_of(record["key"]) % 4]
+        np.testing.assert_allclose(
+            target["boxes"], np.reshape([o.box for o in objects], (-1, 4))[:, [1, 0, 3, 2]], atol=1e-4
+        )
+        torch.testing.assert_close(torchvision.ops.masks_to_boxes(target["masks"]), target["boxes"], atol=1.001, rtol=0)
+        assert [info.classes[label - 1] for label in target["labels"]] == [o.label for o in objects]
+
+    small = {"min_size": 32, "max_size": 48, "rpn_post_nms_top_n_train": 4, "box_batch_size_per_image": 4}
+    model = torchvision.models.detection.maskrcnn_resnet50_fpn(weights_backbone=None, num_classes=3, **small)
+    losses = model(images, targets)
+    assert all(loss.isfinite() for loss in losses.values()) and losses["loss_mask"] > 0
+
+
+@pytest.mark.parametrize("task", ["multi-label", "regression", "boxes", "masks"])
+def test_tfds_reads_what_records_gives(tmp_path, task):
+    import tensorflow_datasets as tfds
+
+    data = built(tmp_path, task, encoding="png" if task == "boxes" else "raw")
+    builder = tfds.builder_from_directory(next((tmp_path / "out/versions").iterdir()))
+    theirs = {record["key"].decode(): record for record in builder.as_dataset("train").as_numpy_iterator()}
+    for ours in data.records():
+        found = theirs.pop(ours.pop("key"))
+        for name, value in ours.items():
+            shape = {"mask": (*np.shape(value), 1), "box_masks": (*np.shape(value), 1), "ragged": -1}
+            np.testing.assert_array_equal(found[name], np.reshape(value, shape.get(name, np.shape(value))), name)
+    assert not theirs
+    _, target = builder.as_dataset("train", as_supervised=True).element_spec
+    if task == "boxes":
+        assert (target["boxes"].shape.as_list(), target["labels"].shape.as_list()) == ([None, 4], [None])
+        assert builder.info.features["box_labels"].names == data.classes
+    else:
+        assert target.shape.as_list() == {"multi-label": [None], "regression": [], "masks": [20, 30, 1]}[task]
