@@ -123,6 +123,9 @@ def read_config(path: str) -> dict[str, Any]:
                 value = parse_labels(value, os.path.dirname(path))
             except ValueError as error:
                 raise ShardwrightError(f"{path}: {key} = {value!r}: {error}.") from None
+        elif name == "masks" and isinstance(value, str) and value:
+            beside = os.path.join(os.path.dirname(path), value)
+            value = beside if os.path.exists(beside) else value
         elif name in ("source", "output") or (field and IS_PATH in field.metadata):
             if not isinstance(value, str) or not value:
                 raise ShardwrightError(f"{path}: {key} = {value!r} should be a path in quotes.")

@@ -1,10 +1,13 @@
 """How to read the source."""
 
+import os
 import re
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import field_validator, model_validator
 
+from shardwright import storage
 from shardwright.options.base import COMMA_SEPARATED, IS_PATH, option
 from shardwright.options.image import DtypeOption
 from shardwright.options.labels import Labels, parse_labels
@@ -48,6 +51,15 @@ class SourceOptions(DtypeOption):
     )
     target: str | None = option(None, "The table's column of numbers to predict.", metavar="COLUMN")
     masks: str | None = option(None, "The folder of masks, if it is not found.", metavar="FOLDER")
+    mask_255: Literal["void", "foreground"] | None = option(
+        None, "What 255 means in masks.  [default: foreground if they hold only 0 and 255]"
+    )
+    arrays: tuple[str, ...] = option(
+        (),
+        "Carry an array beside each image: voxels={stem}.npy, or a column of lists. Give it once for each array.",
+        metavar="NAME=PATTERN",
+        repeat=True,
+    )
     instance_masks: bool = option(False, "Store a mask for each box.")
     annotations_follow: Literal["displayed", "stored"] | None = option(
         None, "The pixels that boxes and masks lie on, where EXIF turns an image and no stated size tells."
@@ -61,7 +73,7 @@ class SourceOptions(DtypeOption):
     def _lower(cls, value: object) -> object:
         return value.strip().lower() if isinstance(value, str) else value
 
-    @field_validator("key_column", "label_column", "split_column", "group_column", mode="before")
+    @field_validator("key_column", "label_column", "split_column", "group_column", "target", mode="before")
     @classmethod
     def _column_number(cls, value: object) -> object:
         return str(value) if type(value) is int else value
@@ -71,6 +83,36 @@ class SourceOptions(DtypeOption):
     def _parse_labels(cls, value: object, _: object) -> Labels:
         """Takes the place of IS_PATH's own rule, which knows nothing of SPLIT=."""
         return parse_labels(value)
+
+    @field_validator("masks", mode="before")
+    @classmethod
+    def _place_masks(cls, value: object) -> object:
+        """A path that leads somewhere is taken so. Any other is a name or a glob, to be found under the source."""
+        if not isinstance(value, str | os.PathLike) or not (path := os.fspath(value)):
+            return value or None
+        return storage.absolute(path) if storage.is_remote(path) or os.path.exists(os.path.expanduser(path)) else path
+
+    @field_validator("multi_label")
+    @classmethod
+    def _check_separator(cls, separator: str | None) -> str | None:
+        if separator is not None and (not separator or any(map(str.isalnum, separator))):
+            raise ValueError("give the mark that stands between two labels, such as '|' or ' '")
+        return separator
+
+    @field_validator("arrays", mode="before")
+    @classmethod
+    def _parse_arrays(cls, value: object) -> object:
+        """Entries of NAME=PATTERN, in the order of their names."""
+        given = [f"{k}={v}" for k, v in value.items()] if isinstance(value, Mapping) else value or ()
+        patterns: dict[str, str] = {}
+        for entry in given if isinstance(given, list | tuple) else [given]:
+            name, _, pattern = (part.strip() for part in str(entry).partition("="))
+            pattern = pattern or name
+            if not re.fullmatch(r"[\w-]+", name) or re.search("[{}]", re.sub("{(stem|name|folder)}", "", pattern)):
+                raise ValueError("write a name and a path with {stem}, {name} or {folder}, as in voxels={stem}.npy")
+            if patterns.setdefault(name, pattern) != pattern:
+                raise ValueError(f"it names {name!r} twice")
+        return tuple(f"{name}={pattern}" for name, pattern in sorted(patterns.items()))
 
     @field_validator("layout")
     @classmethod
@@ -117,6 +159,9 @@ class SourceOptions(DtypeOption):
     def _check_one_way_to_label(self) -> Self:
         if self.labels and self.label_pattern:
             raise ValueError("--labels and --label-pattern both give the labels: drop one")
+        if self.target and (self.multi_label or self.label_column):
+            other = "--multi-label" if self.multi_label else "--label-column"
+            raise ValueError(f"--target and {other} both say what is predicted: drop one, or carry it with --keep-columns")
         if self.label_pattern and "class" in (self.layout or ""):
             raise ValueError(f"--layout {self.layout} takes the labels from folders: drop it, or the other labels")
         return self

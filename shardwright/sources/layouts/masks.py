@@ -20,8 +20,8 @@ _WORD = (
     r"(?i:mask|(?<!un)(?<!no[-_ ])label|annot|segm|trimap|ground[-_ ]?truth|(?<![a-z])(?:gt|segs?|anno?s?)(?![a-z]))"
     r"|(?<![a-z])gt(?=[A-Z])"
 )
-_MASK = re.compile(_WORD)
-_MASK_IN_NAME = re.compile(rf"[-_. ]?(?:{_WORD})[a-zA-Z]*[-_. ]?")
+MASK_WORD = re.compile(_WORD)
+MASK_IN_NAME = re.compile(rf"[-_. ]?(?:{_WORD})[a-zA-Z]*[-_. ]?")
 _IMAGES = re.compile(r"^(jpeg|png|train|val|test)?[-_ ]?(images?|imgs?)$", re.IGNORECASE)
 _COMPARED = 200  # names of a folder
 _FLAT_COLOURS, _FLAT_SHARE = 32, 0.9  # not all pixels, since masks are also saved as JPEG
@@ -32,21 +32,22 @@ class Masks(NamedTuple):
     example: str
     image: str  # that goes with it
     certain: bool
+    folder: bool = True  # or else they lie among their images
 
 
 def _stem(path: str) -> str:
     return posixpath.splitext(path.rpartition("/")[2])[0]
 
 
-def _identity(stem: str) -> tuple[str, ...]:
+def identity(stem: str) -> tuple[str, ...]:
     """What an image and its mask share: the numbers in their names or, without any, the name itself."""
-    return tuple(re.findall(r"\d+", re.sub(r"\d+bit", "", stem))) or (_MASK_IN_NAME.sub("", stem).lower(),)
+    return tuple(re.findall(r"\d+", re.sub(r"\d+bit", "", stem))) or (MASK_IN_NAME.sub("", stem).lower(),)
 
 
 def _pair(masks: Sequence[File], images: Sequence[File]) -> tuple[File, File] | None:
     """A mask and its image, if at least half of the masks have one. A mask's name may end with one more number."""
-    known = {_identity(_stem(image.path)): image for image in images}
-    tried = [(mask, _identity(_stem(mask.path))) for mask in spread(masks, _COMPARED)]
+    known = {identity(_stem(image.path)): image for image in images}
+    tried = [(mask, identity(_stem(mask.path))) for mask in spread(masks, _COMPARED)]
     pairs = [(mask, image) for mask, name in tried if (image := known.get(name) or known.get(name[:-1]))]
     return pairs[len(pairs) // 2] if 2 * len(pairs) >= len(tried) and pairs else None
 
@@ -69,17 +70,20 @@ def _look(tree: Tree, file: File) -> tuple[bool, tuple[int, ...]]:
     return bool(counts[-_FLAT_COLOURS:].sum() >= _FLAT_SHARE * len(some)), pixels.shape[:2]
 
 
-def _judge(tree: Tree, glob: str, mask: File, image: File) -> Iterator[Masks]:
+def _judge(tree: Tree, glob: str, mask: File, image: File, by_names: bool) -> Iterator[Masks]:
     """A flat file is the mask of an image that is not flat, if it is named so or has the same size."""
+    if by_names:
+        yield from [Masks(glob, mask.path, image.path, certain=False)] if MASK_WORD.search(glob) else []
+        return
     flat, size = _look(tree, mask)
     if flat:
-        named, (also_flat, image_size) = bool(_MASK.search(glob)), _look(tree, image)
+        named, (also_flat, image_size) = bool(MASK_WORD.search(glob)), _look(tree, image)
         if named or (size == image_size and not also_flat):
-            derived = _stem(mask.path).startswith(_stem(image.path)) and bool(_MASK.search(_stem(mask.path)))
+            derived = _stem(mask.path).startswith(_stem(image.path)) and bool(MASK_WORD.search(_stem(mask.path)))
             yield Masks(glob, mask.path, image.path, certain=derived or not also_flat)
 
 
-def _by_folder(survey: Survey) -> Iterator[Masks]:
+def _by_folder(survey: Survey, by_names: bool) -> Iterator[Masks]:
     """Folders of masks. One that is not named as such must differ from its images' folder in its files' ending."""
     found, judged = survey.sampled_images, set()
     for folder, files in found.items():
@@ -87,9 +91,9 @@ def _by_folder(survey: Survey) -> Iterator[Masks]:
         for other in sorted(found, key=lambda other: -len(posixpath.commonprefix([folder, other])))[:8]:
             depth = posixpath.commonprefix([folder, other]).count("/")
             theirs, images = other.split("/")[depth:-1], found[other]
-            if depth == len(steps) or any(map(_MASK.search, theirs)):
+            if depth == len(steps) or any(map(MASK_WORD.search, theirs)):
                 continue
-            named = next((at for at in range(depth, len(steps)) if _MASK.search(steps[at])), None)
+            named = next((at for at in range(depth, len(steps)) if MASK_WORD.search(steps[at])), None)
             level = depth if named is None else named
             glob = "*/" * level + steps[level]
             if glob in judged or (named is None and _ending(files) in ("jpg", _ending(images))):
@@ -100,14 +104,14 @@ def _by_folder(survey: Survey) -> Iterator[Masks]:
                 yield Masks(glob, mask.path, image.path, certain=True)
             elif pair := _pair(files, images):
                 judged.add(glob)
-                yield from _judge(survey.tree, glob, *pair)
+                yield from _judge(survey.tree, glob, *pair, by_names)
 
 
 def _ending(files: Sequence[File]) -> str:
     return files[0].path.rpartition(".")[2].lower().replace("jpeg", "jpg")
 
 
-def _by_name(survey: Survey) -> Iterator[Masks]:
+def _by_name(survey: Survey, by_names: bool) -> Iterator[Masks]:
     """Masks among their images, named with a word such as _mask, or as the image with any suffix."""
     judged = set()
     for files in survey.sampled_images.values():
@@ -115,7 +119,7 @@ def _by_name(survey: Survey) -> Iterator[Masks]:
         globs: dict[str, list[File]] = {}
         for file in spread(files, _COMPARED + 1)[:_COMPARED] + files[:4]:
             stem, ending = _stem(file.path), posixpath.splitext(file.path)[1]
-            if word := _MASK_IN_NAME.search(stem):
+            if word := MASK_IN_NAME.search(stem):
                 globs.setdefault(f"*{word[0].rstrip('-_. ') if word.start() else word[0]}*{ending}", []).append(file)
             elif (parted := re.fullmatch(r"(.+?)([-_. ]?[a-zA-Z]+)", stem)) and parted[1] in stems:
                 globs.setdefault(f"*{parted[2]}{ending}", []).append(file)
@@ -123,13 +127,13 @@ def _by_name(survey: Survey) -> Iterator[Masks]:
             if glob in judged:
                 continue
             images = [
-                file for file in files if not (fnmatch.fnmatchcase(file.path, glob) or _MASK.search(_stem(file.path)))
+                file for file in files if not (fnmatch.fnmatchcase(file.path, glob) or MASK_WORD.search(_stem(file.path)))
             ]
             if 5 * len(images) <= 4 * len(files) and (pair := _pair(masks, images)):
                 judged.add(glob)
-                yield from _judge(survey.tree, glob, *pair)
+                yield from (found._replace(folder=False) for found in _judge(survey.tree, glob, *pair, by_names))
 
 
-def find_masks(survey: Survey) -> list[Masks]:
-    """Each kind of mask in the sample. It opens a file or two of a kind, and only where the names pair."""
-    return [*_by_folder(survey), *_by_name(survey)]
+def find_masks(survey: Survey, by_names: bool = False) -> list[Masks]:
+    """Each kind of mask in the sample. Unless `by_names`, it opens a file or two of each kind whose names pair."""
+    return [*_by_folder(survey, by_names), *_by_name(survey, by_names)]
