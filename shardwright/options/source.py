@@ -161,7 +161,7 @@ class SourceOptions(DtypeOption):
             raise ValueError("--labels and --label-pattern both give the labels: drop one")
         if self.target and (self.multi_label or self.label_column):
             other = "--multi-label" if self.multi_label else "--label-column"
-            raise ValueError(f"--target and {other} both say what is predicted: drop one, or carry it with --keep-columns")
+            raise ValueError(f"--target and {other} both say what is predicted: drop one")
         if self.label_pattern and "class" in (self.layout or ""):
             raise ValueError(f"--layout {self.layout} takes the labels from folders: drop it, or the other labels")
         return self

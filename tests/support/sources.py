@@ -51,6 +51,14 @@ def scanned(path, **options):
     return found
 
 
+def annotated(path, **options):
+    """The annotation of each input in play, by key."""
+    source = opened(path, **options)
+    playing = [row for chunk in chunks(source) for row in chunk.to_pylist() if not row["fate"]]
+    found = source.annotations([row["annotation"] for row in playing])
+    return dict(zip((row["key"] for row in playing), found, strict=True))
+
+
 def placed(path, **options):
     """The split and class of each input in play."""
     return {key: (r["given_split"], r["class_name"]) for key, r in scanned(path, **options).items() if not r["fate"]}

@@ -17,10 +17,12 @@ from shardwright.errors import ShardwrightError
 from shardwright.format import rows
 from shardwright.format.manifest import MAX_LABEL_NUMBER
 from shardwright.options.source import SourceOptions
+from shardwright.sources import row_annotations
 from shardwright.sources.base import Content, Source, Unread
 from shardwright.sources.files import EXCLUDED, Blob, names
 from shardwright.sources.files.archives import Archive
 from shardwright.sources.formats import Format, Inventory, Reading, refuse_unused
+from shardwright.tasks.annotation import Annotation
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class ContainerFiles:
     claimed: Sequence[Blob]
     lookup: Callable[[str], Blob | None]  # any file, by its path under the source
     excluded: Sequence[str] = ()  # the paths of further files that it would claim, but for --exclude
+    task: str | None = None  # of the dataset being rebuilt, unless the user names another
 
     def splits(self) -> list[str | None]:
         """The split of each claimed file. Excluding one file does not change the split of another."""
@@ -77,7 +80,7 @@ class ContainerFormat(Format):
 
         def make_source() -> Source:
             excluded = sorted(filter(self.claims, inventory.excluded))
-            found = ContainerFiles(tree.path, [*tree.blobs(named), *unnamed], tree.lookup, excluded)
+            found = ContainerFiles(tree.path, [*tree.blobs(named), *unnamed], tree.lookup, excluded, tree.context.task)
             usable = {"files", *self.options, *(["allow_outside"] if isinstance(tree, Archive) else [])}
             refuse_unused(options, usable, f"the {self.name} format")
             source = self.open(found, options)
@@ -149,6 +152,9 @@ class ContainerSource(Source):
             count = len(list(run))
             yield from self.blobs[name].guard(count, self.blocks(name, references.slice(start, count)))
             start += count
+
+    def annotations(self, descriptions: Sequence[bytes]) -> Iterator[Annotation | Unread]:
+        return row_annotations.annotations(descriptions)
 
     @abstractmethod
     def blocks(self, name: str, references: pa.Table) -> Iterator[Any]:

@@ -147,6 +147,6 @@ FORMAT = FallbackFormat(
     "hdf5",
     r"(?!.*(model|weights)).*\.(h5|hdf5?)(\.gz)?",  # Keras saves its models as HDF5
     _open,
-    ("image_column", "label_column", "shape", "channel_axis"),
+    ("image_column", "label_column", "shape", "channel_axis", "multi_label", "target"),
     starts=_starts,
 )

@@ -3,6 +3,7 @@
 import math
 import posixpath
 import re
+import shlex
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import partial
@@ -15,9 +16,11 @@ from shardwright.errors import ShardwrightError
 from shardwright.format.manifest import MAX_LABEL_NUMBER
 from shardwright.format.splits import KNOWN_SPLITS, split_name
 from shardwright.options.source import SourceOptions
+from shardwright.sources import row_annotations
 from shardwright.sources.containers.container import ContainerFiles, checked_classes
 from shardwright.sources.containers.stacks import Stack, StackSource
 from shardwright.sources.files import Blob, names
+from shardwright.tasks.multi_label import MultiLabel
 
 _IMAGE_WORDS = ("images", "image", "imgs", "img", "x", "data")
 _LABEL_WORDS = ("labels", "label", "targets", "target", "y")
@@ -78,8 +81,8 @@ def _labels(array: NamedArray, as_names: bool = False) -> NDArray[Any]:
         wrong = ((labels == 1).sum(axis=1) != 1) | ((labels == 0).sum(axis=1) != labels.shape[1] - 1)
         if wrong.any():
             raise array.blob.error(
-                f"has {labels.shape[1]} values an image, and row {wrong.argmax()} is not one-hot. "
-                "An image has one class: multi-label sets are not supported. Save one column as the labels."
+                f"has {labels.shape[1]} values an image, and row {wrong.argmax()} is not one-hot. If they are 0 or 1 "
+                "for each class, and an image may have none or several, give --multi-label ','."
             )
         return np.asarray(labels.argmax(axis=1))
     labels = labels.reshape(-1)
@@ -91,9 +94,35 @@ def _labels(array: NamedArray, as_names: bool = False) -> NDArray[Any]:
         except UnicodeDecodeError:
             raise array.blob.error("holds names that are not Unicode text.") from None
     if labels.dtype.kind == "f" and len(wrong := labels[~(np.abs(labels) < 2**53) | (labels != np.round(labels))]):
-        raise array.blob.error(f"has the label {wrong[0]}. Labels are whole numbers or names.")
+        raise array.blob.error(
+            f"has the label {wrong[0]}. Labels are whole numbers or names. To predict a number, give --target "
+            f"{shlex.quote(array.title)}."
+        )
     numbers = labels if labels.dtype.kind == "u" and as_names else labels.astype(np.int64)
     return np.where(numbers == -1, "", numbers.astype(str)) if as_names else numbers
+
+
+def _has_several(array: NamedArray) -> bool:
+    """Whether it holds 0 or 1 for each image and class, and some image has two classes."""
+    if array.dtype.kind not in "biuf" or len(array.shape) != 2 or array.shape[1] < 2:
+        return False
+    return bool(np.isin(values := array.load(), (0, 1)).all() and (np.count_nonzero(values, axis=1) > 1).any())
+
+
+def _flags(array: NamedArray) -> NDArray[np.bool_]:
+    """For each image and class, whether the one has the other."""
+    if array.dtype.kind not in "biuf" or len(array.shape) != 2 or not np.isin(values := array.load(), (0, 1)).all():
+        raise array.blob.error(
+            f"holds {array.dtype} of shape {array.shape}. For several labels an image, save a row of 0 and 1 for each "
+            "image, with a column for each class."
+        )
+    return np.asarray(values == 1)
+
+
+def _targets(array: NamedArray) -> NDArray[np.float64]:
+    if array.dtype.kind not in "biuf" or not array.shape or set(array.shape[1:]) - {1}:
+        raise array.blob.error(f"holds {array.dtype} of shape {array.shape}, not one number an image. Check --target.")
+    return array.load().reshape(-1).astype(np.float64)
 
 
 def _channels_first(array: NamedArray, options: SourceOptions, notes: list[str]) -> bool:
@@ -158,9 +187,9 @@ def partner_files(found: ContainerFiles) -> list[Blob]:
 def _pair(
     found: ContainerFiles, arrays: list[NamedArray], options: SourceOptions
 ) -> list[tuple[NamedArray, NamedArray | None]]:
-    chosen = options.image_column, options.label_column
-    if options.label_column:
-        labels = _chosen(arrays, options.label_column, "--label-column")
+    chosen = options.image_column, options.target or options.label_column
+    if chosen[1]:
+        labels = _chosen(arrays, chosen[1], "--target" if options.target else "--label-column")
     else:
         labels = [array for array in arrays if array.is_called(_LABEL_WORDS) and len(array.shape) < 3]
     rest = [array for array in arrays if array not in labels]
@@ -221,23 +250,39 @@ def open_arrays(
     images = [array for array, _ in pairs]
     whole_sets = [re.sub(r"[-_]?\d+$", "", array.file) for array in images if names.split_in(array.member)]
     found.one_set(whole_sets, max(whole_sets, default="") + posixpath.splitext(found.claimed[0].path)[1])
+    partners = [labels for _, labels in pairs if labels]
+    task = row_annotations.task_of(options, found.task, not options.target and any(map(_has_several, partners)))
+    load = _targets if options.target else _flags if isinstance(task, MultiLabel) else None
     as_names = False
     for array, labels in pairs:
         if labels is None:
             notes.append(f"No labels go with {array.blob.name}, so its images are unlabelled (label -1).")
             continue
-        if len(values := _labels(labels)) != array.shape[0]:
+        if len(values := (load or _labels)(labels)) != array.shape[0]:
             raise array.blob.error(f"holds {array.shape[0]:,} images, and {labels.blob.name} {len(values):,} labels.")
         # Numbers outside the range of label ids are identifiers, so they are taken as names.
         as_names |= values.dtype.kind == "U" or bool(((values < -1) | (values > MAX_LABEL_NUMBER)).any())
-        if not (options.label_column or labels.is_called(_LABEL_WORDS) or labels.member == "arr_1"):
+        if not (options.label_column or options.target or labels.is_called(_LABEL_WORDS) or labels.member == "arr_1"):
             notes.append(f"{labels.blob.name} is taken as the labels.")
     if unread := [array for array in arrays if not any(array in pair for pair in pairs)]:
         notes.append(f"Not read: {_listed(unread)}.")
     stacks = [
-        _stack(array, options, notes, split=split, labels=labels and partial(_labels, labels, as_names))
+        _stack(
+            array,
+            options,
+            notes,
+            split=split,
+            labels=labels and partial(load or partial(_labels, as_names=as_names), labels),
+        )
         for (array, labels), split in zip(pairs, _splits(images, folders_are_splits), strict=True)
     ]
-    source = StackSource(stacks, checked_classes(lists[0].blob, _labels(lists[0]).tolist()) if lists else None)
-    source.warnings = notes
+    classes = checked_classes(lists[0].blob, _labels(lists[0]).tolist()) if lists and not options.target else None
+    if load is _flags:
+        if len(widths := {labels.shape[1] for labels in partners}) != 1:
+            raise ShardwrightError(
+                f"{found.path} needs labels of one width for several labels. It has {_listed(arrays)}."
+            )
+        classes = classes or [str(column) for column in range(widths.pop())]
+    source = StackSource(stacks, classes)
+    source.warnings, source.task, source.numbered_annotations = notes, task, load is _flags
     return source

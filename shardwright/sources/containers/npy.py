@@ -74,6 +74,6 @@ FORMAT = ContainerFormat(
     "numpy",
     r".*\.np[yz]",
     _open,
-    ("image_column", "label_column", "shape", "channel_axis"),
+    ("image_column", "label_column", "shape", "channel_axis", "multi_label", "target"),
     starts=lambda blob: blob.head(6) == b"\x93NUMPY",
 )

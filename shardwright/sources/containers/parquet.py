@@ -2,6 +2,7 @@
 
 import json
 import posixpath
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,9 +14,10 @@ from shardwright import storage
 from shardwright.errors import ShardwrightError
 from shardwright.format import rows
 from shardwright.options.source import SourceOptions
-from shardwright.sources import columns
+from shardwright.sources import columns, row_annotations
 from shardwright.sources.base import Unread
 from shardwright.sources.containers.container import ContainerFiles, ContainerFormat, ContainerSource, checked_classes
+from shardwright.sources.containers.parquet_annotations import AnnotationColumns, flag_columns
 from shardwright.sources.files import Blob, Folder, in_blocks, names
 from shardwright.sources.files.parquet_file import feature_kind, is_binary, open_parquet
 from shardwright.sources.limits import BLOCK_BYTES, CHUNK_ARRAYS, MAX_IMAGE_BYTES, rows_per_chunk, too_large
@@ -25,11 +27,17 @@ def _is_image(kind: pa.DataType) -> bool:
     return is_binary(kind) or (pa.types.is_struct(kind) and sorted(field.name for field in kind) == ["bytes", "path"])
 
 
+def _item(feature: Any) -> Any:
+    """The feature that a list of Hugging Face's is made of, or else the feature itself."""
+    feature = feature[0] if isinstance(feature, list) and feature else feature
+    return feature.get("feature", feature) if isinstance(feature, dict) else {}
+
+
 def _class_names(blob: Blob, schema: pa.Schema) -> dict[str, list[str]]:
     """The class names of each column that has some in Hugging Face's metadata."""
     try:
         features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
-        lists = {name: f.get("names") for name, f in features.items() if isinstance(f, dict) and name in schema.names}
+        lists = {name: _item(f).get("names") for name, f in features.items() if name in schema.names}
         return {name: checked_classes(blob, found) for name, found in lists.items() if found}
     except (ValueError, AttributeError, TypeError):
         raise blob.damaged("its Hugging Face metadata cannot be read") from None
@@ -56,19 +64,27 @@ class Parquet(ContainerSource):
             )
         self.image: str = image
         declared = ("label", *map(columns.plain, class_names)) if class_names else columns.LABEL_COLUMNS
-        self.label = choose(options.label_column, declared, "--label-column")
+        flags = flag_columns(first, schema, options, declared, found.task)
+        self.label = None if options.target or flags else choose(options.label_column, declared, "--label-column")
+        self.classes = flags or class_names.get(self.label or "")
+        self.annotating = AnnotationColumns(first, schema, options, self.label, flags, found.task)
+        self.task, self.arrays = self.annotating.task, tuple(self.annotating.arrays)
+        self.numbered_annotations, self.named_by = self.annotating.numbered, self.label
+        self.label = None if self.task.features else self.label
         self.split = choose(options.split_column, ("split",), "--split-column")
         self.group = choose(options.group_column, columns.GROUP_COLUMNS, "--group-column")
         self.kept = [columns.named(titles, name, "--keep-columns", first.name) for name in options.keep_columns]
         self.kinds = {name: feature_kind(schema.field(name).type) for name in self._scalars()}
         for name, kind in self.kinds.items():
             if kind is None or (name == self.label and kind == "float32"):
-                raise first.error(f"has {schema.field(name).type} in {name!r}, not one number or name for an image.")
+                remedy = f" To predict that number, give --target {shlex.quote(name)}." * bool(kind)
+                raise first.error(
+                    f"has {schema.field(name).type} in {name!r}, not one number or name for an image.{remedy}"
+                )
         self.features = {n: str(self.kinds[column]) for n, column in zip(options.keep_columns, self.kept, strict=True)}
-        self.classes = class_names.get(self.label or "")
         self.grouped, self.stamp_suffix = bool(self.group), f" {self.image}"
         self.warnings = found.merged_folders()
-        if not self.label and not options.label_column:
+        if not (self.label or options.label_column or self.task.features):
             self.warnings.append(f"No column of {first.name} is plainly the label. Name one with --label-column.")
 
     def _scalars(self) -> list[str]:
@@ -80,8 +96,9 @@ class Parquet(ContainerSource):
         odd = [name for name, kind in self.kinds.items() if name not in types or feature_kind(types[name]) != kind]
         if self.image not in types or not _is_image(types[self.image]):
             odd.append(self.image)
-        if _class_names(blob, schema).get(self.label or "", self.classes) != self.classes:
-            odd.append(f"class names of {self.label}")
+        odd += self.annotating.misfits(schema)
+        if _class_names(blob, schema).get(self.named_by or "", self.classes) != self.classes:
+            odd.append(f"class names of {self.named_by}")
         if odd:
             first = next(iter(self.blobs))
             raise blob.error(f"differs from {first} in {names.some(odd)}. Choose one dataset with --files.")
@@ -125,7 +142,8 @@ class Parquet(ContainerSource):
             found["features"] = [columns.features_of(self.features, row) for row in kept]
         if not all(self._self_contained(file.metadata.row_group(group)) for group in groups):
             found["stamp"] = None  # the images may be files of their own, which change on their own
-        return self.references(name, at, **found)
+        references = self.references(name, at, **found)
+        return self.annotating.attach(references, self.blobs[name], file, groups) if self.annotated else references
 
     def _self_contained(self, group: pq.RowGroupMetaData) -> bool:
         chunks = (group.column(number) for number in range(group.num_columns))
@@ -178,6 +196,15 @@ FORMAT = ContainerFormat(
     "parquet",
     r".*\.(parquet|pq)",
     Parquet,
-    ("image_column", "label_column", "split_column", "group_column", "keep_columns", "allow_outside"),
+    (
+        "image_column",
+        "label_column",
+        "split_column",
+        "group_column",
+        "keep_columns",
+        "allow_outside",
+        "arrays",
+        *row_annotations.OPTIONS,
+    ),
     starts=lambda blob: blob.head(4) == b"PAR1",
 )

@@ -15,13 +15,14 @@ from numpy.typing import NDArray
 
 from shardwright.format.manifest import MAX_LABEL_NUMBER
 from shardwright.options.source import SourceOptions
-from shardwright.sources import columns
+from shardwright.sources import columns, row_annotations
 from shardwright.sources.base import Content, Unread
 from shardwright.sources.containers.container import ContainerFiles, ContainerSource, FallbackFormat
 from shardwright.sources.files import Blob, File, names
 from shardwright.sources.files.blobs import in_blocks
 from shardwright.sources.formats import Inventory, Reading
 from shardwright.sources.limits import BLOCK_BYTES, CHUNK_ARRAYS, MAX_TEXT_BYTES
+from shardwright.sources.tables.cells import as_numbers
 
 _NAMES = re.compile(r".*\.[ct]sv(\.(gz|xz|bz2))?", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
@@ -150,7 +151,14 @@ def _table(blob: Blob, options: SourceOptions, notes: list[str]) -> _Table:
     header = [name.strip() for name in _cells(lines[top][1], separator)] if named else []
     header = header or [str(column + 1) for column in range(width)]
     pixels = _pixel_columns(header, rows[0], options.image_column, blob.name)
-    label = columns.choose(header, options.label_column, columns.LABEL_COLUMNS, "--label-column", blob.name)
+    wanted, flag = (options.target, "--target") if options.target else (options.label_column, "--label-column")
+    # A test file is often the train file without its target.
+    lacking = (
+        options.target
+        and names.split_in(blob.path) == "test"
+        and columns.plain(options.target) not in map(columns.plain, header)
+    )
+    label = None if lacking else columns.choose(header, wanted, columns.LABEL_COLUMNS, flag, blob.name)
     split = columns.choose(header, options.split_column, _SPLIT_COLUMNS, "--split-column", blob.name)
     if len(pixels) > 1:
         pixels = [column for column in pixels if header[column] not in (label, split)]
@@ -161,7 +169,7 @@ def _table(blob: Blob, options: SourceOptions, notes: list[str]) -> _Table:
     taken = set(pixels)
     rest = [name for column, name in enumerate(header) if column not in taken and name not in (label, split)]
     rest = [name for name in rest if columns.plain(name) not in _ID_COLUMNS]
-    if label is None and rest and not options.label_column:
+    if label is None and rest and not wanted:
         if len(rest) > 1:
             raise blob.error(
                 f"has the columns {names.some(map(repr, rest))}. Choose with --label-column, or give none."
@@ -169,10 +177,12 @@ def _table(blob: Blob, options: SourceOptions, notes: list[str]) -> _Table:
         label = rest.pop()
     if rest:
         notes.append(f"Not read from {blob.name}: the columns {names.some(map(repr, rest))}.")
-    if label is None and not options.label_column and names.split_in(blob.path) != "test":
+    if label is None and not wanted and names.split_in(blob.path) != "test":
         notes.append(f"No labels go with {blob.name}, so its images are unlabelled (label -1).")
     label_at, split_at = (None if name is None else header.index(name) for name in (label, split))
     labels = [] if label_at is None else [row[label_at].strip() for row in rows]
+    if options.multi_label:
+        labels = [part for cell in labels for part in row_annotations.labels_in(cell, options.multi_label)]
     numbered = all(map(_is_label_number, filter(None, labels)))
     return _Table(separator, lines[top][0] + named, width, pixels, label_at, split_at, numbered)
 
@@ -187,7 +197,9 @@ class _PixelTables(ContainerSource):
         self.channels_first = options.channel_axis == "first"
         self.all_numbered = all(table.numbered for table in self.tables.values())
         self.stamp_suffix = f" {self.shape} {self.dtype} {self.channels_first} {options.image_column}"
-        self.stamp_suffix += f" {options.label_column}"
+        self.stamp_suffix += f" {options.target or options.label_column}"
+        self.task, self.options = row_annotations.task_of(options, None, several=False), options
+        self.numbered_annotations = self.all_numbered and bool(options.multi_label)
         if self.shape[2] > 1 and not options.channel_axis:
             notes.append(
                 "Each pixel's channels are read as neighbours, as with --channel-axis last. If a row holds one whole "
@@ -216,18 +228,34 @@ class _PixelTables(ContainerSource):
         if len(cells) != table.width:
             return {"fate": "rejected", "reason": f"wrong length: {len(cells):,} cells, and not {table.width:,}"}
         label = "" if table.label is None else names.as_unicode(cells[table.label].strip())
-        if label and self.all_numbered:
-            if not _is_label_number(label):
-                raise self.blobs[name].error(f"has the label {label[:40]!r} on line {number}, after label numbers.")
-            label = str(int(float(label))).replace("-1", "")
         split = "" if table.split is None else cells[table.split].strip()
-        return {"class_name": label or None, "given_split": columns.split_named(split, where) if split else None}
+        found: dict[str, Any] = {"given_split": columns.split_named(split, where) if split else None}
+        if self.options.target:
+            return found | {"target": label}
+        labels = row_annotations.labels_in(label, self.options.multi_label) if self.annotated else [label] * bool(label)
+        if self.all_numbered:
+            if odd := next((label for label in labels if not _is_label_number(label)), None):
+                raise self.blobs[name].error(f"has the label {odd[:40]!r} on line {number}, after label numbers.")
+            labels = [str(int(float(label))) for label in labels if float(label) != -1]
+        return found | ({"labels": labels} if self.annotated else {"class_name": next(iter(labels), None)})
 
     def _references(self, name: str, held: list[dict[str, Any]]) -> pa.Table:
         found = {key: [row.get(key) for row in held] for key in ("at", "size", "class_name", "fate", "reason")}
         splits = [row.get("given_split") or self.splits[name] for row in held]
         lines = [row["line"] for row in held]
-        return self.references(name, lines, given_split=splits, numbered=self.all_numbered, **found)
+        references = self.references(name, lines, given_split=splits, numbered=self.all_numbered, **found)
+        if self.options.target:
+            cells, commas = [row.get("target", "") for row in held], self.tables[name].separator == ";"
+            targets = as_numbers(
+                self.options.target, cells, lambda at: f"{name} line {lines[at]}", decimal_commas=commas
+            )
+            return row_annotations.attach(references, targets=targets)
+        labels = [row.get("labels", ()) for row in held]
+        return (
+            row_annotations.attach(references, labels=labels, numbered=self.all_numbered)
+            if self.annotated
+            else references
+        )
 
     def blocks(self, name: str, references: pa.Table) -> Iterator[list[Content | Unread]]:
         with self.blobs[name].open() as stream:
@@ -271,5 +299,9 @@ class _PixelCsv(FallbackFormat):
 
 
 FORMAT = _PixelCsv(
-    "csv", "", _PixelTables, ("image_column", "label_column", "split_column", "shape", "channel_axis"), starts=_starts
+    "csv",
+    "",
+    _PixelTables,
+    ("image_column", "label_column", "split_column", "shape", "channel_axis", *row_annotations.OPTIONS),
+    starts=_starts,
 )

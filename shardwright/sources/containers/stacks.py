@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from shardwright.format import rows
 from shardwright.format.tfrecord import encode_features
+from shardwright.sources import row_annotations
 from shardwright.sources.containers.container import ContainerSource
 from shardwright.sources.files import Blob, drain, read_exactly
 from shardwright.sources.limits import GZIP_PIECES, MAX_IMAGE_BYTES, rows_per_chunk, too_large
@@ -30,7 +31,7 @@ class Stack:
     start: int = 0  # of the first image's record
     lead: int = 0  # bytes before each image
     split: str | None = None
-    labels: LoadValues | None = None  # numbers or names
+    labels: LoadValues | None = None  # numbers or names; in other tasks, a row of flags or a target
     kept: Mapping[str, LoadValues] = field(default_factory=dict)  # numbers
 
     def __post_init__(self) -> None:
@@ -87,6 +88,12 @@ class Interleaved(Stack):
             yield block.T[run - first]
 
 
+def _annotated(references: pa.Table, values: NDArray[Any] | None) -> pa.Table:
+    if values is None or values.ndim == 1:
+        return row_annotations.attach(references, targets=None if values is None else values.tolist())
+    return row_annotations.attach(references, labels=[map(str, np.flatnonzero(row)) for row in values], numbered=True)
+
+
 class StackSource(ContainerSource):
     def __init__(self, stacks: Sequence[Stack], classes: Sequence[str] | None = None) -> None:
         super().__init__([stack.blob for stack in stacks], [stack.split for stack in stacks])
@@ -105,10 +112,11 @@ class StackSource(ContainerSource):
         stamp = f"{stack.blob.entry.stamp} {stack.shape} {stack.axes}"
         for start in range(0, stack.count, stack.chunk_rows):
             at = np.arange(start, min(start + stack.chunk_rows, stack.count))
-            columns = {} if labels is None else self._labelled(part, labels[at])
+            columns = {} if labels is None or self.annotated else self._labelled(part, labels[at])
             if kept:
                 columns["features"] = [encode_features({name: int(kept[name][i]) for name in kept}) for i in at]
-            yield self.references(part, at, at=at, size=stack.image_bytes, stamp=stamp, **columns)
+            references = self.references(part, at, at=at, size=stack.image_bytes, stamp=stamp, **columns)
+            yield _annotated(references, None if labels is None else labels[at]) if self.annotated else references
 
     def _labelled(self, name: str, labels: NDArray[Any]) -> dict[str, Any]:
         if labels.dtype.kind != "U":

@@ -1,30 +1,35 @@
 """Existing TFRecords of tf.train.Example: data/label/key, TF-Slim, TFDS, and a Shardwright dataset itself."""
 
+import contextlib
 import io
 import json
 import math
 import re
+import shlex
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
-from shardwright.errors import brief
+from shardwright.errors import ShardwrightError, brief
 from shardwright.format.manifest import MANIFEST, Manifest
 from shardwright.format.tfrecord import HEADER, CorruptRecord, read_records
 from shardwright.options.source import SourceOptions
-from shardwright.sources import columns
+from shardwright.sources import columns, row_annotations
 from shardwright.sources.base import Content
 from shardwright.sources.containers.container import ContainerFiles, ContainerFormat, ContainerSource, checked_classes
 from shardwright.sources.files import Blob, drain, in_blocks, names
 from shardwright.sources.limits import BLOCK_BYTES, CHUNK_ARRAYS, MAX_IMAGE_BYTES
+from shardwright.tasks.multi_label import MultiLabel
 
 Example = dict[str, list[Any]]
 
 _IMAGES = ("data", "imageencoded", "image", "imageraw", "img", "imgraw")
 _LABELS = ("label", "imageclasslabel", "labels", "class", "target")
 _KINDS = {int: "int64", float: "float32", bytes: "string"}
+_PEEKED = 200  # records, for one with several labels
 
 
 def _is_framed(blob: Blob) -> bool:
@@ -61,6 +66,12 @@ def _first_example(blob: Blob) -> Example | None:
         return next((example for _, _, example in _examples(blob, stream)), None)
 
 
+def _first_labels(blob: Blob, label: str) -> list[list[Any]]:
+    with (blob := _records(blob)).open() as stream, contextlib.suppress(ShardwrightError):  # which the scan reports
+        return [example.get(label, []) for _, _, example in islice(_examples(blob, stream), _PEEKED)]
+    return []
+
+
 def _class_names(found: ContainerFiles, blob: Blob, label: str) -> list[str] | None:
     listed = found.beside(blob, f"{label.replace('/', '-')}.labels.txt")
     if not listed and columns.plain(label) in _LABELS:
@@ -90,23 +101,61 @@ class TFRecords(ContainerSource):
         if image is None:
             raise first.error(f"has the features {names.some(titles, 20)}. Name the image's with --image-column.")
         self.image = image
-        self.label = columns.choose(titles, options.label_column, _LABELS, "--label-column", first.name)
+        wanted, flag = (options.target, "--target") if options.target else (options.label_column, "--label-column")
+        # Shardwright's own records have a label of -1 beside their labels or their target.
+        own = {"labels", "target"} & {*titles} if example.get("label") == [-1] and "key" in titles else set()
+        self.label = columns.choose(
+            titles, wanted or ("labels" if "labels" in own else None), _LABELS, flag, first.name
+        )
+        self._choose_task(first, options, found.task, "labels" in own and not wanted)
         self.group = columns.choose(titles, options.group_column, (), "--group-column", first.name)
         self.kept = [columns.named(titles, name, "--keep-columns", first.name) for name in options.keep_columns]
         self.types = {name: type(example[name][0]) for name in titles if len(example[name]) == 1}
         for name in filter(None, (self.label, self.group, *self.kept)):
             if name not in self.types or (name == self.label and self.types[name] is float):
-                raise first.error(f"has {example[name][:3]} in {name!r}, not one whole number or name for an image.")
+                remedy = f" To predict that number, give --target {shlex.quote(name)}." * (name in self.types)
+                raise first.error(
+                    f"has {example[name][:3]} in {name!r}, not one whole number or name for an image.{remedy}"
+                )
         self.features = {n: _KINDS[self.types[kept]] for n, kept in zip(options.keep_columns, self.kept, strict=True)}
         self.shape, self.dtype, self.grouped = options.shape, options.dtype, bool(self.group)
         self.ours = self._adopt_manifest(found, first)
         self.warnings = [] if self.ours else found.merged_folders()
         if not self.ours:
-            self.classes = _class_names(found, first, self.label) if self.label else None
-        if not self.label and not options.label_column:
+            named = self.label or self.label_list
+            self.classes = _class_names(found, first, named) if named else None
+        elif "target" in own and not wanted:
+            self.warnings.append(f"The targets of {first.name} are not read. To read them, give --target target.")
+        if not (self.label or wanted or self.label_list):
             self.warnings.append(f"No feature of {first.name} is plainly the label. Name one with --label-column.")
         self.stamp_suffix = f" {self.image} {self.shape} {self.dtype}"
         self._check_first(first, example[image])
+
+    def _choose_task(self, first: Blob, options: SourceOptions, kept: str | None, several: bool) -> None:
+        """In a task other than classes, the feature that was chosen is no longer `label`."""
+        some = _first_labels(first, self.label) if self.label else []
+        self.task = row_annotations.task_of(options, kept, several or any(len(labels) > 1 for labels in some))
+        self.target = self.label if options.target else None
+        self.label_list = self.label if isinstance(self.task, MultiLabel) else None
+        self.label, self.separator = None if self.annotated else self.label, options.multi_label
+        kinds = {type(value) for labels in some for value in labels}
+        self.multi_hot = bool(self.label_list) and row_annotations.are_multi_hot(some)
+        self.numbered_annotations = bool(self.label_list) and bytes not in kinds
+        if self.target and (bytes in kinds or any(len(values) > 1 for values in some)):
+            raise first.error(f"has text or several values in {self.target!r}, not one number. Check --target.")
+        if isinstance(self.task, MultiLabel) and (not self.label_list or (float in kinds and not self.multi_hot)):
+            raise first.error("has no feature that plainly holds label numbers or names. Name one with --label-column.")
+
+    def _annotation(self, example: Example, where: str) -> Any:
+        """A record's target, or its labels."""
+        values = example.get(self.target or self.label_list or "", [])
+        if self.target:
+            return values[0] if len(values) == 1 and not isinstance(values[0], bytes) else None
+        if values and isinstance(values[0], bytes) == self.numbered_annotations:
+            raise ShardwrightError(f"{where} has both numbers and text in {self.label_list!r}. Check --label-column.")
+        if self.numbered_annotations:
+            return row_annotations.label_numbers(values, self.multi_hot, where)
+        return [label for value in values for label in row_annotations.labels_in(_text(value), self.separator)]
 
     def _adopt_manifest(self, found: ContainerFiles, first: Blob) -> bool:
         """Shardwright's own shards need no flags."""
@@ -116,7 +165,7 @@ class TFRecords(ContainerSource):
             manifest = Manifest.model_validate(json.loads(blob.text()))
         except ValueError:
             return False
-        self.classes = manifest.classes if self.label == "label" else None
+        self.classes = manifest.classes if self.label == "label" or self.label_list == "labels" else None
         self.splits = {name: shard.entry.path.split("/")[-2] for name, shard in self.blobs.items()}
         height, width, channels = manifest.shape
         if manifest.encoding == "raw" and height and width and channels and not self.shape:
@@ -183,6 +232,8 @@ class TFRecords(ContainerSource):
             first, chunk = 0, []
             for at, size, example in _examples(blob, stream):
                 chunk.append({"at": at, "size": size, **self._row(example, labelled)})
+                if self.target or self.label_list:
+                    chunk[-1]["annotation"] = self._annotation(example, blob.name)
                 if blob.seekable and (len(chunk) == CHUNK_ARRAYS or at + size - chunk[0]["at"] >= BLOCK_BYTES):
                     yield self._chunk(part, first, chunk)
                     first, chunk = first + len(chunk), []
@@ -192,12 +243,16 @@ class TFRecords(ContainerSource):
 
     def _chunk(self, name: str, first: int, chunk: list[dict[str, Any]]) -> pa.Table:
         found: dict[str, Any] = {column: [row[column] for row in chunk] for column in chunk[0]}
-        labels = found.pop("label")
+        labels, given = found.pop("label"), found.pop("annotation", None)
         if self.label and self.types[self.label] is int:
             found |= self.numbered(name, np.array([-1 if label is None else label for label in labels]))
         else:
             found |= {"class_name": [_text(label) if label else None for label in labels], "numbered": False}
-        return self.references(name, range(first, first + len(chunk)), **found)
+        references = self.references(name, range(first, first + len(chunk)), **found)
+        if self.target:
+            return row_annotations.attach(references, targets=given)
+        numbered = self.numbered_annotations
+        return row_annotations.attach(references, labels=given, numbered=numbered) if self.label_list else references
 
     def blocks(self, name: str, references: pa.Table) -> Iterator[Any]:
         blob = _records(self.blobs[name])
@@ -215,6 +270,6 @@ FORMAT = ContainerFormat(
     "tfrecord",
     r".*\.(tfrecords?|tfrec|records?)(-\d+(-of-\d+)?)?(\.gz)?|[^.]*-\d+-of-\d+(\.gz)?",
     TFRecords,
-    ("image_column", "label_column", "group_column", "keep_columns", "shape"),
+    ("image_column", "label_column", "group_column", "keep_columns", "shape", *row_annotations.OPTIONS),
     starts=lambda blob: _is_framed(_records(blob)),
 )

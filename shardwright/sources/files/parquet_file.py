@@ -51,3 +51,10 @@ def feature_kind(kind: pa.DataType) -> str | None:
 
 def is_binary(kind: pa.DataType) -> bool:
     return kind in (pa.binary(), pa.large_binary(), pa.binary_view())
+
+
+def innermost(kind: pa.DataType) -> pa.DataType:
+    """What a list, or a list of lists, is made of. Any other type is its own."""
+    stored = getattr(kind, "storage_type", kind)
+    lists = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+    return innermost(stored.value_type) if isinstance(stored, lists) else kind

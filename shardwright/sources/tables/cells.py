@@ -74,6 +74,22 @@ def typed(column: str, cells: Sequence[str], where: NameRow, *, decimal_commas: 
     return Typed("float32", [float(numbers[cell]) if cell in numbers else None for cell in cells])
 
 
+def as_numbers(column: str, cells: Sequence[str], where: NameRow, *, decimal_commas: bool) -> list[float | None]:
+    """A column of targets. Unlike a kept column it cannot fall back on text, and leading zeros make no code of it."""
+    cells = [re.sub(r"^([+-]?)0+(?=[0-9])", r"\1", cell) for cell in cells]
+    found = typed(column, cells, where, decimal_commas=decimal_commas)
+    if found.kind != "string":
+        return [None if value is None else float(value) for value in found.values]
+    given = [row for row, cell in enumerate(cells) if _plain(cell) not in _NO_NUMBER]
+    misfits = [[row for row in given if not number.fullmatch(_plain(cells[row]))] for number in _NUMBER.values()]
+    if odd := min(misfits, key=len):
+        raise ShardwrightError(
+            f"{where(odd[0])}: {cells[odd[0]]!r} in the column {column!r} is no number like the others. Correct it, "
+            "leave the cell empty, or check --target."
+        )
+    return list(map(as_number, cells))
+
+
 def as_names(cells: Sequence[str]) -> list[str]:
     """Cells as labels or groups. If all are whole numbers, pandas' 2.0 and NumPy's 2.000e+00 become 2."""
     given = {cell: plain for cell in set(cells) if (plain := _plain(cell)) not in _NO_NUMBER}

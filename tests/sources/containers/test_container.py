@@ -73,7 +73,7 @@ def image_table(label=0, names=("a",), image=None):
         (make.planar("train", RGB, LABELS) | {"train.bin": b"abc"}, {}, "train.bin is cut off"),
         ({"a.npy": make.npy(RGB)[:-1]}, {}, "a.npy is cut off"),
         ({"a.npz": make.npz(x=RGB, y=[1])}, {}, "3 images, and a.npz:y 1 labels"),
-        ({"a.npz": make.npz(x=RGB, y=np.ones((3, 2)))}, {}, "multi-label"),
+        ({"a.npz": make.npz(x=RGB, y=np.full((3, 2), 2))}, {}, "--multi-label"),
         ({"a.npz": make.npz(x=RGB, y=[0.5] * 3)}, {}, "has the label 0.5"),
         ({"a.npz": make.npz(a=RGB, b=RGB)}, {}, "--image-column"),
         ({"a.npz": make.npz(x_train=RGB, y_train=LABELS, y_test=LABELS)}, {}, "no images go with"),
