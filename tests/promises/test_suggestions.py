@@ -19,8 +19,10 @@ from support import sources as make
 
 # A flag with its value, where that is no word of the sentence around it. Flags side by side are one suggestion.
 PROSE = r"(?:or|and|if|is|to|for|of|gives?|names|leaves|keeps|drops|[A-Z]+)\b(?![./=\w])"
-FLAG = rf"--[a-z-]+ (?!{PROSE})(?:'[^']*'|(?!--)[^\s,]*[^\s,.:])"
+FLAG = rf"--[a-z0-9-]+ (?!{PROSE})(?:'[^']*'|(?!--)[^\s,]*[^\s,.:])"
 SUGGESTION = re.compile(rf"{FLAG}(?: {FLAG})*")
+
+WHITE_MASK = make.png(np.tri(10, 12, dtype=np.uint8) * 255)
 
 
 def images(*patterns):
@@ -66,7 +68,7 @@ DOUBTFUL = {
         "--labels in/l.csv",
     ),
     "splits under a star": (images("train/{c}/{i}.png", "test/{c}/{i}.png"), "--layout '*/class'"),
-    "masks in an archive": ({"a.zip": make.zipped(images("images/{i}.png", "!masks/{i}.png"))}, ""),
+    "masks in an archive": ({"a.zip": make.zipped(images("images/{i}.png", "!masks/{i}.png"))}, "--format folders"),
     "boxes": (images("{c}/{i}.png") | {"boxes/0.xml": "<annotation></annotation>"}, ""),
     "a zip among images": (images("{c}/{i}.png") | {"owl.zip": make.zipped(images("{i}.png"))}, ""),
     "numbered archives": ({f"{n}.tar": make.tarred(images(f"{n}-{{i}}.png")) for n in range(2)}, ""),
@@ -155,4 +157,4 @@ def test_every_flag_in_a_message_exists():
         nodes = ast.walk(ast.parse(path.read_text("utf-8")))
         texts = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
         sentences = " ".join(text for text in texts if "{" not in text)  # which leaves out the report's CSS
-        assert set(re.findall(r"(?<![\w(-])--[a-z][a-z-]*[a-z]", sentences)) <= known, path
+        assert set(re.findall(r"(?<![\w(-])--[a-z][a-z0-9-]*[a-z0-9]", sentences)) <= known, path

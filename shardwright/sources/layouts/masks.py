@@ -47,6 +47,7 @@ def identity(stem: str) -> tuple[str, ...]:
 def _pair(masks: Sequence[File], images: Sequence[File]) -> tuple[File, File] | None:
     """A mask and its image, if at least half of the masks have one. A mask's name may end with one more number."""
     known = {identity(_stem(image.path)): image for image in images}
+    known |= {("",): images[0]} if len(images) == 1 else {}  # a folder for each sample, with image.png and mask.png
     tried = [(mask, identity(_stem(mask.path))) for mask in spread(masks, _COMPARED)]
     pairs = [(mask, image) for mask, name in tried if (image := known.get(name) or known.get(name[:-1]))]
     return pairs[len(pairs) // 2] if 2 * len(pairs) >= len(tried) and pairs else None
@@ -127,7 +128,9 @@ def _by_name(survey: Survey, by_names: bool) -> Iterator[Masks]:
             if glob in judged:
                 continue
             images = [
-                file for file in files if not (fnmatch.fnmatchcase(file.path, glob) or MASK_WORD.search(_stem(file.path)))
+                file
+                for file in files
+                if not (fnmatch.fnmatchcase(file.path, glob) or MASK_WORD.search(_stem(file.path)))
             ]
             if 5 * len(images) <= 4 * len(files) and (pair := _pair(masks, images)):
                 judged.add(glob)

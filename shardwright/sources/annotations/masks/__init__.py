@@ -1,0 +1,1 @@
+"""The format `masks`: an image file of classes for each image."""
