@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import platform
+import resource
 import shutil
 import statistics
 import subprocess
@@ -34,6 +35,7 @@ class Run:
     memory: int  # peak of the summed resident sizes of the process and its descendants
     disk: int  # peak growth of the cache's file system
     stdout: str
+    written: int = 0  # bytes that the processes wrote to disks, scratch files included
 
     @property
     def result(self) -> dict:
@@ -105,7 +107,7 @@ def measure(command: Sequence[object], env: Mapping[str, str] | None = None) -> 
 
     # Files, not pipes: a helper process that outlives the command would hold a pipe open.
     with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
-        started = time.perf_counter()
+        blocks, started = resource.getrusage(resource.RUSAGE_CHILDREN).ru_oublock, time.perf_counter()
         process = subprocess.Popen(line, stdout=stdout, stderr=stderr, env={**os.environ, **_OFFLINE, **(env or {})})
         threading.Thread(target=sample, args=(psutil.Process(process.pid),), daemon=True).start()
         status = process.wait()
@@ -113,7 +115,8 @@ def measure(command: Sequence[object], env: Mapping[str, str] | None = None) -> 
         done.set()
         stdout.seek(0)
         stderr.seek(0)
-        run = Run(seconds, memory, disk, stdout.read())
+        blocks = resource.getrusage(resource.RUSAGE_CHILDREN).ru_oublock - blocks
+        run = Run(seconds, memory, disk, stdout.read(), 512 * blocks)
         require(status == 0, f"exit status {status} of {' '.join(line)}\n{run.stdout[-2000:]}{stderr.read()[-4000:]}")
     return run
 

@@ -1,6 +1,7 @@
-"""A rebuild of photos with nothing changed, and with 1% changed, as a share of the full build's time."""
+"""What a rebuild costs, as a share of the full build: by default, and with --keep-shards."""
 
 import os
+import random
 import shutil
 import time
 from collections.abc import Iterator
@@ -9,10 +10,13 @@ from pathlib import Path
 import harness
 import inputs
 import outputs
-from harness import PHOTO_FLAGS, Run, median, megabytes, peak, target, timing
+from harness import PHOTO_FLAGS, SHARDWRIGHT, Run, median, megabytes, peak, target, timing
 
 # A number of photos, and the most that a rebuild may cost with no change and with 1% changed.
 ROWS = {"1x": (12_000, 0.20, 0.35), "10x": (120_000, 0.05, 0.20)}
+# For --keep-shards: a number of photos, their raw size, and the most time that a night which adds 1% may take.
+KEPT_ROWS = {"kept-1x": (12_000, 256, None), "kept-10x": (120_000, 256, 0.08), "kept-tiny": (12_000, 32, None)}
+NIGHTS = 5
 _SETTLE_SECONDS = 3  # a build distrusts the stamps of files this new, which a nightly build would not meet
 
 
@@ -50,10 +54,70 @@ def rows(name: str, shrink: int, runs: int) -> Iterator[list[str]]:
         yield [f"{count:,}", kind, timing(times), megabytes(peak(times)), f"{share:.1%}", verdict]
 
 
+def _stored(folder: Path) -> int:
+    """The disk that a folder takes, as `du` counts it."""
+    return sum({status.st_ino: 512 * status.st_blocks for status in map(os.stat, folder.rglob("*"))}.values())
+
+
+def _night(source: Path, output: Path, size: int, **expected: object) -> Run:
+    time.sleep(_SETTLE_SECONDS)
+    run = harness.measure(harness.build(source, output, "--size", size, "--keep-shards"))
+    found = {name: run.result[name] for name in expected}
+    harness.require(run.result["status"] == "published" and found == expected, f"the build reported {run.result}")
+    return run
+
+
+def kept_rows(name: str, shrink: int) -> Iterator[list[str]]:
+    """One dataset's life: a full build, five nights that each add 1%, and nights that delete at random."""
+    count, size, limit = KEPT_ROWS[name]
+    count = max(100, count // shrink)
+    step, title = count // 100, f"{count:,} at {size}×{size}"
+    with harness.scratch() as folder:
+        source, output = folder / "source", folder / "output"
+        shutil.copytree(harness.warm(inputs.photos(count)), source, copy_function=os.link)
+        full = _night(source, output, size, decoded=count, written=count)
+        whole = _stored(output)
+        yield [title, "full", timing([full]), "100%", f"{full.written / whole:.0%}", "", f"{megabytes(whole)} stored"]
+
+        def row(kind: str, runs: list[Run], notes: list[str]) -> list[str]:
+            last, written = runs[-1].result, max(run.written for run in runs) / whole
+            shards = f"{last['kept_shards']} of {last['kept_shards'] + last['new_shards']}"
+            share = median(runs) / full.seconds
+            return [title, kind, timing(runs), f"{share:.1%}", f"{written:.1%}", shards, "; ".join(notes)]
+
+        nights = []
+        for total in range(count + step, count + (NIGHTS + 1) * step, step):
+            for number in range(total - step, total):
+                (source / inputs.photo_key(number)).write_bytes(inputs.photo(number))
+            nights.append(_night(source, output, size, decoded=step, written=total))
+        growth = _stored(output) / whole
+        notes = [target("at most 3% written", max(run.written for run in nights) <= 0.03 * whole)]
+        notes += [target(f"at most {limit:.0%} of the time", median(nights) <= limit * full.seconds)] if limit else []
+        notes += [target(f"{growth:.2f}× the disk after five, at most 1.2×", growth <= 1.2)]
+        harness.measure([SHARDWRIGHT, "verify", output])
+        yield row("1% added", nights, notes)
+
+        left = random.Random(0).sample(range(total), total)
+        for deleted in sorted({min(10, step), step}):
+            for _ in range(deleted):
+                (source / inputs.photo_key(left.pop())).unlink()
+            run = _night(source, output, size, decoded=0, written=len(left))
+            harness.measure([SHARDWRIGHT, "prune", output, "--keep", 1, "--older-than", 0])
+            harness.measure([SHARDWRIGHT, "verify", output])
+            yield row(f"{deleted:,} deleted at random", [run], [])
+
+
 if __name__ == "__main__":
-    asked = harness.arguments(__doc__, ROWS)
-    harness.table(
-        "Rebuilds, to 256×256 JPEG",
-        ["Photos", "Build", "Time", "Peak memory", "Share of full", "Target"],
-        (row for name in asked.rows for row in rows(name, asked.shrink, asked.runs)),
-    )
+    asked = harness.arguments(__doc__, [*ROWS, *KEPT_ROWS])
+    if names := [name for name in asked.rows if name in ROWS]:
+        harness.table(
+            "Rebuilds, to 256×256 JPEG",
+            ["Photos", "Build", "Time", "Peak memory", "Share of full", "Target"],
+            (row for name in names for row in rows(name, asked.shrink, asked.runs)),
+        )
+    if names := [name for name in asked.rows if name in KEPT_ROWS]:
+        harness.table(
+            "Rebuilds with --keep-shards, to raw records",
+            ["Photos", "Build", "Time", "Share of full", "Written, of the dataset", "Shards kept", "Targets"],
+            (row for name in names for row in kept_rows(name, asked.shrink)),
+        )

@@ -1,5 +1,7 @@
 """Built versions, opened by TensorFlow Datasets."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -53,6 +55,16 @@ def test_splits_and_slices_hold_our_records(tmp_path, options):
             if data.encoding == "jpeg":  # TFDS takes TensorFlow's default decoder, which is the fast, inexact one
                 pixels = tf.io.decode_image(stored[ours["key"]]).numpy()
             np.testing.assert_array_equal(theirs["data"], pixels)
+
+
+def test_a_version_with_kept_shards(tmp_path):
+    source, output = builds.class_folders(tmp_path / "in", {"cat": 12, "dog": 12}), tmp_path / "out"
+    builds.build(source, output, shards=3)
+    builds.class_folders(source, {"emu": 2})
+    assert builds.build(source, output, shards=3, keep_shards=True).kept_shards == 3
+    shutil.rmtree(builds.version_folder(output, 1))
+    keys = [record["key"].decode() for record in read(opened(output), "train")]
+    assert len(keys) == 26 and keys == [record["key"] for record in builds.records(output)]
 
 
 def test_kept_columns_and_supervised_pairs(tmp_path):

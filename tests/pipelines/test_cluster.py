@@ -18,7 +18,8 @@ from shardwright.pipelines import validate
 from shardwright.pipelines.running import runners
 from shardwright.validation.records.target import Target
 from support import cluster as clusters
-from support.builds import build, class_folders, noise, save, shard_bytes, version_folder
+from support.builds import build, class_folders, noise, records, save, shard_bytes, version_folder
+from support.keeping import check_index, inodes
 from support.scale import wait_until
 
 pytestmark = pytest.mark.cluster
@@ -65,6 +66,20 @@ def test_a_build_and_a_rebuild_have_the_local_bytes(cluster, source, tmp_path):
     (source / "cat/001.png").unlink()
     (source / "cat/broken.png").unlink()
     assert both(UBER_JAR).decoded >= 2  # and those left out before that the new balance wants
+
+
+def test_a_rebuild_that_keeps_shards_has_the_local_bytes(cluster, source, tmp_path):
+    recipe = {**RECIPE, "shards": 8, "keep_shards": True}
+    for name in ("here", "there"):
+        build(source, tmp_path / name, **recipe)
+    class_folders(source, {"fox": 30})
+    (source / records(tmp_path / "here", "test")[0]["key"]).unlink()
+    here = build(source, tmp_path / "here", **recipe)
+    there = build(source, tmp_path / "there", beam_options=cluster.options, **recipe)
+    assert (there.kept_shards, there.new_shards, there.decoded) == (15, here.new_shards, 30)
+    assert shard_bytes(tmp_path / "there") == shard_bytes(tmp_path / "here")
+    assert len(inodes(tmp_path / "there", 1) & inodes(tmp_path / "there", 2)) == 15
+    check_index(tmp_path / "there")
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("tfx_bsl"), reason="tfx-bsl is not installed")

@@ -37,6 +37,8 @@ OPTIONS = {
         "drop": "leak",
         "reviewed": "keys.txt",
     },
+    "keep shards": {"keep_shards": True},
+    "keep shards, split, balance": {**SPLIT, **DROP, "balance": "undersample", "keep_shards": True},
     "split by class, drop": {**SPLIT, **DROP, "split_by": "class", "exclude": ["cat/000.png"], "max_per_class": 8},
 }
 
@@ -151,17 +153,18 @@ def test_audit(fuser, source, tmp_path):
 
 
 def test_write_dataset(fuser, tmp_path):
-    def run(flags):
+    def run(flags, **options):
         pipeline = beam.Pipeline(options=PipelineOptions(flags))
         images = pipeline | beam.Create([(str(i), "cat" if i % 3 else "dog", noise(str(i))) for i in range(12)])
-        _ = images | WriteDataset(tmp_path / "out", balance="undersample", dedupe=True, **SPLIT)
+        _ = images | WriteDataset(tmp_path / "out", balance="undersample", dedupe=True, **SPLIT, **options)
         pipeline.run()
 
     run(fuser.flags)
     fuser.check()
     run(["--runner=FnApiRunner"])
-    run(fuser.flags)
-    fuser.check()
+    for keep_shards in (False, True):
+        run(fuser.flags, keep_shards=keep_shards)
+        fuser.check()
 
 
 def test_the_fuser_refuses_a_flatten_of_what_another_stage_also_reads(fuser):

@@ -1,5 +1,6 @@
 """After every fault the current version verifies, and the next build succeeds with no cleaning by hand."""
 
+import functools
 import os
 import random
 import resource
@@ -12,7 +13,7 @@ import pytest
 import shardwright
 from shardwright import Dataset, ShardwrightError
 from support.builds import build, class_folders, command, index, shard_bytes, version_folder
-from support.history import Held, add, files, placed, run, run_json, snapshot
+from support.history import Held, add, files, placed, run, run_json
 
 SHARD = r"rename .*\.tfrecord"
 RELEASE = "link .*releases/"
@@ -21,21 +22,25 @@ RELEASE = "link .*releases/"
 class Night:
     """A published version, a source that has changed since, and the shards that a faultless rebuild gives."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, keep_shards):
+        self.keep_shards = keep_shards
         self.source = class_folders(folder / "photos", {"cat": 8, "dog": 12})
         self.output = folder / "dataset"
         self.build()
         class_folders(self.source, {"emu": 30})
+        if keep_shards:  # so that one shard is written again, and two are kept
+            (self.source / "cat/000.png").rename(self.source / "cat/renamed.png")
         self.first = shard_bytes(self.output)
         twin = shutil.copytree(self.output, folder / "twin")
-        build(self.source, twin, shards=3)
+        assert build(self.source, twin, shards=3, keep_shards=keep_shards).kept_shards == (2 if keep_shards else None)
         self.second = shard_bytes(twin)
 
     def build(self, **options):
-        return build(self.source, self.output, shards=3, **options)
+        return build(self.source, self.output, shards=3, keep_shards=self.keep_shards, **options)
 
     def arguments(self, workers=1):
-        return "build", self.source, self.output, "--shards", 3, "--workers", workers
+        keep = ["--keep-shards"] * self.keep_shards
+        return "build", self.source, self.output, "--shards", 3, "--workers", workers, *keep
 
     def recover(self):
         run("verify", self.output)
@@ -48,17 +53,34 @@ class Night:
 
 @pytest.fixture(scope="module")
 def _night(tmp_path_factory):
-    night = Night(tmp_path_factory.mktemp("night"))
-    return night, night.output
+    @functools.cache
+    def make(keep_shards):
+        night = Night(tmp_path_factory.mktemp("night"), keep_shards)
+        return night, night.output
+
+    return make
 
 
 @pytest.fixture
-def night(_night, output):
-    night, original = _night
+def night(_night, output, request):
+    night, original = _night(getattr(request, "param", False))
     night.output = shutil.copytree(original, output)
     return night
 
 
+KEEPING = pytest.param(True, id="keep-shards", marks=pytest.mark.slow)
+either_way = pytest.mark.parametrize("night", [pytest.param(False, id="default"), KEEPING], indirect=True)
+
+
+@pytest.mark.parametrize("night", [True], ids=["keep-shards"], indirect=True)
+def test_a_build_killed_between_two_links_harms_no_version(night):
+    with Held(*night.arguments(), at=r"link .*versions/.*/train/", nth=2) as held:
+        held.kill()
+    assert run_json("prune", night.output, "--keep", 1, "--older-than", 0)["foreign"] == []
+    assert night.recover().kept_shards == 2
+
+
+@either_way
 def test_a_killed_builds_preparation_is_reused_and_its_workers_end(night):
     with Held(*night.arguments(workers=2), at=SHARD) as held:
         assert len(held.family()) >= 3
@@ -84,6 +106,7 @@ def test_staging_that_a_power_cut_garbled_is_not_trusted(night, suffix):
     assert night.recover().decoded == 30
 
 
+@either_way
 def test_a_dead_worker_fails_the_build_instead_of_hanging_it(night):
     with Held(*night.arguments(workers=2), at="open .*emu/.*png", who="worker") as held:
         assert held.kill() == 1
@@ -121,6 +144,7 @@ def test_ctrl_c_while_a_worker_starts_shows_no_traceback(night):
         assert held.resume() == 0 and "Traceback" not in held.said
 
 
+@either_way
 @pytest.mark.slow
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize(("who", "workers", "points"), [("driver", 1, 12), ("driver", 2, 6), ("worker", 2, 6)])
@@ -147,6 +171,11 @@ def test_sigkill_at_seeded_points(night, tmp_path, who, workers, points):
         assert run_json("prune", night.output, "--keep", 1, "--older-than", 0)["foreign"] == []
 
 
+def contents(folder):
+    """Without the change times, which a further link to a file moves."""
+    return {name: (path.stat().st_mtime_ns, path.read_bytes()) for name, path in files(folder).items()}
+
+
 @pytest.fixture
 def small_disk(tmp_path):
     disk = tmp_path / "disk"
@@ -157,6 +186,7 @@ def small_disk(tmp_path):
     subprocess.run(["umount", disk], check=True)
 
 
+@either_way
 def test_a_disk_that_fills_at_any_stage(night, small_disk):
     original, ballast, failures = night.output, small_disk / "ballast", 0
     for room in range(0, 2**20, 24 * 1024):
@@ -202,6 +232,7 @@ def test_a_source_that_is_suddenly_empty_publishes_nothing(history, how):
     assert build(away, history, shards=2, seed=1, exclude="cat/000.png").status == "unchanged"
 
 
+@either_way
 @pytest.mark.parametrize(("rival", "at"), [("build", "open .*emu/.*png"), ("rollback", RELEASE)])
 def test_a_build_never_publishes_over_a_release_that_it_has_not_seen(night, rival, at):
     if rival == "rollback":
@@ -215,7 +246,13 @@ def test_a_build_never_publishes_over_a_release_that_it_has_not_seen(night, riva
         assert f"published version {len(releases)}" in loser.said and "Traceback" not in loser.said
     assert {name: path.read_bytes() for name, path in files(night.output / "releases").items()} == releases
     run("verify", night.output)
-    assert night.build().version == len(releases) + 1 and shard_bytes(night.output) == night.second
+    result, expected = night.build(), night.second
+    if night.keep_shards and rival == "build":  # the rival had another seed, so none of its shards can stay
+        assert result.reshuffled_because == "--seed was 1 and is 0"
+        build(night.source, even := night.output.with_name("even"), shards=3)
+        expected = shard_bytes(even)
+    assert result.version == len(releases) + 1 and shard_bytes(night.output) == expected
+    run("verify", night.output, "--version", 1)
 
 
 def test_every_bundle_twice(night):
@@ -227,15 +264,16 @@ def test_every_bundle_twice(night):
     night.recover()
 
 
+@either_way
 def test_a_reader_in_mid_epoch_stays_on_its_version(night):
-    before = snapshot(version_folder(night.output))
+    before = contents(version_folder(night.output))
     batches = iter(shardwright.load(night.output, "train", batch_size=5, shuffle=True, epochs=2, as_dict=True))
     keys = list(next(batches)["key"].numpy())
     night.build()
     run("prune", night.output, "--keep", 1)
     keys += [key for batch in batches for key in batch["key"].numpy()]
     assert sorted(map(bytes.decode, keys)) == sorted([*placed(night.output, 1)] * 2)
-    assert snapshot(version_folder(night.output, 1)) == before
+    assert contents(version_folder(night.output, 1)) == before
 
 
 def test_data_is_flushed_before_the_release_entry_that_names_it(source, output, monkeypatch):
@@ -267,3 +305,6 @@ def test_data_is_flushed_before_the_release_entry_that_names_it(source, output, 
     add(source, "cat/new.png")
     build(source, output, split="train=0.5,test=0.5")
     assert at_release == [[], []]
+    add(source, "cat/newer.png")
+    assert build(source, output, split="train=0.5,test=0.5", keep_shards=True).kept_shards
+    assert at_release == [[], [], []]

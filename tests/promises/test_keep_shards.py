@@ -4,6 +4,8 @@ import errno
 import json
 import os
 import shutil
+import subprocess
+import sys
 from collections import Counter
 
 import apache_beam as beam
@@ -19,6 +21,7 @@ from shardwright.transforms.tables import exchange
 from support.builds import build, class_folders, index, noise, records, shard_bytes, version_folder
 from support.history import add, files, placed, run, run_json
 from support.keeping import check_index, inodes, rebuild, shards
+from support.scale import ROOT
 from support.scale import shards as stored_shards
 
 RECIPE = {"shards": 4, "encoding": "raw"}
@@ -109,7 +112,9 @@ def test_shared_bytes_count_once_and_pruning_harms_no_other_version(nights):
     check_index(output)
 
 
-@pytest.mark.parametrize("damage", ["overwritten", "offsets", pytest.param("cut", marks=pytest.mark.slow), "missing"])
+@pytest.mark.parametrize(
+    "damage", ["overwritten", *(pytest.param(how, marks=pytest.mark.slow) for how in ("offsets", "cut", "missing"))]
+)
 def test_a_damaged_shard_is_named_and_written_again(nights, damage):
     source, output = nights
     before, shard = placed(output), version_folder(output) / "train/train-00001-of-00005.tfrecord"
@@ -222,6 +227,38 @@ def test_a_bucket_copies_kept_shards_itself(s3, nights):
     assert run_json("status", output)["last_run"]["status"] == "published"
 
 
+RELEASE = "9da8bd7"
+OLD_READER = """
+import sys, shardwright
+assert shardwright.__file__.startswith(sys.argv[2])
+for batch in shardwright.load(sys.argv[1], batch_size=8, shuffle=True, epochs=1, as_dict=True):
+    print(*(key.decode() for key in batch["key"].numpy()))
+next(iter(shardwright.load_balanced(sys.argv[1], classes_per_batch=2, images_per_class=2)))
+"""
+
+
+@pytest.mark.slow
+def test_the_first_release_reads_verifies_and_prunes_such_a_version(nights, tmp_path):
+    source, output = nights
+    archive = subprocess.run(["git", "-C", ROOT, "archive", RELEASE], capture_output=True, check=False)
+    if archive.returncode:
+        pytest.skip("the checkout does not have the first release's commit")
+    (old := tmp_path / "release").mkdir()
+    subprocess.run(["tar", "-xC", old], input=archive.stdout, check=True)
+
+    def python(*arguments):
+        ran = subprocess.run(
+            [sys.executable, *map(str, arguments)], cwd=old, capture_output=True, text=True, check=False
+        )
+        assert ran.returncode == 0, ran.stderr
+        return ran.stdout
+
+    python("-m", "shardwright", "prune", output, "--keep", 1, "--older-than", 0)
+    assert "is whole" in python("-m", "shardwright", "verify", output)
+    assert sorted(python("-c", OLD_READER, output, old).split()) == sorted(files(source))
+
+
+@pytest.mark.slow
 def test_write_dataset_keeps_shards(output):
     for count in (20, 22):
         with beam.Pipeline("FnApiRunner") as pipeline:

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from shardwright import Dataset
+from support import keeping
 from support.builds import build, index, noise, save
 from support.history import move, placed, rebuild, run, run_json
 
@@ -141,11 +142,13 @@ def half_synced_night(source, output, options, memory):
     return current
 
 
-def nights(tmp_path, recipe, seed, count):
+def nights(tmp_path, recipe, seed, count, keep_shards=False):
     chance = random.Random(f"{recipe} {seed}")
     source, output = Source(tmp_path / "photos", chance), tmp_path / "dataset"
     options = {**RECIPES[recipe], "encoding": "raw", "accept": "rejected,shrink,schema"}
+    options |= {"keep_shards": True, "shards": 12} if keep_shards else {}  # small ones, so that some outlast a night
     build(source.root, output, **options)
+    kept = 0
     memory = Memory(options)
     memory.note(index(output), source.looks)
     for _ in range(count):
@@ -154,7 +157,9 @@ def nights(tmp_path, recipe, seed, count):
         for _ in range(chance.randint(1, 12)):
             source.edit()
         options |= chance.choice([{}, {}, {"seed": chance.randrange(9)}, {"shards": chance.randint(1, 3)}])
-        result = rebuild(source.root, output, **options)
+        options |= {"shards": 12} if keep_shards else {}
+        result = (keeping.rebuild if keep_shards else rebuild)(source.root, output, **options)
+        kept += result.kept_shards or 0
         classes, rows, records, looks = Dataset.open(output).classes, index(output), placed(output), source.looks
 
         memory.note(rows, looks)
@@ -189,6 +194,7 @@ def nights(tmp_path, recipe, seed, count):
             run("prune", output, "--keep", 1, "--older-than", 0)
         again = build(source.root, output, **options)
         assert (again.status, again.decoded) == ("unchanged", 0)
+    assert bool(kept) == keep_shards
 
 
 @pytest.mark.parametrize("recipe", ["plain", "split", "all"])
@@ -196,7 +202,12 @@ def test_a_few_nights(tmp_path, recipe):
     nights(tmp_path, recipe, seed=0, count=2)
 
 
+def test_a_few_nights_that_keep_shards(tmp_path):
+    nights(tmp_path, "oversample", seed=0, count=2, keep_shards=True)
+
+
 @pytest.mark.slow
+@pytest.mark.parametrize("keep_shards", [False, True], ids=["default", "keep-shards"])
 @pytest.mark.parametrize("recipe", RECIPES)
-def test_many_nights(tmp_path, recipe):
-    nights(tmp_path, recipe, seed=1, count=10)
+def test_many_nights(tmp_path, recipe, keep_shards):
+    nights(tmp_path, recipe, seed=1, count=10, keep_shards=keep_shards)
