@@ -15,6 +15,7 @@ _WINDOW_RECORDS = 1 << 17  # the most in a window, since a tiny record costs mor
 _MIN_WINDOWS = 8  # windows in an epoch, so that neither starting nor resuming reads much of a small dataset
 _BLOCK_BYTES = 1 << 20  # starting a read costs about as much as reading a third of this
 _MIN_BLOCKS = 64  # blocks in a window, so that its records come from many places in the split
+_MIN_UNSTRATIFIED_BLOCKS = 1024  # the same, where a block may hold a single class and the window must even that out
 
 
 def window_steps(batch_size: int, record_bytes: int) -> int:
@@ -35,6 +36,7 @@ class Order:
     batch_size: int
     record_bytes: int
     seed: int | None  # None: the order on disk
+    stratified: bool = True  # every stretch of the records has the split's class mix
 
     @property
     def steps(self) -> int:
@@ -66,7 +68,8 @@ class Order:
         return self._scattered(xp, key, first + slot * rows + xp.minimum(slot, longer) + row)
 
     def _scattered(self, xp: ModuleType, key: Integers, places: Integers) -> Integers:
-        length = max(1, min(self.count // self.windows // _MIN_BLOCKS, _BLOCK_BYTES // self.record_bytes))
+        fewest = _MIN_BLOCKS if self.stratified else _MIN_UNSTRATIFIED_BLOCKS
+        length = max(1, min(self.count // self.windows // fewest, _BLOCK_BYTES // self.record_bytes))
         blocks = self.count // length
         block = places // length
         moved = permute(block % blocks, blocks, math.isqrt(blocks), mix(key, -1)) * length + places % length

@@ -32,6 +32,7 @@ class Records:
     features: dict[str, str]
     classes: int | None = None
     version: Version | None = None
+    stratified: bool = True  # false where --keep-shards has put a night's records after the others
 
     @classmethod
     def of(cls, version: Version, split: Splits) -> Self:
@@ -42,7 +43,8 @@ class Records:
         counts, sizes = [shard.count for shard in shards], [shard.bytes for shard in shards]
         _check_sizes(dict(zip(files + offsets, sizes + [8 * (count + 1) for count in counts], strict=True)))
         stored = manifest.shape, manifest.dtype, manifest.encoding, dict[str, str](manifest.features)
-        return cls(files, counts, sizes, offsets, *stored, len(manifest.classes), version)
+        stratified = all(each.stratified for each in version.splits(split))
+        return cls(files, counts, sizes, offsets, *stored, len(manifest.classes), version, stratified)
 
     @property
     def count(self) -> int:

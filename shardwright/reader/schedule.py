@@ -41,7 +41,8 @@ class Schedule:
         return cls(batch_size, shuffle, seed, epochs, start_step, remainder)
 
     def over(self, records: Records) -> "Run":
-        order = Order(records.count, self.batch_size, records.record_bytes, self.seed if self.shuffle else None)
+        seed = self.seed if self.shuffle else None
+        order = Order(records.count, self.batch_size, records.record_bytes, seed, records.stratified)
         steps = records.count // self.batch_size if self.remainder == "drop" else order.steps
         if not steps:
             raise ShardwrightError(
