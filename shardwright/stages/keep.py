@@ -19,6 +19,7 @@ from shardwright.planning.draft import Draft
 from shardwright.planning.grouping import positions
 from shardwright.stages.output import Output
 from shardwright.stages.previous import Previous
+from shardwright.storage import disk
 
 _REPEATS = pa.schema(list(keeping.STORED)[:2])
 _TOGETHER = 16  # shards that one worker has a bucket copy at once
@@ -101,12 +102,18 @@ def suspects(_: object, previous: Previous) -> Iterator[int]:
     """The shards that a listing cannot vouch for: a file is missing, has another size, or was written to later."""
     found = contents(str(previous.folder))
     finished = found[MANIFEST].modified if MANIFEST in found else 0
+    # `cp -p` and `rsync` restore a file's modification time, but not its change time. Our own links move that too, but
+    # only before a manifest is written or a version's folder is removed.
+    on_disk = not storage.is_remote(previous.root)
+    linked = max(finished, disk.changed(storage.join(previous.root, releases.VERSIONS))) if on_disk else None
+
+    def untouched(name: str, size: int) -> bool:
+        if name not in found or found[name].size != size or found[name].modified > finished:
+            return False
+        return linked is None or disk.changed(found[name].path) <= linked
+
     for number, (_, shard) in enumerate(manifest_of(previous).shards()):
-        sizes = {shard.file: shard.bytes, shard.offsets: 8 * (shard.count + 1)}
-        if not all(
-            name in found and found[name].size == size and found[name].modified <= finished
-            for name, size in sizes.items()
-        ):
+        if not (untouched(shard.file, shard.bytes) and untouched(shard.offsets, 8 * (shard.count + 1))):
             yield number
 
 

@@ -66,7 +66,8 @@ def summary(result: BuildResult, dry_run: bool) -> str:
         lines.append(f"  shards   {result.kept_shards:,} kept, {result.new_shards:,} new{reshuffled}")
     if damaged := result.damaged_shards:
         which = damaged[0] + (f" and {len(damaged) - 1:,} more" if damaged[1:] else "")
-        lines.append(f"  damaged  {which} of the previous version: not kept. `shardwright verify --version` tells more")
+        lines.append(f"  damaged  {which} of the previous version. Its records are written again.")
+        lines.append("           Earlier versions may share the damage: run `shardwright verify` after a rollback.")
     lines += [f"  {a.severity:8} {a.kind}: {printable(a.message)}" for a in result.anomalies]
     if result.report:
         lines.append(f"  report   {result.report}")

@@ -144,6 +144,11 @@ def link(existing: str, path: str) -> None:
     _flush_folder(folder)
 
 
+def changed(path: str) -> float:
+    """The change time, which no program can set back. A new or a removed hard link moves it too."""
+    return os.stat(path).st_ctime
+
+
 def identity(path: str) -> tuple[object, int]:
     try:
         status = os.stat(path)
