@@ -31,6 +31,10 @@ class Run(Stored):
     error: str | None = None
     anomalies: list[Anomaly] = []
     report: str | None = None
+    # As in the run's own summary, which nobody sees when a schedule or Dataflow starts it.
+    recipe_changes: list[str] = []
+    damaged_shards: list[str] = []
+    reshuffled_because: str | None = None
     # What a run that succeeded was given, for `rebuild`.
     source: str | None = None
     recipe: dict[str, Any] | None = None

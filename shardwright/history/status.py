@@ -10,6 +10,7 @@ from shardwright.format import releases
 from shardwright.format.version import Version
 from shardwright.history import runs
 from shardwright.history.runs import Run
+from shardwright.history.versions import contents, lacking
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ def status(root: str, max_age: float | None) -> Status:
         version = Version.open(root)
     except ShardwrightError as error:
         problems.append(str(error) if releases.numbers(root) else "No version has been published.")
+    if version and (lost := lacking(version.manifest, contents(releases.version_folder(root, version.manifest.id)))):
+        problems.append(f"Version {version.number} is incomplete: {lost[0]} is missing or cut short. Rebuild it.")
     last = next((run for run in reversed(found) if run.ended), None)
     if last and not last.succeeded:
         problems.append(

@@ -106,6 +106,15 @@ def test_beam_options_are_not_stored(source, output):
     assert not any(b"hunter2" in path.read_bytes() for path in output.rglob("*.json"))
 
 
+@pytest.mark.parametrize("url", ["s3://me:hunter2@bucket/x.csv", "https://127.0.0.1/x.csv?signature=hunter2"])
+@pytest.mark.parametrize("flag", ["--source", "--labels", "--exclude-from", "--relabel", "--reviewed", "--config"])
+def test_a_refused_url_leaves_no_secret_in_the_runs_result(history, flag, url):
+    with pytest.raises(ShardwrightError) as refusal:
+        run("rebuild", history, flag, url, *ONE)
+    assert "hunter2" not in str(refusal.value)
+    assert not any(b"hunter2" in path.read_bytes() for path in history.rglob("*.json"))
+
+
 def test_a_recipe_reads_back_from_its_record_and_from_its_flags():
     recipe = Recipe.parse(
         {

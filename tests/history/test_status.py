@@ -7,7 +7,7 @@ import shutil
 import pytest
 from click.testing import CliRunner
 
-from shardwright import ShardwrightError, cli
+from shardwright import Dataset, ShardwrightError, cli
 from shardwright.history import runs
 from support.builds import build, command
 from support.history import DAY, Held, add, age, run, run_json, snapshot
@@ -58,6 +58,12 @@ def test_max_age_counts_from_the_last_success(history):
     shutil.rmtree(history / "runs")
     found = status(history, "--max-age", "26h")
     assert (found["ok"], found["last_run"], found["last_success"]) == (True, None, found["created"])
+
+
+def test_a_current_version_that_lost_a_shard_is_not_well(history):
+    os.unlink(shard := Dataset.open(history).files()[0])
+    (problem,) = status(history)["problems"]
+    assert "incomplete" in problem and os.path.basename(shard) in problem
 
 
 def test_a_result_of_the_first_release_has_its_files_time(history):
