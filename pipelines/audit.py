@@ -11,6 +11,7 @@ from shardwright.audit.job import Corrections, Job
 from shardwright.audit.model import Model
 from shardwright.audit.report import RESULT
 from shardwright.errors import ShardwrightError
+from shardwright.format.manifest import CLASSES
 from shardwright.format.version import Version
 from shardwright.pipelines.running import runners
 from shardwright.stages.relabel import Relabelling
@@ -62,6 +63,11 @@ def plan(
 ) -> Job:
     """Takes one of `model`, `embeddings` and `predictions`. A model is downloaded here."""
     version, report = Version.open(dataset, number), storage.absolute(report)
+    if (task := version.manifest.task) != CLASSES:
+        raise ShardwrightError(
+            f"An audit ranks images by their one class, and this dataset's task is {task}. `shardwright findings` "
+            "lists the faults of its annotations, and `shardwright show` draws them."
+        )
     check_report_folder(report)
     source: Model | Given
     if model:

@@ -13,10 +13,15 @@ from shardwright.audit import images
 from shardwright.errors import ShardwrightError
 from shardwright.format import hashing, rows
 from shardwright.format.version import Version
+from shardwright.planning import class_sets
+from shardwright.planning.grouping import look_up
+from shardwright.reader import lookup
+from shardwright.tasks import TASKS
 from shardwright.validation.wording import listed
 
 MAX_IMAGES = 400
 _SIDE, _GAP, _LINE = 192, 8, 16  # pixels
+_WORDS = 22  # characters, which leave room for the split
 
 
 def _spellings(key: str) -> set[str]:
@@ -47,7 +52,10 @@ def sample(version: Version, count: int, seed: int, split: str | None, class_nam
     if split is not None:
         split = next(name for name, known in version.manifest.splits.items() if known is version.split(split))
     kept = images.IMAGE.empty_table()
-    for table in map(images.written, version.index_files()):
+    for file in version.index_files():
+        table = images.written(file)
+        if version.manifest.annotations:
+            table = _under_one_class(table, file, version, class_name)
         if split is not None:
             table = table.filter(pc.equal(table["split"], split))
         if class_name is not None:
@@ -62,6 +70,17 @@ def sample(version: Version, count: int, seed: int, split: str | None, class_nam
     return kept.sort_by([("label", "ascending"), ("key", "ascending")])
 
 
+def _under_one_class(table: pa.Table, index_file: str, version: Version, class_name: str | None) -> pa.Table:
+    """An image with a set of classes stands for the one that was asked for, or else for its rarest."""
+    manifest, index = version.manifest, rows.read_parquet(index_file, ["key", "labels"], rows.ANNOTATED_INDEX)
+    labels, owners = class_sets.members(look_up(table["key"], index, "key"), "labels")
+    sizes = np.sum([split.class_counts for split in manifest.splits.values()], axis=0)
+    sizes[[name == class_name for name in manifest.classes]] = 0
+    rarest_last, chosen = np.argsort(-sizes[rows.array(labels)], kind="stable"), rows.array(table["label"]).copy()
+    chosen[owners[rarest_last]] = rows.array(labels)[rarest_last]
+    return rows.put(table, label=chosen)
+
+
 def _caption(text: str, font: ImageFont.FreeTypeFont | ImageFont.ImageFont) -> str:
     """One line as wide as an image. A long text loses its start, since a key ends in what tells it apart."""
     text = "".join(char if char.isprintable() else "?" for char in text)
@@ -69,18 +88,26 @@ def _caption(text: str, font: ImageFont.FreeTypeFont | ImageFont.ImageFont) -> s
     return text if font.getlength(text) <= _SIDE else next(end for end in shortened if font.getlength(end) <= _SIDE)
 
 
+def _start(words: str) -> str:
+    """A list keeps its first items, which are the ones that there are most of."""
+    return f"{words[:_WORDS].rpartition(', ')[0]}, ..." if len(words) > _WORDS and ", " in words[:_WORDS] else words
+
+
 def draw(version: Version, table: pa.Table) -> Image.Image:
-    """Each image whole, above its class, its split and its key."""
+    """Each image whole and with its annotations, above its class or their summary, its split and its key."""
     across = min(len(table), max(4, math.ceil(math.sqrt(len(table)))))
     width, height = _SIDE + _GAP, _SIDE + 2 * _LINE + _GAP
     sheet = Image.new("RGB", (_GAP + across * width, _GAP + math.ceil(len(table) / across) * height), "white")
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(12)
-    names = [*version.manifest.classes, "unlabelled"]
+    classes, task = version.manifest.classes, TASKS[version.manifest.task]
     for place, (row, image) in enumerate(zip(table.to_pylist(), images.read(table, version.root), strict=True)):
         left, top = _GAP + place % across * width, _GAP + place // across * height
-        image = images.fitted(image, _SIDE)
+        values = lookup.record(version, row["key"]) if task.features else row
+        image, words = task.draw(images.fitted(image, _SIDE), values, classes), task.caption(values, classes)
         sheet.paste("#eee", (left, top, left + _SIDE, top + _SIDE))
         sheet.paste(image, (left + (_SIDE - image.width) // 2, top + (_SIDE - image.height) // 2))
-        pen.text((left, top + _SIDE + 1), _caption(f"{names[row['label']]} ({row['split']})", font), "black", font)
+        pen.text(
+            (left, top + _SIDE + 1), _caption(f"{_start(words or 'unlabelled')} ({row['split']})", font), "black", font
+        )
         pen.text((left, top + _SIDE + _LINE), _caption(row["key"], font), "#555", font)
     return sheet

@@ -1,6 +1,7 @@
 """Commands that look at one version: `info`, `index` and `verify`."""
 
 import csv
+import itertools
 import json
 import os
 import sys
@@ -14,7 +15,7 @@ from shardwright.cli.display import printable
 from shardwright.cli.status import run_document, when
 from shardwright.errors import ShardwrightError
 from shardwright.format import releases
-from shardwright.format.manifest import FATES, REPORT
+from shardwright.format.manifest import CLASSES, FATES, REPORT
 from shardwright.format.version import Version
 from shardwright.history.status import blocked_since
 from shardwright.storage.text import as_text
@@ -34,11 +35,14 @@ def info(dataset: str, version: int | None, as_json: bool) -> None:
     blocked, mended = blocked_since(opened)
     if as_json:
         shown = {"created", "fingerprint", "classes", "shape", "dtype", "encoding", "features", "mean", "std", "fates"}
+        counts = {"count", "class_counts", *(["annotation_counts"] if manifest.annotations else [])}
         splits = {
-            name: {"count": split.count, "class_counts": split.class_counts, "files": opened.shard_files(name)}
+            name: {**split.model_dump(include=counts), "files": opened.shard_files(name)}
             for name, split in manifest.splits.items()
         }
-        document = manifest.model_dump(mode="json", include=shown | {"source", "recipe", "anomalies"})
+        document = manifest.model_dump(
+            mode="json", include=shown | {"task", "annotations", "source", "recipe", "anomalies"}
+        )
         document |= {"splits": splits, "report": report, "blocked_run": run_document(blocked)}
         click.echo(json.dumps({"version": opened.number, **document}, indent=1))
         return
@@ -46,6 +50,8 @@ def info(dataset: str, version: int | None, as_json: bool) -> None:
     shape = "×".join("?" if size is None else str(size) for size in manifest.shape)
     click.echo(f"Version {opened.number} of {opened.root}, built {manifest.created}")
     click.echo(f"  images       {shape} {manifest.dtype}, {manifest.encoding}")
+    if manifest.annotations:
+        click.echo(f"  task         {manifest.task}, with {printable(', '.join(manifest.annotations))}")
     for name, values in (("mean", manifest.mean), ("std", manifest.std)):
         if values:
             click.echo(f"  {name:12} {' '.join(f'{value:.4f}' for value in values)}")
@@ -56,17 +62,21 @@ def info(dataset: str, version: int | None, as_json: bool) -> None:
         click.echo(f"A later run was blocked by validation ({when(blocked.finished or blocked.started)}).{since}")
         click.echo(f"  why          {printable(blocked.why or '')}\n  report       {blocked.report}\n")
 
-    splits_of = manifest.splits.values()
-    table = [["label", "class", *manifest.splits]]
+    splits_of, columns = manifest.splits.values(), {name: s.class_counts for name, s in manifest.splits.items()}
+    if manifest.is_spatial:
+        from shardwright.tasks import TASKS
+
+        columns |= {f"{name} {TASKS[manifest.task].unit}": s.annotation_counts for name, s in manifest.splits.items()}
+    table = [["label", "class", *columns]]
     for label, name in enumerate(manifest.classes[:_CLASSES_SHOWN]):
-        table.append([str(label), printable(name), *(f"{split.class_counts[label]:,}" for split in splits_of)])
+        table.append([str(label), printable(name), *(f"{counts[label]:,}" for counts in columns.values())])
     if len(manifest.classes) > _CLASSES_SHOWN:
         table.append(["", f"({len(manifest.classes) - _CLASSES_SHOWN:,} more)", *("" for _ in splits_of)])
-    if any(unlabelled := [split.count - sum(split.class_counts) for split in splits_of]):
+    if manifest.task == CLASSES and any(unlabelled := list(map(manifest.unlabelled, splits_of))):
         table.append(["-1", "(unlabelled)", *(f"{count:,}" for count in unlabelled)])
     table.append(["", "records", *(f"{split.count:,}" for split in splits_of)])
     table.append(["", "shards", *(f"{len(split.shards):,}" for split in splits_of)])
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    widths = [max(map(len, column)) for column in itertools.zip_longest(*table, fillvalue="")]
     for row in table:
         cells = [cell.ljust(widths[i]) if i == 1 else cell.rjust(widths[i]) for i, cell in enumerate(row)]
         click.echo("  " + "  ".join(cells))

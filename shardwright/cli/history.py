@@ -60,7 +60,7 @@ def diff(root: str, a: int | None, b: int | None, as_json: bool) -> None:
     B is the current version unless given, and A is the one before it.
     """
     from shardwright.format.version import Version
-    from shardwright.history.diff import images, summaries
+    from shardwright.history.diff import images, moved_once, summaries
 
     new = Version.open(root, b)
     if a is None and new.number == 1:
@@ -71,6 +71,7 @@ def diff(root: str, a: int | None, b: int | None, as_json: bool) -> None:
         listed = {kind: table.to_pylist() for kind, table in changes.items()}
         click.echo(json.dumps({"from": old.number, "to": new.number, **listed, **moved}, indent=1))
         return
+    changes = moved_once(changes)
     identical = old.manifest.fingerprint == new.manifest.fingerprint
     same = "the same records" if identical else "the same images, in other shards or bytes"
     counted = ", ".join(f"{len(table):,} {kind}" for kind, table in changes.items() if len(table))
@@ -86,7 +87,8 @@ def _section(title: str, count: int, shown: Iterable[dict[str, Any]]) -> None:
         click.echo(f"\n{title.capitalize()}")
     for row in shown:
         plain = (row.get("from"), row.get("to")) in ((None, None), (None, "written"), ("written", None))
-        click.echo(f"  {_text(row['key'])}" + ("" if plain else f": {_text(row['from'])} -> {_text(row['to'])}"))
+        was = f"{_text(row['was'])} -> " if row.get("was") else ""
+        click.echo(f"  {was}{_text(row['key'])}" + ("" if plain else f": {_text(row['from'])} -> {_text(row['to'])}"))
     if count > SHOWN:
         click.echo(f"  and {count - SHOWN:,} more, which --json lists")
 

@@ -131,6 +131,10 @@ class Manifest(Stored):
     def is_spatial(self) -> bool:
         return any(feature.is_spatial for feature in self.annotations.values())
 
+    def unlabelled(self, split: Split) -> int:
+        """The records whose `label` is -1, as all are where the task is another than classes."""
+        return split.count - (sum(split.class_counts) if self.task == CLASSES else 0)
+
     def classes_for(self, task: str) -> list[str]:
         """The classes whose ids a later version keeps. Those of another task mean something else."""
         return self.classes if task == self.task else []

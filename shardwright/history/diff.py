@@ -13,7 +13,7 @@ from shardwright.format.manifest import Manifest
 from shardwright.format.version import Version
 from shardwright.options.recipe import Recipe
 
-_COLUMNS = ("key", "content_hash", "class_name", "split", "copies", "fate")
+_COLUMNS = ("key", "content_hash", "class_name", "split", "copies", "fate", "caption", "annotation_hash")
 
 # Rows are matched by key. Of the rest, those with equal content are one image under a new name.
 _MATCHES = (("key",), ("content_hash", "class_name"), ("content_hash",))
@@ -45,12 +45,25 @@ def images(old: Version, new: Version) -> dict[str, pa.Table]:
             for kind, c in _CHANGES.items()
         },
     }
+    if old.manifest.annotations or new.manifest.annotations:
+        edited = _differs(before["annotation_hash"], after["annotation_hash"])
+        found["reannotated"] = _moves(after, before["caption"], after["caption"]).filter(edited)
     return {kind: table.sort_by("key") for kind, table in found.items()}
+
+
+def moved_once(changes: Mapping[str, pa.Table]) -> dict[str, pa.Table]:
+    """For people: an image that went to another class's folder is only `relabelled`, with the key that it `was`."""
+    renamed, relabelled = changes["renamed"], changes["relabelled"]
+    was = renamed["from"].take(pc.index_in(relabelled["key"], renamed["key"]))
+    rest = renamed.filter(pc.invert(pc.is_in(renamed["key"], relabelled["key"])))
+    return {**changes, "renamed": rest, "relabelled": rows.put(relabelled, was=was)}
 
 
 def _index(version: Version) -> pa.Table:
     try:
-        return pa.concat_tables(rows.read_parquet(path, _COLUMNS) for path in version.index_files())
+        return pa.concat_tables(
+            rows.read_parquet(path, _COLUMNS, rows.ANNOTATED_INDEX) for path in version.index_files()
+        )
     except (FileNotFoundError, ValueError) as error:
         raise ShardwrightError(f"Version {version.number} cannot be compared: {error}. Restore that file.") from error
 
@@ -96,23 +109,28 @@ def summaries(old: Version, new: Version) -> dict[str, dict[str, dict[str, Any]]
     """The options, libraries and statistics that differ: section, name, and then `from` and `to`."""
     before, after = old.manifest, new.manifest
     defaults = Recipe.parse({}).record()  # for the options that a version predates
+    amounts = _moved(_class_counts(before, "annotation_counts"), _class_counts(after, "annotation_counts"), 0)
     return {
         "recipe": _moved(defaults | before.recipe, defaults | after.recipe),
         "libraries": _moved(before.libraries, after.libraries),
         "statistics": _moved(
-            *(m.model_dump(mode="json", include={"shape", "dtype", "encoding", "mean", "std"}) for m in (before, after))
+            *(
+                m.model_dump(mode="json", include={"task", "shape", "dtype", "encoding", "mean", "std"})
+                for m in (before, after)
+            )
         ),
         "counts": _moved(old.counts, new.counts, 0),
         "class_counts": _moved(_class_counts(before), _class_counts(after), 0),
+        **({"annotation_counts": amounts} if before.annotations or after.annotations else {}),
         "fates": _moved(before.fates, after.fates, 0),
     }
 
 
-def _class_counts(manifest: Manifest) -> dict[str, int]:
+def _class_counts(manifest: Manifest, counts: str = "class_counts") -> dict[str, int]:
     return {
         f"{name}/{label}": count
         for name, split in manifest.splits.items()
-        for label, count in zip(manifest.classes, split.class_counts, strict=True)
+        for label, count in zip(manifest.classes, getattr(split, counts), strict=False)
     }
 
 

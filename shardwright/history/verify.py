@@ -11,6 +11,7 @@ from shardwright.format import findings, rows, tfrecord
 from shardwright.format.example import parse_example
 from shardwright.format.manifest import Shard
 from shardwright.format.version import Version
+from shardwright.tasks import soundness
 
 
 def checksum(path: str) -> str:
@@ -40,7 +41,7 @@ def problems(version: Version) -> Iterator[str]:
     yield from (f"{version.file(name)} is missing." for name in sorted(missing))
     keys = bytearray()  # 16 bytes a record
     for name, split in manifest.splits.items():
-        labels, whole = np.zeros(len(manifest.classes) + 1, np.int64), True
+        labels, whole = _no_counts(version), True
         for shard in split.shards:
             if missing & {shard.file, shard.offsets}:
                 whole = False
@@ -50,8 +51,10 @@ def problems(version: Version) -> Iterator[str]:
             except ValueError as error:
                 whole = False
                 yield f"{version.file(shard.file)}: {error}."
-        if whole and (labels.sum() != split.count or labels[:-1].tolist() != split.class_counts):
-            yield f"The {labels.sum():,} records of {name} do not have the manifest's counts by class."
+        single, having, amounts = labels
+        expected = split.count, split.class_counts, split.annotation_counts or [0] * len(manifest.classes)
+        if whole and (single.sum(), (single + having)[:-1].tolist(), amounts[:-1].tolist()) != expected:
+            yield f"The {single.sum():,} records of {name} do not have the manifest's counts by class."
     if repeated := len(keys) // 16 - len(np.unique(np.frombuffer(keys, "V16"))):
         yield f"{repeated:,} records repeat another record's key."
     if not missing & set(manifest.index):
@@ -66,23 +69,35 @@ def problems(version: Version) -> Iterator[str]:
 def is_whole(version: Version, shard: Shard) -> bool:
     """Whether a shard and its offsets are what the manifest says. It reads both."""
     try:
-        _read_shard(version, shard, np.zeros(len(version.manifest.classes) + 1, np.int64), bytearray())
+        _read_shard(version, shard, _no_counts(version), bytearray())
     except (FileNotFoundError, ValueError):
         return False
     return True
 
 
-def _read_shard(version: Version, shard: Shard, labels: np.ndarray, keys: bytearray) -> None:
-    offsets = []
+def _no_counts(version: Version) -> np.ndarray:
+    """By label, with -1 last: the records of that class, those that have it among others, and its objects or pixels."""
+    return np.zeros((3, len(version.manifest.classes) + 1), np.int64)
+
+
+def _read_shard(version: Version, shard: Shard, counts: np.ndarray, keys: bytearray) -> None:
+    offsets, manifest, (labels, having, amounts) = [], version.manifest, counts
     with storage.open_read(version.file(shard.file)) as file:
         stream = _Summing(file)
         for offset, content in tfrecord.read_records(cast(BinaryIO, stream), shard.bytes):
-            match parse_example(content):
+            match lists := parse_example(content):
                 case {"data": [bytes()], "label": [int(label)], "key": [bytes(key)]} if -1 <= label < len(labels) - 1:
                     labels[label] += 1
                     keys += xxhash.xxh3_128_digest(key)
                 case _:
                     raise tfrecord.CorruptRecord(offset, "lacks its data, its key or a valid label")
+            if manifest.annotations:
+                try:
+                    found = soundness.amounts(lists, manifest.annotations, len(manifest.classes), manifest.shape[:2])
+                except ValueError as error:
+                    raise tfrecord.CorruptRecord(offset, str(error)) from None
+                having[list(found)] += 1
+                amounts[list(found)] += np.array(list(found.values()), np.int64)
             offsets.append(offset)
     if len(offsets) != shard.count:
         raise ValueError(f"it has {len(offsets):,} records, not {shard.count:,}")

@@ -54,7 +54,7 @@ def judge(
     # Imported here, so that a process that only reads a Verdict loads no image library, protobuf or Jinja.
     from shardwright.validation import checks
     from shardwright.validation.report import files, model
-    from shardwright.validation.statistics import describe, distribution, pixels, sampled
+    from shardwright.validation.statistics import describe, distribution, drawing, pixels, sampled
 
     distributions = distribution.by_measure(summary.tables.get("bins"))
     statistics = describe.describe(summary, draft, distributions)
@@ -73,8 +73,9 @@ def judge(
     graded.sort(key=lambda pair: (pair[0].severity != "error", (*KINDS, pair[0].kind).index(pair[0].kind)))
 
     examples = {image for anomaly in found for images in anomaly.examples for image in images}
-    thumbnails |= uncropped(examples) if uncropped else {}
-    thumbnails |= pixels.load(output, shown=examples.difference(thumbnails))[1]
+    drawn = drawing.Drawing.of(draft.manifest.task, draft.manifest.annotations, draft.manifest.classes)
+    thumbnails |= uncropped(examples) if uncropped and not drawn else {}
+    thumbnails |= pixels.load(output, shown=examples.difference(thumbnails), drawing=drawn)[1]
     rejects = [image for (image,) in summary.examples("rejected")]
     blocked = any(anomaly.severity == "error" for anomaly, _ in graded)
     listing = f"shardwright findings {shlex.quote(output)} " + (

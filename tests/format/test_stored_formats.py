@@ -1,5 +1,7 @@
 """A dataset of each released format version must open, whole, for ever. Never write these fixtures again."""
 
+import dataclasses
+import json
 import shutil
 from pathlib import Path
 
@@ -10,22 +12,63 @@ import shardwright
 from shardwright.dataset import unwrap
 from shardwright.format.manifest import FORMAT_VERSION
 from shardwright.history.verify import problems
+from shardwright.tasks.annotation import Annotation, Object
+from support import annotated
 from support.builds import build, class_folders, command, index, noise, save
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 OPTIONS = {"encoding": "raw", "split": "train=0.75,test=0.25", "balance": "oversample", "max_rejected": 0.5}
+ANNOTATED = {"encoding": "raw", "split": "train=0.75,test=0.25", "instance_masks": True}
 
 
 def source(root):
-    """What every fixture was built from, with OPTIONS."""
+    """What format 1 was built from, with OPTIONS."""
     class_folders(root, {"cat": 4, "dog": 8})
     (root / "dog/empty.png").touch()
     return root
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
-def stored(request, tmp_path):
-    return shutil.copytree(FIXTURES / f"format-{request.param}", tmp_path / "dataset")
+def annotations():
+    """What format 2 was built from, with ANNOTATED."""
+    return {
+        f"train/{n}.png": Annotation(
+            objects=[Object(label, (2, 3 * n, 12, 3 * n + 6), label == "dog") for label in ("cat", "dog")[: n % 3]],
+            arrays={"code": np.arange(n, dtype=np.float32)},
+        )
+        for n in range(8)
+    }
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(FIXTURES / "format-1", tmp_path / "dataset")
+
+
+def test_every_format_version_has_a_fixture():
+    found = [json.loads(path.read_text())["format_version"] for path in FIXTURES.glob("*/versions/*/manifest.json")]
+    assert sorted(found) == list(range(1, FORMAT_VERSION + 1))
+
+
+def test_format_2_is_whole_and_a_build_on_top_keeps_its_splits_and_labels(tmp_path):
+    stored, given = shutil.copytree(FIXTURES / "format-2", tmp_path / "dataset"), annotations()
+    dataset = shardwright.Dataset.open(stored)
+    assert list(problems(unwrap(dataset))) == []
+    assert (dataset.task, dataset.classes, dataset.counts) == ("boxes", ["cat", "dog"], {"train": 5, "test": 3})
+    for record in dataset.records(["train", "test"]):
+        objects = given[record["key"]].objects
+        np.testing.assert_array_equal(record["data"], noise(record["key"], 20, 30))
+        np.testing.assert_allclose(
+            record["boxes"] * (20, 30, 20, 30), np.reshape([o.box for o in objects], (-1, 4)), 1e-6
+        )
+        assert record["box_labels"].tolist() == record["box_ignore"].tolist() == list(range(len(objects)))
+        assert record["box_masks"].sum(axis=(1, 2)).tolist() == [60] * len(objects)
+        np.testing.assert_array_equal(record["code"], given[record["key"]].arrays["code"])
+
+    before = {key: row["split"] for key, row in index(stored).items()}
+    given["train/0.png"] = dataclasses.replace(given["train/0.png"], objects=[Object("ant", (1, 1, 5, 5))])
+    annotated.build(annotated.write(tmp_path / "source", "boxes", given), stored, **ANNOTATED, seed=7)
+    assert {key: row["split"] for key, row in index(stored).items()} == before
+    assert shardwright.Dataset.open(stored).classes == ["cat", "dog", "ant"]
 
 
 def test_it_is_whole(stored):

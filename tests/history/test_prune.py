@@ -86,7 +86,7 @@ def test_a_damaged_version_does_not_push_out_the_last_good_one(history):
 
 def test_what_cannot_be_understood_is_spared(history):
     folder = version_folder(history, 1)
-    (folder / "manifest.json").write_text('{"format_version": 2}')
+    (folder / "manifest.json").write_text('{"format_version": 99}')
     before = snapshot(folder)
     assert "Upgrade Shardwright" in run("prune", history, *NOW)
     assert snapshot(folder) == before

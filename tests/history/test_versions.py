@@ -117,10 +117,10 @@ def test_the_manifest_records_recipe_libraries_and_fingerprint(history):
 
 def test_a_newer_format_is_refused_and_left_alone(history):
     path = version_folder(history) / "manifest.json"
-    path.write_text(json.dumps({"format_version": 2}))
+    path.write_text(json.dumps({"format_version": 99}))
     before = snapshot(history)
     for words in (["info"], ["verify"], ["diff"], ["build", history.with_name("photos")]):
-        with pytest.raises(ShardwrightError, match=r"format version 2.*Upgrade"):
+        with pytest.raises(ShardwrightError, match=r"format version 99.*Upgrade"):
             run(*words, history)
     changed = {path.relative_to(history).parts[0] for path, _ in snapshot(history).items() ^ before.items()}
     assert changed == {"runs"}  # which has the failed run's result
@@ -142,8 +142,8 @@ def test_diff_names_each_kind_of_change(history):
     }
     assert found["statistics"]["mean"] == {"from": Dataset.open(history, 1).mean, "to": Dataset.open(history, 2).mean}
     text = run("diff", history, 1, 2)
-    assert text.startswith("Version 1 -> 2: 2 added, 1 removed, 1 changed, 2 renamed, 1 relabelled.")
-    assert "cat/was-dog.png: dog -> cat" in text
+    assert text.startswith("Version 1 -> 2: 2 added, 1 removed, 1 changed, 1 renamed, 1 relabelled.")
+    assert "-> cat/was-dog.png: dog -> cat" in text and text.count("was-dog") == 1
 
 
 def test_diff_compares_the_last_two_versions_unless_told(history):

@@ -111,6 +111,9 @@ def test_a_blocked_run_keeps_its_findings_whatever_the_partitions(planted, outpu
     for arguments in ([output], [output, "--run", "latest"], [output, "--run", folder.name], [folder]):
         assert triples(listed(*arguments)) == PLANTED
     assert run("prune", output, "--keep", "1", "--older-than", "0")[0] == 0
+    assert triples(listed(output)) == PLANTED  # as long as it is the run that `status` tells about
+    build(planted, output, size=32)
+    assert run("prune", output, "--keep", "1", "--older-than", "0")[0] == 0
     assert not folder.exists()
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shardwright.format.manifest import Manifest
+from shardwright.format.manifest import Feature, Manifest
 from shardwright.options.base import Options
 from shardwright.options.image import ImageOptions
 from shardwright.options.plan import BalanceOptions, SelectOptions, SplitOptions
@@ -129,12 +129,22 @@ def schema(change: Change) -> Iterator[UngradedAnomaly]:
     if any(was not in (None, now) for was, now in zip(old.shape, new.shape, strict=True)):
         was, now = ("×".join(str(side or "any") for side in shape) for shape in (old.shape, new.shape))
         changed.insert(0, f"the shape from {was} to {now}")
+    for name, feature in old.annotations.items():
+        was_now = feature, new.annotations.get(name, feature)
+        if not _reads_as(*was_now):
+            changed.append("the array {!r} from {} to {}".format(name, *(f"{f.dtype} {f.shape}" for f in was_now)))
     if changed:
         message = (
             f"Under the same recipe the source has changed {' and '.join(changed)}, which may break whatever reads "
             "the dataset. Fix these with --size, --color or --encoding. If this is meant, use --accept schema."
         )
         yield UngradedAnomaly("schema", message, len(changed), blocks=True)
+
+
+def _reads_as(old: Feature, new: Feature) -> bool:
+    before, after = old.shape or (), new.shape or ()
+    fixed = all(was in (None, now) for was, now in zip(before, after, strict=False))
+    return old.dtype == new.dtype and len(before) == len(after) and fixed
 
 
 def class_drift(change: Change) -> Iterator[UngradedAnomaly]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shardwright.format.manifest import CLASSES, Manifest
 from shardwright.format.splits import TRAIN
 from shardwright.planning.draft import Draft
 from shardwright.validation.checks.ungraded import UngradedAnomaly
@@ -116,11 +117,19 @@ def classes(evidence: Evidence) -> Iterator[UngradedAnomaly]:
         if most > options.max_imbalance * least and most - least >= _SKEW_AT_LEAST:
             message = (
                 f"The largest train class, {quoted(names[largest])}, has {most / least:,.1f} times the images of "
-                f"the smallest, {quoted(names[smallest])} ({most:,} and {least:,}). Use --balance undersample or "
-                "oversample, or train with the dataset's class weights."
+                f"the smallest, {quoted(names[smallest])} ({most:,} and {least:,}). "
+                + _balance_advice(evidence.draft.manifest)
             )
             small = (train > 0) & (train * options.max_imbalance < most)
             yield UngradedAnomaly("imbalance", message, int(small.sum()))
+
+
+def _balance_advice(manifest: Manifest) -> str:
+    if manifest.task == CLASSES:
+        return "Use --balance undersample or oversample, or train with the dataset's class weights."
+    if manifest.recipe["balance"] == "none":
+        return "--balance oversample repeats the images of rare classes."
+    return "Repeating images cannot even that out: weigh the classes in the loss."
 
 
 def quality(evidence: Evidence) -> Iterator[UngradedAnomaly]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from shardwright.format.manifest import CLASSES
 from shardwright.validation.checks.changes import Change
 from shardwright.validation.checks.content import Evidence
 from shardwright.validation.checks.ungraded import UngradedAnomaly
@@ -15,7 +16,9 @@ def reasons(evidence: Evidence, change: Change | None) -> dict[str, str]:
         found |= dict.fromkeys(("near_leak", "near_duplicate"), "no image has a pattern to compare")
     if len(splits) == 1:
         found |= dict.fromkeys(("leak", "near_leak"), f"there is only the split {next(iter(splits))}")
-    if not any(any(split.class_counts) for split in splits.values()):
+    if evidence.draft.manifest.task != CLASSES:
+        found["label_signal"] = "it needs one class an image"
+    elif not any(any(split.class_counts) for split in splits.values()):
         found |= dict.fromkeys(("label_conflict", "label_signal"), "no image has a class")
     elif (evidence.statistics.get("label_signal") or {}).get("verdict", "unknown") == "unknown":
         found["label_signal"] = "there are too few images or classes to tell"

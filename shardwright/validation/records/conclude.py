@@ -7,12 +7,14 @@ from collections.abc import Iterator
 
 from shardwright import storage
 from shardwright.format.manifest import REPORT
+from shardwright.tasks import TASKS
 from shardwright.validation.checks.ungraded import UngradedAnomaly
 from shardwright.validation.records.target import RESULT, Target
 from shardwright.validation.report import files, model
 from shardwright.validation.statistics import pixels
 from shardwright.validation.statistics.describe import Statistics
 from shardwright.validation.statistics.distribution import by_measure
+from shardwright.validation.statistics.drawing import Drawing
 from shardwright.validation.statistics.summary import EXAMPLES, Summary, merge
 from shardwright.validation.wording import counted
 
@@ -23,6 +25,7 @@ _FAULTS = {
     "missing_feature": ("record lacks", "records lack", "one of the features data (bytes), label (int64), key (bytes)"),
     "payload_size": ("record has", "records have", "data of the wrong size or kind"),
     "label_range": ("record has", "records have", "a label that names no class"),
+    "annotation": ("record has", "records have", "annotations that are not what the manifest describes"),
     "repeated_key": ("key occurs", "keys occur", "more than once"),
 }
 
@@ -75,13 +78,18 @@ def _describe(summary: Summary, target: Target) -> Statistics:
             "measures": {name: values.describe(whole[name].edges()) for name, values in measures.items()},
         }
 
+    def by_label(what: str) -> dict[str, list[int]]:
+        return {split: [summary.counts[what, split, label] for label in order] for split in splits}
+
+    task, records = TASKS[target.expected.task], {s: [counts[n] for n in order] for s, counts in labels.items()}
+    of_sets = {"records": by_label("having"), "annotations": {"unit": task.unit, "counts": by_label("amount")}}
     return {
         **({"all": section(splits)} if splits else {}),
         "splits": {split: section([split]) for split in splits},
         "classes": {
             "labels": order,
             "names": [known.get(label, str(label)) for label in order],
-            "records": {split: [counts[label] for label in order] for split, counts in labels.items()},
+            **(of_sets if task.strata == "rarest" else {"records": records}),
         },
     }
 
@@ -92,13 +100,14 @@ def conclude(summary: Summary, target: Target, folder: str) -> None:
     classes = statistics["classes"]
     names = {-1: "unlabelled", **dict(zip(classes["labels"], classes["names"], strict=True))}
     gallery = pixels.gallery({names[label]: some for label, some in summary.samples("class").items() if label in names})
-    _, thumbnails = pixels.load("", shown=itertools.chain(*gallery.values()))
+    drawing = Drawing.of(target.expected.task, target.expected.annotations, target.classes or ())
+    _, thumbnails = pixels.load("", shown=itertools.chain(*gallery.values()), drawing=drawing)
     anomalies = [anomaly.graded() for anomaly in _anomalies(summary, statistics)]
     report = model.Report(target.name, target.expected, statistics, [(a, ()) for a in anomalies], gallery, thumbnails)
     for name, content in files.render(report).items():
         storage.write(storage.join(folder, name), content)
     totals = zip(classes["labels"], map(sum, zip(*classes["records"].values(), strict=True)), strict=False)
-    unlabelled = statistics.get("all", {}).get("unlabelled")
+    unlabelled = "annotations" not in classes and statistics.get("all", {}).get("unlabelled")
     result = {
         "status": "failed" if any(anomaly.severity == "error" for anomaly in anomalies) else "passed",
         "files": len(target.files),

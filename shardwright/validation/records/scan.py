@@ -18,11 +18,13 @@ from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
 from shardwright import storage
 from shardwright.format import rows, tfrecord
+from shardwright.format.example import parse_example
 from shardwright.images import kinds
+from shardwright.tasks.soundness import amounts
 from shardwright.validation.records.target import RecordFile
 from shardwright.validation.report.model import RecordFormat
 from shardwright.validation.statistics.distribution import binned
-from shardwright.validation.statistics.summary import EXAMPLES, ImageRow, Summary, aggregate
+from shardwright.validation.statistics.summary import EXAMPLES, Attached, ImageRow, Summary, aggregate
 from shardwright.validation.statistics.survey import SAMPLED_CLASSES
 
 FEATURES = {"data": "BYTES", "label": "INT", "key": "BYTES"}
@@ -182,13 +184,39 @@ class _Scan:
                 problem = f"has {sizes[at]:,} bytes of data, not {expected.raw_size:,}"
             if problem:
                 self._fault("payload_size", offset, problem)
-            elif None not in shape and self._wants(label) and (shape[0] or 0) * (shape[1] or 0) <= _SHOWN_PIXELS:
-                payload = data[at].as_py()
-                named = (key.decode(errors="backslashreplace"), self._file.split, label, None)
-                place = (self._file.path, offset + tfrecord.HEADER + content.find(payload), len(payload))
-                form = (*shape, expected.dtype, "original" if encoded else "raw")
-                image = ImageRow(*named, *place, xxhash.xxh3_128_digest(payload), *form)
-                summary.keep(("class", label), EXAMPLES, [((offset, self._file.path), [image])])
+                continue
+            present = self._annotations(offset, content, shape)
+            if present is None or None in shape or (shape[0] or 0) * (shape[1] or 0) > _SHOWN_PIXELS:
+                continue
+            if shown := list(filter(self._wants, present or [label])):
+                image = self._image((offset, content), data[at].as_py(), shape, encoded)
+                image = image._replace(key=key.decode(errors="backslashreplace"), label=label)
+                for each in shown:
+                    summary.keep(("class", each), EXAMPLES, [((offset, self._file.path), [image])])
+
+    def _annotations(self, offset: int, content: bytes, shape: Any) -> Counter[int] | None:
+        """Checks and counts them. Gives the amount of each class, or None if they are not sound."""
+        expected, split = self._expected, self._file.split
+        if not expected.annotations:
+            return Counter()
+        try:
+            found = amounts(parse_example(content), expected.annotations, expected.class_count or 0, shape[:2])
+        except ValueError as error:
+            self._fault("annotation", offset, str(error))
+            return None
+        self._summary.counts.update({("having", split, label): 1 for label in found})
+        self._summary.counts.update({("amount", split, label): amount for label, amount in found.items()})
+        return found
+
+    def _image(self, record: Record, payload: bytes, shape: Any, encoded: bool) -> ImageRow:
+        (offset, content), path = record, self._file.path
+        start = content.find(payload)
+        at, tail = offset + tfrecord.HEADER + start, content[start + len(payload) :]
+        attached = Attached(path, at + len(payload), len(tail), xxhash.xxh3_128_digest(tail))
+        image = ImageRow("", self._file.split, None, None, path, at, len(payload), xxhash.xxh3_128_digest(payload))
+        height, width, channels = shape
+        image = image._replace(height=height, width=width, channels=channels, dtype=self._expected.dtype)
+        return image._replace(encoding="original" if encoded else "raw", attached=attached)
 
     def _wants(self, label: int) -> bool:
         """Whether the gallery wants another image of this label. It shows the first few of the lowest labels."""

@@ -55,7 +55,15 @@ class Target:
             for path, shard in zip(version.shard_files(name), split.shards, strict=True)
         ]
         classes = manifest.classes
-        expected = RecordFormat(manifest.shape, manifest.dtype, manifest.encoding, len(classes), manifest.features)
+        expected = RecordFormat(
+            manifest.shape,
+            manifest.dtype,
+            manifest.encoding,
+            len(classes),
+            manifest.features,
+            manifest.task,
+            manifest.annotations,
+        )
         return cls(f"{storage.name(version.root)}, version {version.number}", files, expected, classes)
 
 

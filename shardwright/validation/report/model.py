@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from shardwright.format.manifest import Anomaly, Manifest
+from shardwright.format.manifest import CLASSES, Anomaly, Feature, Manifest
 from shardwright.validation.statistics.describe import Statistics
 from shardwright.validation.statistics.summary import ImageRow
 
@@ -20,6 +20,8 @@ class RecordFormat:
     encoding: str = "unknown"
     class_count: int | None = None
     features: Mapping[str, str] = field(default_factory=dict)
+    task: str = CLASSES
+    annotations: Mapping[str, Feature] = field(default_factory=dict)
 
     @property
     def raw_size(self) -> int | None:

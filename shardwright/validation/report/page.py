@@ -9,8 +9,10 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from shardwright.format.manifest import CLASSES
 from shardwright.format.splits import TRAIN
 from shardwright.options.validation import DROPPABLE
+from shardwright.tasks import TASKS
 from shardwright.validation.report.model import Report
 from shardwright.validation.statistics.describe import Statistics
 from shardwright.validation.wording import counted
@@ -31,7 +33,10 @@ _FIXES = {
     "label_signal": "--labels FILE",
     "split": "--resplit",
     "balance": "--balance N",
+    "box_cropped": "--fit pad",
+    "orientation": "--annotations-follow displayed|stored",
 }
+_NEED_ONE_CLASS = ("imbalance", "missing_class", "balance")  # their fixes do
 
 
 def _number(value: float | None) -> str:
@@ -65,13 +70,15 @@ def _class_table(statistics: Statistics) -> dict[str, Any]:
         counts, _ = np.histogram(sizes, min(24, int(np.ptp(sizes)) + 1))
         histogram = {"counts": counts.tolist(), "edges": [sizes.min(), sizes.max()], "median": np.median(sizes)}
     lead_before, lead_after = before.get(lead, sizes), records.get(lead, sizes)
+    counted = classes.get("annotations", {"unit": "images"})
+    amounts = {} if counted["unit"] == "images" else counted["counts"]
     rows = [
         {
             "label": classes["labels"][i] if "labels" in classes else i,
             "name": names[i],
             "before": int(lead_before[i]),
             "after": int(lead_after[i]),
-            "others": [records[split][i] for split in splits if split != lead],
+            "others": [records[split][i] for split in splits if split != lead] + [c[i] for c in amounts.values()],
         }
         for i in shown
     ]
@@ -80,7 +87,7 @@ def _class_table(statistics: Statistics) -> dict[str, Any]:
         "hidden": len(names) - len(rows),
         "histogram": histogram,
         "lead": lead,
-        "others": [split for split in splits if split != lead],
+        "others": [split for split in splits if split != lead] + [f"{split} {counted['unit']}" for split in amounts],
         "balanced": list(lead_before) != list(lead_after),
         "top": max([1, *(row[count] for row in rows for count in ("before", "after"))]),
     }
@@ -96,7 +103,7 @@ def _template() -> jinja2.Template:
 
 
 def render(report: Report) -> str:
-    classes = report.statistics["classes"]
+    classes, task = report.statistics["classes"], report.record_format.task
     return _template().render(
         vars(report),
         errors=sum(anomaly.severity == "error" for anomaly, _ in report.graded),
@@ -104,5 +111,6 @@ def render(report: Report) -> str:
         names=dict(zip(classes.get("labels", range(len(classes["names"]))), classes["names"], strict=True)),
         thumbnails={image: base64.b64encode(jpeg).decode() for image, jpeg in report.thumbnails.items()},
         titles=_TITLES,
-        fixes=_FIXES,
+        fixes={kind: fix for kind, fix in _FIXES.items() if task == CLASSES or kind not in _NEED_ONE_CLASS},
+        drawn=TASKS[task].spatial,
     )

@@ -10,7 +10,8 @@ import numpy as np
 from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import anomalies_pb2, schema_pb2, statistics_pb2
 
-from shardwright.format.manifest import Anomaly
+from shardwright.format.manifest import CLASSES, Anomaly
+from shardwright.tasks.features import stored_types
 from shardwright.validation.report.model import Report
 from shardwright.validation.statistics.describe import Statistics
 
@@ -32,7 +33,11 @@ _REASONS = {"shrink": "COMPARATOR_LOW_NUM_EXAMPLES", "missing_feature": "FEATURE
 def files(report: Report) -> dict[str, bytes]:
     statistics, anomalies = report.statistics, [anomaly for anomaly, _ in report.graded]
     schema = _schema(report)
-    protos = {"statistics": _statistics(statistics), "schema": schema, "anomalies": _anomalies(anomalies, schema)}
+    protos = {
+        "statistics": _statistics(statistics, report.record_format.task),
+        "schema": schema,
+        "anomalies": _anomalies(anomalies, schema),
+    }
     return {f"{name}.pbtxt": text_format.MessageToString(p, as_utf8=False).encode() for name, p in protos.items()}
 
 
@@ -49,16 +54,18 @@ def _schema(report: Report) -> Any:
     if stored.encoding in ("jpeg", "png", "original"):
         data.image_domain.SetInParent()
     data.annotation.comment.append(f"encoding={stored.encoding} dtype={stored.dtype} shape={list(stored.shape)}")
-    labels = _labels(statistics)
+    labels = _labels(statistics) if stored.task == CLASSES else []
     unlabelled = statistics.get("all", {}).get("unlabelled")
     label.int_domain.min = min([*labels, -1] if unlabelled or not labels else labels)
     label.int_domain.max = max(labels, default=-1)
     for name, kind in stored.features.items():
         schema.feature.add(name=name, type=_TYPES[kind], value_count={"min": 1, "max": 1})
+    for name, kind in stored_types(stored.annotations).items():
+        schema.feature.add(name=name, type=_TYPES[kind], presence={"min_fraction": 1})
     return schema
 
 
-def _statistics(statistics: Statistics) -> Any:
+def _statistics(statistics: Statistics, task: str) -> Any:
     datasets = statistics_pb2.DatasetFeatureStatisticsList()
     by_split = {name: np.array(counts, np.int64) for name, counts in statistics["classes"]["records"].items()}
     if "all" not in statistics:
@@ -72,7 +79,7 @@ def _statistics(statistics: Statistics) -> Any:
             stats.min_num_bytes, stats.avg_num_bytes, stats.max_num_bytes = sizes["min"], sizes["mean"], sizes["max"]
         _image_statistics(data.custom_stats, section)
         counts = sum(by_split.values()) if name == _ALL else by_split[name]
-        _label(label, statistics, np.asarray(counts), section["unlabelled"])
+        _label(label, statistics, np.asarray(counts) * (task == CLASSES), section["unlabelled"])
         key.bytes_stats.unique = section.get("distinct_keys", section["records"])
     return datasets
 

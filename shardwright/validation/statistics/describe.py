@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from shardwright import storage
 from shardwright.format import rows
 from shardwright.planning.draft import Draft
+from shardwright.tasks import TASKS
 from shardwright.validation.statistics.distribution import Distribution, Floats, by_measure, rounded
 from shardwright.validation.statistics.summary import Summary, aggregate
 from shardwright.validation.statistics.survey import REPORTED, channel_count
@@ -26,7 +27,9 @@ def describe(summary: Summary, draft: Draft, distributions: Mapping[str, Distrib
     manifest = draft.manifest
     tallies, sums = summary.tables["tallies"], summary.tables.get("classes", pa.table({}))
     channels = channel_count(manifest)
-    edges = {name: distributions[name].edges() for name in (*REPORTED, "payload_bytes") if name in distributions}
+    edges = {
+        name: distributions[name].edges() for name in ("target", *REPORTED, "payload_bytes") if name in distributions
+    }
 
     def section(split: str | None) -> Statistics:
         within = [counts for name, counts in manifest.splits.items() if split in (name, None)]
@@ -36,12 +39,12 @@ def describe(summary: Summary, draft: Draft, distributions: Mapping[str, Distrib
         return {
             "pictures": measures["brightness"].count,
             "records": sum(counts.count for counts in within),
-            "unlabelled": sum(counts.count - sum(counts.class_counts) for counts in within),
+            "unlabelled": sum(map(manifest.unlabelled, within)),
             "formats": _totals(counted, "formats"),
             "modes": _totals(counted, "modes"),
             "channel_mean": rounded(mean[0]),
             "channel_std": rounded(std[0]),
-            "measures": {name: measures[name].describe(bars) for name, bars in edges.items()},
+            "measures": {name: measures[name].describe(bars) for name, bars in edges.items() if name in measures},
         }
 
     statistics: Statistics = {
@@ -55,6 +58,9 @@ def describe(summary: Summary, draft: Draft, distributions: Mapping[str, Distrib
             **{what: _by_class(tallies, what) for what in ("found", "left_out", "formats", "modes")},
         },
     }
+    if any(split.annotation_counts for split in manifest.splits.values()):
+        counts = {name: split.annotation_counts for name, split in manifest.splits.items()}
+        statistics["classes"]["annotations"] = {"unit": TASKS[manifest.task].unit, "counts": counts}
     if len(sums):
         statistics["all"] = section(None)
         statistics["classes"] |= _class_means(sums, len(manifest.classes), channels)

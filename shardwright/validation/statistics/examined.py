@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from shardwright.format import hashing, rows
 from shardwright.validation.statistics import quality
-from shardwright.validation.statistics.summary import ImageRow
+from shardwright.validation.statistics.summary import ATTACHED, ImageRow
 
-_KEPT = (*ImageRow._fields, "class_name", "fate", "discarded", "faults", *rows.PARTITION.names)
-COLUMNS = (*_KEPT, "pixel_hash", "group", "copies", "sum", "sum_squares", "caption")  # that `examine` reads
+_KEPT = (*ImageRow._fields, *ATTACHED, "class_name", "fate", "discarded", "faults", *rows.PARTITION.names)
+COLUMNS = (*_KEPT, "pixel_hash", "group", "copies", "sum", "sum_squares")  # that `examine` reads
 
 
 def _text_hashes(column: pa.ChunkedArray) -> hashing.Hashes:

@@ -2,25 +2,26 @@
 
 import functools
 import io
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import simplejpeg
 import xxhash
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageOps
 
 from shardwright import storage
 from shardwright.images.payload import decode_payload
 from shardwright.images.reject import Unreadable
 from shardwright.validation.statistics.distribution import finite
+from shardwright.validation.statistics.drawing import Drawing
 from shardwright.validation.statistics.summary import ImageRow
 
 Pixels = NDArray[Any]
 
 _GRID = 32
-_THUMBNAIL = 80
+_THUMBNAIL, _DRAWN = 80, 160
 _READ_BYTES = 1 << 24  # of payloads held at a time
 _READ_IMAGES = 128  # at most in one read, which also fetches the bytes between neighbouring payloads
 _GALLERY = 240  # images, shared among the classes
@@ -63,7 +64,7 @@ def _grid(pixels: Pixels, channels: int) -> Pixels:
     return grid if grid.shape[2] == channels else grid.take(range(channels), 2, mode="clip")
 
 
-def thumbnail(pixels: Pixels) -> bytes:
+def thumbnail(pixels: Pixels, draw: Callable[[Image.Image], Image.Image] | None = None) -> bytes:
     """A small JPEG. Values other than uint8 are stretched from the image's own lowest to its highest."""
     step = max(1, max(pixels.shape[:2]) // (4 * _THUMBNAIL))
     pixels = pixels[::step, ::step, :3] if pixels.shape[2] >= 3 else pixels[::step, ::step, 0]
@@ -71,13 +72,20 @@ def thumbnail(pixels: Pixels) -> bytes:
         values = np.nan_to_num(pixels.astype(np.float64), posinf=0, neginf=0) / 2  # halved, so the range is finite
         pixels = ((values - values.min()) / (np.ptp(values) or 1) * 255).astype(np.uint8)
     small = Image.fromarray(pixels)
-    small.thumbnail((_THUMBNAIL, _THUMBNAIL), Image.Resampling.BILINEAR, reducing_gap=1)
-    small.save(encoded := io.BytesIO(), "JPEG", quality=75 if max(small.size) == _THUMBNAIL else 90, optimize=True)
+    if draw:  # at one size, so that lines are as thin on a tiny image as on a large one
+        small = draw(ImageOps.contain(small, (_DRAWN, _DRAWN)))
+    else:
+        small.thumbnail((_THUMBNAIL, _THUMBNAIL), Image.Resampling.BILINEAR, reducing_gap=1)
+    small.save(encoded := io.BytesIO(), "JPEG", quality=75 if max(small.size) >= _THUMBNAIL else 90, optimize=True)
     return encoded.getvalue()
 
 
 def load(
-    root: str, shown: Iterable[ImageRow], measured: Iterable[ImageRow] = (), channels: int = 0
+    root: str,
+    shown: Iterable[ImageRow],
+    measured: Iterable[ImageRow] = (),
+    channels: int = 0,
+    drawing: Drawing | None = None,
 ) -> tuple[dict[ImageRow, Pixels], dict[ImageRow, bytes]]:
     """A 32×32 grid of the pixels of each measured image, and a thumbnail of each shown one."""
     measured, shown = set(measured), set(shown)
@@ -90,7 +98,8 @@ def load(
         if image in measured:
             grids[image] = _grid(pixels, channels)
         if image in shown:
-            thumbnails[image] = thumbnail(pixels)
+            draw = functools.partial(drawing.on, image=image, root=root) if drawing and image.attached else None
+            thumbnails[image] = thumbnail(pixels, draw)
     return grids, thumbnails
 
 

@@ -10,6 +10,7 @@ from shardwright.format.splits import TRAIN
 from shardwright.validation.statistics import label_signal, pixels
 from shardwright.validation.statistics.describe import Statistics
 from shardwright.validation.statistics.distribution import rounded
+from shardwright.validation.statistics.drawing import Drawing
 from shardwright.validation.statistics.summary import ImageRow, Summary
 from shardwright.validation.statistics.survey import channel_count, full_scale
 
@@ -21,11 +22,13 @@ def add_to(
 ) -> tuple[dict[str, list[ImageRow]], dict[ImageRow, bytes]]:
     """Also returns the report's gallery and its thumbnails, which come from the same decoding of the same images."""
     by_class, by_split = summary.samples("class"), summary.samples("split")
-    gallery = pixels.gallery({manifest.classes[label]: images for label, images in by_class.items()} or by_split)
+    of_labels = by_class | summary.samples("having")
+    gallery = pixels.gallery({manifest.classes[label]: images for label, images in of_labels.items()} or by_split)
     labelled = _within_budget(by_class.values(), budget=80_000_000, at_least=120)
     plain = _within_budget(by_split.values(), budget=20_000_000, at_least=30)
     shown = itertools.chain(*gallery.values())
-    grids, thumbnails = pixels.load(output, shown, [*labelled, *plain], channel_count(manifest))
+    drawing = Drawing.of(manifest.task, manifest.annotations, manifest.classes)
+    grids, thumbnails = pixels.load(output, shown, [*labelled, *plain], channel_count(manifest), drawing)
     labelled = [image for image in labelled if image in grids]
 
     of_splits = {name: [grids[p] for p in plain if p.split == name and p in grids] for name in manifest.splits}

@@ -15,8 +15,22 @@ EXAMPLES = 12  # kept for each anomaly
 _DISTINCT = 1 << 16  # hashes kept to count distinct things: exact below this, and within about 0.4% above
 
 
+class Attached(NamedTuple):
+    """Where an image's encoded annotations lie."""
+
+    store: str
+    offset: int
+    size: int
+    hash: bytes
+    guessed: tuple[int, ...] = ()  # the ids that its classes have there
+    labels: tuple[int, ...] = ()  # and in the dataset
+
+
+ATTACHED = ("attached_store", "attached_offset", "attached_size", "attached_hash", "attached_labels", "labels")
+
+
 class ImageRow(NamedTuple):
-    """An image's row, cut down to what it takes to load and show it. Each field is a column of rows.ROW."""
+    """An image's row, cut down to what it takes to load and show it. Each field but the last is a column."""
 
     key: str
     split: str | None = None
@@ -38,11 +52,19 @@ class ImageRow(NamedTuple):
     size: int | None = None
     source_height: int | None = None
     source_width: int | None = None
+    caption: str | None = None
+    attached: Attached | None = None
 
 
 def image_rows(table: pa.Table, at: Any) -> list[ImageRow]:
-    some = table.select([name for name in ImageRow._fields if name in table.column_names])
-    return [ImageRow(**row) for row in some.take(np.asarray(at, np.int64)).to_pylist()]
+    some = table.select([name for name in (*ImageRow._fields, *ATTACHED) if name in table.column_names])
+    return list(map(_image_row, some.take(np.asarray(at, np.int64)).to_pylist()))
+
+
+def _image_row(row: dict[str, Any]) -> ImageRow:
+    store, offset, size, digest, guessed, labels = (row.pop(name, None) for name in ATTACHED)
+    attached = Attached(store, offset, size, digest, tuple(guessed), tuple(labels)) if labels else None
+    return ImageRow(**row, attached=attached)
 
 
 Rank = tuple[Any, ...]  # the value that orders examples, then values that break ties

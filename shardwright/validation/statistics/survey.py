@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from shardwright.format import hashing, rows
 from shardwright.format.manifest import Manifest
 from shardwright.format.splits import TRAIN
+from shardwright.planning import class_sets
 from shardwright.validation.statistics.distribution import Floats, binned, finite
 from shardwright.validation.statistics.quality import source_sides
 from shardwright.validation.statistics.summary import EXAMPLES, Summary, aggregate, image_rows
@@ -92,6 +93,8 @@ def survey(table: pa.Table, scope: Scope) -> Summary:
         _measure(summary, written, scope)
         _sample(summary, written, scope)
         _count_losses(summary, written)
+    if len(written) and rows.is_annotated(written):
+        _survey_annotations(summary, written, scope)
     return summary
 
 
@@ -156,6 +159,15 @@ def _count_losses(summary: Summary, table: pa.Table) -> None:
         having = owners[rows.array(pc.equal(losses, loss))]
         summary.counts["discarded", loss] = len(having)
         _keep(summary, ("discarded", loss), EXAMPLES, table, having)
+
+
+def _survey_annotations(summary: Summary, table: pa.Table, scope: Scope) -> None:
+    labels, owners = class_sets.members(table, "labels")
+    for label in scope.classes:
+        _keep(summary, ("having", label), EXAMPLES, table, owners[rows.array(labels) == label])
+    if len(known := table.select(["split", "target"]).drop_null()):
+        targets = binned("target", known["split"], rows.array(known["target"]).astype(np.float64))
+        summary.tables["bins"] = pa.concat_tables([summary.tables["bins"], targets])
 
 
 def _sample(summary: Summary, table: pa.Table, scope: Scope) -> None:

@@ -14,13 +14,11 @@ from PIL import Image
 from shardwright import ShardwrightError
 from shardwright.cli.validate import validate
 from shardwright.format import tfrecord
-from shardwright.pipelines.running import runners
 from support.builds import build, class_folders, noise, version_folder
 
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    monkeypatch.setattr(runners, "trim_imports", lambda options: None)  # it would outlast the test
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments, text=False):
