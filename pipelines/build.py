@@ -5,8 +5,10 @@ import dataclasses
 import apache_beam as beam
 
 from shardwright.stages import stored_source
+from shardwright.stages.opening import Opener
 from shardwright.stages.settings import Settings
 from shardwright.transforms.annotate import Annotate
+from shardwright.transforms.opening import Open
 from shardwright.transforms.plan import Plan
 from shardwright.transforms.prepare import Prepare
 from shardwright.transforms.publish import Publish
@@ -17,20 +19,22 @@ from shardwright.transforms.validate import Validate
 from shardwright.transforms.write import Write
 
 
-def graph(root: beam.Pipeline, build: Settings) -> beam.PCollection:
+def graph(root: beam.Pipeline, build: Settings, opener: Opener | None = None) -> beam.PCollection:
+    """With an `opener`, the source is a large one that the launcher has left to the workers."""
     previous, output = build.previous, build.output
     assert build.preparer.source is not None
     source = stored_source.for_workers(build.preparer.source, output)
     preparer = dataclasses.replace(build.preparer, source=source)
     with recording_errors(output.run_folder):
-        found = root | Scan(source, build.selection, output if preparer.annotator else None)
+        opened = root | Open(opener) if opener else None
+        found = (opened or root) | Scan(source, build.selection, output if preparer.annotator else None)
         if share := build.plan.options.sample:
             found = found | Sample(share, build.plan.options.seed, output)
         references, memory = found | Reuse(preparer, previous)
         rows = references | Prepare(preparer, build.space)
         if preparer.annotator:
             rows = rows | Annotate(preparer, previous)
-        plan = (rows, memory) | Plan(build.plan, previous)
+        plan = (rows, memory) | Plan(build.plan, previous, opened)
         verdict, findings = plan | Validate(build.checks, previous, preparer)
         written = (plan, verdict, findings, memory) | Write(preparer, build.space, previous)
         return (plan, verdict, written) | Publish(output, previous)

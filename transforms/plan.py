@@ -54,16 +54,17 @@ class Planned(NamedTuple):
 
 
 class Plan(beam.PTransform):
-    """(parked partitions of `rows.ROW`, the memory) to `Planned`."""
+    """(parked partitions of `rows.ROW`, the memory) to `Planned`. What `Open` gave replaces the settings."""
 
-    def __init__(self, settings: PlanSettings, previous: Previous) -> None:
-        self._settings, self._previous = settings, previous
+    def __init__(self, settings: PlanSettings, previous: Previous, opened: beam.PCollection | None = None) -> None:
+        self._settings, self._previous, self._opened = settings, previous, opened
 
     def expand(self, inputs: PCollections) -> PCollections:
         rows, memory = inputs
         settings, options = self._settings, self._settings.options
         shares = splits.Shares.of(options) if options.split_by != "class" else None
 
+        late = self._opened and AsSingleton(self._opened | "Settings" >> Map(lambda it: it.plan, output=PlanSettings))
         reviewed, near = Reviewed(options.reviewed, settings.known["id"]), None
         if reviewed.path:
             rows = rows | Amend(drop.note_reviewed, reviewed, columns=drop.MARKED)
@@ -72,20 +73,20 @@ class Plan(beam.PTransform):
 
         # Copies in different groups may land in different splits, and then the splits decide which copy is kept.
         if options.dedupe and not settings.grouped:
-            rows = rows | Dedupe()
+            rows = rows | Dedupe(late, if_grouped=False)
         if shares and settings.task.strata != "class":
             rows = rows | Stratify(shares)
         if shares:
             rows = (rows, memory, near) | AssignSplits(shares, settings.staging_folder)
-        if options.dedupe and settings.grouped:
-            rows = rows | Dedupe()
+        if options.dedupe and (settings.grouped or late):
+            rows = rows | "Dedupe in splits" >> Dedupe(late, if_grouped=True)
         first: tuple[beam.PCollection, ...] = ()
         if options.drop:
             if options.split_by == "class":
-                first = ((rows,) | "Classes before dropping" >> CountClasses(settings, self._previous),)
+                first = ((rows,) | "Classes before dropping" >> CountClasses(late or settings, self._previous),)
             rows = (rows, near, *first) | Drop(options.drop, reviewed)
 
-        decided = (rows, *first) | CountClasses(settings, self._previous)
+        decided = (rows, *first) | CountClasses(late or settings, self._previous)
         rows = rows | Amend(classes.label, AsSingleton(decided), columns=_CLASSES)
         if options.balance == "oversample" and settings.task.strata == "rarest":
             rows, decided = (rows, decided) | Repeat(options.seed)
@@ -96,7 +97,7 @@ class Plan(beam.PTransform):
         rows = redistribute(rows)
 
         sums = rows | Map(totals.of_partition, AsSingleton(decided), options.seed, output=totals.Totals)
-        known = AsSingleton(decided), settings, self._previous, *map(AsSingleton, kept)
+        known = AsSingleton(decided), late or settings, self._previous, *map(AsSingleton, kept)
         draft = sums | Reduce(plan.draft, *known, merge=totals.merge, output=Draft)
         return Planned(rows, decided, draft, (near,) if near else ())
 
@@ -104,7 +105,7 @@ class Plan(beam.PTransform):
 class CountClasses(beam.PTransform):
     """(partitions, and the Classes from before --drop if there are any) to one Classes."""
 
-    def __init__(self, settings: PlanSettings, previous: Previous) -> None:
+    def __init__(self, settings: PlanSettings | AsSingleton, previous: Previous) -> None:
         self._known = settings, previous
 
     def expand(self, inputs: PCollections) -> beam.PCollection:
@@ -112,11 +113,21 @@ class CountClasses(beam.PTransform):
         return counts | Reduce(plan.decide_classes, *known, merge=classes.merge_counts, output=classes.Classes)
 
 
+def _best_copies(table: pa.Table, late: PlanSettings | None, if_grouped: bool) -> pa.Table:
+    return duplicates.best_copies(table if late is None or late.grouped == if_grouped else table[:0])
+
+
 class Dedupe(beam.PTransform):
-    """Gives all but one of each set of identical images the fate `duplicate`."""
+    """Gives all but one of each set of identical images the fate `duplicate`.
+
+    Where only `late` settings tell whether there are groups, it stands in both places, and one of them does nothing.
+    """
+
+    def __init__(self, late: AsSingleton | None, if_grouped: bool) -> None:
+        self._when = late, if_grouped
 
     def expand(self, partitions: beam.PCollection) -> beam.PCollection:
-        best = partitions | Summarise(duplicates.best_copies, columns=_DEDUPE)
+        best = partitions | Summarise(_best_copies, *self._when, columns=_DEDUPE)
         chosen = best | Repartition(by_hash(duplicates.pixel_hash)) | Map(duplicates.choose)
         return (partitions, chosen) | JoinBack(duplicates.mark, columns=_DEDUPE)
 

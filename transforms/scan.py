@@ -1,5 +1,7 @@
 """Scan: a source to references."""
 
+from typing import Any
+
 import apache_beam as beam
 import pyarrow as pa
 from apache_beam.pvalue import AsSingleton
@@ -9,27 +11,28 @@ from shardwright.sources.base import Source
 from shardwright.stages import descriptions, sample, scan
 from shardwright.stages.output import Output
 from shardwright.stages.select import Selection
-from shardwright.transforms.tables import engine
+from shardwright.stages.stored_source import Stored
 from shardwright.transforms.tables.coder import Rows
 from shardwright.transforms.tables.exchange import FAN_OUT, Join, ParkTogether, Reduce, by_hash, redistribute
 from shardwright.transforms.tables.maps import FlatMap, Map, report
 
 
 class Scan(beam.PTransform):
-    """Gives tables of `rows.SCANNED`. It lists the source, and reads no pixels. Long annotations wait `aside`."""
+    """The pipeline, or what `Open` gives, to `rows.SCANNED`, reading no pixels. Long annotations wait `aside`."""
 
     def __init__(self, source: Source, selection: Selection, aside: Output | None = None) -> None:
         self._source, self._selection, self._aside = source, selection, aside
 
-    def expand(self, root: beam.pvalue.PBegin) -> beam.PCollection:
-        source, once = self._source, root | beam.Impulse()
-        # A local build lists in one thread, for which a request for each prefix would only be slower.
-        if source.remote_files and not engine.current():
-            prefixes = redistribute(once | FlatMap(scan.prefixes, source, output=object), "Deal prefixes")
-            parts = prefixes | FlatMap(scan.parts_under, source, output=object)
+    def expand(self, start: Any) -> beam.PCollection:
+        source: Any = self._source
+        selection: Any = self._selection
+        if isinstance(start, beam.PCollection):
+            parts = start | "Parts" >> FlatMap(lambda opened: opened.parts, output=Stored)
+            source = AsSingleton(start | "Source" >> Map(lambda opened: opened.source, output=Source))
+            selection = AsSingleton(start | "Selection" >> Map(lambda opened: opened.selection, output=Selection))
         else:
-            parts = once | FlatMap(scan.parts, source, output=object)
-        references = redistribute(parts) | FlatMap(scan.scan, source, self._selection)
+            parts = start | beam.Impulse() | FlatMap(scan.parts, source, output=object)
+        references = redistribute(parts) | FlatMap(scan.scan, source, selection)
         if self._aside:
             references = references | Map(descriptions.set_aside, self._aside)
         report(references, "found")

@@ -20,7 +20,7 @@ from shardwright.options.source import SourceOptions
 from shardwright.pipelines.running import notebook, runners
 from shardwright.sources import open_source
 from shardwright.sources.tables import frames
-from shardwright.stages import cancellation, task
+from shardwright.stages import cancellation, opening, task
 from shardwright.stages.inspection import headline
 from shardwright.stages.output import Output
 from shardwright.stages.previous import Previous
@@ -112,18 +112,20 @@ def _run(
     announce: Callable[[str], None] | None,
 ) -> BuildResult:
     excluded, kept = exclusion_rule(recipe, run.run_id), task.kept_task(recipe, previous.manifest())
-    source = open_source(path, recipe.part(SourceOptions), excluded, previous.read_otherwise, kept)
+    cluster = not runners.is_local(beam_options)
+    source = open_source(path, recipe.part(SourceOptions), excluded, previous.read_otherwise, kept, for_cluster=cluster)
     if (adapted := task.with_defaults(recipe, source.task.spatial)) is not recipe:
         recipe = adapted  # it makes other payloads, so the run has others to reuse
         run, previous = start(run.root, recipe, run.run_folder if run.dry_run else None, run.source, run.run_id)
     if announce:
         announce(headline(path, source))
     build = settings(source, recipe, run, previous)
+    opener = opening.opener(source, recipe, build)
 
     def graph(pipeline: Any) -> object:
         from shardwright.pipelines.build import graph  # loads Beam, while the workers start
 
-        return graph(pipeline, build)
+        return graph(pipeline, build, opener)
 
     tables = [table for _, table in label_tables(recipe.labels)]
     paths = [path for path in (path, run.root, *tables, recipe.exclude_from) if path]

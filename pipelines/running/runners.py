@@ -62,14 +62,16 @@ def is_embedded(beam_options: Sequence[str]) -> bool:
     return bool(_choice(beam_options).embedded)
 
 
+def is_local(beam_options: Sequence[str]) -> bool:
+    """Whether the job runs on Beam's embedded engine with one worker. Any other gets the graph of a cluster."""
+    return is_embedded(beam_options) and _choice(beam_options).direct_num_workers in (None, "1")
+
+
 def engine(
     beam_options: Sequence[str], workers: int | None, progress: Progress | None = None
 ) -> contextlib.AbstractContextManager[None]:
-    """The local worker pool, if the job runs on Beam's embedded engine with one worker."""
-    choice = _choice(beam_options)
-    if choice.embedded and choice.direct_num_workers in (None, "1"):
-        return pool.engine(workers, progress)
-    return contextlib.nullcontext()
+    """The local worker pool, if the job `is_local`."""
+    return pool.engine(workers, progress) if is_local(beam_options) else contextlib.nullcontext()
 
 
 def trim_imports(beam_options: Sequence[str]) -> Callable[[], None]:

@@ -13,17 +13,21 @@ def open_source(
     excluded: Callable[[str], bool] | None = None,
     read_otherwise: Callable[[Mapping[str, str]], bool] | None = None,
     task: str | None = None,
+    *,
+    for_cluster: bool = False,
 ) -> Source:
     """Recognise what lies at an absolute path or URL, and check its headers and layout.
 
     `excluded` tells by its key whether a file is left out, and so must not be opened. `read_otherwise` tells whether
     the dataset being rebuilt has some folders as something other than splits. Both are pickled with the source.
-    `task` is the one that it must be read for.
+    `task` is the one that it must be read for. `for_cluster`, a large source of image files stays `Unopened`.
     """
     from shardwright.sources.files import Context
     from shardwright.sources.recognition import recognise  # a worker imports only the format that it unpickles
+    from shardwright.sources.unopened import for_launcher
 
-    source = recognise(path, options, Context(excluded, read_otherwise, task)).open()
+    context = Context(excluded, read_otherwise, task)
+    source = for_launcher(path, options, context) if for_cluster else recognise(path, options, context).open()
     if task not in (None, source.task.name):
         raise ShardwrightError(
             f"This dataset's task is {task}, but {path} is now read for the task {source.task.name}. Give the options "

@@ -58,13 +58,6 @@ class Source(ABC):
     def parts(self) -> Iterator[Any]:
         """Picklable units of listing, which workers scan in parallel."""
 
-    def prefixes(self) -> Iterator[Any]:
-        """Picklable shares of the source that a cluster lists in parallel. Their `parts_under` cover all of `parts`."""
-        yield ""
-
-    def parts_under(self, prefix: Any) -> Iterator[Any]:
-        return self.parts()
-
     @abstractmethod
     def scan(self, part: Any) -> Iterator[pa.Table]:
         """References in the schema rows.REFERENCE, with keys unique in the source.

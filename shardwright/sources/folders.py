@@ -35,7 +35,8 @@ class _Folders(Format):
             return None
         requested = bool(options.format or options.labels or options.label_pattern or options.layout)
         source = partial(_open, inventory.survey, options)
-        return Reading(self.name, inventory.images, source, requested or inventory.mostly_images, requested)
+        decisive = requested or inventory.mostly_images
+        return Reading(self.name, inventory.images, source, decisive, requested, tree=inventory.tree)
 
 
 FORMAT = _Folders("folders", file_names="")  # it claims no names, since the inventory lists images itself

@@ -50,6 +50,7 @@ class Reading:
     requested: bool = False  # the options ask for it, so the readings that it beats need no mention
     doubts: list[str] = field(default_factory=list)  # they become warnings of the source
     hints: dict[str, str] = field(default_factory=dict)  # by flag, a warning for where no other names that flag
+    tree: Tree | None = None  # of the format `folders`, whose images can be read before the source is opened
 
     def open(self) -> Source:
         source = self.make_source()

@@ -1,8 +1,10 @@
 """The one look at a source: finding the folder or archive that holds the data, and sorting its files into kinds."""
 
+import contextlib
+import contextvars
 import fnmatch
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from shardwright import storage
 from shardwright.dataset import Dataset
@@ -14,6 +16,17 @@ from shardwright.sources.files.archives import open_archive
 from shardwright.sources.formats import Format, Inventory
 
 _ENOUGH_UNKNOWN = 1000  # files
+_STAND_IN = contextvars.ContextVar[Folder | None]("stand_in", default=None)
+
+
+@contextlib.contextmanager
+def standing_in(folder: Folder | None) -> Iterator[None]:
+    """Inside this block, that folder answers for the source's own."""
+    token = _STAND_IN.set(folder)
+    try:
+        yield
+    finally:
+        _STAND_IN.reset(token)
 
 
 def take_inventory(
@@ -32,7 +45,7 @@ def take_inventory(
         version = Folder(shards[0].rsplit("/", 2)[0])
         if files := [File(name) for s in shards if _chosen(name := s[len(version.path) + 1 :], options.files)]:
             return Inventory(version, "tfrecord", claimed={"tfrecord": files})
-    return _of_tree(Folder(path, excluded), options, formats)
+    return _of_tree(_STAND_IN.get() or Folder(path, excluded), options, formats)
 
 
 def _chosen(path: str, glob: str | None) -> bool:

@@ -70,7 +70,8 @@ def contenders(table: pa.Table, counts: pa.Table, share: float, seed: int) -> pa
 
 def decide(contending: pa.Table, share: float) -> Draws:
     """The cut-offs, from all that `contenders` gave for some strata."""
-    found = _cut_offs(*(rows.array(contending[name]) for name in ("stratum", "hash", "weight")), share)
+    strata, hashes, weights = (rows.array(contending[name]) for name in ("stratum", "hash", "weight"))
+    found = _cut_offs(strata, hashes, weights, share)
     if np.isin(found.hashes, [_LOWEST, _HIGHEST]).any():
         raise ShardwrightError(
             "--sample: the keys do not hash evenly. Does the source repeat them? Try another --seed."

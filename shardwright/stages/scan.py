@@ -9,6 +9,7 @@ import pyarrow as pa
 from shardwright.format import hashing, rows
 from shardwright.sources.base import Source
 from shardwright.stages.select import Selection, select
+from shardwright.stages.stored_source import Stored
 
 FILES_A_CHUNK = 64
 
@@ -17,16 +18,8 @@ def parts(_: object, source: Source) -> Iterable[Any]:
     return source.parts()
 
 
-def prefixes(_: object, source: Source) -> Iterable[Any]:
-    return source.prefixes()
-
-
-def parts_under(prefix: Any, source: Source) -> Iterable[Any]:
-    return source.parts_under(prefix)
-
-
 def scan(part: Any, source: Source, selection: Selection) -> Iterator[pa.Table]:
-    for references in source.scan(part):
+    for references in source.scan(part() if isinstance(part, Stored) else part):
         if len(references):
             yield rows.put(select(references, selection), chunk=chunk_id(references["key"][0].as_py()))
 

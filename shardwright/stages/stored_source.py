@@ -7,6 +7,7 @@ import functools
 import hashlib
 import pickle
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -20,45 +21,60 @@ from shardwright.tasks.annotation import Annotation
 INLINE_BYTES = 2**16
 
 
+@dataclass(frozen=True)
+class Stored:
+    """A value in a staging file. Calling it gives the value."""
+
+    path: str
+    digest: str
+
+    def __call__(self) -> Any:
+        (found,) = storage.read_many([self.path])
+        # Unpickling runs code, so the file must be the very one that the graph names.
+        if found is None or hashlib.sha256(found[0]).hexdigest() != self.digest:
+            raise BuildFailure(
+                f"{self.path}, which lists the source, was removed or damaged. Build again, with a new graph."
+            )
+        return pickle.loads(found[0])
+
+
+def store_bytes(data: bytes, output: Output) -> Stored:
+    digest = hashlib.sha256(data).hexdigest()
+    storage.write(path := storage.join(output.staging_folder, f"{digest}.bin"), data, durable=False)
+    return Stored(path, digest)
+
+
+def store(value: object, output: Output) -> Stored:
+    return store_bytes(pickle.dumps(value), output)
+
+
 @functools.lru_cache(maxsize=1)
-def _load(path: str, digest: str) -> Source:
-    (found,) = storage.read_many([path])
-    # Unpickling runs code, so the file must be the very one that the graph names.
-    if found is None or hashlib.sha256(found[0]).hexdigest() != digest:
-        raise BuildFailure(f"{path}, which lists the source, was removed or damaged. Build again, with a new graph.")
-    source: Source = pickle.loads(found[0])
+def _load(stored: Stored) -> Source:
+    source: Source = stored()
     return source
 
 
-class _Stored(Source):
+class _StoredSource(Source):
     """Lists and reads as the source in a staging file does, which each process loads once."""
 
-    def __init__(self, path: str, digest: str, remote_files: bool) -> None:
-        self._file, self.remote_files = (path, digest), remote_files
+    def __init__(self, stored: Stored, remote_files: bool) -> None:
+        self._stored, self.remote_files = stored, remote_files
 
     def parts(self) -> Iterator[Any]:
-        return _load(*self._file).parts()
-
-    def prefixes(self) -> Iterator[Any]:
-        return _load(*self._file).prefixes()
-
-    def parts_under(self, prefix: Any) -> Iterator[Any]:
-        return _load(*self._file).parts_under(prefix)
+        return _load(self._stored).parts()
 
     def scan(self, part: Any) -> Iterator[pa.Table]:
-        return _load(*self._file).scan(part)
+        return _load(self._stored).scan(part)
 
     def read(self, references: pa.Table) -> Iterator[Content | Unread]:
-        return _load(*self._file).read(references)
+        return _load(self._stored).read(references)
 
     def annotations(self, descriptions: Sequence[bytes]) -> Iterator[Annotation | Unread]:
-        return _load(*self._file).annotations(descriptions)
+        return _load(self._stored).annotations(descriptions)
 
 
 def for_workers(source: Source, output: Output) -> Source:
     """The source itself if it is small, or if this is a dry run, which writes nothing."""
     if output.dry_run or len(data := pickle.dumps(source)) <= INLINE_BYTES:
         return source
-    digest = hashlib.sha256(data).hexdigest()
-    storage.write(path := storage.join(output.staging_folder, f"{digest}.bin"), data, durable=False)
-    return _Stored(path, digest, source.remote_files)
+    return _StoredSource(store_bytes(data, output), source.remote_files)

@@ -115,6 +115,11 @@ def walk(folder: str) -> Iterator[Entry]:
     return cast(Iterator[Entry], _store(folder).walk(folder))
 
 
+def walk_after(folder: str, after: str) -> Iterator[Entry]:
+    """`walk` in a bucket, from the first file whose path under `folder` sorts after this one."""
+    return cast(Iterator[Entry], _store(folder).walk(folder, after))
+
+
 def open_read(path: str) -> BinaryIO:
     """A buffered, seekable stream."""
     return cast(BinaryIO, _store(path).open_read(path))

@@ -28,11 +28,11 @@ def _server(pid: int) -> Any:
     return subprocess.Popen([sys.executable, "-c", _START, *sys.path], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
-def _call(name: str, argument: object) -> Any:
+def _call(name: str, *arguments: object) -> Any:
     with _locks.setdefault(os.getpid(), threading.Lock()):
         server = _server(os.getpid())
         try:
-            pickle.dump((name, argument), server.stdin)
+            pickle.dump((name, arguments), server.stdin)
             server.stdin.flush()
             answer = pickle.load(server.stdout)
         except BaseException as error:
@@ -52,9 +52,9 @@ def serve() -> None:
     answers, sys.stdout = sys.stdout.buffer, sys.stderr
     try:
         while True:
-            name, argument = pickle.load(sys.stdin.buffer)
+            name, arguments = pickle.load(sys.stdin.buffer)
             try:
-                answer = getattr(objects, name)(argument)
+                answer = getattr(objects, name)(*arguments)
                 answer = list(answer) if isinstance(answer, Iterator) else answer
             except (OSError, ShardwrightError) as error:
                 answer = error

@@ -150,10 +150,10 @@ def children(folder: str) -> tuple[list[Entry], list[str]]:
     return sorted(_listed(folder, key, listing["objects"])), folders
 
 
-def walk(folder: str) -> Iterator[Entry]:
+def walk(folder: str, after: str = "") -> Iterator[Entry]:
     folder = folder.rstrip("/")
     with _request(folder) as (store, key):
-        pages = store.list(key or None, chunk_size=1000)
+        pages = store.list(key or None, offset=f"{key}/{after}".lstrip("/") if after else None, chunk_size=1000)
     while True:
         with _request(folder):
             page = next(pages, None)

@@ -1,4 +1,4 @@
-"""No one worker lists a bucket, no list of containers is in the graph, and a new file is fetched once."""
+"""No list of containers is in the graph, and a new file is fetched once."""
 
 import io
 import tarfile
@@ -17,31 +17,12 @@ from shardwright.sources.files import Folder
 from shardwright.sources.layouts import images
 from shardwright.stages import new_files, stored_source
 from shardwright.stages.output import Output
-from support.builds import build, class_folders, index, noise, save, shard_bytes
+from support.builds import build, class_folders, noise, save, shard_bytes
 from support.images import encoded
 from support.scale import upload
 from support.store_fixtures import moto, s3  # noqa: F401
 
 SPLIT = {"split": "train=0.75,test=0.25"}
-
-
-@pytest.mark.slow
-def test_a_cluster_lists_each_class_of_a_bucket_by_itself(s3, tmp_path, monkeypatch):  # noqa: F811
-    local = tmp_path / "in"
-    class_folders(local / "train", {"cat": 3, "dog": 2})
-    for path in ("test/1.png", "test/2.png", "train/cat/more/1.png"):
-        save(local / path, noise(path))
-    for path in ("README.txt", "train/notes.txt"):
-        (local / path).write_text("no image")
-    source = upload(local, f"{s3.root}/in")
-    folders = [prefix for prefix in open_source(source, SourceOptions()).prefixes() if isinstance(prefix, str)]
-    assert folders == ["test/", "train/cat/", "train/dog/"]
-
-    build(local, tmp_path / "local")
-    monkeypatch.delattr(images.LabelledByPath, "parts")
-    build(source, tmp_path / "out", beam_options=["--direct_num_workers=2"])
-    assert shard_bytes(tmp_path / "out") == shard_bytes(tmp_path / "local")
-    assert index(tmp_path / "out").keys() == index(tmp_path / "local").keys()
 
 
 def test_a_label_pattern_is_tried_on_a_sample_of_each_split_in_a_bucket(s3, tmp_path, monkeypatch):  # noqa: F811

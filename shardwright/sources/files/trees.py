@@ -6,7 +6,7 @@ import os
 import shlex
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableSequence, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -19,6 +19,8 @@ from shardwright.sources.files.blobs import CHANGED, VANISHED, Blob
 from shardwright.sources.limits import MAX_IMAGE_BYTES, too_large
 
 EXCLUDED = "matches --exclude"
+
+_Folders = MutableSequence[tuple[str, str]]
 
 
 class File(NamedTuple):
@@ -58,6 +60,7 @@ class Context(NamedTuple):
     # Given folders and the split that each seems to be, whether the dataset being rebuilt has them otherwise.
     read_otherwise: Callable[[Mapping[str, str]], bool] | None = None
     task: str | None = None  # of the dataset being rebuilt, unless the user names another
+    scans_here: bool = False  # the process that opens the source goes on to list its parts
 
 
 class Tree(ABC):
@@ -157,6 +160,10 @@ class Folder(Tree):
             return map(self._file, storage.walk(self._full(folder).rstrip("/")))
         return self._follow_links(folder)
 
+    def listing_after(self, path: str) -> Iterator[File]:
+        """A bucket's listing, from the first key after this one."""
+        return map(self._file, storage.walk_after(self.path, path))
+
     def _follow_links(self, start: str) -> Iterator[File]:
         """Enter each folder once, by its own name if it has one in the source and else by the first link to it."""
         root = os.path.realpath(self.path)
@@ -170,22 +177,27 @@ class Folder(Tree):
                 continue
             if not names.is_clutter(folder):
                 entered[real] = names.as_unicode(folder)
-            inner, entries = [], self._entries(folder)
-            if entries is None and self.excludes(folder[:-1]):
-                yield File(folder[:-1], fate="excluded", reason=EXCLUDED)
-            for entry in entries or ():
-                path = folder + entry.name
-                if not os.path.isdir(entry) if entry.is_symlink() else not entry.is_dir():
-                    yield File(path)
-                elif not entry.is_symlink():
-                    inner.append((f"{path}/", os.path.join(real, entry.name)))
-                elif names.is_clutter(path):
-                    yield File(path, fate="skipped", reason="hidden or system file")
-                elif (target := os.path.realpath(entry)) in (os.path.commonpath([target, p]) for p in (real, root)):
-                    yield File(path, fate="skipped", reason="link to a folder above itself")
-                else:
-                    linked.append((f"{path}/", target))
+            inner: list[tuple[str, str]] = []
+            yield from self.enter(folder, real, root, inner, linked)
             plain.extend(reversed(inner))
+
+    def enter(self, folder: str, real: str, root: str, inner: _Folders, linked: _Folders) -> Iterator[File]:
+        """The files in one folder on a disk. Its folders go to `inner` and its links to `linked`, with real paths."""
+        entries = self._entries(folder)
+        if entries is None and self.excludes(folder[:-1]):
+            yield File(folder[:-1], fate="excluded", reason=EXCLUDED)
+        for entry in entries or ():
+            path = folder + entry.name
+            if not os.path.isdir(entry) if entry.is_symlink() else not entry.is_dir():
+                yield File(path)
+            elif not entry.is_symlink():
+                inner.append((f"{path}/", os.path.join(real, entry.name)))
+            elif names.is_clutter(path):
+                yield File(path, fate="skipped", reason="hidden or system file")
+            elif (target := os.path.realpath(entry)) in (os.path.commonpath([target, p]) for p in (real, root)):
+                yield File(path, fate="skipped", reason="link to a folder above itself")
+            else:
+                linked.append((f"{path}/", target))
 
     def _entries(self, folder: str) -> list[os.DirEntry[str]] | None:
         """None for a folder that is gone, or unreadable and not wanted.

@@ -22,7 +22,7 @@ from shardwright.sources.limits import PART_FILES, file_chunks
 
 Item = TypeVar("Item")
 
-_PATTERN_SAMPLE = 10_000  # names of each split in a bucket, on which the launcher tries --label-pattern
+_PATTERN_SAMPLE = 10_000  # names of each split in a bucket, on which --label-pattern is tried before the scan
 
 
 class LabelledFile(NamedTuple):
@@ -34,15 +34,15 @@ class LabelledFile(NamedTuple):
 
 
 class ImageFiles(Source):
-    """A file an image. On a disk one worker lists all names, so that each link is followed once; many stat them."""
+    """A file an image. Listing gives only the names, and the workers that scan them find their sizes and stamps."""
 
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
-        self.remote_files = isinstance(tree, Folder) and storage.is_remote(tree.path)
+        self.remote_files = storage.is_remote(tree.path)
 
-    def in_parts(self, items: Iterable[Item]) -> Iterator[list[Item]]:
+    def in_parts(self, items: Iterable[Item], size: int = PART_FILES) -> Iterator[list[Item]]:
         items = iter(items)
-        return iter(lambda: list(islice(items, PART_FILES if self.tree.seekable else None)), [])
+        return iter(lambda: list(islice(items, size if self.tree.seekable else None)), [])
 
     def chunks(self, labelled: Sequence[LabelledFile]) -> Iterator[pa.Table]:
         files, *labels = zip(*labelled, strict=True)
@@ -65,6 +65,7 @@ class ImageFiles(Source):
 class LabelledByPath(ImageFiles):
     def __init__(self, tree: Tree, options: SourceOptions) -> None:
         super().__init__(tree)
+        self._in_bucket = isinstance(tree, Folder) and self.remote_files
         self.pattern = re.compile(options.label_pattern) if options.label_pattern else None
         survey = Survey(tree)
         masks = mask_doubts(survey, options.layout, classed=not self.pattern)
@@ -89,7 +90,7 @@ class LabelledByPath(ImageFiles):
                 if not (file.fate or names.is_clutter(file.path) or names.named_as_side_file(name)) and place(folder):
                     labels.setdefault((place(folder) or [None])[0], set()).add(label := self._label_in(name))
                     example, seen, labelled = example or name, seen + 1, labelled or bool(label)
-                if self.remote_files and labelled and seen >= _PATTERN_SAMPLE:
+                if self._in_bucket and labelled and seen >= _PATTERN_SAMPLE:
                     break
         classes = {label for found in labels.values() for label in found if label}
         if not classes:
@@ -112,15 +113,9 @@ class LabelledByPath(ImageFiles):
     def parts(self) -> Iterator[list[File]]:
         return self.in_parts(self.tree.listing())
 
-    def prefixes(self) -> Iterator[str | list[File]]:
-        return self._descend("", len(self.layout.levels))
-
-    def parts_under(self, prefix: str | list[File]) -> Iterator[list[File]]:
-        return self.in_parts(self._files(prefix))
-
     def _descend(self, folder: str, depth: int) -> Iterator[str | list[File]]:
         """A bucket's folders at that depth, and the stray files above them. Any other tree stays whole."""
-        if not (depth and self.remote_files) or folder in self.layout.exceptions:
+        if not (depth and self._in_bucket) or folder in self.layout.exceptions:
             yield folder
             return
         files, folders = self.tree.children(folder)

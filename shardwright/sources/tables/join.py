@@ -265,7 +265,7 @@ class Join:
 
 
 class LabelledByTable(ImageFiles):
-    """The join runs on the driver for its errors and warnings, and again on a worker, since it is too big to pickle."""
+    """The join is too big to pickle. A driver that made it for its errors and warnings leaves a worker to repeat it."""
 
     def __init__(self, tree: Tree, join: Join) -> None:
         super().__init__(tree)
@@ -275,8 +275,11 @@ class LabelledByTable(ImageFiles):
         if found := sorted({item.given_split for item in join.labelled if item.given_split and not item.file.reason}):
             self.summary = f"splits {names.some(sorted(found, key=lambda name: name != TRAIN))}"
         self.split_warnings = join.split_warnings()
+        self._at_hand = [join.labelled] if tree.context.scans_here else []
 
     def parts(self) -> Iterator[list[LabelledFile]]:
+        if self._at_hand:
+            return self.in_parts(self._at_hand.pop())
         join = Join(Listing(self.tree), self.options)
         if (join.features, join.grouped) != (self.features, self.grouped):
             tables = names.some(table.given.path for table in join.tables)

@@ -35,6 +35,16 @@ def split_of_name(name: str) -> str | None:
     return "train" if found == {"train", "validation"} else found.pop() if len(found) == 1 else None
 
 
+def table_blob(tree: Tree, path: str, name: str) -> Blob:
+    """A table anywhere, or in the archive that is the source."""
+    inner = path.removeprefix(f"{tree.path}/")
+    if not isinstance(tree, Folder) and inner != path and (member := tree.lookup(inner)):
+        return member
+    if not (entry := storage.stat(path)):
+        raise ShardwrightError(f"--labels: there is no file {path}.")
+    return Blob.of(entry, name)
+
+
 class Listing:
     """Every file's name, and the tables read so far. Several joins may share it."""
 
@@ -44,19 +54,11 @@ class Listing:
         self.ids = FileIds(self.files, tree.path)
         self._tables: dict[tuple[str, str, SourceOptions], LabelTable] = {}
 
-    def _blob(self, path: str, name: str) -> Blob:
-        inner = path.removeprefix(f"{self.tree.path}/")
-        if not isinstance(self.tree, Folder) and inner != path and (member := self.tree.lookup(inner)):
-            return member
-        if not (entry := storage.stat(path)):
-            raise ShardwrightError(f"--labels: there is no file {path}.")
-        return Blob.of(entry, name)
-
     def table(self, path: str, name: str, options: SourceOptions) -> LabelTable:
         key = path, name, options.model_copy(update={"labels": None})
         if key not in self._tables:
             ids = self.ids.seen_from(path.rpartition("/")[0])
-            blob = self._blob(path, name)
+            blob = table_blob(self.tree, path, name)
             self._tables[key] = read_label_table(blob, lambda rows: find_header(rows, ids, options), ids.is_file)
         return self._tables[key]
 
