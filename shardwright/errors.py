@@ -2,6 +2,7 @@
 
 import re
 import signal
+from collections.abc import Iterable
 
 _LINE, _MESSAGE = 100, 1000  # characters
 # Control characters other than line ends and tabs, the marks that reverse text, and bytes that are not Unicode.
@@ -22,6 +23,11 @@ def printable(text: str) -> str:
 def shortened(text: str, most: int = _LINE) -> str:
     """The text without its middle, if it is longer than a line."""
     return text if len(text) <= most else f"{text[: most // 2].rstrip(chr(92))}…{text[1 - most // 2 :]}"
+
+
+def dimensions(shape: Iterable[int | None]) -> str:
+    """An array's shape as the manual writes it, such as 32×32×3. An axis of any length is a question mark."""
+    return "×".join("?" if size is None else str(size) for size in shape) or "scalar"
 
 
 def brief(message: str) -> str:

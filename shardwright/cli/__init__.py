@@ -1,5 +1,7 @@
 """The `shardwright` command. A command's module imports what is slow only when the command runs."""
 
+import contextlib
+import difflib
 import importlib
 import io
 import itertools
@@ -13,6 +15,7 @@ from typing import Any, NoReturn, cast
 import click
 
 from shardwright import __version__
+from shardwright.cli.display import say
 from shardwright.errors import BuildFailure, ShardwrightError, brief, escaped, is_interruption
 
 FAILED, BAD_INPUT, BLOCKED = 1, 2, 3
@@ -40,6 +43,8 @@ _COMMANDS = {
     "prune": "history",
     "mend": "history",
 }
+# What other tools call a command.
+_SYNONYMS = {"help": "--help", "version": "--version", "create": "build", "convert": "build", "update": "rebuild"}
 
 
 def as_bad_input(error: BaseException) -> BaseException:
@@ -60,6 +65,23 @@ class _Commands(click.Group):
                 click.echo(json.dumps(failure(as_bad_input(error)), indent=1))
             raise
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if (name := args[0]) not in _COMMANDS and not name.startswith("-") and not ctx.resilient_parsing:
+            known = {command: command for command in _COMMANDS} | _SYNONYMS
+            close = difflib.get_close_matches(name.lower(), known, n=1)
+            if os.path.exists(name) or not close:
+                ctx.fail(brief(f"There is no command {name!r}. The commands are {', '.join(_COMMANDS)}."))
+            ctx.fail(f"There is no command {name!r}. Did you mean `shardwright {known[close[0]]}`?")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """With each command's whole first sentence, which click would cut to one line."""
+        commands = {name: self.get_command(ctx, name) for name in _COMMANDS}
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, found.get_short_help_str(999)) for name, found in commands.items() if found])
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
@@ -73,6 +95,8 @@ class _Commands(click.Group):
 @click.version_option(__version__)
 def shardwright() -> None:
     """Turn raw image datasets into balanced, shuffled, validated TFRecord shards.
+
+    Start with `shardwright demo`, or with `shardwright inspect SOURCE` on your own images.
 
     Exit status: 0 done, 1 failed, 2 bad usage or input, 3 blocked by validation.
     """
@@ -100,5 +124,11 @@ def main() -> NoReturn:
     try:
         shardwright.main(prog_name="shardwright")
     except (ShardwrightError, BuildFailure, OSError) as error:
-        click.echo(f"Error: {brief(str(error))}", err=True)
+        say(f"Error: {brief(str(error))}", err=True)
         sys.exit(BAD_INPUT if isinstance(error, ShardwrightError) else FAILED)
+    except SystemExit as error:
+        if is_interruption(error):
+            cause = "Ctrl-C" if error.code == 128 + signal.SIGINT else "SIGTERM"
+            with contextlib.suppress(OSError):  # Ctrl-C also ends the program that reads a pipe
+                say(" ".join([f"\nStopped by {cause}.", *getattr(error, "__notes__", [])]), err=True)
+        raise

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from shardwright.cli.display import printable
+from shardwright.cli.display import printable, say
 
 
 @click.command()
@@ -56,8 +56,10 @@ def audit(
     result = pipeline.audit(job, beam_options, workers)
     if result is None:
         click.echo("The job was translated, and not run.", err=True)
+    elif as_json:
+        click.echo(json.dumps(result, indent=1))
     else:
-        click.echo(json.dumps(result, indent=1) if as_json else _text(result, bool(model), bool(predictions)))
+        say(_text(result, bool(model), bool(predictions)))
 
 
 def _text(result: dict[str, Any], with_model: bool, predicted: bool) -> str:

@@ -1,4 +1,4 @@
-"""`shardwright build`, with a flag for every option of the recipe."""
+"""`shardwright build`."""
 
 import contextlib
 import gc
@@ -10,31 +10,12 @@ import click
 
 from shardwright import storage
 from shardwright.cli import BLOCKED, JSON, as_bad_input
-from shardwright.errors import ShardwrightError
-from shardwright.options.recipe import Recipe, choices, flag, read_config
+from shardwright.cli.flags import RecipeCommand, chosen_options, recipe_flags
+from shardwright.errors import ShardwrightError, is_interruption
+from shardwright.options.recipe import Recipe, read_config
 
 if TYPE_CHECKING:
     from shardwright.stages.result import BuildResult
-
-
-def recipe_flags() -> Iterator[click.Option]:
-    for name, field in Recipe.model_fields.items():
-        extra: dict[str, Any] = field.json_schema_extra if isinstance(field.json_schema_extra, dict) else {}
-        text = field.description or ""
-        if field.annotation is bool:
-            yield click.Option([flag(name), name], is_flag=True, help=text)
-            continue
-        if field.default not in (None, ()) and "[default" not in text:
-            text += f"  [default: {field.default}]"
-        metavar = extra.get("metavar") or "|".join(choices(field.annotation)) or "VALUE"
-        yield click.Option([flag(name), name], metavar=metavar, multiple=bool(extra.get("repeat")), help=text)
-
-
-def chosen_options(ctx: click.Context, config: str | None, flags: dict[str, Any]) -> dict[str, Any]:
-    """The keys of the --config file, and over them the flags that were typed."""
-    typed = click.core.ParameterSource.COMMANDLINE
-    given = {name: value for name, value in flags.items() if ctx.get_parameter_source(name) is typed}
-    return (read_config(config) if config else {}) | given
 
 
 def _refused(output: str | None, dry_run: object, error: BaseException) -> None:
@@ -56,7 +37,7 @@ def refusals(output: str | None, dry_run: object) -> Iterator[None]:
         raise
 
 
-class BuildCommand(click.Command):
+class BuildCommand(RecipeCommand):
     """It takes Beam's options after a `--`, and counts a line that it cannot parse as a failed run."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -91,7 +72,21 @@ class BuildCommand(click.Command):
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 @click.pass_context
 def build(ctx: click.Context, /, config: str | None, as_json: bool, **flags: Any) -> None:
-    """Build, validate and publish a version of a dataset."""
+    """Build, validate and publish a version of a dataset.
+
+    SOURCE is a folder, an archive or a file of many images, on disk or in a bucket. OUTPUT is the dataset's folder.
+    Run it again when the source changes: only new images are decoded.
+
+    \b
+    A folder for each class, with a fifth held out:
+      shardwright build photos out --size 224 --split train=0.8,validation=0.2
+    Labels in a table, with equally many train images in each class:
+      shardwright build images out --labels labels.csv --balance undersample
+    A downloaded archive, without unpacking it:
+      shardwright build cifar-10-binary.tar.gz out
+
+    `shardwright inspect SOURCE` shows how a source would be read.
+    """
     with refusals(flags["output"], flags["dry_run"]):
         options = chosen_options(ctx, config, flags)
     source, output = options.pop("source", None), options.pop("output", None)
@@ -113,6 +108,30 @@ def run_settings(
     if not isinstance(beam_options, list) or not all(isinstance(item, str) for item in beam_options):
         raise ShardwrightError(f'{config}: beam_options is a list of flags, such as ["--runner=FlinkRunner"].')
     return as_json, [*beam_options, *ctx.meta["beam_options"]]
+
+
+@contextlib.contextmanager
+def _outcome_noted(output: str, options: dict[str, Any]) -> Iterator[None]:
+    """Adds to an interruption what became of the dataset."""
+    from shardwright.format import releases
+
+    started = releases.now()
+    try:
+        yield
+    except BaseException as error:
+        if is_interruption(error) and not options.get("dry_run"):
+            with contextlib.suppress(ShardwrightError, OSError):  # the interruption matters more
+                root = storage.absolute(output)
+                newest = next(iter(releases.readable(root, releases.numbers(root)[-1:]).values()), None)
+                if newest and newest.created > started:
+                    error.add_note(f"Version {newest.number} had already been published.")
+                else:
+                    error.add_note("No new version has been published.")
+                    if newest:
+                        error.add_note(f"Version {newest.number} is still the current one.")
+                    if not options.get("no_reuse"):
+                        error.add_note("The same command goes on from the images that were saved so far.")
+        raise
 
 
 def run_build(
@@ -137,10 +156,13 @@ def run_build(
     if not options.get("transform"):  # a user's function may need the modules that this hides
         load_arrow_without_pandas()
         click.get_current_context().call_on_close(trim_imports(beam_options))
-    with display.progress() as progress:
+    with _outcome_noted(output, options), display.progress() as progress:
         result = drive(
             source, output, options, beam_options, progress, None if as_json else display.opening, announce_changes
         )
     gc.freeze()  # spares the interpreter a last collection over all of Beam
-    click.echo(result.model_dump_json(indent=1) if as_json else summary(result, bool(options.get("dry_run"))))
+    if as_json:
+        click.echo(result.model_dump_json(indent=1))
+    else:
+        display.say(summary(result, bool(options.get("dry_run"))))
     return result

@@ -1,9 +1,13 @@
-"""What a build shows on a terminal."""
+"""What commands show on a terminal: progress, and text that is wrapped between words."""
 
 import contextlib
+import os
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator
+
+import click
 
 from shardwright.errors import printable as printable
 
@@ -15,6 +19,35 @@ _LINES = {
     "to write": ("Writing", True),
     "written": ("Writing", False),
 }
+# What is not parted, so that it can be pasted: a word, a quotation, or a flag with the word or quotation after it.
+_UNBROKEN = re.compile(r"""( *)((?:--[a-z][a-z0-9-]* (?!-))?(?:'[^']*'|"[^"]*"|`[^`]*`)?[^ ]*)""")
+_MARGIN = re.compile(r" +(?:\S+(?: \S+)? {2,})?|")  # an indented line's title, such as "  warning  "
+
+
+def wrapped(line: str, width: int) -> str:
+    """The line broken at spaces, and continued under its text. What is longer than a line is left whole."""
+    margin = title[0] if (title := _MARGIN.match(line)) else ""
+    lines = [margin]
+    for spaces, word in _UNBROKEN.findall(line[len(margin) :]):
+        if word and len(margin) < len(lines[-1]) > width - len(spaces + word):
+            lines.append(" " * len(margin) + word)
+        else:
+            lines[-1] += spaces + word
+    return "\n".join(lines)
+
+
+def _fitted(text: str, err: bool) -> str:
+    """A terminal would break a long line in the middle of a word. A pipe or a file gets it whole."""
+    try:
+        width = os.get_terminal_size(2 if err else 1).columns
+    except OSError:
+        return text
+    return "\n".join(wrapped(line, width) for line in text.split("\n")) if width else text
+
+
+def say(text: str, err: bool = False) -> None:
+    """Prints text that is meant for a person."""
+    click.echo(_fitted(text, err) if (sys.stderr if err else sys.stdout).isatty() else text, err=err)
 
 
 @contextlib.contextmanager
@@ -26,7 +59,9 @@ def progress() -> Iterator[Callable[[str, int], None] | None]:
     from rich.progress import BarColumn, Progress, TimeRemainingColumn
 
     columns = ("{task.description:9}", BarColumn(), "{task.fields[counts]}", TimeRemainingColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=5) as bars:
+    # The display prints what is written to standard output above itself, which is right only if that is a terminal too.
+    console, shared = Console(stderr=True, soft_wrap=True), sys.stdout.isatty()
+    with Progress(*columns, console=console, transient=True, refresh_per_second=5, redirect_stdout=shared) as bars:
         tasks = {"Scanning": bars.add_task("Scanning", total=None, counts="")}
         started = {"Scanning": time.monotonic()}
 
@@ -47,4 +82,4 @@ def progress() -> Iterator[Callable[[str, int], None] | None]:
 
 def opening(line: str, aside: bool = False) -> None:
     # Not click.echo: the progress display takes over sys.stdout to keep the line.
-    print(printable(line), file=sys.stderr if aside else sys.stdout, flush=True)
+    print(_fitted(printable(line), aside), file=sys.stderr if aside else sys.stdout, flush=True)

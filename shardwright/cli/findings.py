@@ -12,7 +12,7 @@ from shardwright.options.validation import KINDS, known_kinds
 
 @click.command()
 @click.argument("dataset")
-@click.option("--kind", "kinds", multiple=True, metavar="KIND,...", help="Only findings of these kinds.")
+@click.option("--kind", "kinds", multiple=True, metavar="KIND,...", help=f"Only these kinds: {', '.join(KINDS)}.")
 @click.option("--run", metavar="ID|latest", help="Those of a run, such as a blocked one.")
 @click.option("--version", type=int, metavar="N", help="A version other than the current one.")
 def findings(dataset: str, kinds: tuple[str, ...], run: str | None, version: int | None) -> None:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from shardwright.cli.build import chosen_options, recipe_flags
-from shardwright.cli.display import printable
+from shardwright.cli.display import printable, say
+from shardwright.cli.flags import RecipeCommand, chosen_options, recipe_flags
 from shardwright.errors import ShardwrightError
 from shardwright.options.recipe import Recipe, flag
 
@@ -20,13 +20,20 @@ if TYPE_CHECKING:
 _SHOWN = 12  # classes
 
 
-@click.command(params=list(recipe_flags()))
-@click.argument("source", required=False)
+class _InspectCommand(RecipeCommand):
+    common = ("format", "layout", "labels", "exclude", "config")
+
+
+@click.command(cls=_InspectCommand, params=list(recipe_flags()))
+@click.argument("source", required=False, metavar="SOURCE")
 @click.option("--config", metavar="FILE", help="A TOML recipe, with source and any option as keys. Flags win.")
 @click.option("--json", "as_json", is_flag=True, help="Print everything as JSON.")
 @click.pass_context
 def inspect(ctx: click.Context, /, config: str | None, as_json: bool, **flags: Any) -> None:
-    """Show how a source would be read, and build nothing."""
+    """Show how a source would be read, and build nothing.
+
+    It takes the options of `build`, and ends with a build command that suits the source.
+    """
     from shardwright import storage
     from shardwright.options.image import ImageOptions
     from shardwright.options.source import SourceOptions
@@ -46,8 +53,11 @@ def inspect(ctx: click.Context, /, config: str | None, as_json: bool, **flags: A
     found = inspection.inspect(path, source, chosen, recipe.part(ImageOptions), recipe.sample, recipe.seed)
     words = [*(["--config", config] if config else []), *_typed(chosen_options(ctx, None, flags))]
     found.command = shlex.join(["shardwright", "build", path, output or "dataset", *words, *_advised(found, recipe)])
-    text = json.dumps(dataclasses.asdict(found), indent=1) if as_json else "\n".join(map(printable, _lines(found)))
-    click.echo(text)
+    if as_json:
+        click.echo(json.dumps(dataclasses.asdict(found), indent=1))
+    else:
+        say("\n".join(map(printable, _lines(found))))
+        click.echo(f"\nTo build it:\n  {printable(found.command)}")  # on one line, so that it can be pasted
 
 
 def _typed(options: Mapping[str, Any]) -> Iterator[str]:
@@ -95,4 +105,3 @@ def _lines(found: "Inspection") -> Iterator[str]:
         yield from line(name, ", ".join(shown[:5]) + (", ..." if shown[5:] else ""))
     for doubt in found.doubts:
         yield from line("doubt", doubt)
-    yield from ("", "To build it:", f"  {found.command}")

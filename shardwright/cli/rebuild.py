@@ -7,12 +7,15 @@ from typing import Any
 import click
 
 from shardwright.cli import BLOCKED
-from shardwright.cli.build import BuildCommand, chosen_options, recipe_flags, refusals, run_build, run_settings
+from shardwright.cli.build import BuildCommand, refusals, run_build, run_settings
+from shardwright.cli.flags import chosen_options, recipe_flags
 from shardwright.errors import ShardwrightError
 from shardwright.options.recipe import Recipe
 
 
 class _RebuildCommand(BuildCommand):
+    common = ("source", "unset", "keep_shards", "min_age", "accept", "dry_run", "config")
+
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return ["DATASET [OPTIONS] [-- BEAM OPTIONS]"]
 
@@ -29,6 +32,10 @@ def rebuild(ctx: click.Context, /, config: str | None, as_json: bool, unset: tup
 
     Flags override the stored options, and are stored in turn. Beam's options are never stored, and a stored
     --transform must be named again.
+
+    \b
+      shardwright rebuild out
+      shardwright rebuild out --dedupe --unset balance
     """
     from shardwright.format.version import Version
     from shardwright.history.recipes import StoredRecipe, words

@@ -10,6 +10,7 @@ import click
 
 from shardwright import storage
 from shardwright.cli import FAILED
+from shardwright.cli.display import say
 from shardwright.cli.history import duration
 from shardwright.errors import printable
 
@@ -32,7 +33,10 @@ def status(root: str, max_age: float | None, as_json: bool) -> None:
     from shardwright.history.status import status
 
     found = status(root, max_age)
-    click.echo(json.dumps(_document(found), indent=1) if as_json else "\n".join(map(printable, _lines(found))))
+    if as_json:
+        click.echo(json.dumps(_document(found), indent=1))
+    else:
+        say("\n".join(map(printable, _lines(found))))
     if found.problems:
         sys.exit(FAILED)
 

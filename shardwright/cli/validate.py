@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from shardwright.cli import BLOCKED
+from shardwright.cli.display import say
 
 _LABELS_SHOWN = 20
 _EXAMPLES_SHOWN = 3
@@ -51,7 +52,10 @@ def validate(
     if result is None:
         click.echo("The job was translated, and not run.", err=True)
         return
-    click.echo(json.dumps(result, indent=1) if as_json else _text(result, target.classes or []))
+    if as_json:
+        click.echo(json.dumps(result, indent=1))
+    else:
+        say(_text(result, target.classes or []))
     if result["status"] == "failed":
         sys.exit(BLOCKED)
 

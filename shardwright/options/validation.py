@@ -31,21 +31,31 @@ def known_kinds(names: tuple[str, ...], known: tuple[str, ...] = KINDS, what: st
 
 
 class CheckOptions(Options):
-    fail_on: Kinds = option((), "Block on these kinds of anomaly too.", metavar="KIND,...", repeat=True)
-    accept: Kinds = option((), "Only warn of these kinds of anomaly.", metavar="KIND,...", repeat=True)
-    max_rejected: float = option(0.1, "Block when more of the inputs are unreadable.", metavar="FRACTION", ge=0, le=1)
-    max_shrink: float = option(0.2, "Block when more is lost since the last version.", metavar="FRACTION", ge=0, le=1)
+    fail_on: Kinds = option(
+        (), f"Block on these kinds of anomaly too: {', '.join(KINDS)}.", metavar="KIND,...", repeat=True
+    )
+    accept: Kinds = option(
+        (), "Only warn of these kinds of anomaly, which --fail-on lists.", metavar="KIND,...", repeat=True
+    )
+    max_rejected: float = option(
+        0.1, "Block if a larger share of the inputs is unreadable.", metavar="FRACTION", ge=0, le=1
+    )
+    max_shrink: float = option(
+        0.2, "Block if a larger share of the images is gone since the last version.", metavar="FRACTION", ge=0, le=1
+    )
     max_drift: float = option(
-        0.1, "Warn when more of the class mix or of the pixel values has moved.", metavar="FRACTION", ge=0, le=1
+        0.1, "Warn if the class mix or the pixel values have moved further.", metavar="FRACTION", ge=0, le=1
     )
     max_imbalance: float = option(
         2,
-        "Warn when the largest train class is more times the smallest.",
+        "Warn if the largest train class is over this many times the smallest.",
         metavar="RATIO",
         ge=1,
         allow_inf_nan=False,
     )
-    max_cropped: float = option(0.4, "Warn when most images lose more to the crop.", metavar="FRACTION", ge=0, le=1)
+    max_cropped: float = option(
+        0.4, "Warn if the crop cuts a larger share off most images.", metavar="FRACTION", ge=0, le=1
+    )
 
     @field_validator("fail_on", "accept")
     @classmethod

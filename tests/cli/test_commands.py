@@ -3,6 +3,7 @@ import io
 import json
 import os
 import pty
+import re
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from shardwright.format import tfrecord
 from shardwright.format.version import Version
 from shardwright.history.verify import problems
 from shardwright.options.recipe import Recipe, flag
+from shardwright.options.validation import KINDS
 from support.builds import class_folders, command, version_folder
 
 
@@ -58,10 +60,36 @@ def test_index_is_csv_in_which_names_stay_text(built):
     assert (row["key"], row["reason"], row["split"]) == ("dog/000.png", "empty", "")
 
 
-def test_help_has_every_option():
-    shown = invoke("build", "--help").stdout
-    assert all(flag(name) in shown for name in Recipe.model_fields)
-    assert "prune" in invoke("--help").stdout
+@pytest.mark.parametrize("name", ["build", "rebuild", "inspect"])
+def test_help_has_every_option_once_and_the_common_ones_first(name):
+    shown = invoke(name, "--help").stdout
+    listed = re.findall(r"^  (--[a-z0-9-]+)", shown, re.MULTILINE)
+    assert {flag(option) for option in Recipe.model_fields} <= set(listed) and len(listed) == len(set(listed))
+    assert listed[0] == {"build": "--size", "rebuild": "--source", "inspect": "--format"}[name]
+    assert shown.index("Common options:") < shown.index("Images:") < shown.index("--dtype") < shown.index("Checks:")
+    assert shown.isascii() and not re.search(r"-\n", shown)
+
+
+def test_help_lists_the_kinds_and_whole_sentences():
+    for name in ("build", "findings"):
+        assert ", ".join(KINDS) in " ".join(invoke(name, "--help").stdout.split())
+    commands = invoke("--help").stdout.partition("Commands:")[2]
+    assert "prune" in commands and "..." not in commands
+
+
+@pytest.mark.parametrize(
+    ("typed", "said"),
+    [
+        ("biuld", "Did you mean `shardwright build`?"),
+        ("INFO", "Did you mean `shardwright info`?"),
+        ("finding", "Did you mean `shardwright findings`?"),
+        ("help", "Did you mean `shardwright --help`?"),
+        ("photos", "The commands are build, rebuild,"),
+    ],
+)
+def test_a_misspelt_command_gets_a_suggestion(typed, said):
+    done = invoke(typed, "out")
+    assert done.exit_code == 2 and said in done.stderr
 
 
 def test_a_mistake_is_one_line_and_exit_2(tmp_path):

@@ -5,14 +5,18 @@ import json
 import os
 import pickle
 import pty
+import signal
 import subprocess
 import sys
+import termios
 
 import pytest
 
+from shardwright.cli.display import wrapped
 from shardwright.errors import ShardwrightError, brief
 from shardwright.format.manifest import Anomaly
-from support.builds import build, command
+from support.builds import build, class_folders, command
+from support.history import Held
 from support.sources import left_out, refusal, write
 
 TITLE = "\x1b]0;title\x07"
@@ -46,8 +50,9 @@ def test_a_reason_in_the_index_is_short_too(tmp_path):
     assert len(reason) < 150
 
 
-def on_a_terminal(*arguments):
+def on_a_terminal(*arguments, width=0):
     ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, width))
     line, shown = [sys.executable, "-P", "-m", "shardwright", *map(str, arguments)], b""
     with subprocess.Popen(line, stdout=theirs, stderr=theirs), contextlib.suppress(OSError):
         os.close(theirs)
@@ -64,3 +69,42 @@ def test_no_command_prints_escape_codes_to_a_terminal(tmp_path):
         shown = on_a_terminal(*arguments)
         assert r"\x1b]0;title\x07" in shown and "\x1b" not in shown and r"\r" not in shown
     assert f"a/{TITLE}.png" in command("index", output).stdout  # a program gets the exact key
+
+
+def test_a_warning_is_continued_under_its_text_and_a_flag_keeps_its_value():
+    line = (
+        "  warning  layout: it's odd. Give --exclude 'old photos/*' or --layout class, see /a/path/longer/than/a/line"
+    )
+    assert wrapped(line, 40).split("\n") == [
+        "  warning  layout: it's odd. Give",
+        "           --exclude 'old photos/*' or",
+        "           --layout class, see",
+        "           /a/path/longer/than/a/line",
+    ]
+    assert wrapped(line, 200) == line
+
+
+def test_a_terminal_gets_lines_that_fit_and_a_pipe_gets_them_whole(tmp_path, monkeypatch):
+    monkeypatch.chdir(write(tmp_path, ["in/cat/1.png", "in/unsorted/2.png"]))
+    for arguments in (("inspect", "in"), ("inspect", "in", "--layout", "colour")):
+        shown, piped = on_a_terminal(*arguments, width=50), command(*arguments)
+        whole = piped.stdout + piped.stderr
+        assert shown.split() == whole.split()
+        assert max(map(len, shown.splitlines())) <= 50 < max(map(len, whole.splitlines()))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("at", "said"),
+    [
+        ("open .*dog/.*png", "No new version has been published. Version 1 is still the current one. The same command"),
+        ("os.rename .*runs/.*result", "Version 2 had already been published."),
+    ],
+)
+def test_ctrl_c_says_what_became_of_the_dataset(tmp_path, at, said):
+    build(class_folders(tmp_path / "in", {"cat": 3}), tmp_path / "out")
+    class_folders(tmp_path / "in", {"dog": 3})
+    with Held("build", tmp_path / "in", tmp_path / "out", "--workers", 1, at=at) as held:
+        assert held.pid, held.said
+        os.killpg(held.process.pid, signal.SIGINT)
+        assert held.end() == 130 and f"Stopped by Ctrl-C. {said}" in held.said, held.said

@@ -1,0 +1,67 @@
+"""A flag for every option of the recipe, and the help that lists them by subject."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from shardwright.options.base import Options
+from shardwright.options.image import ImageOptions
+from shardwright.options.plan import BalanceOptions, OrderOptions, SelectOptions, SplitOptions
+from shardwright.options.recipe import Recipe, choices, flag, read_config
+from shardwright.options.source import SourceOptions
+from shardwright.options.validation import CheckOptions
+
+_COMMON = ("size", "split", "balance", "labels", "dedupe", "exclude", "sample", "dry_run", "config")
+# An option stands under the first subject that has it. What none has is about running.
+_SUBJECTS: dict[str, tuple[type[Options], ...]] = {
+    "Images": (ImageOptions,),
+    "Reading the source": (SourceOptions,),
+    "Choosing images and classes": (SelectOptions,),
+    "Splits, balance and shards": (SplitOptions, BalanceOptions, OrderOptions),
+    "Checks": (CheckOptions,),
+}
+_FLAG_WIDTH = 26  # a longer flag has its text on the next line
+_HARD_HYPHEN = "\u2011"  # stands in while click wraps the text, so that no flag is broken at a hyphen
+
+
+def recipe_flags() -> Iterator[click.Option]:
+    for name, field in Recipe.model_fields.items():
+        extra: dict[str, Any] = field.json_schema_extra if isinstance(field.json_schema_extra, dict) else {}
+        text = field.description or ""
+        if field.annotation is bool:
+            yield click.Option([flag(name), name], is_flag=True, help=text)
+            continue
+        if field.default not in (None, ()) and "[default" not in text:
+            text += f"  [default: {field.default}]"
+        metavar = extra.get("metavar") or "|".join(choices(field.annotation)) or "VALUE"
+        yield click.Option([flag(name), name], metavar=metavar, multiple=bool(extra.get("repeat")), help=text)
+
+
+def chosen_options(ctx: click.Context, config: str | None, flags: dict[str, Any]) -> dict[str, Any]:
+    """The keys of the --config file, and over them the flags that were typed."""
+    typed = click.core.ParameterSource.COMMANDLINE
+    given = {name: value for name, value in flags.items() if ctx.get_parameter_source(name) is typed}
+    return (read_config(config) if config else {}) | given
+
+
+class RecipeCommand(click.Command):
+    """A command that takes the recipe's flags. Its help lists the common ones first, and the rest by subject."""
+
+    common: tuple[str, ...] = _COMMON
+
+    def get_help(self, ctx: click.Context) -> str:
+        return super().get_help(ctx).replace(_HARD_HYPHEN, "-")
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        rows = {param.name: param.get_help_record(ctx) for param in self.get_params(ctx) if param.opts[0][0] == "-"}
+        left = {name: (row[0], row[1].replace("-", _HARD_HYPHEN)) for name, row in rows.items() if row}
+        sections: dict[str, list[str | None]] = {"Common options": list(self.common)}
+        for title, groups in _SUBJECTS.items():
+            names = [name for group in groups for name in group.model_fields]
+            # Inherited options, such as --dtype and --seed, are declared first and matter least.
+            sections[title] = [*sorted(names, key=("dtype", "seed").__contains__)]
+        sections["Running"] = list(left)
+        for title, listed in sections.items():
+            with formatter.section(title):
+                formatter.write_dl([left.pop(name) for name in listed if name in left], col_max=_FLAG_WIDTH)
