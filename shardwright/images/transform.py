@@ -14,7 +14,7 @@ from types import ModuleType
 import numpy as np
 import xxhash
 
-from shardwright.errors import BuildFailure, ShardwrightError, is_interruption
+from shardwright.errors import BuildFailure, ShardwrightError, dimensions, is_interruption
 from shardwright.images import user_code
 from shardwright.images.color import Pixels
 from shardwright.images.reject import Reject, Unreadable
@@ -111,7 +111,7 @@ def apply(name: str, pixels: Pixels, dtype: str | None) -> Pixels:
             f"--transform {name} raised {_describe(error)}. To leave an image out, raise shardwright.Reject."
         ) from error
     if array.ndim not in (2, 3) or array.dtype.kind not in "uif":
-        found = f"{array.dtype} of shape {array.shape}" if array.ndim else type(result).__name__
+        found = f"{array.dtype} of shape {dimensions(array.shape)}" if array.ndim else type(result).__name__
         raise ShardwrightError(f"--transform {name} returned {found}. It must return an H×W×C array of numbers.")
     if dtype and array.dtype != dtype:
         raise ShardwrightError(f"--transform {name} returned {array.dtype}. End it with .astype({dtype!r}).")

@@ -82,7 +82,15 @@ def _explain(error: ErrorDetails, options: Mapping[str, Any]) -> str:
     if error["type"] == "extra_forbidden":
         close = difflib.get_close_matches(name, [*Recipe.model_fields, "source", "output"], n=1)
         return f"There is no option {name!r}. " + (f"Did you mean {close[0]!r}?" if close else "See build --help.")
-    return f"{flag(name)} {options.get(name)!r}: {problem}."
+    return f"{_as_given(name, options.get(name))}: {problem}."
+
+
+def _as_given(name: str, value: object) -> str:
+    """The option as it is typed on a command line, where a flag may have been repeated."""
+    extra = Recipe.model_fields[name].json_schema_extra
+    if isinstance(value, list | tuple) and isinstance(extra, dict) and extra["repeat"]:
+        return " ".join(f"{flag(name)} {item!r}" for item in value)
+    return f"{flag(name)} {typed(name, value) if isinstance(value, list | tuple | dict) else value!r}"
 
 
 def _toml_advice(text: str, error: str) -> str:

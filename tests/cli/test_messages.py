@@ -10,14 +10,16 @@ import subprocess
 import sys
 import termios
 
+import numpy as np
 import pytest
 
 from shardwright.cli.display import wrapped
 from shardwright.errors import ShardwrightError, brief
 from shardwright.format.manifest import Anomaly
+from shardwright.options.recipe import Recipe
 from support.builds import build, class_folders, command
 from support.history import Held
-from support.sources import left_out, refusal, write
+from support.sources import left_out, npz, refusal, write
 
 TITLE = "\x1b]0;title\x07"
 
@@ -48,6 +50,27 @@ def test_a_reason_in_the_index_is_short_too(tmp_path):
     write(write(tmp_path, ["in/1.png"]), {"l.csv": f"file,label\n1.png,a\n{'x' * 9999},b\n"})
     ((_, reason),) = left_out(tmp_path / "in", labels=tmp_path / "l.csv").values()
     assert len(reason) < 150
+
+
+@pytest.mark.parametrize(
+    ("options", "start"),
+    [
+        ({"fail_on": ("lek",)}, "--fail-on 'lek': 'lek' is no kind"),
+        ({"drop": ("leak", "dups")}, "--drop 'leak' --drop 'dups': "),
+        ({"labels": ("",)}, "--labels '': "),
+        ({"size": [1, 2, 3]}, "--size '1x2x3': "),
+        ({"split": {"train": 0.5}}, "--split 'train=0.5': "),
+    ],
+)
+def test_a_refused_option_is_quoted_as_it_is_typed(options, start):
+    with pytest.raises(ShardwrightError) as error:
+        Recipe.parse(options)
+    assert str(error.value).startswith(start)
+
+
+def test_a_shape_is_written_as_in_the_manual(tmp_path):
+    write(tmp_path, {"data.npz": npz(x_train=np.zeros((5, 8, 9), np.uint8), y_train=[0] * 5)})
+    assert "images of 8×9×1, not of --shape 4×4×3" in refusal(tmp_path / "data.npz", shape="4x4x3")
 
 
 def on_a_terminal(*arguments, width=0):

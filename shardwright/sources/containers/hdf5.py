@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shardwright.errors import dimensions
 from shardwright.options.source import SourceOptions
 from shardwright.sources.containers.container import ContainerFiles, FallbackFormat
 from shardwright.sources.containers.named_arrays import NamedArray, open_arrays, partner_files
@@ -84,7 +85,7 @@ class _Stack(Stack):
 class _Array(NamedArray):
     def load(self) -> NDArray[Any]:
         if math.prod(self.shape) * self.dtype.itemsize > MAX_TABLE_BYTES:
-            raise self.blob.error(f"has the shape {self.shape}, which is too large for labels.")
+            raise self.blob.error(f"has the shape {dimensions(self.shape)}, which is too large for labels.")
         with _opened(self.blob) as file:
             values = _dataset(file, self.member, self.blob)
             return np.asarray(values[()], "S" if self.dtype.kind == "S" else None).reshape(self.shape)

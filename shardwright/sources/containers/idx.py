@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shardwright.errors import dimensions
 from shardwright.format.splits import KNOWN_SPLITS
 from shardwright.options.source import SourceOptions
 from shardwright.sources.containers.container import ContainerFiles, ContainerFormat, checked_classes
@@ -75,9 +76,9 @@ def _open(found: ContainerFiles, options: SourceOptions) -> StackSource:
         dtype, shape, start = _header(images)
         label_type, label_shape, _ = _header(labels)
         if len(shape) < 3:
-            raise images.error(f"holds an array of shape {shape}, not images. Were the two files swapped?")
+            raise images.error(f"holds an array of shape {dimensions(shape)}, not images. Were the two files swapped?")
         if label_shape[1:] not in ((), (1,), (8,)) or "f" in label_type:
-            raise labels.error(f"holds {np.dtype(label_type).name} of shape {label_shape}, not labels.")
+            raise labels.error(f"holds {np.dtype(label_type).name} of shape {dimensions(label_shape)}, not labels.")
         if label_shape[0] != shape[0]:
             raise images.error(f"holds {shape[0]:,} images, and {labels.name} {label_shape[0]:,} labels.")
         size, axes = (*shape[1:], 1)[:3], (1, 0, 2) if emnist else (0, 1, 2)  # EMNIST's images are transposed

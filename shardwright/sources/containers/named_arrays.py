@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright.errors import ShardwrightError
+from shardwright.errors import ShardwrightError, dimensions
 from shardwright.format.manifest import MAX_LABEL_NUMBER
 from shardwright.format.splits import KNOWN_SPLITS, split_name
 from shardwright.options.source import SourceOptions
@@ -75,7 +75,7 @@ def _labels(array: NamedArray, as_names: bool = False) -> NDArray[Any]:
     """A number or a name for each image."""
     _refuse_objects(array)
     if array.dtype.kind not in "biufSU" or len(array.shape) not in (1, 2) or 0 in array.shape[1:]:
-        raise array.blob.error(f"holds {array.dtype} of shape {array.shape}, which are not labels.")
+        raise array.blob.error(f"holds {array.dtype} of shape {dimensions(array.shape)}, which are not labels.")
     labels = array.load()
     if labels.ndim == 2 and labels.shape[1] > 1:
         wrong = ((labels == 1).sum(axis=1) != 1) | ((labels == 0).sum(axis=1) != labels.shape[1] - 1)
@@ -113,15 +113,17 @@ def _flags(array: NamedArray) -> NDArray[np.bool_]:
     """For each image and class, whether the one has the other."""
     if array.dtype.kind not in "biuf" or len(array.shape) != 2 or not np.isin(values := array.load(), (0, 1)).all():
         raise array.blob.error(
-            f"holds {array.dtype} of shape {array.shape}. For several labels an image, save a row of 0 and 1 for each "
-            "image, with a column for each class."
+            f"holds {array.dtype} of shape {dimensions(array.shape)}. For several labels an image, save a row "
+            "of 0 and 1 for each image, with a column for each class."
         )
     return np.asarray(values == 1)
 
 
 def _targets(array: NamedArray) -> NDArray[np.float64]:
     if array.dtype.kind not in "biuf" or not array.shape or set(array.shape[1:]) - {1}:
-        raise array.blob.error(f"holds {array.dtype} of shape {array.shape}, not one number an image. Check --target.")
+        raise array.blob.error(
+            f"holds {array.dtype} of shape {dimensions(array.shape)}, not one number an image. Check --target."
+        )
     return array.load().reshape(-1).astype(np.float64)
 
 
@@ -130,11 +132,14 @@ def _channels_first(array: NamedArray, options: SourceOptions, notes: list[str])
     if options.channel_axis:
         return options.channel_axis == "first"
     if first in _CHANNELS and last in _CHANNELS:
-        notes.append(f"{array.blob.name} {array.shape} is read as channels last. If not, give --channel-axis first.")
+        notes.append(
+            f"{array.blob.name} {dimensions(array.shape)} is read as channels last. If not, give --channel-axis first."
+        )
     if last in _CHANNELS or first in _CHANNELS:
         return last not in _CHANNELS
     raise array.blob.error(
-        f"has the shape {array.shape}, which does not show where the channels are. Give --channel-axis first or last."
+        f"has the shape {dimensions(array.shape)}, which does not show where the channels are. Give "
+        "--channel-axis first or last."
     )
 
 
@@ -142,7 +147,9 @@ def _stack(array: NamedArray, options: SourceOptions, notes: list[str], **rest: 
     _refuse_objects(array)
     count, *sizes = array.shape or (0,)
     if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8 or len(sizes) not in (1, 2, 3):
-        raise array.blob.error(f"holds {array.dtype} of shape {array.shape}, not N×H×W or N×H×W×C real numbers.")
+        raise array.blob.error(
+            f"holds {array.dtype} of shape {dimensions(array.shape)}, not N×H×W or N×H×W×C real numbers."
+        )
     if len(sizes) == 1:
         if not options.shape or math.prod(options.shape) != sizes[0]:
             raise array.blob.error(f"holds flat rows of {sizes[0]:,} values. Give a --shape of that many, as HxWxC.")
@@ -151,14 +158,17 @@ def _stack(array: NamedArray, options: SourceOptions, notes: list[str], **rest: 
     else:
         if len(sizes) == 2 and sizes[1] in _CHANNELS and not (rest["labels"] or options.shape):
             raise array.blob.error(
-                f"has the shape {array.shape}, like one image. Stack the images in one array; or, if these are "
-                f"{count} narrow ones, give --shape {sizes[0]}x{sizes[1]}."
+                f"has the shape {dimensions(array.shape)}, like one image. Stack the images in one array; or, "
+                f"if these are {count} narrow ones, give --shape {sizes[0]}x{sizes[1]}."
             )
         first = len(sizes) == 3 and _channels_first(array, options, notes)
         sizes = [*sizes, 1][:3]
     axes = (1, 2, 0) if first else (0, 1, 2)
     if options.shape not in (None, upright := tuple(sizes[axis] for axis in axes)):
-        raise array.blob.error(f"holds images of {upright}, not of --shape {options.shape}. To resize, give --size.")
+        raise array.blob.error(
+            f"holds images of {dimensions(upright)}, not of --shape {dimensions(options.shape)}. To "
+            "resize, give --size."
+        )
     dtype = "u1" if array.dtype.kind == "b" else array.dtype.str
     return array.stack(count=count, shape=tuple(sizes), axes=axes, dtype=dtype, **rest)
 
@@ -170,7 +180,7 @@ def _chosen(arrays: list[NamedArray], name: str, flag: str) -> list[NamedArray]:
 
 
 def _listed(arrays: list[NamedArray]) -> str:
-    return names.some((f"{array.blob.name} {array.shape}" for array in arrays), 8)
+    return names.some((f"{array.blob.name} {dimensions(array.shape)}" for array in arrays), 8)
 
 
 def partner_files(found: ContainerFiles) -> list[Blob]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shardwright.errors import dimensions
 from shardwright.options.source import SourceOptions
 from shardwright.sources.containers.container import ContainerFiles, ContainerFormat
 from shardwright.sources.containers.named_arrays import NamedArray, open_arrays, partner_files
@@ -46,7 +47,7 @@ def _array(blob: Blob, file: str, member: str = "") -> _Array:
     except Exception:  # noqa: BLE001 - the header is parsed as Python, in memory, which fails in many ways
         raise blob.damaged("its header cannot be read") from None
     if min(shape, default=0) < 0 or not dtype.itemsize:
-        raise blob.damaged(f"it claims {dtype} of shape {shape}")
+        raise blob.damaged(f"it claims {dtype} of shape {dimensions(shape)}")
     if not dtype.hasobject:
         blob.expect(head.tell() + math.prod(shape) * dtype.itemsize)
     return _Array(blob, file, member, dtype, shape, head.tell(), fortran)

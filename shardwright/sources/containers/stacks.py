@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from shardwright.errors import dimensions
 from shardwright.format import rows
 from shardwright.format.tfrecord import encode_features
 from shardwright.sources import row_annotations
@@ -36,7 +37,7 @@ class Stack:
 
     def __post_init__(self) -> None:
         if min(self.shape) < 1:
-            raise self.blob.damaged(f"its images have the shape {self.shape}")
+            raise self.blob.damaged(f"its images have the shape {dimensions(self.shape)}")
         if self.image_bytes > MAX_IMAGE_BYTES:
             raise self.blob.error(f"claims images {too_large(self.image_bytes)}.")
 

@@ -6,7 +6,7 @@ import json
 import math
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, BinaryIO
 
@@ -89,6 +89,12 @@ def _text(value: Any) -> str:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
+def _some(values: Sequence[object]) -> str:
+    """A feature's first values, for a message."""
+    shown = [repr(value).removeprefix("b") for value in values[:3]]
+    return ", ".join([*shown, *["..."] * (len(values) > 3)]) or "nothing"
+
+
 class TFRecords(ContainerSource):
     def __init__(self, found: ContainerFiles, options: SourceOptions) -> None:
         super().__init__(found.claimed, found.splits())
@@ -115,7 +121,7 @@ class TFRecords(ContainerSource):
             if name not in self.types or (name == self.label and self.types[name] is float):
                 remedy = f" To predict that number, give --target {shlex.quote(name)}." * (name in self.types)
                 raise first.error(
-                    f"has {example[name][:3]} in {name!r}, not one whole number or name for an image.{remedy}"
+                    f"has {_some(example[name])} in {name!r}, not one whole number or name for an image.{remedy}"
                 )
         self.features = {n: _KINDS[self.types[kept]] for n, kept in zip(options.keep_columns, self.kept, strict=True)}
         self.shape, self.dtype, self.grouped = options.shape, options.dtype, bool(self.group)
@@ -212,7 +218,7 @@ class TFRecords(ContainerSource):
         }
         reason = self._misfit(example.get(self.image, []))
         if self.label not in scalars and (labelled or example.get(self.label or "")):
-            reason = reason or f"no label: {self.label!r} holds {example.get(self.label or '', [])[:3]}"
+            reason = reason or f"no label: {self.label!r} holds {_some(example.get(self.label or '', []))}"
         fate = "rejected" if reason else None
         if self.ours and b"//" in example.get("key", [b""])[0]:
             fate, reason = "skipped", "oversampled copy"
