@@ -34,8 +34,8 @@ def test_readme(photos):
     run_commands(blocks("README.md", "sh")[1])
     model = keras.Sequential([keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(2, activation="softmax")])
     model.compile("sgd", "sparse_categorical_crossentropy")
-    (code,) = blocks("README.md", "python")
-    assert run_code(code, model=model)["info"].class_counts("train") == [8, 8]
+    code, _ = blocks("README.md", "python")  # tests/frameworks runs the other
+    assert run_code(code, model=model)["data"].class_counts("train") == [8, 8]
     assert model.optimizer.iterations.numpy() == 2
 
 
