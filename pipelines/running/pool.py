@@ -1,4 +1,4 @@
-"""What a build on this machine adds to Beam's in-process engine: worker processes, a spool and progress.
+"""What a build on this machine adds to Beam's in-process engine: worker processes, threads, a spool and progress.
 
 That engine pays for every stage once a worker (31 s for 25 empty stages at 32 workers), hangs when a worker process
 dies, and opens ports to talk to them. So it runs with one embedded worker, and the heavy functions go to a
@@ -9,7 +9,7 @@ import contextlib
 import os
 import signal
 from collections.abc import Iterator
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from multiprocessing import resource_tracker
 
 import loky
@@ -20,6 +20,7 @@ from shardwright.transforms.tables.spool import Spool
 
 # A second process uses the core while the first waits for a store. More would only cost memory and time to start.
 WORKERS_PER_CORE = 2
+MOST_THREADS = 8  # for tables. Each holds a partition, and more would mostly wait for Python's lock
 
 
 def _start(pool: Executor) -> None:
@@ -36,14 +37,17 @@ def _start(pool: Executor) -> None:
 def engine(workers: int | None, progress: Progress | None = None) -> Iterator[None]:
     cores = loky.cpu_count()
     workers = min(workers or cores, WORKERS_PER_CORE * cores)
+    thread_count = min(workers, MOST_THREADS)
     with contextlib.ExitStack() as stack:
-        pool = None
+        pool = threads = None
+        spool = stack.enter_context(contextlib.closing(Spool()))
         if workers > 1:
             # Unlike multiprocessing, loky does not run the user's main module again in each worker.
             pool = loky.ProcessPoolExecutor(workers, initializer=worker.start, initargs=(os.getpid(),), env=worker.ENV)
             stack.callback(pool.shutdown, kill_workers=True)
             _start(pool)
-        spool = stack.enter_context(contextlib.closing(Spool()))
-        thread.engine = Engine(pool, workers, spool, progress)
+            threads = ThreadPoolExecutor(thread_count, "tables", lambda: setattr(thread, "engine", local))
+            stack.callback(threads.shutdown, cancel_futures=True)
+        thread.engine = local = Engine(pool, workers, threads, thread_count, spool, progress)
         stack.callback(delattr, thread, "engine")
         yield

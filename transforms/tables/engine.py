@@ -12,16 +12,18 @@ Progress = Callable[[str, int], None]  # a stage's name, and how many more input
 
 @dataclass(frozen=True)
 class Engine:
-    pool: Executor | None
+    pool: Executor | None  # processes, for work on pixels
     workers: int
+    threads: Executor | None  # for work on large tables
+    thread_count: int
     spool: Spool
     progress: Progress | None
 
 
-# Beam's embedded worker runs every stage in the thread that started the job.
+# Beam's embedded worker runs every stage in the thread that started the job. The engine's own threads know it too.
 thread = threading.local()
 
 
 def current() -> Engine | None:
-    """The engine, in the thread of a local build. None on any other runner."""
+    """The engine, in the threads of a local build. None on any other runner."""
     return getattr(thread, "engine", None)

@@ -28,10 +28,10 @@ from apache_beam.transforms.window import GlobalWindows
 from numpy.typing import NDArray
 
 from shardwright.format import hashing, rows
-from shardwright.transforms.beam_internals import PlainDoFn
 from shardwright.transforms.tables import engine
 from shardwright.transforms.tables.coder import Rows
 from shardwright.transforms.tables.maps import Columns, FlatMap, Map, PCollections
+from shardwright.transforms.tables.overlapping import Overlapping
 from shardwright.transforms.tables.parking import Parked, park
 from shardwright.transforms.tables.spool import Spool
 
@@ -81,59 +81,71 @@ def _is_full(held: list[pa.Table]) -> bool:
 
 
 def _cut(table: pa.Table, numbers: NDArray[np.int64]) -> Iterator[tuple[int, pa.Table]]:
-    order = np.argsort(numbers, kind="stable")
-    distinct, starts = np.unique(numbers[order], return_index=True)
-    table = table if len(distinct) == 1 else table.combine_chunks()  # once here, not again in every `take`
-    for number, members in zip(distinct.tolist(), np.split(order, starts[1:]), strict=False):
-        yield number, table if len(distinct) == 1 else table.take(members)
+    if (numbers == numbers[0]).all():
+        yield int(numbers[0]), table
+        return
+    order = np.argsort(numbers.astype(np.min_scalar_type(numbers.max())), kind="stable")  # a radix sort, up to 16 bits
+    table = table.combine_chunks()  # once here, not again in every `take`
+    for members in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
+        yield int(numbers[members[0]]), table.take(members)
 
 
-class _Collect(PlainDoFn):
+class _Collect(Overlapping):
     """Joins the small tables of a bundle, and drops empty ones."""
 
     def start_bundle(self) -> None:
+        super().start_bundle()
         self._held: list[pa.Table] = []
 
     def process(self, table: Any) -> Iterator[Any]:
         if len(table):
-            self._held.append(self._arriving(table))
+            self._held.append(table)
         if _is_full(self._held):
             yield from self._flush()
 
     def finish_bundle(self) -> Iterator[Any]:
         yield from map(GlobalWindows.windowed_value, self._flush())
+        yield from super().finish_bundle()
 
     def _flush(self) -> Iterator[Any]:
         held, self._held = self._held, []
         if held:
-            yield from self._leaving(pa.concat_tables(held))
+            yield from self.overlapped(self._leaving(held), sum(map(len, held)))
 
-    def _arriving(self, table: pa.Table) -> pa.Table:
-        return table
-
-    def _leaving(self, table: pa.Table) -> Iterator[Any]:
-        yield table
+    def _leaving(self, tables: list[pa.Table]) -> Iterator[Any]:
+        yield pa.concat_tables(tables)
 
 
 class _Scatter(_Collect):
-    """Cuts tables into pieces, in which the column `partition` is each row's destination."""
+    """Cuts tables into pieces, in which the column `partition` is each row's destination.
+
+    A local build's pieces go straight into its spool, and each travels as its number and its length.
+    """
+
+    at_a_time = FAN_OUT + 1
 
     def __init__(self, route: Route, side: int) -> None:
         self._route, self._side = route, side
 
-    def _arriving(self, table: pa.Table) -> pa.Table:
+    def _routed(self, table: pa.Table) -> pa.Table:
         table, destinations = self._route.function(table, *self._route.args)
         return rows.put(table, partition=destinations.astype(np.int64))
 
-    def _leaving(self, table: pa.Table) -> Iterator[tuple[int, tuple[int, pa.Table]]]:
+    def _leaving(self, tables: list[pa.Table]) -> Iterator[tuple[int, tuple[int, Any]]]:
+        table, local = pa.concat_tables(map(self._routed, tables)), engine.current()
         for key, piece in _cut(table, rows.array(table["partition"]) % FAN_OUT):
-            yield key, (self._side, piece)
+            yield key, (self._side, (local.spool.put(piece), len(piece)) if local else piece)
+
+
+def _spooled_length(group: tuple[int, Iterable[Any]]) -> int:
+    return sum(length for _, (_, length) in group[1]) if engine.current() else 0
 
 
 def _collected(pieces: Iterable[Any], sides: int) -> Iterator[tuple[int, pa.Table]]:
     held: list[list[pa.Table]] = [[] for _ in range(sides)]
-    for side, table in pieces:
-        held[side].append(table)
+    local = engine.current()
+    for side, piece in pieces:
+        held[side].append(local.spool.pop(piece[0]) if local else piece)
         if _is_full(held[side]):
             yield side, pa.concat_tables(held[side])
             held[side] = []
@@ -167,13 +179,14 @@ class Join(beam.PTransform):
         self._routes, self._args, self._output = routes, (function, *args), output
 
     def expand(self, inputs: PCollections) -> beam.PCollection:
-        piece = tuple[int, tuple[int, Rows]]
+        piece = tuple[int, tuple[int, tuple[int, int]]] if engine.current() else tuple[int, tuple[int, Rows]]
         sent = [
             tables | f"Scatter {side}" >> beam.ParDo(_Scatter(route, side)).with_output_types(piece)
             for side, (tables, route) in enumerate(zip(inputs, self._routes, strict=True))
         ]
         pieces = sent | beam.Flatten() if len(sent) > 1 else sent[0]
-        return pieces | beam.GroupByKey() | FlatMap(_gather, len(sent), *self._args, output=self._output)
+        gather = FlatMap(_gather, len(sent), *self._args, output=self._output, length=_spooled_length)
+        return pieces | beam.GroupByKey() | gather
 
 
 def Park(folder: str) -> Any:

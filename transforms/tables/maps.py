@@ -1,9 +1,10 @@
-"""Beam's Map and FlatMap, with four additions.
+"""Beam's Map and FlatMap, with five additions.
 
 The output is `Rows` unless another type is named. Our own errors are recorded where the driver finds them. A `Parked`
-element is loaded first, whole or only its `columns`. And with `pool=True` a local build calls the function in its
-worker processes: such a function lives in a module that imports no Beam, returns no iterator, and has arguments that
-pickle cheaply.
+element is loaded first, whole or only its `columns`. A local build calls the function on several large tables at once,
+in threads, so it must change nothing that it shares. And with `pool=True` a local build calls it in its worker
+processes: such a function lives in a module that imports no Beam, returns no iterator, and has arguments that pickle
+cheaply.
 """
 
 import concurrent.futures
@@ -21,6 +22,7 @@ from shardwright.stages import error_log
 from shardwright.transforms.beam_internals import PlainDoFn
 from shardwright.transforms.tables import engine
 from shardwright.transforms.tables.coder import Rows
+from shardwright.transforms.tables.overlapping import Overlapping
 from shardwright.transforms.tables.parking import Parked
 
 PCollections = Any  # a tuple of them. Beam logs a warning for each transform whose annotation says so
@@ -43,12 +45,19 @@ def recording_errors(run_folder: str) -> Iterator[None]:
         _RUN_FOLDER.reset(token)
 
 
-class _Call(PlainDoFn):
-    def __init__(self, function: Callable[..., Any], flat: bool, columns: Columns) -> None:
+def _length(element: Any) -> int:
+    return element.length if isinstance(element, Parked) else len(element) if isinstance(element, pa.Table) else 0
+
+
+class _Call(Overlapping):
+    def __init__(
+        self, function: Callable[..., Any], flat: bool, columns: Columns, length: Callable[[Any], int] = _length
+    ) -> None:
         self._function, self._flat, self._columns, self._run_folder = function, flat, columns, _RUN_FOLDER.get()
+        self._length = length
 
     def process(self, element: Any, window: Any = WINDOW, *args: Any) -> Iterator[Any]:
-        return self._outputs(lambda: self._call(element, *args))
+        return self.overlapped(self._outputs(lambda: self._call(element, *args)), self._length(element))
 
     def _call(self, element: Any, *args: Any) -> Any:
         return self._function(self._loaded(element), *args)
@@ -77,6 +86,7 @@ class _CallInPool(_Call):
     """Keeps every local worker busy, with a bounded number of results waiting."""
 
     def start_bundle(self) -> None:
+        super().start_bundle()
         self._running: set[concurrent.futures.Future[Any]] = set()
 
     def process(self, element: Any, window: Any = WINDOW, *args: Any) -> Iterator[Any]:
@@ -119,10 +129,15 @@ def Map(
 
 
 def FlatMap(
-    function: Callable[..., Any], *args: Any, output: Any = Rows, pool: bool = False, columns: Columns = None
+    function: Callable[..., Any],
+    *args: Any,
+    output: Any = Rows,
+    pool: bool = False,
+    columns: Columns = None,
+    length: Callable[[Any], int] = _length,
 ) -> Any:
-    """All that `function(element, *args)` yields for each element."""
-    return _par_do((_CallInPool if pool else _Call)(function, True, columns), function, args, output)
+    """All that `function(element, *args)` yields for each element. `length` counts the rows of one that is no table."""
+    return _par_do((_CallInPool if pool else _Call)(function, True, columns, length), function, args, output)
 
 
 def Amend(function: Callable[..., pa.Table], *args: Any, columns: Columns = None) -> Any:
@@ -130,12 +145,18 @@ def Amend(function: Callable[..., pa.Table], *args: Any, columns: Columns = None
     return _par_do(_Amend(function, False, columns), function, args, Parked)
 
 
-def _report(element: Any, stage: str, count: Callable[[Any], int]) -> None:
-    if (local := engine.current()) and local.progress:
-        local.progress(stage, count(element))
+class _Report(PlainDoFn):
+    """Not a `Map`, since a progress display is for one thread."""
+
+    def __init__(self, stage: str, count: Callable[[Any], int]) -> None:
+        self._stage, self._count = stage, count
+
+    def process(self, element: Any) -> None:
+        if (local := engine.current()) and local.progress:
+            local.progress(self._stage, self._count(element))
 
 
 def report(elements: beam.PCollection, stage: str, count: Callable[[Any], int] = len) -> None:
     """Tells a local build's progress display, if it has one, when these elements have passed `stage`."""
     if (local := engine.current()) and local.progress:
-        _ = elements | f"Report {stage}" >> Map(_report, stage, count, output=object)
+        _ = elements | f"Report {stage}" >> beam.ParDo(_Report(stage, count))

@@ -21,6 +21,7 @@ from shardwright.transforms.tables import engine, wire
 class Parked:
     folder: str
     partition: int | None
+    length: int  # in rows
     columns: dict[str, Any]  # by name, a number in the spool, or a file's name, an offset and a length
 
     def load(self, names: Collection[str] | None = None) -> pa.Table:
@@ -45,7 +46,7 @@ class Parked:
 
 def park(table: pa.Table, folder: str) -> Parked:
     partition = table["partition"][0].as_py() if len(table) and "partition" in table.column_names else None
-    return Parked(folder, partition, _store(table, folder))
+    return Parked(folder, partition, len(table), _store(table, folder))
 
 
 def _store(table: pa.Table, folder: str) -> dict[str, Any]:
