@@ -69,15 +69,31 @@ def searchable(table: pa.Table) -> pa.Table:
     return rows.put(narrow, image=image, amplitude=amplitude, **dict(zip(_COLOUR, colour.T, strict=True))).take(at)
 
 
+def _distinct(values: Integers) -> Integers:
+    """`np.unique`, which by its hash table takes twenty times as long for a million integers."""
+    values = np.sort(values)
+    return values[np.diff(values, prepend=-1) > 0]
+
+
+def _least_certain(values: NDArray[np.int8]) -> NDArray[np.int16]:
+    """From bits × rows, each row's _FLIPS lowest values of (certainty × 32 + bit), in rising order."""
+    lowest = np.full((_FLIPS, values.shape[1]), np.iinfo(np.int16).max, np.int16)
+    for bit, column in enumerate(values):
+        passed_on = np.abs(column).astype(np.int16) * 32 + bit
+        for kept in lowest:
+            kept[:], passed_on = np.minimum(kept, passed_on), np.maximum(kept, passed_on)
+    return lowest
+
+
 def _probes(signed: NDArray[np.int8]) -> tuple[Integers, Integers]:
     """Pairs of a row and a bucket that it probes. The first pairs, one for each row, give the rows' own buckets."""
-    values = signed[:, :_BITS]
-    members, bucket = np.arange(len(values)), (values > 0) @ (1 << np.arange(_BITS))
-    certainty = np.abs(values)
-    bits = np.argsort(certainty, axis=1, kind="stable")[:, :_FLIPS]
-    for flip in ((np.take_along_axis(certainty, bits, axis=1) <= _UNSURE) << bits).T:
-        unsure = flip[members] > 0
-        members, bucket = np.r_[members, members[unsure]], np.r_[bucket, bucket[unsure] ^ flip[members[unsure]]]
+    values = np.ascontiguousarray(signed[:, :_BITS].T)  # bits × rows, so that every step runs along the rows
+    own = sum(((column > 0).astype(np.int32) << bit for bit, column in enumerate(values)), np.zeros(1, np.int32))
+    members, bucket = np.arange(len(signed)), own.astype(np.int64)
+    for least in _least_certain(values):
+        flip = ((least >> 5 <= _UNSURE).astype(np.int32) << (least & 31))[members]
+        unsure = np.flatnonzero(flip)
+        members, bucket = np.r_[members, members[unsure]], np.r_[bucket, bucket[unsure] ^ flip[unsure]]
     return members, bucket
 
 
@@ -90,7 +106,7 @@ def to_buckets(images: pa.Table) -> pa.Table:
     if not len(images) or (parts := images["partition_count"][0].as_py()) == 1:
         return rows.put(images, destination=0)
     members, bucket = _probes(signatures(images))
-    at, destination = np.divmod(np.unique(members * parts + _owner(bucket, parts)), parts)
+    at, destination = np.divmod(_distinct(members * parts + _owner(bucket, parts)), parts)
     return rows.put(images.take(at), destination=destination)
 
 
@@ -101,11 +117,11 @@ class _Images:
 
     def match(self, a: Integers, b: Integers) -> NDArray[np.bool_]:
         """For each pair of rows, whether they are near copies. The cheapest test comes first."""
-        one, other = self.amplitude[a], self.amplitude[b]
+        one, other = self.amplitude.take(a), self.amplitude.take(b)
         at = np.flatnonzero((np.abs(one - other) <= _MAX_AMPLITUDE_CHANGE * np.maximum(one, other)) & (a != b))
-        steps = self.signed[a[at]].astype(np.float32) - self.signed[b[at]]
+        steps = self.signed.take(a[at], axis=0).astype(np.float32) - self.signed.take(b[at], axis=0)
         at = at[np.einsum("ij,ij->i", steps, steps) <= SIGNATURE_BYTES * (_MAX_DISTANCE * SIGNATURE_SCALE) ** 2]
-        one, other = self.colour[a[at]], self.colour[b[at]]
+        one, other = self.colour.take(a[at], axis=0), self.colour.take(b[at], axis=0)
         limit = _MAX_COLOUR_CHANGE * np.maximum(np.abs(one), np.abs(other)).max(axis=1, initial=1)
         close = np.zeros(len(a), bool)
         close[at] = np.abs(one - other).max(axis=1) <= limit
@@ -145,6 +161,6 @@ def pairs(table: pa.Table) -> pa.Table:
         apart = ~(at_hub[probing] & at_hub[probed])
         a, b = at[probing[apart]], at[probed[apart]]
         close = images.match(a, b)
-        found.append(np.unique(np.minimum(a, b)[close] * len(names) + np.maximum(a, b)[close]))
-    low, high = (names[side] for side in np.divmod(np.unique(np.concatenate(found)), len(names)))
+        found.append(_distinct(np.minimum(a, b)[close] * len(names) + np.maximum(a, b)[close]))
+    low, high = (names[side] for side in np.divmod(_distinct(np.concatenate(found)), len(names)))
     return rows.put(pa.table({"image": np.r_[low, high], "neighbour": np.r_[high, low]}), partition_count=parts)
