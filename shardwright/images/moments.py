@@ -26,6 +26,8 @@ def channel_sums(images: Pixels) -> Sums:
 def _by_planes(images: Pixels) -> Sums:
     # (N, H, W, C) -> (N, C, H·W). NumPy adds along a contiguous axis in an order that depends on its length alone.
     planes = np.moveaxis(images, 3, 1).astype(np.float64, order="C").reshape(len(images), images.shape[3], -1)
+    if images.dtype in DEPTHS:  # these sums are exact in any order, so BLAS may choose its own
+        return planes @ np.ones(planes.shape[2]), np.vecdot(planes, planes)
     with np.errstate(over="ignore", invalid="ignore"):  # validation reports values that are not finite
         return planes.sum(axis=2), np.square(planes, out=planes).sum(axis=2)
 

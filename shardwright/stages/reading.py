@@ -1,6 +1,7 @@
 """Reading inputs, and knowing them again."""
 
 import functools
+import itertools
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -25,6 +26,11 @@ def digest(content: Content) -> bytes:
     if isinstance(content, np.ndarray):
         return xxhash.xxh3_128_digest(np.ascontiguousarray(content).data, _kind(content.shape, content.dtype))
     return xxhash.xxh3_128_digest(content)
+
+
+def digests(values: list[bytes], like: NDArray[Any]) -> list[bytes]:
+    """The `digest` of several arrays of one shape and dtype, from the bytes of each."""
+    return list(map(xxhash.xxh3_128_digest, values, itertools.repeat(_kind(like.shape, like.dtype))))
 
 
 def read(table: pa.Table, source: Source) -> tuple[pa.Table, Iterator[Content | Unread]]:

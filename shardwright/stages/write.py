@@ -18,7 +18,7 @@ from shardwright.planning import keeping, order
 from shardwright.planning.classes import Classes
 from shardwright.planning.draft import Draft
 from shardwright.planning.grouping import firsts, look_up
-from shardwright.stages import disk_space, keep, memory, pieces, reading, reservation
+from shardwright.stages import disk_space, keep, memory, pieces, ranges, reading, reservation
 from shardwright.stages.attachments import Attachments
 from shardwright.stages.output import Output
 from shardwright.stages.previous import Previous
@@ -67,11 +67,11 @@ def records(table: pa.Table, outcome: Outcome, classes: Classes, seed: int) -> I
         yield from keeping.records(rows.only(table, table["store"].is_valid()), classes, seed)
 
 
-def place(sort_range: pa.Table | None, ranges: pa.Table, output: Output, on_cluster: bool) -> pa.Table:
+def place(sort_range: pa.Table | None, sort_ranges: pa.Table, output: Output, on_cluster: bool) -> pa.Table:
     """One sort range's placed records, or a row for each piece of them that was set aside."""
     if sort_range is None:
         return pa.table({})
-    (bounds,) = ranges.to_pylist()
+    (bounds,) = sort_ranges.to_pylist()
     placed = order.place(sort_range, bounds)
     return pieces.set_aside(placed, bounds["long"], output) if bounds["long"] or on_cluster else placed
 
@@ -113,9 +113,7 @@ class _Payloads:
             yield part, payloads
 
     def _fetch(self, records: pa.Table) -> tuple[list[bytes], NDArray[np.bool_]]:
-        paths = rows.array(pc.binary_join_element_wise(self._output.root, records["store"], "/")).tolist()
-        starts, sizes = (rows.array(records[name]).tolist() for name in ("store_offset", "payload_size"))
-        payloads = storage.read_ranges(list(zip(paths, starts, sizes, strict=True)))
+        payloads = ranges.read(self._output.root, records["store"], records["store_offset"], records["payload_size"])
         hashes = pa.array(map(xxhash.xxh3_128_digest, payloads), rows.HASH, size=len(payloads))
         return payloads, rows.array(pc.not_equal(hashes, records["payload_hash"]))
 
