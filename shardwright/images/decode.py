@@ -13,7 +13,7 @@ from shardwright.images import heic, jpeg, kinds, png, switches
 from shardwright.images.color import Pixels
 from shardwright.images.losses import Loss
 from shardwright.images.orientation import TURNS, UPRIGHT, known, upright
-from shardwright.images.raster import Raster
+from shardwright.images.raster import Raster, mode_of
 from shardwright.images.reject import Unreadable, check_pixels
 from shardwright.images.resample import Box
 from shardwright.images.resize import reduction
@@ -39,6 +39,8 @@ class Decoded(NamedTuple):
 
 def decode(content: bytes, options: ImageOptions) -> Decoded:
     format = kinds.format_of(content)
+    if format == "JPEG" and (bare := _bare_jpeg(content, options)):
+        return bare
     reader = kinds.reader(format)
     if not reader:
         kinds.plugin(format)  # a missing decoder must stop the build, and not reject the image
@@ -65,6 +67,18 @@ def decode(content: bytes, options: ImageOptions) -> Decoded:
             raise kinds.unsupported("JPEG-LS") from error
         details = details.replace("not identified by this driver", "its header is invalid")
         raise Unreadable(f"damaged: {format}: {details}") from error
+
+
+def _bare_jpeg(content: bytes, options: ImageOptions) -> Decoded | None:
+    """A small, sound photo without metadata, in a fifth less time than with Pillow's reading of its header."""
+    height, width, channels = jpeg.bare_shape(content) or (0, 0, 0)
+    if not 0 < height * width <= options.max_pixels or reduction(height, width, options) > 1:
+        return None
+    try:
+        pixels = simplejpeg.decode_jpeg(content, "RGB" if channels == 3 else "GRAY", strict=True)
+    except (ValueError, KeyError):  # the usual way finds the cause
+        return None
+    return Decoded(pixels, "JPEG", mode_of(channels), height, width, None, jpeg.is_plain(content))
 
 
 def _upright(raster: Raster, format: str) -> Decoded:

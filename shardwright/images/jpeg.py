@@ -1,9 +1,10 @@
-"""Whether every decoder reads a JPEG alike."""
+"""What a JPEG's segments say: whether every decoder reads it alike, and whether it has metadata that matters."""
 
 import re
 from collections.abc import Iterator
 
 _BASELINE, _EXTENDED, _PROGRESSIVE, _END, _SCAN = 0xC0, 0xC1, 0xC2, 0xD9, 0xDA
+_METADATA = 0xE1  # EXIF or XMP, either of which can turn the image
 _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")  # a segment's marker or the image's end; no restart marker
 
@@ -21,6 +22,17 @@ def is_plain(content: bytes) -> bool:
             for component in data[1:-3:2]:
                 lacking.get(component, set()).difference_update(range(data[-3], data[-2] + 1))
     return not any(lacking.values())
+
+
+def bare_shape(content: bytes) -> tuple[int, int, int] | None:
+    """The height, width and channels of an ordinary 8-bit JPEG, gray or colour, that has no orientation."""
+    shape = None
+    for marker, data in _segments(content):
+        if marker in (_BASELINE, _PROGRESSIVE) and len(data) > 5 and data[0] == 8 and data[5] in (1, 3):
+            shape = int.from_bytes(data[1:3]), int.from_bytes(data[3:5]), data[5]
+        elif marker in (_METADATA, _SCAN) or marker in _FRAMES:
+            return shape if marker == _SCAN else None
+    return None
 
 
 def _segments(content: bytes) -> Iterator[tuple[int, bytes]]:
