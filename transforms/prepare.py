@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from apache_beam.pvalue import AsSingleton
 
 from shardwright.planning.order import shuffle_hash
-from shardwright.stages import disk_space, prepare
+from shardwright.stages import disk_space, hand_out, prepare
 from shardwright.stages.disk_space import DiskSpace, Workload
 from shardwright.stages.staging import Preparer
 from shardwright.transforms.tables import engine
@@ -24,11 +24,21 @@ from shardwright.transforms.tables.exchange import (
     redistribute,
 )
 from shardwright.transforms.tables.maps import FlatMap, Map, report
+from shardwright.transforms.tables.overlapping import LARGE_ROWS
 
 
 def _deal(table: pa.Table, workload: Workload, spread: bool) -> Iterator[pa.Table]:
     table = counted(table, partition_count([workload.inputs]))
     return prepare.chunks(table, prepare.chunk_limit(workload.to_decode) if spread else len(table))
+
+
+def _deal_streams(table: pa.Table, workload: Workload, workers: int) -> Iterator[pa.Table]:
+    return (hand_out.marked(chunk, workload.to_decode, workers) for chunk in _deal(table, workload, False))
+
+
+def _reading_work(chunk: pa.Table) -> int:
+    """Enough for a thread of its own if the chunk is handed out, so that several streams are unpacked at once."""
+    return LARGE_ROWS * hand_out.is_shared(chunk)
 
 
 def _those(chunk: pa.Table, to_decode: bool) -> Iterator[pa.Table]:
@@ -52,10 +62,15 @@ class Prepare(beam.PTransform):
         report(workload, "to decode", lambda workload: workload.to_decode)
 
         # The references wait for the workload, so no decoding begins before the disk has been checked.
-        chunks = references | ParkTogether(folder) | FlatMap(_deal, AsSingleton(workload), not engine.current())
-        if engine.current():
-            prepared = chunks | FlatMap(prepare.prepare_chunk, preparer, pool=True)
+        parked, known, local = references | ParkTogether(folder), AsSingleton(workload), engine.current()
+        if local and local.pool and preparer.source and preparer.source.streamed:
+            chunks = parked | FlatMap(_deal_streams, known, local.workers)
+            shares = chunks | FlatMap(hand_out.shares, preparer, output=object, length=_reading_work)
+            prepared = shares | FlatMap(hand_out.prepare_share, preparer, pool=True)
+        elif local:
+            prepared = parked | FlatMap(_deal, known, False) | FlatMap(prepare.prepare_chunk, preparer, pool=True)
         else:  # most of a rebuild's rows need no decoding, and so no dealing out
+            chunks = parked | FlatMap(_deal, known, True)
             new = redistribute(chunks | "New" >> FlatMap(_those, True), "Deal chunks")
             settled = chunks | "Settled" >> FlatMap(_those, False)
             prepared = (

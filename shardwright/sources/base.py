@@ -41,6 +41,7 @@ class Source(ABC):
     split_warnings: Sequence[str] = ()  # what is doubtful only if --split divides the images one by one
     label_files: Mapping[str, bool] = {}  # each file that looks like labels, and whether it is used
     remote_files: bool = False  # reading an input is a request to a bucket
+    streamed: bool = False  # its inputs are image files in a stream that cannot seek, so one chunk may hold them all
 
     task: Task = SingleClass()
     arrays: Sequence[str] = ()  # the names of those that every annotation has

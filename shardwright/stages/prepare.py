@@ -1,7 +1,7 @@
 """Giving every row a payload or a fate, and the checks that can be made that early."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from shardwright.errors import ShardwrightError
 from shardwright.format import rows
+from shardwright.sources.base import Content, Unread
 from shardwright.stages import reading, totals
 from shardwright.stages.staging import Preparer, stage
 
@@ -60,6 +61,19 @@ def prepare_chunk(chunk: pa.Table, preparer: Preparer) -> list[pa.Table]:
             tables.append(_assume(table.filter(wanted)))
         else:
             tables.extend(stage(*reading.read(rows.only(table, wanted), preparer.source), preparer))
+    return _settled(tables, chunk)
+
+
+def as_rows(chunk: pa.Table) -> pa.Table:
+    return rows.put(rows.conform(chunk, rows.ROW), partition_count=chunk["partition_count"])
+
+
+def prepare_read(chunk: pa.Table, contents: Iterable[Content | Unread], preparer: Preparer) -> list[pa.Table]:
+    """`prepare_chunk` for what `reading.read` made of `as_rows`."""
+    return _settled(stage(rows.conform(chunk, rows.ROW), contents, preparer), chunk)
+
+
+def _settled(tables: Iterable[pa.Table], chunk: pa.Table) -> list[pa.Table]:
     return [rows.put(settle(table), partition_count=chunk["partition_count"][0].as_py()) for table in tables]
 
 

@@ -57,8 +57,8 @@ def _load(stored: Stored) -> Source:
 class _StoredSource(Source):
     """Lists and reads as the source in a staging file does, which each process loads once."""
 
-    def __init__(self, stored: Stored, remote_files: bool) -> None:
-        self._stored, self.remote_files = stored, remote_files
+    def __init__(self, stored: Stored, source: Source) -> None:
+        self._stored, self.remote_files, self.streamed = stored, source.remote_files, source.streamed
 
     def parts(self) -> Iterator[Any]:
         return _load(self._stored).parts()
@@ -77,4 +77,4 @@ def for_workers(source: Source, output: Output) -> Source:
     """The source itself if it is small, or if this is a dry run, which writes nothing."""
     if output.dry_run or len(data := pickle.dumps(source)) <= INLINE_BYTES:
         return source
-    return _StoredSource(store_bytes(data, output), source.remote_files)
+    return _StoredSource(store_bytes(data, output), source)

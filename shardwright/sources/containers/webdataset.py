@@ -57,6 +57,7 @@ class WebDataset(ContainerSource):
         self.label, self.allow_outside = options.label_column or "cls", options.allow_outside
         self.warnings = found.merged_folders()
         first = found.claimed[0]
+        self.streamed = not first.unpacked().seekable
         self.dotted = self._has_dotted_names(first)
         self.fields: dict[str, None] = {}  # of the first .json members, those that could be labels
         samples = self._samples(first.name, _PEEK)

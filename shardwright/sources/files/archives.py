@@ -3,6 +3,8 @@
 import posixpath
 import struct
 import tarfile
+import uuid
+import weakref
 import zipfile
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -18,12 +20,16 @@ from shardwright.sources.files.trees import File, Tree
 from shardwright.sources.limits import MAX_TEXT_BYTES
 
 _ZIP_HEADER = struct.Struct("<4s22xHH")  # a member's signature, and the lengths of its name and extra field
+# The archives that were opened in this process and are still in use. A local build's copies take their listings.
+_OPENED = weakref.WeakValueDictionary[uuid.UUID, "Archive"]()
 
 
 class Archive(Tree):
     def __init__(self, container: Blob, allow_outside: bool) -> None:
         self.container, self.allow_outside = container, allow_outside
         self.path, self.key_prefix, self.seekable = container.entry.path, f"{container.name}:", container.seekable
+        self._identity = uuid.uuid4()
+        _OPENED[self._identity] = self
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("_files", "_folders")}
@@ -38,6 +44,8 @@ class Archive(Tree):
 
     @cached_property
     def _files(self) -> dict[str, File]:
+        if (original := _OPENED.get(self._identity, self)) is not self:
+            return original._files  # listing a compressed tar means unpacking all of it
         files: dict[str, File] = {}
         for file in self._members():
             if earlier := files.pop(file.path, None):  # the last member of a name wins, as it would on unpacking

@@ -14,6 +14,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, BinaryIO, Self
 
+from isal import igzip, isal_zlib
+
 from shardwright import storage
 from shardwright.errors import ShardwrightError
 from shardwright.sources.base import Content, Unread
@@ -22,9 +24,17 @@ from shardwright.sources.limits import BLOCK_BYTES, MAX_TEXT_BYTES
 CHANGED = Unread("deferred", "changed while being read")
 VANISHED = Unread("deferred", "vanished while being read")
 
-_DAMAGE = (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZipFile, tarfile.TarError)
+_DAMAGE = (
+    EOFError,
+    zlib.error,
+    isal_zlib.error,
+    lzma.LZMAError,
+    gzip.BadGzipFile,
+    zipfile.BadZipFile,
+    tarfile.TarError,
+)
 _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
-    b"\x1f\x8b\x08": gzip.open,
+    b"\x1f\x8b\x08": igzip.open,
     b"\xfd7zXZ\0": lzma.open,
     b"BZh": bz2.open,
 }
@@ -76,7 +86,7 @@ class Blob:
     @property
     def gzipped(self) -> bool:
         """Whether it is a gzip file of its own."""
-        return self.layers == (gzip.open,)
+        return self.layers == (igzip.open,)
 
     def through(self, layer: Callable[[Any], Any], size: int | None = None) -> Self:
         """The blob that a decompressor, `layer`, makes of this one."""

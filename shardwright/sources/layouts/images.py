@@ -38,7 +38,7 @@ class ImageFiles(Source):
 
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
-        self.remote_files = storage.is_remote(tree.path)
+        self.remote_files, self.streamed = storage.is_remote(tree.path), not tree.seekable
 
     def in_parts(self, items: Iterable[Item], size: int = PART_FILES) -> Iterator[list[Item]]:
         items = iter(items)
