@@ -90,6 +90,7 @@ class Manifest(Stored):
     features: dict[str, Literal["int64", "float32", "string"]] = {}  # scalars besides data, label and key
     task: str = CLASSES
     annotations: dict[str, Feature] = {}  # the task's features, and then the arrays
+    settled: dict[str, Any] = {}  # how the source's doubtful input was read, such as 255 in masks
     vectors: bool = False  # each sample is a vector, as long as the height
     largest: dict[str, tuple[int, ...]] = {}  # for boxes, arrays and vectors, a shape that holds any record's
     splits: dict[str, Split]  # those with records

@@ -77,10 +77,10 @@ def _decoded(manifest: Manifest, content: bytes) -> Record:
     features = parse_example(content)
     height, width, channels = manifest.shape
     pixels = decode_payload(
-        features["data"][0], manifest.encoding, (height or 0, width or 0, channels or 3), manifest.dtype
+        features["data"][0], manifest.encoding, (height or -1, width or 0, channels or 3), manifest.dtype
     )
     record = {
-        "data": np.require(pixels, manifest.dtype, ["C", "W"]),
+        "data": np.require(pixels.ravel() if manifest.vectors else pixels, manifest.dtype, ["C", "W"]),
         "label": features["label"][0],
         "key": features["key"][0].decode(),
     }

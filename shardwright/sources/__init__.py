@@ -1,6 +1,7 @@
 """Datasets as people have them. `recognition` picks a format, which opens the dataset as a `base.Source`."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from shardwright.errors import ShardwrightError
 from shardwright.options.source import SourceOptions
@@ -14,19 +15,21 @@ def open_source(
     read_otherwise: Callable[[Mapping[str, str]], bool] | None = None,
     task: str | None = None,
     *,
+    settled: Mapping[str, Any] = {},
     for_cluster: bool = False,
 ) -> Source:
     """Recognise what lies at an absolute path or URL, and check its headers and layout.
 
     `excluded` tells by its key whether a file is left out, and so must not be opened. `read_otherwise` tells whether
     the dataset being rebuilt has some folders as something other than splits. Both are pickled with the source.
-    `task` is the one that it must be read for. `for_cluster`, a large source of image files stays `Unopened`.
+    `task` is the one that it must be read for, and `settled` is that dataset's `Source.settled`. `for_cluster`, a
+    large source of image files stays `Unopened`.
     """
     from shardwright.sources.files import Context
     from shardwright.sources.recognition import recognise  # a worker imports only the format that it unpickles
     from shardwright.sources.unopened import for_launcher
 
-    context = Context(excluded, read_otherwise, task)
+    context = Context(excluded, read_otherwise, task, settled)
     source = for_launcher(path, options, context) if for_cluster else recognise(path, options, context).open()
     if task not in (None, source.task.name):
         raise ShardwrightError(

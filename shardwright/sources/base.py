@@ -43,6 +43,9 @@ class Source(ABC):
     remote_files: bool = False  # reading an input is a request to a bucket
     streamed: bool = False  # its inputs are image files in a stream that cannot seek, so one chunk may hold them all
 
+    vectors: bool = False  # each sample is a vector, as an image of length × 1 × 1
+    settled: Mapping[str, Any] = {}  # what it made of doubtful input, as JSON. A rebuild is told, and reads alike
+
     task: Task = SingleClass()
     arrays: Sequence[str] = ()  # the names of those that every annotation has
     numbered_annotations: bool = False  # their labels are numbers, which --classes or `classes` may name

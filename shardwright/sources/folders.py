@@ -6,11 +6,12 @@ from shardwright.options.source import SourceOptions
 from shardwright.sources.base import Source
 from shardwright.sources.files import Tree
 from shardwright.sources.files.archives import Archive
+from shardwright.sources.files.array_files import VectorFiles
 from shardwright.sources.formats import Format, Inventory, Reading, refuse_unused
 from shardwright.sources.layouts.companions import unread_companions, unread_masks
 from shardwright.sources.layouts.images import LabelledByPath
 from shardwright.sources.layouts.survey import Survey
-from shardwright.sources.tables.evidence import COLUMN_OPTIONS, open_with_tables
+from shardwright.sources.tables.evidence import COLUMN_OPTIONS, TASK_OPTIONS, open_with_tables
 
 
 def _by_path(tree: Tree, options: SourceOptions) -> Source:
@@ -21,9 +22,10 @@ def _by_path(tree: Tree, options: SourceOptions) -> Source:
 
 def _open(survey: Survey, options: SourceOptions) -> Source:
     tree = survey.tree
-    usable = {"labels", "layout", "label_pattern", "allow_outside", *COLUMN_OPTIONS}
+    usable = {"labels", "layout", "label_pattern", "allow_outside", *COLUMN_OPTIONS, *TASK_OPTIONS}
     refuse_unused(options, usable, "images with a label table" if options.labels else "image files without --labels")
     source = open_with_tables(tree, options, partial(_by_path, tree, options))
+    source.vectors = isinstance(tree, VectorFiles)
     masks = [] if isinstance(source, LabelledByPath) else unread_masks(survey)
     source.warnings = [*source.warnings, *masks, *unread_companions(survey, source.label_files)]
     return source

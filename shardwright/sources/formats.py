@@ -53,7 +53,12 @@ class Reading:
     tree: Tree | None = None  # of the format `folders`, whose images can be read before the source is opened
 
     def open(self) -> Source:
-        source = self.make_source()
+        try:
+            source = self.make_source()
+        except ShardwrightError as error:
+            if hints := [hint for flag, hint in self.hints.items() if flag not in str(error)]:
+                raise ShardwrightError(" ".join([str(error), *hints])) from error
+            raise
         said = [*source.warnings, *self.doubts]
         said += [hint for flag, hint in self.hints.items() if not any(flag in warning for warning in said)]
         source.format, source.warnings = self.format, merged(said)

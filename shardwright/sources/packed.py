@@ -1,4 +1,4 @@
-"""Containers that are really image files in folders: an archive for each class, or an .npy file for each image."""
+"""Containers that are really image files in folders: an archive for each class, or an array for each sample."""
 
 import contextlib
 import math
@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 
+from shardwright.errors import ShardwrightError
 from shardwright.images import npy
 from shardwright.images.reject import Unreadable
 from shardwright.options.source import SourceOptions
 from shardwright.sources.files import File, Tree, names
 from shardwright.sources.files.archives import is_tar, tar_members
-from shardwright.sources.files.array_files import ArrayFiles
+from shardwright.sources.files.array_files import RAW_ENDINGS, ArrayFiles, VectorFiles
 from shardwright.sources.files.bundles import Bundle, unpacked_name
 from shardwright.sources.formats import Inventory
 from shardwright.sources.layouts.split_folders import split_like
@@ -35,10 +36,12 @@ def as_image_files(inventory: Inventory, options: SourceOptions) -> tuple[Invent
     archives = [file for file in (*claimed, *inventory.unknown) if names.named_as_archive(file.path)]
     arrays = [file for file in claimed if file.path.lower().endswith(".npy")]
     others = {file.path for file in claimed} - {file.path for file in (*archives, *arrays)}
+    raw = [file for file in (*claimed, *inventory.unknown) if file.path.lower().endswith(RAW_ENDINGS)]
     if not (asked or all(map(names.named_as_side_file, others))):
         return None
-    found = _as_arrays(inventory.tree, arrays, options, asked) if arrays else None
-    if not arrays and archives and (asked or _are_folders(inventory.tree, archives)):
+    found = _as_vectors(inventory.tree, arrays, raw, options, asked)
+    found = found or (_as_arrays(inventory.tree, arrays, options, asked) if arrays else None)
+    if not (found or arrays) and archives and (asked or _are_folders(inventory.tree, archives)):
         found = Bundle(inventory.tree, archives, options.allow_outside), []
     if not found:
         return None
@@ -76,6 +79,29 @@ def _are_folders(tree: Tree, archives: list[File]) -> bool:
     if any(map(split_like, stems)) or all(map(names.split_in, stems)) or len(stems) == 1:
         return any(posixpath.dirname(posixpath.normpath(name)) for name in filter(names.named_as_image, members))
     return True
+
+
+def _as_vectors(
+    tree: Tree, arrays: list[File], raw: list[File], options: SourceOptions, asked: bool
+) -> tuple[Tree, list[str]] | None:
+    """Files of one axis each. Without a flag they must lie in class folders, and none be named as labels are."""
+    if options.shape:
+        return None
+    if asked and len(raw) > len(arrays):
+        if not options.dtype:
+            raise ShardwrightError(
+                f"{tree.path} holds no images, but files such as {raw[0].path}. If each is a vector of raw numbers, "
+                "give their type, as in --dtype float32."
+            )
+        return VectorFiles(tree, options.dtype), []
+    in_classes = len(arrays) >= 2 * len({posixpath.dirname(file.path) for file in arrays}) > 2
+    if not (asked or (in_classes and not any(_ROLE.search(posixpath.basename(file.path)) for file in arrays))):
+        return None
+    shapes, tried = [], spread(arrays, 8)
+    for blob in tree.blobs(tried):
+        with contextlib.suppress(Unreadable):
+            shapes.append(npy.read_header(blob.head(2**14))[0])
+    return (VectorFiles(tree, options.dtype), []) if 2 * sum(len(s) == 1 for s in shapes) > len(shapes) else None
 
 
 def _as_arrays(tree: Tree, files: list[File], options: SourceOptions, asked: bool) -> tuple[Tree, list[str]] | None:

@@ -12,6 +12,7 @@ from shardwright.options.labels import label_tables
 from shardwright.options.source import SourceOptions
 from shardwright.sources.base import Source
 from shardwright.sources.files import Context, Folder, Tree
+from shardwright.sources.files.array_files import VectorFiles
 from shardwright.sources.files.listed import GlimpsedFolder
 from shardwright.sources.formats import unused_options
 from shardwright.sources.inventory import standing_in
@@ -34,7 +35,7 @@ class Unopened(ImageFiles):
 
     def __init__(self, path: str, options: SourceOptions, tree: Tree) -> None:
         super().__init__(tree)
-        self._path, self._options = path, options
+        self._path, self._options, self.vectors = path, options, isinstance(tree, VectorFiles)
         self.folder = None if storage.stat(path) else Folder(path, tree.context.excluded)  # None for an archive
 
     def open(self, folder: Folder | None) -> Source:

@@ -117,9 +117,9 @@ def draft(
         fates={fate: totals.fates[fate] for fate in FATES},
         class_splits=classes.class_splits,
     )
-    if manifest.vectors:
+    if manifest.vectors or (totals.extremes and manifest.encoding == "raw" and manifest.shape[0] is None):
         longest = {"data": (totals.extremes["height"][1][0],)}
-        manifest = manifest.model_copy(update={"largest": manifest.largest | longest})
+        manifest = manifest.model_copy(update={"vectors": True, "largest": manifest.largest | longest})
     if kept and kept.count:
         manifest = _with_kept_shards(manifest, kept, keep.manifest_of(previous))
     if (options.exclude or options.exclude_from) and not totals.fates["excluded"]:

@@ -67,6 +67,8 @@ def settings(source: Source | None, recipe: Recipe, output: Output, previous: Pr
         "preparation": output.preparation,
         "features": dict(source.features) if source else {},
         "task": task.name,
+        "vectors": bool(source and source.vectors),
+        "settled": dict(source.settled) if source else {},
         "pooled": pooled,
         "renumbered": recipe.renumber or bool(manifest and manifest.renumbered),
         "draw": previous.past.draw,

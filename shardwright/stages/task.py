@@ -8,6 +8,7 @@ from shardwright.sources.base import Source
 from shardwright.tasks.features import SHAPE, stored_types
 
 _NAME_A_TASK = ("format", "multi_label", "target", "masks")
+_OF_IMAGES = ("size", "color", "encoding")
 _NEED_ONE_CLASS = {"max_per_class": None, "min_per_class": None, "relabel": None, "split_by": "image"}
 
 
@@ -32,6 +33,9 @@ def check_options(recipe: Recipe, source: Source) -> None:
         if name in taken:
             raise ShardwrightError(f"{option}: the records of this dataset have a feature {name!r} already. Rename it.")
         taken |= {name, SHAPE.format(name)}
+    for name in _OF_IMAGES if source.vectors else ():
+        if getattr(recipe, name) not in (None, "raw", "native"):
+            raise ShardwrightError(f"{flag(name)} is for images, and these samples are vectors. Drop it.")
     if task.strata == "class":
         return
     why = f"in the task {task.name} an image has {'no class' if task.strata == 'quantile' else 'several classes'}"

@@ -115,9 +115,14 @@ def extremes(table: pa.Table, among: NDArray[np.bool_]) -> dict[str, tuple[Examp
 
 
 def check_form(extremes: dict[str, tuple[Example, Example]]) -> None:
-    for name, remedy in _REMEDIES.items() if extremes else ():
+    """Raw records have one size, but for vectors: the length of those follows from their bytes."""
+    if not extremes:
+        return
+    vectors = extremes["width"][1][0] == extremes["channels"][1][0] == 1
+    sized = extremes["encoding"][0][0] == "raw" and not vectors
+    for name, remedy in _REMEDIES.items():
         low, high = extremes[name]
-        if low[0] != high[0] and (name not in ("height", "width") or extremes["encoding"][0][0] == "raw"):
+        if low[0] != high[0] and (name not in ("height", "width") or sized):
             raise ShardwrightError(f"The images differ: {low[1]} is {low[2]}, but {high[1]} is {high[2]}. {remedy}")
 
 

@@ -83,7 +83,7 @@ class Parquet(ContainerSource):
                 )
         self.features = {n: str(self.kinds[column]) for n, column in zip(options.keep_columns, self.kept, strict=True)}
         self.grouped, self.stamp_suffix = bool(self.group), f" {self.image}"
-        self.warnings = found.merged_folders()
+        self.warnings = [*found.merged_folders(), *self.annotating.warnings]
         if not (self.label or options.label_column or self.task.features):
             self.warnings.append(f"No column of {first.name} is plainly the label. Name one with --label-column.")
 

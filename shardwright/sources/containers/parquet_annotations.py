@@ -11,6 +11,7 @@ from shardwright.sources import columns, row_annotations
 from shardwright.sources.files import Blob
 from shardwright.sources.files.parquet_file import feature_kind, innermost, open_parquet
 from shardwright.sources.tables.cells import as_numbers
+from shardwright.sources.tables.doubts import several_in_a_cell
 from shardwright.tasks.multi_label import MultiLabel
 
 _SAMPLE = 4096  # rows
@@ -63,7 +64,8 @@ class AnnotationColumns:
         listed = bool(label) and innermost(schema.field(label).type) != schema.field(label).type
         texts = [cell for cell in some if isinstance(cell, str) and cell]
         several = bool(flags) or listed or (bool(texts) and all(map(row_annotations.is_list, texts)))
-        self.task = row_annotations.task_of(options, kept, several)
+        self.task = row_annotations.task_of(options, kept if several else None, several)
+        self.warnings = [] if self.task.features else several_in_a_cell(blob.name, texts)
         self.label = label if isinstance(self.task, MultiLabel) else None
         if isinstance(self.task, MultiLabel) and not (label or flags):
             raise blob.error("has no column that is plainly the labels. Name it with --label-column.")

@@ -3,11 +3,12 @@
 import contextlib
 import errno
 import os
+import re
 import shlex
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableSequence, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -60,6 +61,8 @@ class Context(NamedTuple):
     # Given folders and the split that each seems to be, whether the dataset being rebuilt has them otherwise.
     read_otherwise: Callable[[Mapping[str, str]], bool] | None = None
     task: str | None = None  # of the dataset being rebuilt, unless the user names another
+    settled: Mapping[str, Any] = {}  # that dataset's `Source.settled`
+    arrays: re.Pattern[str] | None = None  # matches the files of --arrays
     scans_here: bool = False  # the process that opens the source goes on to list its parts
 
 
@@ -76,6 +79,10 @@ class Tree(ABC):
     def left_out(self, path: str) -> bool:
         """Whether --exclude matches the file or folder, which then is no evidence for a layout."""
         return bool(self.context.excluded and self.context.excluded(names.as_unicode(self.key_prefix + path)))
+
+    def is_array(self, path: str) -> bool:
+        """Whether it is a file of --arrays, which is no sample and no evidence for a layout."""
+        return bool(self.context.arrays and self.context.arrays.fullmatch(path))
 
     def read_otherwise(self, splits: Mapping[str, str]) -> bool:
         keys = {names.as_unicode(self.key_prefix + folder): split for folder, split in splits.items()}

@@ -3,6 +3,7 @@
 import fnmatch
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -17,7 +18,8 @@ from shardwright.sources.files import File, Tree
 from shardwright.sources.layouts.survey import Survey, spread
 
 _WORD = (
-    r"(?i:mask|(?<!un)(?<!no[-_ ])label|annot|segm|trimap|ground[-_ ]?truth|(?<![a-z])(?:gt|segs?|anno?s?)(?![a-z]))"
+    r"(?i:mask|(?<!un)(?<!no[-_ ])label|annot|segm|semseg|semantic|trimap|ground[-_ ]?truth"
+    r"|(?<![a-z])(?:gt|segs?|anno?s?)(?![a-z]))"
     r"|(?<![a-z])gt(?=[A-Z])"
 )
 MASK_WORD = re.compile(_WORD)
@@ -113,7 +115,7 @@ def _ending(files: Sequence[File]) -> str:
 
 
 def _by_name(survey: Survey, by_names: bool) -> Iterator[Masks]:
-    """Masks among their images, named with a word such as _mask, or as the image with any suffix."""
+    """Masks among their images, named with a word such as _mask, or as the image with a suffix or ending."""
     judged = set()
     for files in survey.sampled_images.values():
         stems = {_stem(file.path): file for file in files}
@@ -124,6 +126,9 @@ def _by_name(survey: Survey, by_names: bool) -> Iterator[Masks]:
                 globs.setdefault(f"*{word[0].rstrip('-_. ') if word.start() else word[0]}*{ending}", []).append(file)
             elif (parted := re.fullmatch(r"(.+?)([-_. ]?[a-zA-Z]+)", stem)) and parted[1] in stems:
                 globs.setdefault(f"*{parted[2]}{ending}", []).append(file)
+        twice = {stem for stem, count in Counter(_stem(file.path) for file in files).items() if count == 2}
+        if 4 * len(twice) > len(files):  # 1.png beside 1.jpg
+            globs["*.png"] = [file for file in files if file.path.endswith(".png") and _stem(file.path) in twice]
         for glob, masks in globs.items():
             if glob in judged:
                 continue

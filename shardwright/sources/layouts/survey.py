@@ -40,7 +40,8 @@ class Survey:
 
     def _children(self, folder: str) -> tuple[list[File], list[str]]:
         if folder not in self._seen:
-            self._seen[folder] = self.tree.children(folder)
+            files, folders = self.tree.children(folder)
+            self._seen[folder] = [file for file in files if not self.tree.is_array(file.path)], folders
         return self._seen[folder]
 
     def files(self, folder: str) -> list[File]:
@@ -49,7 +50,12 @@ class Survey:
 
     def _images(self, files: Iterable[File]) -> Iterator[str]:
         for file in files:
-            if file.fate or names.is_clutter(file.path) or names.named_as_side_file(file.path):
+            if (
+                file.fate
+                or names.is_clutter(path := file.path)
+                or names.named_as_side_file(path)
+                or self.tree.is_array(path)
+            ):
                 continue
             if self.tree.named_as_image(file.path) or not self.tree.describe([file])[0].fate:
                 yield file.path

@@ -102,9 +102,13 @@ def as_names(cells: Sequence[str]) -> list[str]:
 
 
 def as_flags(cells: Sequence[str]) -> list[bool | None]:
-    """Each cell as true or false, where it is one of those, 1 or 0. An empty cell is false, and any other is None."""
-    numbers: dict[float | None, bool] = {1: True, 0: False}
-    words = {"true": True, "false": False, "": False}
+    """Each cell as true or false, where it is one of those, 1 or 0. An empty cell is false, and any other is None.
+
+    CelebA writes -1 for false. Beside 0 or empty cells it means something else, as CheXpert's "uncertain".
+    """
+    signed = not {"", "0", "0.0"} & {*cells}
+    numbers: dict[float | None, bool] = {1: True, 0: False, **({-1: False} if signed else {})}
+    words = {"true": True, "false": False, "yes": True, "no": False, "": False}
     meaning = {cell: words.get(_plain(cell), numbers.get(as_number(cell))) for cell in set(cells)}
     return [meaning[cell] for cell in cells]
 

@@ -13,6 +13,7 @@ from shardwright.sources.tables.cells import as_number
 from shardwright.sources.tables.label_table import LabelTable
 
 _ENOUGH = 8  # rows, below which distinct labels are no sign of anything
+_MEASURED = "holds measurements"
 _MEASURE = re.compile(r".*(age|score|count|price|weight|height|width|length|size|area|angle|depth|mass|speed)s?")
 _OTHER_ROLE = re.compile(r"partition|subset|usage|k?fold|is(train|val|test)\w*|text|caption|prompt|description")
 _GROUP = re.compile(
@@ -27,9 +28,16 @@ class UnclearLabel(ShardwrightError):
     guess: str | None = None  # the value of --label-column that is worth a suggestion
 
 
-def unclear_label(problem: str, choices: Sequence[str], *, guess: bool = False) -> UnclearLabel:
+def _as_target(columns: Sequence[str]) -> str:
+    flags = " or ".join(f"--target {shlex.quote(column)}" for column in columns[:2])
+    return flags and f" To predict a number, give {flags}."
+
+
+def unclear_label(
+    problem: str, choices: Sequence[str], *, guess: bool = False, targets: Sequence[str] = ()
+) -> UnclearLabel:
     flags = "".join(f"--label-column {shlex.quote(choice)}, or " for choice in choices[:3])
-    error = UnclearLabel(f"{problem} Give {flags}--label-column none for no labels.")
+    error = UnclearLabel(f"{problem} Give {flags}--label-column none for no labels.{_as_target(targets)}")
     error.guess = choices[0] if guess and choices else None
     return error
 
@@ -48,9 +56,9 @@ def _no_classes(column: str, labels: Sequence[str]) -> tuple[str, bool] | None:
     if numeric and many and whole and rising and values[-1] - values[0] < 2 * len(values):
         return "counts the rows", True
     if numeric and many and not whole:
-        return "holds measurements", 2 * len(numbers) > len(given) or len(numbers) > 100
+        return _MEASURED, 2 * len(numbers) > len(given) or len(numbers) > 100
     if numeric and len(numbers) >= _ENOUGH and _MEASURE.fullmatch(plain(column)):
-        return "holds measurements", False
+        return _MEASURED, False
     if _OTHER_ROLE.fullmatch(plain(column)) or (looks_like_group(column) and plain(column).endswith("id")):
         return "has the title of a group, a split or a caption", False
     if many and len(numbers) > 0.9 * len(given):
@@ -70,19 +78,26 @@ def likely_labels(table: LabelTable, columns: Iterable[str]) -> list[str]:
     return [column for _, column in sorted(found, key=lambda pair: pair[0])]
 
 
+def likely_targets(table: LabelTable, columns: Iterable[str]) -> list[str]:
+    verdicts = {column: _no_classes(column, table.values(column)) for column in columns if column not in table.nested}
+    return [column for column, found in verdicts.items() if found and found[0] == _MEASURED]
+
+
 def doubt_label(table: str, column: str, labels: Sequence[str]) -> list[str]:
     """Refuses, or warns of, a label column that no flag chose. One that is titled as the label is never refused."""
     if not (found := _no_classes(column, labels)):
         return []
     shown = names.some(map(repr, dict.fromkeys(labels)), 3)
     problem = f"{table}: the column {column!r} {found[0]} ({shown}), so it may hold no classes."
+    targets = [column] * (found[0] == _MEASURED)
     if found[1] and plain(column) not in LABEL_COLUMNS:
-        raise unclear_label(f"{problem} It is the only one left.", [column])
-    return [f"{problem} Give --label-column {shlex.quote(column)} if it does, or --label-column none."]
+        raise unclear_label(f"{problem} It is the only one left.", [column], targets=targets)
+    flags = f"--label-column {shlex.quote(column)} if it does, or --label-column none"
+    return [f"{problem} Give {flags}.{_as_target(targets)}"]
 
 
-def several_in_a_cell(table: str, labels: Iterable[str]) -> list[str]:
-    """A warning if the labels are combinations of fewer names."""
+def likely_separator(labels: Iterable[str]) -> tuple[str, str] | None:
+    """If the labels are combinations of fewer names, the mark between those, and a label that shows it."""
     distinct = {label for label in labels if label}
     for separator in "|;,+/ ":
         parts = {label: frozenset(p.strip(" []'\"") for p in label.split(separator)) - {""} for label in distinct}
@@ -100,11 +115,19 @@ def several_in_a_cell(table: str, labels: Iterable[str]) -> list[str]:
                 or (len(parts[label]) > 2 and any(parts[label] - {p} in sets and uses[p] > 1 for p in parts[label]))
             ]
         if signs and 2 * len(signs) >= len(joined):
-            return [
-                f"{table}: cells such as {signs[0]!r} seem to hold several labels, parted by {separator!r}. Each of "
-                f"the {len(distinct):,} combinations is taken as a class of its own."
-            ]
-    return []
+            return separator, signs[0]
+    return None
+
+
+def several_in_a_cell(table: str, labels: Iterable[str]) -> list[str]:
+    distinct = set(labels) - {""}
+    if not (found := likely_separator(distinct)):
+        return []
+    return [
+        f"{table}: cells such as {found[1]!r} seem to hold several labels, parted by {found[0]!r}. Each of the "
+        f"{len(distinct):,} combinations is taken as a class of its own. For several labels an image, give "
+        f"--multi-label '{found[0]}'."
+    ]
 
 
 def doubt_group(table: str, column: str, cells: Sequence[str], flags: str) -> list[str]:

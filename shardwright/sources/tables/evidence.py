@@ -18,12 +18,14 @@ from shardwright.sources.columns import LABEL_COLUMNS, plain
 from shardwright.sources.files import Tree, names
 from shardwright.sources.layouts.levels import find_layout
 from shardwright.sources.layouts.survey import Survey
-from shardwright.sources.tables.doubts import UnclearLabel
-from shardwright.sources.tables.join import Join, LabelledByTable
+from shardwright.sources.tables.annotated import by_table
+from shardwright.sources.tables.doubts import UnclearLabel, likely_separator
+from shardwright.sources.tables.join import Join
 from shardwright.sources.tables.matching import Listing, MatchedTable, split_of_name
 from shardwright.sources.tables.search import find_label_files
 
 COLUMN_OPTIONS = ("key_column", "label_column", "split_column", "group_column", "keep_columns")
+TASK_OPTIONS = ("multi_label", "target", "arrays")
 
 Place = tuple[str | None, str | None]  # split and class
 
@@ -123,7 +125,7 @@ class _Evidence:
         }
         if not by_folder or self.options.layout or self.options.label_pattern:
             return None
-        asked = any(getattr(self.options, name) for name in COLUMN_OPTIONS)
+        asked = any(getattr(self.options, name) for name in (*COLUMN_OPTIONS, *TASK_OPTIONS))
         try:
             join = Join(self.listing, self._with(self.options, sorted(by_folder.values())))
         except ShardwrightError:
@@ -150,14 +152,16 @@ class _Evidence:
         return lambda path: place(path.rpartition("/")[0])
 
     def _try(self, options: SourceOptions, path: str) -> Join:
-        """The join with one more table, and with the likeliest label column if it needs one."""
+        """The join with one more table, and with the likeliest label column and separator if it needs them."""
         options = self._with(options, [path])
         try:
-            return Join(self.listing, options)
+            join = Join(self.listing, options)
         except UnclearLabel as error:
             if options.label_column or not error.guess:
                 raise
-            return Join(self.listing, options.model_copy(update={"label_column": error.guess}))
+            join = Join(self.listing, options.model_copy(update={"label_column": error.guess}))
+        found = not join.task.features and likely_separator(join.tables[-1].labels.values())
+        return Join(self.listing, join.options.model_copy(update={"multi_label": found[0]})) if found else join
 
     def unused(self, join: Join | None) -> list[str]:
         used = {os.path.realpath(table.given.path) for table in join.tables} if join else set()
@@ -180,6 +184,8 @@ class _Evidence:
             gives_split = table.columns.split or table.given.named_split
             if table.table.columns[1:] and not (table.labelled or gives_split):
                 causes[path] = ""  # it says something, but neither labels nor splits
+            elif best and best.has_labels and not any(earlier.labelled for earlier in trial.tables[:-1]):
+                causes[path] = ""  # the column that was guessed for it would cost the others their labels
             elif _adds_nothing(table, self._placed(best)):
                 self.split_warnings += trial.split_warnings(f"{self._flags(trial)} ")
             elif table.doubts:
@@ -203,6 +209,8 @@ class _Evidence:
         flags = [f"--labels {shlex.quote((f'{split}=' if split else '') + _as_typed(path))}" for split, path in given]
         if join.options.label_column != self.options.label_column:
             flags.append(f"--label-column {shlex.quote(str(join.options.label_column))}")
+        if join.options.multi_label != self.options.multi_label:
+            flags.append(f"--multi-label '{join.options.multi_label}'")
         return " ".join(flags)
 
     def _suggestion(self, join: Join, paths: list[str]) -> str:
@@ -219,7 +227,7 @@ def open_with_tables(tree: Tree, options: SourceOptions, by_path: Callable[[], S
     evidence = _Evidence(tree, options)
     join = Join(evidence.listing, options) if options.labels else evidence.conventional()
     try:
-        source = LabelledByTable(tree, join) if join else by_path()
+        source = by_table(tree, join) if join else by_path()
     except ShardwrightError as error:
         raise ShardwrightError(" ".join([str(error), *evidence.mentions(None)[:1]])) from error
     source.warnings = [*source.warnings, *map(names.as_unicode, evidence.mentions(join))]

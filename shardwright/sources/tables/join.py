@@ -17,8 +17,11 @@ from shardwright.sources.layouts.companions import mask_doubts
 from shardwright.sources.layouts.images import ImageFiles, LabelledFile
 from shardwright.sources.layouts.levels import FolderLayout, find_layout
 from shardwright.sources.layouts.survey import Survey
+from shardwright.sources.row_annotations import task_of
 from shardwright.sources.tables.cells import Typed, typed
+from shardwright.sources.tables.label_sets import joined, parted, shown
 from shardwright.sources.tables.matching import GivenTable, Listing, MatchedTable, split_of_name
+from shardwright.tasks.multi_label import MultiLabel
 
 _NO_ROW = "no row in the label table"
 
@@ -68,6 +71,9 @@ class Join:
         self.tables = _matched(listing, options)
         self.files = listing.files | {file.path: file for table in self.tables for file in table.outside}
         self.has_labels = any(table.labelled for table in self.tables)
+        kept = self.tree.context.task if any(table.sets is not None for table in self.tables) else None
+        self.task = task_of(options, kept, several=any(table.has_several for table in self.tables))
+        self._several = isinstance(self.task, MultiLabel)
         self.grouped = any(table.columns.group for table in self.tables)
         self.warnings: list[str] = []
         self.place = functools.cache(self._layout().place)
@@ -82,11 +88,26 @@ class Join:
         without_files = list(self._merge_rows())
         self.items = self._items()
         self.labelled = [*self.items.values(), *without_files]
-        classes = {item.class_name for item in self.items.values() if item.class_name}
-        self.warnings += names.lookalikes(classes)
-        declared = [name for table in self.tables for name in table.table.classes]
-        declared += [name for table in self.tables for name in table.columns.one_hot if name in classes]
-        self.classes = list(dict.fromkeys(declared)) or None
+        classes = {name for item in self.items.values() if not options.target for name in parted(item.class_name)}
+        self.warnings += [*names.lookalikes(classes), *self._row_doubts()]
+        declared = [name for table in self.tables for name in table.classes]
+        declared += [name for table in self.tables for name in table.flagged if name in classes or self._several]
+        self.classes = list(dict.fromkeys(declared)) if declared and not options.target else None
+
+    def _row_doubts(self) -> list[str]:
+        """Of tables that have a row for each label of an image."""
+        if self.options.multi_label:
+            return [warning for table in self.tables if self._adds_up(table) for warning in table.absence_doubts()]
+        twice = sum(reason.startswith("two labels") for reason in self.conflicts.values())
+        if self.task.features or twice < 2 or 20 * twice < len(self.rows):
+            return []
+        return [
+            f"{twice:,} images have rows with different labels. For several labels an image, give --multi-label '|'."
+        ]
+
+    def _adds_up(self, table: MatchedTable) -> bool:
+        """Whether it has a row for each label, so that an image's rows complete each other."""
+        return bool(self.options.multi_label and table.columns.label) and not any(s[1:] for s in table.sets or ())
 
     def _split_of(self, table: MatchedTable) -> str | None:
         """A table's name gives its split if there are several, or if it says nothing else."""
@@ -128,7 +149,7 @@ class Join:
         """Fills `rows` and `conflicts`, and yields an input for each row that has no file of its own."""
         kept = zip(*(column.values for column in self.kept), strict=True)
         for table in self.tables:
-            split = self._split_of(table)
+            split, adds_up = self._split_of(table), self._adds_up(table)
             for number, path in enumerate(table.paths):
                 key, at = f"{table.given.name}:{table.table.rows[number][0]}/", table.at(number)
                 if path is None:
@@ -140,14 +161,19 @@ class Join:
                 if (first := self.rows.setdefault(path, row)) is row:
                     continue
                 earlier = first.table.at(first.number)
-                if first.table is table:
+                if first.table is table and adds_up and label not in parted(first.label):
+                    label = joined([*parted(first.label), *parted(label)]) or None
+                    first = self.rows[path] = first._replace(label=label)
+                    agree = first[3:] == row[3:]
+                elif first.table is table:
+                    label = first.label if adds_up else label
                     yield LabelledFile(File(key, fate="skipped", reason=f"repeated row: {at} repeats {earlier}"))
-                    agree = first[2:] == row[2:]
+                    agree = first[3:] == row[3:]
                 else:
                     earlier, at = f"{first.table.given.name} {earlier}", f"{table.given.name} {at}"
                     agree = self._complete(path, first, row)
                 if first.label != label and (first.table is table or (first.label and label)):
-                    self.conflicts[path] = f"two labels: {first.label or ''!r} on {earlier}, {label or ''!r} on {at}"
+                    self.conflicts[path] = f"two labels: {shown(first.label)} on {earlier}, {shown(label)} on {at}"
                 elif not agree:
                     self.conflicts[path] = f"two rows that disagree: {earlier} and {at}"
 
@@ -182,7 +208,7 @@ class Join:
     def _folder_classes(self, wanted: dict[str | None, list[str]]) -> dict[str, str]:
         """The class that its folder gives each of these files, in the splits where the folders are classes."""
         asked = "class" in (self.options.layout or "")
-        if self.options.label_column == "none" or not wanted:
+        if self.options.label_column == "none" or self.options.target or not wanted:
             return {}
         try:
             layout = find_layout(self.tree, self.options.layout if asked else None, classed=True)
@@ -192,7 +218,7 @@ class Join:
             return {}
         if not self.has_labels:
             self.warnings += [warning for warning in layout.warnings if warning not in self.warnings]
-        place, known = functools.cache(layout.place), {row.label for row in self.rows.values()}
+        place, known = functools.cache(layout.place), {n for row in self.rows.values() for n in parted(row.label)}
         classes: dict[str, str] = {}
         for split, paths in wanted.items():
             found = {path: name for path in paths if (name := (place(path.rpartition("/")[0]) or (None, None))[1])}
@@ -203,7 +229,7 @@ class Join:
                 levels = "/".join(layout.levels)
                 raise ShardwrightError(
                     f"No table has the train split, and its folders ({names.some(sorted(folders))}) are none of the "
-                    f"table's classes ({names.some(sorted(filter(None, known)))}). Give --labels for train too, or "
+                    f"table's classes ({names.some(sorted(known))}). Give --labels for train too, or "
                     f"--layout '{levels}' if the folders are classes all the same."
                 )
         return classes
@@ -241,8 +267,10 @@ class Join:
                     file.fate or names.is_clutter(path) or self.tree.left_out(path)
                 ):
                     unlisted.append(path)
-            elif (self.has_labels or classes) and not item.class_name:
-                file = file.with_fate("rejected", f"empty label: {row.table.at(row.number)}")
+            elif (self.has_labels or classes) and not (item.class_name or (self._several and row.table.labelled)):
+                file = file.with_fate(
+                    "rejected", f"empty {'target' if self.options.target else 'label'}: {row.table.at(row.number)}"
+                )
             if row and row.table.columns.split and not item.given_split:
                 file = file.with_fate("rejected", f"empty split: {row.table.at(row.number)}")
             items[path] = item._replace(file=file)

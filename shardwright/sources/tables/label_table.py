@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from shardwright.errors import ShardwrightError
 from shardwright.sources.files import Blob, names
-from shardwright.sources.files.parquet_file import feature_kind, open_parquet
+from shardwright.sources.files.parquet_file import feature_kind, innermost, open_parquet
 from shardwright.sources.limits import MAX_TABLE_BYTES
 from shardwright.sources.tables.json_tables import json_records
 from shardwright.sources.tables.workbooks import WORKBOOK_SIGNATURES, sheet_with_files
@@ -41,9 +41,11 @@ class LabelTable:
     texts: set[str] = field(default_factory=set)  # columns that the file itself declares to be text
     nested: set[str] = field(default_factory=set)  # columns that hold lists or objects
     classes: Sequence[str] = ()  # in label order, where the file declares them
+    item_types: dict[str, str] = field(default_factory=dict)  # of lists of numbers, where the file declares them
 
-    def values(self, column: str) -> list[str]:
-        if column in self.nested:
+    def values(self, column: str, *, lists: bool = False) -> list[str]:
+        """With `lists`, a list comes as Python writes it."""
+        if column in self.nested and not lists:
             raise ShardwrightError(f"{self.name} has lists or objects in {column!r}, not one value for an image.")
         at = self.columns.index(column)
         return [cells[at] for _, cells in self.rows]
@@ -107,18 +109,32 @@ def _spaced_list(text: str, is_file: IsFile) -> list[Row] | None:
     rests = {tuple(line.split()[1:]) for _, line in lines} - {()}
     uneven = len(set(map(len, rests))) > 1 and not any(rest[:n] in rests for rest in rests for n in range(len(rest)))
     in_words = any(re.search(r"[^\W\d_]", word) for rest in rests for word in rest)
-    if uneven and in_words and is_file(lines[0][1].split()[0]):
+    # A lone number above the header counts the rows, even where a file has that name.
+    first = next((line for _, line in lines if not line.isdecimal()), "")
+    if uneven and in_words and is_file(first.split()[0]):
         return [(number, line.split(None, 1)) for number, line in lines]
     return None
 
 
-def _delimited(name: str, text: str, find_header: FindHeader, is_file: IsFile) -> LabelTable:
+def _delimited(name: str, text: str, find_header: FindHeader, is_file: IsFile, between: str | None) -> LabelTable:
     separator = _separator(text, is_file)
     try:
         rows = (separator == " " and _spaced_list(text, is_file)) or list(_split_rows(text, separator, True))
     except ValueError as error:
         raise ShardwrightError(f"{name} {error}") from None
+    if between and (between.strip(" ") or " ") == separator:
+        rows = _with_one_last_cell(rows, find_header(rows[:_SAMPLE]), separator)
     return _from_rows(name, rows, separator, find_header, is_file)
+
+
+def _with_one_last_cell(rows: list[Row], header: int | None, separator: str) -> list[Row]:
+    """Where the labels are parted as the cells are, a row's labels run on to its end."""
+    if header is None and len({len(cells) for _, cells in rows}) == 1:
+        return rows
+    last, start = (1, 0) if header is None else (len(rows[header][1]) - 1, header + 1)
+    if header is not None and {len(cells) for _, cells in rows[start:]} == {last + 2} and last > 1:
+        return rows  # the first column has no title
+    return rows[:start] + [(n, [*c[:last], separator.join(c[last:])] if c[last:] else c) for n, c in rows[start:]]
 
 
 def _from_rows(name: str, rows: list[Row], separator: str, find_header: FindHeader, is_file: IsFile) -> LabelTable:
@@ -201,11 +217,14 @@ def _parquet(blob: Blob) -> LabelTable:
         records = pa.table(columns, stored.column_names).to_pylist()
     table = _from_records(blob.name, list(enumerate(records, 1)), "row")
     table.texts = texts
+    items = {field.name: item for field in stored.schema if (item := innermost(field.type)) != field.type}
+    numeric = {name: item for name, item in items.items() if feature_kind(item) in ("int64", "float32")}
+    table.item_types = {name: pa.array([], item).to_numpy(False).dtype.name for name, item in numeric.items()}
     return table
 
 
-def read_label_table(blob: Blob, find_header: FindHeader, is_file: IsFile) -> LabelTable:
-    """The kind of table is told by its content."""
+def read_label_table(blob: Blob, find_header: FindHeader, is_file: IsFile, between: str | None = None) -> LabelTable:
+    """The kind of table is told by its content. `between` stands between the labels of one image."""
     if blob.length() > MAX_TABLE_BYTES:
         raise blob.error(f"has {blob.length():,} bytes, and the limit for a label table is {MAX_TABLE_BYTES:,}.")
     head = blob.head(8)
@@ -222,7 +241,9 @@ def read_label_table(blob: Blob, find_header: FindHeader, is_file: IsFile) -> La
             raise blob.error(f"is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
         # The second line counts too, so that JSON below a comment gets a message about JSON.
         is_json = _JSON.search("\n".join(text.lstrip()[:1000].splitlines()[:2]))
-        table = _json(blob.name, text, is_file) if is_json else _delimited(blob.name, text, find_header, is_file)
+        table = (
+            _json(blob.name, text, is_file) if is_json else _delimited(blob.name, text, find_header, is_file, between)
+        )
     if not table.rows:
         raise blob.error("has no rows.")
     return table

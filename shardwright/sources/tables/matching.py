@@ -9,9 +9,10 @@ from shardwright import storage
 from shardwright.errors import ShardwrightError
 from shardwright.format.splits import KNOWN_SPLITS
 from shardwright.options.source import SourceOptions
-from shardwright.sources.columns import split_named
+from shardwright.sources.columns import LABEL_COLUMNS, plain, split_named
 from shardwright.sources.files import Blob, File, Folder, Tree, names
-from shardwright.sources.tables.cells import as_flags, as_names, stray_label
+from shardwright.sources.tables import label_sets
+from shardwright.sources.tables.cells import as_flags, as_names, as_number, as_numbers, stray_label
 from shardwright.sources.tables.doubts import (
     doubt_group,
     doubt_label,
@@ -22,6 +23,7 @@ from shardwright.sources.tables.doubts import (
 from shardwright.sources.tables.file_ids import FileIds
 from shardwright.sources.tables.label_table import LabelTable, read_label_table
 from shardwright.sources.tables.roles import find_header, find_roles
+from shardwright.tasks.multi_label import MultiLabel
 
 _SPLIT_WORD = re.compile(rf"({'|'.join(KNOWN_SPLITS)}|trainval)(list|set|images|files|labels|data|split)?")
 
@@ -59,7 +61,9 @@ class Listing:
         if key not in self._tables:
             ids = self.ids.seen_from(path.rpartition("/")[0])
             blob = table_blob(self.tree, path, name)
-            self._tables[key] = read_label_table(blob, lambda rows: find_header(rows, ids, options), ids.is_file)
+            self._tables[key] = read_label_table(
+                blob, lambda rows: find_header(rows, ids, options), ids.is_file, options.multi_label
+            )
         return self._tables[key]
 
 
@@ -91,10 +95,13 @@ class MatchedTable:
         # Only rows with a file have a say in a column's type: not a row of units or of totals.
         self.matched = [row for row, path in enumerate(self.paths) if path]
         self.labelled = bool(self.columns.label or self.columns.one_hot)
-        self.labels = self._one_hot() if self.columns.one_hot else self._names(self.columns.label)
+        self.classes, self.flagged = self.table.classes, list[str]()  # the second are those with a column each
+        self.sets = self._sets()  # by row that has a file, where the table can give an image several labels
+        self.labels = self._labels()
         self.groups = self._names(self.columns.group)
         self.doubts = self._doubts()
-        self.warnings += stray_label([*self.labels.values()], self.where)
+        if self.sets is None and not options.target:
+            self.warnings += stray_label([*self.labels.values()], self.where)
 
     def at(self, row: int) -> str:
         return f"{self.table.unit} {self.table.rows[row][0]}"
@@ -103,17 +110,36 @@ class MatchedTable:
         """The table and line of the n-th row that has a file, for a message."""
         return f"{self.table.name} {self.at(self.matched[number])}"
 
-    def values(self, column: str | None) -> list[str]:
+    @property
+    def has_several(self) -> bool:
+        """Whether the labels are plainly sets. Columns of 0 and 1 are classes as long as no row marks two."""
+        return self.sets is not None and (not self.columns.one_hot or any(labels[1:] for labels in self.sets))
+
+    def values(self, column: str | None, *, lists: bool = False) -> list[str]:
         """A column's cells in the rows that have a file."""
-        every = self.table.values(column) if column else [""] * len(self.paths)
+        every = self.table.values(column, lists=lists) if column else [""] * len(self.paths)
         return [every[row] for row in self.matched]
 
     def _doubts(self) -> list[str]:
-        if not (column := self.columns.label):
-            return []
         name, labels = self.table.name, [*self.labels.values()]
+        if self.sets is not None and self.columns.one_hot:
+            settled = self.options.multi_label or self.tree.context.task
+            return [] if settled else label_sets.doubt_few(name, self.sets, lambda n: self.at(self.matched[n]))
+        if self.sets is not None:
+            return several_in_a_cell(name, (label for own in self.sets for label in own))
+        if self.options.target or not (column := self.columns.label):
+            return []
         combined = several_in_a_cell(name, labels)
         return combined if combined or self.options.label_column else doubt_label(name, column, labels)
+
+    def absence_doubts(self) -> list[str]:
+        """Open Images also has a row for each label that an image was found not to have."""
+        spare = [c for c in self.table.columns if plain(c) in ("confidence", "present") and c not in self.table.nested]
+        return [
+            f"{self.where(flags.index(False))} has {column!r} 0, but every row counts as a label. Remove such rows."
+            for column in spare
+            if False in (flags := as_flags([cell or "1" for cell in self.values(column)]))
+        ]
 
     def group_doubts(self, divided: Collection[str], flags: str) -> list[str]:
         """What is doubtful if --split divides these files one by one."""
@@ -132,24 +158,58 @@ class MatchedTable:
         cells = [every[row] for row in self.matched]
         return dict(zip(self.matched, cells if column in self.table.texts else as_names(cells), strict=True))
 
-    def _one_hot(self) -> dict[int, str]:
-        labels = dict.fromkeys(self.matched, "")
-        for column in self.columns.one_hot:
-            if None in (flags := as_flags(cells := self.values(column))):
-                odd = flags.index(None)
+    def _labels(self) -> dict[int, str]:
+        """Each as one text: a class, a joined set of them, or a number to predict."""
+        column, commas = self.columns.label, self.table.separator == ";"
+        if self.sets is not None:
+            return dict(zip(self.matched, map(label_sets.joined, self.sets), strict=True))
+        if column and self.options.target:
+            numbers = as_numbers(column, self.values(column), self.where, decimal_commas=commas)
+            return {row: "" if n is None else repr(n) for row, n in zip(self.matched, numbers, strict=True)}
+        return self._names(column)
+
+    def _sets(self) -> list[list[str]] | None:
+        column, between = self.columns.label, self.options.multi_label
+        allowed = bool(between) or self.tree.context.task in (None, MultiLabel.name)
+        if self.columns.one_hot:
+            return self._marked(allowed)
+        if not (column and allowed) or self.options.target:
+            return None
+        named = bool(self.options.label_column) or plain(column) in (*LABEL_COLUMNS, "tags")
+        cells = self.values(column, lists=True)
+        if not (between or label_sets.are_lists(cells, of_numbers=named)):
+            return None
+        sets, self.classes = label_sets.from_cells(cells, between, self.classes, self.where)
+        return sets
+
+    def _marked(self, several: bool) -> list[list[str]]:
+        """From a column of 0 and 1 for each class or, with --multi-label, from several columns of names."""
+        columns, asked = {c: self.values(c) for c in self.columns.one_hot}, bool(self.options.multi_label)
+        flags = {column: as_flags(cells) for column, cells in columns.items()}
+        distinct = {cell for cells in columns.values() for cell in cells}
+        no_flags = all(None in own or not any(columns[column]) for column, own in flags.items())
+        if asked and no_flags and not (self.table.headed and any(as_number(cell) is not None for cell in distinct)):
+            return [[cell for cell in row if cell] for row in zip(*columns.values(), strict=True)]
+        titles = [str(at) for at in range(len(columns))] if asked and not self.table.headed else list(columns)
+        sets: list[list[str]] = [[] for _ in self.matched]
+        for title, (column, own) in zip(titles, flags.items(), strict=True):
+            if None in own:
+                odd = own.index(None)
                 raise ShardwrightError(
-                    f"{self.where(odd)}: {column!r} is taken as a one-hot column, but holds {cells[odd]!r}. Correct "
-                    "it, or name the one column of labels with --label-column."
+                    f"{self.where(odd)}: {column!r} is taken as a one-hot column, but holds {columns[column][odd]!r}. "
+                    "Correct it, or name the one column of labels with --label-column."
                 )
-            for row in (row for row, flag in zip(self.matched, flags, strict=True) if flag):
-                if labels[row]:
+            for number in (number for number, flag in enumerate(own) if flag):
+                if sets[number] and not several:
                     raise unclear_label(
-                        f"{self.table.name} {self.at(row)} marks both {labels[row]!r} and {column!r}, but an image "
-                        "has one class. One column alone gives the classes 0 and 1.",
+                        f"{self.where(number)} marks both {sets[number][0]!r} and {column!r}, but in this dataset an "
+                        "image has one class. Correct the row, or give --multi-label ',' for several. One column alone "
+                        "gives the classes 0 and 1.",
                         self.columns.one_hot,
                     )
-                labels[row] = column
-        return labels
+                sets[number].append(title)
+        self.flagged = titles
+        return sets
 
     def _cells(self, column: str | None) -> list[str]:
         cells = self.table.values(column) if column else [""] * len(self.table.rows)

@@ -8,8 +8,9 @@ from shardwright.format.splits import KNOWN_SPLITS
 from shardwright.options.source import SourceOptions
 from shardwright.sources.columns import GROUP_COLUMNS, LABEL_COLUMNS, choose, named, plain
 from shardwright.sources.files import names
+from shardwright.sources.row_annotations import array_columns
 from shardwright.sources.tables.cells import as_flags
-from shardwright.sources.tables.doubts import likely_labels, looks_like_group, unclear_label
+from shardwright.sources.tables.doubts import likely_labels, likely_targets, looks_like_group, unclear_label
 from shardwright.sources.tables.file_ids import FileIds
 from shardwright.sources.tables.label_table import LabelTable, Row
 
@@ -22,17 +23,19 @@ _SAMPLE = 2000  # rows
 
 class ColumnRoles(NamedTuple):
     key: str
-    label: str | None
+    label: str | None  # or the target
     split: str | None
     group: str | None
     kept: list[str | None]  # None where this table, one of several, lacks the column
     one_hot: list[str]  # a column of 0 and 1 for each class, in place of `label`
+    arrays: list[str | None]  # as `kept`
 
 
 def find_header(rows: Sequence[Row], ids: FileIds, options: SourceOptions) -> int | None:
     """The header is the row above the data with most of the usual titles, or else the last that is unlike data."""
-    flagged = (options.key_column, options.label_column, options.split_column, options.group_column)
-    titles = _USUAL | {plain(name) for name in (*flagged, *options.keep_columns) if name and not name.isdecimal()}
+    flagged = (options.key_column, options.label_column, options.target, options.split_column, options.group_column)
+    carried = (*options.keep_columns, *array_columns(options).values())
+    titles = _USUAL | {plain(name) for name in (*flagged, *carried) if name and not name.isdecimal()}
     known = [sum(plain(cell) in titles for cell in cells) for _, cells in rows]
     above: list[int] = []
     for at, (_, cells) in enumerate(rows):
@@ -56,14 +59,15 @@ def find_header(rows: Sequence[Row], ids: FileIds, options: SourceOptions) -> in
     return tied[0] if best >= 2 else tied[-1]
 
 
-def _key_column(table: LabelTable, ids: FileIds, where: str) -> str:
+def _key_column(table: LabelTable, ids: FileIds, where: str, target: str) -> str:
+    never = (*LABEL_COLUMNS, *GROUP_COLUMNS, "unnamed0", "index", *filter(None, [plain(target)]))
     step = max(1, len(table.rows) // _SAMPLE)
     found = {
         column: [
             tuple(ids.matches(cell) or ids.by_end(cell)[1]) if cell else () for cell in table.values(column)[::step]
         ]
         for column in table.columns
-        if column not in table.nested and plain(column) not in (*LABEL_COLUMNS, *GROUP_COLUMNS, "unnamed0", "index")
+        if column not in table.nested and plain(column) not in never
     }
     scores = {column: len(set(files) - {()}) for column, files in found.items()}
     usual = [[column for column in scores if plain(column) in tier] for tier in (_FILE_COLUMNS, _ID_COLUMNS)]
@@ -89,28 +93,35 @@ def _key_column(table: LabelTable, ids: FileIds, where: str) -> str:
     )
 
 
-def _one_hot(table: LabelTable, columns: Sequence[str]) -> list[str]:
+def _one_hot(table: LabelTable, columns: Sequence[str], asked: bool) -> list[str]:
     """The columns of 0 and 1, if there are several. A stray cell may be in a row of totals, or else is named later."""
-    flags = {c: as_flags(table.values(c)) for c in columns if table.headed and c not in table.nested}
+    flags = {c: as_flags(table.values(c)) for c in columns if (table.headed or asked) and c not in table.nested}
     found = [c for c, cells in flags.items() if cells.count(None) <= min(2, len(cells) // 4)]
     return found if found[1:] else []
 
 
-def _unnamed_label(table: LabelTable, ids: FileIds, rest: list[str]) -> tuple[str | None, list[str]]:
+def _unnamed_label(
+    table: LabelTable, ids: FileIds, rest: list[str], between: str | None
+) -> tuple[str | None, list[str]]:
     """The label or the one-hot columns, among columns of which none is titled as the label."""
     if len(rest) < 2:
         return next(iter(rest), None), []
-    one_hot = _one_hot(table, rest)
+    one_hot = _one_hot(table, rest, bool(between))
     if one_hot and all(column in one_hot or looks_like_group(column) for column in rest):
         return None, one_hot
     # A column is the label if it repeats the names of folders, as a table for val does those of train.
     plain_columns = [column for column in rest if column not in table.nested]
     values = {column: set(table.values(column)) - {""} for column in plain_columns}
+    parted = [c for c in plain_columns if between and not one_hot and any(between in cell for cell in values[c])]
+    if len(parted) == 1 or (between and not table.headed and not one_hot):
+        return (parted[0], []) if len(parted) == 1 else (None, plain_columns)
     folders = ids.folder_names()
     as_folders = [column for column, found in values.items() if len(found) > 1 and found <= folders]
     if len(as_folders := [c for c in as_folders if not all(map(str.isdecimal, values[c]))]) == 1:
         return as_folders[0], []
-    choices = [*([",".join(one_hot)] if one_hot and _at_most_one(table, one_hot) else []), *likely_labels(table, rest)]
+    choices = likely_labels(table, rest)
+    if one_hot:  # where an image has several of them, they may as well be notes on it
+        choices.insert(0 if between or _at_most_one(table, one_hot) else 2, ",".join(one_hot))
     raise unclear_label(
         f"{table.name}: no column is plainly the label. It has {names.some(map(repr, table.columns), 20)}"
         f"{'' if table.headed else ' (numbered, as it has no header)'}.",
@@ -118,7 +129,8 @@ def _unnamed_label(table: LabelTable, ids: FileIds, rest: list[str]) -> tuple[st
         # Without titles, columns of numbers may as well be boxes, unless the table is a split's.
         guess=table.headed
         or bool(names.split_in(table.name.replace("trainval", "train")))
-        or not all(map(str.isdecimal, values[choices[0]] if choices else ())),
+        or not all(map(str.isdecimal, values.get(choices[0], ()) if choices else ())),
+        targets=likely_targets(table, rest),
     )
 
 
@@ -149,30 +161,36 @@ def find_roles(
         return column not in table.nested and {v.lower() for v in table.values(column)} - {""} <= KNOWN_SPLITS.keys()
 
     titles = set(map(plain, table.columns))
-    key = pick(options.key_column, (), "--key-column") or _key_column(table, ids, where)
+    key = pick(options.key_column, (), "--key-column") or _key_column(table, ids, where, resolve(options.target) or "")
     kept = [
         None if lacks(name) else named(table.columns, str(resolve(name)), "--keep-columns", table.name)
         for name in options.keep_columns
     ]
-    free = [column for column in table.columns if column not in (key, resolve(options.label_column))]
+    arrays = [
+        None if lacks(name) else named(table.columns, str(resolve(name)), "--arrays", table.name)
+        for name in array_columns(options).values()
+    ]
+    wanted = options.target or options.label_column
+    free = [column for column in table.columns if column not in (key, resolve(wanted), *arrays)]
     free = [c for c in free if c in table.nested or any(table.values(c)) or plain(c) in LABEL_COLUMNS]
     split = pick(options.split_column, _SPLIT_COLUMNS, "--split-column", [c for c in free if plain(c) == "split"])
     if not (split or options.split_column):
         likely = [column for column in free if plain(column) not in LABEL_COLUMNS and holds_splits(column)]
         split = pick(None, [plain(column) for column in likely], "--split-column", likely)
     rest = [column for column in free if column != split]
-    spare = rest if rest[1:] or options.label_column else []  # a last column is the label, whatever its title
+    spare = rest if rest[1:] or wanted else []  # a last column is the label, whatever its title
     group = pick(options.group_column, GROUP_COLUMNS, "--group-column", spare)
     rest = [column for column in rest if column != group]
-    wanted = options.label_column
+    if options.target:
+        return ColumnRoles(key, pick(wanted, (), "--target"), split, group, kept, [], arrays)
     if wanted and "," in wanted and wanted not in table.columns and not lacks(wanted):
         one_hot = [
             named(table.columns, str(resolve(c.strip())), "--label-column", table.name) for c in wanted.split(",")
         ]
-        return ColumnRoles(key, None, split, group, kept, one_hot)
+        return ColumnRoles(key, None, split, group, kept, one_hot, arrays)
     if (label := pick(wanted, LABEL_COLUMNS, "--label-column", rest)) or wanted:
-        return ColumnRoles(key, label, split, group, kept, [])
+        return ColumnRoles(key, label, split, group, kept, [], arrays)
     # A test table is often the train table without its label.
     spent = {*kept, *(("1", "Unnamed: 0", *(others or ())) if table.headed else ())}
-    label, one_hot = _unnamed_label(table, ids, [column for column in rest if column not in spent])
-    return ColumnRoles(key, label, split, group, kept, one_hot)
+    label, one_hot = _unnamed_label(table, ids, [column for column in rest if column not in spent], options.multi_label)
+    return ColumnRoles(key, label, split, group, kept, one_hot, arrays)

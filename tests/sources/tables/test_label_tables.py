@@ -224,7 +224,7 @@ def test_a_table_labels_an_archive(tmp_path):
         ('// labels\n{"file": "007", "label": 1}', {}, "line 1 is not JSON"),
         ('[{"file": "007", "label": 1},\n{"file" 2}]', {}, "line 2 is not JSON"),
         ('[{"file": "007", "label": 1}, 2]', {}, "record 2 is not a JSON object"),
-        ('{"file": "007", "label": [1, 2]}', {}, "lists or objects in 'label'"),
+        ('{"file": "007", "label": {"a": 2}}', {}, "lists or objects in 'label'"),
         ('{"file": "007", "label": 1}\n{"file"', {}, "line 2 is not JSON"),
     ],
 )

@@ -369,7 +369,6 @@ def test_a_label_that_names_no_classes_is_doubted_until_it_is_named(source, head
         ("ash_oak_ash|oak_oak|elm", "|"),
         ("ash_oak_ash oak_ash", " "),
         ("clear wood_haze wood_clear wood road_haze wood road", " "),
-        ("['ash']_['ash', 'oak']_['oak']_[]", ","),
         ("red fox_grey fox_red wolf_grey wolf", None),
         ("oak_red oak_pin oak_ash", None),
         ("tench, Tinca tinca_crane, bird_crane_hen", None),
@@ -387,7 +386,7 @@ def test_one_hot_columns_among_others_or_with_two_marks(source):
     assert (make.placed(root, **options), make.opened(root, **options).classes) == (FLAT, ["oak", "ash"])
     write(root, {"n.csv": "id,a,b\n0,1,0\n1,0,1\n2,n/a,1\n3,1,0\n"})
     assert "line 4: 'a' is taken as a one-hot column, but holds 'n/a'" in make.refusal(root, labels="in/n.csv")
-    assert "line 3 marks both 'a' and 'b'" in make.refusal(root, labels="in/m.csv")
+    assert make.opened(root, labels="in/m.csv").task.name == "multi-label"
 
 
 def test_a_workbook_with_two_tables_is_refused(source):

@@ -15,7 +15,7 @@ from shardwright.tasks.annotation import VOID
 
 FILE_NAME = re.compile(
     r"_?((labels?[-_ ]?)?class(es)?([-_ ]?(dict|names?|list|map|colou?rs?))?([-_ ]?seg)?"
-    r"|labels?([-_ ]?(map|names|colou?rs))?|colou?r(s|[-_ ]?map)|codes|palette)\.(csv|tsv|txt|json)",
+    r"|labels?([-_ ]?(map|names|colou?rs))?|colou?r(s|[-_ ]?map)|codes|palette|dataset_meta)\.(csv|tsv|txt|json)",
     re.IGNORECASE,
 )
 FORM = "Write the line name,r,g,b, and below it one such as road,128,64,128 for each class."
@@ -129,7 +129,14 @@ def _from_json(blob: Blob, text: str) -> Iterator[_Row]:
         document = json.loads(text)
     except (ValueError, RecursionError):
         raise blob.error(f"is not JSON. {FORM}") from None
-    if isinstance(document, dict):
+    if isinstance(document, dict) and isinstance(named := document.get("label_map"), dict):  # as Datumaro writes it
+        colours = document.get("segmentation_colors")
+        document = (
+            dict(zip(map(str, named.values()), colours, strict=False))
+            if isinstance(colours, list) and colours
+            else named
+        )
+    elif isinstance(document, dict):
         document = document.get("classes") or document.get("labels") or document
     items: Any = document.items() if isinstance(document, dict) else document if isinstance(document, list) else [None]
     for number, item in enumerate(items, 1):

@@ -1,6 +1,6 @@
 """What the pixels of a source's masks stand for. It is settled once, from some of the masks, and a rebuild keeps it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -23,13 +23,16 @@ _UNKNOWN = -1
 @dataclass(frozen=True)
 class Coding:
     # In `binary` masks 0 and 255 are two classes. `blurred` ones have levels between, as JPEG and resizing leave them.
-    kind: Literal["indices", "binary", "blurred", "colours"] = "indices"
+    kind: Literal["indices", "binary", "blurred", "levels", "colours"] = "indices"
     band: Literal["gray", "red", "alpha"] = "gray"
     seen: str = ""  # the values in the masks that were looked at, if 255 is among them
+    levels: Sequence[int] = ()  # a class each, where a few are spread from black to white so that people can see them
 
     def summary(self) -> str:
         where = "" if self.band == "gray" else f" in the {self.band} band"
-        return {"indices": "class indices", "colours": "colours"}.get(self.kind, "0 and 255") + where
+        return {"indices": "class indices", "levels": "gray levels", "colours": "colours"}.get(
+            self.kind, "0 and 255"
+        ) + where
 
     @property
     def reading_of_255(self) -> str | None:
@@ -43,6 +46,11 @@ class Coding:
                 f"The masks hold {self.seen}, so 255 is read as void: a pixel of no class. If it marks the objects, "
                 "give --mask-255 foreground. If it is one class among several, write a classes.csv with the columns "
                 "name,value."
+            ]
+        if self.kind == "levels":
+            return [
+                f"The masks hold the gray levels {', '.join(map(str, self.levels))}, so each is read as a class, and "
+                "255 too. If they are class indices and 255 is void, give --mask-255 void."
             ]
         if self.kind == "binary":
             return ["The masks hold only 0 and 255, so 255 is read as class 1. If it is void, give --mask-255 void."]
@@ -64,9 +72,11 @@ class Coding:
             return _looked_up(mask.colours(), table.colours if table else {}, "colour")
         if (levels := self._levels(mask)) is None:
             raise Unreadable("it has colours, and the other masks have gray levels or indices")
+        if self.kind in ("indices", "levels") and mask.lossy:
+            raise Unreadable("it is a JPEG or the like, which changes class indices; save it as PNG")
+        if self.kind == "levels":
+            return _looked_up(levels, {level: place for place, level in enumerate(self.levels)}, "value")
         if self.kind == "indices":
-            if mask.lossy:
-                raise Unreadable("it is a JPEG or the like, which changes class indices; save it as PNG")
             return _looked_up(levels, {VOID: VOID, **(table.values if table else _SAME)}, "value")
         white = _white(levels)
         if self.kind == "blurred" or mask.lossy:
@@ -208,5 +218,8 @@ def settle(masks: Iterator[tuple[str, MaskFile]], table: ClassTable | None, aske
     binary = two_valued and values[-1] > 1 and two_classes
     if not named and (asked == "foreground" or (binary and not asked)):
         return Coding("binary", band)
+    gaps = np.diff(values)
+    if not (table or asked) and 2 < len(values) <= 16 and values[-1] == 255 and 3 * gaps.min() >= max(gaps.max(), 48):
+        return Coding("levels", band, levels=values)
     seen = f"{', '.join(map(str, values[:3]))}, ... and 255" if values[4:] else ", ".join(map(str, values))
     return Coding("indices", band, seen if VOID in values else "")

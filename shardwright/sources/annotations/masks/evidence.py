@@ -76,8 +76,10 @@ def _find(survey: Survey, options: SourceOptions) -> Evidence | None:
         others = [_general(found) for found in find_masks(survey, by_names=True)]
         place = MaskPlace([] if apart else [given], others, apart)
         return Evidence(options.masks, partial(MaskedImages, tree, place, options))
-    found = find_masks(survey) or (find_masks(survey, by_names=True) if asked or kept else [])
-    if not (globs := list(dict.fromkeys(map(_general, found)))):
+    known = (tree.context.settled or {}).get("globs", []) if asked or kept else []
+    # A rebuild opens no file to tell what it already knows.
+    found = find_masks(survey, by_names=bool(known)) or (find_masks(survey, by_names=True) if asked else [])
+    if not (globs := list(dict.fromkeys([*known, *map(_general, found)]))):
         return None
     plain = asked or (any(masks.certain for masks in found) and not (options.layout or _has_classes(survey, globs)))
     plain = plain and (asked or not options.labels or _gives_colours(tree, options))

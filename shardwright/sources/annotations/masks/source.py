@@ -1,11 +1,13 @@
 """Image files, each with a mask: in a folder of its own, beside the image, or outside the source."""
 
+import dataclasses
 import json
 import posixpath
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
+import xxhash
 
 from shardwright.errors import ShardwrightError
 from shardwright.format import rows
@@ -126,8 +128,10 @@ class MaskedImages(ImageFiles):
         join = _Join(tree, place, options)
         self.table = self._class_table(join)
         self.coding = self._coding([join.mask_files[path] for path in sorted(join.masks.values())])
-        self.classes = self.table.classes if self.table else None
-        self.annotation_method = repr((self.coding.kind, self.coding.band, self.table and self.table.meaning))
+        self.classes = self.table.classes if self.table else [f"gray {level}" for level in self.coding.levels] or None
+        self.annotation_method = repr(
+            (self.coding.kind, self.coding.band, [*self.coding.levels], self.table and self.table.meaning)
+        )
         self.warnings = [*join.warnings, *([] if options.mask_255 else self.coding.doubts(self.table))]
         self.label_files = dict.fromkeys([*([self.table.path] if self.table else []), *join.lists], True)
         splits = sorted(set(filter(None, join.splits.values())), key=lambda name: (name != TRAIN, name))
@@ -141,9 +145,17 @@ class MaskedImages(ImageFiles):
         return found or (tables.find_class_table(apart, apart.children("")[0]) if apart else None)
 
     def _coding(self, masks: list[File]) -> Coding:
-        asked, by_colour = self.options.mask_255, self.table and 0 in self.table.colours
-        found = settle(self._sample(masks), self.table, asked)
-        return found or Coding("binary" if asked == "foreground" else "colours" if by_colour else "indices")
+        """The dataset's own, unless the user has changed what it was settled from. Even then 255 keeps its meaning."""
+        before, asked = self.tree.context.settled or {}, self.options.mask_255
+        kept = Coding(**before["coding"]) if before.get("coding") and before["masks"] == self.options.masks else None
+        table = xxhash.xxh3_64_hexdigest(self.table.meaning.encode()) if self.table else None
+        if kept is None or before["table"] != table or asked not in (None, before["asked"], kept.reading_of_255):
+            kept = settle(self._sample(masks), self.table, asked or (kept and kept.reading_of_255))
+        coding = kept and dataclasses.asdict(kept)
+        self.settled: dict[str, Any] = {"coding": coding, "masks": self.options.masks, "table": table}
+        self.settled |= {"asked": asked or before.get("asked"), "globs": list(self.place.globs)}
+        by_colour = self.table and 0 in self.table.colours
+        return kept or Coding("binary" if asked == "foreground" else "colours" if by_colour else "indices")
 
     def _sample(self, masks: list[File]) -> Iterator[tuple[str, MaskFile]]:
         some = list(dict.fromkeys([*spread(masks, _FIRST_SAMPLE), *spread(masks, _WHOLE_SAMPLE)]))
