@@ -1,0 +1,77 @@
+"""What the sources of image files with boxes share."""
+
+import io
+import json
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from PIL import Image
+
+from shardwright.format import rows
+from shardwright.options.source import SourceOptions
+from shardwright.sources.files import File, Tree, names
+from shardwright.sources.layouts.images import ImageFiles, LabelledFile
+from shardwright.tasks.annotation import Annotation, Fault, Object, Size
+from shardwright.tasks.boxes import Boxes
+
+NO_ANNOTATION = "unpaired: the image has no annotation"
+_MOST_MASK_PIXELS = 2**28
+
+
+def stated_size(height: object, width: object) -> Size | None:
+    try:
+        sides = [float(side) for side in (height, width) if isinstance(side, str | int | float)]
+    except (ValueError, OverflowError):
+        return None
+    return (round(sides[0]), round(sides[1])) if sides[1:] and all(abs(side) < 2**31 for side in sides) else None
+
+
+def png_indices(content: bytes) -> NDArray[Any] | None:
+    """The values of a gray or palette PNG. None for anything else."""
+    try:
+        with Image.open(io.BytesIO(content), formats=["PNG"]) as image:
+            usable = len(image.getbands()) == 1 and math.prod(image.size) <= _MOST_MASK_PIXELS
+            return np.asarray(image) if usable else None
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+        return None
+
+
+def pack(annotation: Annotation) -> bytes:
+    """A description that holds the annotation itself."""
+    fields = annotation.objects, annotation.size, annotation.relative, annotation.numbered, annotation.faults
+    return json.dumps(fields, separators=(",", ":")).encode()
+
+
+def unpack(description: bytes) -> Annotation:
+    objects, size, relative, numbered, faults = json.loads(description)
+    return Annotation(
+        objects=[Object(label, tuple(box), ignore, outline) for label, box, ignore, outline in objects],
+        size=size and tuple(size),
+        relative=relative,
+        numbered=numbered,
+        faults=[Fault(*fault) for fault in faults],
+    )
+
+
+class BoxedImages(ImageFiles):
+    def __init__(self, tree: Tree, options: SourceOptions) -> None:
+        super().__init__(tree)
+        self.instance_masks = options.instance_masks
+        self.task = Boxes(options.instance_masks)
+
+    def is_image(self, file: File) -> bool:
+        return self.tree.named_as_image(file.path) and not names.is_clutter(file.path)
+
+    def without_image(self, path: str, place: str, reason: str, fate: str = "skipped") -> LabelledFile:
+        """The row for an entry of a file that has no image of its own."""
+        return LabelledFile(File(f"{self.tree.key_prefix}{path}:{place}/", fate=fate, reason=reason))
+
+    def references(self, items: Sequence[LabelledFile], descriptions: Iterable[bytes | None]) -> Iterator[pa.Table]:
+        """The items in chunks, each with its description. Those are taken a chunk at a time."""
+        descriptions, files = iter(descriptions), self.tree.describe([item.file for item in items])
+        for chunk in self.chunks([item._replace(file=file) for item, file in zip(items, files, strict=True)]):
+            yield rows.put(chunk, annotation=pa.array([next(descriptions) for _ in range(len(chunk))], pa.binary()))

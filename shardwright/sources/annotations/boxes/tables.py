@@ -1,0 +1,248 @@
+"""A table with a row for each box. The titles of its columns say what the four numbers are."""
+
+import contextlib
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from shardwright.errors import BuildFailure, ShardwrightError
+from shardwright.options.source import SourceOptions
+from shardwright.sources.annotations.boxes.boxed_images import stated_size
+from shardwright.sources.annotations.boxes.catalogues import Catalogue, Catalogued, Entry
+from shardwright.sources.annotations.evidence import AnnotatedFormat, Evidence
+from shardwright.sources.annotations.splits import most_held_out
+from shardwright.sources.columns import GROUP_COLUMNS, choose, plain, split_named
+from shardwright.sources.files import Blob, Tree, names
+from shardwright.sources.files.parquet_file import open_parquet
+from shardwright.sources.layouts.survey import Survey
+from shardwright.sources.tables.cells import as_flags, as_names, as_number, typed
+from shardwright.sources.tables.label_table import LabelTable, Row, read_label_table
+from shardwright.sources.tables.workbooks import WORKBOOK_SIGNATURES
+from shardwright.tasks.annotation import Annotation, Corners, Object
+
+_HEAD = 2**16  # bytes
+_MOST_TABLES = 16  # in a folder. More are a file for each image
+_TABLE = re.compile(r"\.(csv|tsv|jsonl|ndjson|xlsx?|ods|parquet)$", re.IGNORECASE)
+_OUTPUT = re.compile(r"submission|predict|result|^~\$", re.IGNORECASE)
+_CORNERS = ("xmin ymin xmax ymax", "x1 y1 x2 y2", "x0 y0 x1 y1", "left top right bottom", "minx miny maxx maxy")
+_SIZES = ("w h", "width height")
+_FORMS = {
+    "corners": [*_CORNERS, "xtl ytl xbr ybr"],
+    "centre": [f"{at} {size}" for at in ("xcenter ycenter", "centerx centery", "cx cy", "xc yc") for size in _SIZES],
+    "corner": [f"{at} {size}" for at in ("x y", "left top", "xmin ymin", "x1 y1") for size in _SIZES],
+}
+_FILES = ("filename", "file", "filepath", "path", "image", "imagename", "imagepath", "imagefile", "img", "imgname")
+_LABELS = ("class", "classname", "label", "labelname", "category", "categoryname", "labels", "name")
+_LABEL_IDS = ("classid", "categoryid", "labelid", "cls")
+_NO_VALUE = ("", "nan", "na", "n/a", "null", "none")
+_NO_CLASS = "object"
+
+
+class _Box(NamedTuple):
+    form: str
+    columns: list[str]
+
+
+def _box_columns(titles: Sequence[str]) -> _Box | None:
+    for prefix in ("bbox", "box", "bb", "boundingbox", ""):
+        found = {plain(title).replace("centre", "center"): title for title in titles}
+        for form, spellings in _FORMS.items():
+            for wanted in ([prefix + word for word in spelling.split()] for spelling in spellings):
+                if all(word in found for word in wanted):
+                    return _Box(form, [found[word] for word in wanted])
+    return None
+
+
+def _header(rows: Sequence[Row]) -> int | None:
+    return next((at for at, (_, cells) in enumerate(rows) if _box_columns(cells)), None)
+
+
+def _is_retinanet(table: LabelTable) -> bool:
+    """No header, and path,x1,y1,x2,y2,class."""
+    if table.headed or len(table.columns) != 6:
+        return False
+    boxes = [list(map(as_number, cells[1:5])) for _, cells in table.rows[:200] if any(cells[1:5])]
+    sound = sum(None not in box and box[0] <= box[2] and box[1] <= box[3] for box in boxes)  # type: ignore[operator]
+    return 2 * sound > len(boxes) and names.named_as_image(table.rows[0][1][0])
+
+
+def _is_plain(blob: Blob) -> bool | None:
+    """None for a table without boxes. Only its start is read, where it is text."""
+    if (head := blob.head(_HEAD)).startswith(b"PAR1"):
+        with open_parquet(blob) as file:
+            return bool(_box_columns(file.schema_arrow.names)) or None
+    if len(head) == _HEAD and not head.startswith(WORKBOOK_SIGNATURES) and not head.lstrip().startswith(b"["):
+        blob = blob.window(0, head.rfind(b"\n") + 1)
+    elif head.lstrip().startswith(b"[") and not _box_columns(
+        re.findall(r'"([\w -]+)"\s*:', head.decode(errors="ignore"))
+    ):
+        return None
+    table = read_label_table(blob, _header, names.named_as_image)
+    if _box_columns(table.columns):
+        return True
+    if not _is_retinanet(table):
+        return None
+    # With a number for its class and one row an image, it may as well be a table of labels that has a box besides.
+    return not all(map(str.isdecimal, table.values("6"))) or len(set(table.values("1"))) < len(table.rows)
+
+
+class _Table:
+    """A whole table, with its columns' roles."""
+
+    def __init__(self, blob: Blob, options: SourceOptions) -> None:
+        self.table = table = read_label_table(blob, _header, names.named_as_image)
+        box = _Box("corners", table.columns[1:5]) if _is_retinanet(table) else _box_columns(table.columns)
+        if not box:
+            raise blob.error(
+                f"has the columns {names.some(map(repr, table.columns), 20)}, and none for boxes. Give four of them "
+                "titles such as xmin, ymin, xmax and ymax, or x, y, width and height."
+            )
+        if twice := [title for title in box.columns if list(map(plain, table.columns)).count(plain(title)) > 1]:
+            raise blob.error(f"has two columns {twice[0]!r}. Keep one box in a row.")
+        self.box, self._free = box, [c for c in table.columns if c not in box.columns and c not in table.nested]
+        spelt_out = [plain(column) for column in self._free if names.named_as_image(table.values(column)[0])]
+        key = self._take(options.key_column, "--key-column", _FILES, spelt_out, ("imageid", "imgid", "id", "name"))
+        if not (key := key or next(iter(self._free[:1]), None)):
+            raise blob.error("has no column of file names. Add one.")
+        self.key, self._free = key, [column for column in self._free if column != key]
+        self.label = self._take(
+            options.label_column, "--label-column", _LABELS, _LABEL_IDS, ("6",) * (not table.headed)
+        )
+        self.split = self._take(options.split_column, "--split-column", ("split",))
+        self.group = self._take(options.group_column, "--group-column", GROUP_COLUMNS)
+        sides = [
+            (f"image{side}", f"img{side}", f"img{side[0]}", f"image{side[0]}", side) for side in ("height", "width")
+        ]
+        self.size = [next((c for title in titles for c in self._free if plain(c) == title), None) for titles in sides]
+        self.ignore = [c for c in self._free if plain(c) in ("difficult", "iscrowd", "isgroupof", "ignore")]
+        self.labels = self._names(self.label) if self.label else [_NO_CLASS] * len(table.rows)
+        self.numbers = self._numbers()
+        found = [number for number in self.numbers.values() if number is not None]
+        self.relative = all(abs(number) < 2 for number in found) and any(number % 1 for number in found)
+        if self.relative and plain(box.columns[0]) == "x":
+            raise blob.error(
+                "has shares of the image in x and y, which may be a box's corner or its centre. Title the columns left "
+                "and top, or x_center and y_center."
+            )
+
+    def _take(self, given: str | None, flag: str, *tiers: Sequence[str]) -> str | None:
+        among = self.table.columns if given else self._free
+        if given and given.isdecimal() and given not in among and 0 < int(given) <= len(among):
+            given = among[int(given) - 1]
+        return next(filter(None, (choose(among, given, usual, flag, self.table.name) for usual in tiers)), None)
+
+    def _cells(self, column: str | None) -> list[str]:
+        return self.table.values(column) if column else [""] * len(self.table.rows)
+
+    def _names(self, column: str | None) -> list[str]:
+        return self._cells(column) if column in self.table.texts else as_names(self._cells(column))
+
+    def at(self, row: int) -> str:
+        return f"{self.table.unit} {self.table.rows[row][0]}"
+
+    def _numbers(self) -> dict[str, float | None]:
+        """By cell. The four columns are read as one, so that they have one decimal mark."""
+        rows = {cell: row for column in self.box.columns for row, cell in enumerate(self.table.values(column))}
+        numbers = {cell: as_number(cell.lstrip("0") or "0" if cell.isdecimal() else cell) for cell in rows}
+        cells = [cell for cell, number in numbers.items() if number is not None]
+
+        def where(number: int) -> str:
+            return f"{self.table.name} {self.at(rows[cells[number]])}"
+
+        column = typed(self.box.columns[0], cells, where, decimal_commas=self.table.separator == ";")
+        return numbers if column.kind == "string" else numbers | dict(zip(cells, column.values, strict=True))
+
+    def _corners(self, cells: Sequence[str]) -> Corners:
+        x, y, third, fourth = (float(self.numbers[cell] or 0) for cell in cells)
+        if self.box.form == "centre":
+            x, y = x - third / 2, y - fourth / 2
+        return (y, x, fourth, third) if self.box.form == "corners" else (y, x, y + fourth, x + third)
+
+    def entries(self) -> Iterator[Entry]:
+        keys, splits, groups = self._names(self.key), self._cells(self.split), self._names(self.group)
+        boxes = list(zip(*map(self.table.values, self.box.columns), strict=True))
+        sizes = list(zip(*map(self._cells, self.size), strict=True))
+        flags = [as_flags(self.table.values(column)) for column in self.ignore]
+        by_image = defaultdict[str, list[int]](list)
+        for row, key in enumerate(keys):
+            by_image[key].append(row)
+        for key, rows in by_image.items():
+            objects, problem = [], None if key else "the row names no image"
+            for row in rows:
+                if all(cell.lower() in _NO_VALUE for cell in boxes[row]):  # an image without objects
+                    continue
+                if odd := [cell for cell in boxes[row] if self.numbers[cell] is None]:
+                    problem = problem or f"{self.at(row)} has {odd[0]!r} in its box"
+                elif not self.labels[row]:
+                    problem = problem or f"{self.at(row)} has a box and no class"
+                else:
+                    objects.append(Object(self.labels[row], self._corners(boxes[row]), any(f[row] for f in flags)))
+            size = stated_size(*map(as_number, sizes[rows[0]]))
+            own = [split_named(splits[row], f"{self.table.name} {self.at(row)}") for row in rows if splits[row]]
+            problem = problem or ("its split is empty" if self.split and not own else None)
+            annotation = partial(Annotation, objects=objects, size=size, relative=self.relative)
+            split, group = most_held_out(own) if own else None, groups[rows[0]] or None
+            yield Entry(key, self.at(rows[0]), annotation, problem, split, group)
+
+
+class BoxTables(Catalogued):
+    """The tables are read on the driver for their errors, and again on a worker, since they are too big to pickle."""
+
+    lone_name_is_split = False
+
+    def __init__(self, tree: Tree, options: SourceOptions, catalogues: list[Catalogue]) -> None:
+        super().__init__(tree, options, catalogues)
+        self.options, self.warnings, labels = options, [], set[str]()
+        for catalogue in catalogues:
+            found = _Table(catalogue.blob(tree), options)
+            labels.update(item.label for entry in found.entries() for item in entry.annotation().objects)
+            self.grouped |= bool(found.group)
+            unit = "shares of the image" if found.relative else "pixels"
+            self.summary = f"boxes from {', '.join(found.box.columns)} in {unit}"
+            if not (found.label or options.label_column):
+                self.warnings.append(
+                    f"No column of {found.table.name} is plainly the class, so every box is of the class "
+                    f"{_NO_CLASS!r}. Name one with --label-column, or give --label-column none."
+                )
+        self.all_numbers = self.numbered_annotations = all(label.isdecimal() and label.isascii() for label in labels)
+        self.warnings += names.lookalikes(labels)
+
+    def is_catalogue(self, blob: Blob) -> bool:
+        return _is_plain(blob) is not None
+
+    def entries(self, blob: Blob) -> contextlib.AbstractContextManager[list[Entry]]:
+        return contextlib.nullcontext(list(_Table(blob, self.options).entries()))
+
+
+def _find(survey: Survey, options: SourceOptions) -> Evidence | None:
+    tree = survey.tree
+    candidates = given = Catalogue.given(tree, options)
+    if given and options.format:
+        return Evidence(given[0].path, partial(BoxTables, tree, options, given))
+    if not given:
+        tables = ([file.path for file in files if _TABLE.search(file.path)] for files in survey.sample.values())
+        candidates = [Catalogue(path) for paths in tables if len(paths) <= _MOST_TABLES for path in sorted(paths)]
+    found = {}
+    for candidate in candidates:
+        with contextlib.suppress(ShardwrightError, BuildFailure):  # the format `folders` says what is wrong with it
+            if (given or not _OUTPUT.search(candidate.name)) and (
+                plainly := _is_plain(candidate.blob(tree))
+            ) is not None:
+                found[candidate] = plainly
+    if not found:
+        return None
+    return Evidence(
+        next(iter(found)).path, partial(BoxTables, tree, options, given or list(found)), any(found.values())
+    )
+
+
+FORMAT = AnnotatedFormat(
+    "boxes",
+    "",
+    "boxes",
+    _find,
+    "table with columns such as xmin, ymin, xmax and ymax",
+    ("labels", "key_column", "label_column", "split_column", "group_column"),
+)
