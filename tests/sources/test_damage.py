@@ -14,6 +14,7 @@ import pytest
 from shardwright.errors import ShardwrightError
 from shardwright.format import tfrecord
 from support import sources as make
+from support.damage import damaged
 
 ROUNDS = int(os.environ.get("SHARDWRIGHT_DAMAGE_ROUNDS", 120))
 RGB, LABELS = make.noise(3, 2, 5), [2, 0, 1]
@@ -85,16 +86,6 @@ WRAPPED = {
     "webdataset json": ("a.tar", b'{"kind": 12}', in_a_sample, {"format": "webdataset", "label_column": "kind"}),
     "npy in a zip": ("a.npz", make.npy(RGB), lambda content: make.zipped({"x.npy": content}), {}),
 }
-
-
-def damaged(content, chance):
-    at = chance.choice([chance.randrange(len(content)), chance.randrange(min(200, len(content)))])
-    at = chance.choice([at, len(content) - 1 - at])
-    width = chance.choice([1, 1, 2, 4, 8])
-    patch = chance.choice([chance.randbytes(width), b"\xff" * width, bytes(width), bytes([chance.choice(content)])])
-    overwritten = content[:at] + patch + content[at + len(patch) :]
-    shorter, longer = content[:at] + content[at + width :], content[:at] + patch + content[at:]
-    return chance.choice([overwritten, overwritten, overwritten, content[:at], shorter, longer])
 
 
 def is_refused(path, options):

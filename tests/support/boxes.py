@@ -5,6 +5,7 @@ import os
 
 import numpy as np
 
+from shardwright.format import tfrecord
 from shardwright.images.payload import decode_payload
 from shardwright.sources.base import Unread
 from shardwright.tasks.geometry import Geometry
@@ -141,3 +142,33 @@ def masks_in(path, key, **options):
     source, found = annotated(path, instance_masks=True, **options)
     pngs = placed(source, found[key]["annotation"]).values["box_masks"]
     return [decode_payload(png, "png", (0, 0, 1), "uint8")[..., 0] for png in pngs]
+
+
+def example(**features):
+    """From lists, with __ for each slash of a name."""
+    kinds = {bytes: "string", float: "float32", int: "int64"}
+    lists = (tfrecord.encode_list(n.replace("__", "/"), kinds[type(v[0])], v) for n, v in features.items() if v)
+    return tfrecord.example_of(b"".join(lists))
+
+
+def framed(examples):
+    return b"".join(piece for content in examples for piece in tfrecord.frame(content))
+
+
+def detection_example(stem, texts=True, **more):
+    """As the Object Detection API has it, with the ids of LABEL_MAP."""
+    labels, *sides = zip(*BOXES[stem], strict=True) if BOXES[stem] else [()] * 5
+    corners = {
+        f"image__object__bbox__{name}": [value / (WIDTH if name[0] == "x" else HEIGHT) for value in values]
+        for name, values in zip(("xmin", "ymin", "xmax", "ymax"), sides, strict=True)
+    }
+    classes = {
+        "image__object__class__label": [1 + CLASSES.index(label) for label in labels],
+        "image__object__class__text": [label.encode() for label in labels if texts],
+    }
+    return example(
+        image__encoded=[image(stem)], image__height=[HEIGHT], image__width=[WIDTH], **corners | classes | more
+    )
+
+
+LABEL_MAP = '# pets\nitem {\n  id: 2\n  name: \'cat\'\n  keypoints { id: 9 }\n}\nitem { name: "/m/1" id: 1 display_name: "dog" }'

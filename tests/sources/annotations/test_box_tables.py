@@ -38,6 +38,22 @@ def test_the_titles_say_what_the_numbers_are(tmp_path, text):
     assert reasons(tmp_path) == {"images/c.png": "skipped unpaired: the image has no annotation"}
 
 
+@pytest.mark.parametrize(
+    ("cell", "words"), [('"[{}, {}, {w}, {h}]"', "x, y, width"), ("{} {} {} {}", "xmin, ymin, xmax")]
+)
+def test_four_numbers_in_a_cell(tmp_path, cell, words):
+    boxes = {"a": [("cat", 30, 2, 35, 10), ("dog", 10, 5, 40, 20)]}
+    lines = (f"a,{c},{cell.format(x, y, r, b, w=r - x, h=b - y)}\n" for c, x, y, r, b in boxes["a"])
+    write(tmp_path, images() | {"train.csv": f"image_id,class,bbox\nb,,\n{''.join(lines)}"})
+    assert boxes_in(tmp_path) == boxes | {"b": []} and f"taken as {words}" in make.warnings(tmp_path)
+
+
+def test_one_box_an_image_and_no_class_is_only_mentioned(tmp_path):
+    write(tmp_path, images("cat/") | {"faces.csv": "image_id,x_1,y_1,width,height\na.png,1,2,3,4\nb.png,1,2,3,4\n"})
+    assert make.opened(tmp_path).task.name == "classes" and "--format boxes" in make.warnings(tmp_path)
+    assert boxes_in(tmp_path, format="boxes")["a"] == [("object", 1, 2, 4, 6)]
+
+
 def test_a_row_without_a_box_is_an_image_without_objects(tmp_path):
     write(tmp_path, images("s/") | {"boxes.csv": table()})
     assert boxes_in(tmp_path / "s", labels=tmp_path / "boxes.csv") == BOXES

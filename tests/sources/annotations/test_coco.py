@@ -59,6 +59,12 @@ def test_labels_names_files_outside_the_source_and_their_splits(tmp_path):
     assert splits_in(tmp_path / "s", labels=labels) == {"a.png": "train", "b.png": "test"}
 
 
+def test_predictions_beside_the_truth_are_not_read(tmp_path):
+    guessed = coco({"a": BOXES["b"]}).replace('"bbox"', '"score": 0.5, "bbox"')
+    assert boxes_in(write(tmp_path, images() | {"truth.json": coco(), "guess.json": guessed})) == BOXES
+    assert "guess.json are not read" in make.warnings(tmp_path)
+
+
 def test_roboflows_parent_is_no_class(tmp_path):
     def add_parent(content):
         children = [category | {"supercategory": "pets"} for category in content["categories"]]

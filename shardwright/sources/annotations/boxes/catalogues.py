@@ -151,7 +151,8 @@ class Catalogued(BoxedImages):
         if not claims:
             raise ShardwrightError(
                 f"No annotation names one image under {self.tree.path}{f', such as {example}' if example else ''}. The "
-                f"images there are: {names.some(paths, 2)}. Check SOURCE, or write the images' paths in the annotations."
+                f"images there are: {names.some(paths, 2)}. Check SOURCE, or write the images' paths in the "
+                "annotations. To build the images without them, give --format folders."
             )
         return claims, list(strays.values())
 

@@ -27,8 +27,10 @@ from shardwright.tasks.annotation import Annotation, Corners, Fault, Object, Siz
 _HEAD, _END = 2**16, 2**21  # bytes. LVIS's categories fill a quarter of the latter
 _MOST_FILES = 32  # in a folder. More are a file for each image
 _LISTS = re.compile(rb'"(annotations|licenses|categories|images)"\s*:\s*\[')
+_SAME_OBJECTS = re.compile(r"person_keypoints|image_info")  # COCO's own files that add no boxes
 _NO_OBJECTS = re.compile(rb'"annotations"\s*:\s*\[\s*\]')
 _OBJECT = re.compile(rb'"(bbox|segmentation)"\s*:\s*(\[\s*[-\d[]|\{)')
+_SCORE = re.compile(rb'"score"\s*:\s*0\.\d*[1-9]')
 _CATEGORIES = re.compile(r'"categories"\s*:\s*(?=\[)')
 
 
@@ -158,7 +160,7 @@ class Coco(Catalogued):
             raise blobs[0].error("has no categories. Export it again.")
         self.label_files = {**self.label_files, **{names.as_unicode(other.path): False for other in passed}}
         self.warnings = names.lookalikes(self.classes)
-        if others := [other.path for other in passed if not other.name.startswith("person_keypoints")]:
+        if others := [other.path for other in passed if not _SAME_OBJECTS.match(other.name)]:
             self.warnings.append(f"The boxes in {names.some(others)} are not read. Choose the files with --labels.")
 
     def is_catalogue(self, blob: Blob) -> bool:
@@ -233,6 +235,9 @@ def _find(survey: Survey, options: SourceOptions) -> Evidence | None:
     # The same images have keypoints and stuff in further files.
     folders = {folder_of(found.path) for found in kinds if found.name.startswith("instances_")}
     read = [found for found in kinds if found.name.startswith("instances_") or folder_of(found.path) not in folders]
+    # A model's predictions have scores. Beside annotations that have none, they are not the truth.
+    unscored = [found for found in read if not read[1:] or not _SCORE.search(b"".join(_ends(found.blob(tree))))]
+    read = unscored if any(kinds[found] for found in unscored) else read
     return Evidence(read[0].path, partial(Coco, tree, options, read, [found for found in kinds if found not in read]))
 
 

@@ -134,7 +134,7 @@ class PairedImages(BoxedImages):
         known, settled, strays = ImageNames(images, self.tree.left_out), list[SplitList](), []
         for path, split in lists:
             blob = self.tree.lookup(path)
-            lines = blob.lines() if blob else []
+            lines = [line for line in (blob.lines() if blob else ()) if not line.startswith("# ")]
             # A line may go on with the annotation's path or a flag.
             found = known.find([*lines, *(line.split()[0] for line in lines)], path, split)
             meant = [whole or first for whole, first in zip(found, found[len(lines) :], strict=False)]

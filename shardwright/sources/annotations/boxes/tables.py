@@ -33,7 +33,9 @@ _FORMS = {
     "centre": [f"{at} {size}" for at in ("xcenter ycenter", "centerx centery", "cx cy", "xc yc") for size in _SIZES],
     "corner": [f"{at} {size}" for at in ("x y", "left top", "xmin ymin", "x1 y1") for size in _SIZES],
 }
+_PREFIXES = ("bbox", "box", "bb", "boundingbox")
 _FILES = ("filename", "file", "filepath", "path", "image", "imagename", "imagepath", "imagefile", "img", "imgname")
+_IDS = ("imageid", "imgid", "id")
 _LABELS = ("class", "classname", "label", "labelname", "category", "categoryname", "labels", "name")
 _LABEL_IDS = ("classid", "categoryid", "labelid", "cls")
 _NO_VALUE = ("", "nan", "na", "n/a", "null", "none")
@@ -46,7 +48,7 @@ class _Box(NamedTuple):
 
 
 def _box_columns(titles: Sequence[str]) -> _Box | None:
-    for prefix in ("bbox", "box", "bb", "boundingbox", ""):
+    for prefix in (*_PREFIXES, ""):
         found = {plain(title).replace("centre", "center"): title for title in titles}
         for form, spellings in _FORMS.items():
             for wanted in ([prefix + word for word in spelling.split()] for spelling in spellings):
@@ -56,7 +58,29 @@ def _box_columns(titles: Sequence[str]) -> _Box | None:
 
 
 def _header(rows: Sequence[Row]) -> int | None:
-    return next((at for at, (_, cells) in enumerate(rows) if _box_columns(cells)), None)
+    titled = (_box_columns(cells) or {*map(plain, cells)} & {*_PREFIXES} for _, cells in rows)
+    return next((at for at, found in enumerate(titled) if found), None)
+
+
+def _spread_out(table: LabelTable) -> str | None:
+    """Turns a column such as bbox, with four numbers in a cell, into four columns. Gives a warning on how it is read."""
+    title = next((c for c in table.columns if plain(c) in _PREFIXES and c not in table.nested), None)
+    if not title or _box_columns(table.columns):
+        return None
+    boxes = [re.findall(r"[^][()\s,;]+", cell) for cell in table.values(title)]
+    sound = [box for box in ([as_number(cell) or 0 for cell in cells] for cells in boxes) if len(box) == 4]
+    if 2 * len(sound) <= sum(map(bool, boxes)) or all(max(box) < 2 for box in sound):
+        return None
+    # A width is often less than x, and xmax never is.
+    sizes = 10 * sum(box[2] < box[0] or box[3] < box[1] for box in sound) > len(sound)
+    words = ("x", "y", "width", "height") if sizes else ("xmin", "ymin", "xmax", "ymax")
+    for (_, cells), box in zip(table.rows, boxes, strict=True):
+        cells += box if len(box) == 4 else [" ".join(box)] * 4
+    table.columns += [f"{title} {word}" for word in words]
+    return (
+        f"The four numbers in {title!r} of {table.name} are taken as {', '.join(words)}. If they are not, put them in "
+        "four columns whose titles say what they are."
+    )
 
 
 def _is_retinanet(table: LabelTable) -> bool:
@@ -80,8 +104,12 @@ def _is_plain(blob: Blob) -> bool | None:
     ):
         return None
     table = read_label_table(blob, _header, names.named_as_image)
+    _spread_out(table)
     if _box_columns(table.columns):
-        return True
+        # One box an image and no class, as in CelebA, may only say where to crop.
+        classed = not {*map(plain, table.columns)}.isdisjoint((*_LABELS, *_LABEL_IDS))
+        keys = next((table.values(c) for c in table.columns if plain(c) in (*_FILES, *_IDS)), [])
+        return classed or len(set(keys)) < len(keys)
     if not _is_retinanet(table):
         return None
     # With a number for its class and one row an image, it may as well be a table of labels that has a box besides.
@@ -93,6 +121,7 @@ class _Table:
 
     def __init__(self, blob: Blob, options: SourceOptions) -> None:
         self.table = table = read_label_table(blob, _header, names.named_as_image)
+        self.doubt = _spread_out(table)
         box = _Box("corners", table.columns[1:5]) if _is_retinanet(table) else _box_columns(table.columns)
         if not box:
             raise blob.error(
@@ -103,7 +132,7 @@ class _Table:
             raise blob.error(f"has two columns {twice[0]!r}. Keep one box in a row.")
         self.box, self._free = box, [c for c in table.columns if c not in box.columns and c not in table.nested]
         spelt_out = [plain(column) for column in self._free if names.named_as_image(table.values(column)[0])]
-        key = self._take(options.key_column, "--key-column", _FILES, spelt_out, ("imageid", "imgid", "id", "name"))
+        key = self._take(options.key_column, "--key-column", _FILES, spelt_out, (*_IDS, "name"))
         if not (key := key or next(iter(self._free[:1]), None)):
             raise blob.error("has no column of file names. Add one.")
         self.key, self._free = key, [column for column in self._free if column != key]
@@ -198,6 +227,7 @@ class BoxTables(Catalogued):
         for catalogue in catalogues:
             found = _Table(catalogue.blob(tree), options)
             labels.update(item.label for entry in found.entries() for item in entry.annotation().objects)
+            self.warnings += [found.doubt] if found.doubt else []
             self.grouped |= bool(found.group)
             unit = "shares of the image" if found.relative else "pixels"
             self.summary = f"boxes from {', '.join(found.box.columns)} in {unit}"

@@ -115,7 +115,7 @@ def _find(survey: Survey, options: SourceOptions) -> Evidence | None:
         return None
     example, share = seen
     own_layout = any(folder.lower().endswith("jpegimages/") for folder in survey.sample)
-    return Evidence(example, partial(PascalVoc, survey.tree, options), own_layout or share > 0.5)
+    return Evidence(example, partial(PascalVoc, survey.tree, options), own_layout or share >= 0.5)
 
 
 FORMAT = AnnotatedFormat("voc", "", "boxes", _find, "Pascal VOC XML file named after an image", ("instance_masks",))

@@ -136,7 +136,7 @@ def _find(survey: Survey, options: SourceOptions) -> Evidence | None:
     if not (seen := sampled_evidence(survey, Yolo.ending, Yolo.usual, looks_right)):
         return None
     (example, share), files = seen, given or find_settings(survey)
-    return Evidence(example, partial(Yolo, survey.tree, options, files), bool(files) or share > 0.5)
+    return Evidence(example, partial(Yolo, survey.tree, options, files), bool(files) or share >= 0.5)
 
 
 FORMAT = AnnotatedFormat(
