@@ -19,8 +19,8 @@ _MAX_AXIS = 2**31 - 1  # the index holds sizes in 32 bits
 class SourceOptions(DtypeOption):
     format: str | None = option(
         None,
-        "folders, idx, cifar, svhn, stl10, planar, numpy, hdf5, csv, parquet, webdataset or tfrecord."
-        "  [default: recognised]",
+        "folders, idx, cifar, svhn, stl10, planar, numpy, hdf5, csv, parquet, webdataset, tfrecord, coco, voc, yolo, "
+        "boxes or masks.  [default: recognised]",
         metavar="NAME",
     )
     files: str | None = option(None, "Of several containers, read those that match.", metavar="GLOB")

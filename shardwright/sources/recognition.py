@@ -27,6 +27,10 @@ FORMAT_MODULES = [
     ".containers.tfrecords",
     ".containers.hdf5",
     ".containers.pixel_csv",
+    ".annotations.boxes.coco",
+    ".annotations.boxes.voc",
+    ".annotations.boxes.yolo",
+    ".annotations.boxes.tables",
 ]
 
 

@@ -171,4 +171,10 @@ def detection_example(stem, texts=True, **more):
     )
 
 
-LABEL_MAP = '# pets\nitem {\n  id: 2\n  name: \'cat\'\n  keypoints { id: 9 }\n}\nitem { name: "/m/1" id: 1 display_name: "dog" }'
+LABEL_MAP = """# pets
+item {
+  id: 2
+  name: 'cat'
+  keypoints { id: 9 }
+}
+item { name: "/m/1" id: 1 display_name: "dog" }"""

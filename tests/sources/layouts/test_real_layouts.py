@@ -123,10 +123,10 @@ def test_annotations_are_mentioned(tmp_path, files, kind):
 
 def test_real_annotated_datasets_are_never_read_in_silence(real_data):
     for path in sorted((real_data / "annotated").iterdir()):
-        if path.name.startswith(("masks", "voc2012_seg", "voc2012_instance")):
+        if path.name.startswith(("masks", "voc2012_seg")):
             assert "looks like the mask of" in refusal(path)
-        elif path.name.startswith(("coco", "voc", "yolo")):
-            assert "Annotations are not read" in warnings(path)
+        elif path.name.startswith(("coco", "yolo", "voc_")):
+            assert "Annotations are not read" in warnings(path, format="folders")
 
 
 @pytest.mark.parametrize(

@@ -17,9 +17,9 @@ from shardwright.errors import BuildFailure, ShardwrightError
 from shardwright.options.source import SourceOptions
 from shardwright.sources.annotations.boxes.boxed_images import stated_size
 from shardwright.sources.annotations.boxes.catalogues import Catalogue, Catalogued, Entry
-from shardwright.sources.annotations.evidence import AnnotatedFormat, Evidence
 from shardwright.sources.annotations.boxes.image_names import folder_of, stem_of
 from shardwright.sources.annotations.boxes.json_stream import list_entries
+from shardwright.sources.annotations.evidence import AnnotatedFormat, Evidence
 from shardwright.sources.files import Blob, File, Tree, names
 from shardwright.sources.layouts.survey import Survey
 from shardwright.tasks.annotation import Annotation, Corners, Fault, Object, Size

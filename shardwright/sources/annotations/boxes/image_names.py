@@ -45,7 +45,7 @@ class ImageNames:
         self._folder_names = {step for folder in folders for step in _steps(folder)}
 
     def _fitting(self, name: str, any_ending: bool) -> dict[str, tuple[int, bool, bool]]:
-        """The images that it may mean, each with the number of folders that they share, and how alike they are spelt."""
+        """The images that it may mean, each with the number of folders in common and how alike the names are."""
         *folders, last = _steps(name)
         found = {}
         for path in self._by_identity.get(_identity(last), ()):

@@ -129,7 +129,7 @@ class PairedImages(BoxedImages):
         return {image: found.get(folder_of(image), OUTSIDE if TRAIN in annotated else None) for image in pairing.images}
 
     def by_lists(self, pairing: Pairing, lists: Sequence[tuple[str, str]], root: str = "") -> dict[str, str | None]:
-        """The splits that some lists, each a path and a split, give the images under `root`. Empty if they name none."""
+        """The splits that lists, each a path and a split, give the images under `root`. Empty if they name none."""
         images = [image for image in pairing.images if image.startswith(root)]
         known, settled, strays = ImageNames(images, self.tree.left_out), list[SplitList](), []
         for path, split in lists:
@@ -198,9 +198,9 @@ class PairedImages(BoxedImages):
             return file
         if _MASKS.search(file.path):
             return file.with_fate("skipped", "a mask that is not read")
-        if self._is_side(name) and not _NOTES.fullmatch(name):
-            if among_annotations or self.usual in folder.lower().split("/"):
-                return file.with_fate("skipped", "unpaired: there is no image of this name")
+        at_home = among_annotations or self.usual in folder.lower().split("/")
+        if at_home and self._is_side(name) and not _NOTES.fullmatch(name):
+            return file.with_fate("skipped", "unpaired: there is no image of this name")
         return file.with_fate("skipped", "not a picture")
 
     def parts(self) -> Iterator[list[Item]]:

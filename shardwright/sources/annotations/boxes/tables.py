@@ -63,7 +63,7 @@ def _header(rows: Sequence[Row]) -> int | None:
 
 
 def _spread_out(table: LabelTable) -> str | None:
-    """Turns a column such as bbox, with four numbers in a cell, into four columns. Gives a warning on how it is read."""
+    """Turns a column such as bbox, with four numbers in a cell, into four. Gives a warning on how it is read."""
     title = next((c for c in table.columns if plain(c) in _PREFIXES and c not in table.nested), None)
     if not title or _box_columns(table.columns):
         return None

@@ -59,7 +59,7 @@ def _looks_right(head: bytes, keypoints: bool = False) -> bool | None:
 
 
 def _resolved(place: str, origin: str, paths: Iterable[str]) -> list[str]:
-    """The paths that a place in data.yaml may mean. It often starts as it did on another machine, or with a false ../."""
+    """The paths that a place in data.yaml may mean. It often starts as on another machine, or with a false ../."""
     steps = [step for step in posixpath.normpath(place.replace("\\", "/")).split("/") if step not in ("", ".", "..")]
     home, paths = f"{folder_of(origin)}/".lstrip("/"), set(paths)
     ends = ["/".join(steps[start:]) for start in range(len(steps))]
