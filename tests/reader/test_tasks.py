@@ -183,14 +183,44 @@ def test_a_dataset_describes_its_task_and_weighs_classes_by_their_objects(of):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("task", "names"), [("boxes", ["boxes", "box_labels", "box_masks"]), ("masks", ["mask"])])
-def test_annotations_are_the_same_on_any_cluster_and_after_resuming(of, task, names):
-    options = {"batch_size": 4, "shuffle": True, "epochs": 2, "size": 16, "augment": "face"}
-    alone, spread = cluster(of(task), 1, 1, **options), cluster(of(task), 2, 2, start_step=1, **options)
-    assert sorted(number_of(key) for step in alone[:2] for key in joined(step)) == list(range(COUNT))
+@pytest.mark.parametrize("task", ["multi-label", "regression", "boxes", "masks"])
+def test_every_task_comes_once_an_epoch_and_is_the_same_on_any_cluster_and_after_resuming(of, task):
+    options = {"batch_size": 4, "shuffle": True, "epochs": 2}
+    steps = {"version": 1, "size": 16, "augment": "face", **options}
+    alone, spread = cluster(of(task), 1, 1, **steps), cluster(of(task), 2, 2, start_step=1, **steps)
+    seen = [[number_of(key) for key in joined(step)] for step in alone]
+    assert sorted(seen[0] + seen[1]) == sorted(seen[2] + seen[3]) == list(range(COUNT))
+    assert seen == [np.take(order(of(task)), batch).tolist() for batch in of(task).sampler(**options)]
+    assert min(len(batch["key"]) for step in spread for batch in step) == 0  # a replica that goes empty takes its step
     for one, other in zip(alone[1:], spread, strict=True):
-        for name in ("key", "data", *names):
-            np.testing.assert_array_equal(joined(one, name), joined(other, name))
+        for name in one[0]:
+            np.testing.assert_array_equal(joined(one, name), joined(other, name), name)
+
+
+KERAS_LAYERS = {
+    "RandomFlip": {},
+    "RandomCrop": {"height": 16, "width": 24},
+    "RandomTranslation": {"height_factor": 0.2, "width_factor": 0.2, "fill_mode": "constant"},
+    "RandomZoom": {"height_factor": 0.2, "fill_mode": "constant"},
+    "RandomRotation": {"factor": 0.05, "fill_mode": "constant"},
+    "CenterCrop": {"height": 16, "width": 24},
+    "Resizing": {"height": 32, "width": 32, "pad_to_aspect_ratio": True},
+    "MaxNumBoundingBoxes": {"max_number": 5},
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", KERAS_LAYERS)
+def test_the_layers_of_keras_take_boxes_and_masks_as_they_come(of, name):
+    layer = getattr(keras.layers, name)(**KERAS_LAYERS[name], bounding_box_format="yxyx")
+    boxes, masks = (load(of(task), batch_size=COUNT, remainder="drop") for task in ("boxes", "masks"))
+    given, moved = first(boxes)[1], first(boxes.map(lambda x, y: layer({"images": x, "bounding_boxes": y})))
+    labels, corners = (moved["bounding_boxes"][key][:, :3] for key in ("labels", "boxes"))
+    assert ((labels == given["labels"]) | (labels == -1)).all() and (labels >= 0).any()
+    assert (corners[labels >= 0] >= 0).all() and (corners[labels >= 0][:, 2:] <= moved["images"].shape[1:3]).all()
+    moved = first(masks.map(lambda x, y: layer({"images": x, "segmentation_masks": y})))
+    assert moved["segmentation_masks"].shape == (*moved["images"].shape[:3], 1)
+    assert {0, 1} <= set(np.unique(moved["segmentation_masks"])) <= {0, 1, 255}
 
 
 @pytest.mark.slow

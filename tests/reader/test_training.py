@@ -15,7 +15,7 @@ import pytest
 import tensorflow as tf
 
 from shardwright import augment, load
-from support.builds import build
+from support.builds import build, class_folders
 from support.reader import cluster, numbered, numbers, publish, record
 from support.scale import ROOT, free_port
 
@@ -94,13 +94,22 @@ def test_the_code_in_the_manual_runs(tmp_path):
         "test": (numbered(10, (32, 32, 3)), range(10)),
     }
     build(splits, tmp_path / "out")
+    class_folders(tmp_path / "photos", {"cat": 10, "dog": 10})
     (tmp_path / "faces").mkdir()
     (tmp_path / "faces/0.tfrecord").write_bytes(record(bytes(numbered(1, (126, 126, 3))), 0, "face"))
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/training.md").read_text(), re.DOTALL)
-    ending = "print(int(step), [next(iter(each))[0].shape.as_list() for each in (augmented, pairs, faces, compatible)])"
-    (tmp_path / "page.py").write_text("\n".join([*blocks, ending]))
+    loaded = "photos, held_out, augmented, fitting, scoring, pairs, faces, compatible"
+    ending = f"""
+shapes = [next(iter(each))[0].shape.as_list() for each in ({loaded})]
+soft = np.count_nonzero(next(iter(mixed))["labels"].numpy() % 1)
+print(json.dumps([int(step), int(model.optimizer.iterations), int(soft), shapes]))
+"""
+    (tmp_path / "page.py").write_text("\n".join(["import json", *blocks, ending]))
     output = subprocess.check_output([sys.executable, "page.py"], cwd=tmp_path, text=True)
-    assert output.endswith("20 [[256, 24, 24, 3], [32, 32, 32, 3], [1, 126, 126, 3], [1, 112, 112, 3]]\n")
+    step, iterations, soft, shapes = json.loads(output.splitlines()[-1])
+    assert (step, iterations) == (20, 8) and soft > 0
+    sides = [(256, 224), (10, 224), (256, 24), (12, 32), (6, 32), (32, 32), (1, 126), (1, 112)]
+    assert shapes == [[count, side, side, 3] for count, side in sides]
 
 
 def test_the_manual_names_every_option_and_step():

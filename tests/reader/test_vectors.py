@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from shardwright import ShardwrightError, load
-from support.reader import batches, publish
+from support.reader import batches, cluster, joined, publish
 
 VECTORS = [np.arange(length, dtype=np.float16) + length for length in (3, 2, 5, 9, 4)]
 
@@ -37,3 +37,13 @@ def test_padding_takes_no_part_in_scaling(data):
 def test_the_options_of_images_are_refused(data, option):
     with pytest.raises(ShardwrightError, match="these samples are vectors"):
         load(data, batch_size=2, **option)
+
+
+@pytest.mark.slow
+def test_they_come_once_an_epoch_and_are_the_same_on_any_cluster_and_after_resuming(data):
+    options = {"batch_size": 2, "shuffle": True, "epochs": 2}
+    alone, spread = cluster(data, 1, 1, **options), cluster(data, 2, 1, start_step=1, remainder="pad", **options)
+    assert sorted(np.concatenate([joined(step, "length") for step in alone[:3]])) == sorted(map(len, VECTORS))
+    for one, other in zip(alone[1:], spread, strict=True):
+        for name in ("key", "data", "length"):
+            np.testing.assert_array_equal(joined(one, name), joined(other, name))
