@@ -20,7 +20,7 @@ def _objects(images: int, count: int) -> Iterator[dict]:
     """In no order of images, as in COCO, and with polygons of its mean length in bytes."""
     random = np.random.default_rng(0)
     for number in range(count):
-        points = random.uniform(0, (WIDTH / 2, HEIGHT / 2), (1 + random.integers(2, 60), 2))
+        points = random.uniform(0, (WIDTH / 2, HEIGHT / 2), (random.integers(3, 64), 2))
         points = (points + random.uniform(0, (WIDTH / 2, HEIGHT / 2))).round(2)
         start, size = points.min(0), np.ptp(points, axis=0).clip(0.01)
         yield {

@@ -34,6 +34,7 @@ class ContainerFiles:
     lookup: Callable[[str], Blob | None]  # any file, by its path under the source
     excluded: Sequence[str] = ()  # the paths of further files that it would claim, but for --exclude
     task: str | None = None  # of the dataset being rebuilt, unless the user names another
+    others: Sequence[str] = ()  # the paths of the files whose names say nothing
 
     def splits(self) -> list[str | None]:
         """The split of each claimed file. Excluding one file does not change the split of another."""
@@ -80,7 +81,8 @@ class ContainerFormat(Format):
 
         def make_source() -> Source:
             excluded = sorted(filter(self.claims, inventory.excluded))
-            found = ContainerFiles(tree.path, [*tree.blobs(named), *unnamed], tree.lookup, excluded, tree.context.task)
+            claimed, others = [*tree.blobs(named), *unnamed], [file.path for file in inventory.unknown]
+            found = ContainerFiles(tree.path, claimed, tree.lookup, excluded, tree.context.task, others)
             usable = {"files", *self.options, *(["allow_outside"] if isinstance(tree, Archive) else [])}
             refuse_unused(options, usable, f"the {self.name} format")
             source = self.open(found, options)

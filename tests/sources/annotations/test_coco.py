@@ -65,6 +65,23 @@ def test_predictions_beside_the_truth_are_not_read(tmp_path):
     assert "guess.json are not read" in make.warnings(tmp_path)
 
 
+def test_frames_of_many_videos_are_told_apart_by_their_folders(tmp_path):
+    boxes = {f"video{n}/img/1": [("cat", n, 0, n + 1, 5)] for n in range(12)}
+    found = annotated(write(tmp_path, images("all/", boxes) | {"set.json": coco(boxes)}))[1]
+    assert {key: row["annotation"].objects[0].box[1] for key, row in found.items()} == {
+        f"all/video{n}/img/1.png": n for n in range(12)
+    }
+
+
+def test_each_of_many_folders_has_its_own_file(tmp_path):
+    for n in range(30):
+        write(tmp_path, images(f"v{n}/", "a") | {f"v{n}/set.json": coco({"a": [("cat", n, 0, n + 1, 5)]})})
+    found = annotated(tmp_path)[1]
+    assert {key: row["annotation"].objects[0].box[1] for key, row in found.items()} == {
+        f"v{n}/a.png": n for n in range(30)
+    }
+
+
 def test_roboflows_parent_is_no_class(tmp_path):
     def add_parent(content):
         children = [category | {"supercategory": "pets"} for category in content["categories"]]

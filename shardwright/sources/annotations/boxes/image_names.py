@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from shardwright.sources.files import names
 
+_FEW = 8  # images of one name, which are all compared
 # Words in a folder's name that say what kind of file it holds, and not which images.
 ROLE = re.compile(r"(jpeg|png)?(images?|imgs?)|labels?|annotations?|annots?|anns?|xmls?|txts?|yolo|voc")
 
@@ -38,17 +39,35 @@ class ImageNames:
 
     def __init__(self, paths: Iterable[str], left_out: Callable[[str], bool] = lambda path: False) -> None:
         self._left_out, self._by_identity = left_out, defaultdict[str, list[str]](list)
+        self._paths, self._groups = set(paths), dict[tuple[str, ...], dict[str, list[str]]]()
         folders = set()
-        for path in paths:
+        for path in sorted(self._paths):
             self._by_identity[_identity(_steps(path)[-1])].append(path)
             folders.add(folder_of(path))
         self._folder_names = {step for folder in folders for step in _steps(folder)}
 
-    def _fitting(self, name: str, any_ending: bool) -> dict[str, tuple[int, bool, bool]]:
+    def _namesakes(self, name: str, origin: str) -> list[str]:
+        """Each of a thousand videos has a frame 1.jpg. Narrowing those by their folders keeps the search linear."""
+        *folders, last = _steps(name)
+        found = self._by_identity.get(_identity(last), [])
+        if len(found) > _FEW and (beside := posixpath.join(folder_of(origin), name)) in self._paths:
+            return [beside]
+        key: tuple[str, ...] = (_identity(last),)
+        for step in reversed(folders) if len(found) > _FEW else ():
+            if key not in self._groups:
+                self._groups[key] = {}
+                for path in found:
+                    self._groups[key].setdefault("".join(_steps(path)[-len(key) - 1 : -len(key)]), []).append(path)
+            if step not in self._groups[key]:
+                break
+            found, key = self._groups[key][step], (*key, step)
+        return found
+
+    def _fitting(self, name: str, origin: str, any_ending: bool) -> dict[str, tuple[int, bool, bool]]:
         """The images that it may mean, each with the number of folders in common and how alike the names are."""
         *folders, last = _steps(name)
         found = {}
-        for path in self._by_identity.get(_identity(last), ()):
+        for path in self._namesakes(name, origin):
             *own, own_last = _steps(path)
             same_ending = posixpath.splitext(last)[1].lower() == posixpath.splitext(own_last)[1].lower()
             if names.named_as_image(last) and not (same_ending or any_ending):
@@ -63,9 +82,9 @@ class ImageNames:
 
     def find(self, given: Sequence[str], origin: str, split: str | None = None) -> list[list[str]]:
         """The best images for each name in the file at `origin`. More than one is left only where nothing decides."""
-        distinct = {name: self._fitting(name, False) for name in set(given)}
+        distinct = {name: self._fitting(name, origin, False) for name in set(given)}
         if not any(distinct.values()):  # the images were converted to another kind since
-            distinct = {name: self._fitting(name, True) for name in distinct}
+            distinct = {name: self._fitting(name, origin, True) for name in distinct}
         votes = Counter(folder_of(path) for found in distinct.values() for path in found)
         splits = {folder: names.split_in(folder) for folder in votes}
         # Each split may have a 1.jpg. So where some images are in its own split's folder, none is in another's.

@@ -130,7 +130,7 @@ class PairedImages(BoxedImages):
 
     def by_lists(self, pairing: Pairing, lists: Sequence[tuple[str, str]], root: str = "") -> dict[str, str | None]:
         """The splits that lists, each a path and a split, give the images under `root`. Empty if they name none."""
-        images = [image for image in pairing.images if image.startswith(root)]
+        images = [image for image in pairing.images if lists and image.startswith(root)]
         known, settled, strays = ImageNames(images, self.tree.left_out), list[SplitList](), []
         for path, split in lists:
             blob = self.tree.lookup(path)
