@@ -10,7 +10,7 @@ from shardwright.errors import ShardwrightError
 from shardwright.format import releases
 from shardwright.format.version import Version
 from shardwright.history import status
-from shardwright.images.user_code import PICKLED
+from shardwright.options.image import PICKLED
 from shardwright.options.labels import label_tables
 from shardwright.options.recipe import Recipe, flag, typed
 

@@ -18,6 +18,7 @@ from shardwright.errors import BuildFailure, ShardwrightError, dimensions, is_in
 from shardwright.images import user_code
 from shardwright.images.color import Pixels
 from shardwright.images.reject import Reject, Unreadable
+from shardwright.options.image import PICKLED
 
 
 @contextlib.contextmanager
@@ -53,7 +54,7 @@ def _importing(name: str) -> Iterator[None]:
 def load_function(name: str) -> Callable[[Pixels], object]:
     home, _, path = name.partition(":")
     with _importing(name):
-        if home == user_code.PICKLED:
+        if home == PICKLED:
             return user_code.load(name)
         module = importlib.import_module(home)
     function: object = module
@@ -78,7 +79,7 @@ def digest(name: str) -> str:
     load_function.cache_clear()
     before, home = set(sys.modules), name.partition(":")[0]
     function = load_function(name)
-    if home == user_code.PICKLED:
+    if home == PICKLED:
         return name.rpartition("_")[2]
     with _importing(name):
         user_code.refresh(reversed(_homes(home, function)), before)

@@ -26,8 +26,8 @@ import psutil
 import xxhash
 
 from shardwright.errors import ShardwrightError
+from shardwright.options.image import PICKLED
 
-PICKLED = "__pickled__"  # stands for the module in such a transform's name
 _VARIABLE = "SHARDWRIGHT_TRANSFORM_"  # worker processes inherit the environment, which names the pickle's file
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), os.path.dirname(os.path.dirname(__file__)))
 

@@ -7,6 +7,8 @@ from pydantic import field_validator, model_validator
 
 from shardwright.options.base import MAX_COUNT, Options, option
 
+PICKLED = "__pickled__"  # stands for the module in the name of a transform that cannot be imported
+
 Encoding = Literal["raw", "jpeg", "png", "original"]
 
 MAX_SIDE = 16_384

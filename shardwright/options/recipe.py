@@ -14,7 +14,7 @@ from pydantic_core import ErrorDetails
 from shardwright import storage
 from shardwright.errors import ShardwrightError
 from shardwright.options.base import IS_PATH, Options
-from shardwright.options.image import ImageOptions
+from shardwright.options.image import PICKLED, ImageOptions
 from shardwright.options.labels import parse_labels
 from shardwright.options.plan import BalanceOptions, OrderOptions, SelectOptions, SplitOptions
 from shardwright.options.run import RunOptions
@@ -55,6 +55,8 @@ def typed(name: str, value: object) -> str:
     """A recorded value as it would follow its flag."""
     if isinstance(value, bool):
         return "on" if value else "off"
+    if name == "transform" and (function := re.fullmatch(rf"{PICKLED}:(.*)_(\w{{6}})\w*", str(value))):
+        return "the function {} (digest {})".format(*function.groups())
     if isinstance(value, dict):
         value = [f"{key}={item}" for key, item in value.items()]
     if isinstance(value, list | tuple):

@@ -97,7 +97,8 @@ def test_a_rebuild_reuses_pixels_only_while_the_function_is_the_same(tmp_path):
     assert builds.build(source, out, encoding="raw", transform=from_cell(level=1)).status == "unchanged"
     result = builds.build(source, out, encoding="raw", transform=from_cell(level=2))
     assert [{*r["data"]} for number in (1, 2) for r in builds.records(out, version=number)] == [{1}] * 4 + [{2}] * 4
-    assert str(result).startswith("Published version 2.\n  inputs   4: 4 written\n  decoded  4, none reused")
+    assert "\nPublished version 2.\n  inputs   4: 4 written\n  decoded  4, none reused" in str(result)
+    assert "--transform was the function edit (digest " in str(result) and "pickled" not in str(result)
 
 
 def test_what_cannot_reach_the_workers_is_refused_with_the_remedy(tmp_path):
