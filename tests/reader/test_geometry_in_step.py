@@ -100,18 +100,23 @@ def _chain(random, sides):
     return steps
 
 
+FITS = ["pad", "crop", "stretch"]
+STORED = [
+    *({"encoding": "raw", "size": "48x56", "fit": fit} for fit in FITS),
+    *({"encoding": "png", "size": "140x130", "fit": fit} for fit in FITS),
+    {"encoding": "jpeg", "size": 132, "fit": "pad", "quality": 100},
+    {"size": 48, "fit": "shorter", "quality": 100},
+    {"encoding": "original"},
+    {"encoding": "original", "suffix": "jpg"},
+]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(2 * len(STORED)))
 def test_any_chain_of_build_options_and_steps(tmp_path, seed):
-    random, fits = np.random.default_rng(seed), ["pad", "crop", "stretch"]
-    stored = [
-        {"encoding": "raw", "size": "48x56", "fit": str(random.choice(fits))},
-        {"encoding": "png", "size": "140x130", "fit": str(random.choice(fits))},
-        {"encoding": "original"},
-        {"encoding": "original", "suffix": "jpg"},
-    ][seed // 2 % 4]
-    data = paint(tmp_path, ["boxes", "masks"][seed % 2], SIZES, **stored)
-    sized = {"size": (38, 42), "fit": str(random.choice(fits))}
-    assert_in_step(data, augment=_chain(random, (40, 44)), seed=seed)
+    random, follow = np.random.default_rng(seed), [None, "stored", "displayed"][seed % 3]
+    data = paint(tmp_path, ["boxes", "masks"][seed % 2], SIZES, annotations_follow=follow, **STORED[seed // 2])
+    sized = {"size": (38, 42), "fit": str(random.choice(FITS))}
+    assert_in_step(data, augment=_chain(random, (40, 41)), seed=seed)
     assert_in_step(data, augment=_chain(random, (38, 42))[random.integers(2) :], seed=seed, **sized)
     assert_in_step(data, augment=["cifar", "face", "imagenet", None][(seed + seed // 4) % 4], seed=seed, **sized)

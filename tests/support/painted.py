@@ -4,16 +4,21 @@ Red is the rectangle and green the whole image, so that padding, which is black,
 """
 
 import numpy as np
+from PIL import ExifTags, Image
 
 import shardwright
 from shardwright.tasks.annotation import VOID, Annotation, Mask, Object
 from support import annotated
 
 DECOY = Object("decoy", (0, 0, 3, 3))  # it comes first and crops often drop it, so the rectangle has to move up
+_UNDO = ["FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_90", "TRANSVERSE", "ROTATE_270"]
 
 
 def paint(root, task, sizes, *, suffix="png", **options):
-    """A dataset with an image of each size, whose rectangles are of the class `red`."""
+    """A dataset with an image of each size, whose rectangles are of the class `red`.
+
+    With `annotations_follow` the images take each EXIF orientation in turn.
+    """
     random, annotations, images = np.random.default_rng(len(sizes)), {}, {}
     for number, size in enumerate(sizes):
         key, sides = f"train/{number}.{suffix}", random.integers(np.divide(size, 3), np.multiply(size, 0.7))
@@ -22,12 +27,23 @@ def paint(root, task, sizes, *, suffix="png", **options):
         inside = np.zeros(size, np.uint8)
         inside[top:bottom, left:right] = 1
         images[key] = np.dstack([inside * 255, inside * 0 + 255, inside * 255])
+        if follow := options.get("annotations_follow"):
+            images[key] = _oriented(images[key], number % 8 + 1, follow)
         objects = [DECOY._replace(ignore=True), Object("red", (top, left, bottom, right), outline=inside)]
         annotations[key] = Annotation(objects=objects, mask=Mask(inside, ["ground", "red"]))
     source = annotated.write(root / "in", task, annotations, images=images)
     options |= {"background": "black"} if "size" in options else {}
     annotated.build(source, root / "out", **options, **({"instance_masks": True} if task == "boxes" else {}))
     return shardwright.Dataset.open(root / "out")
+
+
+def _oriented(pixels, orientation, follow):
+    """An image with that EXIF orientation, which either stores or displays these pixels."""
+    image = Image.fromarray(pixels)
+    if follow == "displayed" and orientation > 1:
+        image = image.transpose(Image.Transpose[_UNDO[orientation - 2]])
+    image.getexif()[ExifTags.Base.Orientation] = orientation
+    return image
 
 
 def _near(pixels):

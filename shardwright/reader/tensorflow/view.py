@@ -34,7 +34,7 @@ class View:
 
     @classmethod
     def of(cls, images: tf.Tensor, trail: Trail | None) -> Self:
-        return cls(images, *images.shape[1:3], trail=trail)
+        return cls(images, images.shape[1], images.shape[2], trail=trail)
 
     def moved(
         self, x: Sequence[Any], y: Sequence[Any], size: Size | None = None, exact: bool = True, turns: bool = False
