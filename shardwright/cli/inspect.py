@@ -92,16 +92,22 @@ def _lines(found: "Inspection") -> Iterator[str]:
         yield from line("note", "The source is large: the counts are of its first inputs. build --dry-run counts all.")
     yield from line("splits", _counts(found.splits, _SHOWN))
     totals = {name: sum(by_split.values()) for name, by_split in found.classes.items()}
-    yield from line("classes", f"{len(totals):,}: {_counts(totals, _SHOWN)}" if totals else "none")
+    if found.task == "classes":
+        yield from line("classes", f"{len(totals):,}: {_counts(totals, _SHOWN)}" if totals else "none")
+    else:
+        yield from line("task", found.task)
     yield from line("unlabelled", _counts(found.unlabelled))
     for reason, count in found.left_out.items():
         yield from line("left out", f"{count:,} {reason}")
     for kind, paths in found.label_files.items():
         more = f", and {len(paths) - _SHOWN:,} more" if len(paths) > _SHOWN else ""
         yield from line("labels", (paths and f"{kind}: {', '.join(paths[:_SHOWN])}{more}") or "")
-    yield from line("sample", f"{found.sampled} images")
-    for name, values in found.images.items():
-        shown = [f"{value} ({count})" for value, count in values.items()]
-        yield from line(name, ", ".join(shown[:5]) + (", ..." if shown[5:] else ""))
+    samples = [(f"{found.sampled} images", found.images)]
+    samples += [(f"the annotations of {found.annotated:,} images", found.annotations)] * bool(found.annotated)
+    for sample, facts in samples:
+        yield from line("sample", sample)
+        for name, values in facts.items():
+            shown = [f"{value} ({count})" for value, count in values.items()]
+            yield from line(name, ", ".join(shown[:5]) + (", ..." if shown[5:] else ""))
     for doubt in found.doubts:
         yield from line("doubt", doubt)

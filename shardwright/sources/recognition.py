@@ -1,9 +1,11 @@
 """Recognising a source in one pass: take an inventory, let each format say what it makes of that, and decide."""
 
 import importlib
+from functools import partial
 
 from shardwright.errors import ShardwrightError
 from shardwright.options.source import SourceOptions
+from shardwright.sources.annotations import side_arrays
 from shardwright.sources.annotations.evidence import AnnotatedFormat, annotated_reading
 from shardwright.sources.files import Context, names
 from shardwright.sources.files.bundles import unpacked_name
@@ -31,6 +33,7 @@ FORMAT_MODULES = [
     ".annotations.boxes.voc",
     ".annotations.boxes.yolo",
     ".annotations.boxes.tables",
+    ".annotations.masks.evidence",
 ]
 
 
@@ -43,12 +46,17 @@ def recognise(path: str, options: SourceOptions, context: Context = _NO_CONTEXT)
     formats = known_formats()
     if options.format not in (None, *formats):
         raise ShardwrightError(f"--format {options.format!r}: it must be one of {', '.join(formats)}.")
+    if patterns := side_arrays.patterns_of(options):
+        context = context._replace(arrays=side_arrays.file_pattern(patterns))
+        options = options.model_copy(update={"arrays": tuple(entry for entry in options.arrays if "{" not in entry)})
     annotated = [format for format in formats.values() if isinstance(format, AnnotatedFormat)]
     # Annotated images are image files, and are looked for as such.
     of_files = options.format in [format.name for format in annotated]
     sought = options.model_copy(update={"format": "folders"}) if of_files else options
     inventory, doubts = take_inventory(path, sought, formats, context.excluded), list[str]()
     inventory.tree.context = context
+    for name, files in list(inventory.claimed.items()) if patterns else ():
+        inventory.claimed[name] = [file for file in files if not inventory.tree.is_array(file.path)]
     if found := as_image_files(inventory, sought):
         inventory, doubts = found
         spent = {"channel_axis": None, "allow_outside": options.allow_outside and bool(options.labels)}
@@ -61,6 +69,8 @@ def recognise(path: str, options: SourceOptions, context: Context = _NO_CONTEXT)
         reading = _decide(readings, inventory.tree.path)
         doubts += [] if found else stack_doubts(reading.paths, options)
     reading.doubts, reading.hints = reading.doubts + doubts, hints
+    if patterns:
+        reading.make_source = partial(side_arrays.carrying, reading.format, reading.make_source, patterns)
     return reading
 
 

@@ -19,8 +19,10 @@ from shardwright.options.image import ImageOptions
 from shardwright.sources.base import Content, Source, Unread
 from shardwright.sources.files import File, Tree, names
 from shardwright.sources.layouts.images import LabelledByPath
+from shardwright.sources.layouts.survey import spread
 from shardwright.stages import sample
-from shardwright.stages.select import Selection, select
+from shardwright.stages.select import Naming, Selection, select
+from shardwright.tasks.annotation import VOID, Annotation
 
 _SAMPLED = 16  # images
 _SCAN_SECONDS, _SAMPLE_SECONDS = 3.0, 1.0  # after which the counts, or the sample, stay as they are
@@ -35,6 +37,7 @@ class Inspection:
     source: str
     format: str
     reading: str
+    task: str = "classes"
     complete: bool = True
     splits: dict[str, int] = field(default_factory=dict)
     classes: dict[str, dict[str, int]] = field(default_factory=dict)  # each class's images, by split
@@ -43,6 +46,8 @@ class Inspection:
     label_files: dict[str, list[str]] = field(default_factory=dict)  # "used" and "unused"
     sampled: int = 0
     images: dict[str, dict[str, int]] = field(default_factory=dict)  # of the sample: sizes, depths, bands and so on
+    annotated: int = 0  # the images of a second sample, whose annotations were read
+    annotations: dict[str, dict[str, int]] = field(default_factory=dict)  # how many of those have each class, and so on
     doubts: list[str] = field(default_factory=list)
     command: str = ""
 
@@ -88,10 +93,14 @@ def inspect(
         highest = sample.cut_offs((sample.draw(chunk, seed) for chunk in chunks), share)
         chunks = [sample.thin(chunk, highest, seed) for chunk in chunks]
     _count(found, chunks, others, selection.naming.declared)
+    found.task, found.unlabelled = source.task.name, {} if source.task.features else found.unlabelled
+    if source.annotated:
+        found.annotated, found.annotations = _annotations(source, chunks, selection.naming)
     facts: dict[str, Counter[str]] = {}
     for content in _some_contents(source, chunks):
         found.sampled += 1
-        for name, value in _facts(content, image):
+        vector = source.vectors and isinstance(content, np.ndarray)
+        for name, value in [("lengths", str(len(content)))] if vector else _facts(content, image):
             facts.setdefault(name, Counter())[value] += 1
     found.images = {name: dict(values.most_common()) for name, values in facts.items()}
     return found
@@ -136,6 +145,35 @@ def _count(found: Inspection, chunks: list[pa.Table], others: Counter[str], decl
     for name, split in sorted(counts, key=lambda pair: (pair[1] != TRAIN, pair[1] != "validation", pair[1])):
         (found.unlabelled if name is None else found.classes[name])[split] = counts[name, split]
         found.splits[split] = found.splits.get(split, 0) + counts[name, split]
+
+
+def _annotations(source: Source, chunks: list[pa.Table], naming: Naming) -> tuple[int, dict[str, dict[str, int]]]:
+    described = [text for chunk in chunks for text in rows.only(chunk, rows.in_play(chunk))["annotation"].to_pylist()]
+    count, facts, deadline = 0, dict[str, Counter[str]](), time.monotonic() + _SAMPLE_SECONDS
+    for annotation in source.annotations(
+        spread(described, _SAMPLED * (1 if source.task.spatial or source.arrays else 64))
+    ):
+        count += 1
+        for name, value in dict.fromkeys(_annotation_facts(annotation, naming.by_number)):
+            facts.setdefault(name, Counter())[value] += 1
+        if time.monotonic() > deadline:
+            break
+    return count, {name: dict(values.most_common()) for name, values in facts.items()}
+
+
+def _annotation_facts(annotation: Annotation | Unread, by_number: Sequence[str]) -> Iterator[tuple[str, str]]:
+    if isinstance(annotation, Unread):
+        yield "unreadable", annotation.reason
+        return
+    labels = [*annotation.labels, *(item.label for item in annotation.objects)]
+    if mask := annotation.mask:
+        labels += [mask.labels[value] for value in np.unique(mask.values).tolist() if value != VOID]
+    named = {str(number): name for number, name in enumerate(by_number) if annotation.numbered}
+    yield from (("classes", named.get(label, label)) for label in labels)
+    yield from (("arrays", f"{name} {a.dtype.name}{list(a.shape)}") for name, a in annotation.arrays.items())
+    yield from (("findings", fault.kind) for fault in annotation.faults)
+    if annotation.target is not None:
+        yield "targets", f"{annotation.target:g}"
 
 
 def _some_contents(source: Source, chunks: list[pa.Table]) -> Iterator[Content]:

@@ -60,7 +60,8 @@ DOUBTFUL = {
     "counted folders": (images("00000/{i}.png", "00001/1{i}.png"), ""),
     "no class": (images("{c}/{i}.png", "no label/{i}.png"), ""),
     "one folder in test": (images("train/{c}/{i}.png", "test/unknown/{i}.png"), ""),
-    "mask folders": (images("train/images/{i}.png", "!train/masks/{i}.png"), ""),
+    "mask folders": (images("train/images/{i}.png", "!train/masks/{i}.png"), "--format folders"),
+    "masks of 0 and 255": (images("images/{i}.png") | {f"masks/{i}.png": WHITE_MASK for i in range(4)}, ""),
     "mask names": (images("{c}/{i}.png", "!{c}/{i}_mask.png"), ""),
     "masks under a layout": (images("images/{i}.png", "!masks/{i}.png"), "--layout none"),
     "masks beside a table": (

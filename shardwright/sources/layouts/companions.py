@@ -3,6 +3,7 @@
 import fnmatch
 import posixpath
 import re
+import shlex
 from collections.abc import Container, Iterator
 
 from shardwright.errors import ShardwrightError
@@ -12,7 +13,7 @@ from shardwright.sources.layouts.levels import LayoutFinder
 from shardwright.sources.layouts.masks import Masks, find_masks
 from shardwright.sources.layouts.survey import Survey, layout_flag, spread
 
-_NOT_STORED = "Boxes and masks are not stored"
+_AS_MASKS = "--format masks to read them as masks"
 _HEAD = 2**16  # bytes
 _KINDS = {
     "Pascal VOC boxes": re.compile(rb"<annotation[\s>]"),
@@ -37,21 +38,23 @@ def mask_doubts(survey: Survey, given: str | None, classed: bool) -> list[str]:
     problem = _problem(found[0])
     if given is None and any(masks.certain for masks in found):
         raise ShardwrightError(
-            f"{survey.tree.path}: {problem}. Give {without} for the images alone, or "
+            f"{survey.tree.path}: {problem}. Give {without} for the images alone, {_AS_MASKS}, or "
             f"{_layout_of(survey, classed, False)} if these files are samples too."
         )
-    return [f"{problem} as such, so these become samples. For the images alone, give {without}."]
+    other = "" if given else f", or {_AS_MASKS}"
+    return [f"{problem}, but they become samples. For the images alone, give {without}{other}."]
 
 
 def unread_masks(survey: Survey) -> list[str]:
     """For images with a label table, where files without a row are skipped or unlabelled."""
     found = find_masks(survey)
     flags = survey.exclude_flags(masks.glob for masks in found)
-    return [f"{_problem(found[0])}. To leave them out, give {flags}."] if found else []
+    unread = f"Masks are not read beside a table of labels. To leave them out, give {flags}."
+    return [f"{_problem(found[0])}. {unread}"] if found else []
 
 
 def _problem(masks: Masks) -> str:
-    return f"{masks.example} looks like the mask of {masks.image}, and so do others. {_NOT_STORED}"
+    return f"{masks.example} looks like the mask of {masks.image}, and so do others"
 
 
 def _layout_of(survey: Survey, classed: bool, drop_only_class: bool = True) -> str:
@@ -75,6 +78,27 @@ def _kind(survey: Survey, file: File) -> str | None:
     return next((kind for kind, pattern in _KINDS.items() if pattern.search(head)), None)
 
 
+def _unread_arrays(survey: Survey, path: str) -> str:
+    folder, _, name = path.rpartition("/")
+    field = "{name}.npy" if names.named_as_image(_stem(name)) else "{stem}.npy"
+    image = next(
+        (f.path for files in survey.sampled_images.values() for f in files if _stem(f.path) == _stem(name)), path
+    )
+    theirs = posixpath.dirname(image)
+    place = (
+        ""
+        if theirs == folder
+        else folder.removesuffix(theirs) + "{folder}"
+        if folder.endswith(f"/{theirs}")
+        else folder
+    )
+    pattern = shlex.quote(f"array={posixpath.join(place, field)}")
+    return (
+        f"{path} and the like are not read. To carry an array beside each image, give --arrays {pattern}. To leave "
+        f"them out, give {survey.exclude_flags(['*.npy'])}."
+    )
+
+
 def unread_companions(survey: Survey, known: Container[str]) -> Iterator[str]:
     """Warnings of annotations and archives that are not read. `known` are the files that are used or mentioned."""
     stems = {_stem(file.path) for files in survey.sampled_images.values() for file in files}
@@ -88,7 +112,9 @@ def unread_companions(survey: Survey, known: Container[str]) -> Iterator[str]:
     for ending, files in by_ending.items():
         # A file for each image, named as that image or as that image with its ending.
         paired = [file for file in files if {_stem(file.path), _stem(_stem(file.path))} & stems] if ending else []
-        if paired and 10 * len(paired) >= min(len(stems), 100) and survey.tree.describe(paired[:1])[0].fate:
+        if ending == ".npy" and 10 * len(paired) >= min(len(stems), 100) > 0:
+            yield _unread_arrays(survey, paired[0].path)
+        elif paired and 10 * len(paired) >= min(len(stems), 100) and survey.tree.describe(paired[:1])[0].fate:
             kind = next(filter(None, (_kind(survey, file) for file in spread(paired, 3))), "notes on the images")
             found.setdefault(kind, []).append(f"{paired[0].path} and the like")
             globs.append(f"*{ending}")
@@ -100,7 +126,7 @@ def unread_companions(survey: Survey, known: Container[str]) -> Iterator[str]:
     if found:
         what = "; ".join(f"{names.some(paths, 2)} ({kind})" for kind, paths in found.items())
         yield (
-            f"Annotations are not read: {what}. {_NOT_STORED}, so the dataset has the images without them. If that "
+            f"Annotations are not read: {what}. The dataset has the images without them. If that "
             f"is meant, give {survey.exclude_flags(globs)}."
         )
     archives = [file.path for files in by_ending.values() for file in files if names.named_as_archive(file.path)]

@@ -95,7 +95,9 @@ class Join:
         self.classes = list(dict.fromkeys(declared)) if declared and not options.target else None
 
     def _row_doubts(self) -> list[str]:
-        """Of tables that have a row for each label of an image."""
+        """Of tables that have no label at all, or a row for each label of an image."""
+        if self._several and self.has_labels and not any(row.label for row in self.rows.values()):
+            return ["No row of the table has a label, so the dataset has no classes. Check --label-column."]
         if self.options.multi_label:
             return [warning for table in self.tables if self._adds_up(table) for warning in table.absence_doubts()]
         twice = sum(reason.startswith("two labels") for reason in self.conflicts.values())

@@ -14,6 +14,7 @@ from typing import Any
 import pyarrow as pa
 
 from shardwright.errors import ShardwrightError
+from shardwright.sources.columns import LABEL_COLUMNS, plain
 from shardwright.sources.files import Blob, names
 from shardwright.sources.files.parquet_file import feature_kind, innermost, open_parquet
 from shardwright.sources.limits import MAX_TABLE_BYTES
@@ -128,12 +129,12 @@ def _delimited(name: str, text: str, find_header: FindHeader, is_file: IsFile, b
 
 
 def _with_one_last_cell(rows: list[Row], header: int | None, separator: str) -> list[Row]:
-    """Where the labels are parted as the cells are, a row's labels run on to its end."""
+    """Where the labels are parted as the cells are, those of a last column run on to the row's end."""
     if header is None and len({len(cells) for _, cells in rows}) == 1:
         return rows
     last, start = (1, 0) if header is None else (len(rows[header][1]) - 1, header + 1)
-    if header is not None and {len(cells) for _, cells in rows[start:]} == {last + 2} and last > 1:
-        return rows  # the first column has no title
+    if header is not None and last > 1 and plain(rows[header][1][-1]) not in (*LABEL_COLUMNS, "tags"):
+        return rows
     return rows[:start] + [(n, [*c[:last], separator.join(c[last:])] if c[last:] else c) for n, c in rows[start:]]
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from shardwright import storage
@@ -11,6 +11,7 @@ from shardwright.format.splits import KNOWN_SPLITS
 from shardwright.options.source import SourceOptions
 from shardwright.sources.columns import LABEL_COLUMNS, plain, split_named
 from shardwright.sources.files import Blob, File, Folder, Tree, names
+from shardwright.sources.row_annotations import is_list
 from shardwright.sources.tables import label_sets
 from shardwright.sources.tables.cells import as_flags, as_names, as_number, as_numbers, stray_label
 from shardwright.sources.tables.doubts import (
@@ -179,6 +180,7 @@ class MatchedTable:
         cells = self.values(column, lists=True)
         if not (between or label_sets.are_lists(cells, of_numbers=named)):
             return None
+        self._check_text(cells, self.matched)
         sets, self.classes = label_sets.from_cells(cells, between, self.classes, self.where)
         return sets
 
@@ -189,6 +191,8 @@ class MatchedTable:
         distinct = {cell for cells in columns.values() for cell in cells}
         no_flags = all(None in own or not any(columns[column]) for column, own in flags.items())
         if asked and no_flags and not (self.table.headed and any(as_number(cell) is not None for cell in distinct)):
+            for cells in columns.values():
+                self._check_text(cells, self.matched)
             return [[cell for cell in row if cell] for row in zip(*columns.values(), strict=True)]
         titles = [str(at) for at in range(len(columns))] if asked and not self.table.headed else list(columns)
         sets: list[list[str]] = [[] for _ in self.matched]
@@ -213,13 +217,16 @@ class MatchedTable:
 
     def _cells(self, column: str | None) -> list[str]:
         cells = self.table.values(column) if column else [""] * len(self.table.rows)
-        for row, cell in enumerate(cells):
-            if "\n" in cell or "\0" in cell:
+        self._check_text(cells, range(len(cells)))
+        return cells
+
+    def _check_text(self, cells: list[str], rows: Iterable[int]) -> None:
+        for row, cell in zip(rows, cells, strict=True):
+            if ("\n" in cell and not is_list(cell)) or "\0" in cell:  # NumPy wraps a long list
                 raise ShardwrightError(
                     f"{self.table.name} {self.at(row)}: {cell[:40]!r} has a line break or a NUL in it. "
                     "Is a quotation mark left open?"
                 )
-        return cells
 
     def _splits(self) -> list[str]:
         cells = self._cells(self.columns.split)

@@ -99,7 +99,7 @@ def test_classes_over_two_levels(tmp_path):
     ],
 )
 def test_masks_are_never_samples_unasked(tmp_path, patterns, flags):
-    assert f"Give {flags} for the images alone" in refusal(write(tmp_path, each(*patterns)))
+    assert f"Give {flags} for the images alone" in refusal(write(tmp_path, each(*patterns)), format="folders")
 
 
 def test_masks_under_a_given_layout_are_mentioned(tmp_path):
@@ -124,7 +124,7 @@ def test_annotations_are_mentioned(tmp_path, files, kind):
 def test_real_annotated_datasets_are_never_read_in_silence(real_data):
     for path in sorted((real_data / "annotated").iterdir()):
         if path.name.startswith(("masks", "voc2012_seg")):
-            assert "looks like the mask of" in refusal(path)
+            assert "looks like the mask of" in refusal(path, format="folders")
         elif path.name.startswith(("coco", "yolo", "voc_")):
             assert "Annotations are not read" in warnings(path, format="folders")
 

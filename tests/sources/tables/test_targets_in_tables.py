@@ -72,6 +72,7 @@ def test_columns_keep_their_order_and_their_unused_classes(table):
         ("file,label\n0.png,ash\n1.png,oak\n2.png,ash|oak\n", {}, "give --multi-label '|'"),
         ("file,label\n0.png,ash\n1.png,oak\n2.png,ash;oak\n", {"multi_label": "|"}, "give --multi-label ';'"),
         ("id,label\n0,ash\n0,oak\n1,ash\n1,elm\n2,oak\n", {}, "give --multi-label '|'"),
+        ("id,label\n0,\n1,\n2,\n", {"multi_label": "|"}, "No row of the table has a label"),
         ("id,label,Confidence\n0,ash,1\n1,oak,0\n2,oak,1\n", {"multi_label": "|"}, "line 3 has 'Confidence' 0"),
     ],
 )
@@ -85,6 +86,8 @@ def test_a_doubt_names_its_remedy(table, content, options, said):
         (lines("label", [[0.5, 0.5]] * 3), {}, "line 1: '[0.5, 0.5]' is no list of labels"),
         (lines("label", [{"a": 1}] * 3), {"multi_label": ","}, "line 1"),
         ("id,a,b\n0,1,-1\n1,0,\n2,1,0\n", {"label_column": "a,b", "multi_label": ","}, "but holds '-1'"),
+        ("id,label\n0,a\0|b\n", {"multi_label": "|"}, "line 2: 'a\\x00|b' has a line break or a NUL"),
+        ("id,label,age\n0,a,b,7\n1,a,8\n", {"multi_label": ","}, "needs quotation marks"),
         ("id,age\n0,1\n1,2 years\n2,3\n", {"target": "age"}, "line 3: '2 years'"),
         ("id;age\n0;1.200\n1;2\n2;3\n", {"target": "age"}, "decimals or thousands"),
         ("id,age\n0,1\n", {"target": "mass"}, "--target 'mass'"),
@@ -156,6 +159,7 @@ def test_damaged_tables_give_only_our_own_errors(table, seed):
         assert "table" in str(error)
 
 
+@pytest.mark.slow
 def test_a_dataset_keeps_its_task(table, tmp_path):
     one_hot, several = "id,a,b\n0,1,0\n1,0,1\n2,1,0\n", "id,a,b\n0,1,1\n1,0,1\n2,1,0\n"
 

@@ -27,6 +27,7 @@ class Coding:
     band: Literal["gray", "red", "alpha"] = "gray"
     seen: str = ""  # the values in the masks that were looked at, if 255 is among them
     levels: Sequence[int] = ()  # a class each, where a few are spread from black to white so that people can see them
+    counting: bool = False  # each mask's values run 0, 1, 2... up to a number of its own, as those of instances do
 
     def summary(self) -> str:
         where = "" if self.band == "gray" else f" in the {self.band} band"
@@ -40,7 +41,14 @@ class Coding:
         return "foreground" if self.kind in ("binary", "blurred") else "void" if self.seen else None
 
     def doubts(self, table: ClassTable | None) -> list[str]:
-        """Which reading of 255 was taken."""
+        counting = (
+            "Each mask's values count up from 0, as if they numbered its objects, and each is read as a class. If the "
+            "objects are all of one class, merge them with --class-map, as in 2=1,3=1. If not, name the classes in a "
+            "classes.txt."
+        )
+        return [*self._said_of_255(table), *([counting] if self.counting and not table else [])]
+
+    def _said_of_255(self, table: ClassTable | None) -> list[str]:
         if self.kind == "indices" and self.seen and not (table and VOID in table.values):
             return [
                 f"The masks hold {self.seen}, so 255 is read as void: a pixel of no class. If it marks the objects, "
@@ -222,4 +230,6 @@ def settle(masks: Iterator[tuple[str, MaskFile]], table: ClassTable | None, aske
     if not (table or asked) and 2 < len(values) <= 16 and values[-1] == 255 and 3 * gaps.min() >= max(gaps.max(), 48):
         return Coding("levels", band, levels=values)
     seen = f"{', '.join(map(str, values[:3]))}, ... and 255" if values[4:] else ", ".join(map(str, values))
-    return Coding("indices", band, seen if VOID in values else "")
+    own = [found.keys() - {VOID} for found in counts]
+    counting = all(found == set(range(len(found))) for found in own) and len(set(map(len, own)) - {1}) > 2
+    return Coding("indices", band, seen if VOID in values else "", counting=counting)

@@ -66,7 +66,7 @@ class _Join:
             listed = (f for f in place.apart.listing() if names.named_as_image(f.path) and not names.is_clutter(f.path))
             self.mask_files = {f"{_APART}/{file.path}": file for file in listed}
             self.roles = pairs.roles(self.mask_files, [_APART])
-        images = [path for path in candidates if path not in self.roles and path not in self.others]
+        self.images = images = [path for path in candidates if path not in self.roles and path not in self.others]
         self.masks, self.passed_over = pairs.pair(images, self.roles)
         if not self.masks:
             raise ShardwrightError(
@@ -87,7 +87,7 @@ class _Join:
             if len(set(named.values())) > 1:
                 break
         else:
-            listed, lists, warnings = tables.listed_splits(self.tree, self.side_files, list(self.masks))
+            listed, lists, warnings = tables.listed_splits(self.tree, self.side_files, self.images)
             if lists:
                 return {**listed}, UNLISTED, lists, warnings
             named = folder_splits(set(map(posixpath.dirname, folders := self.masks.keys())))
@@ -103,10 +103,11 @@ class _Join:
         reasons |= dict.fromkeys(pairs.partnered(excluded, orphans) if excluded else (), "a mask: of an excluded image")
         reasons |= dict.fromkeys((*self.others, *self.passed_over), "a mask: of a kind that is not read")
         reasons |= {mask: f"a mask: of {image}" for mask, image in owners.items()}
+        placed = set(self.images) if self.lists else self.masks  # VOC has masks only for the images that it lists
         for file in self.files:
             if file.path in reasons:
                 yield _Item(LabelledFile(file.with_fate("skipped", reasons.pop(file.path))))
-            elif file.path in self.masks and file.path not in self.splits:
+            elif file.path in placed and file.path not in self.splits:
                 yield _Item(LabelledFile(file.with_fate("skipped", self.no_split)))
             else:
                 mask = self.mask_files.get(self.masks.get(file.path, ""))
@@ -150,7 +151,7 @@ class MaskedImages(ImageFiles):
         kept = Coding(**before["coding"]) if before.get("coding") and before["masks"] == self.options.masks else None
         table = xxhash.xxh3_64_hexdigest(self.table.meaning.encode()) if self.table else None
         if kept is None or before["table"] != table or asked not in (None, before["asked"], kept.reading_of_255):
-            kept = settle(self._sample(masks), self.table, asked or (kept and kept.reading_of_255))
+            kept = settle(self._sample(masks), self.table, asked or (kept.reading_of_255 if kept else None))
         coding = kept and dataclasses.asdict(kept)
         self.settled: dict[str, Any] = {"coding": coding, "masks": self.options.masks, "table": table}
         self.settled |= {"asked": asked or before.get("asked"), "globs": list(self.place.globs)}

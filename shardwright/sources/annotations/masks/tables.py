@@ -41,9 +41,11 @@ def find_class_table(tree: Tree, files: Iterable[File]) -> ClassTable | None:
     """Several must agree. One with colours beats a mere list of names."""
     named = [file for file in files if FILE_NAME.fullmatch(posixpath.basename(file.path))][:_MOST_TABLES]
     tables = [read_class_table(blob) for blob in tree.blobs(named) if not is_about_images(blob)]
-    first, *others = [table for table in tables if table.colours] or tables or [None]
+    if not tables:
+        return None
+    first, *others = [table for table in tables if table.colours] or tables
     for other in others:
-        if first and other and other.meaning != first.meaning:
+        if other.meaning != first.meaning:
             flags = " or ".join(f"--labels {shlex.quote(storage.join(tree.path, t.path))}" for t in (first, other))
             raise ShardwrightError(f"{first.path} and {other.path} name the masks' classes differently. Give {flags}.")
     return first
@@ -74,7 +76,7 @@ def listed_splits(
     for image in images if found else ():
         for spelling in _spellings(image):
             by_spelling.setdefault(spelling, []).append(image)
-    known, lists, both = set(by_spelling), [], []
+    known, lists, both = set(by_spelling), list[SplitList](), list[SplitList]()
     for blob in tree.blobs(found):
         entries = filter(None, (_entry(line, known) for line in blob.lines()))
         word = str(_LIST.findall(blob.path)[0][1]).lower()
