@@ -51,7 +51,8 @@ def test_four_numbers_in_a_cell(tmp_path, cell, words):
 def test_one_box_an_image_and_no_class_is_only_mentioned(tmp_path):
     write(tmp_path, images("cat/") | {"faces.csv": "image_id,x_1,y_1,width,height\na.png,1,2,3,4\nb.png,1,2,3,4\n"})
     assert make.opened(tmp_path).task.name == "classes" and "--format boxes" in make.warnings(tmp_path)
-    assert boxes_in(tmp_path, format="boxes")["a"] == [("object", 1, 2, 4, 6)]
+    for options in ({"format": "boxes"}, {"labels": tmp_path / "faces.csv"}):
+        assert boxes_in(tmp_path, **options)["a"] == [("object", 1, 2, 4, 6)]
 
 
 def test_a_row_without_a_box_is_an_image_without_objects(tmp_path):
@@ -70,7 +71,7 @@ def test_splits_come_from_the_tables_names_or_a_column(tmp_path):
 def test_a_bad_row_rejects_its_image_alone(tmp_path):
     write(tmp_path, images() | {"x.csv": table() + "b.png,cat,1,2,?,4\ngone.png,cat,1,2,3,4\n"})
     assert reasons(tmp_path) == {
-        "b.png": "rejected damaged annotation: x.csv line 4: line 6 has '?' in its box",
+        "b.png": "rejected damaged annotation: x.csv line 6: the box has '?' for a number",
         "x.csv:line 7": "skipped unpaired: there is no image 'gone.png'",
     }
 

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 
@@ -108,6 +110,18 @@ def test_a_damaged_file_rejects_its_image_alone(tmp_path, content, problem):
     (key, reason), *others = reasons(write(tmp_path, voc() | {"Annotations/b.xml": content})).items()
     assert (key, others) == ("JPEGImages/b.png", [])
     assert reason.startswith("rejected damaged annotation: Annotations/b.xml") and problem in reason
+
+
+def test_the_masks_are_read_where_they_are_named_or_there_are_no_boxes(tmp_path):
+    mask = make.png(np.tri(20, 40, dtype=np.uint8))
+    write(tmp_path, voc() | {f"SegmentationClass/{stem}.png": mask for stem in BOXES})
+    assert boxes_in(tmp_path) == BOXES and "--format masks" in make.warnings(tmp_path)
+    for options in ({"format": "voc"}, {}):
+        assert make.opened(tmp_path, masks=str(tmp_path / "SegmentationClass"), **options).task.name == "masks"
+    shutil.rmtree(tmp_path / "Annotations")
+    assert np.array_equal(
+        annotated(tmp_path, format="voc")[1]["JPEGImages/a.png"]["annotation"].mask.values, np.tri(20, 40)
+    )
 
 
 def test_a_few_files_among_classes_are_only_mentioned(tmp_path):

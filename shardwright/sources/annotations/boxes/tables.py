@@ -92,7 +92,7 @@ def _is_retinanet(table: LabelTable) -> bool:
     return 2 * sound > len(boxes) and names.named_as_image(table.rows[0][1][0])
 
 
-def _is_plain(blob: Blob) -> bool | None:
+def _is_plain(blob: Blob, given: bool = False) -> bool | None:
     """None for a table without boxes. Only its start is read, where it is text."""
     if (head := blob.head(_HEAD)).startswith(b"PAR1"):
         with open_parquet(blob) as file:
@@ -109,7 +109,8 @@ def _is_plain(blob: Blob) -> bool | None:
         # One box an image and no class, as in CelebA, may only say where to crop.
         classed = not {*map(plain, table.columns)}.isdisjoint((*_LABELS, *_LABEL_IDS))
         keys = next((table.values(c) for c in table.columns if plain(c) in (*_FILES, *_IDS)), [])
-        return classed or len(set(keys)) < len(keys)
+        no_label = len([c for c in table.columns if plain(c) not in ("width", "height")]) <= 5
+        return classed or len(set(keys)) < len(keys) or (given and no_label)
     if not _is_retinanet(table):
         return None
     # With a number for its class and one row an image, it may as well be a table of labels that has a box besides.
@@ -198,14 +199,14 @@ class _Table:
         for row, key in enumerate(keys):
             by_image[key].append(row)
         for key, rows in by_image.items():
-            objects, problem = [], None if key else "the row names no image"
+            objects, problem, place = [], None if key else "the row names no image", self.at(rows[0])
             for row in rows:
                 if all(cell.lower() in _NO_VALUE for cell in boxes[row]):  # an image without objects
                     continue
                 if odd := [cell for cell in boxes[row] if self.numbers[cell] is None]:
-                    problem = problem or f"{self.at(row)} has {odd[0]!r} in its box"
+                    problem, place = f"the box has {odd[0]!r} for a number", self.at(row)
                 elif not self.labels[row]:
-                    problem = problem or f"{self.at(row)} has a box and no class"
+                    problem, place = "the box has no class", self.at(row)
                 else:
                     objects.append(Object(self.labels[row], self._corners(boxes[row]), any(f[row] for f in flags)))
             size = stated_size(*map(as_number, sizes[rows[0]]))
@@ -213,7 +214,7 @@ class _Table:
             problem = problem or ("its split is empty" if self.split and not own else None)
             annotation = partial(Annotation, objects=objects, size=size, relative=self.relative)
             split, group = most_held_out(own) if own else None, groups[rows[0]] or None
-            yield Entry(key, self.at(rows[0]), annotation, problem, split, group)
+            yield Entry(key, place, annotation, problem, split, group)
 
 
 class BoxTables(Catalogued):
@@ -258,7 +259,7 @@ def _find(survey: Survey, options: SourceOptions) -> Evidence | None:
     for candidate in candidates:
         with contextlib.suppress(ShardwrightError, BuildFailure):  # the format `folders` says what is wrong with it
             if (given or not _OUTPUT.search(candidate.name)) and (
-                plainly := _is_plain(candidate.blob(tree))
+                plainly := _is_plain(candidate.blob(tree), bool(given))
             ) is not None:
                 found[candidate] = plainly
     if not found:

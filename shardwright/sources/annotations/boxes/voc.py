@@ -13,6 +13,7 @@ from shardwright.sources.annotations.boxes.boxed_images import png_indices, stat
 from shardwright.sources.annotations.boxes.image_names import folder_of, stem_of
 from shardwright.sources.annotations.boxes.paired_images import PairedImages, Pairing, sampled_evidence
 from shardwright.sources.annotations.evidence import AnnotatedFormat, Evidence
+from shardwright.sources.annotations.masks import evidence as masks
 from shardwright.sources.layouts.survey import Survey
 from shardwright.tasks.annotation import VOID, Annotation, Corners, Fault, Object, Size
 
@@ -111,11 +112,18 @@ def _looks_right(head: bytes) -> bool | None:
 
 def _find(survey: Survey, options: SourceOptions) -> Evidence | None:
     looks_right = (lambda head: True) if options.format else _looks_right
-    if not (seen := sampled_evidence(survey, PascalVoc.ending, PascalVoc.usual, looks_right)):
+    for_masks = options.masks or options.mask_255
+    if for_masks or not (seen := sampled_evidence(survey, PascalVoc.ending, PascalVoc.usual, looks_right)):
+        # The format `masks` reads VOC's masks and their lists. Unasked, it finds them by itself.
+        has_masks = any("segmentationclass" in folder.lower() for folder in survey.sample)
+        if options.format and (for_masks or has_masks) and not options.instance_masks:
+            return masks.FORMAT.find(survey, options)
         return None
     example, share = seen
     own_layout = any(folder.lower().endswith("jpegimages/") for folder in survey.sample)
     return Evidence(example, partial(PascalVoc, survey.tree, options), own_layout or share >= 0.5)
 
 
-FORMAT = AnnotatedFormat("voc", "", "boxes", _find, "Pascal VOC XML file named after an image", ("instance_masks",))
+FORMAT = AnnotatedFormat(
+    "voc", "", "boxes", _find, "Pascal VOC XML file named after an image", ("instance_masks", "masks", "mask_255")
+)
