@@ -79,6 +79,9 @@ def _lines(found: "Status") -> Iterator[str]:
         yield f"  last run      {run.status}, {time}"
         yield f"  run id        {run.id}"
         yield from [f"  why           {run.why}"] if run.why else []
+        yield from (f"  recipe        {change}" for change in run.recipe_changes)
+        yield from (f"  damaged       {shard} of the version before; written again" for shard in run.damaged_shards)
+        yield from [f"  reshuffled    {run.reshuffled_because}"] if run.reshuffled_because else []
         yield from [f"  report        {run.report}"] if run.report else []
     else:
         yield "  last run      none has left a result"

@@ -7,6 +7,8 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
+from unittest import mock
 
 import apache_beam as beam
 import numpy as np
@@ -15,9 +17,13 @@ import pytest
 import shardwright
 from shardwright import Dataset, storage
 from shardwright.planning import keeping, order
-from shardwright.stages import disk_space
+from shardwright.stages import disk_space, keep
+from shardwright.stages.annotator import Annotator
+from shardwright.stages.previous import Previous
+from shardwright.tasks.annotation import Annotation, Mask, Object
 from shardwright.transforms import WriteDataset
 from shardwright.transforms.tables import exchange
+from support import annotated
 from support.builds import build, class_folders, index, noise, records, shard_bytes, version_folder
 from support.history import add, files, placed, run, run_json
 from support.keeping import check_index, inodes, rebuild, shards
@@ -131,6 +137,72 @@ def test_a_damaged_shard_is_named_and_written_again(nights, damage):
     run("verify", output)
 
 
+def test_damage_that_restores_the_modification_time_is_found_and_a_prune_is_no_cause_to_read(nights):
+    source, output = nights
+    add(source, "cat/more.png")
+    build(source, output, **KEEP)
+    run("prune", output, "--keep", 1, "--older-than", 0)
+    assert not list(keep.suspects(None, Previous(str(output), 3, str(version_folder(output)))))
+
+    shard = Path(Dataset.open(output).files()[0])
+    before = shard.stat()
+    shard.write_bytes(shard.read_bytes()[::-1])
+    os.utime(shard, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert build(source, output, **KEEP).damaged_shards == [f"train/{shard.name}"]
+    run("verify", output)
+    assert run_json("status", output)["last_run"]["damaged_shards"] == [f"train/{shard.name}"]
+    assert shard.name in run("status", output)
+
+
+def _annotation(task, names):
+    if task == "boxes":
+        return Annotation(objects=[Object(name, (5, 6, 15, 24)) for name in names], size=(20, 30))
+    if task == "masks":
+        return Annotation(mask=Mask(np.resize(np.arange(len(names), dtype=np.uint8), (20, 30)), names))
+    if task == "regression":
+        return Annotation(target=len(names), arrays={"code": np.arange(len(names))})
+    return Annotation(labels=names)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("task", "options"),
+    [
+        ("boxes", {}),
+        ("masks", {"class_map": "dog=wolf"}),
+        ("multi-label", {"balance": "oversample"}),
+        ("regression", {}),
+    ],
+)
+def test_annotated_records_are_kept_until_their_annotation_changes(tmp_path, output, task, options):
+    source, options = tmp_path / "in", {**RECIPE, "size": 24, "accept": "schema", **options}
+    given = {f"train/{n}.png": _annotation(task, ["dog", *["cat"] * (n < 4)]) for n in range(24)}
+
+    def night(changes):
+        annotated.write(source, task, changes)
+        result = annotated.build(source, output, **options, keep_shards=True)
+        annotated.build(source, tmp_path / "even", **options)
+        run("verify", output)
+        ours, theirs = (frozenset().union(*shards(folder)) for folder in (output, tmp_path / "even"))
+        assert ours == theirs and Dataset.open(output).class_counts() == Dataset.open(tmp_path / "even").class_counts()
+        return result
+
+    night(given)
+    # Every annotation is saved again, as when one file holds them all, and a class that sorts first is new.
+    result = night(given | {"train/new.png": _annotation(task, ["ant", "dog"])})
+    assert (result.kept_shards, result.decoded) == (4, 1)
+    before = inodes(output)
+    result = night({"train/9.png": _annotation(task, ["dog", "emu", "fox"])})
+    assert (result.status, result.decoded, len(before - inodes(output))) == ("published", 0, 1)
+    assert annotated.build(source, output, **options, keep_shards=True).status == "unchanged"
+
+    # All that a rewritten shard needs is in the kept ones, even when their first version is gone.
+    run("prune", output, "--keep", 1, "--older-than", 0)
+    with mock.patch.object(Annotator, "columns", side_effect=AssertionError("an annotation was read again")):
+        assert annotated.build(source, output, **options, seed=1, keep_shards=True).decoded == 0
+    run("verify", output)
+
+
 def test_a_new_seed_and_a_pile_of_small_shards_reshuffle(nights, tmp_path, monkeypatch):
     source, output = nights
     monkeypatch.setattr(keeping, "SPARE_SHARDS", 0)
@@ -158,6 +230,20 @@ def test_new_records_are_stratified_among_themselves_whatever_the_partitions(nig
     build(source, twin, **KEEP, beam_options=["--direct_runner_bundle_repeat=1"])
     assert shard_bytes(twin) == shard_bytes(output) and not list(twin.rglob("*.partial"))
     assert Dataset.open(twin).fingerprint == Dataset.open(output).fingerprint
+
+
+@pytest.mark.slow
+def test_a_class_that_came_in_one_night_is_spread_over_the_batches(output):
+    def night(classes):
+        labels = np.arange(4000 * classes) // 4000
+        return build((np.zeros((len(labels), 1, 1), np.uint8), labels), output, **KEEP)
+
+    night(1)
+    assert night(2).kept_shards == 4
+    batches = Dataset.open(output).sampler("train", batch_size=500, shuffle=True, epochs=10, remainder="drop")
+    new = (np.array(list(batches)) >= 4000).sum(axis=1)
+    # A uniform shuffle's deviation is 10.8. Blocks as long as those of a stratified split give more than twice that.
+    assert new.mean() == 250 and new.std() < 14
 
 
 def test_undersampling_stays_exact_and_prefers_what_is_stored(tmp_path, output):
