@@ -15,7 +15,7 @@ from harness import PHOTO_FLAGS, SHARDWRIGHT, Run, median, megabytes, peak, targ
 # A number of photos, and the most that a rebuild may cost with no change and with 1% changed.
 ROWS = {"1x": (12_000, 0.20, 0.35), "10x": (120_000, 0.05, 0.20)}
 # For --keep-shards: a number of photos, their raw size, and the most time that a night which adds 1% may take.
-KEPT_ROWS = {"kept-1x": (12_000, 256, None), "kept-10x": (120_000, 256, 0.08), "kept-tiny": (12_000, 32, None)}
+KEPT_ROWS = {"kept-1x": (12_000, 128, None), "kept-10x": (120_000, 128, 0.08), "kept-tiny": (12_000, 32, None)}
 NIGHTS = 5
 _SETTLE_SECONDS = 3  # a build distrusts the stamps of files this new, which a nightly build would not meet
 

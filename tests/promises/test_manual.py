@@ -122,8 +122,19 @@ def test_versions(photos):
     build(photos, "dataset")
     save(photos / "cat/new.png", noise("new"))
     build(photos, "dataset")
-    run_commands("".join(blocks("docs/rebuilds.md", "sh")))
+    run_commands(*blocks("docs/versions.md", "sh"))
     assert (Dataset.open("dataset").version, Dataset.open("dataset").counts) == (3, {"train": 25})
+
+
+def test_rebuilds(photos):
+    first, nightly, *others = blocks("docs/rebuilds.md", "sh")
+    run_commands(first)
+    save(photos / "cat/new.png", noise("new"))
+    assert "3 kept, 1 new" in run_commands(nightly)
+    assert "is whole" in run_commands(*others)
+    assert sum(Dataset.open("dataset").counts.values()) == 26
+    forgetful = run_commands("shardwright build photos dataset --split train=0.8,test=0.2 --dry-run")
+    assert "The recipe differs from the current version's:\n  --size was 224" in forgetful
 
 
 def test_thresholds_and_metrics(photos):
