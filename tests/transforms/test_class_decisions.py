@@ -9,7 +9,8 @@ from shardwright.planning.splits import Shares
 
 
 def decided(counts, **rules):
-    rows = [{"class_name": name, "split": split, "numbered": False, "count": n} for name, split, n in counts if n]
+    plain = {"numbered": False, "in_set": False}
+    rows = [{"class_name": name, "split": split, "count": n, **plain} for name, split, n in counts if n]
     return classes.decide(pa.Table.from_pylist(rows), classes.ClassRules(**rules), BalanceOptions())
 
 
