@@ -79,5 +79,6 @@ def test_a_dataset_of_classes_stays_so_until_a_format_is_named(tmp_path, format)
     assert shardwright.Dataset.open(tmp_path / "out").task == "classes"
     assert any(f"give --format {format}" in anomaly.message for anomaly in result.anomalies)
     build(tmp_path / "s", tmp_path / "out", format=format)
+    assert build(tmp_path / "s", tmp_path / "out", format=format).status == "unchanged"
+    assert build(tmp_path / "s", tmp_path / "out").decoded == 0
     assert stored_boxes(tmp_path / "out") == list(BOXES.values())
-    assert build(tmp_path / "s", tmp_path / "out").status == "unchanged"

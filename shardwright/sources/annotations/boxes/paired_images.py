@@ -143,9 +143,9 @@ class PairedImages(BoxedImages):
                 strays.append(self.without_image(path, line, f"unpaired: there is no image {line!r}"))
         # trainval.txt adds to train only what the list for validation lacks.
         held_out = {image for found in settled if found.split == "validation" for image in found.entries}
-        for found in settled:
-            if stem_of(found.path).lower() == "trainval":
-                found.entries[:] = [image for image in found.entries if image not in held_out]
+        for listed in settled:
+            if stem_of(listed.path).lower() == "trainval":
+                listed.entries[:] = [image for image in listed.entries if image not in held_out]
         splits, overlaps = settle_lists(settled)
         if not splits:
             unused = f"No line of {names.some(path for path, _ in lists)} names an image, so no split comes from there."
