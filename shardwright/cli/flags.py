@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from shardwright.errors import brief
 from shardwright.options.base import Options
 from shardwright.options.image import ImageOptions
 from shardwright.options.plan import BalanceOptions, OrderOptions, SelectOptions, SplitOptions
@@ -49,6 +50,15 @@ class RecipeCommand(click.Command):
     """A command that takes the recipe's flags. Its help lists the common ones first, and the rest by subject."""
 
     common: tuple[str, ...] = _COMMON
+    allow_extra_args = True  # so that parse_args can name their likely cause
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if (extra := super().parse_args(ctx, args)) and not ctx.resilient_parsing:
+            ctx.fail(
+                brief(f"There is an argument too many: {extra[0]!r}.")
+                + " Put quotes round a path with spaces, and round a pattern, as in --exclude '*.gif'."
+            )
+        return extra
 
     def get_help(self, ctx: click.Context) -> str:
         return super().get_help(ctx).replace(_HARD_HYPHEN, "-")

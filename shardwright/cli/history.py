@@ -61,6 +61,7 @@ def diff(root: str, a: int | None, b: int | None, as_json: bool) -> None:
     """
     from shardwright.format.version import Version
     from shardwright.history.diff import images, moved_once, summaries
+    from shardwright.options.recipe import flag, typed
 
     new = Version.open(root, b)
     if a is None and new.number == 1:
@@ -78,6 +79,9 @@ def diff(root: str, a: int | None, b: int | None, as_json: bool) -> None:
     click.echo(f"Version {old.number} -> {new.number}: {counted or same}.")
     for kind, table in changes.items():
         _section(kind, len(table), table[:SHOWN].to_pylist())
+    moved["recipe"] = {
+        flag(name): {end: typed(name, value) for end, value in move.items()} for name, move in moved["recipe"].items()
+    }
     for kind, values in moved.items():
         _section(kind.replace("_", " "), len(values), [{"key": name, **move} for name, move in values.items()][:SHOWN])
 
@@ -95,7 +99,7 @@ def _section(title: str, count: int, shown: Iterable[dict[str, Any]]) -> None:
 
 def _text(value: object) -> str:
     if isinstance(value, list):
-        return f"[{', '.join(map(_text, value))}]"
+        return ", ".join(map(_text, value)) or "none"
     if isinstance(value, float):
         return f"{value:.6g}"
     text = "none" if value is None else str(value)

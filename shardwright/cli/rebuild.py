@@ -30,8 +30,8 @@ class _RebuildCommand(BuildCommand):
 def rebuild(ctx: click.Context, /, config: str | None, as_json: bool, unset: tuple[str, ...], **flags: Any) -> None:
     """Build a dataset again, from its stored source and recipe.
 
-    Flags override the stored options, and are stored in turn. Beam's options are never stored, and a stored
-    --transform must be named again.
+    A flag replaces the stored value, even one such as --exclude that may be repeated, and is stored in turn. Beam's
+    options are never stored, and a stored --transform must be named again.
 
     \b
       shardwright rebuild out

@@ -56,7 +56,9 @@ def published(root: str, wanted: int | None = None) -> list[int]:
     """The version numbers, of which there is at least one, and among which is `wanted`."""
     found = numbers(root)
     if not found:
-        advice = "Give the OUTPUT of `shardwright build`."
+        advice = "Give the OUTPUT of `shardwright build`. For a source of images, use `shardwright inspect`."
+        if any(RUN_ID.fullmatch(storage.name(path)) for path in storage.children(storage.join(root, RUNS))[1]):
+            advice = f"No build has succeeded there. `shardwright status {shlex.quote(root)}` says why."
         if any(RUN_ID.fullmatch(storage.name(path)) for path in storage.children(storage.join(root, VERSIONS))[1]):
             advice = f"Either no build has finished, or its release entries are lost. If they are: {remedy(root)}"
         raise ShardwrightError(f"{root} holds no published dataset. {advice}")

@@ -23,7 +23,8 @@ def package() -> str:
         return name.replace("-", "_")
     raise ShardwrightError(
         "The source holds HEIC images, and their decoder is not installed. Run `pip install pillow-heif` "
-        "(the `heic` extra, whose wheels are under the GPL), or leave those files out with --exclude."
+        "(the `heic` extra, whose wheels are under the GPL), or leave those files out with --exclude '*.heic' "
+        "--exclude '*.HEIC'."
     )
 
 

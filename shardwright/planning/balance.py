@@ -52,9 +52,11 @@ def warnings(images: NDArray[Any], records: NDArray[Any], names: list[str]) -> l
     found = []
     dropped, total = int(np.maximum(images - records, 0).sum()), int(images.sum())
     if 2 * dropped > total:
+        least = min(np.flatnonzero(images), key=lambda label: images[label])
         message = (
-            f"Balancing discards {dropped:,} of {total:,} train images ({dropped / total:.0%}). To keep more, try "
-            "--balance oversample, --balance N, --min-per-class, or class weights."
+            f"Balancing discards {dropped:,} of {total:,} train images ({dropped / total:.0%}). The smallest class, "
+            f"{names[least]!r}, has {images[least]:,}. To keep more, try --balance oversample, --balance N, "
+            "--min-per-class, or class weights."
         )
         found.append(Anomaly(kind="balance", severity="warning", message=message, count=dropped))
     repeats = records / np.maximum(images, 1)

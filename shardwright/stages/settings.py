@@ -8,6 +8,7 @@ from shardwright.options.image import ImageOptions
 from shardwright.options.plan import PlanOptions
 from shardwright.options.recipe import Recipe
 from shardwright.sources.base import Source
+from shardwright.sources.files.names import unsettled
 from shardwright.stages.annotator import Annotator
 from shardwright.stages.disk_space import DiskSpace
 from shardwright.stages.inspection import with_redo
@@ -76,7 +77,7 @@ def settings(source: Source | None, recipe: Recipe, output: Output, previous: Pr
     Reviewed(recipe.reviewed, output.run_id).keys()  # a missing file is refused before any work
     chosen = selection(source, recipe, output.run_id, pooled)
     grouped = bool(recipe.group_by or (source and source.grouped))
-    warnings = list(source.warnings) if source else []
+    warnings = unsettled(source.warnings, recipe.class_map or {}) if source else []
     if source and recipe.split and recipe.split_by == "image" and not grouped:
         warnings += source.split_warnings
     annotator = None

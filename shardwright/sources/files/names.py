@@ -1,8 +1,9 @@
 """What a file's name, or failing that its first bytes, says about it."""
 
 import re
+import shlex
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 
 from shardwright.errors import shortened
@@ -10,6 +11,7 @@ from shardwright.format.splits import KNOWN_SPLITS, split_name
 
 HEAD = 132  # bytes enough to tell an image: DICOM's signature comes last
 TAR_NAMES = r".*\.(tar(\.(gz|xz|bz2))?|tgz|txz|tbz2?)"
+_MERGE = " To merge them, give --class-map "
 
 # Kinds that cannot be decoded are listed too, so that they are reported as rejected and not quietly skipped.
 _IMAGE_ENDINGS = (
@@ -97,6 +99,26 @@ def lookalikes(classes: Iterable[str]) -> list[str]:
     alike: dict[str, set[str]] = {}
     for name in classes:
         alike.setdefault("".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip("."), set()).add(name)
-    sets = sorted(" and ".join(map(repr, sorted(names))) for names in alike.values() if len(names) > 1)
-    warning = f"Some classes differ only in case, spaces or punctuation, and are kept apart: {some(sets)}."
-    return [warning] if sets else []
+    sets = sorted(sorted(names) for names in alike.values() if len(names) > 1)
+    if not sets:
+        return []
+    listed = some(" and ".join(map(repr, names)) for names in sets)
+    warning = f"Some classes differ only in case, spaces or punctuation, and are kept apart: {listed}."
+    if any(re.search(r"[,=]|^\s|\s$", name) for names in sets for name in names):  # which --class-map cannot spell
+        return [f"{warning} If they are one class, give them one name in the source."]
+    plainest = [min(names, key=lambda name: (len(name), not name.islower())) for names in sets]
+    pairs = [f"{old}={new}" for names, new in zip(sets, plainest, strict=True) for old in names if old != new]
+    return [f"{warning}{_MERGE}{shlex.quote(','.join(pairs))}."]
+
+
+def unsettled(warnings: Iterable[str], class_map: Mapping[str, str]) -> list[str]:
+    """Without the warning of `lookalikes`, once the class map gives its classes one name, in whichever direction."""
+
+    def final(name: str) -> str:
+        return class_map.get(unicodedata.normalize("NFC", name), name)
+
+    def settled(warning: str) -> bool:
+        pairs = re.findall(r"([^,=]+)=([^,=]+)", "".join(shlex.split(warning.partition(_MERGE)[2][:-1])))
+        return bool(pairs) and all(final(old) == final(new) for old, new in pairs)
+
+    return [warning for warning in warnings if not settled(warning)]

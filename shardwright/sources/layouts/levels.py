@@ -211,7 +211,10 @@ class LayoutFinder:
             has, its = ("have", "their") if flat[1:] else ("has", "its")
             layout.warnings.append(f"{slashed(flat)} {has} no class folders, so {its} images are {_UNLABELLED}")
         for kind, paths in loose.items():
-            layout.warnings.append(f"Images lie loose beside the {kind} folders, and are skipped: {names.some(paths)}.")
+            layout.warnings.append(
+                f"Images lie loose beside the {kind} folders, and are skipped: {names.some(paths)}. "
+                "To use them, move them into one."
+            )
         return layout
 
     def _wrapper_warning(self) -> Sequence[str]:

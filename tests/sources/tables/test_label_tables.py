@@ -162,7 +162,11 @@ def test_whole_numbers_name_a_class_however_they_are_written(ask, cells, classes
         ("2,2", ""),
         ("2,about 2", "l.csv line 4: 'about 2' is no number, so 'x' is all text."),
         ("n/a,2", "l.csv line 4: 'n/a' is taken as a class, though most are numbers."),
-        ("1.,2", "Some classes differ only in case, spaces or punctuation, and are kept apart: '1' and '1.'."),
+        (
+            "1.,2",
+            "Some classes differ only in case, spaces or punctuation, and are kept apart: '1' and '1.'. "
+            "To merge them, give --class-map 1.=1.",
+        ),
     ],
 )
 def test_a_stray_value_is_named(ask, last, warning):
