@@ -119,7 +119,7 @@ def _run(
         recipe = adapted  # it makes other payloads, so the run has others to reuse
         run, previous = start(run.root, recipe, run.run_folder if run.dry_run else None, run.source, run.run_id)
     if announce:
-        announce(headline(path, source))
+        announce(headline(path, source, recipe.class_map or {}))
     build = settings(source, recipe, run, previous)
     opener = opening.opener(source, recipe, build)
 

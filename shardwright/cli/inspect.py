@@ -1,10 +1,11 @@
 """`shardwright inspect`: how a source would be read."""
 
 import dataclasses
+import itertools
 import json
+import os
 import shlex
 from collections.abc import Iterator, Mapping
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -52,7 +53,9 @@ def inspect(ctx: click.Context, /, config: str | None, as_json: bool, **flags: A
     chosen = selection(source, recipe, run_id, pooled=recipe.resplit)
     found = inspection.inspect(path, source, chosen, recipe.part(ImageOptions), recipe.sample, recipe.seed)
     words = [*(["--config", config] if config else []), *_typed(chosen_options(ctx, None, flags))]
-    found.command = shlex.join(["shardwright", "build", path, output or "dataset", *words, *_advised(found, recipe)])
+    # A folder that exists may be the source itself, or another source's dataset.
+    free = (name for n in itertools.count(1) if not os.path.lexists(name := "dataset" if n == 1 else f"dataset{n}"))
+    found.command = shlex.join(["shardwright", "build", path, output or next(free), *words, *_advised(found, recipe)])
     if as_json:
         click.echo(json.dumps(dataclasses.asdict(found), indent=1))
     else:
@@ -79,7 +82,7 @@ def _advised(found: "Inspection", recipe: Recipe) -> Iterator[str]:
 
 
 def _counts(counts: Mapping[str, int], most: int = 6) -> str:
-    shown = [f"{name} {count:,}" for name, count in islice(counts.items(), most)]
+    shown = [f"{name} {count:,}" for name, count in itertools.islice(counts.items(), most)]
     return ", ".join(shown) + (f", and {len(counts) - most:,} more" if len(counts) > most else "")
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from shardwright.errors import dimensions
 from shardwright.images.color import Pixels
 from shardwright.images.reject import Unreadable
 
@@ -44,7 +45,9 @@ def read_layout(content: bytes, channel_axis: str | None = None) -> Layout:
     """Without `channel_axis`, the channels come last, unless the first axis is the shortest and the last is over 4."""
     shape, order, dtype, start = read_header(content)
     if dtype.kind not in "biuf" or dtype.itemsize > 8 or len(shape) not in (2, 3) or min(shape) < 1:
-        raise Unreadable(f"unsupported array: {dtype.name} of shape {shape} is not H×W or H×W×C real numbers")
+        raise Unreadable(
+            f"unsupported array: {dtype.name} of shape {dimensions(shape)} is not H×W or H×W×C real numbers"
+        )
     guess = shape[0] < min(shape[1:]) and shape[-1] > 4
     first = len(shape) == 3 and (channel_axis == "first" if channel_axis else guess)
     return Layout((*shape, 1)[:3], (1, 2, 0) if first else (0, 1, 2), order, dtype, start)
@@ -63,7 +66,7 @@ def read_any(content: bytes) -> NDArray[Any]:
     shape, order, dtype, start = read_header(content)
     sound = len(shape) <= _MOST_AXES and min(shape, default=0) >= 0 and math.prod(filter(None, shape)) < 2**40
     if dtype.kind not in "biuf" or dtype.itemsize > 8 or not sound:
-        raise Unreadable(f"unsupported array: {dtype.name} of shape {shape} is no array of real numbers")
+        raise Unreadable(f"unsupported array: {dtype.name} of shape {dimensions(shape)} is no array of real numbers")
     return _values(content, shape, order, dtype, start).astype(dtype.newbyteorder("="), order="C")
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 
-from shardwright.errors import ShardwrightError
+from shardwright.errors import ShardwrightError, dimensions
 from shardwright.images import npy
 from shardwright.images.reject import Unreadable
 from shardwright.options.source import SourceOptions
@@ -126,7 +126,7 @@ def _as_arrays(tree: Tree, files: list[File], options: SourceOptions, asked: boo
     if not options.channel_axis and (not axis or (axis == "first" and first not in (3, 4))) and 1 not in (first, last):
         stacks = "" if asked else ", or --format numpy if each is a stack of images"
         doubts.append(
-            f"Each .npy file is read as one image, of shape {shapes[0]} with its channels {guessed}. Give "
+            f"Each .npy file is read as one image, of shape {dimensions(shapes[0])} with its channels {guessed}. Give "
             f"--channel-axis {guessed} if this is right, --channel-axis {'last' if guessed == 'first' else 'first'} "
             f"if it is not{stacks}."
         )

@@ -3,14 +3,14 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 from natsort import natsorted, ns
 
-from shardwright.errors import brief
+from shardwright.errors import brief, dimensions
 from shardwright.format import rows
 from shardwright.format.splits import TRAIN
 from shardwright.images.probe import probe
@@ -58,13 +58,13 @@ def with_redo(doubts: Sequence[str]) -> list[str]:
     return [f"{doubt} {_REDO}" if doubt is first else doubt for doubt in doubts]
 
 
-def headline(path: str, source: Source) -> str:
+def headline(path: str, source: Source, class_map: Mapping[str, str]) -> str:
     """One line, from what opening the source has shown."""
     used = [name for name, is_used in source.label_files.items() if is_used]
     facts = [source.summary, used and f"labels from {names.some(used, 3)}"]
     if source.classes:
         facts.append(f"{len(source.classes):,} classes ({names.some(source.classes, 3)})")
-    if count := len(source.warnings):
+    if count := len(names.unsettled(source.warnings, class_map)):
         facts.append(f"{count} doubt{'s' * (count > 1)}")
     told = "; ".join(str(fact) for fact in facts if fact)
     return f"Reading {names.as_unicode(path)} as {source.format}{': ' if told else ''}{told}."
@@ -73,7 +73,9 @@ def headline(path: str, source: Source) -> str:
 def inspect(
     path: str, source: Source, selection: Selection, image: ImageOptions, share: float | None, seed: int
 ) -> Inspection:
-    found = Inspection(path, source.format, headline(path, source), doubts=[*map(brief, with_redo(source.warnings))])
+    doubts = with_redo(names.unsettled(source.warnings, selection.naming.class_map))
+    found = Inspection(path, source.format, headline(path, source, selection.naming.class_map))
+    found.doubts = [*map(brief, doubts)]
     found.label_files = {
         kind: [name for name, used in source.label_files.items() if used is wanted]
         for kind, wanted in (("used", True), ("unused", False))
@@ -170,7 +172,7 @@ def _annotation_facts(annotation: Annotation | Unread, by_number: Sequence[str])
         labels += [mask.labels[value] for value in np.unique(mask.values).tolist() if value != VOID]
     named = {str(number): name for number, name in enumerate(by_number) if annotation.numbered}
     yield from (("classes", named.get(label, label)) for label in labels)
-    yield from (("arrays", f"{name} {a.dtype.name}{list(a.shape)}") for name, a in annotation.arrays.items())
+    yield from (("arrays", f"{name} {a.dtype.name} {dimensions(a.shape)}") for name, a in annotation.arrays.items())
     yield from (("findings", fault.kind) for fault in annotation.faults)
     if annotation.target is not None:
         yield "targets", f"{annotation.target:g}"
