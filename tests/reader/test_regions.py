@@ -86,6 +86,20 @@ def test_the_evaluation_crop_is_antialiased_as_in_pillow(tmp_path):
     assert errors[:4].max() <= 1 and errors[4:].mean((1, 2, 3)).max() < 2.5
 
 
+def test_padding_is_exactly_zero_round_an_image_that_is_decoded_at_a_smaller_scale(tmp_path):
+    kinds = [((201, 403), "JPEG"), ((1001, 322), "JPEG"), ((65, 129), "JPEG"), ((99, 200), "PNG"), ((9, 16), "JPEG")]
+    files = [encoded(photo(*sides, max(sides) // 4) // 2 + 128, kind) for sides, kind in [*kinds, ((2, 300), "JPEG")]]
+    found = images(mixed(tmp_path, files), batch_size=6, size=32, fit="pad", scale="none")
+    for image, whole in zip(found, map(opened, files), strict=True):
+        width, height = (max(round(side * 32 / max(whole.size)), 1) for side in whole.size)
+        expected = np.zeros((32, 32, 3), np.int16)
+        expected[(32 - height) // 2 :, (32 - width) // 2 :][:height, :width] = whole.resize(
+            (width, height), Image.Resampling.BILINEAR
+        )
+        np.testing.assert_array_equal(image == 0, expected == 0)
+        assert abs(image - expected)[expected > 0].mean() < 2.5
+
+
 def test_crops_repeat_after_start_step_and_on_any_cluster(tmp_path):
     dataset = mixed(tmp_path, [encoded(photo(40 + 9 * i, 150 - 7 * i), "JPEG") for i in range(15)])
     steps = [*augment.imagenet(16), augment.ResizedCrop(12), augment.ColorJitter(brightness=0.2)]

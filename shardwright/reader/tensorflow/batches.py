@@ -119,13 +119,13 @@ class Finish:
         height, width, _ = self.records.shape
         size = None if self.size == (height, width) else self.size
         small = height is not None and width is not None and height * width < _SMALL_PIXELS
-        if self.records.encoding == "raw" or small or (self.fit == "pad" if size else not _crops(self.steps)):
+        if self.records.encoding == "raw" or small or not (size or _crops(self.steps)):
             images = decode.decode(self.records, data, self.size, self.fit)
             return self._augmented(View.of(images, self._fitting(data, size)), keys, 0)
         files = regions.Files.of(self.records, data)
         view, bounds = files.view(size, self.fit, Trail(files.sides[:, ::-1]) if self.annotations.is_spatial else None)
         done = 0
-        for step in _upright(self.steps):
+        for step in [] if size and self.fit == "pad" else _upright(self.steps):  # a crop might hold only padding
             if isinstance(step, augmentation.ResizedCrop) and not view.exact:  # a second resizing has its own filter
                 break
             before, view = view, step._apply(view, mix(keys, done))

@@ -63,7 +63,7 @@ class Files(NamedTuple):
             return whole, tf.stack([self.sides * 0, self.sides], 1)
         fitted = whole.fitted(size, fit)
         corners = tf.round(fitted.matrices @ tf.constant([[0, size[1]], [0, size[0]], [1, 1]], tf.float64))
-        return fitted, tf.transpose(corners[:, 1::-1], [0, 2, 1])
+        return fitted, tf.clip_by_value(tf.transpose(corners[:, 1::-1], [0, 2, 1]), 0, self.sides[:, None])
 
 
 class _Taps(NamedTuple):
@@ -76,7 +76,7 @@ class _Taps(NamedTuple):
 def render(files: Files, view: View, bounds: tf.Tensor, antialias: bool, then: Then) -> tf.Tensor:
     """The images as seen through a view that only shifts, scales and flips, from the pixels within `bounds`.
 
-    They are passed through `then`, in the same pass over the pixels.
+    What the view shows beyond them is 0. The images are passed through `then`, in the same pass over the pixels.
     """
     size, channels, dtype = (view.height, view.width), files.channels, files.dtype
     assert view.matrices is not None
@@ -119,7 +119,8 @@ def render(files: Files, view: View, bounds: tf.Tensor, antialias: bool, then: T
     canvases = tf.ensure_shape(canvases, [files.data.shape[0], None, None])
     unchanged = tf.constant([(0, 0), (1, 1), (1, 1), (0, 0), size], tf.float64)  # for a region that is shrunk already
     lines = tf.where(fits[:, None, None], lines, unchanged)
-    down, across = (_taps(count, size[axis], lines[:, :, axis]) for axis in (0, 1))
+    edges = (bounds / ratio[:, None] - origin[:, None]) / step[:, None]  # of the bounds, in the result
+    down, across = (_taps(count, size[axis], lines[:, :, axis], edges[:, :, axis]) for axis in (0, 1))
     rows = _blend(canvases, down, 1)
     return _blend(tf.reshape(rows, [*rows.shape[:2], -1, channels]), across, 2, then)
 
@@ -158,15 +159,17 @@ def _each(
 
 
 @tf.function(jit_compile=True, autograph=False)
-def _taps(count: int, length: int, lines: tf.Tensor) -> _Taps:
-    """A triangle filter over the pixels in [low, high), as in Pillow's bilinear resizing."""
+def _taps(count: int, length: int, lines: tf.Tensor, edges: tf.Tensor) -> _Taps:
+    """A triangle filter over the pixels in [low, high), as in Pillow's bilinear resizing. Beyond `edges` it gives 0."""
     origin, step, radius, low, high = tf.unstack(lines[:, :, None, None], axis=1)
-    centres = origin + step * (tf.range(length, dtype=tf.float64) + 0.5) - 0.5
+    results = tf.range(length, dtype=tf.float64) + 0.5
+    shown = (results > edges[:, :1]) != (results > edges[:, 1:])  # a flip swaps the two
+    centres = origin + step * results - 0.5
     places = tf.floor(centres - radius) + 1 + tf.range(count, dtype=tf.float64)[:, None]
     weights = tf.maximum(radius - abs(places - centres), 0) * tf.cast((places >= low) & (places < high), tf.float64)
     sums = tf.cumsum(weights, 1)
     sums = tf.round(sums / sums[:, -1:] * _WEIGHT_GRID) / _WEIGHT_GRID  # rounded as sums, so that the last is still 1
-    weights = sums - tf.pad(sums[:, :-1], [[0, 0], [1, 0], [0, 0]])
+    weights = tf.where(shown[:, None], sums - tf.pad(sums[:, :-1], [[0, 0], [1, 0], [0, 0]]), 0)
     return _Taps(tf.cast(tf.minimum(tf.maximum(places, low), high - 1), tf.int32), tf.cast(weights, tf.float32))
 
 
