@@ -40,6 +40,7 @@ def engine(workers: int | None, progress: Progress | None = None) -> Iterator[No
     thread_count = min(workers, MOST_THREADS)
     with contextlib.ExitStack() as stack:
         pool = threads = None
+        local: Engine
         spool = stack.enter_context(contextlib.closing(Spool()))
         if workers > 1:
             # Unlike multiprocessing, loky does not run the user's main module again in each worker.

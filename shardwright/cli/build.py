@@ -143,6 +143,7 @@ def run_build(
     note: str | None = None,
 ) -> "BuildResult":
     """Builds, with progress on a terminal, and prints the summary. `note` is said before the work begins."""
+    gc.set_threshold(100_000)  # at Python's 700, collections that find nothing are a fifteenth of a small build
     from shardwright.cli import display
     from shardwright.pipelines.running.driver import drive
     from shardwright.pipelines.running.runners import trim_imports

@@ -27,6 +27,7 @@ _BITS = 20
 _FLIPS = 3  # so at most 8 buckets an image
 _UNSURE = 0.2 * SIGNATURE_SCALE  # a value this close to zero may have the other sign in a copy
 _CAP = 32  # images compared in one bucket
+_BLOCK = 2**14  # pairs compared at a time, which stay in the processor's cache
 # Half-size JPEG copies of photos lie within about 0.07 of their originals, and other photos far beyond.
 _MAX_DISTANCE = 0.11
 _MAX_AMPLITUDE_CHANGE = 0.05
@@ -63,7 +64,7 @@ def searchable(table: pa.Table) -> pa.Table:
         colour = (rows.array(sums.values)[channels] / divisor[:, None]).astype(np.float32)
     amplitude = (rows.array(table["amplitude"]) / scale).astype(np.float32)
     image = hashing.of_digests(table["pixel_hash"])
-    at = np.unique(image, return_index=True)[1]
+    at = _one_of_each(image)[1]
     at = at[amplitude[at] > 1e-3 * np.abs(colour[at]).max(axis=1)]
     narrow = table.select(["signature", "partition_count"])
     return rows.put(narrow, image=image, amplitude=amplitude, **dict(zip(_COLOUR, colour.T, strict=True))).take(at)
@@ -73,6 +74,13 @@ def _distinct(values: Integers) -> Integers:
     """`np.unique`, which by its hash table takes twenty times as long for a million integers."""
     values = np.sort(values)
     return values[np.diff(values, prepend=-1) > 0]
+
+
+def _one_of_each(names: hashing.Hashes) -> tuple[hashing.Hashes, Integers]:
+    """The distinct names in order, and a row of each. Any will do, which spares the stable sort of `np.unique`."""
+    order = np.argsort(names)
+    once = order[np.r_[True, np.diff(names[order]) > 0]]
+    return names[once], once
 
 
 def _least_certain(values: NDArray[np.int8]) -> NDArray[np.int16]:
@@ -113,28 +121,43 @@ def to_buckets(images: pa.Table) -> pa.Table:
 class _Images:
     def __init__(self, table: pa.Table) -> None:
         self.signed, self.amplitude = signatures(table), rows.array(table["amplitude"])
-        self.colour = np.stack([rows.array(table[name]) for name in _COLOUR], 1)
+        self.colour = np.stack([rows.array(table[name]) for name in _COLOUR])  # channels × rows
+        self.reach = np.abs(self.colour).max(axis=0, initial=1)
 
     def match(self, a: Integers, b: Integers) -> NDArray[np.bool_]:
-        """For each pair of rows, whether they are near copies. The cheapest test comes first."""
+        """For each pair of rows, whether they are near copies."""
+        close = np.zeros(len(a), bool)
+        for start in range(0, len(a), _BLOCK):
+            close[start + self._matching(a[start : start + _BLOCK], b[start : start + _BLOCK])] = True
+        return close
+
+    def _matching(self, a: Integers, b: Integers) -> NDArray[np.intp]:
+        """The cheapest test comes first."""
         one, other = self.amplitude.take(a), self.amplitude.take(b)
         at = np.flatnonzero((np.abs(one - other) <= _MAX_AMPLITUDE_CHANGE * np.maximum(one, other)) & (a != b))
-        steps = self.signed.take(a[at], axis=0).astype(np.float32) - self.signed.take(b[at], axis=0)
+        steps = self.signed.take(a[at], axis=0).astype(np.float32)
+        steps -= self.signed.take(b[at], axis=0).astype(np.float32)
         at = at[np.einsum("ij,ij->i", steps, steps) <= SIGNATURE_BYTES * (_MAX_DISTANCE * SIGNATURE_SCALE) ** 2]
-        one, other = self.colour.take(a[at], axis=0), self.colour.take(b[at], axis=0)
-        limit = _MAX_COLOUR_CHANGE * np.maximum(np.abs(one), np.abs(other)).max(axis=1, initial=1)
-        close = np.zeros(len(a), bool)
-        close[at] = np.abs(one - other).max(axis=1) <= limit
-        return close
+        a, b = a[at], b[at]
+        change = np.abs(self.colour.take(a, axis=1) - self.colour.take(b, axis=1)).max(axis=0)
+        return np.asarray(at[change <= _MAX_COLOUR_CHANGE * np.maximum(self.reach[a], self.reach[b])])
+
+    def brightness_ranks(self) -> Integers:
+        """Equally bright rows keep their order. One sort of integers is five times as fast as a stable `argsort`."""
+        bits = (self.colour.sum(axis=0) + np.float32(0)).view(np.int32).astype(np.int64)
+        rising = bits ^ (bits >> 31 & 0x7FFFFFFF)  # a negative float's bits run the other way
+        ranks = np.empty(len(bits), np.int64)
+        ranks[np.sort(rising << 32 | np.arange(len(bits))) & 0xFFFFFFFF] = np.arange(len(bits))
+        return ranks
 
 
 def pairs(table: pa.Table) -> pa.Table:
     """The near copies in the buckets that one partition owns: each `image` with its `neighbour`, both ways round."""
     part, parts = table["partition"][0].as_py(), table["partition_count"][0].as_py()
-    names, once = np.unique(rows.array(table["image"]), return_index=True)  # several partitions may have sent one
+    names, once = _one_of_each(rows.array(table["image"]))  # several partitions may have sent one
     images = _Images(table.take(once))
     at, bucket = _probes(images.signed)
-    brightness_rank = np.argsort(np.argsort(images.colour.sum(axis=1), kind="stable"))
+    brightness_rank = images.brightness_ranks()
     order = np.flatnonzero(_owner(bucket, parts) == part)
     order = order[np.argsort(bucket[order] * len(names) + brightness_rank[at[order]])]
     at, bucket, is_own = at[order], bucket[order], order < len(names)

@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, BinaryIO, Self
+from typing import Any, BinaryIO, Self, cast
 
 from isal import igzip, isal_zlib
 
@@ -27,7 +27,7 @@ VANISHED = Unread("deferred", "vanished while being read")
 _DAMAGE = (
     EOFError,
     zlib.error,
-    isal_zlib.error,
+    cast(type[Exception], isal_zlib.error),  # its stub calls the class an instance
     lzma.LZMAError,
     gzip.BadGzipFile,
     zipfile.BadZipFile,
