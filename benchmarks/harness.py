@@ -1,7 +1,9 @@
 """Timing whole processes in turn, with the peak memory of their trees, and printing tables."""
 
 import argparse
+import compileall
 import contextlib
+import importlib.util
 import json
 import os
 import platform
@@ -26,7 +28,12 @@ SHARDWRIGHT = Path(sys.executable).with_name("shardwright")
 PHOTO_FLAGS = ("--size", 256, "--encoding", "jpeg", "--quality", 95)
 
 _SAMPLE_SECONDS = 0.1
-_OFFLINE = {"NO_GCE_CHECK": "true", "AWS_EC2_METADATA_DISABLED": "true", "NO_ALBUMENTATIONS_UPDATE": "1"}
+_OFFLINE = {
+    "NO_GCE_CHECK": "true",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "NO_ALBUMENTATIONS_UPDATE": "1",
+    "LITDATA_DISABLE_VERSION_CHECK": "1",
+}
 
 
 @dataclass(frozen=True)
@@ -49,15 +56,21 @@ class Contender:
     env: Mapping[str, str] = field(default_factory=dict)
 
 
-def arguments(description: str | None, rows: Iterable[str]) -> argparse.Namespace:
+def arguments(description: str | None, rows: Iterable[str], **more: dict) -> argparse.Namespace:
+    """`more` are a script's own flags, each with what `add_argument` takes."""
     names = list(rows)
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--runs", type=int, default=3, help="times each command is run (default 3)")
     parser.add_argument("--rows", nargs="+", choices=names, default=names, help="default: all")
     parser.add_argument("--shrink", type=int, default=1, metavar="N", help="use an Nth of each input, for a trial")
+    for name, definition in more.items():
+        parser.add_argument(f"--{name}", **definition)
     parsed = parser.parse_args()
     if min(parsed.runs, parsed.shrink) < 1:
         parser.error("--runs and --shrink start at 1")
+    # As pip does for an installed package, and so for the peers. A checkout may have no bytecode.
+    for folder in (package := Path(importlib.util.find_spec("shardwright").origin).parent, *package.iterdir()):
+        compileall.compile_dir(folder, quiet=2)
     memory = psutil.virtual_memory().total / 1e9
     shrunk = f" Inputs are 1/{parsed.shrink} of their size." if parsed.shrink > 1 else ""
     print(f"\n{platform.machine()}, {CORES} cores, {memory:.0f} GB. Runs of each: {parsed.runs}.{shrunk}", flush=True)

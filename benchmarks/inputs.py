@@ -2,9 +2,11 @@
 
 import functools
 import gzip
+import hashlib
 import shutil
 import struct
 import sys
+import tarfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,6 +19,7 @@ from PIL import Image
 BACKGROUNDS = Path("/usr/share/backgrounds/mate/nature")
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 CLASSES = 12
+SPLITS = ("train", "t10k")
 
 
 def _cached(name: str, make: Callable[[Path], None]) -> Path:
@@ -86,6 +89,30 @@ def photos(count: int) -> Path:
     return _cached(f"photos-{count}", lambda folder: _class_folders(folder, count, photo))
 
 
+def packed_photos(count: int) -> Path:
+    def make(folder: Path) -> None:
+        with tarfile.open(folder / "photos.tar.gz", "w:gz", format=tarfile.GNU_FORMAT, compresslevel=6) as archive:
+            for inner in sorted(photos(count).iterdir()):
+                archive.add(inner, inner.name)
+
+    return _cached(f"packed-{count}", make) / "photos.tar.gz"
+
+
+def real_photos(originals: Path, count: int) -> Path:
+    """The JPEGs in a folder for each class, copied round and round until there are `count`."""
+    files = sorted(path for path in originals.glob("*/*") if path.suffix.lower() in (".jpg", ".jpeg"))
+    if not files:
+        sys.exit(f"{originals} has no JPEG files in a folder for each class.")
+
+    def make(folder: Path) -> None:
+        for number in range(count):
+            file = files[number % len(files)]
+            (folder / file.parent.name).mkdir(exist_ok=True)
+            shutil.copyfile(file, folder / file.parent.name / f"{number:06d}.jpg")
+
+    return _cached(f"real-{hashlib.sha256(repr(files).encode()).hexdigest()[:8]}-{count}", make)
+
+
 def camera_photos(count: int) -> Path:
     return _cached(f"camera-{count}", lambda folder: _class_folders(folder, count, _camera_photo))
 
@@ -105,7 +132,7 @@ def fashion(shrink: int) -> Path:
     """The whole set as Debian has it, or the start of each split."""
 
     def make(folder: Path) -> None:
-        for split in ("train", "t10k"):
+        for split in SPLITS:
             for kind, array in zip(("images-idx3", "labels-idx1"), fashion_arrays(split), strict=True):
                 part = array[: len(array) // shrink]
                 content = gzip.compress(_idx_header(0x08, *part.shape) + part.tobytes(), 6)
@@ -114,17 +141,36 @@ def fashion(shrink: int) -> Path:
     return _cached(f"fashion-{shrink}", make)
 
 
+def _halves(numbers: np.ndarray) -> np.ndarray:
+    """For each number another image: the top of one garment over the bottom of another."""
+    garments = fashion_arrays("train")[0]
+    rounds, tops = np.divmod(numbers, len(garments))
+    return np.concatenate([garments[tops, :14], garments[(tops + 1009 * rounds) % len(garments), 14:]], axis=1)
+
+
+def garment_arrays(count: int) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """Images and labels in two splits, of which the second has a seventh, as in Fashion-MNIST."""
+    parts = np.split(np.arange(count), [count - count // 7])
+    return {split: (_halves(at), (at % 10).astype(np.uint8)) for split, at in zip(SPLITS, parts, strict=True)}
+
+
+def garments(count: int) -> Path:
+    def make(folder: Path) -> None:
+        for split, arrays in garment_arrays(count).items():
+            for kind, array in zip(("images-idx3", "labels-idx1"), arrays, strict=True):
+                (folder / f"{split}-{kind}-ubyte").write_bytes(_idx_header(0x08, *array.shape) + array.tobytes())
+
+    return _cached(f"garments-{count}", make)
+
+
 def small_images(name: str, labels: np.ndarray, *, identical: bool = False) -> Path:
-    """IDX files of 28×28 images, each the top of one garment over the bottom of another, or all the same."""
+    """IDX files of 28×28 images, each made of two garments, or all the same."""
 
     def make(folder: Path) -> None:
-        garments = fashion_arrays("train")[0]
         (folder / "train-labels-idx1-int").write_bytes(_idx_header(0x0C, len(labels)) + labels.astype(">i4").tobytes())
         with open(folder / "train-images-idx3-ubyte", "wb") as file:
             file.write(_idx_header(0x08, len(labels), 28, 28))
             for numbers in np.array_split(np.arange(len(labels)) * (not identical), 100):
-                rounds, tops = np.divmod(numbers, len(garments))
-                bottoms = (tops + 1009 * rounds) % len(garments)
-                file.write(np.concatenate([garments[tops, :14], garments[bottoms, 14:]], axis=1).tobytes())
+                file.write(_halves(numbers).tobytes())
 
     return _cached(f"{name}-{len(labels)}", make)

@@ -43,29 +43,36 @@ def pickled(folder: Path) -> Iterator[Record]:
     return iter(pickle.loads((folder / "photos.pickle").read_bytes()))
 
 
-def check_fashion(records: Iterable[Record], shrink: int) -> None:
+def check_arrays(records: Iterable[Record], splits: Iterable[tuple[np.ndarray, np.ndarray]]) -> None:
     """Every image once, exactly, with its label."""
     expected = Counter(
-        (int(label), image.tobytes())
-        for images, labels in map(inputs.fashion_arrays, ("train", "t10k"))
-        for image, label in zip(images[: len(images) // shrink], labels, strict=False)
+        (label, image.tobytes())
+        for images, labels in splits
+        for image, label in zip(images, labels.tolist(), strict=True)
     )
     require(Counter((label, data) for _, label, data in records) == expected, "the records differ from the source")
 
 
+def check_fashion(records: Iterable[Record], shrink: int) -> None:
+    splits = map(inputs.fashion_arrays, inputs.SPLITS)
+    check_arrays(records, ([array[: len(array) // shrink] for array in arrays] for arrays in splits))
+
+
 def check_photos(records: Iterable[Record], source: Path, count: int, side: int, decibels: float) -> None:
     """Every photo once, with its label, as a JPEG of the right size. Some are compared with Pillow's centre crop."""
-    numbers = {inputs.photo_key(number): number for number in range(count)}
+    folders = sorted(source.iterdir())
+    labels = {f"{folder.name}/{path.name}": at for at, folder in enumerate(folders) for path in folder.iterdir()}
     for key, label, data in records:
-        number = numbers.pop(key, None)
-        require(number is not None, f"{key} is unknown or repeated")
+        key = key.rpartition(":")[2]  # without the name of an archive
+        require(key in labels, f"{key} is unknown or repeated")
         image = Image.open(io.BytesIO(data))
-        require((label, image.format, image.size) == (number % inputs.CLASSES, "JPEG", (side, side)), f"{key} is wrong")
-        if number < min(_COMPARED, count // 50 + 1):
-            expected = ImageOps.fit(Image.open(source / key), (side, side), Image.Resampling.BICUBIC)
-            found = 10 * np.log10(255**2 / np.mean((np.asarray(image, float) - np.asarray(expected)) ** 2))
+        require((label, image.format, image.size) == (labels.pop(key), "JPEG", (side, side)), f"{key} is wrong")
+        if int(Path(key).stem) < min(_COMPARED, count // 50 + 1):
+            expected = ImageOps.fit(Image.open(source / key).convert("RGB"), (side, side), Image.Resampling.BICUBIC)
+            errors = np.asarray(image.convert("RGB"), float) - np.asarray(expected)
+            found = 10 * np.log10(255**2 / np.mean(errors**2))
             require(found >= decibels, f"{key} is only {found:.1f} dB from the expected image")
-    require(not numbers, f"{len(numbers)} photos are missing")
+    require(not labels, f"{len(labels)} photos are missing")
 
 
 def check_build(output: Path, run: Run, **expected: object) -> None:

@@ -1,5 +1,6 @@
-"""Shardwright against TFDS, plain Beam, img2dataset and a bare Pillow pool."""
+"""Shardwright against TFDS, plain Beam, img2dataset, litdata and a bare Pillow pool."""
 
+import argparse
 import subprocess
 import sys
 from collections.abc import Callable, Iterable
@@ -16,6 +17,7 @@ ENVIRONMENTS = {
     "beam": _BEAM,
     "tfds": [*_BEAM, "tensorflow-datasets==4.9.10", "tensorflow==2.21.0", "importlib_resources"],
     "img2dataset": ["img2dataset==1.47.0"],
+    "litdata": ["litdata==0.2.76", "pillow"],
     "torchvision": ["torchvision==0.29.2"],  # this and Grain are peers in reader.py
     "grain": ["grain==0.2.19", "pillow"],
 }
@@ -29,12 +31,19 @@ class Other(NamedTuple):
     flags: tuple[str, ...] = ()
 
 
+def _litdata(folder: Path) -> Iterable[outputs.Record]:
+    harness.measure([python_of("litdata"), HERE / "others/with_litdata.py", folder], {"BENCH_CORES": "1"})
+    return outputs.pickled(folder)
+
+
 PEERS = {
     "TFDS": Other("tfds", "with_tfds.py"),
     "plain Beam": Other("beam", "plain_beam.py"),
     "img2dataset": Other("img2dataset", "with_img2dataset.py", outputs.webdataset),
+    "litdata": Other("litdata", "with_litdata.py", _litdata),
 }
 SOLO_BEAM, POOL, DRAFT_POOL = "plain Beam, one process", "bare Pillow pool", "bare Pillow pool, with `draft`"
+PACKED = "Shardwright, from a .tar.gz"
 USUAL_BEAM = "plain Beam, one process, with `tf.train.Example`"
 OTHERS = PEERS | {
     USUAL_BEAM: Other("tfds", "plain_beam.py", cores=1, flags=("--tensorflow",)),
@@ -67,20 +76,37 @@ def other(name: str, source: Path, side: list[int], check: Check) -> Contender:
     )
 
 
-def compare(title: str, source: Path, side: list[int], check: Check, names: list[str], goal: float, runs: int) -> None:
+def ours(source: Path, side: list[int], check: Check) -> Contender:
     flags = ["--size", *side, "--encoding", "jpeg", "--quality", 95] if side else []
-    ours = Contender(
+    return Contender(
         lambda output: harness.build(source, output, *flags), lambda output, _: check(outputs.tfrecords(output), True)
     )
-    harness.warm(source)
-    results = harness.race({"Shardwright": ours} | {name: other(name, source, side, check) for name in names}, runs)
+
+
+def compare(
+    title: str,
+    source: Path,
+    side: list[int],
+    check: Check,
+    names: list[str],
+    goal: float,
+    asked: argparse.Namespace,
+    packed: Path | None = None,
+) -> None:
+    contenders = {"Shardwright": ours(harness.warm(source), side, check)}
+    if packed:
+        harness.warm(packed.parent)
+        contenders[PACKED] = ours(packed, side, check)
+    contenders |= {name: other(name, source, side, check) for name in names if name not in asked.without}
+    results = harness.race(contenders, asked.runs)
     ratios = {name: median(times) / median(results["Shardwright"]) for name, times in results.items()}
-    goals = {min(ratios.keys() & {*PEERS, SOLO_BEAM, USUAL_BEAM}, key=ratios.get): goal} | (
-        {} if DRAFT_POOL in names else {POOL: 1}
-    )
+    fastest = min(ratios.keys() & {*PEERS, SOLO_BEAM, USUAL_BEAM}, key=ratios.get, default="")
+    goals = {fastest: goal} | ({} if DRAFT_POOL in names else {POOL: 1})
     verdicts = {
         name: target(f"at least {least}", ratios[name] >= least) for name, least in goals.items() if name in ratios
     }
+    if packed:
+        verdicts[PACKED] = target("at most 1.25", ratios[PACKED] <= 1.25)
     harness.table(
         title,
         ["", "Time", "Peak memory", "Time ÷ ours", "Target"],
@@ -91,34 +117,58 @@ def compare(title: str, source: Path, side: list[int], check: Check, names: list
     )
 
 
-def fashion(shrink: int, runs: int) -> None:
+_FOR_ARRAYS = ["TFDS", "plain Beam", SOLO_BEAM, USUAL_BEAM, "litdata"]
+
+
+def fashion(asked: argparse.Namespace) -> None:
     def check(records: Iterable[outputs.Record], _: bool) -> None:
-        outputs.check_fashion(records, shrink)
+        outputs.check_fashion(records, asked.shrink)
 
-    title = f"Fashion-MNIST, {70_000 // shrink:,} images, IDX to raw shards"
-    compare(title, inputs.fashion(shrink), [], check, ["TFDS", "plain Beam", SOLO_BEAM, USUAL_BEAM], 2.5, runs)
-
-
-def _photos(kind: str, source: Path, count: int, side: int, floors: list[str], goal: float, runs: int) -> None:
-    def check(records: Iterable[outputs.Record], ours: bool) -> None:
-        # JPEG's own loss is in this figure. OpenCV, in img2dataset, has another filter and rounds the crop.
-        outputs.check_photos(records, source, count, side, decibels=30 if ours else 22)
-
-    compare(f"{count:,} {kind} to {side}×{side} JPEG", source, [side], check, [*PEERS, *floors], goal, runs)
+    title = f"Fashion-MNIST, {70_000 // asked.shrink:,} images, IDX to raw shards"
+    compare(title, inputs.fashion(asked.shrink), [], check, _FOR_ARRAYS, 1.7, asked)
 
 
-def photos(shrink: int, runs: int) -> None:
-    count = max(1, 12_000 // shrink)
-    _photos("JPEGs of about 500×375", inputs.photos(count), count, 256, [POOL], 2.2, runs)
+def small(asked: argparse.Namespace) -> None:
+    def check(records: Iterable[outputs.Record], _: bool) -> None:
+        outputs.check_arrays(records, inputs.garment_arrays(count).values())
+
+    count = max(70, 700_000 // asked.shrink)
+    compare(f"{count:,} images of 28×28, IDX to raw shards", inputs.garments(count), [], check, _FOR_ARRAYS, 4, asked)
 
 
-def camera(shrink: int, runs: int) -> None:
-    count = max(1, 400 // shrink)
-    _photos("JPEGs of 12 megapixels", inputs.camera_photos(count), count, 224, [POOL, DRAFT_POOL], 3, runs)
+def _photo_check(source: Path, count: int, side: int, floors: tuple[int, int] = (30, 22)) -> Check:
+    # JPEG's own loss is in these figures. OpenCV, in img2dataset, has another filter and rounds the crop.
+    return lambda records, ours: outputs.check_photos(records, source, count, side, decibels=floors[not ours])
+
+
+def photos(asked: argparse.Namespace) -> None:
+    source = inputs.photos(count := max(1, 12_000 // asked.shrink))
+    title, check = f"{count:,} JPEGs of about 500×375 to 256×256 JPEG", _photo_check(source, count, 256)
+    compare(title, source, [256], check, [*PEERS, POOL], 2.2, asked, inputs.packed_photos(count))
+
+
+def real(asked: argparse.Namespace) -> None:
+    if asked.photos is None:
+        print("The row `real` is left out, since it needs --photos.", file=sys.stderr)
+        return
+    source = inputs.real_photos(asked.photos.resolve(), count := max(1, 12_000 // asked.shrink))
+    check = _photo_check(source, count, 256, (24, 18))  # with more detail and colour, they lose more
+    compare(f"{count:,} copies of real photos to 256×256 JPEG", source, [256], check, [*PEERS, POOL], 2.5, asked)
+
+
+def camera(asked: argparse.Namespace) -> None:
+    source = inputs.camera_photos(count := max(1, 400 // asked.shrink))
+    title, check = f"{count:,} JPEGs of 12 megapixels to 224×224 JPEG", _photo_check(source, count, 224)
+    compare(title, source, [224], check, [*PEERS, POOL, DRAFT_POOL], 3, asked)
 
 
 if __name__ == "__main__":
-    ROWS = {row.__name__: row for row in (fashion, photos, camera)}
-    asked = harness.arguments(__doc__, ROWS)
+    ROWS = {row.__name__: row for row in (fashion, small, photos, real, camera)}
+    asked = harness.arguments(
+        __doc__,
+        ROWS,
+        photos={"type": Path, "metavar": "FOLDER", "help": "for the row `real`: JPEGs in a folder for each class"},
+        without={"nargs": "+", "choices": list(OTHERS), "default": [], "metavar": "PEER", "help": "peers to leave out"},
+    )
     for row in asked.rows:
-        ROWS[row](asked.shrink, asked.runs)
+        ROWS[row](asked)

@@ -6,5 +6,6 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/validation.py $(BENCH)
 	$(BIN)/python benchmarks/rebuild.py $(BENCH)
 	$(BIN)/python benchmarks/scale.py $(BENCH)
+	$(BIN)/python benchmarks/cores.py $(BENCH)
 	$(BIN)/python benchmarks/shuffle.py
 	$(BIN)/python benchmarks/reader.py

@@ -24,10 +24,17 @@ def resized(path: str, side: int, draft: bool = False) -> bytes:
     return buffer.getvalue()
 
 
+def _unpacked(source: str, name: str) -> bytes:
+    (path,) = Path(source).glob(f"{name}*")
+    return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+
+
 def idx(source: str, split: str) -> list[tuple[str, int, bytes]]:
     """Key, label and pixels."""
-    images = gzip.decompress(Path(source, f"{split}-images-idx3-ubyte.gz").read_bytes())[16:]
-    labels = gzip.decompress(Path(source, f"{split}-labels-idx1-ubyte.gz").read_bytes())[8:]
+    images, labels = (
+        _unpacked(source, f"{split}-images-idx3-ubyte")[16:],
+        _unpacked(source, f"{split}-labels-idx1-ubyte")[8:],
+    )
     return [(f"{split}:{row}", label, images[784 * row : 784 * (row + 1)]) for row, label in enumerate(labels)]
 
 
