@@ -140,14 +140,15 @@ class Parquet(ContainerSource):
         if self.kept:
             kept = zip(*(values[column].to_pylist() for column in self.kept), strict=True)
             found["features"] = [columns.features_of(self.features, row) for row in kept]
-        if not all(self._self_contained(file.metadata.row_group(group)) for group in groups):
+        if not self._self_contained(file, groups):
             found["stamp"] = None  # the images may be files of their own, which change on their own
         references = self.references(name, at, **found)
         return self.annotating.attach(references, self.blobs[name], file, groups) if self.annotated else references
 
-    def _self_contained(self, group: pq.RowGroupMetaData) -> bool:
-        chunks = (group.column(number) for number in range(group.num_columns))
-        stored = (chunk.statistics for chunk in chunks if chunk.path_in_schema == f"{self.image}.bytes")
+    def _self_contained(self, file: pq.ParquetFile, groups: list[int]) -> bool:
+        # Arrow aborts the process on some damage to a column's metadata, so that of no other column is asked for.
+        own = [at for at in range(len(file.schema)) if file.schema.column(at).path == f"{self.image}.bytes"]
+        stored = (file.metadata.row_group(group).column(at).statistics for group in groups for at in own)
         return all(statistics and statistics.null_count == 0 for statistics in stored)
 
     def blocks(self, name: str, references: pa.Table) -> Iterator[Any]:

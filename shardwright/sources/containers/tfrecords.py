@@ -140,6 +140,8 @@ class TFRecords(ContainerSource):
     def _choose_task(self, first: Blob, options: SourceOptions, kept: str | None, several: bool) -> None:
         """In a task other than classes, the feature that was chosen is no longer `label`."""
         some = _first_labels(first, self.label) if self.label else []
+        # One text may hold several labels, which only --multi-label can part, so it does not keep that task unasked.
+        kept = None if all(len(labels) == 1 and isinstance(labels[0], bytes) for labels in some) else kept
         self.task = row_annotations.task_of(options, kept, several or any(len(labels) > 1 for labels in some))
         self.target = self.label if options.target else None
         self.label_list = self.label if isinstance(self.task, MultiLabel) else None

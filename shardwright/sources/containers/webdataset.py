@@ -11,15 +11,20 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from shardwright.errors import ShardwrightError
 from shardwright.options.source import SourceOptions
+from shardwright.sources import row_annotations
 from shardwright.sources.containers.container import ContainerFiles, ContainerFormat, ContainerSource
 from shardwright.sources.files import Blob, File, in_blocks, names, read_exactly
 from shardwright.sources.files.archives import is_tar, member_path, tar_contents, tar_members
 from shardwright.sources.limits import MAX_TEXT_BYTES, file_chunks
+from shardwright.sources.tables.cells import as_numbers
+from shardwright.tasks.multi_label import MultiLabel
 
 _MEMBER = re.compile(r"((?:.*/)?[^./]*)\.?(.*)", re.DOTALL)
 _DOTTED_MEMBER = re.compile(r"(.*)\.([^./]*)", re.DOTALL)
 _LABEL_FIELD = re.compile(r"label|class|categor|target", re.IGNORECASE)
+_NUMBER = re.compile(r"-1|[0-9]{1,18}")
 _PEEK = 64  # members
 
 
@@ -54,7 +59,8 @@ class WebDataset(ContainerSource):
     def __init__(self, found: ContainerFiles, options: SourceOptions) -> None:
         super().__init__(found.claimed, found.splits())
         self.image = options.image_column and options.image_column.lower().lstrip(".")
-        self.label, self.allow_outside = options.label_column or "cls", options.allow_outside
+        self.label, self.allow_outside = options.target or options.label_column or "cls", options.allow_outside
+        self.separator, self.has_target = options.multi_label, bool(options.target)
         self.warnings = found.merged_folders()
         first = found.claimed[0]
         self.streamed = not first.unpacked().seekable
@@ -63,9 +69,11 @@ class WebDataset(ContainerSource):
         samples = self._samples(first.name, _PEEK)
         if self.image and not any(sample.images for sample in samples):
             raise first.error(f"starts with no member that ends in .{self.image}. Check --image-column.")
+        self._choose_task(options, found.task, [sample.label for sample in samples if sample.label])
         if all(sample.label is None for sample in samples):
-            if options.label_column:
-                raise first.error(f"starts with no member or .json field called {self.label!r}. Check --label-column.")
+            if options.label_column or self.annotated:
+                flag = "--target" if options.target else "--label-column"
+                raise first.error(f"starts with no member or .json field called {self.label!r}. Check {flag}.")
             likely = [field for field in self.fields if _LABEL_FIELD.search(field)]
             if likely:
                 remedy = f"For a field of its .json members, give --label-column {shlex.quote(likely[0])}."
@@ -74,6 +82,15 @@ class WebDataset(ContainerSource):
             else:
                 remedy = "If the archives stand for folders, such as one for each class, give --format folders."
             self.warnings.append(f"{first.name} has no .cls members, so its images are unlabelled (label -1). {remedy}")
+
+    def _choose_task(self, options: SourceOptions, kept: str | None, some: list[str]) -> None:
+        lists = bool(some) and all(map(row_annotations.is_list, some))
+        self.task = row_annotations.task_of(options, kept if lists else None, lists)
+        sets = [row_annotations.labels_in(cell, self.separator) for cell in some]
+        self.numbered_annotations = isinstance(self.task, MultiLabel) and all(
+            _NUMBER.fullmatch(label) for labels in sets for label in labels
+        )
+        self.multi_hot = self.numbered_annotations and row_annotations.are_multi_hot([[*map(int, s)] for s in sets])
 
     def _has_dotted_names(self, blob: Blob) -> bool:
         """Whether images and labels pair up to their last dot, as a.rf.1.png and a.rf.1.cls do, and have other dots."""
@@ -122,15 +139,19 @@ class WebDataset(ContainerSource):
             value = json.loads(text, parse_int=str, parse_float=str)[self.label]
         except (ValueError, KeyError, TypeError, RecursionError):
             return None
+        if isinstance(value, list) and all(isinstance(item, str) for item in value):
+            return json.dumps(value)
         return names.as_unicode(str(value)) if isinstance(value, str | bool) else None
 
     def _image(self, sample: _Sample, labelled: bool) -> File:
         if not sample.images:
             alone = ("skipped", "not a picture") if sample.label is None else ("rejected", "no picture in the sample")
             return sample.first.with_fate(*alone)
+        if self.annotated and (sample.label is not None or self.has_target):
+            return sample.images[0]
         if labelled and not sample.label:
             return sample.images[0].with_fate("rejected", f"no label: the sample has no {self.label}")
-        if labelled and self.label == "cls" and not re.fullmatch(r"-1|[0-9]{1,18}", str(sample.label)):
+        if labelled and self.label == "cls" and not _NUMBER.fullmatch(str(sample.label)):
             return sample.images[0].with_fate("rejected", f"no label: its .cls holds {str(sample.label)[:20]!r}")
         return sample.images[0]
 
@@ -145,16 +166,33 @@ class WebDataset(ContainerSource):
         for span in file_chunks([file.size for file in files], self.blobs[part].unpacked().seekable):
             chunk = files[span]
             labels = [None if f.fate else s.label for f, s in zip(chunk, samples[span], strict=True)]
-            columns: dict[str, Any] = {"class_name": labels, "numbered": False}
-            if self.label == "cls":
+            columns: dict[str, Any] = {"class_name": None if self.annotated else labels, "numbered": False}
+            if self.label == "cls" and not self.annotated:
                 columns = self.numbered(part, np.array([int(label or -1) for label in labels]))
             columns |= {name: [getattr(file, name) for file in chunk] for name in ("at", "size", "fate", "reason")}
-            yield self.references(part, [file.path for file in chunk], **columns)
+            references = self.references(part, [file.path for file in chunk], **columns)
+            yield self._annotated(references, [label or "" for label in labels]) if self.annotated else references
+
+    def _annotated(self, references: pa.Table, cells: list[str]) -> pa.Table:
+        keys = references["key"].to_pylist()
+        if self.has_target:
+            targets = as_numbers(self.label, cells, keys.__getitem__, decimal_commas=False)
+            return row_annotations.attach(references, targets=targets)
+        sets = [row_annotations.labels_in(cell, self.separator) for cell in cells]
+        for at, labels in enumerate(sets if self.numbered_annotations else ()):
+            if odd := next((label for label in labels if not _NUMBER.fullmatch(label)), None):
+                raise ShardwrightError(f"{keys[at]} has the label {odd[:40]!r}, after label numbers. Correct it.")
+            sets[at] = row_annotations.label_numbers([*map(int, labels)], self.multi_hot, keys[at])
+        return row_annotations.attach(references, labels=sets, numbered=self.numbered_annotations)
 
     def blocks(self, name: str, references: pa.Table) -> Iterator[Any]:
         yield from in_blocks(tar_contents(self.blobs[name].unpacked(), references))
 
 
 FORMAT = ContainerFormat(
-    "webdataset", names.TAR_NAMES, WebDataset, ("image_column", "label_column", "allow_outside"), starts=_starts
+    "webdataset",
+    names.TAR_NAMES,
+    WebDataset,
+    ("image_column", "label_column", "allow_outside", *row_annotations.OPTIONS),
+    starts=_starts,
 )

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import random
 from collections import Counter
 
@@ -218,7 +219,7 @@ def damaged(content, draw):
     )
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SHARDWRIGHT_DAMAGE_ROUNDS", 60))))
 def test_damaged_files_give_only_our_own_errors(tmp_path, seed):
     draw = random.Random(seed)
     mask = draw.choice(

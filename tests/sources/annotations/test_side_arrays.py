@@ -1,5 +1,6 @@
 """--arrays from files, and samples that are vectors."""
 
+import os
 import random
 
 import numpy as np
@@ -61,7 +62,7 @@ def test_what_is_missing_or_shared_is_said(tmp_path):
     assert "cat/0.png and dog/0.png both get the array z/0.npy" in warnings(tmp_path, arrays="z=z/{stem}.npy")
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SHARDWRIGHT_DAMAGE_ROUNDS", 40))))
 def test_a_damaged_array_rejects_only_its_image(tmp_path, seed):
     draw, content = random.Random(seed), make.npy(array(1))
     at = draw.randrange(80)

@@ -1,5 +1,10 @@
 """Several labels, targets and arrays in containers."""
 
+import json
+import os
+import random
+import zipfile
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -10,6 +15,7 @@ from shardwright.format import tfrecord
 from shardwright.sources.row_annotations import labels_in
 from support import sources as make
 from support.builds import build
+from support.damage import damaged
 from support.sources import annotated, left_out, refusal, write
 
 IMAGES = make.noise(3, 8, 8)
@@ -30,6 +36,15 @@ def records(name, kind, values):
         for image, own in zip(IMAGES, values, strict=True)
     )
     return {"train.tfrecord": b"".join(piece for content in contents for piece in tfrecord.frame(content))}
+
+
+def shard(ending, texts):
+    members = ({f"{n}.png": make.png(IMAGES[n]), f"{n}.{ending}": text.encode()} for n, text in enumerate(texts))
+    return {"train-0.tar": make.tarred([pair for own in members for pair in own.items()])}
+
+
+def fields(name, values):
+    return shard("json", [json.dumps({name: value}) for value in values])
 
 
 def pixel_csv(title, cells, separator=","):
@@ -56,6 +71,9 @@ def pixel_csv(title, cells, separator=","):
         (records("image/class/label", "int64", [[1], [], [0, 2]]), {}, NUMBERS[::-1]),
         (records("labels", "float32", FLAGS * 1.0), {}, NUMBERS),
         (records("label", "string", [[b"ash", b"oak"], [], [b"red elm"]]), {}, NAMES),
+        (shard("cls", ["0 2", "", "1"]), {"multi_label": " "}, NUMBERS),
+        (fields("tags", map(sorted, NAMES)), {"label_column": "tags", "format": "webdataset"}, NAMES),
+        (fields("y", FLAGS.tolist()), {"label_column": "y", "format": "webdataset"}, NUMBERS),
         (pixel_csv("label", ["0 2", "", "1"]), {"multi_label": " ", "shape": "8x8"}, NUMBERS),
     ],
 )
@@ -90,6 +108,7 @@ def test_the_labels_in_a_cell(cell, separator, labels):
         (parquet(age=TARGETS, label=[0, 1, 0]), {}),
         (parquet(age=["1,5", "-2", "030"]), {}),
         (records("age", "float32", [[target] for target in TARGETS]), {}),
+        (fields("age", TARGETS), {"format": "webdataset"}),
         (pixel_csv("age", ["1,5", "-2", "30"], ";"), {"shape": "8x8"}),
     ],
 )
@@ -103,6 +122,10 @@ def test_a_target(tmp_path, files, options):
 )
 def test_fractions_as_labels_get_the_flag_for_a_target(tmp_path, files):
     assert "--target label" in refusal(write(tmp_path, files))
+
+
+def test_several_labels_in_a_text_column_get_their_flag(tmp_path):
+    assert "give --multi-label '|'" in make.warnings(write(tmp_path, parquet(label=["ash", "oak", "ash|oak"])))
 
 
 def test_only_a_held_out_image_may_lack_its_target(tmp_path):
@@ -121,6 +144,7 @@ def test_arrays_from_columns_of_lists(tmp_path):
     assert "not lists of numbers" in refusal(tmp_path, arrays="label")
 
 
+@pytest.mark.slow
 def test_arrays_in_memory_keep_their_unused_classes_and_their_task(tmp_path):
     build((IMAGES, FLAGS), tmp_path / "out")
     data = Dataset.open(tmp_path / "out")
@@ -131,3 +155,27 @@ def test_arrays_in_memory_keep_their_unused_classes_and_their_task(tmp_path):
     assert Dataset.open(tmp_path / "out").record("arrays.npz:train/images:2")["labels"].tolist() == [2]
     with pytest.raises(ShardwrightError, match="a row of 0 and 1"):
         build((IMAGES, [0, 1, 2]), tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("files", "options"),
+    [
+        ({"a.npz": make.npz(zipfile.ZIP_STORED, x=IMAGES, y=FLAGS)}, {}),
+        ({"x.npy": make.npy(IMAGES), "y.npy": make.npy(TARGETS)}, {"target": "y"}),
+        (parquet(labels=[[2, 0], [], [1]], z=[[0.5], [1.0, 2.0], None]), {"arrays": "z"}),
+        (parquet(a=[1, 1, 0], b=[1, 0, 0]), {}),
+        (parquet(age=TARGETS), {"target": "age"}),
+        (pixel_csv("label", ["0 2", "", "1"]), {"multi_label": " ", "shape": "8x8"}),
+        (fields("y", FLAGS.tolist()), {"label_column": "y", "format": "webdataset"}),
+    ],
+)
+def test_damage_gives_only_our_own_errors(tmp_path, files, options):
+    chance, refused = random.Random(0), 0
+    for _ in range(int(os.environ.get("SHARDWRIGHT_DAMAGE_ROUNDS", 30))):
+        name, content = chance.choice(list(files.items()))
+        content = content.encode() if isinstance(content, str) else content
+        try:
+            make.scanned(write(tmp_path, files | {name: damaged(content, chance)}), **options)
+        except ShardwrightError:
+            refused += 1
+    assert refused

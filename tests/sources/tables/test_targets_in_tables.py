@@ -1,6 +1,7 @@
 """Several labels, numbers to predict and arrays in label tables."""
 
 import json
+import os
 import random
 
 import numpy as np
@@ -144,7 +145,7 @@ def test_arrays_from_a_column(table, content, dtype):
     assert left_out(**arguments) == {"2.png": ("rejected", "no array: grid is empty")}
 
 
-@pytest.mark.parametrize("seed", range(80))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SHARDWRIGHT_DAMAGE_ROUNDS", 80))))
 def test_damaged_tables_give_only_our_own_errors(table, seed):
     draw = random.Random(seed)
     others = [(lines("z", [[1.5, 2]] * 3), {"arrays": "z"}), ("id,age\n0,1.5\n1,2\n2,3\n", {"target": "age"})]
