@@ -27,7 +27,7 @@ def graph(root: beam.Pipeline, build: Settings, opener: Opener | None = None) ->
     preparer = dataclasses.replace(build.preparer, source=source)
     with recording_errors(output.run_folder):
         opened = root | Open(opener) if opener else None
-        found = (opened or root) | Scan(source, build.selection, output if preparer.annotator else None)
+        found = (opened or root) | Scan(source, build.selection, output, bool(preparer.annotator))
         if share := build.plan.options.sample:
             found = found | Sample(share, build.plan.options.seed, output)
         references, memory = found | Reuse(preparer, previous)

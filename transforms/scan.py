@@ -12,16 +12,17 @@ from shardwright.stages import descriptions, sample, scan
 from shardwright.stages.output import Output
 from shardwright.stages.select import Selection
 from shardwright.stages.stored_source import Stored
+from shardwright.transforms.tables import engine
 from shardwright.transforms.tables.coder import Rows
 from shardwright.transforms.tables.exchange import FAN_OUT, Join, ParkTogether, Reduce, by_hash, redistribute
 from shardwright.transforms.tables.maps import FlatMap, Map, report
 
 
 class Scan(beam.PTransform):
-    """The pipeline, or what `Open` gives, to `rows.SCANNED`, reading no pixels. Long annotations wait `aside`."""
+    """The pipeline, or what `Open` gives, to `rows.SCANNED`, reading no pixels. Long annotations wait in staging."""
 
-    def __init__(self, source: Source, selection: Selection, aside: Output | None = None) -> None:
-        self._source, self._selection, self._aside = source, selection, aside
+    def __init__(self, source: Source, selection: Selection, output: Output, annotated: bool) -> None:
+        self._source, self._selection, self._output, self._annotated = source, selection, output, annotated
 
     def expand(self, start: Any) -> beam.PCollection:
         source: Any = self._source
@@ -31,10 +32,11 @@ class Scan(beam.PTransform):
             source = AsSingleton(start | "Source" >> Map(lambda opened: opened.source, output=Source))
             selection = AsSingleton(start | "Selection" >> Map(lambda opened: opened.selection, output=Selection))
         else:
-            parts = start | beam.Impulse() | FlatMap(scan.parts, source, output=object)
+            aside = None if engine.current() else self._output
+            parts = start | beam.Impulse() | FlatMap(scan.parts, source, aside, output=object)
         references = redistribute(parts) | FlatMap(scan.scan, source, selection)
-        if self._aside:
-            references = references | Map(descriptions.set_aside, self._aside)
+        if self._annotated:
+            references = references | Map(descriptions.set_aside, self._output)
         report(references, "found")
         return references
 

@@ -1,6 +1,7 @@
 """Listing a source."""
 
-from collections.abc import Iterable, Iterator
+import pickle
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,14 +9,18 @@ import pyarrow as pa
 
 from shardwright.format import hashing, rows
 from shardwright.sources.base import Source
+from shardwright.stages.output import Output
 from shardwright.stages.select import Selection, select
-from shardwright.stages.stored_source import Stored
+from shardwright.stages.stored_source import Stored, store_bytes
 
 FILES_A_CHUNK = 64
+INLINE_PART_BYTES = 2**13
 
 
-def parts(_: object, source: Source) -> Iterable[Any]:
-    return source.parts()
+def parts(_: object, source: Source, aside: Output | None) -> Iterator[Any]:
+    """All come out of one element, whose output Flink keeps on its heap. So long ones wait `aside`."""
+    for part in source.parts():
+        yield store_bytes(data, aside) if aside and len(data := pickle.dumps(part)) > INLINE_PART_BYTES else part
 
 
 def scan(part: Any, source: Source, selection: Selection) -> Iterator[pa.Table]:

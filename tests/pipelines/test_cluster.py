@@ -12,12 +12,16 @@ import psutil
 import pytest
 from click.testing import CliRunner
 
+import shardwright
 from shardwright import cli
 from shardwright.errors import BuildFailure, ShardwrightError
 from shardwright.pipelines import validate
 from shardwright.pipelines.running import runners
+from shardwright.sources import unopened
+from shardwright.sources.tables import join
 from shardwright.validation.records.target import Target
 from support import cluster as clusters
+from support.annotated_folders import with_boxes, with_masks
 from support.builds import build, class_folders, noise, records, save, shard_bytes, version_folder
 from support.keeping import check_index, inodes
 from support.scale import wait_until
@@ -80,6 +84,44 @@ def test_a_rebuild_that_keeps_shards_has_the_local_bytes(cluster, source, tmp_pa
     assert shard_bytes(tmp_path / "there") == shard_bytes(tmp_path / "here")
     assert len(inodes(tmp_path / "there", 1) & inodes(tmp_path / "there", 2)) == 15
     check_index(tmp_path / "there")
+
+
+def test_workers_list_a_source_and_join_its_table_and_sample_it(cluster, source, tmp_path, monkeypatch):
+    monkeypatch.setattr(unopened, "LAUNCHER_FILES", 100)
+    keys = sorted(path.relative_to(source) for path in source.rglob("*.png"))
+    lines = (f"{key},{key.parent}s,{key.stem}\n" for key in keys[1:])
+    (table := tmp_path / "labels.csv").write_text("".join(["file,label,group\n", *lines]))
+    recipe = {**RECIPE, "labels": table, "sample": 0.8, "dedupe": True}
+    here = build(source, tmp_path / "here", **recipe)
+    monkeypatch.delattr(join.Join, "__init__")  # so the launcher cannot
+    there = build(source, tmp_path / "there", beam_options=cluster.options, **recipe)
+    assert (there.status, there.fates, there.anomalies) == ("published", here.fates, here.anomalies)
+    assert shard_bytes(tmp_path / "there") == shard_bytes(tmp_path / "here")
+
+
+def test_masks_have_the_local_bytes(cluster, tmp_path):
+    source = with_masks(class_folders(tmp_path / "source", {"images": 700}))
+    recipe = {**RECIPE, "balance": "none"}
+    for name, options in {"here": [], "there": cluster.options}.items():
+        assert build(source, tmp_path / name, beam_options=options, **recipe).status == "published"
+    assert shardwright.Dataset.open(tmp_path / "there").task == "masks"
+    assert shard_bytes(tmp_path / "there") == shard_bytes(tmp_path / "here")
+
+
+def test_a_rebuild_of_boxes_has_the_local_bytes(cluster, tmp_path):
+    source = with_boxes(class_folders(tmp_path / "source", {"images": 700}), corners=40)
+    recipe = {**RECIPE, "balance": "oversample", "instance_masks": True}
+    for name in ("here", "there"):
+        build(source, tmp_path / name, **recipe)
+    with_boxes(class_folders(source, {"images/new": 20}), corners=40, changed=["images/001.png"])
+    build(source, tmp_path / "here", **recipe)
+    there = build(source, tmp_path / "there", beam_options=cluster.options, **recipe)
+    assert (there.status, there.decoded, shardwright.Dataset.open(tmp_path / "there").task) == (
+        "published",
+        20,
+        "boxes",
+    )
+    assert shard_bytes(tmp_path / "there") == shard_bytes(tmp_path / "here")
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("tfx_bsl"), reason="tfx-bsl is not installed")

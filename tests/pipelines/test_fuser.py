@@ -16,8 +16,10 @@ from apache_beam.runners.portability.portable_runner import PortableRunner
 from shardwright.audit.model import Model
 from shardwright.pipelines import audit, validate
 from shardwright.pipelines.running import runners
+from shardwright.sources import unopened
 from shardwright.transforms import WriteDataset
 from shardwright.validation.records.target import Target
+from support import annotated, tasks
 from support.builds import build, class_folders, noise, save
 from support.scale import ROOT, upload
 
@@ -66,12 +68,14 @@ class Fuser:
         return answer
 
     def check(self):
-        answer = self.answer()
+        """Gives the graph as text, in which the names of its steps can be found."""
+        graph, answer = self._path.read_text("latin-1"), self.answer()
         assert answer.startswith("fused "), answer[:2000]
+        return graph
 
     def check_build(self, source, output, **options):
         assert build(source, output, beam_options=self.flags, **options).status == "submitted"
-        self.check()
+        return self.check()
 
 
 @pytest.fixture(scope="module")
@@ -120,6 +124,30 @@ def test_a_build_on_a_blocked_runs_staging(fuser, source):
     (source / "cat/broken.png").write_bytes(b"not an image")
     assert build(source, "out", size=8, max_rejected=0).status == "blocked"
     fuser.check_build(source, "out", size=8)
+
+
+@pytest.mark.parametrize("name", ["dedupe, drop, table", "split, balance, sample", "groups, dedupe, drop"])
+def test_a_source_that_the_workers_open(fuser, source, monkeypatch, name):
+    monkeypatch.setattr(unopened, "LAUNCHER_FILES", 3)
+    assert "Open/" in fuser.check_build(source, "out", size=8, **OPTIONS[name])
+    build(source, "out", size=8, **OPTIONS[name])
+    fuser.check_build(source, "out", size=8, keep_shards=True, **OPTIONS[name])
+
+
+TASKS = {
+    "boxes": {**SPLIT, "balance": "oversample", "instance_masks": True, "sample": 0.9, "keep_shards": True},
+    "masks": {**SPLIT, **DROP, "dedupe": True},
+    "multi-label": {"balance": "oversample"},
+    "regression": {**SPLIT, "keep_shards": True},
+}
+
+
+@pytest.mark.parametrize(("task", "options"), TASKS.items(), ids=TASKS)
+def test_annotations(fuser, tmp_path, task, options):
+    tasks.built(tmp_path, task, **options)
+    for output in ("first", "out"):
+        annotated.build(tmp_path / "in", tmp_path / output, encoding="raw", beam_options=fuser.flags, **options)
+        assert "Annotate/" in fuser.check()
 
 
 def test_a_bucket(fuser, source, s3):

@@ -33,9 +33,11 @@ def note(event, arguments):
 
 runpy.run_path({boot!r})["provision"]()
 from apache_beam.runners.worker import sdk_worker, sdk_worker_main
+from shardwright.stages import opening
 from shardwright.transforms.tables import exchange
 
 exchange.PARTITION_ROWS = {rows}
+opening.PIECE_FILES, opening.SHARE_PIECES = 100, 1
 
 # Each worker numbers its metrics from 1, and Prism, which keeps one table for all, panics when they clash.
 sdk_worker.SHORT_ID_CACHE._last_short_id = os.getpid() << 20

@@ -3,6 +3,7 @@
 import io
 import tarfile
 from collections import Counter
+from functools import partial
 
 import apache_beam as beam
 import numpy as np
@@ -15,8 +16,9 @@ from shardwright.sources import open_source
 from shardwright.sources.containers.container import ContainerSource
 from shardwright.sources.files import Folder
 from shardwright.sources.layouts import images
-from shardwright.stages import new_files, stored_source
+from shardwright.stages import new_files, scan, stored_source
 from shardwright.stages.output import Output
+from support.annotated_folders import with_boxes, with_masks
 from support.builds import build, class_folders, noise, save, shard_bytes
 from support.images import encoded
 from support.scale import upload
@@ -95,20 +97,43 @@ def tars(folder, count):
     return folder
 
 
-def test_the_graph_does_not_list_the_containers(tmp_path, monkeypatch):
+def graph_size(source, output, monkeypatch, **options):
     def measure(graph, *_):
         graph(pipeline := beam.Pipeline("FnApiRunner"))
         sizes.append(pipeline.to_runner_api().ByteSize())
         return False
 
     sizes = []
+    monkeypatch.setattr(runners, "run", measure)
+    build(source, output, beam_options=["--direct_num_workers=2"], **options)
+    return sizes[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("annotate", [with_masks, partial(with_boxes, corners=200)], ids=["masks", "coco"])
+def test_the_graph_holds_no_annotations(tmp_path, monkeypatch, annotate):
+    monkeypatch.setattr(stored_source, "INLINE_BYTES", 2**40)
+    few, many = (
+        graph_size(annotate(class_folders(tmp_path / name, {"images": count})), tmp_path / f"{name}.out", monkeypatch)
+        for name, count in {"few": 25, "all": 900}.items()
+    )
+    assert abs(many - few) < 1000
+
+
+def test_long_parts_travel_by_name(tmp_path, monkeypatch):
+    source = open_source(str(class_folders(tmp_path / "in", {"cat": 2, "dog": 2})), SourceOptions())
+    output = Output(str(tmp_path / "out"), "run", 1, "", "0")
+    assert list(scan.parts(None, source, output)) == list(source.parts())
+    monkeypatch.setattr(scan, "INLINE_PART_BYTES", 10)
+    assert [stored() for stored in scan.parts(None, source, output)] == list(source.parts())
+
+
+def test_the_graph_does_not_list_the_containers(tmp_path, monkeypatch):
     monkeypatch.setattr(stored_source, "INLINE_BYTES", 0)
     few = tars(tmp_path / "few", 3)
     assert build(few, tmp_path / "built").written == 3 and not list((tmp_path / "built").rglob("*.bin"))
-    monkeypatch.setattr(runners, "run", measure)
-    build(few, tmp_path / "one")
-    build(tars(tmp_path / "all", 300), tmp_path / "two")
-    assert abs(sizes[1] - sizes[0]) < 1000
+    many = tars(tmp_path / "all", 300)
+    assert abs(graph_size(many, tmp_path / "two", monkeypatch) - graph_size(few, tmp_path / "one", monkeypatch)) < 1000
 
 
 def test_a_stored_source_that_was_changed_is_not_loaded(tmp_path, monkeypatch):

@@ -140,6 +140,7 @@ def test_a_disk_is_listed_by_several_as_by_one(tmp_path, small_pieces, links, sh
     assert not shared or len({piece.listed.order[0] for piece in tree.pieces}) > 4
 
 
+@pytest.mark.slow
 def test_a_listed_bucket_answers_as_the_bucket_does(s3, tmp_path, small_pieces):  # noqa: F811
     flat = [f"flat/{name}.png" for name in [*range(12), "é", "a[1]", "b%20c", "d e+f#"]]
     for path in [*flat, *INSIDE[:4], "flat/inner/1.png", "flat/inner/2.png", "flat.csv", *INSIDE[-8:]]:
@@ -220,6 +221,12 @@ def test_the_launcher_opens_only_a_small_source_and_checks_that_the_tables_are_t
     assert isinstance(launched(labels=doubtful / "labels.csv"), unopened.Unopened)
     with pytest.raises(ShardwrightError, match="there is no file"):
         launched(labels=doubtful / "lables.csv")
+
+
+@pytest.mark.parametrize("option", [{"target": "mass"}, {"multi_label": "|"}])
+def test_the_launcher_opens_a_table_of_another_task_itself(doubtful, small_pieces, option):
+    options = Recipe.parse({"labels": doubtful / "labels.csv", **option}).part(SourceOptions)
+    assert open_source(str(doubtful), options, for_cluster=True).annotated
 
 
 @pytest.mark.slow
