@@ -134,11 +134,12 @@ def test_a_source_that_the_workers_open(fuser, source, monkeypatch, name):
     fuser.check_build(source, "out", size=8, keep_shards=True, **OPTIONS[name])
 
 
+HOLD_OUT = {"split": "train=0.7,validation=0.3"}  # the source has a test split of its own
 TASKS = {
-    "boxes": {**SPLIT, "balance": "oversample", "instance_masks": True, "sample": 0.9, "keep_shards": True},
-    "masks": {**SPLIT, **DROP, "dedupe": True},
+    "boxes": {**HOLD_OUT, "balance": "oversample", "instance_masks": True, "sample": 0.9, "keep_shards": True},
+    "masks": {**HOLD_OUT, **DROP, "dedupe": True},
     "multi-label": {"balance": "oversample"},
-    "regression": {**SPLIT, "keep_shards": True},
+    "regression": {**HOLD_OUT, "keep_shards": True},
 }
 
 

@@ -117,7 +117,7 @@ def test_the_graph_holds_no_annotations(tmp_path, monkeypatch, annotate):
         graph_size(annotate(class_folders(tmp_path / name, {"images": count})), tmp_path / f"{name}.out", monkeypatch)
         for name, count in {"few": 25, "all": 900}.items()
     )
-    assert abs(many - few) < 1000
+    assert abs(many - few) < 1000 and open_source(str(tmp_path / "all"), SourceOptions()).annotated
 
 
 def test_long_parts_travel_by_name(tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ from apache_beam.pvalue import AsSingleton
 from apache_beam.runners.portability.fn_api_runner import translations
 from apache_beam.runners.worker.bundle_processor import DATA_INPUT_URN
 
+from shardwright.sources import unopened
 from support.builds import build, class_folders
 
 
@@ -61,7 +62,9 @@ def test_no_side_input_of_a_build_is_at_risk(tmp_path, monkeypatch):
     options = {"split": "train=0.7,test=0.3", "balance": "undersample", "dedupe": True, "drop": "leak"}
     build(source, output, **options)
     stop_at_the_sort(monkeypatch)
-    for more in ({}, {"keep_shards": True}, {"keep_shards": True, "dry_run": True}):
+    monkeypatch.setattr(unopened, "LAUNCHER_FILES", 3)  # so that a cluster's graph opens the source too
+    cluster = {"beam_options": ["--direct_num_workers=2"], "sample": 0.9}
+    for more in ({}, {"keep_shards": True}, {"keep_shards": True, "dry_run": True}, cluster):
         with pytest.raises(Sorted) as stopped:
             build(source, output, **options, **more)
         assert stopped.value.args[0] == []
