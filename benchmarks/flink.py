@@ -4,7 +4,7 @@
     .venv/bin/python benchmarks/flink.py SCRATCH 500000 2000000 /usr/share/datasets/fashion-mnist photos
 
 A source is a path, or a number of random 8×8 images to make. Each is also built locally, to compare the shards.
-The heap is what survives a full collection, which the JDK's jcmd asks for every few seconds.
+The heap is what survives a full collection, which the JDK's jcmd asks for from time to time.
 """
 
 import argparse
@@ -29,7 +29,7 @@ import shardwright
 
 LAUNCH = Path(__file__).resolve().parents[1] / "launch"
 RECIPE = {"split": "train=0.9,validation=0.1", "dedupe": True}
-HEAP_SECONDS = 5
+HEAP_SECONDS = 15  # a full collection stops a TaskManager for about a second
 
 # launch/worker.py, which also notes what it decodes, under the process id of its TaskManager.
 WORKER = """#!{python}
