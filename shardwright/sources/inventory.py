@@ -1,10 +1,8 @@
 """The one look at a source: finding the folder or archive that holds the data, and sorting its files into kinds."""
 
-import contextlib
-import contextvars
 import fnmatch
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 
 from shardwright import storage
 from shardwright.dataset import Dataset
@@ -16,22 +14,10 @@ from shardwright.sources.files.archives import open_archive
 from shardwright.sources.formats import Format, Inventory
 
 _ENOUGH_UNKNOWN = 1000  # files
-_STAND_IN = contextvars.ContextVar[Folder | None]("stand_in", default=None)
 
 
-@contextlib.contextmanager
-def standing_in(folder: Folder | None) -> Iterator[None]:
-    """Inside this block, that folder answers for the source's own."""
-    token = _STAND_IN.set(folder)
-    try:
-        yield
-    finally:
-        _STAND_IN.reset(token)
-
-
-def take_inventory(
-    path: str, options: SourceOptions, formats: Mapping[str, Format], excluded: Callable[[str], bool] | None
-) -> Inventory:
+def take_inventory(path: str, options: SourceOptions, formats: Mapping[str, Format], whole: Folder) -> Inventory:
+    """If `path` is a folder, it is listed through `whole`."""
     if entry := storage.stat(path):
         folder, _, name = path.rpartition("/")
         return _of_file(Folder(folder or "/"), File(name, entry.size, entry.modified, entry.stamp), options, formats)
@@ -45,7 +31,7 @@ def take_inventory(
         version = Folder(shards[0].rsplit("/", 2)[0])
         if files := [File(name) for s in shards if _chosen(name := s[len(version.path) + 1 :], options.files)]:
             return Inventory(version, "tfrecord", claimed={"tfrecord": files})
-    return _of_tree(_STAND_IN.get() or Folder(path, excluded), options, formats)
+    return _of_tree(whole, options, formats)
 
 
 def _chosen(path: str, glob: str | None) -> bool:

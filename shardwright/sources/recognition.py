@@ -7,7 +7,7 @@ from shardwright.errors import ShardwrightError
 from shardwright.options.source import SourceOptions
 from shardwright.sources.annotations import side_arrays
 from shardwright.sources.annotations.evidence import AnnotatedFormat, annotated_reading
-from shardwright.sources.files import Context, names
+from shardwright.sources.files import Context, Folder, names
 from shardwright.sources.files.bundles import unpacked_name
 from shardwright.sources.formats import Format, Inventory, Reading
 from shardwright.sources.inventory import take_inventory
@@ -42,7 +42,10 @@ def known_formats() -> dict[str, Format]:
     return {format.name: format for format in formats}
 
 
-def recognise(path: str, options: SourceOptions, context: Context = _NO_CONTEXT) -> Reading:
+def recognise(
+    path: str, options: SourceOptions, context: Context = _NO_CONTEXT, stand_in: Folder | None = None
+) -> Reading:
+    """If the source is a folder, a `stand_in` answers for it."""
     formats = known_formats()
     if options.format not in (None, *formats):
         raise ShardwrightError(f"--format {options.format!r}: it must be one of {', '.join(formats)}.")
@@ -53,7 +56,7 @@ def recognise(path: str, options: SourceOptions, context: Context = _NO_CONTEXT)
     # Annotated images are image files, and are looked for as such.
     of_files = options.format in [format.name for format in annotated]
     sought = options.model_copy(update={"format": "folders"}) if of_files else options
-    inventory, doubts = take_inventory(path, sought, formats, context.excluded), list[str]()
+    inventory, doubts = take_inventory(path, sought, formats, stand_in or Folder(path, context.excluded)), list[str]()
     inventory.tree.context = context
     for name, files in list(inventory.claimed.items()) if patterns else ():
         inventory.claimed[name] = [file for file in files if not inventory.tree.is_array(file.path)]

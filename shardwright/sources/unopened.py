@@ -15,7 +15,6 @@ from shardwright.sources.files import Context, Folder, Tree
 from shardwright.sources.files.array_files import VectorFiles
 from shardwright.sources.files.listed import GlimpsedFolder
 from shardwright.sources.formats import unused_options
-from shardwright.sources.inventory import standing_in
 from shardwright.sources.layouts.images import ImageFiles
 from shardwright.sources.recognition import recognise
 from shardwright.sources.tables.evidence import COLUMN_OPTIONS
@@ -40,8 +39,7 @@ class Unopened(ImageFiles):
 
     def open(self, folder: Folder | None) -> Source:
         """The source as a driver finds it. `folder` is its own, or stands for that."""
-        with standing_in(folder):
-            source = recognise(self._path, self._options, self.tree.context._replace(scans_here=True)).open()
+        source = recognise(self._path, self._options, self.tree.context._replace(scans_here=True), folder).open()
         if source.annotated or source.format != self.format:
             flags = "--multi-label or --target" if source.format == self.format else f"--format {source.format}"
             raise ShardwrightError(
@@ -62,8 +60,7 @@ def for_launcher(path: str, options: SourceOptions, context: Context) -> Source:
     plain = options.format in (None, "folders") and context.task in (None, "classes")
     if not plain or unused_options(options, _PLAIN_OPTIONS):
         return recognise(path, options, context).open()
-    with standing_in(glimpsed := GlimpsedFolder(path, context.excluded)):
-        reading = recognise(path, options, context)
+    reading = recognise(path, options, context, glimpsed := GlimpsedFolder(path, context.excluded))
     if reading.format == "folders" and reading.tree and _is_large(reading.tree, options):
         return Unopened(path, options, reading.tree)
     glimpsed.whole = True

@@ -229,6 +229,17 @@ def test_the_launcher_opens_a_table_of_another_task_itself(doubtful, small_piece
     assert open_source(str(doubtful), options, for_cluster=True).annotated
 
 
+def test_a_worker_that_finds_another_task_names_the_flag(tmp_path, small_pieces):
+    lines = "".join(f'{{"file": "{i}.png", "labels": ["a", "b{i % 2}"]}}\n' for i in range(6))
+    source = make.write(tmp_path, {f"{i}.png": make.png(str(i)) for i in range(6)} | {"labels.jsonl": lines})
+    table = str(source / "labels.jsonl")
+    launched = open_source(str(source), SourceOptions(labels=table), for_cluster=True)
+    with pytest.raises(ShardwrightError, match=r"the task multi-label.*--multi-label"):
+        launched.open(launched.folder)
+    named = open_source(str(source), SourceOptions(labels=table, multi_label="|"), for_cluster=True)
+    assert named.task.name == "multi-label"
+
+
 @pytest.mark.slow
 def test_a_pattern_in_a_flat_bucket_costs_the_launcher_no_whole_listing(s3, tmp_path, small_pieces, monkeypatch):  # noqa: F811
     paths = [*(f"train/{name}.{i}.png" for name in ("cat", "Cat", "dog") for i in range(9)), "test/1.png", "test/2.png"]
