@@ -26,7 +26,7 @@ FORMAT_MODULES = [
     ".containers.npy",
     ".containers.parquet",
     ".containers.webdataset",
-    ".containers.tfrecords",
+    ".containers.detection_records",  # all TFRecords, with boxes or without
     ".containers.hdf5",
     ".containers.pixel_csv",
     ".annotations.boxes.coco",

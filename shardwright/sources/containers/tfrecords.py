@@ -40,11 +40,11 @@ def _is_framed(blob: Blob) -> bool:
     return False
 
 
-def _records(blob: Blob) -> Blob:
+def records_in(blob: Blob) -> Blob:
     return blob if _is_framed(blob) else blob.unpacked()  # a length can look like gzip's signature
 
 
-def _examples(blob: Blob, stream: BinaryIO, start: int = 0) -> Iterator[tuple[int, int, Example]]:
+def examples_in(blob: Blob, stream: BinaryIO, start: int = 0) -> Iterator[tuple[int, int, Example]]:
     """The offset, size and features of each record from `start` on."""
     from shardwright.format.example import parse_example
 
@@ -59,20 +59,20 @@ def _examples(blob: Blob, stream: BinaryIO, start: int = 0) -> Iterator[tuple[in
 
 
 def _first_example(blob: Blob) -> Example | None:
-    blob = _records(blob)
+    blob = records_in(blob)
     if blob.head(1) and not _is_framed(blob):
         raise blob.mislabelled("a TFRecord file")
     with blob.open() as stream:
-        return next((example for _, _, example in _examples(blob, stream)), None)
+        return next((example for _, _, example in examples_in(blob, stream)), None)
 
 
 def _first_labels(blob: Blob, label: str) -> list[list[Any]]:
-    with (blob := _records(blob)).open() as stream, contextlib.suppress(ShardwrightError):  # which the scan reports
-        return [example.get(label, []) for _, _, example in islice(_examples(blob, stream), _PEEKED)]
+    with (blob := records_in(blob)).open() as stream, contextlib.suppress(ShardwrightError):  # which the scan reports
+        return [example.get(label, []) for _, _, example in islice(examples_in(blob, stream), _PEEKED)]
     return []
 
 
-def _class_names(found: ContainerFiles, blob: Blob, label: str) -> list[str] | None:
+def listed_classes(found: ContainerFiles, blob: Blob, label: str) -> list[str] | None:
     listed = found.beside(blob, f"{label.replace('/', '-')}.labels.txt")
     if not listed and columns.plain(label) in _LABELS:
         listed = found.beside(blob, "labels.txt", *(["../labels.txt"] if "/" in blob.path else []))
@@ -83,6 +83,16 @@ def _class_names(found: ContainerFiles, blob: Blob, label: str) -> list[str] | N
         return checked_classes(listed, lines)
     by_number = {int(match[1]): match[2] for match in matches if match}
     return checked_classes(listed, [by_number.get(n, str(n)) for n in range(max(by_number, default=-1) + 1)]) or None
+
+
+def own_manifest(found: ContainerFiles, shard: Blob) -> Manifest | None:
+    """That of the Shardwright dataset which the shard belongs to."""
+    if not (blob := found.beside(shard, f"../{MANIFEST}")):
+        return None
+    try:
+        return Manifest.model_validate(json.loads(blob.text()))
+    except ValueError:
+        return None
 
 
 def _text(value: Any) -> str:
@@ -129,7 +139,7 @@ class TFRecords(ContainerSource):
         self.warnings = [] if self.ours else found.merged_folders()
         if not self.ours:
             named = self.label or self.label_list
-            self.classes = _class_names(found, first, named) if named else None
+            self.classes = listed_classes(found, first, named) if named else None
         elif "target" in own and not wanted:
             self.warnings.append(f"The targets of {first.name} are not read. To read them, give --target target.")
         if not (self.label or wanted or self.label_list):
@@ -167,11 +177,7 @@ class TFRecords(ContainerSource):
 
     def _adopt_manifest(self, found: ContainerFiles, first: Blob) -> bool:
         """Shardwright's own shards need no flags."""
-        if not (blob := found.beside(first, f"../{MANIFEST}")):
-            return False
-        try:
-            manifest = Manifest.model_validate(json.loads(blob.text()))
-        except ValueError:
+        if not (manifest := own_manifest(found, first)):
             return False
         self.classes = manifest.classes if self.label == "label" or self.label_list == "labels" else None
         self.splits = {name: shard.entry.path.split("/")[-2] for name, shard in self.blobs.items()}
@@ -235,10 +241,10 @@ class TFRecords(ContainerSource):
     def chunks(self, part: str) -> Iterator[pa.Table]:
         # A file in which even the first record has no label, such as a competition's test set, is unlabelled.
         labelled = self.label in (_first_example(self.blobs[part]) or {})
-        blob = _records(self.blobs[part])
+        blob = records_in(self.blobs[part])
         with blob.open() as stream:
             first, chunk = 0, []
-            for at, size, example in _examples(blob, stream):
+            for at, size, example in examples_in(blob, stream):
                 chunk.append({"at": at, "size": size, **self._row(example, labelled)})
                 if self.target or self.label_list:
                     chunk[-1]["annotation"] = self._annotation(example, blob.name)
@@ -263,9 +269,9 @@ class TFRecords(ContainerSource):
         return row_annotations.attach(references, labels=given, numbered=numbered) if self.label_list else references
 
     def blocks(self, name: str, references: pa.Table) -> Iterator[Any]:
-        blob = _records(self.blobs[name])
+        blob = records_in(self.blobs[name])
         with blob.open() as stream:
-            examples = (next(_examples(blob, stream, at), None) for at in references["at"].to_pylist())
+            examples = (next(examples_in(blob, stream, at), None) for at in references["at"].to_pylist())
             yield from in_blocks(self._stored(blob, found) for found in examples)
 
     def _stored(self, blob: Blob, found: tuple[int, int, Example] | None) -> Content:
@@ -279,5 +285,5 @@ FORMAT = ContainerFormat(
     r".*\.(tfrecords?|tfrec|records?)(-\d+(-of-\d+)?)?(\.gz)?|[^.]*-\d+-of-\d+(\.gz)?",
     TFRecords,
     ("image_column", "label_column", "group_column", "keep_columns", "shape", *row_annotations.OPTIONS),
-    starts=lambda blob: _is_framed(_records(blob)),
+    starts=lambda blob: _is_framed(records_in(blob)),
 )

@@ -9,7 +9,20 @@ import pytest
 
 import shardwright
 from support import sources as make
-from support.boxes import BOXES, HEIGHT, WIDTH, coco, images, table, voc, write, yolo
+from support.boxes import (
+    BOXES,
+    HEIGHT,
+    LABEL_MAP,
+    WIDTH,
+    coco,
+    detection_example,
+    framed,
+    images,
+    table,
+    voc,
+    write,
+    yolo,
+)
 from support.builds import build, command
 
 PAGE = (Path(__file__).parents[3] / "docs/annotations.md").read_text("utf-8")
@@ -37,6 +50,7 @@ def lay_out(root):
     files = images("photos/") | images("coco/train2017/") | voc("VOCdevkit/VOC2012/")
     files |= {"coco/annotations/instances_train2017.json": coco(), "boxes.csv": table()}
     files |= {"a.json": coco({"a": BOXES["a"], "c": []}), "b.json": coco({"b": BOXES["b"]})}
+    files |= {"records/train.record": framed(map(detection_example, BOXES)), "records/pets.pbtxt": LABEL_MAP}
     return write(root, files | {"yolo.zip": make.zipped(yolo() | NAMES)})
 
 
@@ -58,7 +72,7 @@ def test_the_opening_commands(tmp_path):
 
 
 def test_the_page_has_every_format():
-    assert {format for format, _ in COMMANDS} >= set(FORMATS)
+    assert {format for format, _ in COMMANDS} == {*FORMATS, "tfrecord"}
 
 
 @pytest.mark.parametrize("format", ["voc", *(pytest.param(f, marks=pytest.mark.slow) for f in FORMATS if f != "voc")])

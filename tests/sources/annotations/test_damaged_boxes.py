@@ -9,7 +9,20 @@ import pytest
 
 from shardwright.errors import ShardwrightError
 from support import sources as make
-from support.boxes import BOXES, annotated, coco, images, placed, table, voc, xml, yolo
+from support.boxes import (
+    BOXES,
+    LABEL_MAP,
+    annotated,
+    coco,
+    detection_example,
+    framed,
+    images,
+    placed,
+    table,
+    voc,
+    xml,
+    yolo,
+)
 from support.damage import damaged
 
 ROUNDS = int(os.environ.get("SHARDWRIGHT_DAMAGE_ROUNDS", 60))
@@ -52,6 +65,7 @@ def outlined():
 
 POLYGON = "<polygon><x1>1</x1><y1>1</y1><x2>9</x2><y2>1</y2><x3>9</x3><y3>9</y3></polygon>"
 YAML = "path: ..\ntrain: [images]\nval: val.txt\nnc: 2\nnames:\n  0: dog\n  1: cat\n"
+MASK = make.png(make.noise(1, 2, 4)[0, ..., 0])
 # The sound files, and those that are damaged in turn.
 SAMPLES = {
     "coco": (images(), {"set.json": outlined()}),
@@ -65,6 +79,7 @@ SAMPLES = {
     ),
     "yolo": (yolo(), {"labels/a.txt": "1 .3 .3 .4 .4\n0 0 0 1 0 1 1\n", "classes.txt": "dog\ncat\n"}),
     "yolo settings": (yolo(), {"data.yaml": YAML, "val.txt": "images/b.png\n"}),
+    "tfrecord": ({}, {"a.record": detection_example("b", False, image__object__mask=[MASK]), "a.pbtxt": LABEL_MAP}),
     "boxes": (images(), {"set.csv": table()}),
     "boxes in a cell": (
         images(),
@@ -77,6 +92,11 @@ def with_odd_value(content, chance):
     """Damage that leaves the syntax whole, and so gets past the parser."""
     start, end = chance.choice([match.span() for match in re.finditer(rb'"[^"]*"|[\w.]+|\[[^][]*\]', content)])
     return content[:start] + chance.choice(ODD).encode() + content[end:]
+
+
+def write(root, files):
+    """A checksum would stop the damage to a record before any parser saw it, so it is added last."""
+    return make.write(root, {name: framed([c]) if name.endswith(".record") else c for name, c in files.items()})
 
 
 def is_noticed(path, options):
@@ -99,11 +119,11 @@ def test_damage_gives_only_our_own_errors(tmp_path, kind):
     files = {name: content.encode() if isinstance(content, str) else content for name, content in files.items()}
     format = kind.split()[0]
     options = {} if format == "boxes" else {"instance_masks": True}
-    assert not is_noticed(make.write(tmp_path, sound | files), options)
+    assert not is_noticed(write(tmp_path, sound | files), options)
     noticed = 0
     for seed in range(ROUNDS):
         chance = random.Random(seed)
         name = chance.choice(sorted(files))
-        make.write(tmp_path, files | {name: chance.choice([damaged, with_odd_value])(files[name], chance)})
+        write(tmp_path, files | {name: chance.choice([damaged, with_odd_value])(files[name], chance)})
         noticed += is_noticed(tmp_path, chance.choice([{}, options | {"format": format}]))
     assert noticed

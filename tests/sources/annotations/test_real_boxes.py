@@ -22,6 +22,7 @@ SETS = {
     "yolo_boxes_colony": {"train": ":train", "validation": ":valid", "test": ":test"},
     "yolo_polygons_crosswalk": {"train": ":train", "validation": ":valid", "test": ":test"},
     "csv_raccoon": {"train": ""},
+    "tfrecord_raccoon": {"test": ""},
 }
 
 
