@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 import shardwright
+from shardwright.options.source import SourceOptions
+from shardwright.sources import open_source
 from support import builds
 from support import sources as make
 from support.boxes import (
@@ -80,3 +82,8 @@ def test_a_dataset_of_boxes_is_a_source(tmp_path):
     builds.build(write(tmp_path / "s", images() | {"x.json": coco()}), tmp_path / "out")
     assert sorted(boxes_in(tmp_path / "out").values()) == sorted(BOXES.values())
     assert make.opened(tmp_path / "out").classes == shardwright.Dataset.open(tmp_path / "out").classes == CLASSES
+
+
+def test_a_dataset_of_classes_keeps_its_task(tmp_path):
+    source = open_source(str(write(tmp_path, {"a.record": records()})), SourceOptions(), task="classes")
+    assert source.task.name == "classes" and "give --format tfrecord" in " ".join(source.warnings)
