@@ -94,7 +94,9 @@ def build(ctx: click.Context, /, config: str | None, as_json: bool, **flags: Any
         as_json, beam_options = run_settings(ctx, options, config, as_json)
         if source is None or output is None:
             Recipe.parse(options)  # report a misspelt key first, since it may be why one is missing
-            raise ShardwrightError("Give SOURCE and OUTPUT, as arguments or as keys of a --config file.")
+            raise ShardwrightError(
+                "Give SOURCE and OUTPUT, as in `shardwright build photos out`, or as keys of a --config file."
+            )
     if run_build(source, output, options, beam_options, as_json).status == "blocked":
         sys.exit(BLOCKED)
 

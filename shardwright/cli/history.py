@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from shardwright import storage
+from shardwright.cli.display import say
 from shardwright.errors import ShardwrightError
 
 SHOWN = 10  # lines of one kind in a diff
@@ -171,7 +172,7 @@ def prune(root: str, keep: int, older_than: float, dry_run: bool, as_json: bool)
     """
     from rich.filesize import decimal
 
-    from shardwright.history.prune import prune
+    from shardwright.history.prune import TOO_RECENT, prune
 
     folders, damage = prune(root, keep=keep, older_than=older_than, dry_run=dry_run)
     if damage:
@@ -199,6 +200,11 @@ def prune(root: str, keep: int, older_than: float, dry_run: bool, as_json: bool)
     for path in foreign:
         click.echo(f"Kept {_text(path)}: Shardwright did not write it")
     click.echo(f"{verb} {decimal(sum(folder.bytes for folder in removed))} in all.")
+    if any(folder.versions and folder.spared == TOO_RECENT for folder in spared):
+        say(
+            "Recent versions stay because a training run may still read them. If none does, give a shorter "
+            "--older-than, whose default is 7d."
+        )
 
 
 @click.command()

@@ -29,6 +29,7 @@ _OURS = {
     RUNS: rf"result\.json|running|started|errors/[0-9a-f]+\.json|staging-[0-9a-f]+/(plan|[0-9a-f]+\.(bin|parquet))"
     rf"|input/[^/]+\.np[yz]|{_REPORTS}",
 }
+TOO_RECENT = "written or superseded within --older-than"
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ def _plan(
     newest_first = sorted(numbers.keys() & manifests.keys(), key=lambda run: -numbers[run][-1])
     whole = [run for run in newest_first if not versions.lacking(manifests[run], stored[run])]
     recent = _active_since(root, line, (stored, runs), time.time() - older_than) if older_than else set()
-    young = dict.fromkeys(recent, "written or superseded within --older-than")
+    young = dict.fromkeys(recent, TOO_RECENT)
     reasons = young | reasons | dict.fromkeys(whole[:keep], f"among the newest {keep}") | in_use
 
     told = status.needed(root)

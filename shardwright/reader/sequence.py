@@ -131,6 +131,8 @@ class RecordSequence(Sequence[Any]):
     def _place(self, number: int) -> tuple[int, int]:
         if isinstance(number, str):
             raise TypeError(f"Records are taken by number. For a key, use Dataset.record({number!r}).")
+        if isinstance(number, list):
+            raise TypeError("Records are taken one number at a time. Give a DataLoader the sampler as batch_sampler=.")
         number = operator.index(number)
         if not -self._count <= number < self._count:
             raise IndexError(f"There is no record {number:,} among {self._count:,}.")

@@ -45,6 +45,9 @@ def test_following_the_warnings_of_a_first_build(tmp_path):
     assert json.loads(invoke(f"rebuild out {merge} --dedupe --workers 1 --json").stdout)["anomalies"] == []
     assert sorted(Dataset.open("out").class_counts("train")) == [0, 12, 12]
     assert "--dedupe: off -> on\n  --class-map: not given -> Sea gull=seagull\n" in invoke("diff out").stdout
+    assert "give a shorter --older-than" in invoke("prune out --keep 1").stdout
+    assert "give a shorter" not in (pruned := invoke("prune out --keep 1 --older-than 0").stdout)
+    assert "Removed version 1" in pruned
 
 
 def test_a_folder_without_a_version_points_to_the_right_command(tmp_path):

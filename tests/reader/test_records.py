@@ -36,6 +36,11 @@ def plain(tmp_path_factory):
     return publish(tmp_path_factory.mktemp("plain"), numbered(50))
 
 
+def test_a_sampler_in_the_wrong_argument_of_a_data_loader_is_named(built):
+    with pytest.raises(TypeError, match="as batch_sampler="):
+        built.records().__getitems__([next(iter(built.sampler(batch_size=2)))])
+
+
 def test_every_key_gives_its_source_image_copies_included(built):
     records = built.records(["test", "train"])
     assert [r["key"] for r in records] == [r["key"] for s in ("test", "train") for r in builds.records(built.path, s)]
