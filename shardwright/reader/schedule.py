@@ -33,8 +33,9 @@ class Schedule:
         arguments.one_of("remainder", remainder, Remainder)
         if shuffle and epochs == "once":
             raise ShardwrightError(
-                "shuffle=True needs epochs=, since iterating again repeats the same order. Give the whole run's, or "
-                "for Keras give epochs=None here and steps_per_epoch=dataset.steps(...) to fit."
+                "shuffle=True needs epochs=, since iterating again repeats the same order. Give the whole run's, as in "
+                "epochs=10, and iterate once. For Keras give epochs=None here, and "
+                "steps_per_epoch=dataset.steps(...) to fit."
             )
         if epochs is not None:
             epochs = arguments.whole("epochs", 1 if epochs == "once" else epochs, 1, arguments.MAX_EPOCHS)
