@@ -170,8 +170,10 @@ class Dataset:
         names = ", ".join(map(repr, classes[:_CLASSES_SHOWN])) + ", ..." * (len(classes) > _CLASSES_SHOWN)
         arrays = [f"{name} {_sides(f.shape or ())} {f.dtype}" for name, f in features.items() if f.kind == "array"]
         own = [name for name, feature in features.items() if feature.kind != "array"]
+        vectors = self._stored.manifest.vectors
         lines = {
-            "images": f"{_sides(self.shape)} {self.dtype}, {self.encoding}",
+            "images": not vectors and f"{_sides(self.shape)} {self.dtype}, {self.encoding}",
+            "vectors": vectors and f"up to {self._stored.manifest.largest['data'][0]:,} {self.dtype} values",
             "task": own and f"{self.task}, in {', '.join(own)}",
             "arrays": ", ".join(arrays),
             "records": ", ".join(f"{split} {count:,}" for split, count in self.counts.items()),

@@ -86,7 +86,7 @@ def _annotation(feature: Feature, manifest: Manifest) -> dict[str, Any]:
 
 
 def _features(manifest: Manifest) -> dict[str, Any]:
-    shape = [str(side or -1) for side in manifest.shape]
+    shape = [str(side or -1) for side in manifest.shape[: 1 if manifest.vectors else 3]]
     features = {
         "data": _tensor(manifest.dtype, shape, "bytes")
         if manifest.encoding == "raw"

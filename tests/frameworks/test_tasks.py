@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+from support.builds import build
 from support.scale import ROOT
 from support.tasks import COUNT, OBJECTS, built, number_of
 
@@ -53,3 +54,16 @@ def test_tfds_reads_what_records_gives(tmp_path, task):
         assert builder.info.features["box_labels"].names == data.classes
     else:
         assert target.shape.as_list() == {"multi-label": [None], "regression": [], "masks": [20, 30, 1]}[task]
+
+
+def test_tfds_reads_vectors_at_their_own_lengths(tmp_path):
+    import tensorflow_datasets as tfds
+
+    (tmp_path / "in").mkdir()
+    for length in (3, 5):
+        np.save(tmp_path / f"in/net{length}.npy", np.arange(length, dtype=np.float32))
+    (tmp_path / "nets.csv").write_text("name,optimizer\nnet3,sgd\nnet5,adam\n")
+    build(tmp_path / "in", tmp_path / "out", labels=tmp_path / "nets.csv")
+    builder = tfds.builder_from_directory(next((tmp_path / "out/versions").iterdir()))
+    found = [record["data"].tolist() for record in builder.as_dataset("train").as_numpy_iterator()]
+    assert sorted(found) == [[0, 1, 2], [0, 1, 2, 3, 4]]

@@ -47,3 +47,7 @@ def test_they_come_once_an_epoch_and_are_the_same_on_any_cluster_and_after_resum
     for one, other in zip(alone[1:], spread, strict=True):
         for name in ("key", "data", "length"):
             np.testing.assert_array_equal(joined(one, name), joined(other, name))
+
+
+def test_a_dataset_of_them_says_so(data):
+    assert str(data).splitlines()[1:3] == ["  vectors  up to 9 float16 values", "  records  train 5"]
