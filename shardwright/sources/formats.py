@@ -48,6 +48,7 @@ class Reading:
     make_source: Callable[[], Source]
     decisive: bool = False  # the options or the files leave no room for another reading
     requested: bool = False  # the options ask for it, so the readings that it beats need no mention
+    spare: bool = False  # its files may be a second copy of another container's, so it gives way to any other
     doubts: list[str] = field(default_factory=list)  # they become warnings of the source
     hints: dict[str, str] = field(default_factory=dict)  # by flag, a warning for where no other names that flag
     tree: Tree | None = None  # of the format `folders`, whose images can be read before the source is opened

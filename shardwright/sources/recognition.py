@@ -86,6 +86,14 @@ def _decide(readings: list[Reading], path: str) -> Reading:
             if other is not chosen and not chosen.requested
         ]
         return chosen
+    if (spares := [reading for reading in readings if reading.spare]) and len(spares) < len(readings):
+        chosen = _decide([reading for reading in readings if not reading.spare], path)
+        chosen.doubts += [
+            f"The {chosen.format} files are read, and not {names.some(spare.paths)}. For that, give --format "
+            f"{spare.format}."
+            for spare in spares
+        ]
+        return chosen
     # Where formats share a file name, such as train.bin, the one that explains more files is meant.
     explained: set[str] = set()
     rivals = []

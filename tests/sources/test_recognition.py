@@ -46,6 +46,14 @@ def test_an_ambiguous_folder_needs_format(tmp_path):
     assert list(placed(tmp_path, format="numpy")) == ["a.npz:x:0"]
 
 
+@pytest.mark.parametrize(("name", "format"), [("more.h5", "hdf5"), ("more.csv", "csv")])
+def test_a_container_that_gives_way_to_another_is_named(tmp_path, name, format):
+    table = ",".join(["label", *(f"pixel{n}" for n in range(784))]) + "\n1" + ",7" * 784
+    write(tmp_path, IDX | {name: table if format == "csv" else b"\x89HDF\r\n\x1a\n"})
+    assert f"The idx files are read, and not {name}. For that, give --format {format}." in warnings(tmp_path)
+    assert name not in warnings(tmp_path, format="idx")
+
+
 def test_a_reading_carries_its_doubts_before_it_is_opened(tmp_path):
     write(write(tmp_path, ["cat/1.png", "dog/2.png"]), IDX | {"labels.csv": "file,label"})
     reading = recognition.recognise(str(tmp_path), SourceOptions())

@@ -99,9 +99,9 @@ class FallbackFormat(ContainerFormat):
     def reading(self, inventory: Inventory, options: SourceOptions) -> Reading | None:
         others = [file.path for name, files in inventory.claimed.items() if name != self.name for file in files]
         downloads = all(names.named_as_archive(path) and not path.lower().endswith(".tar") for path in others)
-        if inventory.required != self.name and not downloads:
-            return None
-        return super().reading(inventory, options)
+        if reading := super().reading(inventory, options):
+            reading.spare = inventory.required != self.name and not downloads
+        return reading
 
 
 class ContainerSource(Source):
