@@ -52,7 +52,7 @@ def main(argv: list[str] | None = None) -> None:
     info, size = shardwright.Dataset.open(arguments.dataset), arguments.size
     if info.task != "masks" or size % 8:
         parser.error(f"it takes masks and a --size that 8 divides, and was given {info.task} and {size}")
-    common = {"batch_size": arguments.batch_size, "size": size, "scale": "dataset"}
+    common = {"batch_size": arguments.batch_size, "size": size, "scale": "image"}  # which evens out the lighting
     steps = [ResizedCrop(size, area=(0.6, 1)), Flip()]
     train = shardwright.load(info, shuffle=True, epochs=None, augment=steps, **common)
     held_out = shardwright.load(info, arguments.split, **common)
