@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from shardwright.errors import ShardwrightError
+from shardwright.errors import ShardwrightError, dimensions
 from shardwright.format.splits import TRAIN
 from shardwright.format.version import Splits, Version
 
@@ -168,11 +168,11 @@ class Dataset:
     def __str__(self) -> str:
         classes, features = self.classes, self._stored.manifest.annotations
         names = ", ".join(map(repr, classes[:_CLASSES_SHOWN])) + ", ..." * (len(classes) > _CLASSES_SHOWN)
-        arrays = [f"{name} {_sides(f.shape or ())} {f.dtype}" for name, f in features.items() if f.kind == "array"]
+        arrays = [f"{name} {dimensions(f.shape or ())} {f.dtype}" for name, f in features.items() if f.kind == "array"]
         own = [name for name, feature in features.items() if feature.kind != "array"]
         vectors = self._stored.manifest.vectors
         lines = {
-            "images": not vectors and f"{_sides(self.shape)} {self.dtype}, {self.encoding}",
+            "images": not vectors and f"{dimensions(self.shape)} {self.dtype}, {self.encoding}",
             "vectors": vectors and f"up to {self._stored.manifest.largest['data'][0]:,} {self.dtype} values",
             "task": own and f"{self.task}, in {', '.join(own)}",
             "arrays": ", ".join(arrays),
@@ -185,10 +185,6 @@ class Dataset:
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         """What IPython and notebooks show."""
         printer.text(str(self))
-
-
-def _sides(shape: Sequence[int | None]) -> str:
-    return "×".join("?" if side is None else str(side) for side in shape) or "scalar"
 
 
 def unwrap(dataset: Dataset) -> Version:

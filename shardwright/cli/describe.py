@@ -11,7 +11,7 @@ import click
 
 from shardwright import storage
 from shardwright.cli import FAILED
-from shardwright.cli.display import printable
+from shardwright.cli.display import printable, say
 from shardwright.cli.status import run_document, when
 from shardwright.errors import ShardwrightError
 from shardwright.format import releases
@@ -59,8 +59,8 @@ def info(dataset: str, version: int | None, as_json: bool) -> None:
     click.echo(f"  fingerprint  {manifest.fingerprint}\n  report       {report}\n")
     if blocked:
         since = " A run after that found this version up to date." if mended else ""
-        click.echo(f"A later run was blocked by validation ({when(blocked.finished or blocked.started)}).{since}")
-        click.echo(f"  why          {printable(blocked.why or '')}\n  report       {blocked.report}\n")
+        say(f"A later run was blocked by validation ({when(blocked.finished or blocked.started)}).{since}")
+        say(f"  why          {printable(blocked.why or '')}\n  report       {blocked.report}\n")
 
     splits_of, columns = manifest.splits.values(), {name: s.class_counts for name, s in manifest.splits.items()}
     if manifest.is_spatial:
@@ -137,7 +137,7 @@ def verify(dataset: str, version: int | None) -> None:
     opened = Version.open(dataset, version)
     found = 0
     for found, problem in enumerate(problems(opened), 1):  # noqa: B007
-        click.echo(printable(problem), err=True)
+        say(printable(problem), err=True)
     if found:
         click.echo(f"Version {opened.number} is damaged. `build --no-reuse` writes it anew.", err=True)
         sys.exit(FAILED)

@@ -118,7 +118,7 @@ def rollback(root: str, version: int | None) -> None:
     from shardwright.history.versions import roll_back
 
     if release := roll_back(root, version):
-        click.echo(
+        say(
             f"Version {release.number} is current, with the records of version {release.rollback_to}.\n"
             "The next build publishes again if the source or recipe differs from it: mend them, or pause the schedule."
         )
@@ -176,7 +176,7 @@ def prune(root: str, keep: int, older_than: float, dry_run: bool, as_json: bool)
 
     folders, damage = prune(root, keep=keep, older_than=older_than, dry_run=dry_run)
     if damage:
-        click.echo(f"Warning: nothing is removed while the record of versions is damaged. {damage}", err=True)
+        say(f"Warning: nothing is removed while the record of versions is damaged. {damage}", err=True)
     removed = [folder for folder in folders if not folder.spared]
     spared = [folder for folder in folders if folder.spared]
     foreign = [f"{folder.path}/{name}" for folder in removed for name in folder.foreign]
@@ -225,4 +225,4 @@ def mend(root: str, dry_run: bool) -> None:
     done = f"{'Would write' if dry_run else 'Wrote'} {len(written):,} of {record.last:,} release entries."
     click.echo(f"{done if written else 'No release entry is missing.'} Version {record.last} is the current one.")
     if damage := record.damage():
-        click.echo(f"Warning: {damage}", err=True)
+        say(f"Warning: {damage}", err=True)

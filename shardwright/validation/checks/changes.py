@@ -20,7 +20,9 @@ from shardwright.validation.wording import counted, listed, percent, quoted
 
 _KOLMOGOROV = 2.2  # two samples of one distribution exceed this bound once in 8,000 times
 _MOST_RENAMES = 100
-_SHRINK_ADVICE = " Check that the source is complete. If this is meant, use --accept shrink."
+_SHRINK_ADVICE = (
+    " Check that the source is complete. If this is meant, use --accept shrink, which rebuild keeps until you unset it."
+)
 
 
 @dataclass(frozen=True)
