@@ -8,4 +8,5 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/scale.py $(BENCH)
 	$(BIN)/python benchmarks/cores.py $(BENCH)
 	$(BIN)/python benchmarks/shuffle.py
+	$(BIN)/python benchmarks/mixing.py
 	$(BIN)/python benchmarks/reader.py
