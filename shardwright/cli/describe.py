@@ -49,7 +49,10 @@ def info(dataset: str, version: int | None, as_json: bool) -> None:
 
     shape = "×".join("?" if size is None else str(size) for size in manifest.shape)
     click.echo(f"Version {opened.number} of {opened.root}, built {manifest.created}")
-    click.echo(f"  images       {shape} {manifest.dtype}, {manifest.encoding}")
+    if manifest.vectors:
+        click.echo(f"  vectors      of up to {manifest.largest['data'][0]:,} {manifest.dtype} values")
+    else:
+        click.echo(f"  images       {shape} {manifest.dtype}, {manifest.encoding}")
     if manifest.annotations:
         click.echo(f"  task         {manifest.task}, with {printable(', '.join(manifest.annotations))}")
     for name, values in (("mean", manifest.mean), ("std", manifest.std)):
