@@ -7,6 +7,7 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/rebuild.py $(BENCH)
 	$(BIN)/python benchmarks/scale.py $(BENCH)
 	$(BIN)/python benchmarks/cores.py $(BENCH)
+	$(BIN)/python benchmarks/coco.py $(BENCH)
 	$(BIN)/python benchmarks/shuffle.py
 	$(BIN)/python benchmarks/mixing.py
 	$(BIN)/python benchmarks/reader.py
