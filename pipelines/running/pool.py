@@ -34,7 +34,7 @@ def _start(pool: Executor) -> None:
 
 
 @contextlib.contextmanager
-def engine(workers: int | None, progress: Progress | None = None) -> Iterator[None]:
+def engine(workers: int | None, progress: Progress | None = None, repeats: bool = False) -> Iterator[None]:
     cores = loky.cpu_count()
     workers = min(workers or cores, WORKERS_PER_CORE * cores)
     thread_count = min(workers, MOST_THREADS)
@@ -49,6 +49,6 @@ def engine(workers: int | None, progress: Progress | None = None) -> Iterator[No
             _start(pool)
             threads = ThreadPoolExecutor(thread_count, "tables", lambda: setattr(thread, "engine", local))
             stack.callback(threads.shutdown, cancel_futures=True)
-        thread.engine = local = Engine(pool, workers, threads, thread_count, spool, progress)
+        thread.engine = local = Engine(pool, workers, threads, thread_count, spool, progress, repeats)
         stack.callback(delattr, thread, "engine")
         yield

@@ -47,7 +47,7 @@ class _Unused(importlib.abc.MetaPathFinder):
 def _choice(beam_options: Sequence[str]) -> argparse.Namespace:
     """The options that decide where a job runs, read without Beam."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    for name in ("--runner", "--direct_num_workers", "--direct_running_mode"):
+    for name in ("--runner", "--direct_num_workers", "--direct_running_mode", "--direct_runner_bundle_repeat"):
         parser.add_argument(name, nargs="?")
     choice = parser.parse_known_args(list(beam_options))[0]
     # Beam's DirectRunner would first download Prism. FnApiRunner is the engine that it falls back on.
@@ -71,7 +71,8 @@ def engine(
     beam_options: Sequence[str], workers: int | None, progress: Progress | None = None
 ) -> contextlib.AbstractContextManager[None]:
     """The local worker pool, if the job `is_local`."""
-    return pool.engine(workers, progress) if is_local(beam_options) else contextlib.nullcontext()
+    repeats = bool(_choice(beam_options).direct_runner_bundle_repeat)
+    return pool.engine(workers, progress, repeats) if is_local(beam_options) else contextlib.nullcontext()
 
 
 def trim_imports(beam_options: Sequence[str]) -> Callable[[], None]:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 
+import pyarrow as pa
+
 from shardwright.transforms.tables.spool import Spool
 
 Progress = Callable[[str, int], None]  # a stage's name, and how many more inputs it has finished
@@ -18,6 +20,11 @@ class Engine:
     thread_count: int
     spool: Spool
     progress: Progress | None
+    repeats: bool  # Beam was asked to run every bundle again
+
+    def take(self, number: int) -> pa.Table:
+        """A spooled table that only one bundle reads."""
+        return self.spool.get(number) if self.repeats else self.spool.pop(number)
 
 
 # Beam's embedded worker runs every stage in the thread that started the job. The engine's own threads know it too.

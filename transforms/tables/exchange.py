@@ -145,7 +145,7 @@ def _collected(pieces: Iterable[Any], sides: int) -> Iterator[tuple[int, pa.Tabl
     held: list[list[pa.Table]] = [[] for _ in range(sides)]
     local = engine.current()
     for side, piece in pieces:
-        held[side].append(local.spool.pop(piece[0]) if local else piece)
+        held[side].append(local.take(piece[0]) if local else piece)
         if _is_full(held[side]):
             yield side, pa.concat_tables(held[side])
             held[side] = []
