@@ -168,6 +168,7 @@ def warnings(result):
         (pages, DEEP, {"size": 8, "fit": "pad", "encoding": "png"}, "--color native --encoding raw --background 0"),
     ],
 )
+@pytest.mark.slow
 def test_the_suggested_flags_work(tmp_path, write, array, options, flags):
     source(tmp_path / "in", write, array, sizes=(10, 9, 8, 7))
     (message,) = warnings(build(tmp_path / "in", tmp_path / "out", **options))

@@ -24,6 +24,7 @@ def run(*arguments):
     return result.output
 
 
+@pytest.mark.slow
 def test_a_datasets_life_on_a_server_that_fails_now_and_then(s3, tmp_path):
     local, output = class_folders(tmp_path / "source", {"cat": 1010, "dog": 40}), f"{s3.root}/out"
     source, chance = upload(local, f"{s3.root}/photos"), random.Random(0)

@@ -187,6 +187,7 @@ def small_disk(tmp_path):
 
 
 @either_way
+@pytest.mark.slow
 def test_a_disk_that_fills_at_any_stage(night, small_disk):
     original, ballast, failures = night.output, small_disk / "ballast", 0
     for room in range(0, 2**20, 24 * 1024):

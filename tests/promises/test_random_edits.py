@@ -197,7 +197,9 @@ def nights(tmp_path, recipe, seed, count, keep_shards=False):
     assert bool(kept) == keep_shards
 
 
-@pytest.mark.parametrize("recipe", ["plain", "split", "all"])
+@pytest.mark.parametrize(
+    "recipe", [*(pytest.param(name, marks=pytest.mark.slow) for name in ("plain", "split")), "all"]
+)
 def test_a_few_nights(tmp_path, recipe):
     nights(tmp_path, recipe, seed=0, count=2)
 

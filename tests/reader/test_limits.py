@@ -55,6 +55,7 @@ sys.exit(7)
 """
 
 
+@pytest.mark.slow
 def test_a_script_exits_while_its_global_iterator_calls_python(dataset):
     script = [sys.executable, "-c", GLOBAL_ITERATOR, str(dataset)]
     assert subprocess.run(script, capture_output=True, timeout=300, check=False).returncode == 7
