@@ -11,28 +11,39 @@ from typing import Any
 
 import harness
 import inputs
+import torch
 from PIL import Image
 from torch.utils.data import DataLoader
 from torchvision import datasets, transforms
+from torchvision.transforms import v2
 
 import shardwright
 
 BATCH = 64
-TRANSFORM = transforms.Compose(
+ON_TENSORS = v2.Compose(
+    [v2.ToImage(), v2.RandomResizedCrop(224), v2.RandomHorizontalFlip(), v2.ToDtype(torch.float32, scale=True)]
+)
+ON_PILLOW = transforms.Compose(
     [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip(), transforms.ToTensor()]
 )
 
 
-def to_pair(record: dict[str, Any]) -> tuple[Any, int]:
-    return TRANSFORM(Image.fromarray(record["data"])), record["label"]
+def as_array(record: dict[str, Any]) -> tuple[Any, int]:
+    return ON_TENSORS(record["data"]), record["label"]
 
 
-def epoch(loader: DataLoader, count: int) -> tuple[float, float]:
-    """Images a second, by the clock and by the CPU time of all processes."""
-    started, used = time.perf_counter(), sum(os.times()[:4])
+def as_pillow(record: dict[str, Any]) -> tuple[Any, int]:
+    return ON_PILLOW(Image.fromarray(record["data"])), record["label"]
+
+
+KINDS = {"v2, on tensors": (as_array, ON_TENSORS), "v1, on Pillow images": (as_pillow, ON_PILLOW)}
+
+
+def epoch(loader: DataLoader, count: int) -> float:
+    started = time.perf_counter()
     seen = sum(len(labels) for _, labels in loader)
     harness.require(seen == count, f"an epoch had {seen} images, not {count}")
-    return count / (time.perf_counter() - started), count / (sum(os.times()[:4]) - used)
+    return count / (time.perf_counter() - started)
 
 
 def main() -> None:
@@ -45,21 +56,21 @@ def main() -> None:
         shardwright.build(photos, folder / "out", encoding="original")
         data = shardwright.Dataset.open(folder / "out")
         batches = data.sampler(batch_size=BATCH, shuffle=True, epochs=1)
-        loaders = {
-            "`Dataset.records`": DataLoader(
-                data.records(transform=to_pair), batch_sampler=batches, num_workers=workers
-            ),
-            "`ImageFolder`": DataLoader(datasets.ImageFolder(photos, TRANSFORM), BATCH, True, num_workers=workers),
-        }
-        runs = [[epoch(loader, data.counts["train"]) for loader in loaders.values()] for _ in range(arguments.runs)]
-    rates = [[statistics.median(run[i][clock] for run in runs) for clock in (0, 1)] for i in range(len(loaders))]
+        table = []
+        for kind, (to_pair, transform) in KINDS.items():
+            loaders = (
+                DataLoader(data.records(transform=to_pair), batch_sampler=batches, num_workers=workers),
+                DataLoader(datasets.ImageFolder(photos, transform), BATCH, True, num_workers=workers),
+            )
+            runs = [[epoch(loader, data.counts["train"]) for loader in loaders] for _ in range(arguments.runs)]
+            ours, theirs = map(statistics.median, zip(*runs, strict=True))
+            verdict = harness.target("at least level", ours >= theirs)
+            table.append([kind, f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.2f}×", verdict])
     harness.table(
-        f"A DataLoader with {workers} workers: random resized crop and flip of {arguments.images:,} JPEGs",
-        ["Source", "Images a second", "Images a CPU second"],
-        [[name, *(f"{rate:,.0f}" for rate in pair)] for name, pair in zip(loaders, rates, strict=True)],
+        f"Images a second from {workers} workers: random resized crop and flip of {arguments.images:,} JPEGs",
+        ["Transforms", "`Dataset.records`", "`ImageFolder`", "Ratio", "Target"],
+        table,
     )
-    ratio = rates[0][0] / rates[1][0]
-    print(f"{ratio:.2f}× ImageFolder.", harness.target("At least level", ratio >= 1))
 
 
 if __name__ == "__main__":
