@@ -155,6 +155,7 @@ def test_diff_compares_the_last_two_versions_unless_told(history):
     assert run("diff", history, 2, 2) == "Version 2 -> 2: the same records.\n"
 
 
+@pytest.mark.slow
 def test_diff_follows_splits_copies_and_identical_images(source, output):
     for name in "abc":
         shutil.copy(source / "dog/000.png", source / f"dog/{name}.png")

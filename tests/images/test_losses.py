@@ -181,6 +181,7 @@ def test_the_suggested_flags_work(tmp_path, write, array, options, flags):
     assert (dataset.shape[2], dataset.dtype) == (array.shape[2], array.dtype)
 
 
+@pytest.mark.slow
 def test_rebuilds_warn_again_without_decoding(tmp_path):
     source(tmp_path / "in", png, DEEP[..., :1])
     first = build(tmp_path / "in", tmp_path / "out")

@@ -50,6 +50,7 @@ def test_the_graph_does_not_grow_with_the_images(s3, tmp_path):
     assert sizes[1][1] < 1.01 * sizes[0][1] < 5_000_000  # Dataflow takes 10 MB
 
 
+@pytest.mark.slow
 def test_a_scheduled_request_reaches_the_real_runner_through_the_template(s3, tmp_path, capsys, monkeypatch):
     source = upload(class_folders(tmp_path / "source", {"cat": 3, "dog": 3}), f"{s3.root}/photos")
     _, flags = gcloud(capsys, "schedule", *JOB, source, f"{s3.root}/out", *OPTIONS, *BEAM)

@@ -62,6 +62,7 @@ def test_a_datasets_life_on_a_server_that_fails_now_and_then(s3, tmp_path):
     assert sorted(keys) == sorted(record["key"] for record in records(tmp_path / "out", "test"))
 
 
+@pytest.mark.slow
 def test_small_images_take_far_fewer_requests_than_records(s3, tmp_path):
     chance = np.random.default_rng(0)
     np.savez(
@@ -74,6 +75,7 @@ def test_small_images_take_far_fewer_requests_than_records(s3, tmp_path):
 
 
 @pytest.mark.parametrize("store", ["s3", pytest.param("gcs", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_the_command_with_worker_processes_a_recipe_and_a_label_table_in_the_bucket(store, request, tmp_path):
     root = request.getfixturevalue(store).root
     class_folders(tmp_path / "in/photos", {"all": 12})

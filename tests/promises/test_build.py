@@ -53,6 +53,7 @@ def test_stock_tensorflow_reads_what_the_source_holds(tmp_path):
     assert [path.name for path in (tmp_path / "out #[a]*").glob("runs/*/*")] == ["result.json"]
 
 
+@pytest.mark.slow
 def test_all_of_fashion_mnist(fashion_mnist, tmp_path):
     build(fashion_mnist, tmp_path)
     dataset = Dataset.open(tmp_path)

@@ -203,6 +203,7 @@ def test_annotated_records_are_kept_until_their_annotation_changes(tmp_path, out
     run("verify", output)
 
 
+@pytest.mark.slow
 def test_a_new_seed_and_a_pile_of_small_shards_reshuffle(nights, tmp_path, monkeypatch):
     source, output = nights
     monkeypatch.setattr(keeping, "SPARE_SHARDS", 0)
@@ -257,6 +258,7 @@ def test_undersampling_stays_exact_and_prefers_what_is_stored(tmp_path, output):
     assert rebuild(source, output, **RECIPE, balance="undersample").kept_shards == 4
 
 
+@pytest.mark.slow
 def test_oversampling_keeps_its_repeats(tmp_path, output):
     source, options = class_folders(tmp_path / "photos", {"cat": 4, "dog": 30}), {**RECIPE, "balance": "oversample"}
     build(source, output, **options)

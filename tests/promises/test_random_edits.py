@@ -204,6 +204,7 @@ def test_a_few_nights(tmp_path, recipe):
     nights(tmp_path, recipe, seed=0, count=2)
 
 
+@pytest.mark.slow
 def test_a_few_nights_that_keep_shards(tmp_path):
     nights(tmp_path, "oversample", seed=0, count=2, keep_shards=True)
 

@@ -76,6 +76,7 @@ def test_deleted_images_return_by_key_by_content_or_by_pixels(source, output, mo
 
 
 @pytest.mark.parametrize("how", [{"exclude": "*/0*"}, {"min_age": "1h"}])
+@pytest.mark.slow
 def test_images_renamed_while_excluded_or_deferred(source, output, how):
     first = publish(source, output)
     for key in first:
@@ -89,6 +90,7 @@ def test_images_renamed_while_excluded_or_deferred(source, output, how):
     assert {key: now[f"{key}.png"] for key in first} == first
 
 
+@pytest.mark.slow
 def test_new_members_join_a_group_that_was_away(tmp_path, output):
     source, groups = tmp_path / "photos", {"group_by": r"/(\d+)"}
     first = publish(class_folders(source, {"cat": 20}), output, **groups)
@@ -160,6 +162,7 @@ def test_resplit_forgets(source, output, released):
     assert not {key for table in tables for key in table["key"].to_pylist()} & set(away)
 
 
+@pytest.mark.slow
 def test_a_rollback_over_resplit_returns_to_the_earlier_draw(source, output):
     publish(source, output)
     add(source, *(f"emu/{i}.png" for i in range(20)))

@@ -66,6 +66,7 @@ def test_each_epoch_of_fit_has_every_record_once_in_a_new_well_mixed_order(tmp_p
     assert np.mean(abs(np.diff(epochs)) == 1) < 0.05
 
 
+@pytest.mark.slow
 def test_mirrored_strategy_under_fit_and_in_a_custom_loop(uneven, alone):
     (found,) = run_replicas(uneven, {})
     assert found["loops"] == [[[keys, len(keys)] for keys in alone]] * 2

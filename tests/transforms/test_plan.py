@@ -103,6 +103,7 @@ def test_many_small_classes_keep_the_overall_shares():
 
 @few
 @given(sizes, shares, st.integers(2, 4), seeds, st.sampled_from(["group", "image"]), st.randoms())
+@pytest.mark.slow
 def test_units_are_never_parted_and_partitions_decide_nothing(sizes, shares, parts, seed, kind, random):
     table = inputs(sizes, **{kind: [f"u{random.randrange(25)}" for _ in range(sum(sizes))]})
     planned, ordered = plan(table, parts, seed, shares)
@@ -164,6 +165,7 @@ def test_balance_is_exact_even_and_for_train_only(sizes, parts, seed, balance, c
 
 @few
 @given(sizes, parts, seeds, st.integers(1, 12), st.sampled_from([7, 100_000]))
+@pytest.mark.slow
 def test_shards_are_even_and_each_has_the_class_mix(sizes, parts, seed, shards, range_records):
     order.RANGE_RECORDS, usual = range_records, order.RANGE_RECORDS
     try:
