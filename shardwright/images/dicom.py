@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pydicom
+from numpy.typing import NDArray
 from pydicom.pixels.processing import apply_color_lut, apply_modality_lut, apply_voi, apply_windowing
 
 from shardwright.images import dicom_codecs
@@ -61,12 +62,13 @@ def read(content: bytes, options: ImageOptions) -> Raster:
         check_pixels(header.height, header.width, options.max_pixels)
         if options.color == "native":
             check_samples(header, options.max_pixels)
-            frames = [_values(file, header, frame) for frame in range(header.pages)]
+            frames = [_values(dicom_codecs.decode_frame(file, n), file, header, n) for n in range(header.pages)]
             pixels = np.dstack(frames).astype(np.float32 if header.bands == 1 else frames[0].dtype)
             return Raster(pixels, mode_of(pixels.shape[2]))
-        pixels, losses = _values(file, header, 0), [Loss.PAGES] * (header.pages > 1)
+        stored = dicom_codecs.decode_frame(file, 0)
+        pixels, losses = _values(stored, file, header, 0), [Loss.PAGES] * (header.pages > 1)
         if header.bands == 1:
-            pixels, clipped = _shown(pixels, file)
+            pixels, clipped = _shown(pixels, _is_padding(stored, file, header), file, header)
             losses += [Loss.WINDOW] * clipped
         elif pixels.itemsize > 2:
             pixels = (pixels >> (header.bits - 16)).astype(np.uint16)
@@ -78,9 +80,8 @@ def read(content: bytes, options: ImageOptions) -> Raster:
         return Raster(np.atleast_3d(pixels), mode_of(header.bands), losses)
 
 
-def _values(file: Any, header: Header, frame: int) -> Pixels:
+def _values(stored: Pixels, file: Any, header: Header, frame: int) -> Pixels:
     """RGB, or gray in the modality's own unit, such as Hounsfield's."""
-    stored = dicom_codecs.decode_frame(file, frame)
     if file.PhotometricInterpretation == "PALETTE COLOR":
         return apply_color_lut(stored, file)[..., :3]
     if header.bands > 1:
@@ -95,9 +96,24 @@ def _fields(file: Any, frame: int, group: str) -> Any:
     return next((holder.get(group)[0] for holder in holders if holder.get(group)), file)
 
 
-def _shown(values: Pixels, file: Any) -> tuple[Pixels, bool]:
-    """Gray values as a viewer shows them, in 16 bits, and whether that clips some."""
-    fields = _fields(file, 0, "FrameVOILUTSequence")
+def _is_padding(stored: Pixels, file: Any, header: Header) -> NDArray[np.bool_]:
+    """Where the file says that a pixel only fills the frame, as those outside a CT scanner's circle do."""
+    kind = "" if header.kind != "f" else "Float" if stored.itemsize == 4 else "DoubleFloat"
+    given = [file.get(f"{kind}PixelPadding{field}") for field in ("Value", "RangeLimit")]
+    if not isinstance(given[0], int | float):
+        return np.zeros(stored.shape, bool)
+    ends = np.array([end for end in given if isinstance(end, int | float)])
+    if header.kind == "i" and header.bits <= 16:
+        ends = ends.astype(np.int16)  # some scanners write a negative value as an unsigned one
+    return np.asarray((stored >= ends.min()) & (stored <= ends.max()))
+
+
+def _shown(values: Pixels, padding: NDArray[np.bool_], file: Any, header: Header) -> tuple[Pixels, bool]:
+    """Gray values as a viewer shows them, in 16 bits and with black for padding, and whether that clips some."""
+    image = np.zeros(values.shape, np.uint16)
+    if padding.all():
+        return image, False
+    values, fields = values[~padding], _fields(file, 0, "FrameVOILUTSequence")
     if fields.get("VOILUTSequence"):
         entries, first, bits = fields.VOILUTSequence[0].LUTDescriptor
         shown = apply_voi(np.rint(values).astype(np.int64), fields) / (2**bits - 1)
@@ -106,10 +122,11 @@ def _shown(values: Pixels, file: Any) -> tuple[Pixels, bool]:
         shown = apply_windowing(values, window) / _WHITE
         clipped = any(beyond.size and np.ptp(beyond) for beyond in (values[shown <= 0], values[shown >= 1]))
     else:
-        shown, clipped = _full_range(values, file), False
+        shown, clipped = _full_range(values, file, header), False
     if file.PhotometricInterpretation == "MONOCHROME1" or file.get("PresentationLUTShape") == "INVERSE":
         shown = 1 - shown
-    return np.rint(np.nan_to_num(shown).clip(0, 1) * _WHITE).astype(np.uint16), bool(clipped)
+    image[~padding] = np.rint(np.nan_to_num(shown).clip(0, 1) * _WHITE)
+    return image, bool(clipped)
 
 
 def _window(fields: Any) -> Any:
@@ -125,10 +142,9 @@ def _window(fields: Any) -> Any:
     return window if width >= 1 or (width > 0 and window.VOILUTFunction != "LINEAR") else None
 
 
-def _full_range(values: Pixels, file: Any) -> Pixels:
-    """Without a window, 8 bits are shown as they are, and deeper values from the lowest to the highest."""
-    if values.dtype == np.uint8:
-        return np.asarray(values / (2**file.BitsStored - 1))
-    values = values.astype(np.float64)
-    low, high = np.nanmin(values), np.nanmax(values)
-    return np.asarray((values - low) / ((high - low) or 1))
+def _full_range(values: Pixels, file: Any, header: Header) -> Pixels:
+    """Without a window, 8 bits span all that they could hold, and deeper values the image's lowest to its highest."""
+    shallow = header.bits <= 8 and header.kind == "u"
+    span = _values(np.arange(2**header.bits), file, header, 0) if shallow else values
+    low, high = float(np.nanmin(span)), float(np.nanmax(span))
+    return np.asarray((values.astype(np.float64) - low) / ((high - low) or 1))

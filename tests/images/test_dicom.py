@@ -59,6 +59,37 @@ def test_without_a_window_the_whole_range_is_shown(fields):
     assert shown(dicom(np.array([[5, 90]], np.uint8), bits=8, **fields)) == [5, 90]
 
 
+@pytest.mark.parametrize(("slope", "intercept"), [(1, 0), (2, -100)])
+@pytest.mark.parametrize("allocated", [np.uint8, np.uint16])
+def test_8_bits_without_a_window_stay_as_they_are_under_a_rescaling(slope, intercept, allocated):
+    content = dicom(np.array([[100, 110, 120, 130]], allocated), bits=8, RescaleSlope=slope, RescaleIntercept=intercept)
+    assert shown(content) == [100, 110, 120, 130]
+
+
+def padded(values, padding, limit=None, written_as="SS", **fields):
+    file = pydicom.dcmread(io.BytesIO(dicom(np.array([values], np.int16), bits=16, **fields)))
+    file.add_new("PixelPaddingValue", written_as, padding)
+    if limit is not None:
+        file.add_new("PixelPaddingRangeLimit", written_as, limit)
+    file.save_as(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def test_padding_is_black_and_no_part_of_the_range():
+    values, rescaled = [-32768, 0, 1000, 2000], {"RescaleSlope": 1, "RescaleIntercept": -1024}
+    assert shown(padded(values, -32768, **rescaled)) == [0, 0, 128, 255]
+    assert shown(padded(values, 32768, written_as="US", **rescaled)) == [0, 0, 128, 255]
+    assert shown(padded([-3000, -2500, 0, 1000, 2000], -2000, limit=-3000)) == [0, 0, 0, 128, 255]
+    assert shown(padded(values, -32768, photometric="MONOCHROME1")) == [0, 255, 128, 0]
+    assert shown(padded([5, 5], 5)) == [0, 0]
+
+
+def test_padding_outside_a_window_is_no_loss():
+    content = padded([30000, 0, 1000, 2000], 30000, WindowCenter=1000, WindowWidth=2000)
+    assert shown(content) == [0, 0, 128, 255]
+    assert "window" not in prepare(content, ImageOptions()).discarded
+
+
 def test_native_gives_every_frame_in_the_modalitys_unit():
     content = dicom(np.stack([STORED, STORED + 1]), **CT)
     pixels = prepare(content, ImageOptions(color="native")).pixels
