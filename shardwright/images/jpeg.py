@@ -6,6 +6,10 @@ from collections.abc import Iterator
 _BASELINE, _EXTENDED, _PROGRESSIVE, _END, _SCAN = 0xC0, 0xC1, 0xC2, 0xD9, 0xDA
 _METADATA = 0xE1  # EXIF or XMP, either of which can turn the image
 _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_ANNOTATING = {*range(0xE0, 0xF0), 0xFE}  # application segments and comments
+_OF_COLOURS = {0xE0: b"JFIF\0", 0xE2: b"ICC_PROFILE\0", 0xEE: b"Adobe"}  # those that say what the samples mean
+# What starts each piece of XMP or of Photoshop's resources, where they are too long for one segment.
+_CONTINUATION = re.compile(rb"http://ns\.adobe\.com/xmp/extension/\0.{40}|Photoshop 3\.0\0", re.S)
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")  # a segment's marker or the image's end; no restart marker
 
 
@@ -35,8 +39,27 @@ def bare_shape(content: bytes) -> tuple[int, int, int] | None:
     return None
 
 
-def _segments(content: bytes) -> Iterator[tuple[int, bytes]]:
+def parted(content: bytes) -> tuple[list[memoryview], bytes]:
+    """The pieces that make a JPEG of the image alone, and all else: its metadata, and what follows its end."""
+    view, image, metadata, kept_from, last = memoryview(content), [], [], 0, 2
+    for marker, start, last in _places(content):
+        if marker in _ANNOTATING and not (marker in _OF_COLOURS and content.startswith(_OF_COLOURS[marker], start + 4)):
+            heading = _CONTINUATION.match(content, start + 4, last)
+            image.append(view[kept_from:start])
+            metadata.append(view[heading.end() if heading else start + 4 : last])
+            kept_from = last
+    closing = _MARKER.search(content, last)
+    end = closing.end() if closing else len(content)
+    return [*image, view[kept_from:end]], b"".join([*metadata, view[end:]])
+
+
+def _places(content: bytes) -> Iterator[tuple[int, int, int]]:
+    """Each segment's marker, start and end, up to the end of the first image."""
     at = 2
     while (found := _MARKER.search(content, at)) and (marker := found[0][1]) != _END:
         at = found.end() + int.from_bytes(content[found.end() : found.end() + 2])
-        yield marker, content[found.end() + 2 : at]
+        yield marker, found.start(), at
+
+
+def _segments(content: bytes) -> Iterator[tuple[int, bytes]]:
+    return ((marker, content[start + 4 : end]) for marker, start, end in _places(content))

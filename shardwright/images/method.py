@@ -9,7 +9,7 @@ from shardwright.images import heic, transform
 from shardwright.options.image import ImageOptions
 
 # Raise this with any change in this package that alters a pixel, a payload's bytes or what is rejected.
-REVISION = 2
+REVISION = 3
 RULES, TRANSFORM = "picture-rules", "transform"  # the keys of `method` that name no library
 
 

@@ -16,6 +16,8 @@ from shardwright.images.color import Pixels
 # Decoders may ignore a chunk whose name starts in lower case. Those for transparency and animation do change pixels.
 _IGNORED = rb"((?!tRNS|acTL|fcTL|fdAT)[a-z][a-zA-Z][A-Z][a-zA-Z])*"
 _PLAIN_ORDER = re.compile(rb"IHDR%b(PLTE)?%b(IDAT)+%bIEND" % ((_IGNORED,) * 3))
+# The chunks of a plain file that hold its pixels, or say how to show them.
+_OF_IMAGE = (b"IHDR", b"PLTE", b"IDAT", b"IEND", b"gAMA", b"cHRM", b"sRGB", b"iCCP", b"cICP", b"sBIT", b"pHYs")
 _LARGEST_METADATA = 8_000_000  # libpng's limit, in bytes a chunk
 _SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # by colour type
 _GRAY, _RGB, _PALETTE = 0, 2, 3
@@ -60,6 +62,20 @@ def read_chunks(content: bytes) -> list[Chunk]:
         chunks.append(Chunk(name if sound else b"????", view[at + 8 : end]))
         at = end + 4
     return chunks
+
+
+def parted(content: bytes) -> tuple[list[memoryview], bytes]:
+    """The pieces that make a plain PNG of the image alone, and all else: its metadata, and what follows its end."""
+    view, at = memoryview(content), 8
+    image, metadata = [view[:at]], []
+    for name, data in read_chunks(content):
+        end = at + 12 + len(data)
+        if name in _OF_IMAGE:
+            image.append(view[at:end])
+        else:
+            metadata.append(view[at : end - 4])  # without its checksum
+        at = end
+    return image, b"".join([*metadata, view[at:]])
 
 
 def check_rows(chunks: list[Chunk], pixels: Pixels) -> None:

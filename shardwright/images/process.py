@@ -11,6 +11,7 @@ from shardwright.images.decode import decode
 from shardwright.images.losses import Loss, alpha_loss, loses_depth
 from shardwright.images.orientation import RESHAPED, UPRIGHT
 from shardwright.images.payload import encode_jpeg, encode_png
+from shardwright.images.position import without_position
 from shardwright.images.raster import mode_of
 from shardwright.images.reject import Unreadable, check_pixels
 from shardwright.images.resample import Box
@@ -97,7 +98,7 @@ def _from_file(content: bytes, options: ImageOptions) -> PreparedImage:
         payload = pixels.tobytes()
     elif encoding == "original" and plain:
         _check_decodable(pixels)
-        payload = content
+        payload = without_position(content, source.format)
     else:
         # An original that cannot be kept becomes PNG, but a large photo JPEG: PNG would be five times as large.
         photo = source.format in _LOSSY and dtype == "uint8" and height * width > _LARGE_PHOTO and pixels.shape[2] != 4
