@@ -15,6 +15,7 @@ from shardwright.planning.grouping import look_up, total_by
 from shardwright.stages.output import Output
 from shardwright.stages.previous import Previous
 
+INDEX_COLUMNS = ("group", "split", "previous_split")  # that `of_index` reads, besides the key and the prepared ones
 _IDENTITY = ["key", "content_hash", "group", "previous_split"]
 # For each key, the contents that it once had and their splits, newest first.
 FORMER = pa.schema([("former_hashes", pa.list_(rows.HASH)), ("former_splits", pa.list_(pa.string()))])
@@ -29,7 +30,11 @@ def class_splits(previous: Previous) -> dict[str, str]:
     return {name: split for manifest in manifests for name, split in manifest.class_splits.items()}
 
 
-def of_index(table: pa.Table, number: int) -> pa.Table:
+def read(path: str, previous: Previous) -> pa.Table:
+    return rows.read_parquet(path, schema=rows.MEMORY)
+
+
+def of_index(table: pa.Table, number: int, previous: Previous) -> pa.Table:
     """Index rows with the columns of a memory. A row that was given no split does not speak for its group."""
     group = pc.if_else(table["split"].is_valid(), table["group"], pa.scalar(None, pa.string()))
     split = pc.coalesce(table["split"], table["previous_split"])
@@ -68,6 +73,32 @@ def former_split(table: pa.Table) -> pa.ChunkedArray:
     same = pc.equal(pc.list_flatten(hashes), table["seen_hash"].take(owners))
     matches = pa.table({"row": owners, "split": pc.list_flatten(splits)}).filter(same)
     return look_up(pa.chunked_array([np.arange(len(table))]), matches, "row")["split"]
+
+
+def by_key(table: pa.Table, known: pa.Table, same: NDArray[np.bool_], previous: Previous) -> tuple[pa.Table, pa.Table]:
+    """The references with the splits of their keys, and the new version's memory of these keys.
+
+    `same` marks the references that are certainly what the current version has under their keys.
+    """
+    earlier = newest_first(known)
+    split = look_up(table["key"], earlier.select(["key", "previous_split"]), "key")["previous_split"]
+    table = rows.put(table, previous_split=split)
+    if not previous.divides:  # the source decides every split, and a first --split needs --resplit
+        return table, rows.MEMORY.empty_table()
+    # Whatever the plan does with these rows, the new index has their content and their split.
+    lasting = same & (rows.mask(table["split"].is_null()) | _alike(table["split"], table["previous_split"]))
+    kept = without(earlier, rows.only(table.select(_IDENTITY), lasting))
+    partition = known["partition"][0].as_py() if len(known) else 0
+    return rows.put(table, **former(table["key"], kept)), rows.put(kept, partition=partition)
+
+
+def by_content(table: pa.Table, found: pa.Table, moved: NDArray[np.bool_]) -> pa.Table:
+    """An image's split goes with it to a new key, and comes before the split of what had that key.
+
+    Copies may lie in several splits, so one that is back under its own key takes its own.
+    """
+    split = pc.coalesce(former_split(table), found["previous_split"], table["previous_split"])
+    return rows.put_where(table, moved, previous_split=split)
 
 
 def write(memory: pa.Table, output: Output) -> str:

@@ -24,9 +24,9 @@ from shardwright.stages.staging import Preparer
 
 KNOWN = pa.schema(
     [
-        *(rows.INDEX.field(name) for name in ("key", "stamp", "group", "previous_split")),
+        rows.INDEX.field("stamp"),
         *rows.PREPARED,
-        rows.MEMORY.field("version"),
+        *(field for field in rows.MEMORY if field.name not in rows.PREPARED.names),
         ("published", pa.bool_()),  # in the previous version's index
         ("same_preparation", pa.bool_()),
     ]
@@ -68,10 +68,10 @@ def read_known(file: EarlierFile, previous: Previous) -> Iterator[pa.Table]:
     current = file.kind != "staging" and file.version == previous.number
     try:
         if file.kind == "memory":
-            table = rows.read_parquet(file.path, schema=rows.MEMORY)
+            table = memory.read(file.path, previous)
         else:
-            names = ["key", "stamp", "group", "split", "previous_split", *rows.PREPARED.names]
-            table = memory.of_index(rows.read_parquet(file.path, names), file.version)
+            names = ["key", "stamp", *memory.INDEX_COLUMNS, *rows.PREPARED.names]
+            table = memory.of_index(rows.read_parquet(file.path, names), file.version, previous)
     except (FileNotFoundError, ValueError) as error:
         # Staging is not flushed to disk, and its own run may have removed it. Damage is a reason to roll back.
         if not current or not (previous.keeps_splits or previous.reuses_payloads):
@@ -116,23 +116,14 @@ def _recognise(table: pa.Table, previous: Previous) -> pa.Table:
 def match_keys(references: pa.Table | None, known: pa.Table | None, previous: Previous) -> tuple[pa.Table, pa.Table]:
     """The references with what is known under their keys, and the new version's memory of these keys."""
     table = _MATCHED.empty_table() if references is None else rows.conform(references, _MATCHED)
-    partition = 0 if known is None else known["partition"][0].as_py()
     known = KNOWN.empty_table() if known is None else known
     old = look_up(table["key"], rows.only(known, known["published"]), "key")
     stamps = pa.table({"stamped": _stamped(known), "hash": known["content_hash"]}).drop_null()
     seen = pc.coalesce(table["content_hash"], look_up(_stamped(table), stamps, "stamped")["hash"])
-    earlier = memory.newest_first(known)
-    split = look_up(table["key"], earlier.select(["key", "previous_split"]), "key")["previous_split"]
-    table = rows.put(table, previous_split=split, known_hash=old["content_hash"], seen_hash=seen)
+    table = rows.put(table, known_hash=old["content_hash"], seen_hash=seen)
     table = _take_prepared(table, rows.mask(table["pending"]) & rows.mask(old["same_preparation"]), old)
     table = _recognise(table, previous)
-    if not previous.divides:  # the source decides every split, and a first --split needs --resplit
-        return table, rows.MEMORY.empty_table()
-    # Whatever the plan does with these rows, the new index has their content and their split.
-    lasting = rows.in_play(table) & ~_unsettled(table)
-    lasting &= rows.mask(table["split"].is_null()) | _equal(table["split"], table["previous_split"])
-    kept = memory.without(earlier, rows.only(table.select(["key", "content_hash", "group", "previous_split"]), lasting))
-    return rows.put(table, **memory.former(table["key"], kept)), rows.put(kept, partition=partition)
+    return memory.by_key(table, known, rows.in_play(table) & ~_unsettled(table), previous)
 
 
 def _unsettled(table: pa.Table) -> NDArray[np.bool_]:
@@ -214,11 +205,7 @@ def match_contents(table: pa.Table, contents: pa.Table | None, previous: Previou
     if contents is not None:
         found = look_up(table["seen_hash"], contents, "seen_hash")
         free = rows.in_play(table) & ~rows.mask(table["deferred"])
-        # An image's split goes with it to a new key, and comes before the split of what had that key. Copies may lie
-        # in several splits, so one that is back under its own key takes its own.
-        moved = free & ~_equal(table["seen_hash"], table["known_hash"])
-        split = pc.coalesce(memory.former_split(table), found["previous_split"], table["previous_split"])
-        table = rows.put_where(table, moved, previous_split=split)
+        table = memory.by_content(table, found, free & ~_equal(table["seen_hash"], table["known_hash"]))
         if previous.reuses_payloads:
             reused = free & rows.mask(table["pending"]) & rows.mask(found["content_hash"].is_valid())
             table = rows.put_where(_take_prepared(table, reused, found), reused, pending=False)

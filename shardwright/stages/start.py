@@ -14,18 +14,15 @@ from shardwright.format import releases
 from shardwright.format.manifest import Manifest
 from shardwright.format.rows import MEASURES
 from shardwright.format.version import Version
-from shardwright.history import draws
 from shardwright.history.recipes import StoredRecipe
 from shardwright.history.record import check_end
 from shardwright.images.method import method
 from shardwright.options.image import ImageOptions
-from shardwright.options.recipe import Recipe, flag
-from shardwright.stages import keep
+from shardwright.options.recipe import Recipe
+from shardwright.stages import keep, split_rules
 from shardwright.stages.output import Output, staging_name
 from shardwright.stages.previous import Previous
 from shardwright.stages.task import with_defaults
-
-_SPLIT_OPTIONS = ("split", "split_by", "group_by", "group_column")
 
 
 def start(
@@ -38,10 +35,7 @@ def start(
     number, folder = (release.number, releases.version_folder(root, release.id)) if release else (0, None)
     manifest = Manifest.read(folder) if folder else None
     run_id = run_id or releases.new_run_id()
-    past = draws.Past(run_id if recipe.split else None)
-    if manifest and not recipe.resplit:
-        _check_split_options(manifest, recipe)
-        past = draws.past(root, number, manifest)
+    past = split_rules.past_of(root, number, manifest, recipe, run_id)
 
     image = recipe.part(ImageOptions)
     described = [image.model_dump(mode="json"), method(image), [field.name for field in MEASURES]]
@@ -102,24 +96,6 @@ def _check_output(output: str) -> None:
             f"The output {output} holds something other than a dataset, such as {foreign[0][len(output) + 1 :]!r}. "
             "Give a new or empty folder."
         )
-
-
-def _check_split_options(parent: Manifest, recipe: Recipe) -> None:
-    now = recipe.record()
-    if parent.recipe.get("split") is None and now["split"] is None:
-        return
-    for name in _SPLIT_OPTIONS:
-        if (before := parent.recipe.get(name)) != now[name]:
-            raise ShardwrightError(
-                f"{flag(name)} was {_shown(before)} for the current version, and is {_shown(now[name])} now. That "
-                "would move images between splits, perhaps from test to train. Use the same value, or add --resplit."
-            )
-
-
-def _shown(value: object) -> str:
-    if isinstance(value, dict):
-        return ",".join(f"{name}={share:g}" for name, share in value.items())
-    return "not given" if value is None else repr(value)
 
 
 def _leftovers(output: str, preparation: str) -> tuple[str, ...]:
