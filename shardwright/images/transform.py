@@ -17,6 +17,7 @@ import xxhash
 from shardwright.errors import BuildFailure, ShardwrightError, dimensions, is_interruption
 from shardwright.images import user_code
 from shardwright.images.color import Pixels
+from shardwright.images.imports import Reach
 from shardwright.images.reject import Reject, Unreadable
 from shardwright.options.image import PICKLED
 
@@ -75,17 +76,19 @@ def named(function: object) -> Iterator[str]:
 
 
 def digest(name: str) -> str:
-    """Of the function's code. From here on this process runs that code, whatever it had imported earlier."""
+    """Of the function's code and its imports. From here on this process runs that code, and no earlier import."""
     load_function.cache_clear()
     before, home = set(sys.modules), name.partition(":")[0]
     function = load_function(name)
     if home == PICKLED:
         return name.rpartition("_")[2]
     with _importing(name):
-        user_code.refresh(reversed(_homes(home, function)), before)
-    load_function.cache_clear()
-    files = dict.fromkeys(getattr(module, "__file__", None) for module in _homes(home, load_function(name)))
-    return xxhash.xxh3_128_hexdigest(b"".join(Path(file).read_bytes() for file in files if file))
+        user_code.refresh(Reach(module.__name__ for module in _homes(home, function)), before)
+        load_function.cache_clear()
+        homes = _homes(home, load_function(name))
+        imported = Reach(module.__name__ for module in homes).digest()
+    files = (getattr(module, "__file__", None) for module in homes)  # these are watched even if they are installed
+    return xxhash.xxh3_128_hexdigest(imported + b"".join(Path(file).read_bytes() for file in files if file))
 
 
 def _homes(home: str, function: Callable[[Pixels], object]) -> list[ModuleType]:

@@ -11,12 +11,10 @@ import io
 import os
 import pickle
 import re
-import site
 import sys
-import sysconfig
 import tempfile
 import uuid
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -26,10 +24,10 @@ import psutil
 import xxhash
 
 from shardwright.errors import ShardwrightError
+from shardwright.images.imports import Reach
 from shardwright.options.image import PICKLED
 
 _VARIABLE = "SHARDWRIGHT_TRANSFORM_"  # worker processes inherit the environment, which names the pickle's file
-_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), os.path.dirname(os.path.dirname(__file__)))
 
 # By module, the source that this process is known to run. It holds as long as the spec, which each import replaces.
 _loaded: dict[str, tuple[object, bytes]] = {}
@@ -47,23 +45,14 @@ def is_importable(function: object) -> bool:
     return found is function or (isinstance(getattr(function, "__self__", None), type) and found == function)
 
 
-def _own_source(module: ModuleType) -> Path | None:
-    """The file of a module that a user edits, as opposed to an installed one."""
-    file = vars(module).get("__file__") or ""
-    installed = file.startswith(tuple(os.path.join(folder, "") for folder in _INSTALLED))
-    installed |= bool({"site-packages", "dist-packages"} & set(file.split(os.sep)))
-    return Path(file) if file.endswith(".py") and not installed and os.path.isfile(file) else None
-
-
-def refresh(modules: Iterable[ModuleType], imported_before: Container[str]) -> None:
+def refresh(reach: Reach, imported_before: Container[str]) -> None:
     """Reload the modules that may have been edited since their import, or old code would run under a new digest.
 
     Those that follow a reloaded one are reloaded too, since they may hold what they took from it.
     """
     stale = False
-    for module in modules:
-        name = module.__name__
-        if not (file := _own_source(module)) or not module.__spec__ or name == "__main__":
+    for name, file in reach.own.items():
+        if (module := sys.modules.get(name)) is None or file.suffix != ".py":
             continue
         source = file.read_bytes()
         spec, known = _loaded.get(name, (None, b""))
@@ -114,33 +103,10 @@ class _Survey(cloudpickle.Pickler):
         return super().reducer_override(value)
 
 
-def _reached(names: set[str], seen: dict[str, ModuleType | None]) -> Iterator[ModuleType]:
-    """The named modules and, through the user's own, those that they import. Each comes after those that it needs."""
-    for name in sorted(names - {"__main__", ""}):
-        if name in seen:
-            continue
-        seen[name] = None
-        with contextlib.suppress(ImportError):  # an optional import, or a name in a module
-            seen[name] = importlib.import_module(name)
-        if (module := seen[name]) is None:
-            continue
-        if file := _own_source(module):
-            imports = set(_imported_by(compile(file.read_bytes(), file, "exec")))
-            relative = {f"{module.__package__}.{each.lstrip('.')}" for each in imports if module.__package__}
-            yield from _reached(imports | relative, seen)
-        yield module
-
-
 def _digest(function: object) -> str:
-    before = set(sys.modules)
-    modules = list(_reached(_Survey(function).modules, {}))
-    refresh(modules, before)
-    digest = xxhash.xxh3_128(_Survey(function).content)
-    for module in modules:
-        package = sys.modules.get(module.__name__.partition(".")[0])
-        file = _own_source(module)
-        digest.update(file.read_bytes() if file else str(getattr(package, "__version__", "")).encode())
-    return digest.hexdigest()
+    before, modules = set(sys.modules), _Survey(function).modules
+    refresh(Reach(modules), before)
+    return xxhash.xxh3_128_hexdigest(_Survey(function).content + Reach(modules).digest())
 
 
 @contextlib.contextmanager

@@ -27,7 +27,9 @@ def differences(parent: Manifest | None, manifest: Manifest) -> list[str]:
         if old == new:
             continue
         if name == TRANSFORM:
-            found += ["the code of --transform was edited"] * (before["transform"] == now["transform"])
+            found += ["the code of --transform, or code that it imports, has changed"] * (
+                before["transform"] == now["transform"]
+            )
         elif old and new:
             found.append(f"{name} was {old} and is {new}")
         elif not found:  # a new option or new rules bring their libraries along

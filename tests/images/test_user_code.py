@@ -91,6 +91,83 @@ def test_a_named_function_that_was_edited_after_its_import_runs_as_edited(edit_l
         assert transform.apply("own_outer:fill", PIXEL, None)[0, 0, 0] == level
 
 
+BEHIND = "def fill(image):\n    {}\n    return image + LEVEL\n"
+IMPORTING = {
+    "a value": {"own/edits.py": "from own_level import LEVEL\n" + BEHIND.format("")},
+    "inside the function": {"own/edits.py": BEHIND.format("from own_level import LEVEL")},
+    "through a package above": {
+        "own/edits/__init__.py": BEHIND.format("from ..deep.inner import LEVEL"),
+        "own/deep/inner.py": "from own_level import LEVEL",
+    },
+    "by the package": {
+        "own/__init__.py": "import own_level",
+        "own/edits.py": BEHIND.format("LEVEL = sys.modules['own_level'].LEVEL") + "import sys",
+    },
+    "by a call": {"own/edits.py": BEHIND.format("LEVEL = __import__('own_level').LEVEL")},
+    "by a name that is worked out": {
+        "own/edits.py": "levels = __import__('own_' + 'level')\n" + BEHIND.format("LEVEL = levels.LEVEL")
+    },
+}
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    """Writes files into the current folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def write(files):
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text)
+
+    yield write
+    for name in [name for name in sys.modules if name.partition(".")[0] in ("own", "own_level")]:
+        del sys.modules[name]
+
+
+@pytest.mark.parametrize("how", IMPORTING)
+def test_editing_a_module_that_a_named_function_imports_changes_its_digest_and_its_pixels(write, how):
+    def run_named():
+        return transform.digest("own.edits:fill"), int(transform.apply("own.edits:fill", PIXEL, None)[0, 0, 0])
+
+    write({**IMPORTING[how], "own_level.py": "LEVEL = 1"})
+    first = run_named()
+    write({"unrelated.py": "LEVEL = 3"})
+    assert run_named() == first
+    write({"own_level.py": "LEVEL = 2"})
+    second = run_named()
+    assert (first[1], second[1]) == (1, 2)
+    assert first[0] != second[0]
+
+
+def test_an_import_that_the_function_never_runs_is_not_run(write):
+    script = "fill = abs\nif __name__ == '__main__':\n    import own_level, absent, own.broken"
+    write({"own/edits.py": script, "own_level.py": "raise SystemExit", "own/broken.py": "def"})
+    transform.digest("own.edits:fill")
+    assert "own_level" not in sys.modules
+
+
+@pytest.mark.parametrize("home", ["own", "site-packages/own"])
+def test_installing_other_code_for_an_imported_package_changes_the_digest(write, tmp_path, monkeypatch, home):
+    def install(level):
+        record = f"own_level.py,sha256={level},9\n"
+        write({"site-packages/own_level.py": f"LEVEL = {level}", "site-packages/levels-1.dist-info/RECORD": record})
+        return transform.digest("own.edits:fill")
+
+    write({f"{home}/edits.py": "import own_level\nfill = lambda image: image", "site-packages/own_level.py": ""})
+    monkeypatch.syspath_prepend(tmp_path / "site-packages")
+    assert install(1) == install(1) != install(2)
+
+
+def test_a_rebuild_decodes_again_after_an_imported_module_is_edited(write, tmp_path):
+    source, out = builds.class_folders(tmp_path / "in", {"a": 2}), tmp_path / "out"
+    for level in (1, 2):
+        write({**IMPORTING["a value"], "own_level.py": f"LEVEL = {level}"})
+        result = builds.build(source, out, encoding="raw", transform="own.edits:fill")
+    assert result.decoded_because == ["the code of --transform, or code that it imports, has changed"]
+    assert all(record["data"] == (builds.noise(record["key"]) + 2).tobytes() for record in builds.records(out))
+
+
 def test_a_rebuild_reuses_pixels_only_while_the_function_is_the_same(tmp_path):
     source, out = builds.class_folders(tmp_path / "in", {"a": 2, "b": 2}), tmp_path / "out"
     builds.build(source, out, encoding="raw", transform=from_cell(level=1), workers=2)
