@@ -4,6 +4,7 @@ import numbers
 from typing import Any, get_args
 
 from shardwright.errors import ShardwrightError
+from shardwright.format.version import Splits, Version
 
 MAX_SIDE = 16_384
 MAX_BATCH = MAX_ONE_HOT = 2**24
@@ -31,6 +32,12 @@ def within(name: str, value: Any, low: float, high: float) -> None:
 def one_of(name: str, value: Any, literal: Any) -> None:
     if value not in get_args(literal):
         raise ShardwrightError(f"{name}={value!r}: it must be one of {', '.join(map(repr, get_args(literal)))}.")
+
+
+def split_names(version: Version, split: Splits) -> list[str]:
+    """As the manifest spells them, in the order given."""
+    names = {id(each): name for name, each in version.manifest.splits.items()}
+    return [names[id(each)] for each in version.splits(split)]
 
 
 def height_and_width(size: Any) -> tuple[int, int]:

@@ -12,6 +12,7 @@ from shardwright.dataset import Dataset, unwrap
 from shardwright.errors import ShardwrightError
 from shardwright.format import releases
 from shardwright.format.version import Splits, Version
+from shardwright.reader.arguments import split_names
 from shardwright.reader.order import Share
 
 REMEDY = "Restore it, or roll back to an earlier version; `shardwright verify` lists all damage."
@@ -33,6 +34,7 @@ class Records:
     classes: int | None = None
     version: Version | None = None
     stratified: bool = True  # false where --keep-shards has put a night's records after the others
+    splits: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, version: Version, split: Splits) -> Self:
@@ -44,7 +46,8 @@ class Records:
         _check_sizes(dict(zip(files + offsets, sizes + [8 * (count + 1) for count in counts], strict=True)))
         stored = manifest.shape, manifest.dtype, manifest.encoding, dict[str, str](manifest.features)
         stratified = all(each.stratified for each in version.splits(split))
-        return cls(files, counts, sizes, offsets, *stored, len(manifest.classes), version, stratified)
+        names = tuple(split_names(version, split))
+        return cls(files, counts, sizes, offsets, *stored, len(manifest.classes), version, stratified, names)
 
     @property
     def count(self) -> int:

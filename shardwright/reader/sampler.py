@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,14 +15,31 @@ from shardwright.reader.records import Records
 from shardwright.reader.schedule import Epochs, Remainder, Run, Schedule
 
 
-class Counted(int):
-    """A record's number under remainder="pad". A loader passes on only numbers, so their type carries the weight."""
+class Numbering(NamedTuple):
+    """The records that numbers count through."""
 
-    weight = 1.0
+    splits: tuple[str, ...]
+    total: int
+
+    @classmethod
+    def of(cls, records: Records) -> Self:
+        return cls(records.splits, records.count)
+
+    def __str__(self) -> str:
+        return f"{' + '.join(self.splits)} ({self.total:,} records)"
 
 
-class Padding(Counted):
-    weight = 0.0
+class Drawn(int):
+    """A record's number from a sampler. A loader passes on only numbers, so they carry what the records must know."""
+
+    numbering: Numbering
+    weight: float | None  # under remainder="pad"
+
+    @classmethod
+    def of(cls, number: int, numbering: Numbering, weight: float | None) -> Self:
+        drawn = cls(number)
+        drawn.numbering, drawn.weight = numbering, weight
+        return drawn
 
 
 @dataclass(frozen=True)
@@ -32,6 +49,7 @@ class Sampler:
     schedule: Schedule
     run: Run
     share: Share
+    numbering: Numbering
 
     @classmethod
     def checked(
@@ -69,7 +87,7 @@ class Sampler:
                 "which PyTorch's default collate_fn refuses. Give remainder='pad' or 'drop', or handle that batch.",
                 stacklevel=3,
             )
-        return cls(schedule, run, Share.of(schedule.batch_size, world_size, world_size, rank))
+        return cls(schedule, run, Share.of(schedule.batch_size, world_size, world_size, rank), Numbering.of(records))
 
     def __len__(self) -> int:
         if self.run.length is None:
@@ -87,7 +105,7 @@ class Sampler:
             _, counts = share.slots(held(np, order, steps[:, 0]), share.first)
             for batch, real in zip(numbers.tolist(), counts.tolist(), strict=True):
                 if schedule.remainder == "pad":
-                    yield [*map(Counted, batch[:real]), *map(Padding, batch[real:])]
+                    yield [Drawn.of(number, self.numbering, float(at < real)) for at, number in enumerate(batch)]
                 else:
-                    yield batch[:real]
+                    yield [Drawn.of(number, self.numbering, None) for number in batch[:real]]
             epoch, first = (epoch + 1, 0) if stop == run.steps else (epoch, stop)
