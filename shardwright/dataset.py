@@ -105,6 +105,14 @@ class Dataset:
 
     # The reader takes a Dataset as an argument, so these import it when they are called.
 
+    def scaling(self, split: Splits = TRAIN) -> tuple[list[float], list[float]]:
+        """These splits' mean and deviation by channel, for `load`'s scale=. A constant channel has the deviation 1."""
+        from shardwright.reader.scaling import moments
+
+        if (found := moments(self._stored, split)) is None:
+            raise ShardwrightError(f"split={split!r} holds values that are not finite, and so has no mean.")
+        return found
+
     def findings(self) -> "pa.Table":
         """Everything that the checks found, with the columns kind, key, split, class, other_key and detail."""
         import pyarrow as pa
@@ -145,6 +153,8 @@ class Dataset:
         world_size: int = 1,
     ) -> "Sampler":
         """One rank's part of each of `load`'s global batches, as lists of numbers in `records(split)`.
+
+        The records of any other split refuse these numbers.
 
         The arguments mean what they do for `load`, so `batch_size` is the global one. A last batch with fewer records
         than ranks leaves some ranks an empty list. With remainder="pad" every list is full, and each record gains a

@@ -73,13 +73,16 @@ class Finish:
         box_format: BoxFormat,
         max_boxes: int | None,
         pad_to: PadTo,
+        trains: bool = True,
     ) -> Self:
+        """`trains` says that the records are drawn at random, as no evaluation needs them."""
+        scaled = decode.checked_scale(records, scale, trains)
         annotations = Annotations.checked(records, one_hot, box_format, max_boxes, pad_to, channels_first, as_dict)
         if _has_vectors(records):
             _check_vectors(
                 records, annotations, as_dict, size=size, fit=fit, augment=augment, channels_first=channels_first
             )
-            return cls(records, None, "crop", [], decode.checked_scale(records, scale), False, annotations, as_dict)
+            return cls(records, None, "crop", [], scaled, False, annotations, as_dict)
         fit = fit if fit is not None else "pad" if annotations.is_spatial else "crop"
         arguments.one_of("fit", fit, decode.Fit)
         sides = None if size is None else arguments.height_and_width(size)
@@ -89,9 +92,7 @@ class Finish:
                 "The images vary in size, and a batch has one size. To train on crops of the whole image, give "
                 "augment='imagenet' with size=224, or start augment= with a crop. size=224 alone takes their middle."
             )
-        return cls(
-            records, sides, fit, steps, decode.checked_scale(records, scale), channels_first, annotations, as_dict
-        )
+        return cls(records, sides, fit, steps, scaled, channels_first, annotations, as_dict)
 
     def __call__(self, contents: tf.Tensor, keys: tf.Tensor, real: tf.Tensor, remainder: str, **more: tf.Tensor) -> Any:
         batch = decode.parse(self.records, contents, self.as_dict, self.annotations.specifications()) | more

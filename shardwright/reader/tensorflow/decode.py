@@ -8,8 +8,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from shardwright.errors import ShardwrightError
-from shardwright.format.moments import moments
-from shardwright.reader import arguments
+from shardwright.reader import arguments, scaling
 from shardwright.reader.records import Records
 
 Size = tuple[int, int]
@@ -92,19 +91,20 @@ def white(dtype: tf.DType) -> float | None:
     return float(dtype.max) if dtype in (tf.uint8, tf.uint16) else None
 
 
-def checked_scale(records: Records, scale: Any) -> Scale | Standard:
+def checked_scale(records: Records, scale: Any, trains: bool) -> Scale | Standard:
     if isinstance(scale, tuple | list):
         return _own_figures(records, scale)
     arguments.one_of("scale", scale, Scale)
     if scale != "dataset":
         return scale  # type: ignore[no-any-return]
-    if records.version is None or (found := moments(records.version)) is None:
+    version = records.version
+    found = scaling.moments(version, scaling.splits_for(version, records.splits, trains)) if version else None
+    if found is None:
         raise ShardwrightError(
             "scale='dataset' needs the mean and std of the training images, and this data has none. "
             "Give scale=(mean, std), or use scale='image'."
         )
-    mean, std = map(np.array, found)
-    return Standard(mean, np.where(std > 0, std, 1))  # a constant channel becomes 0
+    return Standard(*map(np.array, found))
 
 
 def _own_figures(records: Records, scale: Sequence[Any]) -> Standard:

@@ -77,9 +77,8 @@ def load(
         records = Records.of(open_version(dataset, version, start_step, share), split)
     else:
         records = foreign.survey(dataset, split, version, shape, dtype, size is not None)
-    finish = Finish.checked(
-        records, share, size, fit, augment, scale, channels_first, one_hot, as_dict, box_format, max_boxes, pad_to
-    )
+    form = channels_first, one_hot, as_dict, box_format, max_boxes, pad_to
+    finish = Finish.checked(records, share, size, fit, augment, scale, *form, trains=schedule.shuffle)
 
     run = schedule.over(records)
     order, steps = run.order, run.steps
