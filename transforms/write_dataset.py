@@ -18,6 +18,7 @@ from shardwright.stages.select import Selection
 from shardwright.stages.settings import settings
 from shardwright.stages.staging import Preparer
 from shardwright.stages.start import start
+from shardwright.storage import outages
 from shardwright.transforms.beam_internals import PlainDoFn
 from shardwright.transforms.plan import Plan
 from shardwright.transforms.prepare import Prepare
@@ -34,7 +35,10 @@ _NOT_HERE = {*SourceOptions.model_fields, "workers", "min_age", "sample", "dry_r
 
 class _PrepareElements(PlainDoFn):
     def __init__(self, selection: Selection, preparer: Preparer) -> None:
-        self._selection, self._preparer = selection, preparer
+        self._selection, self._preparer, self._buckets = selection, preparer, outages.reached()
+
+    def setup(self) -> None:
+        outages.trust(self._buckets)
 
     def start_bundle(self) -> None:
         self._held: list[write_dataset.Element] = []

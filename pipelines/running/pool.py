@@ -15,6 +15,7 @@ from multiprocessing import resource_tracker
 import loky
 
 from shardwright.pipelines.running import worker
+from shardwright.storage import outages
 from shardwright.transforms.tables.engine import Engine, Progress, thread
 from shardwright.transforms.tables.spool import Spool
 
@@ -44,7 +45,8 @@ def engine(workers: int | None, progress: Progress | None = None, repeats: bool 
         spool = stack.enter_context(contextlib.closing(Spool()))
         if workers > 1:
             # Unlike multiprocessing, loky does not run the user's main module again in each worker.
-            pool = loky.ProcessPoolExecutor(workers, initializer=worker.start, initargs=(os.getpid(),), env=worker.ENV)
+            known = os.getpid(), outages.reached()
+            pool = loky.ProcessPoolExecutor(workers, initializer=worker.start, initargs=known, env=worker.ENV)
             stack.callback(pool.shutdown, kill_workers=True)
             _start(pool)
             threads = ThreadPoolExecutor(thread_count, "tables", lambda: setattr(thread, "engine", local))

@@ -7,13 +7,16 @@ import sys
 import threading
 import time
 
+from shardwright.storage import outages
+
 # There is a process a core, so the libraries' own thread pools would only compete.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"}
 # Stop glibc from returning each image's buffers to the kernel: faulting them in again is a quarter of an image's time.
 ENV = _ONE_THREAD | {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20)}
 
 
-def start(driver: int) -> None:
+def start(driver: int, buckets: frozenset[str]) -> None:
+    outages.trust(buckets)
     threading.Thread(target=_end_with, args=(driver,), daemon=True).start()
     load_arrow_without_pandas()
     importlib.import_module("shardwright.stages.write")

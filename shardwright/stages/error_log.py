@@ -16,9 +16,10 @@ from shardwright.errors import BuildFailure, ShardwrightError
 def recording(run_folder: str | None) -> Iterator[None]:
     try:
         yield
-    except (ShardwrightError, BuildFailure) as error:
+    except (ShardwrightError, BuildFailure, OSError) as error:
         if run_folder:
-            note = {"input": isinstance(error, ShardwrightError), "message": str(error)}
+            message = f"The build failed on an I/O error: {error}" if isinstance(error, OSError) else str(error)
+            note = {"input": isinstance(error, ShardwrightError), "message": message}
             with contextlib.suppress(OSError):  # failing to record the error must not hide it
                 path = storage.join(run_folder, "errors", f"{uuid.uuid4().hex}.json")
                 storage.write(path, json.dumps(note).encode(), durable=False)

@@ -8,17 +8,21 @@ import datetime
 import functools
 import os
 import threading
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from urllib.parse import urlsplit
 
 from obstore.store import GCSStore, S3Store
 
 from shardwright.errors import ShardwrightError
+from shardwright.storage import outages
 
 if TYPE_CHECKING:
     from obstore.store import ClientConfig, RetryConfig
 
-# Pauses grow from 0.1 s to 15 s, so a fault has about a minute to pass.
-RETRY: "RetryConfig" = {"max_retries": 12, "retry_timeout": datetime.timedelta(minutes=3)}
+# About a second's worth, which spares an upload or a listing from starting again. `outages` does the long waiting.
+RETRY: "RetryConfig" = {"max_retries": 5, "retry_timeout": datetime.timedelta(seconds=20)}
+PASSING_STATUSES = {408, 429, *range(500, 600)} - {501}  # 501 is for a call that the server does not have
 NO_CREDENTIALS = "No credentials were found"
 
 
@@ -40,6 +44,44 @@ def _http(endpoint: str) -> "ClientConfig":
     return {"allow_http": endpoint.startswith("http://"), "timeout": "1h", "read_timeout": "120s"}
 
 
+def _private_authority(session: Any) -> str | None:
+    """The file of certificates that botocore would trust in place of its own."""
+    path: str | None = session.get_config_variable("ca_bundle") or os.environ.get("REQUESTS_CA_BUNDLE")
+    if path and not os.path.exists(path):
+        raise ShardwrightError(f"There is no file {path}. Check AWS_CA_BUNDLE, or the profile's ca_bundle.")
+    return path if path and os.path.isfile(path) else None
+
+
+def _head_bucket(client: Any, name: str) -> tuple[str, str]:
+    """The bucket's region, and the URL at which botocore asked for it."""
+    import botocore.exceptions
+
+    asked: list[str] = []
+    client.meta.events.register("before-send.s3", lambda request, **_: asked.append(request.url))
+    try:
+        reply = client.head_bucket(Bucket=name)["ResponseMetadata"]
+    except botocore.exceptions.ClientError as refusal:  # a refusal names the bucket's region too
+        reply = refusal.response["ResponseMetadata"]
+        if not asked and reply["HTTPStatusCode"] not in PASSING_STATUSES:  # the service that gives credentials refused
+            raise
+    if reply["HTTPStatusCode"] == 404:
+        raise ShardwrightError(f"There is no bucket s3://{name} at {client.meta.endpoint_url}. Check its name.")
+    if reply["HTTPStatusCode"] in PASSING_STATUSES:
+        raise outages.Unavailable(f"the store answered {reply['HTTPStatusCode']}")
+    return reply["HTTPHeaders"].get("x-amz-bucket-region", client.meta.region_name), asked[-1]
+
+
+def _addressing(client: Any, url: str) -> dict[str, Any]:
+    """obstore's settings for the bucket that botocore found at `url`."""
+    endpoint = client.meta.endpoint_url
+    # Whatever the style, botocore puts the name in the path where it cannot be part of a host's.
+    virtual = (client.meta.config.s3 or {}).get("addressing_style") == "virtual" and urlsplit(url).path in ("", "/")
+    settings: dict[str, Any] = {"virtual_hosted_style_request": True} if virtual else {}
+    if endpoint.removeprefix("https://s3.") not in ("amazonaws.com", f"{client.meta.region_name}.amazonaws.com"):
+        settings["endpoint"] = url.rstrip("/") if virtual else endpoint
+    return settings
+
+
 def _s3(name: str) -> Bucket:
     import botocore.config
     import botocore.exceptions
@@ -48,34 +90,29 @@ def _s3(name: str) -> Bucket:
 
     try:
         session = botocore.session.Session()
+        authority = _private_authority(session)
         anonymous = session.get_credentials() is None
         config = botocore.config.Config(
             signature_version=botocore.UNSIGNED if anonymous else None, connect_timeout=10, retries={"mode": "standard"}
         )
         client = session.create_client("s3", region_name=os.environ.get("AWS_REGION"), config=config)
-        try:
-            reply = client.head_bucket(Bucket=name)
-        except botocore.exceptions.ClientError as refusal:  # a refusal names the bucket's region too
-            reply = refusal.response
+        region, url = _head_bucket(client, name)
+    except botocore.exceptions.SSLError as error:
+        raise outages.Unreachable(f"{error}. A private authority's certificate goes in AWS_CA_BUNDLE") from error
     except (botocore.exceptions.ConnectionError, botocore.exceptions.HTTPClientError) as error:
-        raise OSError(f"s3://{name}: {error}") from error
+        raise outages.Unreachable(str(error).rstrip(".")) from error
     except (botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError, ValueError) as error:
         raise ShardwrightError(f"s3://{name}: {error}") from error
-    if reply["ResponseMetadata"]["HTTPStatusCode"] == 404:
-        raise ShardwrightError(f"There is no bucket s3://{name} at {client.meta.endpoint_url}. Check its name.")
 
-    endpoint = client.meta.endpoint_url
-    settings: dict[str, Any] = {
-        "region": reply["ResponseMetadata"]["HTTPHeaders"].get("x-amz-bucket-region", client.meta.region_name)
-    }
-    if endpoint.removeprefix("https://s3.") not in ("amazonaws.com", f"{client.meta.region_name}.amazonaws.com"):
-        settings["endpoint"] = endpoint
+    settings, http = {"region": region, **_addressing(client, url)}, _http(client.meta.endpoint_url)
+    if authority:
+        http["root_certificate"] = Path(authority).read_bytes()
     if anonymous:
         settings |= _ANONYMOUS
     else:
         # botocore renews a temporary credential ten minutes or more before it ends.
         settings["credential_provider"] = Boto3CredentialProvider(session, ttl=datetime.timedelta(minutes=7))
-    return Bucket(S3Store(name, client_options=_http(endpoint), retry_config=RETRY, **settings), anonymous)
+    return Bucket(S3Store(name, client_options=http, retry_config=RETRY, **settings), anonymous)
 
 
 def _google_credentials() -> Any:

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from shardwright.errors import ShardwrightError
-from shardwright.storage import objects
+from shardwright.storage import objects, outages
 
 GAP, ahead = objects.GAP, objects.ahead
 
@@ -32,7 +32,7 @@ def _call(name: str, *arguments: object) -> Any:
     with _locks.setdefault(os.getpid(), threading.Lock()):
         server = _server(os.getpid())
         try:
-            pickle.dump((name, arguments), server.stdin)
+            pickle.dump((name, arguments, outages.reached()), server.stdin)
             server.stdin.flush()
             answer = pickle.load(server.stdout)
         except BaseException as error:
@@ -52,7 +52,8 @@ def serve() -> None:
     answers, sys.stdout = sys.stdout.buffer, sys.stderr
     try:
         while True:
-            name, arguments = pickle.load(sys.stdin.buffer)
+            name, arguments, reached = pickle.load(sys.stdin.buffer)
+            outages.trust(reached)
             try:
                 answer = getattr(objects, name)(*arguments)
                 answer = list(answer) if isinstance(answer, Iterator) else answer

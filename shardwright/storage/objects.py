@@ -4,18 +4,14 @@ import collections
 import contextlib
 import io
 import itertools
-import re
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
 
-from obstore import exceptions
-
-from shardwright.errors import ShardwrightError
-from shardwright.storage import buckets
 from shardwright.storage.entry import Entry
+from shardwright.storage.sending import gzip_encoded, send
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta
@@ -24,61 +20,18 @@ GAP = 256 * 1024  # ranges closer than this are fetched together: the gap costs 
 _IN_FLIGHT = 16
 _PART = 16 * 2**20
 _FIRST_READ = 64 * 1024
-# Cloud Storage unpacks a gzip-encoded object as it sends it, and so can give no length, no tag and no range of it.
-_TRANSCODED = "(content-length|etag) header missing|non-partial response"
+_PAGE = 1000
+# Datasets hold empty files of these kinds by the thousand, and nobody names an empty folder so.
+_FILE_ENDINGS = (".txt", ".json", ".xml", ".csv", ".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".npy")
 
 In = TypeVar("In")
 Out = TypeVar("Out")
 
 
-@contextlib.contextmanager
-def _request(path: str) -> Iterator[tuple[Any, str]]:
-    """The store and the key of `path`. What goes wrong inside becomes an OSError of one line."""
-    scheme, _, rest = path.partition("://")
-    name, _, key = rest.partition("/")
-    bucket = buckets.connect(scheme, name)
+def _read(path: str, call: Callable[[Any, str], Out]) -> Out:
+    """`send`, for an object that may not exist."""
     try:
-        yield bucket.store, key
-    except (FileNotFoundError, exceptions.NotFoundError) as error:
-        raise FileNotFoundError(f"{path} does not exist") from error
-    except exceptions.AlreadyExistsError as error:
-        raise FileExistsError(f"{path} exists") from error
-    except exceptions.PreconditionError as error:
-        raise OSError(f"{path} was replaced while it was being read.") from error
-    except (exceptions.BaseError, OSError, ValueError) as error:
-        raise _explained(path, str(error), bucket.anonymous) from error
-
-
-def _explained(path: str, text: str, anonymous: bool) -> Exception:
-    summary = text.partition("\n\nDebug source")[0]
-    if re.search("empty path segment|illegal character sequence|invalid path", summary, re.IGNORECASE):
-        return ShardwrightError(
-            f"{path}: {summary}. An object's name cannot hold //, a . or .. part, or a control character. Rename it."
-        )
-    if path.startswith("gs:") and re.search(_TRANSCODED, summary, re.IGNORECASE):
-        return _gzip_encoded(path)
-    # A store's own error document can repeat the access key and the session token, so only its code is kept.
-    code = re.search(r"<Code>(\w+)</Code>", summary)
-    summary = re.split(r":? *(?:<|\n)", summary)[0] + (f" ({code[1]})" if code else "")
-    if re.search(r"status code: 40[13]\b", summary) or buckets.NO_CREDENTIALS in text:
-        remedy = buckets.NO_CREDENTIALS if anonymous else "Check the credentials and the bucket's policy"
-        return PermissionError(f"{path}: access was refused{f' ({code[1]})' if code else ''}. {remedy}.")
-    return OSError(f"{path}: {summary}")
-
-
-def _gzip_encoded(path: str) -> ShardwrightError:
-    return ShardwrightError(
-        f"{path} appears to be stored with Content-Encoding: gzip, so it cannot be read as the file that it was. "
-        "Upload it again without that encoding (for `gcloud storage cp` and `gsutil cp`, without -z or -Z)."
-    )
-
-
-@contextlib.contextmanager
-def _reading(path: str) -> Iterator[tuple[Any, str]]:
-    """`_request`, for an object that may not exist."""
-    try:
-        with _request(path) as found:
-            yield found
+        return send(path, call)
     except PermissionError:
         if _listed_as_absent(path):
             raise FileNotFoundError(f"{path} does not exist") from None
@@ -90,19 +43,27 @@ def _listed_as_absent(path: str) -> bool:
 
     They can list, though, and a listing tells those two cases from an object that is really forbidden.
     """
-    with contextlib.suppress(PermissionError), _request(path) as (store, key):
+
+    def is_absent(store: Any, key: str) -> bool:
         pages = store.list(key.rpartition("/")[0] or None, offset=key[:-1].rstrip("./") or None)
         return next((meta["path"] for page in pages for meta in page if meta["path"] >= key), None) != key
-    with contextlib.suppress(PermissionError), _request(path) as (store, key):
-        next(store.list(key, chunk_size=1), None)
+
+    with contextlib.suppress(PermissionError):
+        return send(path, is_absent)
+    with contextlib.suppress(PermissionError):
+        _is_folder(path)
         return True  # the credentials are for a folder of this name
     return False
+
+
+def _is_folder(path: str) -> bool:
+    return send(path, lambda store, key: bool(next(store.list(key, chunk_size=1), None)))
 
 
 def _checked(path: str, meta: "ObjectMeta") -> "ObjectMeta":
     """Cloud Storage gives a weak tag when what it sends is not what it lists."""
     if path.startswith("gs:") and (meta["e_tag"] or "").startswith("W/"):
-        raise _gzip_encoded(path)
+        raise gzip_encoded(path)
     return meta
 
 
@@ -130,12 +91,18 @@ def ahead(function: Callable[[In], Out], items: Sequence[In]) -> Iterator[Out]:
 
 
 def stat(path: str) -> Entry | None:
-    with contextlib.suppress(FileNotFoundError), _reading(path) as (store, key):
-        return _entry(path, _checked(path, store.head(key))) if key else None
+    with contextlib.suppress(FileNotFoundError):
+        meta = _read(path, lambda store, key: store.head(key) if key else None)
+        return _entry(path, _checked(path, meta)) if meta else None
     return None
 
 
-def _listed(folder: str, key: str, metas: Iterable["ObjectMeta"]) -> Iterator[Entry]:
+def _key(path: str) -> str:
+    return path.partition("://")[2].partition("/")[2]
+
+
+def _listed(folder: str, metas: Iterable["ObjectMeta"]) -> Iterator[Entry]:
+    key = _key(folder)
     root = folder.removesuffix(key).rstrip("/")
     for meta in metas:
         if meta["path"] != key:  # the empty object "folder/" that a web console makes is listed as "folder"
@@ -144,33 +111,59 @@ def _listed(folder: str, key: str, metas: Iterable["ObjectMeta"]) -> Iterator[En
 
 def children(folder: str) -> tuple[list[Entry], list[str]]:
     folder = folder.rstrip("/")
-    with _request(folder) as (store, key):
-        listing = store.list_with_delimiter(key or None)
+    listing = send(folder, lambda store, key: store.list_with_delimiter(key or None))
     folders = sorted({f"{folder}/{prefix.rpartition('/')[2]}" for prefix in listing["common_prefixes"]})
-    return sorted(_listed(folder, key, listing["objects"])), folders
+    return sorted(_listed(folder, listing["objects"])), folders
 
 
 def walk(folder: str, after: str = "") -> Iterator[Entry]:
     folder = folder.rstrip("/")
-    with _request(folder) as (store, key):
-        pages = store.list(key or None, offset=f"{key}/{after}".lstrip("/") if after else None, chunk_size=1000)
-    while True:
-        with _request(folder):
-            page = next(pages, None)
-        if page is None:
-            return
-        # Only asking again tells an empty file from an inner folder's marker.
-        yield from (entry for entry in _listed(folder, key, page) if entry.size or stat(entry.path))
+    last, in_order = _key(f"{folder}/{after}") if after else "", True
+    pages = None
+
+    def next_page(store: Any, key: str) -> Any:
+        """A listing that has failed is over, so a new one begins after the last file that the caller got."""
+        nonlocal pages
+        current, pages = pages, None
+        if current is None and not in_order:
+            raise OSError("the listing broke off, and cannot go on since this store does not list its keys in order")
+        current = current or store.list(key or None, offset=last or None, chunk_size=_PAGE)
+        page, pages = next(current, None), current
+        return page
+
+    while page := send(folder, next_page):
+        for entry in _without_markers(list(_listed(folder, page))):
+            key = _key(entry.path)
+            last, in_order = key, in_order and key > last
+            yield entry
+
+
+def _without_markers(page: Sequence[Entry]) -> list[Entry]:
+    """obstore drops the slash from the empty object "folder/" that marks a folder, so it looks like an empty file.
+
+    The folder's content follows its marker, and a file has a file's ending. Only the rest need a request.
+    """
+    markers, doubtful = set(), []
+    for entry, following in itertools.zip_longest(page, page[1:]):
+        if entry.size:
+            continue
+        if following and following.path.startswith(f"{entry.path}/"):
+            markers.add(entry.path)
+        elif not (following and entry.path.lower().endswith(_FILE_ENDINGS)):
+            doubtful.append(entry.path)
+    markers.update(itertools.compress(doubtful, ahead(_is_folder, doubtful)))
+    return [entry for entry in page if entry.size or entry.path not in markers]
 
 
 def _get(path: str, **options: Any) -> tuple[bytes, "ObjectMeta"]:
-    with _reading(path) as (store, key):
+    def get(store: Any, key: str) -> tuple["ObjectMeta", str | None, bytes]:
         reply = store.get(key, options=options)
-        meta, encoding = _checked(path, reply.meta), reply.attributes.get("Content-Encoding")
-        data = bytes(reply.bytes())
+        return _checked(path, reply.meta), reply.attributes.get("Content-Encoding"), bytes(reply.bytes())
+
+    meta, encoding, data = _read(path, get)
     # S3 sends a gzip-encoded object still packed. Readers of streams detect that, but readers of whole files do not.
     if encoding == "gzip" and not options and data.startswith(b"\x1f\x8b") and not path.lower().endswith("gz"):
-        raise _gzip_encoded(path)
+        raise gzip_encoded(path)
     return data, meta
 
 
@@ -178,8 +171,7 @@ class _Reader(io.RawIOBase):
     """One version of an object. It fetches more at a time for as long as it is read in order."""
 
     def __init__(self, path: str) -> None:
-        with _reading(path) as (store, key):
-            meta = _checked(path, store.head(key))
+        meta = _checked(path, _read(path, lambda store, key: store.head(key)))
         self.name, self._size, self._tag = path, meta["size"], meta["e_tag"]
         self._position = self._start = 0
         self._held = memoryview(b"")
@@ -256,9 +248,12 @@ def create(path: str, durable: bool) -> Iterator[BinaryIO]:
     # Nothing is sent until all is written, so a writer that fails leaves no unfinished upload to be paid for.
     with tempfile.SpooledTemporaryFile(_PART) as file:
         yield cast(BinaryIO, file)
-        file.seek(0)
-        with _request(path) as (store, key):
+
+        def put(store: Any, key: str) -> None:
+            file.seek(0)
             store.put(key, file, chunk_size=_PART, max_concurrency=4)
+
+        send(path, put)
 
 
 def write_new(path: str, data: bytes) -> bool:
@@ -266,21 +261,20 @@ def write_new(path: str, data: bytes) -> bool:
     for attempt in range(10):
         if stat(path):
             return False
-        with contextlib.suppress(FileExistsError), _request(path) as (store, key):
-            store.put(key, data, mode="create")
+        with contextlib.suppress(FileExistsError):
+            send(path, lambda store, key: store.put(key, data, mode="create"))
             return True
         time.sleep(0.1 * attempt)
     raise OSError(f"{path}: the store keeps refusing to create it, although it does not exist.")
 
 
 def link(existing: str, path: str) -> None:
-    with _request(existing) as (store, key):
-        store.copy(key, path.split("/", 3)[3])
+    send(existing, lambda store, key: store.copy(key, _key(path)))
 
 
 def _delete(paths: Sequence[str]) -> None:
-    with contextlib.suppress(FileNotFoundError), _request(paths[0]) as (store, _):
-        store.delete([path.split("/", 3)[3] for path in paths])
+    with contextlib.suppress(FileNotFoundError):
+        send(paths[0], lambda store, _: store.delete(list(map(_key, paths))))
 
 
 def delete(paths: Sequence[str]) -> None:

@@ -1,7 +1,11 @@
 """Whole builds and commands with their files in a bucket."""
 
 import random
+import re
+import subprocess
+import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -116,3 +120,65 @@ def test_a_lasting_error_fails_the_build_and_rejects_nothing(s3, tmp_path, short
     assert releases.numbers(output) == []
     s3.fault = lambda request: None
     assert build(source, output, **RECIPE).written == 40
+
+
+def test_an_outage_that_lasts_is_waited_for_once_and_its_first_victim_is_named(s3, tmp_path, short_pauses):
+    source, output = upload(class_folders(tmp_path, {"cat": 2, "dog": 2}), f"{s3.root}/photos"), f"{s3.root}/out"
+
+    def fail_from_the_shard_on(request):
+        if request.method == "PUT" and request.path.endswith(".tfrecord"):
+            s3.fault = lambda request: 503
+            return 503
+        return None
+
+    s3.fault = fail_from_the_shard_on
+    with pytest.raises(BuildFailure, match=r"\.tfrecord: the store answered 503 .* tried for 150 seconds"):
+        build(source, output)
+    assert short_pauses.now < 160
+    s3.fault = lambda request: None
+    assert build(source, output).decoded == 0
+
+
+def test_empty_label_files_are_read_once_and_never_asked_about(s3, tmp_path):
+    class_folders(tmp_path / "images", {"train": 12})
+    (tmp_path / "data.yaml").write_text("train: images/train\nnames: [a]\n")
+    (tmp_path / "labels/train").mkdir(parents=True)
+    for i in range(12):
+        (tmp_path / f"labels/train/{i:03d}.txt").write_text("0 0.5 0.5 0.4 0.4\n" if i >= 8 else "")
+    source = upload(tmp_path, f"{s3.root}/source")
+    for status, expected in [("published", ["GET"] * 8), ("unchanged", [])]:
+        s3.requests.clear()
+        assert build(source, f"{s3.root}/out").status == status
+        assert [request.method for request in s3.requests if re.search(r"00[0-7]\.txt", request.path)] == expected
+
+
+@pytest.mark.slow
+def test_worker_processes_outlast_a_real_outage_of_two_minutes(s3, tmp_path):
+    """It begins with the first request of a worker, which so has never had an answer from the bucket."""
+    local = class_folders(tmp_path / "source", {"cat": 20, "dog": 20})
+    source, output, began = upload(local, f"{s3.root}/photos"), f"{s3.root}/out", []
+
+    def outage(request):
+        if request.method == "HEAD" and request.path.rstrip("/") == f"/{s3.bucket}":
+            began.append(time.monotonic())  # a process connects, and the first is the command itself
+        if began[1:] and (elapsed := time.monotonic() - began[1]) < 120:
+            return "dropped" if elapsed < 60 else 503
+        return None
+
+    s3.fault = outage
+    done = command("build", source, output, "--workers", 2)
+    assert done.returncode == 0, done.stderr
+    assert time.monotonic() - began[1] > 120 and "Trying again" in done.stderr
+    build(local, tmp_path / "out")
+    assert shards(output) == shard_bytes(tmp_path / "out")
+
+
+@pytest.mark.slow
+def test_sigterm_ends_a_build_that_waits_for_a_bucket(s3, tmp_path):
+    source = upload(class_folders(tmp_path / "source", {"cat": 4, "dog": 4}), f"{s3.root}/photos")
+    s3.fault = lambda request: 503 if request.method == "GET" and request.path.endswith(".png") else None
+    line = [sys.executable, "-m", "shardwright", "build", source, tmp_path / "out", "--workers", "1"]
+    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as process:
+        assert any("Trying again" in said for said in process.stderr)
+        process.terminate()
+        assert process.wait(timeout=90) == 143

@@ -1,7 +1,9 @@
 """What only an object store has: credentials, paging, and requests that cost time and can fail."""
 
 import itertools
+import ssl
 import threading
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -9,9 +11,12 @@ from shardwright import storage
 from shardwright.errors import ShardwrightError
 from shardwright.format import releases
 from shardwright.storage import buckets
-from support.scale import SECRET, free_port, isolate
+from support.certificates import self_signed
+from support.scale import SECRET, Proxy, Request, free_port, isolate, proxy
 
 pytestmark = pytest.mark.usefixtures("short_pauses")
+
+KEYS = {"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": SECRET}
 
 
 def first(count, fault, method=None):
@@ -104,6 +109,15 @@ def test_a_consoles_folder_markers_are_not_files(s3):
     assert storage.children(f"{s3.root}/d") == ([], [f"{s3.root}/d/cat", f"{s3.root}/d/unused"])
 
 
+def test_empty_files_are_told_from_markers_without_a_request_for_each(s3):
+    files = sorted(["d/_SUCCESS", "d/a.txt/1.txt", "d/a.txt.gz", "d/z.txt", *(f"d/b/{i}.txt" for i in range(20))])
+    for key in [*files, "d/a.txt/", "d/b/", "d/v1.0/"]:
+        s3.client.put_object(Bucket=s3.bucket, Key=key, Body=b"")
+    assert [entry.path for entry in storage.walk(f"{s3.root}/d")] == [f"{s3.root}/{key}" for key in files]
+    # Connecting, the listing, and one more for each of _SUCCESS, a.txt.gz, v1.0 and the last name.
+    assert [request.method for request in s3.requests] == ["HEAD", *["GET"] * 5]
+
+
 def test_a_name_that_is_no_path_is_named(s3):
     s3.client.put_object(Bucket=s3.bucket, Key="d//a.png", Body=b"x")
     for step in (storage.children, storage.delete_tree):
@@ -135,6 +149,63 @@ def test_a_profile_gives_the_key_and_the_endpoint(s3, monkeypatch, tmp_path):
     isolate(monkeypatch, AWS_PROFILE="lap", AWS_ENDPOINT_URL=s3.url, **files)
     with pytest.raises(ShardwrightError, match=r"profile \(lap\) could not be found"):
         storage.stat(f"{s3.root}/f")
+
+
+def test_a_private_authority_is_trusted_only_where_it_is_named(s3, moto, monkeypatch, tmp_path):
+    storage.write(path := f"{s3.root}/f", b"x")
+    for name in ("REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"):
+        monkeypatch.delenv(name, raising=False)
+    (tmp_path / "config").write_text(f"[default]\nca_bundle = {tmp_path}/ca.pem\n")
+    key, certificate = self_signed()
+    (tmp_path / "ca.pem").write_text(certificate)
+    (tmp_path / "server.pem").write_text(key + certificate)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "server.pem")
+
+    def secure(upstream):
+        server = Proxy(upstream)
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        server.url = server.url.replace("http", "https")
+        return server
+
+    with proxy(moto, secure) as server:
+        plain = {"AWS_ENDPOINT_URL": server.url, "AWS_MAX_ATTEMPTS": 1, **KEYS}
+        for named in ({"AWS_CA_BUNDLE": tmp_path / "ca.pem"}, {"AWS_CONFIG_FILE": tmp_path / "config"}):
+            isolate(monkeypatch, **plain, **named)
+            assert storage.read(path) == b"x"
+        isolate(monkeypatch, **plain)
+        with pytest.raises(OSError, match="goes in AWS_CA_BUNDLE"):
+            storage.read(path)
+        isolate(monkeypatch, **plain, AWS_CA_BUNDLE=tmp_path / "ca.pam")
+        with pytest.raises(ShardwrightError, match=r"no file .*ca\.pam"):
+            storage.read(path)
+        isolate(monkeypatch, STORAGE_EMULATOR_HOST=server.url)
+        with pytest.raises(OSError, match="certificate is not trusted"):
+            storage.read("gs://bucket/f")
+
+
+class Gateway(Proxy):
+    """An HTTP proxy that answers for store.test and its subdomains, so that no name has to be resolved."""
+
+    def forward(self, request, body):
+        url = urlsplit(request.path)
+        bucket = url.hostname.removesuffix("store.test").rstrip(".")
+        path = (f"/{bucket}" if bucket else "") + url._replace(scheme="", netloc="").geturl()
+        return super().forward(Request(request.method, path, request.headers | {"host": "localhost"}), body)
+
+
+@pytest.mark.parametrize(("style", "start"), [("virtual", "{}.store.test/"), ("path", "store.test/{}")])
+def test_a_profile_says_where_the_buckets_name_goes(s3, moto, monkeypatch, tmp_path, style, start):
+    (tmp_path / "config").write_text(f"[default]\nendpoint_url = http://store.test\ns3 =\n  addressing_style = {style}")
+    with proxy(moto, Gateway) as gateway:
+        isolate(
+            monkeypatch, AWS_CONFIG_FILE=tmp_path / "config", http_proxy=gateway.url, HTTP_PROXY=gateway.url, **KEYS
+        )
+        storage.write(f"{s3.root}/d/f", b"x")
+        storage.link(f"{s3.root}/d/f", f"{s3.root}/d/g")
+        storage.delete([f"{s3.root}/d/f"])
+        assert [storage.read(entry.path) for entry in storage.walk(s3.root)] == [b"x"]
+    assert all(request.path.startswith(f"http://{start.format(s3.bucket)}") for request in gateway.requests)
 
 
 def test_requests_are_signed_for_the_buckets_own_region(s3):

@@ -18,7 +18,7 @@ import botocore.session
 import pytest
 
 from shardwright import storage
-from shardwright.storage import buckets
+from shardwright.storage import buckets, outages
 
 ROOT = Path(__file__).parents[2]
 SECRET = "dummy-secret-5d41402a"
@@ -68,6 +68,9 @@ class _Relay(http.server.BaseHTTPRequestHandler):
         request = Request(self.command, self.path, {name.lower(): value for name, value in self.headers.items()})
         self.server.requests.append(request)
         fault = self.server.fault(request)
+        if fault == "dropped":
+            self.close_connection = True
+            return
         if not isinstance(fault, int):
             # moto checks a precondition and writes in two steps, where S3 takes one.
             with self.server.writing if "if-none-match" in request.headers else contextlib.nullcontext():
@@ -90,7 +93,10 @@ class _Relay(http.server.BaseHTTPRequestHandler):
 
 
 class Proxy(http.server.ThreadingHTTPServer):
-    """`fault(request)` gives None, a status to answer with, "lost" (done, but answered 500) or "cut" (half a body)."""
+    """`fault(request)` gives None or what goes wrong.
+
+    That is a status to answer with, "lost" (done, but answered 500), "cut" (half a body) or "dropped" (no answer).
+    """
 
     request_queue_size = 256
 
@@ -156,6 +162,8 @@ def isolate(monkeypatch, **variables):
     }.items():
         monkeypatch.setenv(name, str(value))
     buckets._connected.cache_clear()
+    for name, fresh in {"_reached": set(), "_warned_at": {}, "_given_up_at": {}, "_stopping": False}.items():
+        monkeypatch.setattr(outages, name, fresh)
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ import urllib.request
 
 import pytest
 
-from shardwright.storage import buckets
+from shardwright.storage import buckets, outages
 from support.scale import ROOT, GoogleProxy, free_port, isolate, moto, proxy, s3, server  # noqa: F401
 
 
@@ -25,7 +25,24 @@ def gcs(monkeypatch):
         yield relay
 
 
+class Clock:
+    """Stands in for `time`. A pause moves it on and takes no time."""
+
+    def __init__(self):
+        self.now = 0.0
+
+    def monotonic(self):
+        return self.now
+
+    def sleep(self, seconds):
+        self.now += seconds
+
+
 @pytest.fixture
 def short_pauses(monkeypatch):
-    pause = datetime.timedelta(milliseconds=2)
+    """The clock by which this process waits for a bucket."""
+    pause = datetime.timedelta(milliseconds=1)
     monkeypatch.setitem(buckets.RETRY, "backoff", {"init_backoff": pause, "max_backoff": 2 * pause, "base": 2})
+    monkeypatch.setitem(buckets.RETRY, "max_retries", 1)
+    monkeypatch.setattr(outages, "time", clock := Clock())
+    return clock

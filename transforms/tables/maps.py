@@ -19,6 +19,7 @@ from apache_beam.transforms.window import GlobalWindows
 
 from shardwright.errors import BuildFailure
 from shardwright.stages import error_log
+from shardwright.storage import outages
 from shardwright.transforms.beam_internals import PlainDoFn
 from shardwright.transforms.tables import engine
 from shardwright.transforms.tables.coder import Rows
@@ -54,7 +55,10 @@ class _Call(Overlapping):
         self, function: Callable[..., Any], flat: bool, columns: Columns, length: Callable[[Any], int] = _length
     ) -> None:
         self._function, self._flat, self._columns, self._run_folder = function, flat, columns, _RUN_FOLDER.get()
-        self._length = length
+        self._length, self._buckets = length, outages.reached()
+
+    def setup(self) -> None:
+        outages.trust(self._buckets)
 
     def process(self, element: Any, window: Any = WINDOW, *args: Any) -> Iterator[Any]:
         return self.overlapped(self._outputs(lambda: self._call(element, *args)), self._length(element))

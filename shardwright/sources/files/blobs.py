@@ -106,7 +106,8 @@ class Blob:
     @contextlib.contextmanager
     def open(self) -> Iterator[BinaryIO]:
         """A stream on which damage is a ShardwrightError, while a failure of the store stays an OSError."""
-        with storage.open_read(self.entry.path) as stream:
+        known_empty = not self.entry.size and storage.is_remote(self.entry.path)  # the listing has said it all
+        with io.BytesIO() if known_empty else storage.open_read(self.entry.path) as stream:
             try:
                 for layer in self.layers:
                     stream = layer(stream)

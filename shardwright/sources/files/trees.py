@@ -231,10 +231,10 @@ class Folder(Tree):
         files = [file.with_fate("excluded", EXCLUDED) if self.excludes(file.path) else file for file in files]
         with self._naming_unreadable():
             files = [file if file.fate or file.stamp else self._stat(file) for file in files]
-            doubtful = [file.path for file in files if file.needs_head]
+            doubtful = [file.path for file in files if file.needs_head and file.size != 0]
             found = storage.read_ranges([(self._full(path), 0, names.HEAD) for path in doubtful])
         heads = dict(zip(doubtful, found, strict=True))
-        return [file.judged(heads.get(file.path)) for file in files]
+        return [file.judged(heads.get(file.path, b"") if file.needs_head else None) for file in files]
 
     def _stat(self, file: File) -> File:
         if entry := self.find(file.path):
