@@ -136,8 +136,10 @@ def _run(
             embedded = engine.current() is not None
             finished = runners.run(graph, beam_options, paths, lambda: _cancel(run))
     except BaseException as error:
-        cause = (runs.recorded_error(run.run_folder) if isinstance(error, Exception) else None) or error
+        cause = error
         with contextlib.suppress(OSError):  # the error at hand matters more
+            cause = (runs.recorded_error(run.run_folder) if isinstance(error, Exception) else None) or error
+        with contextlib.suppress(OSError):
             _abandon(run, embedded)
         if cause is error:
             raise

@@ -17,6 +17,7 @@ import click
 from shardwright import __version__
 from shardwright.cli.display import say
 from shardwright.errors import BuildFailure, ShardwrightError, brief, escaped, is_interruption
+from shardwright.storage import outages
 
 FAILED, BAD_INPUT, BLOCKED = 1, 2, 3
 JSON = "json"  # in a context's `meta`: whether the command was asked for JSON
@@ -111,6 +112,7 @@ class _Terminal(io.TextIOWrapper):
 
 
 def _stop(number: int, frame: FrameType | None) -> NoReturn:
+    outages.stop_waiting()
     raise SystemExit(128 + number)
 
 
