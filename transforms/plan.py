@@ -62,7 +62,7 @@ class Plan(beam.PTransform):
     def expand(self, inputs: PCollections) -> PCollections:
         rows, memory = inputs
         settings, options = self._settings, self._settings.options
-        shares = splits.Shares.of(options) if options.split_by != "class" else None
+        shares = splits.Shares.of(options, self._previous.past.reopened) if options.split_by != "class" else None
 
         late = self._opened and AsSingleton(self._opened | "Settings" >> Map(lambda it: it.plan, output=PlanSettings))
         reviewed, near = Reviewed(options.reviewed, settings.known["id"]), None

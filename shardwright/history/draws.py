@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from shardwright.errors import ShardwrightError
 from shardwright.format import releases
 from shardwright.format.manifest import Manifest
+from shardwright.format.splits import TRAIN
 from shardwright.history.versions import contents
 
 _DIVISION = ("split", "split_by", "group_by", "group_column")
@@ -16,28 +17,33 @@ _DIVISION = ("split", "split_by", "group_by", "group_column")
 
 @dataclass(frozen=True)
 class Past:
-    draw: str | None = None  # None where --split divides nothing, so that there is nothing to remember
+    draw: str | None = None
     others: tuple[tuple[int, str], ...] = ()  # the number and id of each version to learn from, newest first
     rows: int = 0  # in their indexes and memories
     exposed: bool = False  # `prune` may remove some of them, so the next build should take them over
+    matters: bool = False  # --split divides, or the draw has held an image out. Otherwise nothing is remembered
+    built: int = 0  # the release that built the current version. A rollback has abandoned any later one
+    reopened: tuple[str, ...] = ()  # the splits that this run's options divide anew
 
 
-def past(root: str, number: int, current: Manifest) -> Past:
-    """What a build has to know besides `current`, the version of release `number`."""
-    if current.recipe.get("split") is None:
-        return Past()
+def _has_splits(manifest: Manifest) -> bool:
+    return bool(manifest.splits.keys() - {TRAIN} or manifest.memory or manifest.recipe.get("split"))
+
+
+def past(root: str, number: int, current: Manifest, divides: bool = False) -> Past:
+    """What a build has to know besides `current`, the version of release `number`. It `divides` under --split."""
+    matters = divides or _has_splits(current)
     if current.draw and releases.read(root, number).rollback_to is None:
-        return Past(current.draw)
+        return Past(current.draw, matters=matters, built=number)
     draws, built = _line(root, number)
     draw, found = current.draw or draws[number], []
+    own = next((at for at, manifest in built.items() if manifest.id == current.id), number)
     for at, manifest in reversed(built.items()):
-        # The version that was built with --resplit may be pruned, so the options have to agree too.
-        alike = manifest.pooled == current.pooled and all(
-            manifest.recipe.get(name) == current.recipe.get(name) for name in _DIVISION
-        )
-        if draws[at] != draw or not alike:
+        # Where no draw is recorded, the version that began it may be pruned, so the options have to agree too.
+        recorded = manifest.draw and (current.draw or at > own)
+        if draws[at] != draw or not (recorded or _divided_alike(manifest, current)):
             continue
-        if manifest.id != current.id:
+        if manifest.id != current.id and _has_splits(manifest):
             found.append((at, manifest))
         files = {*manifest.index, *manifest.memory}
         if manifest.draw and files <= contents(releases.version_folder(root, manifest.id)).keys():
@@ -47,7 +53,15 @@ def past(root: str, number: int, current: Manifest) -> Past:
         tuple((at, manifest.id) for at, manifest in found),
         sum(sum(manifest.fates.values()) + manifest.remembered for _, manifest in found),
         any(manifest.draw is None for _, manifest in found),
+        matters or bool(found),
+        own,
     )
+
+
+def _divided_alike(one: Manifest, other: Manifest) -> bool:
+    if one.recipe.get("split") is None and other.recipe.get("split") is None:
+        return True
+    return one.pooled == other.pooled and all(one.recipe.get(name) == other.recipe.get(name) for name in _DIVISION)
 
 
 def _line(root: str, last: int) -> tuple[dict[int, str], dict[int, Manifest]]:

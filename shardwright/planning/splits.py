@@ -31,10 +31,13 @@ class Shares:
     names: tuple[str, ...]  # train first
     shares: tuple[float, ...]
     seed: int
+    reopened: tuple[str, ...] = ()  # splits whose members count as new, since the split options have changed
 
     @classmethod
-    def of(cls, options: SplitOptions) -> Self | None:
-        return cls(tuple(options.split), tuple(options.split.values()), options.seed) if options.split else None
+    def of(cls, options: SplitOptions, reopened: tuple[str, ...] = ()) -> Self | None:
+        if not options.split:
+            return None
+        return cls(tuple(options.split), tuple(options.split.values()), options.seed, reopened)
 
 
 def apportion(shares: Shares, settled: NDArray[Any], free: NDArray[Any], offset: NDArray[Any]) -> NDArray[np.int64]:
@@ -65,10 +68,11 @@ def members_of(table: pa.Table, shares: Shares) -> pa.Table:
     units = hashing.of_digests(table["pixel_hash"])
     if table["group"].null_count < len(table):
         units = np.where(rows.mask(table["group"].is_null()), units, hashing.of_text(table["group"]))
+    kept = pa.array([None if name in shares.reopened else name for name in shares.names], pa.string())
     members = {
         "unit": hashing.keyed(units, shares.seed, "split"),
         "stratum": table["stratum"] if stratified else table["class_name"].fill_null(""),
-        "choice": positions(table["previous_split"], pa.array(shares.names)).fill_null(OPEN),
+        "choice": positions(table["previous_split"], kept).fill_null(OPEN),
         "weight": rows.in_play(table).astype(np.int64),
         "wish": table["wish"] if stratified else pa.nulls(len(table), pa.int64()),
     }

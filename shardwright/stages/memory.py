@@ -27,7 +27,8 @@ def class_splits(previous: Previous) -> dict[str, str]:
     if current is None or not previous.keeps_splits:
         return {}
     manifests = [*(manifest for _, manifest in reversed(previous.other_manifests())), current]
-    return {name: split for manifest in manifests for name, split in manifest.class_splits.items()}
+    splits = {name: split for manifest in manifests for name, split in manifest.class_splits.items()}
+    return {name: split for name, split in splits.items() if split not in previous.past.reopened}
 
 
 def read(path: str, previous: Previous) -> pa.Table:
@@ -83,7 +84,7 @@ def by_key(table: pa.Table, known: pa.Table, same: NDArray[np.bool_], previous: 
     earlier = newest_first(known)
     split = look_up(table["key"], earlier.select(["key", "previous_split"]), "key")["previous_split"]
     table = rows.put(table, previous_split=split)
-    if not previous.divides:  # the source decides every split, and a first --split needs --resplit
+    if not previous.has_memory:
         return table, rows.MEMORY.empty_table()
     # Whatever the plan does with these rows, the new index has their content and their split.
     lasting = same & (rows.mask(table["split"].is_null()) | _alike(table["split"], table["previous_split"]))

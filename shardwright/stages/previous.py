@@ -25,7 +25,6 @@ class Previous:
     same_preparation: bool = False  # the version's payloads are what this run would make
     reuses_payloads: bool = True  # no --no-reuse
     keeps_splits: bool = True  # no --resplit
-    divides: bool = False  # --split
     keeps_shards: bool = False  # --keep-shards, with a version whose shards may stay
     reshuffled_because: str | None = None  # why they may not, in spite of --keep-shards
     recipe_changes: tuple[str, ...] = ()  # how this run's source and recipe differ from the version's
@@ -57,7 +56,7 @@ class Previous:
 
     @property
     def has_memory(self) -> bool:
-        return bool(self.number) and self.divides and self.keeps_splits
+        return self.past.matters
 
     def row_count(self) -> int:
         manifest = self.manifest()

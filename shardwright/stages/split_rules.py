@@ -1,31 +1,43 @@
-"""What a build's split options mean for the splits that earlier versions gave."""
+"""What a build's split options mean for the splits that earlier versions gave.
+
+Options that only take more images from train need no consent. Any other change may send held-out images to train.
+"""
+
+from dataclasses import replace
 
 from shardwright.errors import ShardwrightError
 from shardwright.format.manifest import Manifest
+from shardwright.format.splits import TRAIN
 from shardwright.history import draws
 from shardwright.options.recipe import Recipe, flag
 
-_SPLIT_OPTIONS = ("split", "split_by", "group_by", "group_column")
+_UNIT_OPTIONS = ("split_by", "group_by", "group_column")  # they say what stays together
+_UNDIVIDED = {TRAIN: 1.0}
 
 
 def past_of(root: str, number: int, current: Manifest | None, recipe: Recipe, run_id: str) -> draws.Past:
     """The draw that this run belongs to. `current` is the version of release `number`."""
     if current is None or recipe.resplit:
-        return draws.Past(run_id if recipe.split else None)
-    _check_split_options(current, recipe)
-    return draws.past(root, number, current)
+        return draws.Past(run_id)
+    return replace(draws.past(root, number, current, recipe.split is not None), reopened=_reopened(current, recipe))
 
 
-def _check_split_options(parent: Manifest, recipe: Recipe) -> None:
-    now = recipe.record()
-    if parent.recipe.get("split") is None and now["split"] is None:
-        return
-    for name in _SPLIT_OPTIONS:
-        if (before := parent.recipe.get(name)) != now[name]:
-            raise ShardwrightError(
-                f"{flag(name)} was {_shown(before)} for the current version, and is {_shown(now[name])} now. That "
-                "would move images between splits, perhaps from test to train. Use the same value, or add --resplit."
-            )
+def _reopened(current: Manifest, recipe: Recipe) -> tuple[str, ...]:
+    """The splits that --split divides anew: those that are to shrink, or all if other images now belong together."""
+    before, now = current.recipe, recipe.record()
+    old, new = (options.get("split") or _UNDIVIDED for options in (before, now))
+    changed = [name for name in ("split", *_UNIT_OPTIONS) if before.get(name) != now[name]]
+    regrouped = recipe.split is not None and any(name in _UNIT_OPTIONS for name in changed)
+    reopened = tuple(name for name, share in old.items() if regrouped or new.get(name, 0) < share)
+    held_out = [name for name in reopened if name != TRAIN]
+    if held_out and "held_out" not in recipe.accept:
+        name = changed[-1] if regrouped else "split"
+        raise ShardwrightError(
+            f"{flag(name)} was {_shown(before.get(name))} for the current version, and is {_shown(now[name])} now. "
+            f"That would move images from {' and '.join(held_out)} to train. Use the same value, or add --accept "
+            "held_out, which leaves alone any split that the source holds out. --resplit draws those anew too."
+        )
+    return reopened
 
 
 def _shown(value: object) -> str:

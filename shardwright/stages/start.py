@@ -54,7 +54,6 @@ def start(
         same_preparation=manifest is not None and manifest.preparation == preparation,
         reuses_payloads=not recipe.no_reuse,
         keeps_splits=not recipe.resplit,
-        divides=recipe.split is not None,
         keeps_shards=manifest is not None and recipe.keep_shards and not reshuffled_because,
         reshuffled_because=reshuffled_because,
         recipe_changes=tuple(changes),

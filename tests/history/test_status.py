@@ -84,7 +84,7 @@ def test_a_result_of_the_first_release_has_its_files_time(history):
         ("build photos dataset --size huge", "--size"),
         ("build photos dataset --sise 32", "--sise"),
         ("build photos dataset --size", "--size"),
-        ("build photos dataset --split train=0.5,test=0.5", "--resplit"),
+        ("build photos dataset --split-by class", "needs --split"),
         ("build photos dataset --config missing.toml", "missing.toml"),
         ("build --config misspelt.toml", "Did you mean 'source'"),
         ("build --config misspelt.toml --sise 32", "--sise"),
