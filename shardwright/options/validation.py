@@ -13,6 +13,7 @@ KINDS = (
     *("label_signal", "drift", "missing_class", "imbalance", "quality", "cropped", "discarded"),
     *("unpaired", "unknown_class", "stated_size", "orientation"),
     *("box_outside", "box_empty", "box_inverted", "box_repeated", "box_cropped", "outline", "mask_size", "mask_value"),
+    "held_out",
     *("layout", "split", "balance"),
 )
 DROPPABLE = ("leak", "near_leak", "label_conflict", "near_duplicate", "quality")
