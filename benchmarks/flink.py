@@ -121,7 +121,8 @@ def main() -> int:
     arguments = parser.parse_args()
     flink, same = runpy.run_path(str(LAUNCH / "flink/cluster.py")), []
     jar = flink["job_server_jar"]()
-    with tempfile.TemporaryDirectory(dir=arguments.scratch.resolve()) as scratch, flink["cluster"]() as address:
+    with tempfile.TemporaryDirectory(dir=arguments.scratch.resolve()) as scratch, flink["cluster"]() as cluster:
+        address = cluster.address
         worker, log = Path(scratch, "worker"), Path(scratch, "decoded")
         worker.write_text(WORKER.format(python=sys.executable, boot=str(LAUNCH / "worker.py"), log=str(log)))
         worker.chmod(0o755)

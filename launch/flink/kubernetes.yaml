@@ -15,12 +15,23 @@ data:
   FLINK_PROPERTIES: |
     jobmanager.rpc.address: shardwright-flink
     blob.server.port: 6124
-    jobmanager.memory.process.size: 2g
+    jobmanager.memory.process.size: 3g
+    jobmanager.memory.jvm-metaspace.size: 1g
     taskmanager.memory.process.size: 4g
+    taskmanager.memory.jvm-metaspace.size: 512m
     taskmanager.memory.task.off-heap.size: 1g
     taskmanager.memory.managed.size: 512m
     taskmanager.numberOfTaskSlots: 4
     state.backend.type: rocksdb
+  # Every job leaves its Java classes in the Metaspace of each process, until one of them dies in the middle of a job.
+  # So this probe has a process restarted while no job runs, once it holds 128 MiB.
+  METASPACE_PROBE: |
+    ask() { wget -q --no-proxy -T 10 -t 1 -O - "$1"; }
+    ask "$1/overview" | grep -q '"jobs-running":0' || exit 0
+    used=$(ask "$1/$2/metrics?get=Status.JVM.Memory.Metaspace.Used" | tr -cd 0-9)
+    [ "${used:-0}" -le 134217728 ] && exit 0
+    echo "Past jobs have taken $used bytes of Metaspace."
+    exit 1
 ---
 # Neither Flink nor Beam's worker pool asks who is calling, and both run what they are sent.
 apiVersion: networking.k8s.io/v1
@@ -60,8 +71,15 @@ spec:
           image: flink:2.2.1-java17
           args: [jobmanager]
           envFrom: [{configMapRef: {name: shardwright-flink}}]
+          livenessProbe:
+            exec:
+              command: [sh, -c, 'sh -c "$METASPACE_PROBE" probe http://localhost:8081 jobmanager']
+            timeoutSeconds: 30
+            # At least two idle minutes, since Beam asks for the last job's result once a minute.
+            periodSeconds: 60
+            failureThreshold: 3
           resources:
-            limits: {cpu: "1", memory: 2Gi}
+            limits: {cpu: "1", memory: 3Gi}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -79,8 +97,15 @@ spec:
       containers:
         - name: taskmanager
           image: flink:2.2.1-java17
-          args: [taskmanager]
+          args: [taskmanager, -Dtaskmanager.resource-id=$(POD)]
+          env: [{name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]
           envFrom: [{configMapRef: {name: shardwright-flink}}]
+          livenessProbe:
+            exec:
+              command: [sh, -c, 'sh -c "$METASPACE_PROBE" probe http://shardwright-flink:8081 "taskmanagers/$POD"']
+            timeoutSeconds: 30
+            periodSeconds: 60
+            failureThreshold: 3
           resources:
             limits: {cpu: "1", memory: 4Gi}
         # In the same pod, since a TaskManager tells its workers to find it at localhost.

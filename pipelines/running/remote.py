@@ -13,6 +13,7 @@ from shardwright.errors import BuildFailure, ShardwrightError
 from shardwright.pipelines.running.submission import Submission
 
 _LOG = logging.getLogger(__name__)
+_WATCH_INTERVAL = 5  # seconds
 
 
 def run(job: Submission, interrupted: Callable[[], None]) -> bool:
@@ -22,7 +23,7 @@ def run(job: Submission, interrupted: Callable[[], None]) -> bool:
         result = job.pipeline.run()
         if job.only_translated:
             return False
-        _wait(result)
+        _wait(result, job.flink.watch if job.flink else lambda: None)
     except (KeyboardInterrupt, SystemExit):
         try:
             interrupted()
@@ -34,6 +35,7 @@ def run(job: Submission, interrupted: Callable[[], None]) -> bool:
     except Exception as error:  # runners raise whatever their transport does
         trace = job.flink.failure() if job.flink and job.sent else None
         cause = root_cause(RuntimeError(trace) if trace else error)
+        cause = job.flink.explained(cause) if job.flink else cause
         raise BuildFailure(f"The job failed on {type(job.pipeline.runner).__name__}: {cause}") from error
     finally:
         job.close()
@@ -53,7 +55,7 @@ def _cancel(job: Submission, result: Any) -> None:
         _LOG.warning("The job may still be running: cancelling it failed (%s).", root_cause(error))
 
 
-def _wait(result: Any) -> None:
+def _wait(result: Any, watch: Callable[[], None]) -> None:
     """Wait in another thread: an interrupted wait would stop the workers and servers that cancelling needs."""
     if hasattr(result, "job_id"):
         _LOG.warning("Waiting for job %s.", result.job_id())
@@ -66,6 +68,9 @@ def _wait(result: Any) -> None:
             ended.set_exception(error)
 
     threading.Thread(target=wait, daemon=True).start()
+    while not ended.done():
+        watch()
+        concurrent.futures.wait([ended], _WATCH_INTERVAL)
     if (state := ended.result()) != PipelineState.DONE:
         raise RuntimeError(f"it ended in state {state}")
 

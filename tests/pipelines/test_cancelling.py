@@ -5,6 +5,7 @@ import http.server
 import json
 import threading
 import zipfile
+from types import SimpleNamespace
 
 import pytest
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
@@ -12,7 +13,7 @@ from apache_beam.runners.runner import PipelineRunner
 
 from shardwright.errors import BuildFailure
 from shardwright.format import releases
-from shardwright.pipelines.running import flink
+from shardwright.pipelines.running import flink, remote, submission
 from support.builds import build, class_folders
 
 
@@ -88,6 +89,50 @@ def test_flink_is_asked_to_cancel_our_job_once_it_has_arrived_and_no_other_of_th
         job.cancel()
         server.shutdown()
     assert asked == [*["GET /v1/jobs/overview"] * 2, "PATCH /v1/jobs/ours?mode=cancel"]
+
+
+SHUT_DOWN = "org.apache.flink.util.FlinkExpectedException: The TaskExecutor is shutting down."
+
+
+@pytest.mark.parametrize(
+    ("used", "cause", "words"),
+    [
+        (234, SHUT_DOWN, "OutOfMemoryError: Metaspace. It had used 234 of 256 MiB"),
+        (80, SHUT_DOWN, "Its log says why"),
+        (80, "x.NoResourceAvailableException: Could not acquire the minimum required resources.", "too few free slots"),
+        (234, "ZeroDivisionError: division by zero", "FlinkRunner: ZeroDivisionError"),
+    ],
+)
+def test_a_lost_task_manager_is_explained_by_what_was_seen_of_it(used, cause, words):
+    watched, name = threading.Event(), "Status.JVM.Memory.Metaspace"
+
+    class Rest(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            answer = {"exceptionHistory": {"entries": [{"stacktrace": f"Failed\nCaused by: {cause}"}]}}
+            answer["jobs"] = [{"jid": "ours", "name": job.flink.name}]
+            if "/metrics" in self.path:
+                answer = [{"id": f"{name}.Used", "max": used * 2.0**20}, {"id": f"{name}.Max", "max": 2.0**28}]
+                watched.set()
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps(answer).encode())
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Rest) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        flags = [
+            "--runner=FlinkRunner",
+            f"--flink_master=127.0.0.1:{server.server_port}",
+            "--environment_type=LOOPBACK",
+        ]
+        job = submission.Submission(flags, [])
+        job.sent, job.pipeline.run = (
+            True,
+            lambda: SimpleNamespace(wait_until_finish=lambda: watched.wait(60) and "FAILED"),
+        )
+        with pytest.raises(BuildFailure) as caught:
+            remote.run(job, pytest.fail)
+        server.shutdown()
+    assert words in str(caught.value) and cause in str(caught.value)
 
 
 def test_a_jars_options_are_read_from_its_setters(tmp_path):

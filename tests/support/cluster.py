@@ -13,7 +13,7 @@ from support.scale import ROOT, free_port, server
 
 ON_FLINK = os.environ.get("SHARDWRIGHT_TEST_RUNNER") == "flink"
 PARTITION_ROWS = 300  # so that a small source has several partitions
-# A TaskManager keeps the Java classes of every job it has run, and the tests submit many. The heap stays the same.
+# A TaskManager keeps the Java classes of every job it has run, and nothing replaces these. The heap stays the same.
 _ROOM_FOR_CLASSES = {"taskmanager.memory.jvm-metaspace.size": "1g", "taskmanager.memory.process.size": "2900m"}
 
 # launch/worker.py, which also notes each file that it opens, and dies on opening the one that a test has named.
@@ -105,8 +105,8 @@ def start(folder, watched):
         launch = runpy.run_path(str(ROOT / "launch/flink/cluster.py"))
         jar = launch["job_server_jar"]()
         launch["MEMORY"].update(_ROOM_FOR_CLASSES)
-        with launch["cluster"]() as address:
-            yield Cluster(folder, launch["beam_options"](address, jar, worker), address)
+        with launch["cluster"]() as flink:
+            yield Cluster(folder, launch["beam_options"](flink.address, jar, worker), flink.address)
         return
     port = free_port()
     line = [ROOT / ".cache/bin/prism", f"--job_port={port}", "--serve_http=false"]
