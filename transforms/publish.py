@@ -3,7 +3,7 @@
 import apache_beam as beam
 from apache_beam.pvalue import AsList, AsSingleton
 
-from shardwright.stages import publish
+from shardwright.stages import blocking, publish
 from shardwright.stages.output import Output
 from shardwright.stages.previous import Previous
 from shardwright.stages.result import BuildResult
@@ -20,3 +20,10 @@ class Publish(beam.PTransform):
         plan, verdict, (outcome, written) = inputs
         known = AsSingleton(plan.draft), AsSingleton(verdict), AsList(written)
         return outcome | Map(publish.publish, *known, self._output, self._previous, output=BuildResult)
+
+
+class FailIfBlocked(beam.PTransform):
+    """Takes the BuildResult. Its error is not recorded for the driver, which reports a blocked build as blocked."""
+
+    def expand(self, result: beam.PCollection) -> beam.PCollection:
+        return result | beam.Map(blocking.fail_if_blocked)

@@ -45,6 +45,7 @@ def test_the_graph_does_not_grow_with_the_images(s3, tmp_path):
         result = build(source, tmp_path / name, size=8, balance="undersample", beam_options=offline(job))
         assert result.status == "submitted" and not (tmp_path / name / "releases").exists()
         graph = beam_runner_api_pb2.Pipeline.FromString((job / "pipeline.pb").read_bytes())
+        assert "FailIfBlocked" in {step.unique_name for step in graph.components.transforms.values()}
         sizes.append((len(graph.components.transforms), graph.ByteSize()))
     assert sizes[0][0] == sizes[1][0]
     assert sizes[1][1] < 1.01 * sizes[0][1] < 5_000_000  # Dataflow takes 10 MB

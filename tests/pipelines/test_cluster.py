@@ -140,6 +140,16 @@ def test_bad_input_found_on_a_worker_is_still_bad_input(cluster, source, tmp_pat
 
 
 @each_way
+def test_a_blocked_build_is_a_failed_job_and_still_a_blocked_build(cluster, way, tmp_path):
+    source = class_folders(tmp_path / "source", {"cat": 10, "dog": 10})
+    build(source, tmp_path / "out")
+    options = [*cluster.options, *way, f"--job_name={(name := f'blocked{len(way)}')}"]
+    assert build(source, tmp_path / "out", exclude="*/00[2-9].png", beam_options=options).status == "blocked"
+    if clusters.ON_FLINK:
+        assert [state for job, state in cluster.flink_states().items() if job.startswith(name)] == ["FAILED"]
+
+
+@each_way
 def test_a_failed_job_gives_its_root_cause(cluster, way):
     with pytest.raises(BuildFailure, match=r"^The job failed on \w+: ZeroDivisionError: division by zero.*$"):
         runners.run(lambda root: root | beam.Create([0]) | beam.Map(lambda x: 1 / x), cluster.options + way, [])
