@@ -20,7 +20,7 @@ from shardwright.options.source import SourceOptions
 from shardwright.pipelines.running import notebook, runners
 from shardwright.sources import open_source
 from shardwright.sources.tables import frames
-from shardwright.stages import cancellation, opening, task
+from shardwright.stages import blocking, cancellation, opening, task
 from shardwright.stages.inspection import headline
 from shardwright.stages.output import Output
 from shardwright.stages.previous import Previous
@@ -125,8 +125,10 @@ def _run(
 
     def graph(pipeline: Any) -> object:
         from shardwright.pipelines.build import graph  # loads Beam, while the workers start
+        from shardwright.transforms.publish import FailIfBlocked
 
-        return graph(pipeline, build, opener)
+        result = graph(pipeline, build, opener)
+        return result if runners.is_embedded(beam_options) else result | FailIfBlocked()
 
     tables = [table for _, table in label_tables(recipe.labels)]
     paths = [path for path in (path, run.root, *tables, recipe.exclude_from) if path]
@@ -136,6 +138,8 @@ def _run(
             embedded = engine.current() is not None
             finished = runners.run(graph, beam_options, paths, lambda: _cancel(run))
     except BaseException as error:
+        if isinstance(error, BuildFailure) and (blocked := blocking.blocked_result(run.run_folder)):
+            return blocked
         cause = error
         with contextlib.suppress(OSError):  # the error at hand matters more
             cause = (runs.recorded_error(run.run_folder) if isinstance(error, Exception) else None) or error
