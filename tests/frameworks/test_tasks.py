@@ -12,17 +12,21 @@ from support.tasks import COUNT, OBJECTS, built, number_of
 pytestmark = [pytest.mark.slow, pytest.mark.frameworks]
 
 
+def block_with(word):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/targets.md").read_text(), re.DOTALL)
+    return next(block for block in blocks if word in block)
+
+
 def test_the_lines_in_the_manual_give_targets_that_mask_rcnn_trains_on(tmp_path):
     import torch
     import torchvision
 
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/targets.md").read_text(), re.DOTALL)
     page = {"info": (info := built(tmp_path, "boxes"))}
-    exec(next(block for block in blocks if "torchvision" in block), page)
+    exec(block_with("torchvision"), page)
     images, targets = next(iter(page["loader"]))
     assert len(images) == COUNT
     for record, target in zip(info.records(), targets, strict=True):
-        objects = OBJECTS[: number_of(record["key"]) % 4]
+        objects = [o for o in OBJECTS[: number_of(record["key"]) % 4] if not o.ignore]
         np.testing.assert_allclose(
             target["boxes"], np.reshape([o.box for o in objects], (-1, 4))[:, [1, 0, 3, 2]], atol=1e-4
         )
@@ -52,6 +56,9 @@ def test_tfds_reads_what_records_gives(tmp_path, task):
     if task == "boxes":
         assert (target["boxes"].shape.as_list(), target["labels"].shape.as_list()) == ([None, 4], [None])
         assert builder.info.features["box_labels"].names == data.classes
+        exec(block_with("tfds"), page := {"info": data})
+        labels = [label for _, own in page["pairs"].as_numpy_iterator() for label in own["labels"]]
+        assert labels == [data.classes.index("cat")] * 6  # each dog is a crowd
     else:
         assert target.shape.as_list() == {"multi-label": [None], "regression": [], "masks": [20, 30, 1]}[task]
 

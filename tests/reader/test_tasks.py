@@ -66,13 +66,13 @@ def test_arrays_are_padded_with_zeros_and_give_their_shapes(of, pad_to):
                 np.testing.assert_array_equal(batch[name][at], array, strict=True)
 
 
-def test_boxes_are_whole_pixels_padded_to_the_most_in_any_image_and_keras_moves_them(of):
+def test_boxes_are_whole_pixels_without_crowds_padded_to_the_most_in_any_image_and_keras_moves_them(of):
     data = of("boxes")
     batches = load(data, batch_size=COUNT, remainder="drop")
     assert batches.element_spec[1]["boxes"].shape == [COUNT, 3, 4]
     _, targets = first(batches)
     for at, number in enumerate(order(data)):
-        objects = OBJECTS[: number % 4]
+        objects = [o for o in OBJECTS[: number % 4] if not o.ignore]
         assert targets["boxes"][at].tolist() == [list(o.box) for o in objects] + [[-1] * 4] * (3 - len(objects))
         assert targets["labels"][at].tolist() == [data.classes.index(o.label) for o in objects] + [-1] * (
             3 - len(objects)
@@ -82,6 +82,14 @@ def test_boxes_are_whole_pixels_padded_to_the_most_in_any_image_and_keras_moves_
     moved = first(batches.map(lambda x, y: layer({"images": x, "bounding_boxes": y})))["bounding_boxes"]
     np.testing.assert_allclose(moved["boxes"][real], 2 * targets["boxes"][real])
     np.testing.assert_array_equal(moved["labels"], targets["labels"])
+
+
+def test_a_crowd_takes_no_slot_of_a_target_and_stays_under_as_dict(of):
+    data, weights = of("boxes"), tf.Variable(tf.one_hot(order(of("boxes")).index(3), COUNT))
+    _, targets, _ = first(load_weighted(data, weights, batch_size=1, pad_to="batch"))
+    assert targets["boxes"].tolist() == [[list(OBJECTS[0].box), list(OBJECTS[2].box)]]
+    batch = first(load_weighted(data, weights, batch_size=1, as_dict=True))
+    assert (batch["boxes"].tolist(), batch["box_ignore"].tolist()) == ([[list(o.box) for o in OBJECTS]], [[0, 1, 0]])
 
 
 @pytest.mark.parametrize("name", annotations.BoxFormat.__args__)
@@ -233,7 +241,7 @@ def test_boxes_reach_a_compiled_step_under_a_strategy_and_class_weights_reach_a_
     batches = strategy.distribute_datasets_from_function(
         lambda context: load(of("boxes"), batch_size=4, remainder="pad", context=context)
     )
-    assert sum(tf.function(strategy.run)(count, batch) for batch in batches) == 9
+    assert sum(tf.function(strategy.run)(count, batch) for batch in batches) == 6
 
     data = of("masks")
     model = keras.Sequential([keras.Input(data.shape), keras.layers.Conv2D(2, 1, kernel_initializer="zeros")])

@@ -1,5 +1,6 @@
 """What a batch holds beside its images: each kind of feature, from its stored lists to tensors of one shape."""
 
+import math
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from shardwright.reader.tensorflow.arrays import Shape, arrays
 from shardwright.reader.tensorflow.trail import Boxes, Trail
 from shardwright.tasks.annotation import VOID
 from shardwright.tasks.features import SHAPE
+from shardwright.tasks.unlabelled import NO_LABEL
 
 BoxFormat = Literal[
     "yxyx", "xyxy", "xywh", "center_xywh", "center_yxhw", "rel_yxyx", "rel_xyxy", "rel_xywh", "rel_center_xywh"
@@ -23,7 +25,8 @@ BoxFormat = Literal[
 PadTo = Literal["dataset", "batch"]
 Batch = dict[str, tf.Tensor]
 
-_PADDING = {"boxes": -1.0, "labels": -1, "label_set": -1, "flags": -1, "masks": ""}  # of the kinds that are lists
+# Of the kinds that are lists. A set of labels has a padding of its own, since -1 there marks an unlabelled record.
+_PADDING = {"boxes": -1.0, "labels": -1, "label_set": -2, "flags": -1, "masks": ""}
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Annotations:
     one_hot: int  # the length of a one-hot label, or 0 for label ids
     box_format: BoxFormat
     channels_first: bool
+    ignore: str | None  # the flags of the objects to leave out, which is done unless the flags are yielded too
 
     @classmethod
     def checked(
@@ -65,7 +69,8 @@ class Annotations:
             raise ShardwrightError(f"one_hot={one_hot!r}: this data has numbers to predict, not classes. Leave it out.")
         wanted = target(features)
         yielded = {name: f for name, f in features.items() if as_dict or name in tf.nest.flatten(wanted)}
-        return cls(yielded, wanted, largest, records.classes or 0, _depth(records, one_hot), box_format, channels_first)
+        classes, depth, ignore = records.classes or 0, _depth(records, one_hot), None if as_dict else names.get("flags")
+        return cls(yielded, wanted, largest, classes, depth, box_format, channels_first, ignore)
 
     @property
     def is_spatial(self) -> bool:
@@ -74,7 +79,7 @@ class Annotations:
     def specifications(self) -> dict[str, Any]:
         """For `tf.io.parse_example`, which pads a list to the longest in its batch."""
         found = {}
-        for name, feature in self.features.items():
+        for name, feature in (self.features | ({self.ignore: Feature(kind="flags")} if self.ignore else {})).items():
             if feature.kind in _PADDING:
                 padding, shape = _PADDING[feature.kind], [4] if feature.kind == "boxes" else []
                 dtype = {float: tf.float32, int: tf.int64, str: tf.string}[type(padding)]
@@ -117,8 +122,10 @@ class Annotations:
         for name, feature in self.features.items():
             if feature.kind == "boxes":
                 boxes = trail.boxes(_padded(parsed[name], -1.0))
-                slots = _slots(boxes.kept, self.largest[name][0])
-                yield name, _taken(_formatted(boxes, self.box_format, *size), slots, -1.0)
+                kept = boxes.kept & (_padded(parsed[self.ignore], -1) == 0) if self.ignore else boxes.kept
+                slots = _slots(kept, self.largest[name][0])
+                corners = _taken(_formatted(boxes, self.box_format, *size), slots, -1.0)
+                yield name, self._blanked(corners, parsed)
         for name, feature in self.features.items():
             if feature.kind in ("labels", "flags"):
                 values = _taken(parsed[name], slots, -1)
@@ -132,6 +139,13 @@ class Annotations:
                     yield name, tf.one_hot(tf.where(mask == VOID, -1, mask), self.one_hot, axis=axis)
                 else:
                     yield name, tf.expand_dims(mask, axis)
+
+    def _blanked(self, corners: tf.Tensor, parsed: Batch) -> tf.Tensor:
+        """NaN for an unlabelled record whose mark is left out, since padding alone would say that it has no objects."""
+        if not self.ignore or isinstance(self.target, str):
+            return corners
+        marked = (parsed[self.target["labels"]] == NO_LABEL) & (parsed[self.ignore] == 1)
+        return tf.where(tf.reduce_any(marked, 1)[:, None, None], math.nan, corners)
 
 
 def _depth(records: Records, one_hot: bool | int) -> int:
@@ -158,9 +172,11 @@ def _box_count(max_boxes: int | None, most: int, pad_to: PadTo) -> int | None:
 
 
 def _multi_hot(labels: tf.Tensor, depth: int) -> tf.Tensor:
+    """NaN for an unlabelled record, since zeros would say that it has none of the classes."""
     at = tf.where(labels >= 0)
     hot = tf.stack([at[:, 0], tf.gather_nd(labels, at)], 1)
-    return tf.scatter_nd(hot, tf.ones_like(at[:, 0], tf.float32), [labels.shape[0], depth])
+    vectors = tf.scatter_nd(hot, tf.ones_like(at[:, 0], tf.float32), [labels.shape[0], depth])
+    return tf.where(tf.reduce_any(labels == NO_LABEL, 1, keepdims=True), math.nan, vectors)
 
 
 def _padded(values: tf.Tensor, padding: Any) -> tf.Tensor:

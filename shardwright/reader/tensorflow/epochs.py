@@ -66,7 +66,7 @@ def load(
             "auto" is "unit" for uint8 and uint16, and otherwise the stored values as float32.
             `(mean, std)` standardises by your own figures, which for uint8 and uint16 are for values in [0, 1].
         one_hot: True, or the number of classes.
-        as_dict: Yield `data`, `label`, `key` and any further features by name.
+        as_dict: Yield `data`, `label`, `key` and any further features by name. Only then are crowds among the boxes.
         box_format: One of Keras's names, such as "xyxy" or "rel_center_xywh".
         max_boxes: The number that an image's boxes are padded to. By default, the most that any image has.
         pad_to: Pad boxes, arrays and vectors to the longest in the "dataset", for static shapes, or in each "batch".
