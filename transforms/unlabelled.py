@@ -1,0 +1,21 @@
+"""MarkUnlabelled: telling a split that nobody has annotated from images with nothing in them."""
+
+import apache_beam as beam
+from apache_beam.pvalue import AsSingleton
+
+from shardwright.stages import unlabelled
+from shardwright.stages.staging import Preparer
+from shardwright.transforms.tables.exchange import Reduce
+from shardwright.transforms.tables.maps import Amend, Map
+
+
+class MarkUnlabelled(beam.PTransform):
+    """Parked, annotated partitions to the same, in which the rows of an unlabelled split have no `class_names`."""
+
+    def __init__(self, preparer: Preparer) -> None:
+        self._preparer = preparer
+
+    def expand(self, partitions: beam.PCollection) -> beam.PCollection:
+        found = partitions | Map(unlabelled.labelled_splits, output=frozenset, columns=unlabelled.EVIDENCE)
+        labelled = found | Reduce(unlabelled.merge, merge=unlabelled.merge, output=frozenset)
+        return partitions | Amend(unlabelled.mark, AsSingleton(labelled), self._preparer, columns=unlabelled.READ)
