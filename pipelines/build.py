@@ -7,6 +7,7 @@ import apache_beam as beam
 from shardwright.stages import stored_source
 from shardwright.stages.opening import Opener
 from shardwright.stages.settings import Settings
+from shardwright.tasks.unlabelled import needs_mark
 from shardwright.transforms.annotate import Annotate
 from shardwright.transforms.opening import Open
 from shardwright.transforms.plan import Plan
@@ -15,6 +16,7 @@ from shardwright.transforms.publish import Publish
 from shardwright.transforms.reuse import Reuse
 from shardwright.transforms.scan import Sample, Scan
 from shardwright.transforms.tables.maps import recording_errors
+from shardwright.transforms.unlabelled import MarkUnlabelled
 from shardwright.transforms.validate import Validate
 from shardwright.transforms.write import Write
 
@@ -34,6 +36,8 @@ def graph(root: beam.Pipeline, build: Settings, opener: Opener | None = None) ->
         rows = references | Prepare(preparer, build.space)
         if preparer.annotator:
             rows = rows | Annotate(preparer, previous)
+        if preparer.annotator and needs_mark(preparer.annotator.features):
+            rows = rows | MarkUnlabelled(preparer)
         plan = (rows, memory) | Plan(build.plan, previous, opened)
         verdict, findings = plan | Validate(build.checks, previous, preparer)
         written = (plan, verdict, findings, memory) | Write(preparer, build.space, previous)

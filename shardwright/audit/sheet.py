@@ -17,6 +17,7 @@ from shardwright.planning import class_sets
 from shardwright.planning.grouping import look_up
 from shardwright.reader import lookup
 from shardwright.tasks import TASKS
+from shardwright.tasks.unlabelled import is_marked
 from shardwright.validation.wording import listed
 
 MAX_IMAGES = 400
@@ -103,7 +104,9 @@ def draw(version: Version, table: pa.Table) -> Image.Image:
     for place, (row, image) in enumerate(zip(table.to_pylist(), images.read(table, version.root), strict=True)):
         left, top = _GAP + place % across * width, _GAP + place // across * height
         values = lookup.record(version, row["key"]) if task.features else row
-        image, words = task.draw(images.fitted(image, _SIDE), values, classes), task.caption(values, classes)
+        image, words = images.fitted(image, _SIDE), ""
+        if not is_marked(values, task.features):
+            image, words = task.draw(image, values, classes), task.caption(values, classes)
         sheet.paste("#eee", (left, top, left + _SIDE, top + _SIDE))
         sheet.paste(image, (left + (_SIDE - image.width) // 2, top + (_SIDE - image.height) // 2))
         pen.text(

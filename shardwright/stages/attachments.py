@@ -8,7 +8,7 @@ from shardwright import storage
 from shardwright.errors import BuildFailure
 from shardwright.format import rows
 from shardwright.planning.grouping import firsts, look_up
-from shardwright.stages import annotate
+from shardwright.stages import unlabelled
 from shardwright.stages.staging import Preparer
 from shardwright.tasks import features
 
@@ -53,8 +53,9 @@ class Attachments:
         return [data if xxhash.xxh3_128_digest(data) == due else None for data, due in zip(found, hashes, strict=True)]
 
     def _restored(self, records: pa.Table, damaged: list[bool]) -> pa.Table:
-        lost = firsts(records.select(annotate.NEEDED).filter(damaged), "key")
-        found = look_up(records["key"], annotate.annotate_chunk(lost, self._preparer), "key")
+        lost = firsts(records.select([*unlabelled.NEEDED, "labels"]).filter(damaged), "key")
+        again = unlabelled.annotate_again(lost, rows.mask(lost["labels"].is_null()), self._preparer)
+        found = look_up(records["key"], again, "key")
         changed = ~rows.mask(pc.equal(found["annotation_hash"], records["annotation_hash"])) & damaged
         if changed.any():
             raise BuildFailure(

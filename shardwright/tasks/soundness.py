@@ -10,6 +10,7 @@ from shardwright.format.manifest import Feature
 from shardwright.images.reject import Unreadable
 from shardwright.tasks.annotation import VOID
 from shardwright.tasks.features import Features, Lists, decode, stored_types
+from shardwright.tasks.unlabelled import is_marked
 
 _TYPES = {"int64": int, "float32": float, "string": bytes}
 _ONE_VALUE = ("number", "mask", "array")
@@ -34,7 +35,7 @@ def amounts(lists: Lists, features: Features, classes: int, size: Sequence[int |
             raise ValueError(f"has a value of {name!r} with the wrong size, order or range")
         if feature.kind in _OF_OBJECTS:
             objects.add(len(value))
-        if feature.holds_labels:
+        if feature.holds_labels and not is_marked({name: value}, {name: feature}):
             labels, times = np.unique(value[value != VOID] if feature.kind == "mask" else value, return_counts=True)
             if len(beyond := labels[(labels < 0) | (labels >= classes)]):
                 raise ValueError(f"has the label {beyond[0]} in {name!r}, which names no class")

@@ -21,6 +21,7 @@ from shardwright.sources.containers.tfrecords import Example, TFRecords
 from shardwright.sources.files import Blob, names
 from shardwright.tasks.annotation import Annotation, Object
 from shardwright.tasks.boxes import Boxes
+from shardwright.tasks.unlabelled import NO_LABEL
 
 _PEEKED = 100  # records. Some writers leave out the features of an image with no objects
 _OF_WHOLE_IMAGE = ("label", "image/class/label")  # ImageNet's records have boxes too, and are meant as classes
@@ -119,6 +120,8 @@ class DetectionRecords(TFRecords):
 
     def _annotation_of(self, example: Example) -> Annotation:
         keys = self.keys
+        if example.get(keys.number) == [NO_LABEL]:  # an unlabelled record of a Shardwright dataset
+            return Annotation(relative=True, numbered=self.numbered_annotations)
         count = len(example.get(keys.corners[0], ())) * len(keys.corners) // 4
         lists = [_values(example, key, float, 4 * count // len(keys.corners)) for key in keys.corners]
         if count and not all(lists):

@@ -11,6 +11,7 @@ from shardwright import storage
 from shardwright.format import tfrecord
 from shardwright.format.example import parse_example
 from shardwright.tasks import TASKS, features
+from shardwright.tasks.unlabelled import is_marked
 from shardwright.validation.statistics.summary import ImageRow
 
 
@@ -37,4 +38,4 @@ class Drawing:
             encoded = features.relabel(encoded, self.annotations, where.guessed, where.labels)
         spatial = {name: feature for name, feature in self.annotations.items() if feature.kind != "array"}
         values = features.decode(parse_example(tfrecord.example_of(encoded)), spatial)
-        return TASKS[self.task].draw(small, values, self.classes)
+        return small if is_marked(values, spatial) else TASKS[self.task].draw(small, values, self.classes)
