@@ -17,11 +17,7 @@ import pyarrow.parquet as pq
 from PIL import Image, ImageEnhance
 
 import shardwright
-from shardwright import metrics
-from shardwright.format.rows import SIGNATURE_BYTES
-from shardwright.images.measures import SIGNATURE_SCALE
 from shardwright.options.validation import DROPPABLE
-from shardwright.planning.near_copies import signatures
 
 Row = tuple[str, str, str]
 Change = Callable[[Image.Image], Image.Image]
@@ -101,7 +97,6 @@ class Bench:
         )
         result = self.build(source, size=64, layout="class/class", split="train=0.8,test=0.2")
         yield "near_leak", f"{both}, split 80/20", str(count(result, "near_leak"))
-        yield "near_leak", "all pairs of different flowers within 0.5, in that last build", closest(results[-1])
         x, y = self.garments[:6000].copy(), self.labels[:6000].copy()
         for i in range(1000):
             Image.fromarray(x[i]).save(path := self.scratch / "garment.jpg", quality=70)
@@ -177,18 +172,6 @@ def copies(result: shardwright.BuildResult, kind: str) -> tuple[set[str], set[st
     found = pq.read_table(Path(str(result.report)).with_name("findings")).to_pylist()
     pairs = [sorted(Path(row[side]).name for side in ("key", "other_key")) for row in found if row["kind"] == kind]
     return {a for a, b in pairs if a == b}, {f"{a.split('_')[0]} with {b.split('_')[0]}" for a, b in pairs if a != b}
-
-
-def closest(result: shardwright.BuildResult) -> str:
-    """A false pair needs two signatures within the check's limit, so this tries every pair."""
-    index = pq.read_table(Path(str(result.report)).with_name("index"))
-    names = np.array([Path(key).name for key in index["key"].to_pylist()])
-    distances = metrics.pairwise_distances(signatures(index)) / SIGNATURE_SCALE / SIGNATURE_BYTES**0.5
-    pairs: dict[tuple[str, str], float] = {}
-    for i, j in zip(*np.nonzero((distances < 0.5) & (names[:, None] < names)), strict=True):
-        pairs[names[i], names[j]] = min(distances[i, j], pairs.get((names[i], names[j]), 1))
-    nearest = sorted(pairs.items(), key=lambda item: item[1])
-    return "; ".join(f"{a.split('_')[0]} and {b.split('_')[0]}: {distance:.2f}" for (a, b), distance in nearest)
 
 
 def main() -> None:

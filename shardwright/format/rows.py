@@ -16,12 +16,10 @@ from numpy.typing import NDArray
 from shardwright import storage
 
 HASH = pa.binary(16)  # XXH3-128
-SIGNATURE_BYTES = 32
 
-# What images/measures.py computes from the pixels.
+# What is computed from the pixels. A version that has other measures is decoded again.
 MEASURES: list[pa.Field] = [
-    pa.field("signature", pa.binary(SIGNATURE_BYTES)),
-    pa.field("amplitude", pa.float32()),  # the length that the signature was divided by, in pixel values
+    pa.field("looks", pa.binary(64)),  # of the source image, whatever the recipe: see images/looks.py
     pa.field("sharpness", pa.float32()),  # root mean square step between neighbours in a row, in pixel values
 ]
 

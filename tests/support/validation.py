@@ -11,7 +11,8 @@ from PIL import Image
 
 from shardwright.format import hashing, rows
 from shardwright.format.manifest import Manifest, Split
-from shardwright.images.measures import measure
+from shardwright.images import looks
+from shardwright.images.measures import sharpness
 from shardwright.options.recipe import Recipe
 from shardwright.planning import near_copies, near_sets
 from shardwright.planning.draft import Draft
@@ -128,7 +129,8 @@ def judge(folder, images, labels, splits="train", *, parts=1, parent=None, colum
         encoding="raw",
         sum=values.sum((1, 2)).tolist(),
         sum_squares=(values**2).sum((1, 2)).tolist(),
-        **measure(images),
+        looks=looks.of_images(images),
+        sharpness=sharpness(images),
         **(columns or {}),
     )
     recipe = Recipe.parse(options)

@@ -13,7 +13,6 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from shardwright.format import rows
-from shardwright.planning.near_copies import full_scales
 from shardwright.validation.statistics.distribution import Floats, binned, by_measure, finite
 from shardwright.validation.statistics.summary import aggregate
 
@@ -31,6 +30,12 @@ WORDS = {
 }
 
 Bounds = dict[str, float]  # by measure: the highest value that is poor
+
+
+def full_scales(table: pa.Table) -> Floats:
+    """What each row's pixel values are divided by, as for the manifest's mean."""
+    at = rows.array(pc.index_in(table["dtype"], pa.array(["uint8", "uint16"])), 2)
+    return np.asarray(np.array([255.0, 65535.0, 1.0])[at])
 
 
 def source_sides(table: pa.Table) -> tuple[Floats, Floats]:

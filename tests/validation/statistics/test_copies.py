@@ -11,7 +11,7 @@ import xxhash
 from PIL import Image
 
 from shardwright.format import rows
-from shardwright.images.measures import measure
+from shardwright.images import looks
 from shardwright.planning import near_sets
 from support.builds import build
 from support.validation import LABELS, SPLITS, judge, kinds, near, only, recompressed, scenes
@@ -80,8 +80,7 @@ def sets_of(images, parts):
     table = rows.make(
         rows.ROW,
         pixel_hash=[xxhash.xxh3_128_digest(image.tobytes()) for image in images],
-        sum=images.sum((1, 2), np.float64).tolist(),
-        **{"height": 16, "width": 16, "dtype": "uint8", **measure(images)},
+        looks=looks.of_images(images),
     )
     partitions = [rows.put(table[i::parts] if parts > 1 else table, partition_count=parts) for i in range(parts)]
     told = pa.concat_tables(near(partitions, parts))

@@ -1,0 +1,13 @@
+"""Images that are mostly frame."""
+
+import numpy as np
+
+
+def stave(seed):
+    """A line of notes on a white page, between black bars. Only the notes differ from seed to seed."""
+    page = np.zeros((512, 512, 3), np.uint8)
+    page[165:347] = 255
+    page[245:270:5, 20:492] = 0
+    for x, y in zip(range(30, 480, 23), np.random.default_rng(seed).integers(240, 270, 20), strict=True):
+        page[y : y + 5, x : x + 6] = page[y : y + 18, x] = 0
+    return page
