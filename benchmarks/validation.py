@@ -16,12 +16,19 @@ from harness import PHOTO_FLAGS, Contender, Run, median, megabytes, peak, target
 
 import shardwright
 
-NO_MEASURES = """
-def measure(images):
-    import pyarrow as pa
-    from shardwright.format.rows import MEASURES
+NO_LOOKS = """
+class Collector:
+    count = 0
 
-    return {field.name: pa.nulls(len(images), field.type) for field in MEASURES}
+    def add(self, whole):
+        self.count += 1
+
+    def column(self):
+        return pa.nulls(self.count, pa.binary(FIELDS.itemsize))
+"""
+NO_SHARPNESS = """
+def sharpness(images):
+    return np.zeros(len(images), np.float32)
 """
 NO_VALIDATE = """
 import apache_beam as beam
@@ -44,15 +51,16 @@ class Validate(beam.PTransform):
 def contender(folder: Path, source: Path, count: int, *, validated: bool) -> Contender:
     package = shutil.copytree(Path(shardwright.__file__).parent, folder / "shardwright")
     if not validated:
-        with open(package / "images/measures.py", "a") as file:
-            file.write(NO_MEASURES)
+        for module, replacement in (("looks", NO_LOOKS), ("measures", NO_SHARPNESS)):
+            with open(package / f"images/{module}.py", "a") as file:
+                file.write(replacement)
         (package / "transforms/validate.py").write_text(NO_VALIDATE)
     subprocess.run([sys.executable, "-m", "compileall", "-q", package], check=True)
 
     def check(output: Path, _: Run) -> None:
         outputs.check_photos(outputs.tfrecords(output), source, count, 256, decibels=30)
         (index,) = output.glob("versions/*/index")
-        measured = pq.read_table(index, columns=["signature"])["signature"].null_count < count
+        measured = pq.read_table(index, columns=["looks"])["looks"].null_count < count
         reported = any(output.glob("versions/*/report.html"))
         harness.require(measured == reported == validated, "the wrong copy of the package ran")
 

@@ -55,7 +55,7 @@ def flatten(pixels: Pixels, background: tuple[int, int, int]) -> Pixels:
     colors, alpha = pixels[..., :-1], pixels[..., -1:]
     if alpha.min() == top:
         return colors
-    under = fill(background, colors.shape[2] if len(set(background)) == 1 else 3, pixels.dtype)
+    under = fill(background, colors.shape[-1] if len(set(background)) == 1 else 3, pixels.dtype)
     alpha = alpha.astype(np.uint16 if top == 255 else np.uint32)
     return np.asarray((colors * alpha + under * (top - alpha) + top // 2) // top, pixels.dtype)
 

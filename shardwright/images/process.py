@@ -6,8 +6,9 @@ import numpy as np
 
 from shardwright.errors import ShardwrightError
 from shardwright.images import npy, transform
-from shardwright.images.color import Pixels, flatten, with_channels, with_dtype
+from shardwright.images.color import DEPTHS, Pixels, flatten, with_channels, with_dtype
 from shardwright.images.decode import decode
+from shardwright.images.looks import Whole
 from shardwright.images.losses import Loss, alpha_loss, loses_depth
 from shardwright.images.orientation import RESHAPED, UPRIGHT
 from shardwright.images.payload import encode_jpeg, encode_png
@@ -18,7 +19,7 @@ from shardwright.images.resample import Box
 from shardwright.images.resize import fitting, pad, resize
 from shardwright.options.image import Encoding, ImageOptions
 
-__all__ = ["PreparedImage", "Unreadable", "prepare"]
+__all__ = ["PreparedImage", "Unreadable", "opaque", "prepare"]
 
 _CHANNELS = {"gray": 1, "rgb": 3}
 _LOSSY = ("JPEG", "HEIC", "AVIF")
@@ -30,6 +31,7 @@ _MAX_SAMPLES, _MAX_SIDE = 2**29, 1_000_000
 @dataclass(slots=True)
 class PreparedImage:
     pixels: Pixels  # H×W×C, C-contiguous, before encoding
+    whole: Whole  # before any option was applied, for its looks
     payload: bytes
     encoding: Encoding
     source_format: str
@@ -55,6 +57,7 @@ def _from_array(pixels: Pixels, options: ImageOptions) -> PreparedImage:
     check_pixels(height, width, options.max_pixels)
     if not pixels.dtype.isnative:  # native is little-endian wherever TensorFlow runs
         pixels = pixels.astype(pixels.dtype.newbyteorder("="))
+    whole = Whole(opaque(pixels, options), height, width)
     if options.color in _CHANNELS:
         pixels = with_channels(pixels, _CHANNELS[options.color], options.background)
     if options.transform:
@@ -67,7 +70,7 @@ def _from_array(pixels: Pixels, options: ImageOptions) -> PreparedImage:
     pixels = np.ascontiguousarray(pixels)
     encoding = options.encoding or "raw"
     payload = pixels.tobytes() if encoding == "raw" else _encode(pixels, encoding == "jpeg", options.quality)
-    return PreparedImage(pixels, payload, encoding, "array", mode_of(channels), height, width, None, turn)
+    return PreparedImage(pixels, whole, payload, encoding, "array", mode_of(channels), height, width, None, turn)
 
 
 def _from_file(content: bytes, options: ImageOptions) -> PreparedImage:
@@ -86,6 +89,7 @@ def _from_file(content: bytes, options: ImageOptions) -> PreparedImage:
     if channels and pixels.shape[2] in (2, 4):
         losses += alpha_loss(pixels[..., -1])
         pixels = flatten(pixels, options.background)
+    whole = Whole(opaque(pixels if channels else source.pixels, options), height, width, source.extent)
     if options.transform:
         before = with_channels(pixels, channels, options.background) if channels else pixels
         pixels = transform.apply(options.transform, before, dtype)
@@ -105,7 +109,14 @@ def _from_file(content: bytes, options: ImageOptions) -> PreparedImage:
         payload = _encode(pixels, photo if encoding == "original" else encoding == "jpeg", options.quality)
     found = source.format, source.mode, source.height, source.width
     turn = source.orientation if (height, width) == found[2:] else RESHAPED
-    return PreparedImage(pixels, payload, encoding, *found, ",".join(losses) or None, None if turn == UPRIGHT else turn)
+    discarded = ",".join(losses) or None
+    return PreparedImage(pixels, whole, payload, encoding, *found, discarded, None if turn == UPRIGHT else turn)
+
+
+def opaque(pixels: Pixels, options: ImageOptions) -> Pixels:
+    """Gray or RGB with alpha over the background, and anything else as it is. Also for a stack of images."""
+    has_alpha = pixels.shape[-1] in (2, 4) and pixels.dtype in DEPTHS
+    return flatten(pixels, options.background) if has_alpha else pixels
 
 
 def _fit(

@@ -91,3 +91,15 @@ def _with_pillow(pixels: Pixels, mode: str | None, box: Box, height: int, width:
     # The filter overshoots at edges. Floats in [0, 1] should stay there, and integers must not wrap around.
     planes = planes.clip(np.fmin.reduce(pixels, axis=(0, 1)), np.fmax.reduce(pixels, axis=(0, 1)))
     return np.asarray(planes if pixels.dtype.kind == "f" else np.rint(planes), pixels.dtype)
+
+
+def averaged(pixels: Pixels, height: int, width: int) -> Pixels:
+    """The whole array at this size, for measuring: through a triangle filter, which is cheap and never overshoots."""
+    mode = _MODES.get(pixels.shape[2]) if pixels.dtype == np.uint8 else None
+    if mode and min(pixels.shape[:2]) >= _SMALL:
+        samples = _Samples(mode, (pixels.shape[1], len(pixels)), pixels.tobytes)
+        plan = pic_scale.Plan(samples.size, (width, height), pic_scale.Resampling.BILINEAR, mode, workers=1)
+        return np.atleast_3d(np.asarray(plan.resize(samples)))
+    planes = (Image.fromarray(plane.astype(np.float32)) for plane in np.moveaxis(pixels, 2, 0))
+    resized = (plane.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=4) for plane in planes)
+    return np.dstack([np.asarray(plane) for plane in resized])

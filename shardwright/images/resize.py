@@ -10,6 +10,7 @@ from shardwright.options.image import ImageOptions
 
 # Decoding a JPEG at a smaller scale blurs and aliases a little. Resizing by at least this factor afterwards hides it.
 _HEADROOM = 2.5
+_LEAST_SIDE = 160  # and it is never decoded smaller than this, or its looks would depend on --size
 
 
 class Fitting(NamedTuple):
@@ -34,10 +35,11 @@ def fitting(height: int, width: int, size: tuple[int, int], fit: str) -> Fitting
 
 def reduction(height: int, width: int, options: ImageOptions) -> int:
     """How many times smaller a JPEG may be decoded."""
-    if options.size is None or min(height, width) < 64:
+    if options.size is None:
         return 1
     box, rows, columns = fitting(height, width, options.size, options.fit)
     spare = min(box.height / rows, box.width / columns) / _HEADROOM
+    spare = min(spare, min(height, width) / _LEAST_SIDE)
     return next((factor for factor in (8, 4, 2) if factor <= spare), 1)
 
 

@@ -11,9 +11,10 @@ import xxhash
 from numpy.typing import NDArray
 
 from shardwright.format import rows
-from shardwright.images.measures import measure
+from shardwright.images import looks
+from shardwright.images.measures import sharpness
 from shardwright.images.moments import channel_sums
-from shardwright.images.process import PreparedImage, Unreadable, prepare
+from shardwright.images.process import PreparedImage, Unreadable, opaque, prepare
 from shardwright.options.image import ImageOptions
 from shardwright.sources.base import Content, Unread
 from shardwright.stages import reading
@@ -54,6 +55,7 @@ class Batch:
         self._form_at: list[int] = []
         self._forms: dict[tuple[Any, ...], int] = {}  # the distinct values of _FORM, numbered
         self._unmeasured: list[NDArray[Any]] = []
+        self._looks = looks.Collector()
         self._measured: list[dict[str, Any]] = []
 
     def add(self, run: list[Any]) -> None:
@@ -74,6 +76,7 @@ class Batch:
                 self._add_unchanged(np.array(run), image)
                 return
             self.hashes.append(content_hash := reading.digest(content))
+            self._looks.add(image.whole)
             self._hold(image.pixels)
             self._note(image, [image.payload], [content_hash if unchanged else reading.digest(image.pixels)])
 
@@ -83,6 +86,7 @@ class Batch:
         self.hashes += hashes
         self._measure_held()
         self._measure(images)
+        self._looks.add_all(opaque(images, self._options))
         self._note(first, payloads, hashes)
 
     def _note(self, image: PreparedImage, payloads: list[bytes], pixel_hashes: list[bytes]) -> None:
@@ -107,7 +111,7 @@ class Batch:
 
     def _measure(self, images: NDArray[Any]) -> None:
         sums, squares = channel_sums(images)
-        self._measured.append({**measure(images), "sum": _lists(sums), "sum_squares": _lists(squares)})
+        self._measured.append({"sharpness": sharpness(images), "sum": _lists(sums), "sum_squares": _lists(squares)})
 
     def columns(self) -> pa.Table:
         """The prepared columns, but for where the payloads lie, and `payload_number`."""
@@ -120,11 +124,11 @@ class Batch:
             payload_hash=list(map(xxhash.xxh3_128_digest, self.payloads)),
             payload_size=np.fromiter(map(len, self.payloads), np.int64),
         )
-        for name in ("sum", "sum_squares", *(field.name for field in rows.MEASURES)):
+        for name in ("sum", "sum_squares", "sharpness"):
             kind = rows.PREPARED.field(name).type
             parts = [rows.column(part[name], kind) for part in self._measured]
             images = rows.put(images, **{name: pa.chunked_array(parts, kind).combine_chunks()})
-        images = rows.put(images, payload_number=np.arange(len(images)))
+        images = rows.put(images, looks=self._looks.column(), payload_number=np.arange(len(images)))
         if len(images) == len(self.hashes):
             return rows.put(images, content_hash=self.hashes)
         failed = np.isin(np.arange(len(self.hashes)), [*self.unread, *self._unreadable])
