@@ -24,7 +24,7 @@ _NEEDED = ("pixel_hash", "looks", "partition_count")
 COLUMNS = (*_NEEDED, "fate", "copies")  # that `searchable` reads
 _FLIPS = 3  # so at most 8 buckets an image
 _UNSURE = 0.2 * looks.SCALE  # a value this close to zero may have the other sign in a copy
-_CAP = 32  # images compared in one bucket
+CAP = 32  # images compared in one bucket
 
 
 def searchable(table: pa.Table) -> pa.Table:
@@ -67,7 +67,7 @@ def _least_certain(values: NDArray[np.int8]) -> NDArray[np.int16]:
     return lowest
 
 
-def _probes(signed: NDArray[np.int8]) -> tuple[Integers, Integers]:
+def probes(signed: NDArray[np.int8]) -> tuple[Integers, Integers]:
     """Pairs of a row and a bucket that it probes. The first pairs, one for each row, give the rows' own buckets."""
     values = np.ascontiguousarray(signed[:, : looks.SYMMETRIC].T)  # bits × rows, so that every step runs along the rows
     own = sum(((column > 0).astype(np.int32) << bit for bit, column in enumerate(values)), np.zeros(1, np.int32))
@@ -79,7 +79,7 @@ def _probes(signed: NDArray[np.int8]) -> tuple[Integers, Integers]:
     return members, bucket
 
 
-def _owner(bucket: Integers, parts: int) -> Integers:
+def owner(bucket: Integers, parts: int) -> Integers:
     return hashing.part_of(hashing.mix(bucket.astype(np.uint64)), parts)
 
 
@@ -87,8 +87,8 @@ def to_buckets(images: pa.Table) -> pa.Table:
     """Each image once for every `destination` that owns a bucket which it probes."""
     if not len(images) or (parts := images["partition_count"][0].as_py()) == 1:
         return rows.put(images, destination=0)
-    members, bucket = _probes(looks.unpack(images["looks"])["signature"])
-    at, destination = np.divmod(_distinct(members * parts + _owner(bucket, parts)), parts)
+    members, bucket = probes(looks.unpack(images["looks"])["signature"])
+    at, destination = np.divmod(_distinct(members * parts + owner(bucket, parts)), parts)
     return rows.put(images.take(at), destination=destination)
 
 
@@ -106,9 +106,9 @@ def pairs(table: pa.Table) -> pa.Table:
     part, parts = table["partition"][0].as_py(), table["partition_count"][0].as_py()
     names, once = _one_of_each(rows.array(table["entry"]))  # several partitions may have sent one
     images = looks.unpack(table["looks"].take(once))
-    at, bucket = _probes(images["signature"])
+    at, bucket = probes(images["signature"])
     brightness_rank = _brightness_ranks(images)
-    order = np.flatnonzero(_owner(bucket, parts) == part)
+    order = np.flatnonzero(owner(bucket, parts) == part)
     order = order[np.argsort(bucket[order] * len(names) + brightness_rank[at[order]])]
     at, bucket, is_own = at[order], bucket[order], order < len(names)
     starts = np.flatnonzero(np.diff(bucket, prepend=-1))
@@ -123,9 +123,9 @@ def pairs(table: pa.Table) -> pa.Table:
 
     own, before = np.flatnonzero(is_own), np.r_[0, np.cumsum(is_own)]
     first, last = np.repeat(before[starts], sizes), np.repeat(before[starts + sizes], sizes)
-    first = np.clip(before[:-1] - _CAP // 2, first, np.maximum(first, last - _CAP))
+    first = np.clip(before[:-1] - CAP // 2, first, np.maximum(first, last - CAP))
     probing = np.arange(len(at))
-    for offset in range(_CAP):
+    for offset in range(CAP):
         inside = first + offset < last
         probing, first, last = probing[inside], first[inside], last[inside]
         if not len(probing):
