@@ -34,7 +34,7 @@ class Scan(beam.PTransform):
         else:
             aside = None if engine.current() else self._output
             parts = start | beam.Impulse() | FlatMap(scan.parts, source, aside, output=object)
-        references = redistribute(parts) | FlatMap(scan.scan, source, selection)
+        references = redistribute(parts) | FlatMap(scan.scan, source, selection, self._output.run_folder)
         if self._annotated:
             references = references | Map(descriptions.set_aside, self._output)
         report(references, "found")

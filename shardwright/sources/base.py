@@ -8,6 +8,7 @@ from typing import Any, Literal
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from shardwright.storage import Entry
 from shardwright.tasks.annotation import Annotation
 from shardwright.tasks.base import Task
 from shardwright.tasks.classes import SingleClass
@@ -40,6 +41,8 @@ class Source(ABC):
     warnings: Sequence[str] = ()  # what is doubtful about the layout, in plain sentences
     split_warnings: Sequence[str] = ()  # what is doubtful only if --split divides the images one by one
     label_files: Mapping[str, bool] = {}  # each file that looks like labels, and whether it is used
+    shared_files: Sequence[Entry] = ()  # those that label many images, as they were when the source was opened
+    paired: bool = True  # more than its path labels an image, so the two can change apart
     remote_files: bool = False  # reading an input is a request to a bucket
     streamed: bool = False  # its inputs are image files in a stream that cannot seek, so one chunk may hold them all
 
@@ -67,6 +70,7 @@ class Source(ABC):
         """References in the schema rows.REFERENCE, with keys unique in the source.
 
         Each table is a chunk: one worker's unit of reading. An input that will not be read has its fate and reason.
+        Where files other than `shared_files` label an input, the table has their age too: see `ages`.
         """
 
     @abstractmethod

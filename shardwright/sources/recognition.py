@@ -12,6 +12,7 @@ from shardwright.sources.files.bundles import unpacked_name
 from shardwright.sources.formats import Format, Inventory, Reading
 from shardwright.sources.inventory import take_inventory
 from shardwright.sources.packed import as_image_files, stack_doubts
+from shardwright.sources.shared_files import watching
 
 _NO_CONTEXT = Context()
 
@@ -72,6 +73,7 @@ def recognise(
         reading = _decide(readings, inventory.tree.path)
         doubts += [] if found else stack_doubts(reading.paths, options)
     reading.doubts, reading.hints = reading.doubts + doubts, hints
+    reading.make_source = partial(watching, reading.make_source, options)
     if patterns:
         reading.make_source = partial(side_arrays.carrying, reading.format, reading.make_source, patterns)
     return reading

@@ -26,7 +26,7 @@ from shardwright.stages.staging import STAGING_BYTES, Preparer
 
 _GEOMETRY = ("source_height", "source_width", "orientation")
 NEEDED = ("key", "annotation", "file", "at", *_GEOMETRY)  # to annotate a row
-WANTED = (*NEEDED, "fate", "chunk")
+WANTED = (*NEEDED, "fate", "deferred", "chunk")
 CHANGED = ("key", "fate", "reason", "split", "numbered")
 _FOUND = pa.schema([*rows.ANNOTATED, *rows.ATTACHED, rows.ROW.field("numbered")])
 _MATCHED = pa.schema([*map(rows.ROW.field, WANTED), *_FOUND, ("origin", pa.int64())])
@@ -34,8 +34,10 @@ _RESULT = pa.schema([*map(rows.ROW.field, ("key", "fate", "reason")), *_FOUND, (
 
 
 def wanted(partition: pa.Table, preparer: Preparer) -> pa.Table:
+    """A deferred image has its previous pixels, and Defer gives it the annotation of those."""
     assert preparer.annotator is not None
-    table, method = rows.only(partition.select(WANTED), rows.in_play(partition)), preparer.annotator.method
+    current = rows.in_play(partition) & ~rows.mask(partition["deferred"])
+    table, method = rows.only(partition.select(WANTED), current), preparer.annotator.method
     stamps = [
         xxhash.xxh3_128_digest(b"%s%r%s" % (method, geometry, descriptions.identity(annotation)))
         for annotation, *geometry in zip(*(table[name].to_pylist() for name in ("annotation", *_GEOMETRY)), strict=True)
@@ -61,12 +63,15 @@ def read_known(path: str) -> pa.Table:
     """The attachments in an index file's shard. Reuse reports a file that cannot be read."""
     located = ("key", "label", "features", "store", "store_offset", "payload_size")
     table = rows.read_parquet(path, [*located, "numbered", *rows.ANNOTATED.names], rows.ANNOTATED_INDEX)
-    table = table.filter(table["store"].is_valid())
-    columns = (table[name].to_pylist() for name in ("label", "key", "features"))
+    return rows.conform(with_places(table.filter(table["store"].is_valid())), _FOUND)
+
+
+def with_places(table: pa.Table) -> pa.Table:
+    """Rows of an index with the columns of `rows.ATTACHED`. They mean nothing for a row without a record."""
+    columns = (column.to_pylist() for column in (table["label"].fill_null(-1), table["key"], table["features"]))
     tails = [len(tfrecord.example_tail(label, key.encode(), kept)) for label, key, kept in zip(*columns, strict=True)]
-    offsets = rows.array(table["store_offset"]) + rows.array(table["payload_size"]) + np.array(tails, np.int64)
-    table = rows.put(table, attached_store=table["store"], attached_offset=offsets, attached_labels=table["labels"])
-    return rows.conform(table, _FOUND)
+    offsets = rows.array(table["store_offset"], 0) + rows.array(table["payload_size"], 0) + np.array(tails, np.int64)
+    return rows.put(table, attached_store=table["store"], attached_offset=offsets, attached_labels=table["labels"])
 
 
 def match(wanted: pa.Table | None, known: pa.Table | None) -> pa.Table:

@@ -53,6 +53,11 @@ class Attachments:
         return [data if xxhash.xxh3_128_digest(data) == due else None for data, due in zip(found, hashes, strict=True)]
 
     def _restored(self, records: pa.Table, damaged: list[bool]) -> pa.Table:
+        if len(kept := records["key"].filter(rows.mask(records["deferred"]) & damaged)):
+            raise BuildFailure(
+                f"{kept[0]} is deferred, and its annotation in the current version is damaged. Build again once its "
+                "files are older than --min-age."
+            )
         lost = firsts(records.select([*unlabelled.NEEDED, "labels"]).filter(damaged), "key")
         again = unlabelled.annotate_again(lost, rows.mask(lost["labels"].is_null()), self._preparer)
         found = look_up(records["key"], again, "key")

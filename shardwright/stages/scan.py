@@ -1,6 +1,8 @@
 """Listing a source."""
 
+import functools
 import pickle
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardwright.format import hashing, rows
+from shardwright.sources import ages
 from shardwright.sources.base import Source
 from shardwright.stages.output import Output
 from shardwright.stages.select import Selection, select
@@ -23,10 +26,31 @@ def parts(_: object, source: Source, aside: Output | None) -> Iterator[Any]:
         yield store_bytes(data, aside) if aside and len(data := pickle.dumps(part)) > INLINE_PART_BYTES else part
 
 
-def scan(part: Any, source: Source, selection: Selection) -> Iterator[pa.Table]:
+def scan(part: Any, source: Source, selection: Selection, run_folder: str) -> Iterator[pa.Table]:
+    @functools.cache  # once a part, since the first chunk comes after all of its files were found
+    def shared_age() -> float | None:
+        # A table in the run's own folder is a DataFrame that was saved there, whole.
+        files = (file for file in source.shared_files if not file.path.startswith(run_folder))
+        return ages.youngest(map(ages.now, files))
+
     for references in source.scan(part() if isinstance(part, Stored) else part):
         if len(references):
-            yield rows.put(select(references, selection), chunk=chunk_id(references["key"][0].as_py()))
+            table = _mark_waiting(ages.add(select(references, selection), shared_age()), source, selection.min_age)
+            yield rows.put(table, chunk=chunk_id(references["key"][0].as_py()))
+
+
+def _mark_waiting(table: pa.Table, source: Source, min_age: float) -> pa.Table:
+    """The references with `paired` and `waits`, for Defer. An image whose annotation waits is not decoded."""
+    age, playing = rows.array(table[ages.COLUMN], np.inf), rows.in_play(table)
+    table = rows.put(table.drop_columns(ages.COLUMN), paired=source.paired, waits=pa.nulls(len(table), pa.string()))
+    if not source.paired:
+        return table
+    # A young image that is left out may only lack its annotation so far.
+    young = abs(time.time() - rows.array(table["modified"], 0.0)) < min_age
+    table = rows.put_where(table, young & ~playing, waits="younger than --min-age")
+    table = rows.put_where(table, age < min_age, waits="its annotation is younger than --min-age")
+    table = rows.put_where(table, age == ages.CHANGING, waits="its annotation changed while being read")
+    return rows.put_where(table, playing & ~young & (age < min_age), deferred=True, reason=table["waits"])
 
 
 def chunk_id(first_key: str) -> int:

@@ -40,7 +40,10 @@ class _Source(ImageFiles):
         for chunk in self.chunks(labelled):
             files = side_files.describe(self.tree, [File(f"{key}.pickle") for key in chunk["key"].to_pylist()])
             chunk = rows.put_where(chunk, [not file for file in files], fate="skipped", reason="unpaired: it has none")
-            yield rows.put(chunk, annotation=pa.array([json.dumps(file, indent=20) for file in files], pa.binary()))
+            yield rows.put(
+                chunk,
+                annotation=pa.array([json.dumps(file and file.description, indent=20) for file in files], pa.binary()),
+            )
 
     def annotations(self, descriptions):
         for content in side_files.read(self.tree, [side_files.SideFile(*json.loads(text)) for text in descriptions]):

@@ -239,9 +239,16 @@ def _as_row(parked: Parked) -> pa.Table:
 
 
 def _amend(
-    row: pa.Table, summary: pa.Table | None, function: Callable[..., pa.Table], columns: Columns, *args: Any
+    row: pa.Table,
+    summary: pa.Table | None,
+    function: Callable[..., pa.Table],
+    columns: Columns,
+    only_summarised: bool,
+    *args: Any,
 ) -> Parked:
     parked: Parked = pickle.loads(row["parked"][0].as_py())
+    if only_summarised and summary is None:
+        return parked
     table = parked.load(columns)
     return parked.amend(table, function(table, summary, *args))
 
@@ -249,19 +256,22 @@ def _amend(
 class JoinBack(beam.PTransform):
     """(partitions, completed summaries) to `function(partition, its summary rows or None, *args)`.
 
-    Parked partitions are amended where they lie, as by `Amend`.
+    Parked partitions are amended where they lie, as by `Amend`. With `only_summarised`, one of them that has no
+    summary rows is not even loaded.
     """
 
-    def __init__(self, function: Callable[..., pa.Table], *args: Any, columns: Columns = None) -> None:
+    def __init__(
+        self, function: Callable[..., pa.Table], *args: Any, columns: Columns = None, only_summarised: bool = False
+    ) -> None:
         super().__init__(function.__name__)
-        self._function, self._args, self._columns = function, args, columns
+        self._function, self._args, self._loading = function, args, (columns, only_summarised)
 
     def expand(self, inputs: PCollections) -> beam.PCollection:
         (partitions, summaries), routes = inputs, [by_column("partition"), by_column("origin")]
         if partitions.element_type is not Parked:
             return inputs | Join(routes, self._function, *self._args)
         names = partitions | beam.Map(_as_row).with_output_types(Rows)
-        return (names, summaries) | Join(routes, _amend, self._function, self._columns, *self._args, output=Parked)
+        return (names, summaries) | Join(routes, _amend, self._function, *self._loading, *self._args, output=Parked)
 
 
 class _Merge(beam.CombineFn):

@@ -18,6 +18,7 @@ from shardwright.format import rows
 from shardwright.images import npy
 from shardwright.images.reject import Unreadable
 from shardwright.options.source import SourceOptions
+from shardwright.sources import ages
 from shardwright.sources.annotations import side_files
 from shardwright.sources.annotations.side_files import SideFile
 from shardwright.sources.base import Content, Source, Unread
@@ -60,7 +61,7 @@ class WithArrays(Source):
     def __init__(self, inner: ImageFiles, patterns: Mapping[str, str]) -> None:
         facts = (name for name, value in vars(Source).items() if not (callable(value) or isinstance(value, property)))
         vars(self).update({name: getattr(inner, name) for name in facts if not name.startswith("_")})
-        self.inner, self.arrays = inner, tuple(sorted([*inner.arrays, *patterns]))
+        self.inner, self.arrays, self.paired = inner, tuple(sorted([*inner.arrays, *patterns])), True
         self.tree = inner.tree.outer if isinstance(inner.tree, ArrayFiles) else inner.tree
         found = Survey(inner.tree).sampled_images.values()
         images = [file.path for files in found for file in files[:2]]
@@ -119,14 +120,17 @@ class WithArrays(Source):
         own: list[Any] = chunk["annotation"].to_pylist() if self.inner.annotated else [b""] * len(chunk)
         fates, reasons = chunk["fate"].to_pylist(), chunk["reason"].to_pylist()
         found = [self._find([place.of(paths[at]) for at in playing]) for place in self.places.values()]
+        file_ages: list[float | None] = [None] * len(chunk)
         for at, files in zip(playing, zip(*found, strict=True), strict=True):
             for place, file in zip(self.places.values(), files, strict=True):
                 if not file:
                     fates[at], reasons[at] = "skipped", f"unpaired: it has no array {place.of(paths[at])}"
                 elif file.size > MAX_IMAGE_BYTES:
                     fates[at], reasons[at] = "rejected", f"bad array: {file.path} is {too_large(file.size)}"
-            own[at] = json.dumps(files, separators=(",", ":")).encode() + b"\n" + own[at]
-        return rows.put(chunk, fate=fates, reason=reasons, annotation=pa.array(own, pa.binary()))
+            described = [file and file.description for file in files]
+            own[at] = json.dumps(described, separators=(",", ":")).encode() + b"\n" + own[at]
+            file_ages[at] = ages.youngest(file.age for file in files if file)
+        return ages.add(rows.put(chunk, fate=fates, reason=reasons, annotation=pa.array(own, pa.binary())), file_ages)
 
     def read(self, references: pa.Table) -> Iterator[Content | Unread]:
         return self.inner.read(references)

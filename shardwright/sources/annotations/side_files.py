@@ -1,11 +1,14 @@
 """The files that hold one image's annotation. The scan only describes them, so an unchanged one stays shut."""
 
+import os
 import time
 import uuid
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from shardwright import storage
 from shardwright.format import rows
+from shardwright.sources import ages
 from shardwright.sources.base import Unread
 from shardwright.sources.files import File, Tree
 from shardwright.sources.limits import CLOCK_TICK
@@ -14,7 +17,7 @@ _HELD_BYTES = 2**28  # of files, at a time. An archive that cannot seek is read 
 
 
 class SideFile(NamedTuple):
-    """As JSON it is a list, from which `SideFile(*found)` makes it again."""
+    """As JSON its `description` is a list, from which `SideFile(*found)` makes it again."""
 
     path: str
     size: int
@@ -22,6 +25,12 @@ class SideFile(NamedTuple):
     holder: str | None
     at: int | None
     unsure: str | None  # unlike any other, if the file may change again under the same stamp
+    age: float | None = None  # in seconds, when it was described
+
+    @property
+    def description(self) -> tuple[object, ...]:
+        """Without its age, which differs in every run."""
+        return self[:-1]
 
 
 def describe(tree: Tree, files: Sequence[File]) -> list[SideFile | None]:
@@ -31,9 +40,17 @@ def describe(tree: Tree, files: Sequence[File]) -> list[SideFile | None]:
         if file.stamp is None and (blob := tree.blob(file)):
             file = file._replace(size=blob.entry.size, modified=blob.entry.modified, stamp=blob.entry.stamp)
         unsure = uuid.uuid4().hex if 0 <= time.time() - (file.modified or 0) < CLOCK_TICK else None
-        described = SideFile(file.path, file.size or 0, file.stamp, tree.holder(file.path), file.at, unsure)
+        holder, age = tree.holder(file.path), ages.since(file.modified)
+        described = SideFile(file.path, file.size or 0, file.stamp, holder, file.at, unsure, age)
         found.append(described if file.stamp else None)
     return found
+
+
+def age(tree: Tree, listed: File, described: SideFile | None) -> float | None:
+    """Of a listed file, from what `describe` made of it."""
+    if described:
+        return described.age
+    return None if os.path.lexists(storage.join(tree.path, listed.path)) else ages.CHANGING
 
 
 def read(tree: Tree, files: Sequence[SideFile]) -> Iterator[bytes | Unread]:
@@ -48,7 +65,7 @@ def read(tree: Tree, files: Sequence[SideFile]) -> Iterator[bytes | Unread]:
 
 def _read_batch(tree: Tree, files: Sequence[SideFile]) -> Iterator[bytes | Unread]:
     ordered = sorted({file.path: file for file in files}.values(), key=lambda f: (f.holder or "", f.at or 0, f.path))
-    paths, sizes, stamps, holders, offsets, _ = zip(*ordered, strict=True)
+    paths, sizes, stamps, holders, offsets, *_ = zip(*ordered, strict=True)
     keys = [tree.key_prefix + path for path in paths]
     references = rows.make(rows.REFERENCE, key=keys, size=sizes, stamp=stamps, file=holders, at=offsets)
     contents = dict(zip(paths, tree.read(references), strict=True))

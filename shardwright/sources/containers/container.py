@@ -17,7 +17,7 @@ from shardwright.errors import ShardwrightError
 from shardwright.format import rows
 from shardwright.format.manifest import MAX_LABEL_NUMBER
 from shardwright.options.source import SourceOptions
-from shardwright.sources import row_annotations
+from shardwright.sources import ages, row_annotations
 from shardwright.sources.base import Content, Source, Unread
 from shardwright.sources.files import EXCLUDED, Blob, names
 from shardwright.sources.files.archives import Archive
@@ -120,8 +120,12 @@ class ContainerSource(Source):
 
     def scan(self, part: str) -> Iterator[pa.Table]:
         if part in self.blobs:
-            return self.chunks(part)
+            return (ages.add(chunk, ages.now(self.labelled_by(part).entry)) for chunk in self.chunks(part))
         return iter([rows.make(rows.REFERENCE, key=[names.as_unicode(part)], fate="excluded", reason=EXCLUDED)])
+
+    def labelled_by(self, part: str) -> Blob:
+        """The file that holds the labels of a container's images."""
+        return self.blobs[part]
 
     @abstractmethod
     def chunks(self, part: str) -> Iterator[pa.Table]:

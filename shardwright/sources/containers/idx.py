@@ -83,7 +83,9 @@ def _open(found: ContainerFiles, options: SourceOptions) -> StackSource:
             raise images.error(f"holds {shape[0]:,} images, and {labels.name} {label_shape[0]:,} labels.")
         size, axes = (*shape[1:], 1)[:3], (1, 0, 2) if emnist else (0, 1, 2)  # EMNIST's images are transposed
         load = partial(_labels, labels, first)
-        stacks.append(Stack(images, shape[0], size, axes, dtype=dtype, start=start, split=split, labels=load))
+        stacks.append(
+            Stack(images, shape[0], size, axes, dtype=dtype, start=start, split=split, labels=load, label_file=labels)
+        )
     classes = [chr(code) for code in range(ord("A"), ord("Z") + 1)] if first else None
     if emnist and (mapping := found.beside(stacks[0].blob, f"{emnist[0]}-mapping.txt")):
         classes = _characters(mapping, first)

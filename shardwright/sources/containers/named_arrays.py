@@ -283,6 +283,7 @@ def open_arrays(
             notes,
             split=split,
             labels=labels and partial(load or partial(_labels, as_names=as_names), labels),
+            label_file=labels and labels.blob,
         )
         for (array, labels), split in zip(pairs, _splits(images, folders_are_splits), strict=True)
     ]

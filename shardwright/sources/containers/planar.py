@@ -34,7 +34,9 @@ def _open(found: ContainerFiles, options: SourceOptions) -> StackSource:
         classes, count, width, height, channels = _HEADER.unpack(meta.read(0, _HEADER.size))
         meta.expect(_HEADER.size + 4 * count)
         shape, split, labels = (channels, width, height), names.own_split(stem), partial(_labels, meta, count, classes)
-        stack = Interleaved(blob=images, count=count, shape=shape, axes=(2, 1, 0), split=split, labels=labels)
+        stack = Interleaved(
+            blob=images, count=count, shape=shape, axes=(2, 1, 0), split=split, labels=labels, label_file=meta
+        )
         images.expect(count * stack.image_bytes)
         stacks.append(stack)
     return StackSource(stacks)

@@ -34,6 +34,7 @@ class Stack:
     split: str | None = None
     labels: LoadValues | None = None  # numbers or names; in other tasks, a row of flags or a target
     kept: Mapping[str, LoadValues] = field(default_factory=dict)  # numbers
+    label_file: Blob | None = None  # if they lie apart from the images
 
     def __post_init__(self) -> None:
         if min(self.shape) < 1:
@@ -103,6 +104,9 @@ class StackSource(ContainerSource):
         self.features = dict.fromkeys(stacks[0].kept, "int64")
         if not any(stack.count for stack in stacks):
             raise stacks[0].blob.error("holds no images.")
+
+    def labelled_by(self, part: str) -> Blob:
+        return self.stacks[part].label_file or self.blobs[part]
 
     def chunks(self, part: str) -> Iterator[pa.Table]:
         stack = self.stacks[part]

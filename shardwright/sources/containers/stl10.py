@@ -29,7 +29,11 @@ def _open(found: ContainerFiles, options: SourceOptions) -> StackSource:
         if labels and labels.length() != count:
             raise images.error(f"holds {count:,} images, and {labels.name} {labels.length():,} labels.")
         split, load = names.own_split(stem), partial(_labels, labels) if labels else None
-        stacks.append(Stack(blob=images, count=count, shape=(3, 96, 96), axes=(2, 1, 0), split=split, labels=load))
+        stacks.append(
+            Stack(
+                blob=images, count=count, shape=(3, 96, 96), axes=(2, 1, 0), split=split, labels=load, label_file=labels
+            )
+        )
     found.one_folder()
     meta = found.beside(found.claimed[0], "class_names.txt")
     return StackSource(stacks, checked_classes(meta, meta.lines()) if meta else None)

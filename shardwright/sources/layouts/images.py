@@ -36,6 +36,8 @@ class LabelledFile(NamedTuple):
 class ImageFiles(Source):
     """A file an image. Listing gives only the names, and the workers that scan them find their sizes and stamps."""
 
+    watches_its_files = False  # the scan gives the ages of its label files, so it has no `shared_files`
+
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
         self.remote_files, self.streamed = storage.is_remote(tree.path), not tree.seekable
@@ -63,6 +65,8 @@ class ImageFiles(Source):
 
 
 class LabelledByPath(ImageFiles):
+    paired = False
+
     def __init__(self, tree: Tree, options: SourceOptions) -> None:
         super().__init__(tree)
         self._in_bucket = isinstance(tree, Folder) and self.remote_files

@@ -4,6 +4,7 @@ import io
 import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from PIL import Image
 
 from shardwright.format import rows
 from shardwright.options.source import SourceOptions
+from shardwright.sources import ages
 from shardwright.sources.files import File, Tree, names
 from shardwright.sources.layouts.images import ImageFiles, LabelledFile
 from shardwright.tasks.annotation import Annotation, Fault, Object, Size
@@ -70,8 +72,12 @@ class BoxedImages(ImageFiles):
         """The row for an entry of a file that has no image of its own."""
         return LabelledFile(File(f"{self.tree.key_prefix}{path}:{place}/", fate=fate, reason=reason))
 
-    def references(self, items: Sequence[LabelledFile], descriptions: Iterable[bytes | None]) -> Iterator[pa.Table]:
-        """The items in chunks, each with its description. Those are taken a chunk at a time."""
-        descriptions, files = iter(descriptions), self.tree.describe([item.file for item in items])
+    def references(
+        self, items: Sequence[LabelledFile], descriptions: Iterable[bytes | None], file_ages: Iterable[float | None]
+    ) -> Iterator[pa.Table]:
+        """The items in chunks, with each annotation's description and age. Those are taken a chunk at a time."""
+        descriptions, file_ages = iter(descriptions), iter(file_ages)
+        files = self.tree.describe([item.file for item in items])
         for chunk in self.chunks([item._replace(file=file) for item, file in zip(items, files, strict=True)]):
-            yield rows.put(chunk, annotation=pa.array([next(descriptions) for _ in range(len(chunk))], pa.binary()))
+            described = rows.put(chunk, annotation=pa.array(list(islice(descriptions, len(chunk))), pa.binary()))
+            yield ages.add(described, list(islice(file_ages, len(chunk))))

@@ -1,6 +1,7 @@
 """Sources in which one file has the boxes of many images, as COCO's JSON and a table do."""
 
 import contextlib
+import functools
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +14,7 @@ from shardwright.errors import ShardwrightError
 from shardwright.format.splits import TRAIN
 from shardwright.options.labels import label_tables
 from shardwright.options.source import SourceOptions
+from shardwright.sources import ages
 from shardwright.sources.annotations.boxes.boxed_images import NO_ANNOTATION, BoxedImages, pack, unpack
 from shardwright.sources.annotations.boxes.image_names import ImageNames, folder_of
 from shardwright.sources.annotations.splits import OUTSIDE, folder_splits, most_held_out
@@ -72,6 +74,7 @@ class Catalogued(BoxedImages):
     """It is one part, since an image may be in several catalogues or in none. One worker holds the images' names."""
 
     lone_name_is_split = True  # whether the only catalogue's name gives its split, as that of several does
+    watches_its_files = True
 
     def __init__(self, tree: Tree, options: SourceOptions, catalogues: Sequence[Catalogue]) -> None:
         super().__init__(tree, options)
@@ -107,7 +110,8 @@ class Catalogued(BoxedImages):
         files = {file.path: file for file in self.tree.listing()}
         catalogues = self._with_namesakes(part, files)
         with contextlib.ExitStack() as held:
-            claims, strays = self._claims(catalogues, files, held)
+            blobs = {catalogue: catalogue.blob(self.tree) for catalogue in catalogues}
+            claims, strays = self._claims(blobs, files, held)
             by_folder = folder_splits({folder_of(path) for path in claims})
             has_train = any(claim.split == TRAIN for found in claims.values() for claim in found)
             used = {catalogue.path for catalogue in catalogues}
@@ -118,20 +122,34 @@ class Catalogued(BoxedImages):
             )
             for some in self.in_parts(settled):
                 descriptions = (entry and pack(entry.annotation()) for _, entry in some)
-                yield from self.references([item for item, _ in some], descriptions)
+                items = [item for item, _ in some]
+                yield from self.references(items, descriptions, self._ages(items, claims, blobs))
         for items in self.in_parts(strays):
-            yield from self.references(items, [None] * len(items))
+            yield from self.references(items, [None] * len(items), [None] * len(items))
+
+    def _ages(
+        self, items: list[LabelledFile], claims: dict[str, list[_Claim]], blobs: dict[Catalogue, Blob]
+    ) -> Iterator[float | None]:
+        """Of the catalogues that name each image. One that none names may have dropped out of any."""
+
+        @functools.cache
+        def age(catalogue: Catalogue) -> float | None:
+            return ages.now(blobs[catalogue].entry)
+
+        for item in items:
+            naming = [claim.catalogue for claim in claims.get(item.file.path, ())]
+            yield ages.youngest(map(age, naming or blobs)) if self.is_image(item.file) else None
 
     def _claims(
-        self, catalogues: list[Catalogue], files: dict[str, File], held: contextlib.ExitStack
+        self, blobs: dict[Catalogue, Blob], files: dict[str, File], held: contextlib.ExitStack
     ) -> tuple[dict[str, list[_Claim]], list[LabelledFile]]:
         """The entries of each image, and a row for each entry that has no image."""
         paths = [path for path, file in files.items() if self.is_image(file)]
         images, claims = ImageNames(paths, self.tree.left_out), defaultdict[str, list[_Claim]](list)
         strays: dict[str, LabelledFile] = {}
-        example = ""
+        example, catalogues = "", list(blobs)
         for catalogue, split in zip(catalogues, self._named_splits(catalogues), strict=True):
-            entries = held.enter_context(self.entries(catalogue.blob(self.tree)))
+            entries = held.enter_context(self.entries(blobs[catalogue]))
             example = example or next((f"{entry.name!r} in {catalogue.path}" for entry in entries if entry.name), "")
             found = images.find(
                 [entry.name for entry in entries], catalogue.path, split or split_of_name(catalogue.name)

@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import ClassVar, NamedTuple
 
@@ -14,6 +15,7 @@ import pyarrow as pa
 from shardwright.errors import BuildFailure, ShardwrightError
 from shardwright.format.splits import TRAIN
 from shardwright.options.source import SourceOptions
+from shardwright.sources import ages
 from shardwright.sources.annotations import side_files
 from shardwright.sources.annotations.boxes.boxed_images import NO_ANNOTATION, BoxedImages
 from shardwright.sources.annotations.boxes.image_names import ImageNames, folder_of, stem_of
@@ -208,7 +210,7 @@ class PairedImages(BoxedImages):
 
     def scan(self, part: list[Item]) -> Iterator[pa.Table]:
         described = iter(side_files.describe(self.tree, [side for item in part for side in item.sides]))
-        images, descriptions = [], []
+        images, descriptions, file_ages = [], [], []
         for image, sides in part:
             found = list(islice(described, len(sides)))
             for listed, side in zip(sides, found, strict=True):
@@ -217,8 +219,11 @@ class PairedImages(BoxedImages):
                     reason = f"damaged annotation: {names.as_unicode(listed.path)} {problem}"
                     image = image._replace(file=image.file.with_fate("rejected", reason))
             images.append(image)
-            descriptions.append(json.dumps(found, separators=(",", ":")).encode())
-        return self.references(images, descriptions)
+            descriptions.append(
+                json.dumps([side and side.description for side in found], separators=(",", ":")).encode()
+            )
+            file_ages.append(ages.youngest(map(partial(side_files.age, self.tree), sides, found)))
+        return self.references(images, descriptions, file_ages)
 
     def annotations(self, descriptions: Sequence[bytes]) -> Iterator[Annotation | Unread]:
         described = [[SideFile(*side) for side in json.loads(description)] for description in descriptions]

@@ -14,6 +14,7 @@ from shardwright.format import rows
 from shardwright.format.splits import TRAIN
 from shardwright.images.reject import Unreadable
 from shardwright.options.source import SourceOptions
+from shardwright.sources import ages
 from shardwright.sources.annotations import side_files
 from shardwright.sources.annotations.masks import pairs, tables
 from shardwright.sources.annotations.masks.class_table import ClassTable, read_class_table
@@ -182,17 +183,19 @@ class MaskedImages(ImageFiles):
         files = self.tree.describe([item.image.file for item in part])
         wanted = [item.mask for item, file in zip(part, files, strict=True) if item.mask and not file.fate]
         masks = dict(zip(wanted, side_files.describe(self.mask_tree, wanted), strict=True))
-        labelled, descriptions = [], list[str | None]()
+        labelled, descriptions, mask_ages = [], list[str | None](), list[float | None]()
         for item, file in zip(part, files, strict=True):
             if not (mask := item.mask and masks.get(item.mask)):
                 file = file.with_fate("skipped", "unpaired: no mask goes with this image")
             elif mask.size > MAX_IMAGE_BYTES:
                 file = file.with_fate("rejected", f"bad mask: {mask.path} is {too_large(mask.size)}")
             labelled.append(item.image._replace(file=file))
-            descriptions.append(None if file.fate else json.dumps(mask, separators=(",", ":")))
+            descriptions.append(json.dumps(mask.description, separators=(",", ":")) if mask and not file.fate else None)
+            mask_ages.append(side_files.age(self.mask_tree, item.mask, mask) if item.mask in masks else None)
         start = 0
         for chunk in self.chunks(labelled):
-            yield rows.put(chunk, annotation=pa.array(descriptions[start : (start := start + len(chunk))], pa.binary()))
+            own = slice(start, start := start + len(chunk))
+            yield ages.add(rows.put(chunk, annotation=pa.array(descriptions[own], pa.binary())), mask_ages[own])
 
     def annotations(self, descriptions: Sequence[bytes]) -> Iterator[Annotation | Unread]:
         files = [SideFile(*json.loads(description)) for description in descriptions]

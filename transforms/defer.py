@@ -1,0 +1,47 @@
+"""Defer: an image and its annotation wait together."""
+
+from collections.abc import Iterator
+
+import apache_beam as beam
+import pyarrow as pa
+from apache_beam.pvalue import AsSingleton
+
+from shardwright.stages import defer, reuse
+from shardwright.stages.previous import Previous
+from shardwright.transforms.tables.exchange import (
+    Join,
+    JoinBack,
+    Reduce,
+    Summarise,
+    by_hash,
+    counted,
+    partition_count,
+    redistribute,
+)
+from shardwright.transforms.tables.maps import FlatMap, Map
+
+
+def _partition_count(census: defer.Census, earlier_rows: int) -> int:
+    return partition_count([census.inputs], earlier_rows)
+
+
+def _read_earlier(path: str, count: int) -> Iterator[pa.Table]:
+    return (counted(table, count) for table in defer.read_earlier(path))
+
+
+class Defer(beam.PTransform):
+    """Parked partitions to the same, in which each waiting row has its previous record or the fate `deferred`."""
+
+    def __init__(self, deferral: defer.Deferral, previous: Previous) -> None:
+        self._deferral, self._previous = deferral, previous
+
+    def expand(self, partitions: beam.PCollection) -> beam.PCollection:
+        counts = partitions | Map(defer.count, output=defer.Census, columns=defer.WAITING)
+        census = counts | Reduce(defer.merge, merge=defer.merge, output=defer.Census)
+        count = AsSingleton(census | Map(_partition_count, self._previous.row_count(), output=int))
+        waiting = partitions | Summarise(defer.waiting, columns=defer.WAITING, count=count)
+        files = census | FlatMap(defer.index_files, self._previous, output=str)
+        earlier = redistribute(files, "Deal files") | FlatMap(_read_earlier, count)
+        by_key = by_hash(reuse.key_hash)
+        matched = (waiting, earlier) | "By key" >> Join([by_key, by_key], defer.match)
+        return (partitions, matched) | JoinBack(defer.apply, self._deferral, only_summarised=True)
