@@ -9,6 +9,7 @@ from shardwright.stages.opening import Opener
 from shardwright.stages.settings import Settings
 from shardwright.tasks.unlabelled import needs_mark
 from shardwright.transforms.annotate import Annotate
+from shardwright.transforms.defer import Defer
 from shardwright.transforms.opening import Open
 from shardwright.transforms.plan import Plan
 from shardwright.transforms.prepare import Prepare
@@ -36,6 +37,8 @@ def graph(root: beam.Pipeline, build: Settings, opener: Opener | None = None) ->
         rows = references | Prepare(preparer, build.space)
         if preparer.annotator:
             rows = rows | Annotate(preparer, previous)
+        if build.deferral:
+            rows = rows | Defer(build.deferral, previous)
         if preparer.annotator and needs_mark(preparer.annotator.features):
             rows = rows | MarkUnlabelled(preparer)
         plan = (rows, memory) | Plan(build.plan, previous, opened)

@@ -126,6 +126,8 @@ ROW = pa.schema(
         ("annotation", pa.binary()),  # from stages/descriptions.py
         ("chunk", pa.int64()),  # rows that are best read together
         ("deferred", pa.bool_()),  # changing or too young; in play only with its previous payload
+        ("paired", pa.bool_()),  # more than its path labels it
+        ("waits", pa.string()),  # why it may say nothing new in this run, even if its image is known
         ("decoded", pa.bool_()),  # in this run
         ("unsure", pa.bool_()),  # the stamp serves this run's reads, but promises nothing to the next
     ]
@@ -136,6 +138,7 @@ SCANNED = pa.schema(
     [
         *REFERENCE,
         *(ROW.field(name) for name in ("split", "chunk", "deferred")),  # `split` is null where --split decides
+        *(ROW.field(name) for name in ("paired", "waits")),
         ("pending", pa.bool_()),  # in play, and still without a payload
     ]
 )

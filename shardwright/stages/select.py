@@ -158,7 +158,7 @@ def _name(table: pa.Table, naming: Naming) -> pa.Table:
     )
 
 
-def _own_splits(table: pa.Table, selection: Selection) -> pa.ChunkedArray:
+def own_splits(table: pa.Table, selection: Selection) -> pa.ChunkedArray:
     """The split of each row that the source decides. It is null for the pool, which --split divides."""
     given = table["given_split"].fill_null(TRAIN)
     if not selection.splits:
@@ -188,5 +188,5 @@ def select(references: pa.Table, selection: Selection) -> pa.Table:
     # A date far in the future says nothing about a file's age, and must not defer it for ever.
     young = playing & (abs(time.time() - rows.array(table["modified"], 0.0)) < selection.min_age)
     table = rows.put_where(table, young, reason="younger than --min-age")
-    split = pc.if_else(playing, _own_splits(table, selection), pa.scalar(None, pa.string()))
+    split = pc.if_else(playing, own_splits(table, selection), pa.scalar(None, pa.string()))
     return rows.put(table, split=split, deferred=young, pending=playing)

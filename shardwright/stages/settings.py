@@ -10,6 +10,7 @@ from shardwright.options.recipe import Recipe
 from shardwright.sources.base import Source
 from shardwright.sources.files.names import unsettled
 from shardwright.stages.annotator import Annotator
+from shardwright.stages.defer import Deferral
 from shardwright.stages.disk_space import DiskSpace
 from shardwright.stages.inspection import with_redo
 from shardwright.stages.output import Output
@@ -33,6 +34,7 @@ class Settings(NamedTuple):
     space: DiskSpace
     plan: PlanSettings
     checks: ValidationOptions | None
+    deferral: Deferral | None
 
 
 def selection(source: Source | None, recipe: Recipe, run_id: str, pooled: bool) -> Selection:
@@ -101,4 +103,5 @@ def settings(source: Source | None, recipe: Recipe, output: Output, previous: Pr
             task,
         ),
         None if recipe.dry_run else recipe.part(ValidationOptions),
+        Deferral.of(source, recipe, chosen, previous) if source else None,
     )
