@@ -62,7 +62,7 @@ class SourceOptions(DtypeOption):
     )
     instance_masks: bool = option(False, "Store a mask for each box.")
     annotations_follow: Literal["displayed", "stored"] | None = option(
-        None, "The pixels that boxes and masks lie on, where EXIF turns an image and no stated size tells."
+        None, "The pixels that boxes and masks lie on, where EXIF turns an image."
     )
     shape: tuple[int, int, int] | None = option(None, "The shape of images that are stored flat.", metavar="HxW[xC]")
     channel_axis: Literal["first", "last"] | None = option(None, "Where an array has its channels.")

@@ -21,7 +21,7 @@ from shardwright.tasks.base import Placed, Task
 from shardwright.tasks.geometry import Geometry
 
 # Raise this with any change that alters what is read, found or stored of an annotation.
-REVISION = 1
+REVISION = 2
 _UNKNOWN_SIZE = (2**20, 2**20)  # in a dry run, of an image that is not decoded and whose annotation states none
 
 

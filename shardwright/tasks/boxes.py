@@ -20,13 +20,13 @@ _THINNEST = 1e-6  # of the image's side: two edges closer than this may be one i
 _NAMED_FROM = 160  # pixels, below which a drawing has no room for names
 
 
-def _extent(annotation: Annotation, frame: Size) -> tuple[Size, list[Fault]]:
+def _extent(stated: Size | None, relative: bool, frame: Size) -> tuple[Size, list[Fault]]:
     """What to divide the coordinates by. A stated size of the image's own shape says that it was resized since."""
-    stated, scaled = annotation.size, annotation.size is not None and alike(annotation.size, frame)
-    extent = (1, 1) if annotation.relative else stated if stated and scaled else frame
+    scaled = stated is not None and alike(stated, frame)
+    extent = (1, 1) if relative else stated if stated and scaled else frame
     if stated is None or stated == frame:
         return extent, []
-    reading = "scaled to it" if scaled or annotation.relative else "taken as its pixels"
+    reading = "scaled to it" if scaled or relative else "taken as its pixels"
     return extent, [Fault("stated_size", f"stated as {written(stated)}, but {written(frame)}; the boxes are {reading}")]
 
 
@@ -78,8 +78,9 @@ class Boxes(Task):
         )
 
     def place(self, annotation: Annotation, geometry: Geometry, name: Name) -> Placed:
-        geometry, doubts = geometry.settled(annotation.size)
-        extent, faults = _extent(annotation, geometry.frame)
+        reach = [max((max(item.box[axis::2]) for item in annotation.objects), default=0) for axis in (0, 1)]
+        geometry, stated, doubts = geometry.for_boxes(annotation.size, reach)
+        extent, faults = _extent(stated, annotation.relative, geometry.frame)
         kept, masks = [], []
         for item in _checked(annotation.objects, extent, geometry.frame, faults):
             if (found := name(item.label)) is None:

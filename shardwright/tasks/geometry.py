@@ -1,6 +1,7 @@
 """Where a place in the source's image lies in the stored one: after EXIF rotation, --fit and padding."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -16,6 +17,10 @@ from shardwright.tasks.annotation import Corners, Fault, Size
 def alike(one: Size, other: Size) -> bool:
     """Whether one size is the other one scaled, to within a pixel of the smaller."""
     return min(*one, *other) > 0 and abs(one[0] * other[1] - one[1] * other[0]) <= max(*one, *other)
+
+
+def _holds(size: Size, reach: Sequence[float]) -> bool:
+    return all(far <= side + 1 for far, side in zip(reach, size, strict=True))
 
 
 def written(size: Size) -> str:
@@ -36,18 +41,43 @@ class Geometry:
         """The size of the pixels that the annotations lie on."""
         return (self.shown[1], self.shown[0]) if self.turns and TURNS[self.orientation][0] else self.shown
 
-    def settled(self, stated: Size | None) -> tuple[Self, list[Fault]]:
-        """With `turns` decided. The stated size tells only of a quarter turn, and only if the image is not square."""
-        if self.orientation == UPRIGHT:
-            return self, []
+    def _told_by(self, size: Size | None) -> Self | None:
+        """The one reading whose frame has this shape. A size tells only of a quarter turn, and not on a square."""
         readings = [replace(self, turns=turns) for turns in (False, True)]
-        for agrees in (tuple.__eq__, alike) if stated else ():
-            if len(fitting := [reading for reading in readings if stated and agrees(reading.frame, stated)]) == 1:
-                return fitting[0], []
+        for agrees in (tuple.__eq__, alike):
+            if len(fitting := [reading for reading in readings if size and agrees(reading.frame, size)]) == 1:
+                return fitting[0]
+        return None
+
+    def _untold(self) -> tuple[Self, list[Fault]]:
+        if self.orientation == UPRIGHT or self.follow:
+            return replace(self, turns=self.follow == "stored"), []
+        return self, self._doubt("; its annotations are taken to lie on it as shown")
+
+    def _doubt(self, detail: str) -> list[Fault]:
+        return [Fault("orientation", f"EXIF orientation {self.orientation} turns the image{detail}")]
+
+    def for_mask(self, size: Size) -> tuple[Self, list[Fault]]:
+        """With `turns` decided. A mask's shape is no claim but a fact, so it comes before --annotations-follow."""
+        return (told, []) if (told := self._told_by(size)) else self._untold()
+
+    def for_boxes(self, stated: Size | None, reach: Sequence[float]) -> tuple[Self, Size | None, list[Fault]]:
+        """With `turns` decided, and the stated size turned like that frame. `reach` is the boxes' highest y and x.
+
+        A tool that states the size as shown knows of EXIF. One that states the stored size may have shown either.
+        """
+        if not (stated and (told := self._told_by(stated))):
+            chosen, doubts = self._untold()
+            return chosen, stated, doubts
+        swapped = stated[1], stated[0]
         if self.follow:
-            return readings[self.follow == "stored"], []
-        detail = f"EXIF orientation {self.orientation} turns the image; its annotations are taken to lie on it as shown"
-        return readings[False], [Fault("orientation", detail)]
+            chosen = replace(self, turns=self.follow == "stored")
+            return chosen, stated if chosen == told else swapped, []
+        if not told.turns:
+            return told, stated, []
+        if _holds(swapped, reach) and not _holds(stated, reach):
+            return self, swapped, self._doubt("; its stored size is stated, but its boxes fit it only as shown")
+        return told, stated, self._doubt(", and its stored size is stated; its boxes are taken to lie on it as stored")
 
     @functools.cached_property
     def _fitting(self) -> Fitting:

@@ -24,7 +24,7 @@ class Masks(Task):
         assert annotation.mask is not None
         values, labels = annotation.mask
         size = len(values), values.shape[1]
-        geometry, faults = geometry.settled(size)
+        geometry, faults = geometry.for_mask(size)
         if size != geometry.frame:
             problem = f"the mask is {written(size)}, and the image {written(geometry.frame)}"
             if not alike(size, geometry.frame):

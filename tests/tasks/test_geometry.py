@@ -75,13 +75,35 @@ def test_a_box_and_its_masks_stay_on_a_painted_rectangle(down, across, orientati
         ((30, 20), 6, (20, 30), True, False),
         ((30, 20), 6, (30, 20), False, False),
         ((30, 20), 6, (40, 60), True, False),
-        ((30, 20), 6, None, False, True),
         ((30, 20), 6, (0, 0), False, True),
         ((30, 20), 3, (30, 20), False, True),
         ((20, 20), 6, (20, 20), False, True),
-        ((30, 20), 1, None, False, False),
+        ((30, 20), 1, (20, 30), False, False),
     ],
 )
-def test_the_stated_size_says_which_pixels_were_annotated(shown, orientation, stated, turns, doubted):
-    geometry, faults = Geometry(shown, orientation).settled(stated)
+def test_a_masks_shape_says_which_pixels_were_annotated(shown, orientation, stated, turns, doubted):
+    geometry, faults = Geometry(shown, orientation).for_mask(stated)
     assert (geometry.turns, [fault.kind for fault in faults]) == (turns, ["orientation"] * doubted)
+
+
+AS_SHOWN, AS_STORED = [4, 30, 16, 44], [30, 32, 44, 44]
+
+
+@pytest.mark.parametrize(
+    ("stated", "follow", "box", "expected", "kinds"),
+    [
+        ((48, 64), "displayed", AS_SHOWN, AS_SHOWN, []),
+        ((96, 128), "displayed", [2 * side for side in AS_SHOWN], AS_SHOWN, ["stated_size"]),
+        ((64, 48), "stored", AS_SHOWN, AS_STORED, []),
+        ((48, 64), "stored", AS_SHOWN, AS_STORED, []),
+        ((64, 48), None, AS_SHOWN, AS_SHOWN, []),
+        ((48, 64), None, AS_SHOWN, AS_STORED, ["orientation"]),
+        ((48, 64), None, [4, 30, 60, 44], [4, 30, 60, 44], ["orientation"]),
+        (None, None, AS_SHOWN, AS_SHOWN, ["orientation"]),
+    ],
+)
+def test_the_option_comes_before_the_stated_size_and_a_stored_size_leaves_a_doubt(stated, follow, box, expected, kinds):
+    annotation = Annotation(objects=[Object("thing", tuple(box))], size=stated)
+    placed = Boxes().place(annotation, Geometry((64, 48), 6, follow=follow), str)
+    assert np.allclose(placed.values["boxes"] * [64, 48, 64, 48], [expected])
+    assert [fault.kind for fault in placed.faults] == kinds

@@ -14,8 +14,8 @@ _WORDS = {
     "stated_size": ("annotation", "stating a size that the image does not have", "The report draws some."),
     "orientation": (
         "annotation",
-        "on an image that EXIF turns, with no size to tell which way up it was annotated",
-        "Give --annotations-follow displayed if the report shows them in place, and otherwise stored.",
+        "on an image that EXIF turns, with nothing to tell for sure which way up it was annotated",
+        "Look at them in the report, and give --annotations-follow displayed or stored.",
     ),
     "box_outside": ("box", "outside the image by a pixel or more", ""),
     "box_empty": ("box", "with no area as written", ""),
