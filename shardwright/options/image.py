@@ -21,6 +21,9 @@ def _whole_numbers(value: object, separator: str) -> list[int]:
     return [int(part) for part in parts] if all(str(part).isdecimal() for part in parts) else []
 
 
+MAX_PIXELS = 250_000_000
+
+
 class DtypeOption(Options):
     dtype: str | None = option(
         None, "uint16 keeps the depth of 16-bit files. Of raw TFRecords, the type that they hold.", metavar="NAME"
@@ -64,7 +67,7 @@ class ImageOptions(DtypeOption):
     transform: str | None = option(None, "Apply your function to each decoded image.", metavar="MODULE:FUNCTION")
     # Above the 200 megapixels of the largest phone cameras.
     max_pixels: int = option(
-        250_000_000, "Reject larger images without decoding them.", metavar="N", ge=1, le=MAX_COUNT
+        MAX_PIXELS, "Reject larger images and masks without decoding them.", metavar="N", ge=1, le=MAX_COUNT
     )
 
     def encoding_of(self, *, array: bool) -> Encoding:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from shardwright.errors import ShardwrightError
+from shardwright.options.image import MAX_PIXELS
 from shardwright.options.source import SourceOptions
 from shardwright.sources.base import Source
 
@@ -17,6 +18,7 @@ def open_source(
     *,
     settled: Mapping[str, Any] = {},
     for_cluster: bool = False,
+    max_pixels: int = MAX_PIXELS,
 ) -> Source:
     """Recognise what lies at an absolute path or URL, and check its headers and layout.
 
@@ -29,7 +31,7 @@ def open_source(
     from shardwright.sources.recognition import recognise  # a worker imports only the format that it unpickles
     from shardwright.sources.unopened import for_launcher
 
-    context = Context(excluded, read_otherwise, task, settled)
+    context = Context(excluded, read_otherwise, task, settled, max_pixels=max_pixels)
     source = for_launcher(path, options, context) if for_cluster else recognise(path, options, context).open()
     if task not in (None, source.task.name):
         raise ShardwrightError(

@@ -5,7 +5,12 @@ from collections.abc import Iterator, Sequence
 MAX_IMAGE_BYTES = 2**30  # one file, archive member, record or array
 MAX_PICKLE_BYTES = 2**30  # a pickle is loaded whole
 MAX_TEXT_BYTES = 2**26  # a file of class names or a description
+MAX_BOXES_BYTES = 2**24  # the file of one image's boxes, which takes tens of times as much once it is parsed
 MAX_TABLE_BYTES = 2**31  # a label table
+MAX_FOOTER_BYTES = 2**28  # a Parquet file's metadata
+MAX_SCHEMA_DEPTH = 100  # of Parquet's groups. A struct takes one, and a list two
+# Every number up to the highest becomes a class. So this is the highest in an annotation, unless a list names it.
+MAX_UNNAMED_CLASS = 2**16 - 1
 
 BLOCK_BYTES = 2**24  # read at a time
 CHUNK_FILES = 128

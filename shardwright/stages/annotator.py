@@ -12,8 +12,10 @@ import xxhash
 from shardwright.errors import ShardwrightError, shortened
 from shardwright.format.manifest import Feature, Manifest
 from shardwright.images.orientation import RESHAPED, UPRIGHT
+from shardwright.images.reject import Unreadable
 from shardwright.options.recipe import Recipe
 from shardwright.sources.base import Source
+from shardwright.sources.limits import MAX_UNNAMED_CLASS
 from shardwright.stages.select import Naming
 from shardwright.tasks import features
 from shardwright.tasks.annotation import Annotation
@@ -34,6 +36,7 @@ class Annotator:
     size: tuple[int, int] | None
     fit: str
     follow: str | None
+    max_pixels: int
     method: bytes  # digest of all that decides the result, besides the annotation and its image's geometry
 
     @classmethod
@@ -44,7 +47,8 @@ class Annotator:
         named = naming if naming.binding else dataclasses.replace(naming, declared=())
         named = named if source.numbered_annotations else dataclasses.replace(named, by_number=())
         described = repr((REVISION, task, arrays, named, follow, preparation, source.annotation_method)).encode()
-        return cls(task, arrays, naming, likely, recipe.size, recipe.fit, follow, xxhash.xxh3_128_digest(described))
+        method = xxhash.xxh3_128_digest(described)
+        return cls(task, arrays, naming, likely, recipe.size, recipe.fit, follow, recipe.max_pixels, method)
 
     @functools.cached_property
     def features(self) -> dict[str, Feature]:
@@ -66,7 +70,8 @@ class Annotator:
         self.check_unchanged(row["key"], row["orientation"])
         if row["source_height"]:
             shown = row["source_height"], row["source_width"]
-            geometry = Geometry(shown, row["orientation"] or UPRIGHT, self.size, self.fit, self.follow)
+            orientation = row["orientation"] or UPRIGHT
+            geometry = Geometry(shown, orientation, self.size, self.fit, self.follow, max_pixels=self.max_pixels)
         else:
             stated = annotation.mask.values.shape if annotation.mask else annotation.size
             geometry = Geometry((stated[0], stated[1]) if stated and min(stated) > 0 else _UNKNOWN_SIZE)
@@ -91,7 +96,13 @@ class Annotator:
     def _name(self, label: str, numbered: bool, key: str) -> str | None:
         if numbered and self.naming.by_number and int(label) >= len(self.naming.by_number):
             return None
-        return self.naming.name(label, numbered, key)
+        name = self.naming.name(label, numbered, key)
+        if numbered and not self.naming.declared and name == label and int(label) > MAX_UNNAMED_CLASS:
+            raise Unreadable(
+                f"annotation over a limit: it has the class number {label}, and without a list of classes the limit "
+                f"is {MAX_UNNAMED_CLASS:,}"
+            )
+        return name
 
     def _labels(self, classes: Sequence[str], numbered: bool) -> list[int]:
         """A guess at the label ids, which the plan decides later. A wrong one costs a second encoding."""

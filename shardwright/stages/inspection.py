@@ -23,6 +23,7 @@ from shardwright.sources.layouts.survey import spread
 from shardwright.stages import sample
 from shardwright.stages.select import Naming, Selection, select
 from shardwright.tasks.annotation import VOID, Annotation
+from shardwright.tasks.strips import histogram
 
 _SAMPLED = 16  # images
 _SCAN_SECONDS, _SAMPLE_SECONDS = 3.0, 1.0  # after which the counts, or the sample, stay as they are
@@ -169,7 +170,7 @@ def _annotation_facts(annotation: Annotation | Unread, by_number: Sequence[str])
         return
     labels = [*annotation.labels, *(item.label for item in annotation.objects)]
     if mask := annotation.mask:
-        labels += [mask.labels[value] for value in np.unique(mask.values).tolist() if value != VOID]
+        labels += [mask.labels[value] for value in np.flatnonzero(histogram(mask.values)).tolist() if value != VOID]
     named = {str(number): name for number, name in enumerate(by_number) if annotation.numbered}
     yield from (("classes", named.get(label, label)) for label in labels)
     yield from (("arrays", f"{name} {a.dtype.name} {dimensions(a.shape)}") for name, a in annotation.arrays.items())

@@ -11,8 +11,19 @@ VOID = 255  # in a mask, a pixel of no class
 
 Size = tuple[int, int]  # height and width
 Corners = tuple[float, float, float, float]  # ymin, xmin, ymax, xmax
+
+
+@dataclass(frozen=True)
+class Painted:
+    """An object's pixels in a gray or palette PNG. It is decoded in its turn, since a photo may have hundreds."""
+
+    png: bytes
+    value: int | None = None  # that its pixels have, where the PNG numbers the objects; otherwise any but 0
+    polygons: Sequence[Sequence[float]] | None = None  # for an object that the PNG lacks
+
+
 # Polygons as flat lists of x and y in the box's units, COCO's RLE with `size` and `counts`, or an array of 0 and 1.
-Outline = Sequence[Sequence[float]] | Mapping[str, Any] | NDArray[Any]
+Outline = Sequence[Sequence[float]] | Mapping[str, Any] | NDArray[Any] | Painted
 
 
 class Fault(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from shardwright.format.manifest import Feature
+from shardwright.images.reject import Unreadable
 from shardwright.tasks import outlines
 from shardwright.tasks.annotation import Annotation, Corners, Fault, Object, Size
 from shardwright.tasks.base import Name, Placed, Task, Values, unnamed
@@ -16,6 +17,7 @@ from shardwright.tasks.colours import colour
 from shardwright.tasks.features import encode_mask
 from shardwright.tasks.geometry import Geometry, alike, written
 
+MAX_OBJECTS = 100_000  # in one image
 _THINNEST = 1e-6  # of the image's side: two edges closer than this may be one in float32
 _NAMED_FROM = 160  # pixels, below which a drawing has no room for names
 
@@ -78,6 +80,8 @@ class Boxes(Task):
         )
 
     def place(self, annotation: Annotation, geometry: Geometry, name: Name) -> Placed:
+        if (count := len(annotation.objects)) > MAX_OBJECTS:
+            raise Unreadable(f"annotation over a limit: it has {count:,} objects, and the limit is {MAX_OBJECTS:,}")
         reach = [max((max(item.box[axis::2]) for item in annotation.objects), default=0) for axis in (0, 1)]
         geometry, stated, doubts = geometry.for_boxes(annotation.size, reach)
         extent, faults = _extent(stated, annotation.relative, geometry.frame)
@@ -90,9 +94,8 @@ class Boxes(Task):
             else:
                 kept.append(Object(found, box, item.ignore))
                 if self.instance_masks:  # encoded at once, since a hundred masks of a large photo would fill the memory
-                    masks.append(
-                        encode_mask(geometry.move_mask(outlines.fill(item, extent, geometry.frame, faults), 0))
-                    )
+                    mask = outlines.fill(item, extent, geometry.frame, faults, geometry.max_pixels)
+                    masks.append(encode_mask(geometry.move_mask(mask, 0)))
         amounts = Counter(item.label for item in kept)
         places = {found: place for place, found in enumerate(sorted(amounts))}
         values = {

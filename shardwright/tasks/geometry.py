@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from shardwright.images.orientation import TURNS, UPRIGHT, upright
 from shardwright.images.resample import Box
 from shardwright.images.resize import Fitting, border, fitting
+from shardwright.options.image import MAX_PIXELS
 from shardwright.tasks.annotation import Corners, Fault, Size
 
 
@@ -35,6 +36,7 @@ class Geometry:
     fit: str = "pad"
     follow: str | None = None  # --annotations-follow
     turns: bool = False  # the annotations lie on the file's stored pixels, and so turn with them
+    max_pixels: int = MAX_PIXELS  # of an object's mask
 
     @property
     def frame(self) -> Size:
@@ -114,7 +116,8 @@ class Geometry:
             [(kept.top, kept.height, rows), (kept.left, kept.width, columns)]
         ):
             centres = (start + (np.arange(count) + 0.5) * length / count) * mask.shape[axis] / self.shown[axis]
-            mask = mask.take(centres.astype(np.intp), axis, mode="clip")
+            nearest = centres.astype(np.intp).clip(0, mask.shape[axis] - 1)
+            mask = mask.take(nearest, 1) if axis else mask[nearest]  # `take` would first copy a mask that is turned
         canvas, (top, left) = np.full(self.stored, fill, np.uint8), border((rows, columns), self.stored)
         canvas[top : top + rows, left : left + columns] = mask
         return canvas

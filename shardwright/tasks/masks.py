@@ -11,6 +11,7 @@ from shardwright.tasks.annotation import VOID, Annotation, Fault
 from shardwright.tasks.base import Name, Placed, Task, Values
 from shardwright.tasks.colours import colour
 from shardwright.tasks.geometry import Geometry, alike, written
+from shardwright.tasks.strips import histogram
 
 
 class Masks(Task):
@@ -32,7 +33,7 @@ class Masks(Task):
             faults.append(Fault("mask_size", f"{problem}; it is scaled to fit"))
 
         moved = geometry.move_mask(values, VOID)
-        pixels = np.bincount(moved.ravel(), minlength=VOID)[:VOID]
+        pixels = histogram(moved)[:VOID]
         names = {value: name(labels[value]) for value in np.flatnonzero(pixels).tolist()}
         classes = sorted(set(filter(None, names.values())))
         places, amounts = np.full(256, VOID, np.uint8), [0] * len(classes)
@@ -46,7 +47,7 @@ class Masks(Task):
         return Placed({"mask": places[moved]}, classes, amounts, faults=faults)
 
     def caption(self, values: Values, classes: Sequence[str]) -> str:
-        present = np.flatnonzero(np.bincount(values["mask"].ravel())[:VOID]).tolist()
+        present = np.flatnonzero(histogram(values["mask"])[:VOID]).tolist()
         return ", ".join(classes[label] for label in present) or "all void"
 
     def draw(self, image: Image.Image, values: Values, classes: Sequence[str]) -> Image.Image:

@@ -14,12 +14,12 @@ from shardwright.errors import ShardwrightError, brief
 from shardwright.format import rows
 from shardwright.format.manifest import MAX_LABEL_NUMBER
 from shardwright.options.source import SourceOptions
-from shardwright.sources.annotations.boxes.boxed_images import pack, png_indices, stated_size, unpack
+from shardwright.sources.annotations.boxes.boxed_images import pack, stated_size, unpack
 from shardwright.sources.containers import tfrecords
 from shardwright.sources.containers.container import ContainerFiles, checked_classes
 from shardwright.sources.containers.tfrecords import Example, TFRecords
 from shardwright.sources.files import Blob, names
-from shardwright.tasks.annotation import Annotation, Object
+from shardwright.tasks.annotation import Annotation, Object, Painted
 from shardwright.tasks.boxes import Boxes
 from shardwright.tasks.unlabelled import NO_LABEL
 
@@ -152,7 +152,7 @@ class DetectionRecords(TFRecords):
     def annotations(self, descriptions: Sequence[bytes]) -> Iterator[Annotation]:
         for annotation in map(unpack, descriptions):
             objects = [
-                item._replace(outline=png_indices(base64.b64decode(item.outline["png"])))
+                item._replace(outline=Painted(base64.b64decode(item.outline["png"])))
                 if isinstance(item.outline, dict)
                 else item
                 for item in annotation.objects

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from shardwright import storage
 from shardwright.errors import BuildFailure, ShardwrightError
+from shardwright.options.image import MAX_PIXELS
 from shardwright.sources.base import Content, Unread
 from shardwright.sources.files import names
 from shardwright.sources.files.blobs import CHANGED, VANISHED, Blob
@@ -64,6 +65,7 @@ class Context(NamedTuple):
     settled: Mapping[str, Any] = {}  # that dataset's `Source.settled`
     arrays: re.Pattern[str] | None = None  # matches the files of --arrays
     scans_here: bool = False  # the process that opens the source goes on to list its parts
+    max_pixels: int = MAX_PIXELS  # --max-pixels, which holds for masks too
 
 
 class Tree(ABC):

@@ -192,10 +192,11 @@ def test_every_fault_is_a_listed_finding(tmp_path):
 @pytest.mark.slow
 def test_a_rebuild_reads_255_as_the_first_build_did(tmp_path):
     build(write(tmp_path / "in", pairs(BINARY * 255)), tmp_path / "out")
-    build(write(tmp_path / "in", pairs(WITH_VOID, "images/a{}.png", "masks/a{}.png", 1)), tmp_path / "out")
+    write(tmp_path / "in", pairs(WITH_VOID, "images/a{}.png", "masks/a{}.png", 1))
+    build(tmp_path / "in", tmp_path / "out", accept="rejected")
     data = Dataset.open(tmp_path / "out")
     assert data.record("images/0.png")["mask"].tolist() == BINARY.tolist()
-    assert {"kind": "mask_value", "key": "images/a0.png"} in data.findings().select(["kind", "key"]).to_pylist()
+    assert {"kind": "rejected", "key": "images/a0.png"} in data.findings().select(["kind", "key"]).to_pylist()
 
 
 def test_a_source_that_fails_as_classes_names_its_masks(tmp_path):

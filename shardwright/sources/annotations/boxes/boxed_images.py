@@ -1,16 +1,10 @@
 """What the sources of image files with boxes share."""
 
-import io
 import json
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any
 
-import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
-from PIL import Image
 
 from shardwright.format import rows
 from shardwright.options.source import SourceOptions
@@ -21,7 +15,6 @@ from shardwright.tasks.annotation import Annotation, Fault, Object, Size
 from shardwright.tasks.boxes import Boxes
 
 NO_ANNOTATION = "unpaired: the image has no annotation"
-_MOST_MASK_PIXELS = 2**28
 
 
 def stated_size(height: object, width: object) -> Size | None:
@@ -30,16 +23,6 @@ def stated_size(height: object, width: object) -> Size | None:
     except (ValueError, OverflowError):
         return None
     return (round(sides[0]), round(sides[1])) if sides[1:] and all(abs(side) < 2**31 for side in sides) else None
-
-
-def png_indices(content: bytes) -> NDArray[Any] | None:
-    """The values of a gray or palette PNG. None for anything else."""
-    try:
-        with Image.open(io.BytesIO(content), formats=["PNG"]) as image:
-            usable = len(image.getbands()) == 1 and math.prod(image.size) <= _MOST_MASK_PIXELS
-            return np.asarray(image) if usable else None
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
-        return None
 
 
 def pack(annotation: Annotation) -> bytes:

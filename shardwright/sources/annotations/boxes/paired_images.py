@@ -26,7 +26,7 @@ from shardwright.sources.base import Unread
 from shardwright.sources.files import File, Tree, names
 from shardwright.sources.layouts.images import LabelledFile
 from shardwright.sources.layouts.survey import Survey, spread
-from shardwright.sources.limits import MAX_TEXT_BYTES
+from shardwright.sources.limits import MAX_BOXES_BYTES
 from shardwright.tasks.annotation import Annotation
 
 _HEAD = 2**16  # bytes
@@ -214,8 +214,8 @@ class PairedImages(BoxedImages):
         for image, sides in part:
             found = list(islice(described, len(sides)))
             for listed, side in zip(sides, found, strict=True):
-                if not side or side.size > MAX_TEXT_BYTES:
-                    problem = f"has over {MAX_TEXT_BYTES:,} bytes" if side else "is a broken link, or is gone"
+                if not side or side.size > MAX_BOXES_BYTES:
+                    problem = f"has over {MAX_BOXES_BYTES:,} bytes" if side else "is a broken link, or is gone"
                     reason = f"damaged annotation: {names.as_unicode(listed.path)} {problem}"
                     image = image._replace(file=image.file.with_fate("rejected", reason))
             images.append(image)

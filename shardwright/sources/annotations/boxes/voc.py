@@ -9,13 +9,13 @@ from xml.etree.ElementTree import Element
 from defusedxml import DefusedXmlException, ElementTree
 
 from shardwright.options.source import SourceOptions
-from shardwright.sources.annotations.boxes.boxed_images import png_indices, stated_size
+from shardwright.sources.annotations.boxes.boxed_images import stated_size
 from shardwright.sources.annotations.boxes.image_names import folder_of, stem_of
 from shardwright.sources.annotations.boxes.paired_images import PairedImages, Pairing, sampled_evidence
 from shardwright.sources.annotations.evidence import AnnotatedFormat, Evidence
 from shardwright.sources.annotations.masks import evidence as masks
 from shardwright.sources.layouts.survey import Survey
-from shardwright.tasks.annotation import VOID, Annotation, Corners, Fault, Object, Size
+from shardwright.tasks.annotation import VOID, Annotation, Corners, Fault, Object, Painted, Size
 
 _ROOT = re.compile(rb"<annotations?[\s>/]", re.IGNORECASE)
 _BOX = re.compile(rb"<bndbox[\s>]", re.IGNORECASE)
@@ -87,8 +87,6 @@ class PascalVoc(PairedImages):
     def parse(self, contents: Sequence[bytes]) -> Annotation:
         root, objects, faults = _root(contents[0]), [], []
         size = stated_size(_text(root, "size/height"), _text(root, "size/width"))
-        # SegmentationObject numbers the objects from 1, in the order of the XML.
-        instances = png_indices(contents[1]) if contents[1:] else None
         for number, element in enumerate(filter(len, root.iter("object")), 1):
             if not (label := _text(element, "name")):
                 raise ValueError("has an object with no name")
@@ -98,8 +96,8 @@ class PascalVoc(PairedImages):
                 faults.append(Fault("box_empty", f"{label} at x {xmin:g}, y {ymin:g} is a point; it becomes a pixel"))
                 box = _pixel_at(ymin, xmin, size)
             item = Object(label, box, _text(element, "difficult").lower() in ("1", "true"))
-            if instances is not None and number < VOID and (pixels := instances == number).any():
-                item = item._replace(outline=pixels)
+            if contents[1:] and number < VOID:  # SegmentationObject numbers the objects from 1, in the XML's order
+                item = item._replace(outline=Painted(contents[1], number, _polygon(element)))
             elif self.instance_masks:
                 item = item._replace(outline=_polygon(element))
             objects.append(item)

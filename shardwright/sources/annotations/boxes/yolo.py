@@ -22,6 +22,7 @@ from shardwright.sources.annotations.splits import OUTSIDE, UNLISTED
 from shardwright.sources.files import Tree, names
 from shardwright.sources.layouts.survey import Survey
 from shardwright.tasks.annotation import Annotation, Fault, Object
+from shardwright.tasks.boxes import MAX_OBJECTS
 
 _MOST_SHARE = 2  # a box may overshoot a little. A larger number is in pixels
 _BACKGROUND = Fault("unpaired", "the image has no .txt file; it is kept, as an image with no objects")
@@ -119,8 +120,10 @@ class Yolo(PairedImages):
         return {image for image in pairing.images if (splits[image] or f"{folder_of(image)}/") in labelled}
 
     def parse(self, contents: Sequence[bytes]) -> Annotation:
-        objects = []
+        objects: list[Object] = []
         for number, line in enumerate(b"".join(contents).decode("utf-8-sig", "replace").splitlines(), 1):
+            if len(objects) > MAX_OBJECTS:
+                raise ValueError(f"has more than {MAX_OBJECTS:,} objects, which is the limit")
             try:
                 objects += [_object(line, self.keypoints)] if line.strip() and not line.startswith("#") else []
             except ValueError as error:

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import yaml
 
 from shardwright.errors import BuildFailure, ShardwrightError
-from shardwright.format.manifest import MAX_LABEL_NUMBER
 from shardwright.format.splits import KNOWN_SPLITS
 from shardwright.sources.annotations.boxes.catalogues import Catalogue
 from shardwright.sources.containers.container import checked_classes
 from shardwright.sources.files import Blob, names
 from shardwright.sources.layouts.survey import Survey
+from shardwright.sources.limits import MAX_UNNAMED_CLASS
 
 _MOST_BYTES = 2**20  # of YAML, whose parser is slow
 _MOST_FILES = 32
@@ -47,8 +47,8 @@ def _load(blob: Blob) -> dict[str, Any]:
 def _yaml_names(blob: Blob, given: object) -> list[str]:
     if isinstance(given, dict) and all(re.fullmatch(r"[0-9]{1,9}", number) for number in given):
         by_number = {int(number): name for number, name in given.items()}
-        if (last := max(by_number, default=-1)) > MAX_LABEL_NUMBER:
-            raise blob.error(f"names a class {last}, and the limit is {MAX_LABEL_NUMBER:,}. Number them from 0.")
+        if (last := max(by_number, default=-1)) > max(MAX_UNNAMED_CLASS, len(by_number)):
+            raise blob.error(f"names a class {last}, and the limit is {MAX_UNNAMED_CLASS:,}. Number them from 0.")
         given = [by_number.get(number, str(number)) for number in range(last + 1)]
     if not (given and isinstance(given, list) and all(isinstance(name, str) for name in given)):
         raise blob.error("has no `names` that are a list, or a map from class numbers to names. Correct it.")

@@ -1,7 +1,7 @@
 """What the pixels of a source's masks stand for. It is settled once, from some of the masks, and a rebuild keeps it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -11,13 +11,13 @@ from shardwright.errors import ShardwrightError
 from shardwright.images.reject import Unreadable
 from shardwright.sources.annotations.masks.class_table import FORM, ClassTable
 from shardwright.sources.annotations.masks.pixels import MaskFile
+from shardwright.sources.annotations.masks.values import Counts, counted, in_strips, looked_up, written
 from shardwright.sources.files import names
-from shardwright.tasks.annotation import VOID, Annotation, Fault, Mask
+from shardwright.tasks.annotation import VOID, Annotation
 
 _ENOUGH = 12  # masks that are not blank
-_LISTED = 5  # unknown values of a mask, each with a finding of its own
-_NUMBERS = tuple(map(str, range(VOID)))
-_UNKNOWN = -1
+_WHITES = {255, 65535}
+_FAINT = 32  # values below it look black, so they are class indices and not gray levels
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Coding:
     seen: str = ""  # the values in the masks that were looked at, if 255 is among them
     levels: Sequence[int] = ()  # a class each, where a few are spread from black to white so that people can see them
     counting: bool = False  # each mask's values run 0, 1, 2... up to a number of its own, as those of instances do
+    # Among indices, what 255 is in a mask that holds nothing else but 0. One that is doubtful is rejected.
+    lone_white: Literal["void", "foreground", "doubtful"] | None = None
 
     def summary(self) -> str:
         where = "" if self.band == "gray" else f" in the {self.band} band"
@@ -38,7 +40,16 @@ class Coding:
     @property
     def reading_of_255(self) -> str | None:
         """As --mask-255 names it, if the masks have shown one."""
-        return "foreground" if self.kind in ("binary", "blurred") else "void" if self.seen else None
+        return "foreground" if self.kind in ("binary", "blurred") else "void" if self._lone_white == "void" else None
+
+    @property
+    def _lone_white(self) -> str:
+        return self.lone_white or ("void" if self.seen else "doubtful")
+
+    @property
+    def method(self) -> tuple[object, ...]:
+        """All that decides what it makes of a mask."""
+        return self.kind, self.band, [*self.levels], self._lone_white
 
     def doubts(self, table: ClassTable | None) -> list[str]:
         counting = (
@@ -49,7 +60,7 @@ class Coding:
         return [*self._said_of_255(table), *([counting] if self.counting and not table else [])]
 
     def _said_of_255(self, table: ClassTable | None) -> list[str]:
-        if self.kind == "indices" and self.seen and not (table and VOID in table.values):
+        if self.kind == "indices" and self.seen and self._lone_white == "void" and not (table and VOID in table.values):
             return [
                 f"The masks hold {self.seen}, so 255 is read as void: a pixel of no class. If it marks the objects, "
                 "give --mask-255 foreground. If it is one class among several, write a classes.csv with the columns "
@@ -72,93 +83,103 @@ class Coding:
     def _levels(self, mask: MaskFile) -> NDArray[Any] | None:
         if self.band == "alpha" and mask.alpha is not None:
             return mask.alpha
-        return mask.samples[..., 0] if self.band == "red" and _only_red(mask) else mask.levels
+        return red if self.band == "red" and (red := mask.red()) is not None else mask.levels
 
     def annotation(self, mask: MaskFile, table: ClassTable | None) -> Annotation:
-        """Raises Unreadable."""
+        """Raises Unreadable, also for a mask that is coded otherwise and so would lose its objects."""
         if self.kind == "colours":
-            return _looked_up(mask.colours(), table.colours if table else {}, "colour")
+            counts, labels = counted(mask.colours()), table.colours if table else {}
+            _check_no_indices(_grays(counts), _grays(labels), "colours", whole=len(_grays(counts)) == len(counts))
+            return looked_up(mask.colours(), mask.samples.shape, counts, labels, "colour")
         if (levels := self._levels(mask)) is None:
             raise Unreadable("it has colours, and the other masks have gray levels or indices")
         if self.kind in ("indices", "levels") and mask.lossy:
             raise Unreadable("it is a JPEG or the like, which changes class indices; save it as PNG")
+        counts = counted(in_strips(levels))
         if self.kind == "levels":
-            return _looked_up(levels, {level: place for place, level in enumerate(self.levels)}, "value")
-        if self.kind == "indices":
-            return _looked_up(levels, {VOID: VOID, **(table.values if table else _SAME)}, "value")
-        white = _white(levels)
-        if self.kind == "blurred" or mask.lossy:
-            levels = (levels > white // 2) * white
-        return _looked_up(levels, {0: 0, white: 1}, "value")
+            labels = {level: place for place, level in enumerate(self.levels)}
+            _check_no_indices(counts, labels, "gray levels")
+        elif self.kind == "indices":
+            labels = self._index_labels(counts, table)
+        else:
+            labels = self._two_labels(counts, levels.dtype == np.uint16, mask.lossy)
+        return looked_up(in_strips(levels), levels.shape, counts, labels, "value")
+
+    def _index_labels(self, counts: Counts, table: ClassTable | None) -> dict[int, int]:
+        listed = table.values if table else _SAME
+        labels, marks = {VOID: VOID, **listed}, counts.keys() - {0}
+        if marks == {1} and listed.keys() == {0, 255} and listed[255] != VOID:
+            return labels | {1: listed[255]}
+        _check_no_indices(counts, listed, "gray levels")
+        if len(marks) != 1 or not marks <= _WHITES or marks <= listed.keys() or self._lone_white == "void":
+            return labels
+        if self._lone_white == "foreground":
+            return labels | dict.fromkeys(marks, listed.get(1, 1))
+        if 0 not in counts:  # a tile with no data
+            return {value: label for value, label in labels.items() if value not in marks}
+        raise Unreadable(
+            f"it holds only 0 and {max(marks)}, and the other masks hold class indices. If that marks objects, save "
+            "it with their class's index. If it is void, give --mask-255 void"
+        )
+
+    def _two_labels(self, counts: Counts, deep: bool, lossy: bool) -> dict[int, int]:
+        top = max(counts)
+        if top == 1 and not lossy:
+            return {0: 0, 1: 1}
+        white = 65535 if top > 255 and deep else 255
+        _check_no_indices(counts, (0, white), "black and white", whole=not lossy or top < _FAINT)
+        if self.kind == "blurred" or lossy:
+            labels = {value: int(value > white // 2) for value in counts}
+            lost = not lossy and top > 0 and not any(labels.values()) and len(counts) <= 2
+        else:
+            labels = {0: 0, white: 1}
+            lost = sum(pixels for value, pixels in counts.items() if value not in labels) > counts.get(white, 0)
+        if lost:
+            shown = names.some(map(str, counts), 6)
+            raise Unreadable(f"it holds the values {shown}, and the other masks are black and white")
+        return labels
 
 
 _SAME = {value: value for value in range(VOID)}
 
 
-def _white(levels: NDArray[Any]) -> int:
-    top = levels.max()
-    return 1 if top == 1 else 65535 if top > 255 and levels.dtype == np.uint16 else 255
+def _grays(colours: Iterable[int]) -> list[int]:
+    return [colour & 255 for colour in colours if colour == (colour & 255) * 0x010101]
 
 
-def _only_red(mask: MaskFile) -> bool:
-    return mask.samples.shape[2] == 3 and not mask.samples[..., 1:].any()
-
-
-def _runs(pixels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
-    """The value and the length of each run of equal pixels. A mask has few, so they are cheap to sort."""
-    flat = pixels.ravel()
-    starts = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1])
-    return flat[starts], np.diff(starts, append=len(flat))
-
-
-def _counted(pixels: NDArray[Any]) -> dict[int, int]:
-    values, lengths = _runs(pixels)
-    distinct, which = np.unique(values, return_inverse=True)
-    return dict(zip(distinct.tolist(), np.bincount(which, lengths).astype(int).tolist(), strict=True))
-
-
-def _written(value: int, what: str) -> str:
-    return f"{value >> 16},{value >> 8 & 255},{value & 255}" if what == "colour" else str(value)
-
-
-def _looked_up(pixels: NDArray[Any], labels: Mapping[int, int], what: str) -> Annotation:
-    """What `labels` lacks becomes void, and is reported."""
-    values, lengths = _runs(pixels)
-    distinct, which = np.unique(values, return_inverse=True)
-    found = np.array([labels.get(value, _UNKNOWN) for value in distinct.tolist()])
-    counts, unknown = np.bincount(which, lengths).astype(int), np.flatnonzero(found == _UNKNOWN)
-    unknown = unknown[np.argsort(-counts[unknown], kind="stable")]
-    details = [f"{counts[at]:,} pixels have the {what} {_written(int(distinct[at]), what)}" for at in unknown[:_LISTED]]
-    if len(rest := unknown[_LISTED:]):
-        details.append(f"{counts[rest].sum():,} pixels have another {what}, of {len(rest):,} more")
-    faults = [Fault("mask_value", f"{detail}, which has no class; they are void") for detail in details]
-    mask = np.where(found == _UNKNOWN, VOID, found).astype(np.uint8)[which].repeat(lengths).reshape(pixels.shape)
-    return Annotation(mask=Mask(mask, _NUMBERS), numbered=True, faults=faults)
+def _check_no_indices(values: Iterable[int], known: Iterable[int], usual: str, whole: bool = True) -> None:
+    """Refuses class indices where no class has a value that low. `whole` says that the values are all of the mask's."""
+    marks = {*values} - {0, *_WHITES}
+    if whole and marks and max(marks) < _FAINT and not any(0 < value < _FAINT for value in known):
+        remedy = ". If all masks hold class indices and 255 is void, give --mask-255 void" * (VOID in values)
+        shown = names.some(map(str, sorted(marks)), 6)
+        raise Unreadable(f"it holds class indices ({shown}), and the other masks hold {usual}{remedy}")
 
 
 class _Look:
     """All that is kept of one mask of the sample."""
 
     def __init__(self, path: str, mask: MaskFile) -> None:
-        self.path, self.lossy, self.colours = path, mask.lossy, _counted(mask.colours())
-        bands = {"gray": mask.levels, "red": mask.samples[..., 0] if _only_red(mask) else None, "alpha": mask.alpha}
-        self.palette: dict[int, int] = {}
-        if mask.indexed and mask.levels is not None:
-            self.palette = {
-                pair >> 24: pair & 0xFFFFFF for pair in _counted(mask.levels.astype(np.int64) << 24 | mask.colours())
-            }
-        self.values = {band: _counted(levels) for band, levels in bands.items() if levels is not None}
+        bands = {"gray": mask.levels, "red": mask.red(), "alpha": mask.alpha}
+        self.values = {band: counted(in_strips(levels)) for band, levels in bands.items() if levels is not None}
+        self.path, self.lossy, self.colours = path, mask.lossy, counted(mask.colours())
+        self.palette = {at: int(mask.palette[at]) for at in self.values["gray"]} if mask.palette is not None else {}
 
     @property
     def blank(self) -> bool:
         return len(self.colours) == 1 and all(len(values) == 1 for values in self.values.values())
 
 
-def _sample(masks: Iterable[tuple[str, MaskFile]]) -> list[_Look]:
+def _sample(masks: Iterable[tuple[str, MaskFile]], decided: bool) -> list[_Look]:
+    """Masks of 0 and 1 may have void in only a few. So the look goes on for one, unless 255 is `decided`."""
     looks: list[_Look] = []
+    telling, two_valued, has_ones = 0, not decided, False
     for path, mask in masks:
-        looks.append(_Look(path, mask))
-        if sum(not look.blank for look in looks) == _ENOUGH:
+        looks.append(look := _Look(path, mask))
+        values = look.values.get("gray", {}).keys() - {0}
+        telling, has_ones = telling + (not look.blank), has_ones or values == {1}
+        two_valued &= values in (set(), {1}, {255})
+        if telling >= _ENOUGH and not (two_valued and has_ones):
             break
     return looks
 
@@ -193,7 +214,7 @@ def _is_blurred(counts: list[dict[int, int]], lossy: bool) -> bool:
 
 def settle(masks: Iterator[tuple[str, MaskFile]], table: ClassTable | None, asked: str | None) -> Coding | None:
     """`masks` are read only as far as needed. `asked` is --mask-255. None if none is readable, or all are black."""
-    looks = _sample(masks)
+    looks = _sample(masks, decided=bool(asked))
     if all(look.blank and 0 in look.colours for look in looks):
         return None
     band, lossy = _band(looks), any(look.lossy for look in looks)
@@ -206,7 +227,7 @@ def settle(masks: Iterator[tuple[str, MaskFile]], table: ClassTable | None, aske
     if band is None:
         look = max(looks, key=lambda look: len(look.colours))
         common = sorted(look.colours, key=look.colours.__getitem__, reverse=True)
-        shown = names.some((f"({_written(colour, 'colour')})" for colour in common), 8)
+        shown = names.some((f"({written(colour, 'colour')})" for colour in common), 8)
         has = f"{table.path} gives no colours" if table else "no table says which class each is"
         raise ShardwrightError(
             f"The masks have colours, as {look.path} has {shown}, and {has}. Make a file class_dict.csv, and put it in "
@@ -232,4 +253,7 @@ def settle(masks: Iterator[tuple[str, MaskFile]], table: ClassTable | None, aske
     seen = f"{', '.join(map(str, values[:3]))}, ... and 255" if values[4:] else ", ".join(map(str, values))
     own = [found.keys() - {VOID} for found in counts]
     counting = all(found == set(range(len(found))) for found in own) and len(set(map(len, own)) - {1}) > 2
-    return Coding("indices", band, seen if VOID in values else "", counting=counting)
+    coding = Coding("indices", band, seen if VOID in values else "", counting=counting, lone_white="doubtful")
+    if asked == "void" or any(VOID in found and found.keys() - {0, VOID} for found in counts):
+        return replace(coding, lone_white="void")
+    return replace(coding, lone_white="foreground") if two_classes and values[-1] <= 1 else coding

@@ -32,7 +32,7 @@ from shardwright.tasks.annotation import Annotation
 from shardwright.tasks.masks import Masks
 
 _APART = "--masks"  # stands for the folder of masks that lie outside the source, in their paths and keys
-_FIRST_SAMPLE, _WHOLE_SAMPLE = 16, 400  # masks. The second is reached only if most are blank
+_FIRST_SAMPLE, _WHOLE_SAMPLE = 16, 400  # masks. The second is reached only if most are blank, or all hold 0 and 1
 
 
 class MaskPlace(NamedTuple):
@@ -131,9 +131,7 @@ class MaskedImages(ImageFiles):
         self.table = self._class_table(join)
         self.coding = self._coding([join.mask_files[path] for path in sorted(join.masks.values())])
         self.classes = self.table.classes if self.table else [f"gray {level}" for level in self.coding.levels] or None
-        self.annotation_method = repr(
-            (self.coding.kind, self.coding.band, [*self.coding.levels], self.table and self.table.meaning)
-        )
+        self.annotation_method = repr((self.coding.method, self.table and self.table.meaning))
         self.warnings = [*join.warnings, *([] if options.mask_255 else self.coding.doubts(self.table))]
         self.label_files = dict.fromkeys([*([self.table.path] if self.table else []), *join.lists], True)
         splits = sorted(set(filter(None, join.splits.values())), key=lambda name: (name != TRAIN, name))
@@ -157,7 +155,12 @@ class MaskedImages(ImageFiles):
         self.settled: dict[str, Any] = {"coding": coding, "masks": self.options.masks, "table": table}
         self.settled |= {"asked": asked or before.get("asked"), "globs": list(self.place.globs)}
         by_colour = self.table and 0 in self.table.colours
-        return kept or Coding("binary" if asked == "foreground" else "colours" if by_colour else "indices")
+        if kept or asked == "foreground":
+            return kept or Coding("binary")
+        several_classes = self.table and self.table.classes[2:]
+        return Coding(
+            "colours" if by_colour else "indices", lone_white=asked or (None if several_classes else "foreground")
+        )
 
     def _sample(self, masks: list[File]) -> Iterator[tuple[str, MaskFile]]:
         some = list(dict.fromkeys([*spread(masks, _FIRST_SAMPLE), *spread(masks, _WHOLE_SAMPLE)]))
@@ -172,7 +175,7 @@ class MaskedImages(ImageFiles):
     def _read(self, files: Sequence[SideFile]) -> Iterator[MaskFile | Unread]:
         for file, content in zip(files, side_files.read(self.mask_tree, files), strict=True):
             try:
-                yield content if isinstance(content, Unread) else read_mask(content)
+                yield content if isinstance(content, Unread) else read_mask(content, self.tree.context.max_pixels)
             except Unreadable as error:
                 yield _unreadable(file, error)
 
