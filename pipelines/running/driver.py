@@ -114,7 +114,16 @@ def _run(
     excluded, kept = exclusion_rule(recipe, run.run_id), task.kept_task(recipe, parent := previous.manifest())
     cluster = not runners.is_local(beam_options)
     options, settled = recipe.part(SourceOptions), parent.settled if parent else {}
-    source = open_source(path, options, excluded, previous.read_otherwise, kept, settled=settled, for_cluster=cluster)
+    source = open_source(
+        path,
+        options,
+        excluded,
+        previous.read_otherwise,
+        kept,
+        settled=settled,
+        for_cluster=cluster,
+        max_pixels=recipe.max_pixels,
+    )
     if (adapted := task.with_defaults(recipe, source.task.spatial)) is not recipe:
         recipe = adapted  # it makes other payloads, so the run has others to reuse
         run, previous = start(run.root, recipe, run.run_folder if run.dry_run else None, run.source, run.run_id)

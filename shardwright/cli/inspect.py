@@ -49,7 +49,9 @@ def inspect(ctx: click.Context, /, config: str | None, as_json: bool, **flags: A
     recipe, run_id = Recipe.parse(options), str(id(ctx))
     if not path:
         raise ShardwrightError("Give SOURCE, as an argument or as a key of a --config file.")
-    source = open_source(storage.absolute(path), recipe.part(SourceOptions), exclusion_rule(recipe, run_id))
+    source = open_source(
+        storage.absolute(path), recipe.part(SourceOptions), exclusion_rule(recipe, run_id), max_pixels=recipe.max_pixels
+    )
     chosen = selection(source, recipe, run_id, pooled=recipe.resplit)
     found = inspection.inspect(path, source, chosen, recipe.part(ImageOptions), recipe.sample, recipe.seed)
     words = [*(["--config", config] if config else []), *_typed(chosen_options(ctx, None, flags))]
