@@ -39,7 +39,7 @@ def _class_names(blob: Blob, schema: pa.Schema) -> dict[str, list[str]]:
         features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
         lists = {name: _item(f).get("names") for name, f in features.items() if name in schema.names}
         return {name: checked_classes(blob, found) for name, found in lists.items() if found}
-    except (ValueError, AttributeError, TypeError):
+    except (ValueError, AttributeError, TypeError, RecursionError):
         raise blob.damaged("its Hugging Face metadata cannot be read") from None
 
 
@@ -107,6 +107,7 @@ class Parquet(ContainerSource):
         blob = self.blobs[part]
         with open_parquet(blob) as file:
             self._check(blob, file.schema_arrow)
+            with_paths = file.groups_with_nulls(f"{self.image}.bytes")
             start, size, groups = 0, 0, []
             for number in range(file.num_row_groups):
                 groups.append(number)
@@ -117,10 +118,12 @@ class Parquet(ContainerSource):
                     if not 0 <= count <= 1000 * blob.length():
                         raise blob.damaged(f"it claims {count:,} rows")
                     if count:
-                        yield self._chunk(part, file, groups, np.arange(start, start + count), size)
+                        yield self._chunk(part, file, groups, np.arange(start, start + count), size, with_paths)
                     start, size, groups = start + count, 0, []
 
-    def _chunk(self, name: str, file: pq.ParquetFile, groups: list[int], at: Any, size: int) -> pa.Table:
+    def _chunk(
+        self, name: str, file: pq.ParquetFile, groups: list[int], at: Any, size: int, with_paths: set[int]
+    ) -> pa.Table:
         table = file.read_row_groups(groups, self._scalars(), use_threads=False)
         table.validate(full=True)
         if self._scalars() and len(table) != len(at):
@@ -140,16 +143,10 @@ class Parquet(ContainerSource):
         if self.kept:
             kept = zip(*(values[column].to_pylist() for column in self.kept), strict=True)
             found["features"] = [columns.features_of(self.features, row) for row in kept]
-        if not self._self_contained(file, groups):
+        if not with_paths.isdisjoint(groups):
             found["stamp"] = None  # the images may be files of their own, which change on their own
         references = self.references(name, at, **found)
         return self.annotating.attach(references, self.blobs[name], file, groups) if self.annotated else references
-
-    def _self_contained(self, file: pq.ParquetFile, groups: list[int]) -> bool:
-        # Arrow aborts the process on some damage to a column's metadata, so that of no other column is asked for.
-        own = [at for at in range(len(file.schema)) if file.schema.column(at).path == f"{self.image}.bytes"]
-        stored = (file.metadata.row_group(group).column(at).statistics for group in groups for at in own)
-        return all(statistics and statistics.null_count == 0 for statistics in stored)
 
     def blocks(self, name: str, references: pa.Table) -> Iterator[Any]:
         blob = self.blobs[name]

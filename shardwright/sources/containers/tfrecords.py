@@ -91,7 +91,7 @@ def own_manifest(found: ContainerFiles, shard: Blob) -> Manifest | None:
         return None
     try:
         return Manifest.model_validate(json.loads(blob.text()))
-    except ValueError:
+    except (ValueError, RecursionError):
         return None
 
 
