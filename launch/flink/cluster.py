@@ -12,7 +12,6 @@ import argparse
 import contextlib
 import http.client
 import importlib.metadata
-import itertools
 import json
 import os
 import queue
@@ -25,6 +24,7 @@ import subprocess
 import sys
 import time
 import urllib.request
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -109,11 +109,9 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
 class Daemon:
     """One process of Flink's. Its log takes the place of the last one's in the same `seat`, which becomes .old."""
 
-    _serials = itertools.count(1)
-
     def __init__(self, role: str, seat: int, settings: dict[str, object]) -> None:
         self.role, self.seat, self.log = role, seat, LOGS / f"{role}-{seat}.out"
-        self.id = f"{role}-{next(self._serials)}"
+        self.id = f"{role}-{uuid.uuid4().hex}"  # it names a temporary folder, which no other cluster may share
         self.has_joined, self.last_seen = False, time.monotonic()
         settings = {**settings, "taskmanager.resource-id": self.id}
         flags = [part for name, value in settings.items() for part in ("-D", f"{name}={value}")]

@@ -143,8 +143,10 @@ def test_bad_input_found_on_a_worker_is_still_bad_input(cluster, source, tmp_pat
 def test_a_blocked_build_is_a_failed_job_and_still_a_blocked_build(cluster, way, tmp_path):
     source = class_folders(tmp_path / "source", {"cat": 10, "dog": 10})
     build(source, tmp_path / "out")
+    for path in source.glob("*/00[2-9].png"):
+        path.unlink()
     options = [*cluster.options, *way, f"--job_name={(name := f'blocked{len(way)}')}"]
-    assert build(source, tmp_path / "out", exclude="*/00[2-9].png", beam_options=options).status == "blocked"
+    assert build(source, tmp_path / "out", beam_options=options).status == "blocked"
     if clusters.ON_FLINK:
         assert [state for job, state in cluster.flink_states().items() if job.startswith(name)] == ["FAILED"]
 
