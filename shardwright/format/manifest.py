@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict
 from shardwright import storage
 from shardwright.errors import ShardwrightError, brief
 
-FORMAT_VERSION = 2  # the highest. A dataset without annotations is written as 1
+FORMAT_VERSION = 3
 CLASSES = "classes"  # the task in which an image has one class
 MANIFEST = "manifest.json"
 REPORT = "report.html"
@@ -72,7 +72,7 @@ class Anomaly(Stored):
 
 
 class Manifest(Stored):
-    format_version: int = 1
+    format_version: int = FORMAT_VERSION
     id: str
     created: str  # ISO 8601, UTC
     release: int | None = None  # the number that it was built to have, from which a lost entry is restored

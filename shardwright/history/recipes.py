@@ -13,6 +13,7 @@ from shardwright.history import status
 from shardwright.options.image import PICKLED
 from shardwright.options.labels import label_tables
 from shardwright.options.recipe import Recipe, flag, typed
+from shardwright.options.validation import lasting
 
 # A DataFrame is saved under its run, which then removes it. Before that it is only named.
 _SAVED_FRAME = re.compile(rf"(?:/|\w+://).*/{releases.RUNS}/{releases.RUN_ID.pattern}/labels(?=/DataFrame)")
@@ -33,6 +34,7 @@ class StoredRecipe:
         last = confirmed[-1] if confirmed else version.manifest
         options = Recipe.parse({}).record() | (last.recipe or {})  # an option that it predates was at its default
         options.pop("resplit", None)  # once recorded, and never to be repeated
+        options["accept"] = lasting(options["accept"])
         if labels := options["labels"]:
             options["labels"] = (
                 _SAVED_FRAME.sub("", labels)

@@ -1,8 +1,10 @@
 """Which images are written, to which split and in which order. None of these changes a payload."""
 
+import json
 import math
 import re
 import unicodedata
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, field_validator, model_validator
@@ -13,6 +15,23 @@ from shardwright.options.validation import DROPPABLE, Kinds, known_kinds
 
 MAX_SHARDS = 99_999  # shard names have five digits
 MAX_BALANCE = 2**31 - 1  # the index counts an image's copies in 32 bits
+
+
+def _pairs(text: str) -> list[list[str]]:
+    """The first comma after an = ends a pair, so an old name such as "tench, Tinca" may hold commas."""
+    pairs = [part.split("=") for part in re.findall(r"[^=]*=[^,]*,?|[^=]+$", text.strip(" ,"))]
+    return [[name.strip(" ,") for name in pair] for pair in pairs]
+
+
+def _is_json(text: str) -> bool:
+    return re.match(r'\s*\{\s*"', text) is not None
+
+
+def class_map_text(mapping: Mapping[str, str]) -> str:
+    """The value of --class-map that gives this mapping: OLD=NEW pairs where those can spell it, and otherwise JSON."""
+    text = ",".join(f"{old}={new}" for old, new in mapping.items())
+    spelled = _pairs(text) == [[old, new] for old, new in mapping.items()] and not _is_json(text)
+    return text if spelled else json.dumps(mapping, ensure_ascii=False)
 
 
 class SeedOption(Options):
@@ -51,16 +70,16 @@ class SelectOptions(Options):
     @field_validator("class_map", mode="before")
     @classmethod
     def _parse_class_map(cls, value: object) -> object:
+        if isinstance(value, str) and _is_json(value):
+            value = json.loads(value)
         if isinstance(value, str):
-            # The first comma after an = ends a pair, so an old name such as "tench, Tinca" may hold commas.
-            pairs = [part.split("=") for part in re.findall(r"[^=]*=[^,]*,?|[^=]+$", value.strip(" ,"))]
-            named = [[name.strip(" ,") for name in pair] for pair in pairs]
+            named = _pairs(value)
         elif isinstance(value, dict):
-            named = [[str(old).strip(), str(new).strip()] for old, new in value.items()]
+            named = [[str(old), str(new)] for old, new in value.items()]
         else:
             return value
         if not all(len(pair) == 2 and all(pair) for pair in named):
-            raise ValueError("write it as kitten=cat,puppy=dog")
+            raise ValueError("""write it as kitten=cat,puppy=dog, or as JSON: '{"kitten": "cat, young"}'""")
         mapping = {unicodedata.normalize("NFC", old): new for old, new in named}
         if len(mapping) < len(named):
             raise ValueError("it maps one class twice")

@@ -16,10 +16,10 @@ from shardwright.errors import ShardwrightError
 from shardwright.options.base import IS_PATH, Options
 from shardwright.options.image import PICKLED, ImageOptions
 from shardwright.options.labels import parse_labels
-from shardwright.options.plan import BalanceOptions, OrderOptions, SelectOptions, SplitOptions
+from shardwright.options.plan import BalanceOptions, OrderOptions, SelectOptions, SplitOptions, class_map_text
 from shardwright.options.run import RunOptions
 from shardwright.options.source import SourceOptions
-from shardwright.options.validation import CheckOptions
+from shardwright.options.validation import CheckOptions, lasting
 from shardwright.storage.text import read_text
 
 Group = TypeVar("Group", bound=Options)
@@ -44,7 +44,8 @@ class Recipe(
 
     def record(self) -> dict[str, Any]:
         """The options as a manifest stores them."""
-        return self.model_dump(mode="json", exclude={*RunOptions.model_fields, "resplit", "renumber"})
+        recorded = self.model_dump(mode="json", exclude={*RunOptions.model_fields, "resplit", "renumber"})
+        return recorded | {"accept": lasting(self.accept)}
 
 
 def flag(name: str) -> str:
@@ -57,6 +58,8 @@ def typed(name: str, value: object) -> str:
         return "on" if value else "off"
     if name == "transform" and (function := re.fullmatch(rf"{PICKLED}:(.*)_(\w{{6}})\w*", str(value))):
         return "the function {} (digest {})".format(*function.groups())
+    if name == "class_map" and isinstance(value, dict):
+        return class_map_text(value)
     if isinstance(value, dict):
         value = [f"{key}={item}" for key, item in value.items()]
     if isinstance(value, list | tuple):

@@ -1,6 +1,7 @@
 """What blocks publishing, and where each check draws its line."""
 
 import difflib
+from collections.abc import Iterable
 from typing import Annotated, Self
 
 from pydantic import field_validator, model_validator
@@ -9,13 +10,16 @@ from shardwright.options.base import COMMA_SEPARATED, Options, option
 
 # In the order of a report. The last three come from the source and the plan.
 KINDS = (
-    *("rejected", "shrink", "schema", "leak", "near_leak", "label_conflict", "duplicate", "near_duplicate"),
+    *("rejected", "corrections", "rollback", "shrink", "label_change", "schema"),
+    *("leak", "near_leak", "label_conflict", "duplicate", "near_duplicate"),
     *("label_signal", "drift", "missing_class", "imbalance", "quality", "cropped", "discarded"),
     *("unpaired", "unknown_class", "stated_size", "orientation"),
     *("box_outside", "box_empty", "box_inverted", "box_repeated", "box_cropped", "outline", "mask_size", "mask_value"),
     "held_out",
     *("layout", "split", "balance"),
 )
+# These compare a build with earlier versions. To accept one is to accept one change, so no recipe stores that.
+CHANGE_KINDS = ("corrections", "rollback", "held_out", "shrink", "label_change", "schema", "drift")
 DROPPABLE = ("leak", "near_leak", "label_conflict", "near_duplicate", "quality")
 
 Kinds = Annotated[tuple[str, ...], COMMA_SEPARATED]
@@ -31,18 +35,29 @@ def known_kinds(names: tuple[str, ...], known: tuple[str, ...] = KINDS, what: st
     return tuple(kind for kind in known if kind in kinds)
 
 
+def lasting(accepted: Iterable[str]) -> list[str]:
+    """Those of the accepted kinds that a stored recipe keeps."""
+    return [kind for kind in accepted if kind not in CHANGE_KINDS]
+
+
 class CheckOptions(Options):
     fail_on: Kinds = option(
         (), f"Block on these kinds of anomaly too: {', '.join(KINDS)}.", metavar="KIND,...", repeat=True
     )
     accept: Kinds = option(
-        (), "Only warn of these kinds of anomaly, which --fail-on lists.", metavar="KIND,...", repeat=True
+        (),
+        "Only warn of these kinds of anomaly, which --fail-on lists. A change is accepted for this run alone.",
+        metavar="KIND,...",
+        repeat=True,
     )
     max_rejected: float = option(
         0.1, "Block if a larger share of the inputs is unreadable.", metavar="FRACTION", ge=0, le=1
     )
     max_shrink: float = option(
-        0.2, "Block if a larger share of the images is gone since the last version.", metavar="FRACTION", ge=0, le=1
+        0.2, "Block if a larger share of the images or labels is gone.", metavar="FRACTION", ge=0, le=1
+    )
+    max_label_change: float = option(
+        0.2, "Block if a larger share of the unchanged images has other labels.", metavar="FRACTION", ge=0, le=1
     )
     max_drift: float = option(
         0.1, "Warn if the class mix or the pixel values have moved further.", metavar="FRACTION", ge=0, le=1

@@ -85,7 +85,6 @@ def settings(source: Source | None, recipe: Recipe, output: Output, previous: Pr
     annotator = None
     if source and source.annotated:
         annotator = Annotator.of(source, recipe, chosen.naming, manifest, output.preparation)
-        known["format_version"] = 2
     return Settings(
         output,
         previous,

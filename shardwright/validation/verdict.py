@@ -7,14 +7,12 @@ from typing import TYPE_CHECKING
 
 from shardwright import storage
 from shardwright.format.manifest import Anomaly, Manifest
-from shardwright.options.validation import KINDS, CheckOptions
+from shardwright.options.validation import CHANGE_KINDS, KINDS, CheckOptions
 from shardwright.planning.draft import Draft
 from shardwright.validation.options import ValidationOptions, same_options
 
 if TYPE_CHECKING:
     from shardwright.validation.statistics.summary import ImageRow, Summary
-
-_CHANGE_KINDS = ("shrink", "schema", "drift")  # what the CHANGE_CHECKS yield
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ def settled(draft: Draft, parent: Manifest | None) -> bool:
 
 def repeated(parent: Manifest) -> Verdict:
     """The verdict of a settled build: the previous one, less its anomalies about a change, since nothing changed."""
-    return Verdict([anomaly for anomaly in parent.anomalies if anomaly.kind not in _CHANGE_KINDS])
+    return Verdict([anomaly for anomaly in parent.anomalies if anomaly.kind not in CHANGE_KINDS])
 
 
 def judge(

@@ -31,7 +31,7 @@ def edit_manifest(output, edit):
 
 def test_the_stored_recipe_is_repeated_and_a_change_is_said_first(source, output, monkeypatch):
     monkeypatch.chdir(source.parent)
-    build("photos", "dataset", size=8, split="train=0.5,test=0.5", resplit=True, dedupe=True, accept="schema")
+    build("photos", "dataset", size=8, split="train=0.5,test=0.5", resplit=True, dedupe=True, accept="rejected")
     monkeypatch.chdir(source)
     add(source, "cat/new.png")
     found = run_json("rebuild", output, *ONE)
@@ -43,11 +43,11 @@ def test_the_stored_recipe_is_repeated_and_a_change_is_said_first(source, output
         "The recipe differs from the current version's:",
         "  --size was 8x8 and is 6x4",
         "  --dedupe was on and is off",
-        "From the stored recipe: --split train=0.5,test=0.5 --accept schema",
+        "From the stored recipe: --split train=0.5,test=0.5 --accept rejected",
     ]
     assert repeated(output)[1]["size"] == [6, 4]
 
-    forgetful = build(source, output, split="train=0.5,test=0.5", accept="schema", dry_run=True)
+    forgetful = build(source, output, split="train=0.5,test=0.5", accept="rejected", dry_run=True)
     assert str(forgetful).splitlines()[1] == "  --size was 6x4 and is not given"
 
 
