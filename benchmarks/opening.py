@@ -28,7 +28,7 @@ def cost(folder: Path, options: dict[str, str], who: str) -> tuple[float, int]:
     recipe, before = Recipe.parse(options), used()
     source = open_source(str(folder / "images"), recipe.part(SourceOptions), for_cluster=who != "driver")
     if who == "worker":
-        opener = opening.opener(source, recipe, settings(source, recipe, *start(str(folder / "out"), recipe)))
+        opener = opening.opener(source, recipe, settings(source, recipe, *start(str(folder / "out"), recipe), None))
         (share,) = opening.whole(None, source.folder)
         pieces = list(opening.list_share(share, source.folder, opener.build.output, last=True))
         before = time.process_time(), before[1]

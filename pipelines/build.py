@@ -9,6 +9,7 @@ from shardwright.stages.opening import Opener
 from shardwright.stages.settings import Settings
 from shardwright.tasks.unlabelled import needs_mark
 from shardwright.transforms.annotate import Annotate
+from shardwright.transforms.correct import Correct
 from shardwright.transforms.defer import Defer
 from shardwright.transforms.opening import Open
 from shardwright.transforms.plan import Plan
@@ -35,13 +36,14 @@ def graph(root: beam.Pipeline, build: Settings, opener: Opener | None = None) ->
             found = found | Sample(share, build.plan.options.seed, output)
         references, memory = found | Reuse(preparer, previous)
         rows = references | Prepare(preparer, build.space)
+        rows, corrected = rows | Correct(build.corrections, build.selection, opened)
         if preparer.annotator:
             rows = rows | Annotate(preparer, previous)
         if build.deferral:
             rows = rows | Defer(build.deferral, previous)
         if preparer.annotator and needs_mark(preparer.annotator.features):
             rows = rows | MarkUnlabelled(preparer)
-        plan = (rows, memory) | Plan(build.plan, previous, opened)
+        plan = (rows, memory, corrected) | Plan(build.plan, previous, opened)
         verdict, findings = plan | Validate(build.checks, previous, preparer)
         written = (plan, verdict, findings, memory) | Write(preparer, build.space, previous)
         return (plan, verdict, written) | Publish(output, previous)

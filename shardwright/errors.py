@@ -8,6 +8,7 @@ _LINE, _MESSAGE = 100, 1000  # characters
 # Control characters other than line ends and tabs, the marks that reverse text, and bytes that are not Unicode.
 _CONTROL = re.compile(r"(?!\r?\n|\t)[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _QUOTED = re.compile(r"""(?P<flag>--[a-z-]{1,30} )?(?<![\w\\])b?(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")""")
+_CLASS_MAP = re.compile(r"""(?<=give )--class-map (?:'[^']*'|"'"|[^\s'"])+""")  # as the shell quotes it
 
 
 def escaped(text: str) -> str:
@@ -34,9 +35,12 @@ def brief(message: str) -> str:
     """The message with no quotation longer than a line and no escape codes. Every error and warning passes through it.
 
     A flag's value stays whole, so that it can be pasted. If the message is still too long it loses its middle, since
-    the subject stands at its start and the remedy at its end.
+    the subject stands at its start and the remedy at its end. A --class-map that it advises is never cut.
     """
     quoted = _QUOTED.sub(lambda match: match[0] if match["flag"] else shortened(match[0]), escaped(message))
+    if len(quoted) > _MESSAGE and (mapping := _CLASS_MAP.search(quoted)):
+        before, after = quoted[: mapping.start()], quoted[mapping.end() :]
+        return shortened(before, _MESSAGE // 2) + mapping[0] + shortened(after, _MESSAGE // 2)
     return shortened(quoted, _MESSAGE)
 
 

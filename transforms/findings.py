@@ -19,12 +19,16 @@ from shardwright.validation.statistics.summary import Summary
 
 
 class Find(beam.PTransform):
-    """`Planned` to (Summaries of the copies, Summaries of the rest, each partition's parked findings)."""
+    """To (Summaries of the copies, Summaries of the rest, each partition's parked findings).
+
+    Its inputs are `Planned`, and then any findings from elsewhere, each with the `origin` of a partition.
+    """
 
     def __init__(self, options: ValidationOptions, previous: Previous, output: Output) -> None:
         self._options, self._previous, self._output = options, previous, output
 
-    def expand(self, plan: PCollections) -> PCollections:
+    def expand(self, inputs: PCollections) -> PCollections:
+        plan, *further = inputs
         known = AsSingleton(plan.draft), self._previous
         if plan.near:
             (near,) = plan.near
@@ -42,8 +46,10 @@ class Find(beam.PTransform):
         inputs = examined, found | Map(copies.to_origins), numbers | Map(findings.to_partition, AsSingleton(bounds))
         routes = [by_column("partition"), by_column("origin"), by_column("origin")]
         listed = inputs | Join(routes, findings.of_partition, self._options.max_cropped, output=tuple[Summary, Rows])
+        own = listed | "Rows" >> Map(lambda pair: pair[1])
+        routes = [by_column("partition"), *(by_column("origin") for _ in further)]
         return (
             found | Map(copies.summarise, output=Summary),
             listed | "Summaries" >> Map(lambda pair: pair[0], output=Summary),
-            listed | "Rows" >> Map(lambda pair: pair[1]) | Park(self._output.staging_folder),
+            (own, *further) | "All findings" >> Join(routes, findings.with_further) | Park(self._output.staging_folder),
         )

@@ -54,13 +54,16 @@ class Planned(NamedTuple):
 
 
 class Plan(beam.PTransform):
-    """(parked partitions of `rows.ROW`, the memory) to `Planned`. What `Open` gave replaces the settings."""
+    """(parked partitions of `rows.ROW`, the memory, one `Corrected`) to `Planned`.
+
+    What `Open` gave replaces the settings.
+    """
 
     def __init__(self, settings: PlanSettings, previous: Previous, opened: beam.PCollection | None = None) -> None:
         self._settings, self._previous, self._opened = settings, previous, opened
 
     def expand(self, inputs: PCollections) -> PCollections:
-        rows, memory = inputs
+        rows, memory, corrected = inputs
         settings, options = self._settings, self._settings.options
         shares = splits.Shares.of(options, self._previous.past.reopened) if options.split_by != "class" else None
 
@@ -97,7 +100,7 @@ class Plan(beam.PTransform):
         rows = redistribute(rows)
 
         sums = rows | Map(totals.of_partition, AsSingleton(decided), options.seed, output=totals.Totals)
-        known = AsSingleton(decided), late or settings, self._previous, *map(AsSingleton, kept)
+        known = *map(AsSingleton, (decided, corrected)), late or settings, self._previous, *map(AsSingleton, kept)
         draft = sums | Reduce(plan.draft, *known, merge=totals.merge, output=Draft)
         return Planned(rows, decided, draft, (near,) if near else ())
 

@@ -9,11 +9,11 @@ from apache_beam.pvalue import AsIter, AsSingleton
 from shardwright.stages import validate
 from shardwright.stages.previous import Previous
 from shardwright.stages.staging import Preparer
+from shardwright.transforms.compare import Compare
 from shardwright.transforms.findings import Find
 from shardwright.transforms.tables.coder import TableCoder
 from shardwright.transforms.tables.exchange import Merge
 from shardwright.transforms.tables.maps import FlatMap, Map, PCollections
-from shardwright.validation.options import ValidationOptions
 from shardwright.validation.statistics.summary import Summary, merge
 from shardwright.validation.verdict import Verdict
 
@@ -40,17 +40,23 @@ beam.coders.registry.register_coder(Summary, _SummaryCoder)
 
 
 class Validate(beam.PTransform):
-    """`Planned` to (one Verdict, each partition's findings). Without options, as in a dry run, nothing is checked."""
+    """`Planned` to (one Verdict, each partition's findings). Without checks, as in a dry run, nothing is checked."""
 
-    def __init__(self, options: ValidationOptions | None, previous: Previous, preparer: Preparer) -> None:
-        self._options, self._previous, self._preparer = options, previous, preparer
+    def __init__(self, checks: validate.Checks | None, previous: Previous, preparer: Preparer) -> None:
+        self._checks, self._previous, self._preparer = checks, previous, preparer
 
     def expand(self, plan: PCollections) -> PCollections:
-        options, previous = self._options, self._previous
-        if options is None:
+        checks, previous = self._checks, self._previous
+        if checks is None:
             return plan.draft | Map(validate.unchecked, output=Verdict), ()
-        own = plan.rows | FlatMap(validate.survey_partition, AsSingleton(plan.draft), options, previous, output=Summary)
-        compared, counted, findings = plan | Find(options, previous, self._preparer.output)
-        merged = (AsIter(part | f"Merge {i}" >> Merge(merge)) for i, part in enumerate((own, compared, counted)))
-        verdict = plan.draft | Map(validate.judge, options, previous, self._preparer, *merged, output=Verdict)
+        draft, options = AsSingleton(plan.draft), checks.options
+        summaries = [plan.rows | FlatMap(validate.survey_partition, draft, options, previous, output=Summary)]
+        further = [plan.draft.pipeline | beam.Impulse() | FlatMap(validate.unmatched_lines, draft, previous)]
+        if previous.number:
+            compared, changed = plan | Compare(previous)
+            summaries.append(compared)
+            further.append(changed)
+        *found, findings = (plan, *further) | Find(options, previous, self._preparer.output)
+        merged = (AsIter(part | f"Merge {i}" >> Merge(merge)) for i, part in enumerate((*summaries, *found)))
+        verdict = plan.draft | Map(validate.judge, checks, previous, self._preparer, *merged, output=Verdict)
         return verdict, (findings,)

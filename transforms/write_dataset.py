@@ -14,12 +14,14 @@ from shardwright.options.image import ImageOptions
 from shardwright.options.recipe import Recipe
 from shardwright.options.source import SourceOptions
 from shardwright.stages import error_log, write_dataset
+from shardwright.stages.correct import Corrections
 from shardwright.stages.select import Selection
 from shardwright.stages.settings import settings
 from shardwright.stages.staging import Preparer
 from shardwright.stages.start import start
 from shardwright.storage import outages
 from shardwright.transforms.beam_internals import PlainDoFn
+from shardwright.transforms.correct import Correct
 from shardwright.transforms.plan import Plan
 from shardwright.transforms.prepare import Prepare
 from shardwright.transforms.publish import Publish
@@ -76,12 +78,14 @@ class WriteDataset(beam.PTransform):
 
     def expand(self, images: beam.PCollection) -> beam.PCollection:
         output, previous = start(self._output, self._recipe)
-        build = settings(None, self._recipe, output, previous)
+        build = settings(None, self._recipe, output, previous, Corrections.of(self._recipe, output, previous))
         decode = beam.ParDo(_PrepareElements(build.selection, build.preparer)).with_output_types(Rows)
         with recording_errors(output.run_folder):
             decoded = images | beam.WindowInto(GlobalWindows()) | "Decode" >> decode
             decoded, memory = decoded | Reuse(build.preparer, previous)
-            plan = (decoded | Prepare(build.preparer, build.space), memory) | Plan(build.plan, previous)
+            rows = decoded | Prepare(build.preparer, build.space)
+            rows, corrected = rows | Correct(build.corrections, build.selection)
+            plan = (rows, memory, corrected) | Plan(build.plan, previous)
             verdict, findings = plan | Validate(build.checks, previous, build.preparer)
             written = (plan, verdict, findings, memory) | Write(build.preparer, build.space, previous)
             return (plan, verdict, written) | Publish(output, previous)

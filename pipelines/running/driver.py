@@ -21,11 +21,11 @@ from shardwright.pipelines.running import notebook, runners
 from shardwright.sources import open_source
 from shardwright.sources.tables import frames
 from shardwright.stages import blocking, cancellation, opening, task
+from shardwright.stages.correct import Corrections
 from shardwright.stages.inspection import headline
 from shardwright.stages.output import Output
 from shardwright.stages.previous import Previous
 from shardwright.stages.result import BuildResult
-from shardwright.stages.select import exclusion_rule
 from shardwright.stages.settings import settings
 from shardwright.stages.start import check_apart, start
 from shardwright.transforms.tables import engine
@@ -111,7 +111,8 @@ def _run(
     progress: engine.Progress | None,
     announce: Callable[[str], None] | None,
 ) -> BuildResult:
-    excluded, kept = exclusion_rule(recipe, run.run_id), task.kept_task(recipe, parent := previous.manifest())
+    corrections, kept = Corrections.of(recipe, run, previous), task.kept_task(recipe, parent := previous.manifest())
+    excluded = corrections.rule if corrections and corrections.rule.lines() else None
     cluster = not runners.is_local(beam_options)
     options, settled = recipe.part(SourceOptions), parent.settled if parent else {}
     source = open_source(
@@ -129,7 +130,7 @@ def _run(
         run, previous = start(run.root, recipe, run.run_folder if run.dry_run else None, run.source, run.run_id)
     if announce:
         announce(headline(path, source, recipe.class_map or {}))
-    build = settings(source, recipe, run, previous)
+    build = settings(source, recipe, run, previous, corrections)
     opener = opening.opener(source, recipe, build)
 
     def graph(pipeline: Any) -> object:

@@ -17,7 +17,7 @@ from shardwright.errors import ShardwrightError
 from shardwright.format import releases
 from shardwright.format.manifest import CLASSES, FATES, REPORT
 from shardwright.format.version import Version
-from shardwright.history.status import blocked_since
+from shardwright.history.status import blocked_last, blocked_since
 from shardwright.storage.text import as_text
 
 _CLASSES_SHOWN = 30
@@ -95,13 +95,29 @@ def print_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _index_files(dataset: str, version: int | None) -> list[str]:
+def chosen_run(dataset: str, run: str | None, version: int | None) -> tuple[str, str | None]:
+    """The dataset's folder, and the run that is meant. Unless one is named, that is the last if it was blocked."""
     root = storage.absolute(dataset)
-    if version is None and releases.RUN_ID.fullmatch(storage.name(root)):
-        files = [entry.path for entry in storage.walk(storage.join(root, "index")) if entry.path.endswith(".parquet")]
+    above, _, last = root.rpartition(f"/{releases.RUNS}/")
+    if run is None and releases.RUN_ID.fullmatch(last):
+        root, run = above, last
+    if run is not None and version is not None:
+        raise ShardwrightError("Give a run or a version, not both.")
+    if run is None and version is None and (blocked := blocked_last(root)):
+        current = f" For the current version, add --version {blocked.version}." if blocked.version else ""
+        say(f"This is of the last run, which was blocked.{current}", err=True)
+        run = blocked.id
+    return root, run
+
+
+def _index_files(dataset: str, version: int | None) -> list[str]:
+    root, run = chosen_run(dataset, None, version)
+    folder = storage.join(root, releases.RUNS, run) if run else root
+    if version is None and releases.RUN_ID.fullmatch(storage.name(folder)):  # a run's folder, or a version's
+        files = [e.path for e in storage.walk(storage.join(folder, "index")) if e.path.endswith(".parquet")]
         if files:
             return files
-    return Version.open(root, version).index_files()
+    return Version.open(folder, version).index_files()
 
 
 @click.command()
@@ -111,7 +127,7 @@ def _index_files(dataset: str, version: int | None) -> list[str]:
 def index(dataset: str, version: int | None, fate: str | None) -> None:
     """List every input and what became of it, as CSV.
 
-    DATASET may also be the folder of a blocked run, where its report is.
+    If the last run was blocked, it is that run's. DATASET may also be the folder of a blocked run.
     """
     from shardwright.format import rows
 

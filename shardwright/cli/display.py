@@ -21,12 +21,15 @@ _LINES = {
 }
 # What is not parted, so that it can be pasted: a word, a quotation, or a flag with the word or quotation after it.
 _UNBROKEN = re.compile(r"""( *)((?:--[a-z][a-z0-9-]* (?!-))?(?:'[^']*'|"[^"]*"|`[^`]*`)?[^ ]*)""")
+_COMMAND = re.compile(r"  (?:fix|if meant) +shardwright ")  # which is left whole, to be pasted
 _MARGIN = re.compile(r" +(?:\S+(?: \S+)? {2,})?|")  # an indented line's title, such as "  warning  "
 
 
 def wrapped(line: str, width: int) -> str:
     """The line broken at spaces, and continued under its text. What is longer than a line is left whole."""
     margin = title[0] if (title := _MARGIN.match(line)) else ""
+    if _COMMAND.match(line):
+        return line
     lines = [margin]
     for spaces, word in _UNBROKEN.findall(line[len(margin) :]):
         if word and len(margin) < len(lines[-1]) > width - len(spaces + word):

@@ -2,10 +2,8 @@
 
 import click
 
-from shardwright import storage
-from shardwright.cli.describe import print_csv
+from shardwright.cli.describe import chosen_run, print_csv
 from shardwright.errors import ShardwrightError
-from shardwright.format import releases
 from shardwright.format.version import Version
 from shardwright.options.validation import KINDS, known_kinds
 
@@ -18,7 +16,7 @@ from shardwright.options.validation import KINDS, known_kinds
 def findings(dataset: str, kinds: tuple[str, ...], run: str | None, version: int | None) -> None:
     """List everything that the checks found, as CSV.
 
-    DATASET may also be the folder of a blocked run, where its report is.
+    If the last run was blocked, they are that run's. DATASET may also be the folder of a blocked run.
     """
     from shardwright.format.findings import SCHEMA, Findings
 
@@ -26,14 +24,7 @@ def findings(dataset: str, kinds: tuple[str, ...], run: str | None, version: int
         wanted = known_kinds(tuple(name.strip() for text in kinds for name in text.split(",") if name.strip())) or KINDS
     except ValueError as error:
         raise ShardwrightError(f"--kind: {error}.") from None
-    root = storage.absolute(dataset)
-    above, _, last = root.rpartition(f"/{releases.RUNS}/")
-    if run is None and releases.RUN_ID.fullmatch(last):
-        root, run = above, last
-    if run is not None and version is not None:
-        raise ShardwrightError("Give a run or a version, not both.")
-    if run is None and version is None and not releases.numbers(root):
-        run = "latest" if storage.children(storage.join(root, releases.RUNS))[1] else None  # every build was blocked
+    root, run = chosen_run(dataset, run, version)
     found = Findings.of_version(Version.open(root, version)) if run is None else Findings.of_run(root, run)
     rows = (row for table in found.tables() for row in zip(*table.to_pydict().values(), strict=True))
     print_csv(SCHEMA.names, (row for row in rows if row[0] in wanted))

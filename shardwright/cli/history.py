@@ -120,7 +120,7 @@ def rollback(root: str, version: int | None) -> None:
     if release := roll_back(root, version):
         say(
             f"Version {release.number} is current, with the records of version {release.rollback_to}.\n"
-            "The next build publishes again if the source or recipe differs from it: mend them, or pause the schedule."
+            "A build that would bring the abandoned change back is blocked, until one has --accept rollback."
         )
     else:
         click.echo(f"The records of version {version} are current already.")

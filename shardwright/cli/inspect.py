@@ -40,7 +40,7 @@ def inspect(ctx: click.Context, /, config: str | None, as_json: bool, **flags: A
     from shardwright.options.source import SourceOptions
     from shardwright.sources import open_source
     from shardwright.stages import inspection
-    from shardwright.stages.select import exclusion_rule
+    from shardwright.stages.exclusions import exclusion_rule
     from shardwright.stages.settings import selection
 
     options = chosen_options(ctx, config, flags)

@@ -11,10 +11,11 @@ from shardwright.cli.build import BuildCommand, refusals, run_build, run_setting
 from shardwright.cli.flags import chosen_options, recipe_flags
 from shardwright.errors import ShardwrightError
 from shardwright.options.recipe import Recipe
+from shardwright.options.validation import lasting
 
 
 class _RebuildCommand(BuildCommand):
-    common = ("source", "unset", "keep_shards", "min_age", "accept", "dry_run", "config")
+    common = ("source", "unset", "add", "keep_shards", "min_age", "accept", "dry_run", "config")
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return ["DATASET [OPTIONS] [-- BEAM OPTIONS]"]
@@ -24,21 +25,25 @@ class _RebuildCommand(BuildCommand):
 @click.argument("output", metavar="DATASET")
 @click.option("--source", metavar="PATH", help="The source, if it has moved or is not stored.")
 @click.option("--unset", multiple=True, metavar="OPTION,...", help="Give these stored options their defaults again.")
+@click.option("--add", is_flag=True, help="Add to the stored --exclude, --drop, --class-map and --fail-on.")
 @click.option("--config", metavar="FILE", help="A TOML recipe, whose keys override the stored ones. Flags win.")
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 @click.pass_context
-def rebuild(ctx: click.Context, /, config: str | None, as_json: bool, unset: tuple[str, ...], **flags: Any) -> None:
+def rebuild(
+    ctx: click.Context, /, config: str | None, as_json: bool, unset: tuple[str, ...], add: bool, **flags: Any
+) -> None:
     """Build a dataset again, from its stored source and recipe.
 
-    A flag replaces the stored value, even one such as --exclude that may be repeated, and is stored in turn. Beam's
-    options are never stored, and a stored --transform must be named again.
+    A flag replaces the stored value, and is stored in turn. With --add, a list such as --exclude joins the stored one.
+    Beam's options are never stored, and a stored --transform must be named again.
 
     \b
       shardwright rebuild out
       shardwright rebuild out --dedupe --unset balance
     """
     from shardwright.format.version import Version
-    from shardwright.history.recipes import StoredRecipe, words
+    from shardwright.history.recipes import StoredRecipe
+    from shardwright.options.commands import words
 
     with refusals(flags["output"], flags["dry_run"]):
         given = chosen_options(ctx, config, flags)
@@ -46,8 +51,9 @@ def rebuild(ctx: click.Context, /, config: str | None, as_json: bool, unset: tup
         if source == "" or not output:
             raise ShardwrightError("DATASET and --source must not be empty. For the current folder, write a dot.")
         as_json, beam_options = run_settings(ctx, given, config, as_json)
-        source, options = StoredRecipe.of(Version.open(output)).repeated(source, given, _names(unset))
-    stored = shlex.join(words({name: value for name, value in options.items() if name not in given}))
+        source, options = StoredRecipe.of(Version.open(output)).repeated(source, given, _names(unset), add)
+    repeated = {name: lasting(value) if name == "accept" else value for name, value in options.items()}
+    stored = shlex.join(words({name: value for name, value in repeated.items() if name not in given and value != []}))
     note = f"From the stored recipe: {stored}" if stored else None
     if run_build(source, output, options, beam_options, as_json, note).status == "blocked":
         sys.exit(BLOCKED)

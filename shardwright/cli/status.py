@@ -79,6 +79,9 @@ def _lines(found: "Status") -> Iterator[str]:
         yield f"  last run      {run.status}, {time}"
         yield f"  run id        {run.id}"
         yield from [f"  why           {run.why}"] if run.why else []
+        yield from (f"                {cause}" for anomaly in run.anomalies for cause in anomaly.causes)
+        warnings = (anomaly for anomaly in run.anomalies if anomaly.new and anomaly.severity == "warning")
+        yield from (f"  new warning   {anomaly.kind}: {anomaly.message}" for anomaly in warnings)
         yield from (f"  recipe        {change}" for change in run.recipe_changes)
         yield from (f"  damaged       {shard} of the version before; written again" for shard in run.damaged_shards)
         yield from [f"  reshuffled    {run.reshuffled_because}"] if run.reshuffled_because else []

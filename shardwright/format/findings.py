@@ -22,7 +22,7 @@ OF_ANNOTATIONS = (
 # The kinds that name images. An anomaly of another kind is about the whole dataset, and is one finding without a key.
 OF_IMAGES = (
     *("rejected", "leak", "near_leak", "label_conflict", "duplicate", "near_duplicate"),
-    *("quality", "cropped", "discarded"),
+    *("quality", "cropped", "discarded", "label_change", "rollback"),
     *OF_ANNOTATIONS,
 )
 

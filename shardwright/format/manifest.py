@@ -69,6 +69,14 @@ class Anomaly(Stored):
     message: Annotated[str, AfterValidator(brief)]
     count: int = 0
     examples: list[str] = []  # keys
+    causes: list[Annotated[str, AfterValidator(brief)]] = []  # of an error: the first files, each with what is wrong
+    new: bool = False  # the previous version lacked it, or had less of it
+    fix: str | None = None  # a whole command. It names the dataset's path, so a manifest leaves it out
+
+    @property
+    def fix_title(self) -> str:
+        """Accepting a problem is no fix for it."""
+        return "if meant" if " --accept " in (self.fix or "") else "fix"
 
 
 class Manifest(Stored):
@@ -104,6 +112,11 @@ class Manifest(Stored):
     draw: str | None = None  # equal for versions with no --resplit between them; null for one that keeps no memory
     memory: list[str] = []  # files with the splits of earlier versions
     remembered: int = 0  # rows in those
+    peaks: dict[str, int] = {}  # the counts that have been higher since a person last accepted a loss
+    rollbacks: list[str] = []  # those whose abandoned change no build may bring back, by their names in rollbacks/
+    reserved_classes: list[str] = []  # those that abandoned versions gave the label ids after the last of `classes`
+    corrections: list[str] = []  # the file with the images of each line of --relabel and the exclusions, if any
+    corrections_digest: str = ""
     index: list[str] = []
     findings: list[str] = []  # never empty, but in a version from before findings were kept
     reports: list[str] = []  # the report, statistics, schema and anomalies, and other files that no reader needs
@@ -136,6 +149,11 @@ class Manifest(Stored):
         """The records whose `label` is -1, as all are where the task is another than classes."""
         return split.count - (sum(split.class_counts) if self.task == CLASSES else 0)
 
+    def class_sizes(self) -> dict[str, int]:
+        """The records that have each class, over all splits, without the empty classes."""
+        sums = map(sum, zip(*(split.class_counts for split in self.splits.values()), strict=True))
+        return {name: total for name, total in zip(self.classes, sums, strict=False) if total}
+
     def classes_for(self, task: str) -> list[str]:
         """The classes whose ids a later version keeps. Those of another task mean something else."""
         return self.classes if task == self.task else []
@@ -148,6 +166,7 @@ class Manifest(Stored):
             *(s.offsets for s in shards),
             *self.index,
             *self.memory,
+            *self.corrections,
             *self.findings,
             *self.reports,
         ]

@@ -244,12 +244,16 @@ def described_class(table: pa.Table) -> pa.ChunkedArray:
     return pc.coalesce(table["class_name"], table["caption"]) if has_caption else table["class_name"]
 
 
-def write_parquet(path: str, table: pa.Table, *, durable: bool = True) -> None:
+def as_parquet(table: pa.Table) -> bytes:
     buffer = io.BytesIO()
     pq.write_table(
         table, buffer, compression="zstd", use_dictionary=False, write_statistics=False, write_page_checksum=True
     )
-    storage.write(path, buffer.getvalue(), durable=durable)
+    return buffer.getvalue()
+
+
+def write_parquet(path: str, table: pa.Table, *, durable: bool = True) -> None:
+    storage.write(path, as_parquet(table), durable=durable)
 
 
 def read_parquet(path: str, names: Sequence[str] | None = None, schema: pa.Schema = INDEX) -> pa.Table:

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ from shardwright.errors import ShardwrightError
 from shardwright.format import releases
 from shardwright.format.version import Version
 from shardwright.history import status
+from shardwright.options.commands import ADDED, FRAME, joined, words
 from shardwright.options.image import PICKLED
 from shardwright.options.labels import label_tables
 from shardwright.options.recipe import Recipe, flag, typed
@@ -17,7 +18,7 @@ from shardwright.options.validation import lasting
 
 # A DataFrame is saved under its run, which then removes it. Before that it is only named.
 _SAVED_FRAME = re.compile(rf"(?:/|\w+://).*/{releases.RUNS}/{releases.RUN_ID.pattern}/labels(?=/DataFrame)")
-_FRAME = re.compile(r"/DataFrame(-\d+)?")
+_CORRECTIONS = ("relabel", "exclude", "exclude_from", "class_map", "drop")
 
 
 @dataclass(frozen=True)
@@ -55,9 +56,12 @@ class StoredRecipe:
         ]
 
     def repeated(
-        self, source: str | None, given: Mapping[str, Any], unset: Collection[str]
+        self, source: str | None, given: Mapping[str, Any], unset: Collection[str], add: bool = False
     ) -> tuple[str, dict[str, Any]]:
-        """The source and the options of a rebuild: these, less the `unset` ones, under the `given` ones."""
+        """The source and the options of a rebuild: these, less the `unset` ones, under the `given` ones.
+
+        With `add`, the items of a given list join the stored ones. Those of --accept always do.
+        """
         number, defaults = self.version.number, Recipe.parse({}).record() | {"min_age": 0}
         if self.version.manifest.is_spatial and self.options["size"]:
             defaults["fit"] = "pad"
@@ -86,16 +90,14 @@ class StoredRecipe:
             raise ShardwrightError(
                 f"Version {number} was built with a --transform, and a stored recipe never imports code. {how}"
             )
-        if any(_FRAME.fullmatch(table) for _, table in label_tables(kept.get("labels"))):
+        if any(FRAME.fullmatch(table) for _, table in label_tables(kept.get("labels"))):
             raise ShardwrightError(
                 f"Version {number} took its labels from a DataFrame, which is not stored. Give --labels FILE."
             )
-        return source, kept | dict(given)
-
-
-def words(options: Mapping[str, Any]) -> Iterator[str]:
-    """The options as flags."""
-    for name, value in options.items():
-        several = isinstance(value, list | tuple) and name in ("labels", "exclude")
-        for item in value if several else [value]:
-            yield from [flag(name)] if item is True else [flag(name), typed(name, item)]
+        added = {name: given[name] for name in (ADDED if add else ["accept"]) if name in given}
+        parsed = Recipe.parse(added).model_dump(mode="json", include={*added})
+        options = kept | dict(given)
+        options |= {name: joined(None if name in unset else stored[name], more or ()) for name, more in parsed.items()}
+        if {*unset} & {*_CORRECTIONS} and "corrections" not in (options.get("fail_on") or ()):
+            options["accept"] = joined(options.get("accept"), ["corrections"])  # unsetting one is a person's decision
+        return source, options

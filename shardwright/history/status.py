@@ -67,6 +67,16 @@ def blocked_since(version: Version) -> tuple[Run | None, bool]:
     return (blocked[-1], found[-1].succeeded) if blocked else (None, False)
 
 
+def blocked_last(root: str) -> Run | None:
+    """The last run that came to a verdict, if it was blocked and no version has been made current since."""
+    numbers = releases.numbers(root)
+    found: list[Run] = []
+    with contextlib.suppress(PermissionError):  # a reader of the versions need not be allowed to see the runs
+        found = runs.read(root)
+    last = next((run for run in reversed(found) if run.succeeded or run.status == "blocked"), None)
+    return last if last and last.status == "blocked" and last.version == max(numbers, default=None) else None
+
+
 def needed(root: str) -> set[str]:
     """The ids of the runs from which `status` and `rebuild` take their answers."""
     found = runs.read(root)

@@ -10,7 +10,7 @@ from shardwright.errors import ShardwrightError
 from shardwright.format import releases
 from shardwright.format.manifest import MANIFEST, Manifest
 from shardwright.format.releases import PINS, pinned, published
-from shardwright.history import claims, record
+from shardwright.history import claims, record, rollbacks
 
 ShardFiles = dict[object, int]  # sizes, by `storage.identity`
 
@@ -113,6 +113,7 @@ def roll_back(root: str, number: int | None) -> releases.Release | None:
             if releases.read(root, newest).id == target.id:
                 return None
         release = releases.Release(number=newest + 1, id=target.id, created=releases.now(), rollback_to=target.number)
+        rollbacks.record(root, release)
         releases.append(root, release)
     return release
 

@@ -10,12 +10,11 @@ from shardwright.options.base import COMMA_SEPARATED, Options, option
 
 # In the order of a report. The last three come from the source and the plan.
 KINDS = (
-    *("rejected", "corrections", "rollback", "shrink", "label_change", "schema"),
+    *("rejected", "corrections", "rollback", "held_out", "shrink", "label_change", "schema"),
     *("leak", "near_leak", "label_conflict", "duplicate", "near_duplicate"),
     *("label_signal", "drift", "missing_class", "imbalance", "quality", "cropped", "discarded"),
     *("unpaired", "unknown_class", "stated_size", "orientation"),
     *("box_outside", "box_empty", "box_inverted", "box_repeated", "box_cropped", "outline", "mask_size", "mask_value"),
-    "held_out",
     *("layout", "split", "balance"),
 )
 # These compare a build with earlier versions. To accept one is to accept one change, so no recipe stores that.

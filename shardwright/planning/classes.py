@@ -34,6 +34,7 @@ class ClassRules:
     declared: tuple[str, ...] = ()  # in label order, from --classes or the source
     binding: bool = False  # they came from --classes
     previous: tuple[str, ...] = ()
+    reserved: int = 0  # how many of the last of those only a version that was rolled back has had
     previous_splits: tuple[tuple[str, str], ...] = ()
     min_per_class: int | None = None
     shares: Shares | None = None
@@ -51,6 +52,7 @@ class Classes:
     records: dict[str, NDArray[Any]]
     warnings: list[Anomaly]
     having: dict[str, NDArray[Any]] = field(default_factory=dict)  # by split and label, the images with it in their set
+    reserved: list[str] = field(default_factory=list)  # those that hold the ids after `names`, and have no image
 
 
 def count(table: pa.Table) -> pa.Table:
@@ -84,6 +86,7 @@ def decide(census: pa.Table, rules: ClassRules, options: BalanceOptions) -> Clas
         class_splits = assign_classes(pooled, dict(rules.previous_splits), rules.shares)
         census = _by_class(census, class_splits)
     names = _label_order(sizes.filter(~too_few), rules, class_splits)
+    names, reserved = _without_reserved(names, sizes["class_name"].to_pylist(), rules)
 
     labels = rows.array(positions(census["class_name"], pa.array(names, pa.string())), -1)
     splits, in_set, counts = (rows.array(census[name]) for name in ("split", "in_set", "count"))
@@ -98,7 +101,16 @@ def decide(census: pa.Table, rules: ClassRules, options: BalanceOptions) -> Clas
     if TRAIN in images:
         records[TRAIN] = np.append(balance.targets(images[TRAIN][:-1], options), images[TRAIN][-1])
         warnings += balance.warnings(images[TRAIN][:-1], records[TRAIN][:-1], names)
-    return Classes(names, rare.to_pylist(), class_splits, images, records, warnings, having)
+    return Classes(names, rare.to_pylist(), class_splits, images, records, warnings, having, reserved)
+
+
+def _without_reserved(names: list[str], present: list[str], rules: ClassRules) -> tuple[list[str], list[str]]:
+    """A reserved id shows as an empty class only once a later id is in use."""
+    needed, end = {*present, *rules.declared}, len(names)
+    if end == len(rules.previous):
+        while end > max(len(names) - rules.reserved, 0) and names[end - 1] not in needed:
+            end -= 1
+    return names[:end], names[end:]
 
 
 def _by_class(table: pa.Table, class_splits: dict[str, str]) -> pa.Table:

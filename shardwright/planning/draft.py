@@ -2,9 +2,27 @@
 
 from dataclasses import dataclass, field
 
+from shardwright.format.corrections import Line
 from shardwright.format.manifest import Anomaly, Manifest
+from shardwright.planning.corrections import Lost
 from shardwright.planning.keeping import Kept
 from shardwright.planning.order import Sharding
+
+
+@dataclass(frozen=True)
+class Corrected:
+    """What became of the lines of --relabel, --exclude and --exclude-from."""
+
+    # Where the content decides otherwise than the key: the class by key, or None for the source's; and keys to exclude.
+    labels: dict[str, str | None] = field(default_factory=dict)
+    excluded: list[str] = field(default_factory=list)
+    file: bytes = b""  # the version's corrections.parquet
+    digest: str = ""
+    unmatched: list[Line] = field(default_factory=list)
+    lost: list[Lost] = field(default_factory=list)
+    vanished: list[Lost] = field(default_factory=list)  # a few corrected images whose bytes are gone from the source
+    newly_excluded: int = 0  # inputs, by lines that the previous version lacked
+    newly_relabelled: int = 0
 
 
 @dataclass(frozen=True)
@@ -20,3 +38,4 @@ class Draft:
     to_restore: int = 0  # images to be written whose payloads are stored nowhere
     payload_bytes: int = 0  # to be written
     kept: Kept | None = None  # under --keep-shards
+    corrected: Corrected = field(default_factory=Corrected)

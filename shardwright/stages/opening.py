@@ -84,7 +84,7 @@ def _with_listing(folder: Folder | None, pieces: list[Piece]) -> Folder | None:
 def open_listed(pieces: Iterable[Piece], opener: Opener) -> Opened:
     launched, output = opener.build, opener.build.output
     source = opener.source.open(_with_listing(opener.source.folder, list(pieces)))
-    build = settings(source, opener.recipe, output, launched.previous)
+    build = settings(source, opener.recipe, output, launched.previous, launched.corrections)
     plan = dataclasses.replace(build.plan, known=launched.plan.known | {"features": build.plan.known["features"]})
     parts: list[Any]
     if isinstance(source, LabelledByPath) and isinstance(source.tree, ListedFolder):

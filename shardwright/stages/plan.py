@@ -2,8 +2,8 @@
 
 import json
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,17 +11,17 @@ import pyarrow as pa
 import xxhash
 
 from shardwright.errors import ShardwrightError
-from shardwright.format import rows
+from shardwright.format import corrections, rows
 from shardwright.format.manifest import FATES, MANIFEST, Anomaly, Manifest, Split
 from shardwright.history.verify import checksum
 from shardwright.history.versions import contents, lacking
 from shardwright.options.base import IS_PATH
 from shardwright.options.plan import PlanOptions
-from shardwright.options.recipe import Recipe
+from shardwright.options.recipe import Recipe, flag
 from shardwright.options.validation import CheckOptions
 from shardwright.planning import renames
 from shardwright.planning.classes import Classes, ClassRules, decide, merge_counts
-from shardwright.planning.draft import Draft
+from shardwright.planning.draft import Corrected, Draft
 from shardwright.planning.keeping import Kept
 from shardwright.planning.order import Sharding, shard_count
 from shardwright.planning.splits import Shares
@@ -31,6 +31,7 @@ from shardwright.stages.select import Naming
 from shardwright.stages.totals import Totals, check_form, merge
 from shardwright.tasks.base import Task
 from shardwright.tasks.classes import SingleClass
+from shardwright.validation.wording import counted, listed
 
 _FULL_SCALE = {"uint8": 255, "uint16": 65535}
 
@@ -42,7 +43,6 @@ class PlanSettings:
     grouped: bool = False
     known: dict[str, Any] = field(default_factory=dict)  # the fields of the manifest that no input decides
     source_warnings: tuple[str, ...] = ()
-    relabelling: relabel.Relabelling | None = None
     staging_folder: str = ""
     task: Task = field(default_factory=SingleClass)
 
@@ -52,10 +52,11 @@ def decide_classes(
 ) -> Classes:
     """`first` is the decision from before --drop, whose splits hold even if a whole class has gone since."""
     options, manifest = settings.options, previous.manifest()
+    reserved = previous.rollbacks.reserved if manifest and manifest.task == settings.task.name else ()
     rules = ClassRules(
         declared=settings.naming.declared,
         binding=settings.naming.binding,
-        previous=tuple(manifest.classes_for(settings.task.name)) if manifest else (),
+        previous=(*(manifest.classes_for(settings.task.name) if manifest else ()), *reserved),
         previous_splits=tuple((first.class_splits if first else memory.class_splits(previous)).items()),
         min_per_class=options.min_per_class,
         drops=bool(options.drop),
@@ -68,25 +69,37 @@ def decide_classes(
     rules = followed = renames.follow(rules, census, mapping, changes)
     if settings.known.get("renumbered"):
         rules, census = renames.without_gaps(rules, present, options.renumber), rows.put(census, numbered=False)
-    classes = decide(census, rules, options)
+    classes = decide(census, replace(rules, reserved=0 if options.renumber else len(reserved)), options)
     classes.warnings.extend(renames.moved_ids(followed.previous, classes.names) if options.renumber else ())
     classes.warnings.extend(renames.unused(mapping, present))
     return classes
 
 
-def _relabel_warnings(totals: Totals, classes: Classes, settings: PlanSettings, previous: Previous) -> list[Anomaly]:
-    if settings.relabelling is None:
-        return []
+def _correction_warnings(
+    totals: Totals, classes: Classes, corrected: Corrected, settings: PlanSettings, previous: Previous
+) -> Iterator[Anomaly]:
+    for option in ("relabel", "exclude", "exclude_from"):
+        if texts := [line.text for line in corrected.unmatched if line.option == option]:
+            lines = "key in --relabel" if option == "relabel" else f"line of {flag(option)}"
+            message = (
+                f"{counted(len(texts), f'{lines} matches', lines.replace(' ', 's ', 1) + ' match')} no input: "
+                f"{listed(texts)}. `shardwright findings` lists them all, and `shardwright index` the keys."
+            )
+            yield Anomaly(kind="layout", severity="warning", message=message, count=len(texts), examples=texts[:12])
     manifest, sizes = previous.manifest(), sum(classes.images.values(), np.zeros(len(classes.names) + 1, int))
     known = {*settings.naming.declared, *(manifest.classes if manifest else ())}
-    invented = relabel.invented(totals.relabelled, dict(zip(classes.names, sizes.tolist(), strict=False)), known)
-    return list(settings.relabelling.warnings(totals.relabelled, invented))
+    yield from relabel.invented(totals.relabelled, dict(zip(classes.names, sizes.tolist(), strict=False)), known)
 
 
 def draft(
-    parts: Iterable[Totals], classes: Classes, settings: PlanSettings, previous: Previous, kept: Kept | None = None
+    parts: Iterable[Totals],
+    classes: Classes,
+    corrected: Corrected,
+    settings: PlanSettings,
+    previous: Previous,
+    kept: Kept | None = None,
 ) -> Draft:
-    totals, options, layout_notes = merge(parts), settings.options, list(settings.source_warnings)
+    totals, options = merge(parts), settings.options
     check_form(totals.extremes)
     if not classes.records and not totals.fates["rejected"]:
         fates = ", ".join(f"{count:,} {fate}" for fate, count in sorted(totals.fates.items()))
@@ -116,20 +129,21 @@ def draft(
         std=std,
         fates={fate: totals.fates[fate] for fate in FATES},
         class_splits=classes.class_splits,
+        reserved_classes=classes.reserved,
+        corrections=[corrections.FILE] if corrected.file else [],
+        corrections_digest=corrected.digest,
     )
     if manifest.vectors or (totals.extremes and manifest.encoding == "raw" and manifest.shape[0] is None):
         longest = {"data": (totals.extremes["height"][1][0],)}
         manifest = manifest.model_copy(update={"vectors": True, "largest": manifest.largest | longest})
     if kept and kept.count:
         manifest = _with_kept_shards(manifest, kept, keep.manifest_of(previous))
-    if (options.exclude or options.exclude_from) and not totals.fates["excluded"]:
-        layout_notes.append("No key matches --exclude or --exclude-from. `shardwright index` lists the keys.")
-    warnings = [*(Anomaly(kind="layout", severity="warning", message=note) for note in layout_notes), *classes.warnings]
-    warnings += _relabel_warnings(totals, classes, settings, previous)
+    warnings = [Anomaly(kind="layout", severity="warning", message=note) for note in settings.source_warnings]
+    warnings += [*classes.warnings, *_correction_warnings(totals, classes, corrected, settings, previous)]
     images = {split: (counts[:-1] + classes.having.get(split, 0)).tolist() for split, counts in classes.images.items()}
     unchanged = not previous.past.exposed and _unchanged(manifest, previous)
     work = totals.decoded, totals.to_restore, totals.payload_bytes.total()
-    return Draft(manifest, images, warnings, unchanged, sharding, *work, kept)
+    return Draft(manifest, images, warnings, unchanged, sharding, *work, kept, corrected)
 
 
 def _with_kept_shards(manifest: Manifest, kept: Kept, parent: Manifest) -> Manifest:
@@ -176,7 +190,8 @@ def _decisive(manifest: Manifest) -> tuple[object, ...]:
     recorded = Recipe.parse({}).record() | manifest.recipe  # an option that a version predates was at its default
     by_effect = {*paths, *CheckOptions.model_fields, "keep_shards"}
     recipe = {name: value for name, value in recorded.items() if name not in by_effect}
-    return manifest.fingerprint, manifest.inputs_digest, manifest.preparation, manifest.pooled, recipe
+    inputs = manifest.inputs_digest, manifest.corrections_digest
+    return manifest.fingerprint, inputs, manifest.preparation, manifest.pooled, recipe
 
 
 def _unchanged(manifest: Manifest, previous: Previous) -> bool:

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow.compute as pc
 
@@ -10,6 +11,7 @@ from shardwright import storage
 from shardwright.format import releases, rows
 from shardwright.format.manifest import Manifest
 from shardwright.history.draws import Past
+from shardwright.history.rollbacks import InForce
 
 # The graph holds `Previous` many times over and a manifest grows with its dataset, so each process reads it instead.
 _read_manifest = functools.lru_cache(maxsize=1)(Manifest.read)
@@ -28,6 +30,8 @@ class Previous:
     keeps_shards: bool = False  # --keep-shards, with a version whose shards may stay
     reshuffled_because: str | None = None  # why they may not, in spite of --keep-shards
     recipe_changes: tuple[str, ...] = ()  # how this run's source and recipe differ from the version's
+    stored_recipe: Mapping[str, Any] = field(default_factory=dict)  # what `rebuild` would repeat, with its `source`
+    rollbacks: InForce = field(default_factory=InForce)
 
     def manifest(self) -> Manifest | None:
         return _read_manifest(self.folder) if self.folder else None

@@ -30,6 +30,8 @@ def publish(
         for name, content in verdict.files.items():
             storage.write(storage.join(folder, name), content)
     if status == "published":
+        for name in manifest.corrections:
+            storage.write(storage.join(output.version_folder, name), draft.corrected.file)
         _release(_with_tfds_files(_complete(manifest, verdict, written), output), output)
     restored = draft.to_restore if status in ("planned", "published") else 0
     counts = {name: split.count for name, split in manifest.splits.items()}
@@ -80,9 +82,8 @@ def _complete(manifest: Manifest, verdict: Verdict, written: list[Written]) -> M
     listed = sorted([*verdict.files, *(w.repeats for w in written if w.repeats)])
     reports = {"reports": listed, "findings": sorted(w.findings for w in written if w.findings)}
     memory = {"memory": sorted(w.memory for w in written if w.memory), "remembered": sum(w.remembered for w in written)}
-    return manifest.model_copy(
-        update={"splits": splits, "index": index, "anomalies": verdict.anomalies, **reports, **memory}
-    )
+    judged = {"anomalies": [a.model_copy(update={"fix": None}) for a in verdict.anomalies], "peaks": verdict.peaks}
+    return manifest.model_copy(update={"splits": splits, "index": index, **judged, **reports, **memory})
 
 
 def _with_tfds_files(manifest: Manifest, output: Output) -> Manifest:

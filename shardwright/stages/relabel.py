@@ -3,11 +3,11 @@
 import functools
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from shardwright import storage
 from shardwright.errors import ShardwrightError
@@ -20,8 +20,10 @@ from shardwright.validation.wording import counted, listed
 _KEYS = ("key", "file", "filename", "file_name", "path", "image")
 _CLASSES = ("class", "label", "class_name")
 
+Name = Callable[[str, bool, str], str]  # spells a class as the source does, given whether it is a number, and a key
 
-def _plain(key: str) -> str:
+
+def plain(key: str) -> str:
     """A key as any system or spreadsheet spells it. Our own CSVs put an apostrophe before what looks like a formula."""
     return re.sub(r"^(\./|'(?=[=+\-@]))", "", unicodedata.normalize("NFC", key).replace("\\", "/"))
 
@@ -63,7 +65,7 @@ def _read(path: str, run_id: str) -> dict[str, str]:
             raise ShardwrightError(
                 f"{where} has no {'class' if cells[key] else 'key'}. Fill it in, or delete the line."
             )
-        if (earlier := classes.setdefault(_plain(cells[key]), name)) != name:
+        if (earlier := classes.setdefault(plain(cells[key]), name)) != name:
             raise ShardwrightError(
                 f"{where} puts {cells[key]!r} in {name!r}, and an earlier one in {earlier!r}. Keep one."
             )
@@ -80,38 +82,32 @@ class Relabelling:
     def classes(self) -> dict[str, str]:
         return _read(self.path, self.run_id)
 
-    def apply(self, table: pa.Table, name: Callable[[str, bool, str], str]) -> pa.Table:
-        """Rows with their new classes, and the old ones in `relabelled_from`. `name` spells a class as the source's."""
-        classes, keys = self.classes(), table["key"].to_pylist()
-        numbered = rows.mask(table["numbered"])
-        new = [classes.get(_plain(key)) for key in keys]
-        new = [label and name(label, numbered[at] and label.isdecimal(), keys[at]) for at, label in enumerate(new)]
-        listed_rows = [label is not None for label in new]
+    def apply(self, table: pa.Table, name: Name) -> pa.Table:
+        """By key alone. Correct amends that where an image has moved."""
+        classes = self.classes()
+        return apply(
+            table, {key: classes[plain(key)] for key in table["key"].to_pylist() if plain(key) in classes}, name
+        )
+
+
+def apply(table: pa.Table, labels: Mapping[str, str | None], name: Name) -> pa.Table:
+    """Gives these keys their classes, or for None the source's again, which `relabelled_from` keeps meanwhile."""
+    if "relabelled_from" not in table.column_names:
         table = rows.put(table, relabelled_from=pa.nulls(len(table), pa.string()))
-        return rows.put_where(table, listed_rows, relabelled_from=table["class_name"].fill_null(""), class_name=new)
-
-    def warnings(self, matched: Collection[str], invented: Sequence[str]) -> Iterator[Anomaly]:
-        """`invented` are the classes that have no image but those that this table puts there."""
-        if unmatched := sorted(self.classes().keys() - map(_plain, matched)):
-            message = (
-                f"{counted(len(unmatched), 'key in --relabel matches', 'keys in --relabel match')} no input: "
-                f"{listed(unmatched)}. `shardwright index` lists the keys."
-            )
-            yield Anomaly(
-                kind="layout", severity="warning", message=message, count=len(unmatched), examples=unmatched[:12]
-            )
-        if invented:
-            message = (
-                f"--relabel makes {counted(len(invented), 'class', 'classes')} that the source does not have: "
-                f"{listed(invented)}. Check the spelling; after mending it, --renumber frees the label id."
-            )
-            yield Anomaly(kind="layout", severity="warning", message=message, count=len(invented))
+    keys, numbered = table["key"].to_pylist(), rows.mask(table["numbered"])
+    own = pc.coalesce(table["relabelled_from"], table["class_name"], "")
+    restored = [key in labels for key in keys]
+    table = rows.put_where(table, restored, class_name=pc.if_else(pc.equal(own, ""), None, own), relabelled_from=None)
+    new = [labels.get(key) for key in keys]
+    new = [label and name(label, numbered[at] and label.isdecimal(), keys[at]) for at, label in enumerate(new)]
+    return rows.put_where(table, [label is not None for label in new], relabelled_from=own, class_name=new)
 
 
-def invented(relabelled: Mapping[str, str | None], sizes: Mapping[str, int], known: Collection[str]) -> list[str]:
-    """From the class of each relabelled key that is in play, and the size of every class."""
-    return sorted(
-        name
-        for name, count in Counter(relabelled.values()).items()
-        if name and name not in known and count == sizes.get(name)
+def invented(relabelled: Mapping[str, int], sizes: Mapping[str, int], known: Collection[str]) -> list[Anomaly]:
+    """Warns of the classes that have no image but those that --relabel puts there."""
+    names = sorted(name for name, count in relabelled.items() if name not in known and count == sizes.get(name))
+    message = (
+        f"--relabel makes {counted(len(names), 'class', 'classes')} that the source does not have: "
+        f"{listed(names)}. Check the spelling; after mending it, --renumber frees the label id."
     )
+    return [Anomaly(kind="layout", severity="warning", message=message, count=len(names))] if names else []

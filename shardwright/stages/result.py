@@ -44,6 +44,18 @@ def changes_said(changes: Sequence[str]) -> list[str]:
     return [*heading, *(f"  {printable(change)}" for change in changes)]
 
 
+def anomalies_said(anomalies: Sequence[Anomaly]) -> list[str]:
+    """Each with its causes. A command that several share stands once, after the last of them."""
+    lines = []
+    for at, anomaly in enumerate(anomalies):
+        new = "(new) " if anomaly.new and anomaly.severity == "warning" else ""
+        lines.append(f"  {anomaly.severity:8} {anomaly.kind}: {new}{anomaly.message}")
+        lines += [f"             {cause}" for cause in anomaly.causes]
+        if anomaly.fix and anomaly.fix not in (later.fix for later in anomalies[at + 1 :]):
+            lines.append(f"  {anomaly.fix_title:8} {anomaly.fix}")
+    return list(map(printable, lines))
+
+
 def summary(result: BuildResult, dry_run: bool) -> str:
     if result.status == "submitted":
         return "The job is handed over. It publishes by itself, and `shardwright status` tells how it ended."
@@ -68,7 +80,7 @@ def summary(result: BuildResult, dry_run: bool) -> str:
         which = damaged[0] + (f" and {len(damaged) - 1:,} more" if damaged[1:] else "")
         lines.append(f"  damaged  {which} of the previous version. Its records are written again.")
         lines.append("           Earlier versions may share the damage: run `shardwright verify` after a rollback.")
-    lines += [f"  {a.severity:8} {a.kind}: {printable(a.message)}" for a in result.anomalies]
+    lines += anomalies_said(result.anomalies)
     if result.report:
         lines.append(f"  report   {result.report}")
     return "\n".join(lines)

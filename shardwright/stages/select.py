@@ -1,7 +1,6 @@
 """The recipe's say in a scan: what is left out, and the groups, class names and splits of the rest."""
 
 import difflib
-import fnmatch
 import functools
 import re
 import time
@@ -17,9 +16,9 @@ import pyarrow.compute as pc
 from shardwright.errors import ShardwrightError
 from shardwright.format import rows
 from shardwright.format.splits import TRAIN
-from shardwright.options.plan import SelectOptions
 from shardwright.planning.grouping import positions
 from shardwright.planning.renames import renamed
+from shardwright.stages import exclusions
 from shardwright.stages.relabel import Relabelling
 from shardwright.storage.text import read_text
 
@@ -99,32 +98,6 @@ class Naming:
         return self._spelled.get(_composed(label), label)
 
 
-@functools.lru_cache(maxsize=1)
-def exclusions(globs: tuple[str, ...], file: str | None, run_id: str) -> tuple[frozenset[str], re.Pattern[str] | None]:
-    """Keys or folders taken literally, and a pattern. Read once in each process, as the list may be long."""
-    listed = _lines(file, "--exclude-from") if file else []
-    spellings = {spelled for text in (*globs, *listed) for spelled in (text, text.replace("\\", "/"))}
-    # In a list of keys, brackets are part of a name.
-    patterns = {text for text in spellings if "*" in text or "?" in text or (text in globs and "[" in text)}
-    translated = [fnmatch.translate(_composed(text).removeprefix("./").rstrip("/")) for text in sorted(patterns)]
-    literal = frozenset(_composed(text).removeprefix("./").rstrip("/") for text in spellings)
-    return literal, re.compile("|".join(translated)) if translated else None
-
-
-def _is_excluded(globs: tuple[str, ...], file: str | None, run_id: str, key: str) -> bool:
-    literal, pattern = exclusions(globs, file, run_id)
-    path = _composed(key)
-    while path and path not in literal and not (pattern and pattern.match(path)):
-        path = path.rpartition("/")[0]
-    return bool(path)
-
-
-def exclusion_rule(options: SelectOptions, run_id: str) -> Callable[[str], bool] | None:
-    """A picklable test of whether a key, or a folder above it, is excluded. None if nothing is."""
-    arguments = options.exclude, options.exclude_from, run_id
-    return functools.partial(_is_excluded, *arguments) if exclusions(*arguments)[0] else None
-
-
 @dataclass(frozen=True)
 class Selection:
     naming: Naming
@@ -177,7 +150,7 @@ def select(references: pa.Table, selection: Selection) -> pa.Table:
     table = references
     if selection.is_excluded:
         excluded = [selection.is_excluded(key) for key in table["key"].to_pylist()]
-        table = rows.put_where(table, excluded, fate="excluded", reason="matches --exclude")
+        table = rows.put_where(table, excluded, fate="excluded", reason=exclusions.REASON)
     if selection.group_by:
         table = _group(table, selection.group_by)
     if selection.naming.declared or selection.naming.class_map:

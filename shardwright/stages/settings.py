@@ -1,26 +1,31 @@
 """Dealing a recipe out into the settings of each stage. Only the parts go into the graph, each to its own stage."""
 
+import dataclasses
 from typing import NamedTuple
 
 from shardwright.errors import ShardwrightError
 from shardwright.format import releases
+from shardwright.options.commands import Invocation
 from shardwright.options.image import ImageOptions
 from shardwright.options.plan import PlanOptions
 from shardwright.options.recipe import Recipe
 from shardwright.sources.base import Source
 from shardwright.sources.files.names import unsettled
 from shardwright.stages.annotator import Annotator
+from shardwright.stages.correct import Corrections
 from shardwright.stages.defer import Deferral
 from shardwright.stages.disk_space import DiskSpace
+from shardwright.stages.exclusions import exclusion_rule
 from shardwright.stages.inspection import with_redo
 from shardwright.stages.output import Output
 from shardwright.stages.plan import PlanSettings
 from shardwright.stages.previous import Previous
 from shardwright.stages.relabel import Relabelling
-from shardwright.stages.select import Naming, Selection, exclusion_rule
+from shardwright.stages.select import Naming, Selection
 from shardwright.stages.staging import Preparer
 from shardwright.stages.start import libraries
 from shardwright.stages.task import check_options
+from shardwright.stages.validate import Checks
 from shardwright.tasks.classes import SingleClass
 from shardwright.validation.options import ValidationOptions
 from shardwright.validation.reviewed import Reviewed
@@ -33,8 +38,9 @@ class Settings(NamedTuple):
     preparer: Preparer
     space: DiskSpace
     plan: PlanSettings
-    checks: ValidationOptions | None
+    checks: Checks | None
     deferral: Deferral | None
+    corrections: Corrections | None
 
 
 def selection(source: Source | None, recipe: Recipe, run_id: str, pooled: bool) -> Selection:
@@ -49,7 +55,9 @@ def selection(source: Source | None, recipe: Recipe, run_id: str, pooled: bool) 
     return Selection(naming, excluded, recipe.group_by, tuple(recipe.split or ()), pooled, recipe.min_age, relabel)
 
 
-def settings(source: Source | None, recipe: Recipe, output: Output, previous: Previous) -> Settings:
+def settings(
+    source: Source | None, recipe: Recipe, output: Output, previous: Previous, corrections: Corrections | None
+) -> Settings:
     """`source` is None for WriteDataset, whose inputs come from the user's pipeline."""
     if recipe.group_by and source and source.grouped:
         raise ShardwrightError("The label table has a group column, and --group-by is given too. Use one of them.")
@@ -74,10 +82,14 @@ def settings(source: Source | None, recipe: Recipe, output: Output, previous: Pr
         "settled": dict(source.settled) if source else {},
         "pooled": pooled,
         "renumbered": recipe.renumber or bool(manifest and manifest.renumbered),
+        "rollbacks": list(previous.rollbacks.names),
         "draw": previous.past.draw,
     }
     Reviewed(recipe.reviewed, output.run_id).keys()  # a missing file is refused before any work
     chosen = selection(source, recipe, output.run_id, pooled)
+    if corrections and chosen.is_excluded:
+        chosen = dataclasses.replace(chosen, is_excluded=corrections.rule)
+    invocation = Invocation.of(output.source, output.root, recipe, previous.stored_recipe)
     grouped = bool(recipe.group_by or (source and source.grouped))
     warnings = unsettled(source.warnings, recipe.class_map or {}) if source else []
     if source and recipe.split and recipe.split_by == "image" and not grouped:
@@ -97,10 +109,10 @@ def settings(source: Source | None, recipe: Recipe, output: Output, previous: Pr
             grouped,
             known,
             tuple(with_redo(warnings)),
-            chosen.relabel,
             output.staging_folder,
             task,
         ),
-        None if recipe.dry_run else recipe.part(ValidationOptions),
+        None if recipe.dry_run else Checks(recipe.part(ValidationOptions), invocation),
         Deferral.of(source, recipe, chosen, previous) if source else None,
+        corrections,
     )

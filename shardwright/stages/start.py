@@ -14,6 +14,7 @@ from shardwright.format import releases
 from shardwright.format.manifest import Manifest
 from shardwright.format.rows import MEASURES
 from shardwright.format.version import Version
+from shardwright.history import rollbacks
 from shardwright.history.recipes import StoredRecipe
 from shardwright.history.record import check_end
 from shardwright.images.method import method
@@ -42,7 +43,7 @@ def start(
     preparation = xxhash.xxh3_64_hexdigest(json.dumps(described, sort_keys=True).encode())
     run_folder = scratch or storage.join(root, releases.RUNS, run_id)
     as_before = with_defaults(recipe, bool(manifest and manifest.is_spatial))
-    changes = StoredRecipe.of(Version(root, number, manifest, False)).changes(source, as_before) if manifest else []
+    stored = StoredRecipe.of(Version(root, number, manifest, False)) if manifest else None
     reshuffled_because = keep.reshuffle_reason(root, manifest, recipe) if manifest and recipe.keep_shards else None
     output = Output(root, run_id, number + 1, run_folder, preparation, recipe.dry_run, recipe.keep_shards, source)
     return output, Previous(
@@ -56,7 +57,9 @@ def start(
         keeps_splits=not recipe.resplit,
         keeps_shards=manifest is not None and recipe.keep_shards and not reshuffled_because,
         reshuffled_because=reshuffled_because,
-        recipe_changes=tuple(changes),
+        recipe_changes=tuple(stored.changes(source, as_before)) if stored else (),
+        stored_recipe=stored.options | {"source": stored.source, "min_age": stored.min_age} if stored else {},
+        rollbacks=rollbacks.in_force(stored.version, recipe) if stored else rollbacks.InForce(),
     )
 
 

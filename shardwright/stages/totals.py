@@ -43,7 +43,7 @@ class Totals:
     pixels: int = 0  # in the train split, as are the sums
     # By column and channel. None if not finite.
     sums: dict[tuple[str, int], Fraction | None] = field(default_factory=dict)
-    relabelled: dict[str, str | None] = field(default_factory=dict)  # by key: its class, if it is still in play
+    relabelled: Counter[str] = field(default_factory=Counter)  # by class, the images that --relabel puts there
     annotated: AnnotationTotals = field(default_factory=AnnotationTotals)
     records_digest: int = 0
     inputs_digest: int = 0
@@ -80,8 +80,8 @@ def of_partition(table: pa.Table, classes: Classes, seed: int) -> Totals:
         annotated=AnnotationTotals.of(table),
         inputs_digest=digests.total(table, _INPUT),
     )
-    for row in table.select(["key", "class_name", "fate"]).filter(table["relabelled_from"].is_valid()).to_pylist():
-        totals.relabelled[row["key"]] = row["class_name"] if row["fate"] in ("written", "balanced_out") else None
+    usable = pc.is_in(table["fate"], pa.array(["written", "balanced_out"]))
+    totals.relabelled = _tally(table["class_name"].filter(pc.and_(usable, table["relabelled_from"].is_valid())))
     fresh_order = [name for name in keeping.FRESH if name in table.column_names]
     needed = table.select([*digests.present(table), "copies", "class_rank", *fresh_order])
     needed = rows.put(needed, payload_size=rows.stored_sizes(table))

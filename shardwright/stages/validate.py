@@ -3,11 +3,15 @@
 import functools
 import itertools
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwright.format import findings
+from shardwright.format import findings, rows
+from shardwright.history import rollbacks
+from shardwright.options.commands import Invocation
+from shardwright.options.recipe import flag
 from shardwright.planning import near_copies
 from shardwright.planning.draft import Draft
 from shardwright.stages import uncropped
@@ -22,6 +26,11 @@ from shardwright.validation.statistics import copies, survey
 from shardwright.validation.statistics.examined import examine
 from shardwright.validation.statistics.summary import Summary, merge
 from shardwright.validation.verdict import Verdict
+
+
+class Checks(NamedTuple):
+    options: ValidationOptions
+    invocation: Invocation | None  # from which the commands that fix anomalies are made
 
 
 def unchecked(draft: Draft) -> Verdict:
@@ -47,14 +56,26 @@ def survey_partition(
         yield survey.survey(survey.in_sample_order(table, scope.seed), scope)
 
 
+def unmatched_lines(_: object, draft: Draft, previous: Previous) -> Iterator[pa.Table]:
+    """A finding for each line of the corrections that matches no input."""
+    if (lines := draft.corrected.unmatched) and not verdict.settled(draft, previous.manifest()):
+        details = [f"this line of {flag(line.option)} matches no input" for line in lines]
+        yield rows.put(rows.make(findings.SCHEMA, kind="layout", key=[x.text for x in lines], detail=details), origin=0)
+
+
 def judge(
-    draft: Draft, options: ValidationOptions, previous: Previous, preparer: Preparer, *summaries: Iterable[Summary]
+    draft: Draft, checks: Checks, previous: Previous, preparer: Preparer, *summaries: Iterable[Summary]
 ) -> Verdict:
     manifest = previous.manifest()
     if manifest and verdict.settled(draft, manifest):
-        return verdict.repeated(manifest)
+        return verdict.repeated(manifest, checks.invocation)
+    parent = None
+    if manifest and previous.folder:
+        parent = verdict.Parent(
+            manifest, previous.folder, rollbacks.brought_back(previous.root, manifest, draft.manifest)
+        )
     summary, whole = merge(itertools.chain(*summaries)), functools.partial(uncropped.thumbnails, preparer)
-    return verdict.judge(summary, draft, options, previous.root, manifest, previous.folder, whole)
+    return verdict.judge(summary, draft, checks.options, previous.root, parent, checks.invocation, whole)
 
 
 def write_findings(table: pa.Table, outcome: Outcome, judged: Verdict, output: Output) -> Iterator[Written]:

@@ -162,4 +162,6 @@ def judge(folder, images, labels, splits="train", *, parts=1, parent=None, colum
         (folder / "statistics.json").write_bytes(parent[0].files["statistics.json"])
     draft = Draft(manifest, sizes, [], unchanged=False)
     rules = recipe.part(ValidationOptions)
-    return verdict.judge(summary, draft, rules, str(folder), parent and parent[1], str(folder)), manifest
+    return verdict.judge(
+        summary, draft, rules, str(folder), parent and verdict.Parent(parent[1], str(folder))
+    ), manifest

@@ -8,6 +8,7 @@ from itertools import islice
 
 from shardwright.errors import shortened
 from shardwright.format.splits import KNOWN_SPLITS, split_name
+from shardwright.options.plan import SelectOptions, class_map_text
 
 HEAD = 132  # bytes enough to tell an image: DICOM's signature comes last
 TAR_NAMES = r".*\.(tar(\.(gz|xz|bz2))?|tgz|txz|tbz2?)"
@@ -104,11 +105,9 @@ def lookalikes(classes: Iterable[str]) -> list[str]:
         return []
     listed = some(" and ".join(map(repr, names)) for names in sets)
     warning = f"Some classes differ only in case, spaces or punctuation, and are kept apart: {listed}."
-    if any(re.search(r"[,=]|^\s|\s$", name) for names in sets for name in names):  # which --class-map cannot spell
-        return [f"{warning} If they are one class, give them one name in the source."]
     plainest = [min(names, key=lambda name: (len(name), not name.islower())) for names in sets]
-    pairs = [f"{old}={new}" for names, new in zip(sets, plainest, strict=True) for old in names if old != new]
-    return [f"{warning}{_MERGE}{shlex.quote(','.join(pairs))}."]
+    pairs = {old: new for names, new in zip(sets, plainest, strict=True) for old in names if old != new}
+    return [f"{warning}{_MERGE}{shlex.quote(class_map_text(pairs))}."]
 
 
 def unsettled(warnings: Iterable[str], class_map: Mapping[str, str]) -> list[str]:
@@ -118,7 +117,8 @@ def unsettled(warnings: Iterable[str], class_map: Mapping[str, str]) -> list[str
         return class_map.get(unicodedata.normalize("NFC", name), name)
 
     def settled(warning: str) -> bool:
-        pairs = re.findall(r"([^,=]+)=([^,=]+)", "".join(shlex.split(warning.partition(_MERGE)[2][:-1])))
-        return bool(pairs) and all(final(old) == final(new) for old, new in pairs)
+        advised = "".join(shlex.split(warning.partition(_MERGE)[2][:-1]))
+        pairs = SelectOptions.model_validate({"class_map": advised or None}).class_map or {}
+        return bool(pairs) and all(final(old) == final(new) for old, new in pairs.items())
 
     return [warning for warning in warnings if not settled(warning)]

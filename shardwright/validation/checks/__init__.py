@@ -1,6 +1,6 @@
 """Every check is a function that yields UngradedAnomalies, and is listed here."""
 
-from shardwright.validation.checks import annotations, changes, content, discarded, unchecked
+from shardwright.validation.checks import annotations, change, changes, content, decisions, discarded, shrink, unchecked
 
 CONTENT_CHECKS = (  # each takes a content.Evidence
     content.rejected,
@@ -14,7 +14,17 @@ CONTENT_CHECKS = (  # each takes a content.Evidence
     content.unmatched_reviews,
     content.draft_warnings,
 )
-# Each takes a changes.Change, and runs only when there is a previous version.
-CHANGE_CHECKS = (changes.shrink, changes.classes_gone, changes.schema, changes.class_drift, changes.pixel_drift)
+CHANGE_CHECKS = (  # each takes a change.Change, and runs only when something differs from a previous version
+    decisions.lost_lines,
+    decisions.lost_track,
+    decisions.lost_options,
+    decisions.rollback,
+    shrink.shrink,
+    changes.classes_gone,
+    changes.label_change,
+    changes.schema,
+    changes.class_drift,
+    changes.pixel_drift,
+)
 
-__all__ = ["CHANGE_CHECKS", "CONTENT_CHECKS", "changes", "content", "unchecked"]
+__all__ = ["CHANGE_CHECKS", "CONTENT_CHECKS", "change", "content", "shrink", "unchecked"]

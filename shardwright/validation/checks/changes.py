@@ -1,84 +1,28 @@
-"""The checks against the previous version. What a changed recipe explains is no anomaly; a smaller source always is."""
+"""The checks of classes, labels, form and distribution against the previous version."""
 
 import math
 import shlex
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from shardwright.format.manifest import Feature, Manifest
-from shardwright.options.base import Options
+from shardwright.format.manifest import Feature
 from shardwright.options.image import ImageOptions
-from shardwright.options.plan import BalanceOptions, SelectOptions, SplitOptions
+from shardwright.options.plan import BalanceOptions, class_map_text
 from shardwright.options.source import SourceOptions
+from shardwright.validation.checks.change import Change, class_totals
 from shardwright.validation.checks.ungraded import UngradedAnomaly
-from shardwright.validation.options import ValidationOptions, same_options
 from shardwright.validation.statistics.describe import Statistics
 from shardwright.validation.wording import counted, listed, percent, quoted
 
 _KOLMOGOROV = 2.2  # two samples of one distribution exceed this bound once in 8,000 times
-_MOST_RENAMES = 100
-_SHRINK_ADVICE = (
-    " Check that the source is complete. If this is meant, use --accept shrink, which rebuild keeps until you unset it."
-)
-
-
-@dataclass(frozen=True)
-class Change:
-    old: Manifest
-    new: Manifest
-    before: Statistics  # empty if the previous version's file is lost; then only the manifests are compared
-    after: Statistics
-    options: ValidationOptions
-
-    def same(self, *groups: type[Options]) -> bool:
-        return all(same_options(group, self.old, self.new) for group in groups)
-
-    @property
-    def same_selection(self) -> bool:
-        """Whether both recipes choose the same inputs. More exclusions under --exclude-from mean that its list grew."""
-        old, new = (manifest.fates.get("excluded", 0) for manifest in (self.old, self.new))
-        return self.same(SourceOptions, SelectOptions) and not (self.options.exclude_from is not None and new > old)
-
-
-def shrink(change: Change) -> Iterator[UngradedAnomaly]:
-    """A smaller source explains smaller splits, so those are reported only when the source did not shrink."""
-    yield from list(_source_shrink(change)) or _split_shrink(change)
-
-
-def _fell(change: Change, what: str, old: int, new: int) -> Iterator[UngradedAnomaly]:
-    if old and (old - new) / old > change.options.max_shrink:
-        message = f"{what} fell from {old:,} to {new:,} since the previous version, by {percent(1 - new / old)}."
-        yield UngradedAnomaly("shrink", message + _SHRINK_ADVICE, old - new, blocks=True)
-
-
-def _source_shrink(change: Change) -> Iterator[UngradedAnomaly]:
-    old, new = (sum(m.fates.values()) - m.fates.get("skipped", 0) for m in (change.old, change.new))
-    if whole := list(_fell(change, "The number of images found", old, new)):
-        yield from whole
-    elif change.same(SourceOptions):
-        for split, count in change.before.get("found", {}).items():
-            what = f"The number of images found in the source's {split} split"
-            yield from _fell(change, what, count, change.after["found"].get(split, 0))
-
-
-def _split_shrink(change: Change) -> Iterator[UngradedAnomaly]:
-    if not change.same_selection:
-        return
-    if change.same(SplitOptions, BalanceOptions) and not change.options.resplit:
-        for name, split in change.old.splits.items():
-            now = change.new.splits.get(name)
-            yield from _fell(change, f"The {name} split's record count", split.count, now.count if now else 0)
-    else:
-        usable = ("written", "balanced_out", "deferred")
-        old, new = (sum(manifest.fates.get(fate, 0) for fate in usable) for manifest in (change.old, change.new))
-        yield from _fell(change, "The number of usable images", old, new)
+_SPELLED_MAP = 200  # characters; a longer --class-map stands in the anomaly's command alone
+_FEW = 3  # so many changed labels are a person's corrections, however small the dataset
 
 
 def classes_gone(change: Change) -> Iterator[UngradedAnomaly]:
-    old, new = (_totals(m.classes, {n: s.class_counts for n, s in m.splits.items()}) for m in (change.old, change.new))
+    old, new = change.old.class_sizes(), change.new.class_sizes()
     maps = [manifest.recipe.get("class_map") or {} for manifest in (change.old, change.new)]
     renamed = {*maps[1], *(name for pair in maps[0].items() if pair not in maps[1].items() for name in pair)}
     gone = [name for name in old if name not in new and name not in renamed]
@@ -86,39 +30,41 @@ def classes_gone(change: Change) -> Iterator[UngradedAnomaly]:
         # The new recipe may have renamed or left out classes, so report only those that the source itself has lost.
         found = (s.get("classes", {}).get("found", {}).values() for s in (change.before, change.after))
         was, now = (set().union(*by_split) for by_split in found)
-        gone = [name for name in gone if name in was - now] if change.same(SourceOptions) else []
+        alike = change.same_reading and change.same("classes")
+        gone = [name for name in gone if name in was - now] if alike else []
     if gone and change.new.splits:
         message = f"{counted(len(gone), 'class has', 'classes have')} no images any more: {listed(gone)}."
-        advice = _SHRINK_ADVICE
-        if pairs := _likely_renames(change, gone, old, new):
-            mapping = ",".join(f"{was}={now}" for was, now in (maps[1] | pairs).items())
-            advice = f" After a rename, add --class-map {shlex.quote(mapping)}, which keeps the label ids.{advice}"
-        yield UngradedAnomaly("shrink", message + advice, len(gone), blocks=True)
+        remedy: dict[str, Any] = {}
+        if pairs := _renames(change, gone):
+            remedy["class_map"] = pairs
+            mapping = f" {shlex.quote(class_map_text(maps[1] | pairs))}"
+            message += (
+                f" After a rename, add --class-map{mapping * (len(mapping) < _SPELLED_MAP)}, which keeps the label ids."
+            )
+        if len(pairs) < len(gone):
+            remedy["accept"] = ["shrink"]
+        message += " Check that the source is complete. If this is meant, use --accept shrink."
+        causes = [f"{quoted(was)}: its images are now in {quoted(now)}" for was, now in pairs.items()]
+        causes = causes or change.causes("gone") or change.causes("label_change")
+        yield UngradedAnomaly("shrink", message, len(gone), blocks=True, causes=causes, remedy=remedy)
 
 
-def _likely_renames(change: Change, gone: list[str], old: Counter[str], new: Counter[str]) -> dict[str, str]:
-    """Pairs each lost class with a new one of about its size. Among several, the mean colour and contrast decide."""
+def _renames(change: Change, gone: list[str]) -> dict[str, str]:
+    """For each lost class, the new class that most of its unchanged images are in."""
+    table, lost, old = change.summary.tables.get("renames"), set(gone), change.old.class_sizes()
+    moves = table.sort_by([("count", "ascending"), ("now", "descending")]).to_pylist() if table is not None else []
+    return dict(sorted({m["was"]: m["now"] for m in moves if m["was"] in lost and m["now"] not in old}.items()))
 
-    def looks(statistics: Statistics, name: str) -> np.ndarray:
-        classes = statistics.get("classes", {})
-        if name not in classes.get("names", ()) or "channel_mean" not in classes:
-            return np.zeros(2)
-        label = classes["names"].index(name)
-        return np.array([np.mean(classes[what][label] or 0) for what in ("channel_mean", "channel_std")])
 
-    before = {name: looks(change.before, name) for name in gone[:_MOST_RENAMES]}
-    after = {name: looks(change.after, name) for name in [name for name in new if name not in old][:_MOST_RENAMES]}
-    candidates = sorted(
-        (abs(math.log(new[now] / old[was])) + float(np.abs(before[was] - after[now]).sum()), was, now)
-        for was in before
-        for now in after
-        if 2 / 3 <= new[now] / old[was] <= 3 / 2
-    )
-    pairs: dict[str, str] = {}
-    for _, was, now in candidates:
-        if was not in pairs and now not in pairs.values():
-            pairs[was] = now
-    return dict(sorted(pairs.items()))
+def label_change(change: Change) -> Iterator[UngradedAnomaly]:
+    count, compared = change.summary.counts["label_change"], change.summary.counts["compared"]
+    if change.same_reading and count > max(_FEW, change.options.max_label_change * compared):
+        message = (
+            f"{count:,} of the {compared:,} labelled images that did not change ({percent(count / compared)}) have "
+            "other labels than in the previous version. Check the labels. If this is meant, use --accept label_change."
+        )
+        keys, causes = change.keys("label_change"), change.causes("label_change")
+        yield UngradedAnomaly("label_change", message, count, blocks=True, keys=keys, causes=causes)
 
 
 def schema(change: Change) -> Iterator[UngradedAnomaly]:
@@ -152,7 +98,7 @@ def _reads_as(old: Feature, new: Feature) -> bool:
 def class_drift(change: Change) -> Iterator[UngradedAnomaly]:
     if "classes" not in change.before or not change.same_selection:
         return
-    old, new = (_totals(s["classes"]["names"], s["classes"]["before"]) for s in (change.before, change.after))
+    old, new = class_totals(change.before), class_totals(change.after)
     if not old or not new:
         return
     names = list(old | new)
@@ -182,12 +128,6 @@ def pixel_drift(change: Change) -> Iterator[UngradedAnomaly]:
             f"{new[most]['mean']:.3g}, with at least {percent(moves[most])} of the images shifted."
         )
         yield UngradedAnomaly("drift", message)
-
-
-def _totals(names: list[str], by_split: Mapping[str, list[int]]) -> Counter[str]:
-    """The count of each class over all splits, without the empty classes."""
-    sums = map(sum, zip(*by_split.values(), strict=True))
-    return Counter({name: total for name, total in zip(names, sums, strict=False) if total})
 
 
 def _moved(old: Statistics, new: Statistics) -> float:

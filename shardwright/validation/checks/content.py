@@ -37,6 +37,7 @@ def rejected(evidence: Evidence) -> Iterator[UngradedAnomaly]:
     count = evidence.summary.counts["unread"]  # the rejected inputs that nobody has reviewed
     read = sum(fates.values()) - fates.get("skipped", 0) - fates.get("excluded", 0)
     keys = [image.key for (image,) in evidence.summary.examples("unread")]
+    first = [f"{image.key}: {image.reason}" for (image,) in evidence.summary.examples("unread")]
     left_out = evidence.statistics["left_out"]
     native = ""
     if any(f"rejected: {cause}" in left_out for cause in ("no range", "no colours")):
@@ -44,7 +45,7 @@ def rejected(evidence: Evidence) -> Iterator[UngradedAnomaly]:
     if not evidence.draft.manifest.splits:
         causes = "; ".join(f"{n:,} {cause.removesuffix(': ')}" for cause, n in list(left_out.items())[:3])
         message = f"No image is left to write ({causes}). The index gives the reason for each.{native}"
-        yield UngradedAnomaly("rejected", message, count, blocks=True, overridable=False, keys=keys)
+        yield UngradedAnomaly("rejected", message, count, blocks=True, overridable=False, keys=keys, causes=first)
     elif count:
         causes = ", ".join([f"{n:,} {c[10:]}" for c, n in left_out.items() if c.startswith("rejected: ")][:3])
         blocks = count / read > limit
@@ -52,7 +53,10 @@ def rejected(evidence: Evidence) -> Iterator[UngradedAnomaly]:
             f"{count:,} of {counted(read, 'input')} ({percent(count / read)}) could not be read: {causes}.{native}"
         )
         advice = f" That is above --max-rejected {limit:g}. Repair or exclude them, or raise the limit."
-        yield UngradedAnomaly("rejected", message + advice * blocks, count, blocks=blocks, keys=keys)
+        # A higher limit still blocks a worse night, which --accept would not.
+        remedy = None if "rejected" in evidence.options.fail_on else {"max_rejected": (100 * count // read + 1) / 100}
+        message += advice * blocks
+        yield UngradedAnomaly("rejected", message, count, blocks=blocks, keys=keys, causes=first, remedy=remedy)
 
 
 def copies(evidence: Evidence) -> Iterator[UngradedAnomaly]:

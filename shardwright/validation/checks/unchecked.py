@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from shardwright.format.manifest import CLASSES
-from shardwright.validation.checks.changes import Change
+from shardwright.validation.checks.change import Change
 from shardwright.validation.checks.content import Evidence
 from shardwright.validation.checks.ungraded import UngradedAnomaly
 from shardwright.validation.options import ValidationOptions

@@ -9,9 +9,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from shardwright.format.manifest import CLASSES
 from shardwright.format.splits import TRAIN
-from shardwright.options.validation import DROPPABLE
 from shardwright.tasks import TASKS
 from shardwright.validation.report.model import Report
 from shardwright.validation.statistics.describe import Statistics
@@ -19,24 +17,6 @@ from shardwright.validation.wording import counted
 
 _CLASS_ROWS = 100  # with more classes than this, the table shows only the largest and the smallest
 _TITLES = {"aspect_ratio": "source width ÷ height", "payload_bytes": "stored bytes"}
-# For each kind of anomaly, the option of `build` that fixes it.
-_FIXES = {
-    **{kind: f"--drop {kind}" for kind in DROPPABLE},
-    "rejected": "--exclude-from FILE",
-    "duplicate": "--dedupe",
-    "imbalance": "--balance undersample",
-    "missing_class": "--min-per-class N",
-    "cropped": "--fit pad",
-    "shrink": "--accept shrink",
-    "schema": "--accept schema",
-    "drift": "--max-drift FRACTION",
-    "label_signal": "--labels FILE",
-    "split": "--resplit",
-    "balance": "--balance N",
-    "box_cropped": "--fit pad",
-    "orientation": "--annotations-follow displayed|stored",
-}
-_NEED_ONE_CLASS = ("imbalance", "missing_class", "balance")  # their fixes do
 
 
 def _number(value: float | None) -> str:
@@ -111,6 +91,5 @@ def render(report: Report) -> str:
         names=dict(zip(classes.get("labels", range(len(classes["names"]))), classes["names"], strict=True)),
         thumbnails={image: base64.b64encode(jpeg).decode() for image, jpeg in report.thumbnails.items()},
         titles=_TITLES,
-        fixes={kind: fix for kind, fix in _FIXES.items() if task == CLASSES or kind not in _NEED_ONE_CLASS},
         drawn=TASKS[task].spatial,
     )

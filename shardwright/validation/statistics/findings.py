@@ -127,3 +127,9 @@ def of_partition(
     summary.counts["patterned"] = int((~np.isnan(rows.array(table["dark"]))).sum())  # neither blank nor spoilt
     summary.tables["reviewed"] = table.select(["key"]).filter(reviewed)
     return summary, rows.put(pa.concat_tables(tables), partition=table["partition"][0].as_py())
+
+
+def with_further(own: pa.Table, *further: pa.Table | None) -> pa.Table:
+    """A partition's findings, and after them those that were made elsewhere."""
+    tables = (rows.conform(table, findings.SCHEMA) for table in (own, *further) if table is not None)
+    return rows.put(pa.concat_tables(tables), partition=own["partition"][0].as_py())

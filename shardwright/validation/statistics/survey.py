@@ -86,6 +86,7 @@ def survey(table: pa.Table, scope: Scope) -> Summary:
     summary = Summary()
     written = rows.only(table, is_written(table))
     summary.tables["tallies"] = _tallies(table, written)
+    summary.counts["labelled"] = _count_labelled(table)
     rejected = np.flatnonzero(rows.array(pc.equal(table["fate"], "rejected"), False))
     first = rejected[rows.array(pc.sort_indices(table["key"].take(rejected)))[:REJECTS]]
     summary.keep("rejected", REJECTS, (((p.key,), [p]) for p in image_rows(table, first)))
@@ -96,6 +97,15 @@ def survey(table: pa.Table, scope: Scope) -> Summary:
     if len(written) and rows.is_annotated(written):
         _survey_annotations(summary, written, scope)
     return summary
+
+
+def _count_labelled(table: pa.Table) -> int:
+    """The usable images that have a class, an object, a labelled pixel or a target."""
+    labelled = rows.mask(table["class_name"].is_valid())
+    if rows.is_annotated(table):
+        labelled = labelled | rows.mask(table["target"].is_valid())
+        labelled |= rows.array(pc.list_value_length(table["class_names"]), 0) > 0
+    return int((labelled & (is_written(table) | rows.mask(pc.equal(table["fate"], "balanced_out")))).sum())
 
 
 def _keep(summary: Summary, topic: Any, limit: int, table: pa.Table, at: Any, by: NDArray[Any] | None = None) -> None:

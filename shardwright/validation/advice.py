@@ -1,0 +1,64 @@
+"""What a person needs besides an anomaly's message: whether it is new, and the command that fixes it."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from shardwright.format.manifest import CLASSES, Anomaly, Manifest
+from shardwright.options.commands import ADDED, Invocation, joined
+from shardwright.options.validation import DROPPABLE
+
+Remedy = Mapping[str, Any]  # options; a list among them is added to the recipe's
+
+
+def usual_remedy(kind: str, manifest: Manifest) -> Remedy | None:
+    """The options that make an anomaly of this kind go away, where the recipe does not have them yet."""
+    recipe = manifest.recipe
+    if kind in DROPPABLE and kind not in recipe.get("drop", ()):
+        return {"drop": [kind]}
+    if kind == "duplicate" and not recipe.get("dedupe"):
+        return {"dedupe": True}
+    if kind in ("cropped", "box_cropped"):
+        return {"fit": "pad"}
+    if kind == "imbalance" and recipe.get("balance") == "none":
+        return {"balance": "undersample" if manifest.task == CLASSES else "oversample"}
+    return None
+
+
+def for_warnings(anomalies: Sequence[Anomaly], manifest: Manifest, invocation: Invocation | None) -> list[Anomaly]:
+    """Of a build that is not blocked. Each command adds to the stored recipe, so they can be run in any order."""
+    remedies = (usual_remedy(anomaly.kind, manifest) for anomaly in anomalies)
+    fixes = (invocation.amended(remedy) if invocation and remedy else None for remedy in remedies)
+    return [anomaly.model_copy(update={"fix": fix}) for anomaly, fix in zip(anomalies, fixes, strict=True)]
+
+
+def for_errors(
+    anomalies: Sequence[Anomaly], remedies: Sequence[Remedy | None], manifest: Manifest, invocation: Invocation | None
+) -> list[Anomaly]:
+    """Of a blocked build. Its errors share one command, which mends each that it can and accepts the others."""
+    if invocation is None or not manifest.splits:
+        return list(anomalies)
+    changes: dict[str, Any] = {}
+    for anomaly, own in zip(anomalies, remedies, strict=True):
+        if anomaly.severity == "error":
+            remedy = own or (anomaly.count and usual_remedy(anomaly.kind, manifest)) or {"accept": [anomaly.kind]}
+            for name, value in remedy.items():
+                so_far = changes.get(name) or invocation.options.get(name)
+                changes[name] = joined(so_far, value) if name in ADDED else value
+    if accepted := changes.get("accept"):
+        changes["fail_on"] = [kind for kind in manifest.recipe["fail_on"] if kind not in accepted]
+    fix = invocation.repeated(changes)
+    return [anomaly.model_copy(update={"fix": fix if anomaly.severity == "error" else None}) for anomaly in anomalies]
+
+
+def is_new(anomaly: Anomaly, parent: Manifest) -> bool:
+    """Whether the previous version lacked this problem, or had less of it."""
+    return not any(_covers(old, anomaly) for old in parent.anomalies)
+
+
+def _covers(old: Anomaly, new: Anomaly) -> bool:
+    if old.kind != new.kind or old.count < new.count:
+        return False
+    if old.examples and new.examples:
+        return not set(old.examples).isdisjoint(new.examples)
+    return re.sub(r"[\d,.]+", "", old.message) == re.sub(r"[\d,.]+", "", new.message)

@@ -1,0 +1,77 @@
+"""The checks that keep a person's decisions from being undone: corrections, and rollbacks."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from shardwright.format.states import USABLE
+from shardwright.options.recipe import flag, typed
+from shardwright.planning.corrections import Lost
+from shardwright.validation.checks.change import Change
+from shardwright.validation.checks.ungraded import UngradedAnomaly
+from shardwright.validation.statistics.summary import EXAMPLES
+from shardwright.validation.wording import counted, listed
+
+_IF_MEANT = "If this is meant, use --accept corrections."
+
+
+def _of_lines(message: str, lost: list[Lost], remedy: dict[str, Any] | None = None) -> UngradedAnomaly:
+    keys, causes = [], []
+    for key, line in lost[:EXAMPLES]:
+        keys.append(key)
+        causes.append(f"{key}: was {f'put in {line.label!r}' if line.label else 'excluded'} by the line {line.text!r}")
+    return UngradedAnomaly("corrections", message, len(lost), blocks=True, keys=keys, causes=causes, remedy=remedy)
+
+
+def lost_lines(change: Change) -> Iterator[UngradedAnomaly]:
+    for option in sorted({lost.line.option for lost in change.corrected.lost}):
+        lost = [lost for lost in change.corrected.lost if lost.line.option == option]
+        was, now = change.old.recipe.get(option), change.new.recipe[option]
+        cause, remedy = "its lines were taken out, or their files have moved. Mend the lines.", None
+        if was and not now:
+            cause, remedy = f"it was {typed(option, was)}, and is not given. Give it again.", {option: was}
+        elif option == "exclude" and (left := [glob for glob in was or () if glob not in now]):
+            cause, remedy = f"it no longer has {listed(left)}. Give that too.", {option: [*left, *now]}
+        elif was != now:
+            cause = f"it named another file before, {was}. Copy the lines of that one."
+        undone = "come back" if option != "relabel" else "get back the source's label"
+        yield _of_lines(f"Images that {flag(option)} has corrected would {undone}: {cause} {_IF_MEANT}", lost, remedy)
+
+
+def lost_track(change: Change) -> Iterator[UngradedAnomaly]:
+    """After a conversion of the whole source, a key is no proof that a line still means the same image."""
+    before = sum(change.old.fates.get(fate, 0) for fate in USABLE)
+    replaced = min(change.summary.counts["gone"], change.summary.counts["added"])
+    if change.corrected.vanished and 2 * replaced > before:
+        message = (
+            "Most files have been saved anew, so the corrected images cannot be known by their content. Check that "
+            "the lines of --relabel and --exclude-from still name them, and then use --accept corrections."
+        )
+        yield _of_lines(message, change.corrected.vanished)
+
+
+def lost_options(change: Change) -> Iterator[UngradedAnomaly]:
+    old, new = change.old.recipe, change.new.recipe
+    back = [name for name in old.get("class_map") or {} if name in change.new.class_sizes()]
+    if back and not new["class_map"]:
+        message = f"--class-map is not given, so {listed(back)} would be back as in the source. Give it again."
+        remedy = {"class_map": old["class_map"]}
+        yield UngradedAnomaly("corrections", f"{message} {_IF_MEANT}", len(back), blocks=True, remedy=remedy)
+    left_out = change.before.get("left_out", {})
+    kinds = [kind for kind in old.get("drop", ()) if kind not in new["drop"] and f"excluded: {kind}" in left_out]
+    if kinds:
+        count = sum(left_out[f"excluded: {kind}"] for kind in kinds)
+        message = f"--drop no longer has {', '.join(kinds)}, so {counted(count, 'image')} would come back. Give it too."
+        remedy = {"drop": [*kinds, *new["drop"]]}
+        yield UngradedAnomaly("corrections", f"{message} {_IF_MEANT}", count, blocks=True, remedy=remedy)
+
+
+def rollback(change: Change) -> Iterator[UngradedAnomaly]:
+    count = change.summary.counts["rollback"]
+    if count or change.abandoned:
+        images = [f"{counted(count, 'image is', 'images are')} as in the abandoned version"] if count else []
+        message = (
+            f"This would bring back what a rollback abandoned: {'; '.join([*images, *change.abandoned])}. Mend the "
+            "source or the recipe. If what is left of that change is meant, use --accept rollback."
+        )
+        keys, causes = change.keys("rollback"), change.causes("rollback")
+        yield UngradedAnomaly("rollback", message, count, blocks=True, keys=keys, causes=causes)

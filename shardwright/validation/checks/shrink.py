@@ -1,0 +1,148 @@
+"""Counts of images and labels against their highest since a person last accepted a loss.
+
+A manifest's `peaks` has those that stand above its own counts. Where the recipe explains a difference, the peak moves
+in proportion, so a slow loss is still seen afterwards.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from shardwright.format.manifest import Manifest
+from shardwright.format.states import USABLE
+from shardwright.options.plan import BalanceOptions, SplitOptions
+from shardwright.tasks import TASKS
+from shardwright.validation.checks.change import Change, class_totals
+from shardwright.validation.checks.ungraded import UngradedAnomaly
+from shardwright.validation.wording import percent, quoted
+
+# One class varies more than the whole, so it has to lose this share of its images, and this many.
+_CLASS_SHARE, _CLASS_IMAGES = 0.5, 10
+
+
+class Count(NamedTuple):
+    name: str  # in `peaks`
+    words: str
+    old: int
+    new: int
+    expected: float | None  # what the previous version would count under today's recipe; None if that is unknown
+    of_class: bool = False
+
+
+def _usable(manifest: Manifest) -> int:
+    return sum(manifest.fates.get(fate, 0) for fate in USABLE)
+
+
+def _found(change: Change) -> Iterator[Count]:
+    """No recipe explains a smaller source, nor a smaller --sample of it."""
+    shares = [manifest.recipe.get("sample") or 1 for manifest in (change.old, change.new)]
+    found = (sum(manifest.fates.values()) - manifest.fates.get("skipped", 0) for manifest in (change.old, change.new))
+    old, new = (round(count * share) for count, share in zip(found, shares, strict=True))
+    words = "The number of images " + (f"that --sample {shares[1]:g} keeps" if shares[1] < 1 else "found")
+    yield Count("found", words, old, new, old)
+
+
+def _found_by_split(change: Change) -> Iterator[Count]:
+    for split, old in change.before.get("found", {}).items():
+        words, new = f"The number of images found in the source's {split} split", change.after["found"].get(split, 0)
+        yield Count(f"found/{split}", words, old, new, old if change.same_reading else None)
+
+
+def _same_records(change: Change) -> bool:
+    """Whether the recipe makes as many records of the same images."""
+    balanced = change.new.recipe["balance"] != "none" or change.new.recipe["max_per_class"]
+    reclassed = change.corrected.newly_excluded or change.corrected.newly_relabelled or not change.same("class_map")
+    alike = change.same_choice and change.same(SplitOptions, BalanceOptions) and not change.options.resplit
+    return alike and not (balanced and reclassed)
+
+
+def _records(change: Change) -> Iterator[Count]:
+    for name, split in change.old.splits.items():
+        new = change.new.splits[name].count if name in change.new.splits else 0
+        expected = split.count - change.corrected.newly_excluded if _same_records(change) else None
+        yield Count(f"records/{name}", f"The {name} split's record count", split.count, new, expected)
+
+
+def _usable_images(change: Change) -> Iterator[Count]:
+    old = _usable(change.old)
+    expected = old - change.corrected.newly_excluded if change.same_choice else None
+    yield Count("usable", "The number of usable images", old, _usable(change.new), expected)
+
+
+def _labels(change: Change) -> Iterator[Count]:
+    excluded, same_frames = change.corrected.newly_excluded, not change.new.is_spatial or change.same("size", "fit")
+    if old := change.before.get("labelled"):
+        expected = old - excluded if change.same_choice and same_frames else None
+        yield Count("labelled", "The number of images that have a label", old, change.after["labelled"], expected)
+    old, new = (sum(sum(split.annotation_counts) for split in m.splits.values()) for m in (change.old, change.new))
+    alike = _same_records(change) and same_frames and change.same("class_map")
+    expected = old * (1 - excluded / max(_usable(change.old), 1)) if alike else None
+    things = {"images": "labels", "pixels": "labelled pixels"}.get(unit := TASKS[change.new.task].unit, unit)
+    yield Count("annotations", f"The number of {things}", old, new, expected)
+
+
+def _classes(change: Change) -> Iterator[Count]:
+    """A class that is gone altogether has a check of its own."""
+    was, now = class_totals(change.before), class_totals(change.after)
+    moved = change.corrected.newly_excluded + change.corrected.newly_relabelled
+    alike = change.same_choice and change.same("class_map", "size", "fit")
+    for name in (name for name in was if name in now):
+        words = f"The number of images of {quoted(name)}"
+        yield Count(f"class/{name}", words, was[name], now[name], was[name] - moved if alike else None, of_class=True)
+
+
+# A fall in one of these explains those in the later ones, which are then not reported.
+_COUNTS = (_found, _found_by_split, _records, _usable_images, _labels, _classes)
+
+
+def _peak(change: Change, count: Count) -> int:
+    if count.expected is None or not count.old:
+        return 0
+    return round(change.old.peaks.get(count.name, count.old) * max(count.expected, 0) / count.old)
+
+
+def _is_too_low(change: Change, count: Count) -> bool:
+    peak, share = _peak(change, count), change.options.max_shrink
+    if count.of_class:
+        return peak - count.new >= _CLASS_IMAGES and (peak - count.new) / peak > max(share, _CLASS_SHARE)
+    return peak > 0 and (peak - count.new) / peak > share
+
+
+def peaks(change: Change) -> dict[str, int]:
+    """For the new version's manifest."""
+    if "shrink" in change.options.accept:
+        return {}
+    counts = (count for counted in _COUNTS for count in counted(change))
+    return {count.name: peak for count in counts if (peak := _peak(change, count)) > count.new}
+
+
+def shrink(change: Change) -> Iterator[UngradedAnomaly]:
+    """The steepest fall among the first counts that have any."""
+    for counted in _COUNTS:
+        if fallen := [count for count in counted(change) if _is_too_low(change, count)]:
+            causes = change.causes("label_change") if counted in (_labels, _classes) else []
+            causes = causes or [*_more_left_out(change), *change.causes("gone")]
+            yield _anomaly(change, max(fallen, key=lambda count: 1 - count.new / _peak(change, count)), causes)
+            return
+
+
+def _anomaly(change: Change, count: Count, causes: list[str]) -> UngradedAnomaly:
+    peak = _peak(change, count)
+    fall = f"{count.words} fell from {peak:,} to {count.new:,}"
+    when = " since the previous version"
+    if count.name in change.old.peaks:
+        when = f" over several versions, of which the last had {count.old:,}"
+    elif peak != count.old:
+        when += ", besides what the recipe now leaves out"
+    message = (
+        f"{fall}{when}, by {percent(1 - count.new / peak)}. Check that the source is complete. If this is meant, "
+        "use --accept shrink."
+    )
+    return UngradedAnomaly("shrink", message, peak - count.new, blocks=True, causes=causes)
+
+
+def _more_left_out(change: Change) -> list[str]:
+    before = change.before.get("left_out", {})
+    grown = ((count - before.get(cause, 0), cause) for cause, count in change.after["left_out"].items())
+    return [
+        f"{more:,} more inputs are {cause.removesuffix(': ')}" for more, cause in sorted(grown)[::-1][:2] if more > 0
+    ]

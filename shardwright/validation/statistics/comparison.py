@@ -1,0 +1,154 @@
+"""Each image against what the previous version, and those that were rolled back, said of it. They meet by content."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardwright.format import digests, findings, hashing, rows, states
+from shardwright.format.manifest import Manifest
+from shardwright.planning import class_sets
+from shardwright.planning.grouping import look_up, total_by
+from shardwright.validation.options import same_options
+from shardwright.validation.statistics.summary import EXAMPLES, Summary, aggregate
+
+COLUMNS = (*states.COLUMNS, "relabelled_from", "class_names", "caption", "target")
+# A row for each content and set of labels. `labels` is a digest, and zero for none. `lone` is the image's class among
+# those that only one of the two versions has, if it has just one.
+_IMAGES = pa.schema(
+    [
+        *states.SCHEMA,
+        ("labels", pa.uint64()),
+        ("relabelled", pa.bool_()),
+        *((name, pa.string()) for name in ("key", "words", "lone")),
+        ("origin", pa.int64()),
+    ]
+)
+_FOUND = pa.schema([*findings.SCHEMA, ("origin", pa.int64())])
+
+
+@dataclass(frozen=True)
+class Terms:
+    """On which the labels of two versions compare."""
+
+    # Classes that only one version has, or that --class-map treats differently, count as one. So a rename is no change.
+    renamed: frozenset[str]
+    places: bool  # boxes and masks lie on equal frames and have equal names, so that their places compare too
+    states: bool  # a rollback is in force
+
+    @classmethod
+    def of(cls, old: Manifest, new: Manifest) -> Self:
+        was, now = (set(manifest.class_sizes()) for manifest in (old, new))
+        before, after = ((manifest.recipe.get("class_map") or {}).items() for manifest in (old, new))
+        mapped = {name for pair in before ^ after for name in pair}
+        places = new.is_spatial and was <= now and not mapped and same_options(("size", "fit"), old, new)
+        return cls(frozenset((was ^ now) | mapped), places, bool(new.rollbacks))
+
+
+def images(table: pa.Table, terms: Terms) -> pa.Table:
+    """From one partition, or one file of an index."""
+    table = states.usable(rows.conform(table, pa.schema(map(rows.ANNOTATED_INDEX.field, COLUMNS))))
+    names, owners = class_sets.members(table, "class_names")
+    single = np.flatnonzero(rows.mask(table["class_name"].is_valid()))
+    names, owners = pa.chunked_array([names, *table["class_name"].drop_null().chunks]), np.r_[owners, single]
+    renamed = rows.mask(pc.is_in(names, pa.array(terms.renamed, pa.string())))
+    renamed_count = np.bincount(owners[renamed], minlength=len(table))
+
+    labels = (renamed_count > 0).astype(np.uint64)
+    np.add.at(labels, owners[~renamed], digests.of_rows(pa.table({"name": names.filter(~renamed)}), ["name"]))
+    if terms.places:
+        labels = np.where(labels > 0, hashing.of_text(table["caption"]), labels)
+    labels += np.where(rows.mask(table["target"].is_valid()), digests.of_rows(table, ["target"]), np.uint64(0))
+
+    lone = np.zeros(len(table), np.int64)
+    lone[owners[renamed]] = np.flatnonzero(renamed)
+    each = states.of_rows(table) if terms.states else pa.table({"content": hashing.of_digests(table["content_hash"])})
+    each = rows.put(
+        each,
+        labels=labels,
+        relabelled=table["relabelled_from"].is_valid(),
+        key=table["key"],
+        words=rows.described_class(table),
+        lone=names.take(pa.array(lone, mask=renamed_count != 1)),
+    )
+    return _merged(rows.conform(each, _IMAGES))
+
+
+def _merged(table: pa.Table) -> pa.Table:
+    """Copies of an image that agree become one row, under the lowest key."""
+    if pc.count_distinct(table["content"]).as_py() == len(table):
+        return table
+    lowest = dict.fromkeys(("key", "words", "lone", "origin"), "min")
+    merged = total_by(table, ["content", "labels"], state="sum", named="sum", relabelled="any", **lowest)
+    return rows.conform(merged, _IMAGES)
+
+
+def content_hash(table: pa.Table) -> hashing.Hashes:
+    return rows.array(table["content"])
+
+
+def compare(new: pa.Table | None, old: pa.Table | None, abandoned: pa.Table | None) -> tuple[Summary, pa.Table]:
+    """The counts and examples for one range of contents, and its findings, each with the partition to write it."""
+    new, old = (_IMAGES.empty_table() if t is None else _merged(rows.conform(t, _IMAGES)) for t in (new, old))
+    new, old = (table.sort_by("key") for table in (new, old))  # so that the first copy is the same in any order
+    summary = Summary()
+    found = [rows.conform(_label_changes(summary, new, old), _FOUND)]
+    if abandoned is not None:
+        found.append(rows.conform(_brought_back(new, old, abandoned), _FOUND))
+        _keep(summary, "rollback", found[-1])
+    gone = old.filter(pc.invert(pc.is_in(old["content"], new["content"])))
+    _keep(summary, "gone", rows.put(gone, detail="gone, changed or left out"))
+    summary.counts["added"] = len(new) - int(rows.mask(pc.is_in(new["content"], old["content"])).sum())
+    return summary, pa.concat_tables(found)
+
+
+def _keep(summary: Summary, topic: str, found: pa.Table) -> None:
+    first = found.select(["key", "detail"]).sort_by("key")[:EXAMPLES].to_pylist()
+    summary.counts[topic] = len(found)
+    summary.keep(topic, EXAMPLES, [((row["key"], row["detail"]), []) for row in first])
+
+
+def _label_changes(summary: Summary, new: pa.Table, old: pa.Table) -> pa.Table:
+    """An image that had no label has lost nothing, and one under --relabel is as a person has decided."""
+    corrected = pa.concat_tables([new, old]).filter(pc.field("relabelled"))["content"]
+    old = old.filter(pc.and_not(pc.is_in(old["content"], new["content"]), pc.is_in(old["content"], corrected)))
+    old = old.filter(rows.array(old["labels"]) > 0)
+    summary.counts["compared"] = len(old)
+
+    def pairs(table: pa.Table) -> pa.Array:
+        return pa.array(hashing.mix(rows.array(table["content"])) + rows.array(table["labels"]))
+
+    same = rows.mask(pc.is_in(pairs(old), pairs(new)))
+    now = look_up(old["content"], new, "content")
+    renames = pa.table({"was": old["lone"], "now": now["lone"], "count": np.ones(len(old))}).drop_null()
+    summary.tables["renames"] = aggregate([renames])
+
+    old, now = old.filter(~same), now.filter(~same)
+    was, words = (pc.replace_substring_regex(t["words"].fill_null("no label"), r" #\w{8}$", "") for t in (old, now))
+    words = pc.if_else(pc.equal(was, words), "in other places", words)
+    detail = pc.binary_join_element_wise("was ", was, ", and is now ", words, "")
+    found = rows.put(now.select(["key", "origin"]), kind="label_change", detail=detail)
+    _keep(summary, "label_change", found)
+    return found
+
+
+def _brought_back(new: pa.Table, old: pa.Table, abandoned: pa.Table) -> pa.Table:
+    """The images that would change to what they were in an abandoned version."""
+    now, before = (states.of_contents(abandoned["content"], states.summed(table)) for table in (new, old))
+
+    def back(name: str) -> pa.ChunkedArray:
+        return pc.and_(pc.equal(now[name], abandoned[name]), pc.not_equal(now[name], before[name]))
+
+    contents = pa.chunked_array([pc.unique(abandoned["content"].filter(pc.or_(back("state"), back("named"))))])
+    now, before = look_up(contents, new, "content"), look_up(contents, old, "content")
+    how = pc.if_else(now["key"].is_null(), "taken out", pc.if_else(before["key"].is_null(), "added", "changed"))
+    return pa.table(
+        {
+            "kind": pa.repeat("rollback", len(contents)),
+            "key": pc.coalesce(now["key"], before["key"]),
+            "detail": pc.binary_join_element_wise(how, " as in the abandoned version", ""),
+            "origin": now["origin"].fill_null(0),
+        }
+    )

@@ -1,0 +1,167 @@
+"""Under default settings, a night that would spoil the dataset publishes nothing."""
+
+import json
+import shutil
+
+import pytest
+
+from shardwright import Dataset
+from support import nights
+from support.builds import build, class_folders, version_folder
+from support.history import add, run, run_json
+from support.nights import errors, typed
+from support.validation import only
+
+
+def rebuild(output, *flags):
+    return typed(" ".join(map(str, ["shardwright rebuild", output, *flags])))
+
+
+def remove(source, folder, numbers):
+    for number in numbers:
+        (source / f"{folder}/{number:03d}.png").unlink()
+
+
+@pytest.mark.parametrize("task", nights.TASKS)
+def test_labels_that_vanish_or_change_block_until_a_person_accepts(tmp_path, task):
+    source, output, labels = tmp_path / "in", tmp_path / "out", {stem: int(stem) + 1 for stem in nights.stems(30)}
+    options = nights.write(source, task, labels)
+    build(source, output, **options)
+
+    nights.write(source, task, {stem: n if n <= 2 else None for stem, n in labels.items()})
+    result = build(source, output, **options)
+    assert result.status == "blocked" and "shrink" in errors(result)
+
+    nights.write(source, task, {stem: n * 1000 if task == "regression" else n + 1 for stem, n in labels.items()})
+    result = build(source, output, **options)
+    assert errors(result) == ["label_change"] and only(result, "label_change").causes[0].startswith(
+        "images/00.png: was"
+    )
+    assert run("findings", output, "--kind", "label_change").count("label_change,images/") == 30
+    assert Dataset.open(output).version == 1
+    assert typed(only(result, "label_change").fix)["status"] == "published"
+
+
+def test_missing_label_files_block(tmp_path):
+    source, output = tmp_path / "in", tmp_path / "out"
+    nights.write(source, "yolo", {stem: int(stem) for stem in nights.stems(30)})
+    build(source, output)
+    for stem in nights.stems(30)[2:]:
+        (source / f"labels/{stem}.txt").unlink()
+    assert "shrink" in errors(build(source, output))
+
+
+def test_labelling_more_images_and_mending_a_few_is_an_ordinary_night(tmp_path):
+    source, output = tmp_path / "in", tmp_path / "out"
+    labels = {stem: int(stem) if int(stem) < 10 else None for stem in nights.stems(30)}
+    nights.write(source, "coco", labels)
+    build(source, output)
+    nights.write(source, "coco", {stem: int(stem) + (int(stem) < 3) for stem in nights.stems(34)})
+    assert build(source, output).status == "published"
+
+
+def test_neither_a_table_under_a_new_name_nor_a_longer_list_of_exclusions_switches_the_checks_off(tmp_path):
+    source, output, labels = tmp_path / "in", tmp_path / "out", {stem: int(stem) for stem in nights.stems(30)}
+    (listed := tmp_path / "exclude.txt").write_text("images/00.png\n")
+    options = nights.write(source, "multi-label", labels) | {"exclude_from": listed}
+    build(source, output, **options)
+    nights.write(source, "multi-label", {stem: n if n < 5 else None for stem, n in labels.items()})
+    options["labels"] = (source / "labels.csv").rename(source / "tuesday.csv")
+    listed.write_text("images/00.png\nimages/01.png\n")
+    assert errors(build(source, output, **options)) == ["shrink", "label_change"]
+
+
+def test_a_slow_loss_is_measured_from_the_peak_and_accepted_for_one_run(tmp_path):
+    source, output = class_folders(tmp_path / "in", {"cat": 20, "dog": 20}), tmp_path / "out"
+    build(source, output)
+    remove(source, "cat", range(6))
+    assert rebuild(output, "--seed 1 --dedupe")["status"] == "published"
+    remove(source, "dog", range(6))
+    (anomaly,) = rebuild(output)["anomalies"]
+    assert "fell from 40 to 28 over several versions, of which the last had 34" in anomaly["message"]
+    assert anomaly["causes"][0].startswith("dog/000.png: gone")
+    assert typed(anomaly["fix"])["status"] == "published"
+    remove(source, "cat", range(6, 10))
+    assert rebuild(output)["status"] == "published"
+    remove(source, "dog", range(6, 19))
+    assert rebuild(output)["status"] == "blocked"
+
+
+def test_one_class_that_dwindles_blocks(tmp_path):
+    source, output = class_folders(tmp_path / "in", {"cat": 60, "dog": 12}), tmp_path / "out"
+    build(source, output)
+    remove(source, "dog", range(11))
+    assert "images of 'dog' fell from 12 to 1" in only(build(source, output), "shrink").message
+
+
+def test_a_stored_accept_is_dropped_and_a_sample_is_a_shrink(tmp_path):
+    source, output = class_folders(tmp_path / "in", {"cat": 10, "dog": 10}), tmp_path / "out"
+    build(source, output)
+    manifest = json.loads((path := version_folder(output) / "manifest.json").read_text())
+    manifest["recipe"]["accept"] = ["rejected", "shrink"]  # as formats 1 and 2 stored it
+    path.write_text(json.dumps(manifest))
+    (anomaly,) = rebuild(output, "--sample 0.1 --dedupe")["anomalies"]
+    assert anomaly["message"].startswith("The number of images that --sample 0.1 keeps fell from 20 to 2")
+
+    (recipe := tmp_path / "recipe.toml").write_text('accept = ["shrink"]')
+    for numbers in (range(6), range(6, 9)):
+        remove(source, "cat", numbers)
+        remove(source, "dog", numbers[:2])
+        assert rebuild(output, "--config", recipe)["status"] == "published"
+    assert run_json("info", output)["recipe"]["accept"] == ["rejected"]
+
+
+@pytest.fixture
+def rolled_back(tmp_path):
+    """A night added the class junk and took an image away. It was rolled back."""
+    source, output = class_folders(tmp_path / "in", {"cat": 6, "dog": 6}), tmp_path / "out"
+    build(source, output)
+    add(source, "junk/0.png", "junk/1.png")
+    (source / "cat/000.png").rename(tmp_path / "000.png")
+    build(source, output)
+    run("rollback", output)
+    return source, output
+
+
+def test_an_abandoned_change_stays_out_and_its_label_id_is_never_reused(rolled_back, tmp_path):
+    source, output = rolled_back
+    run("prune", output, "--keep", 1, "--older-than", 0)
+    add(source, "dog/new.png")
+    assert only(build(source, output), "rollback").causes == [
+        "cat/000.png: taken out as in the abandoned version",
+        "junk/0.png: added as in the abandoned version",
+        "junk/1.png: added as in the abandoned version",
+    ]
+    (source / "junk").rename(tmp_path / "junk")
+    (tmp_path / "000.png").rename(source / "cat/000.png")
+    assert build(source, output).status == "published"
+    assert Dataset.open(output).classes == ["cat", "dog"]
+    add(source, "emu/0.png")
+    assert build(source, output).status == "published"
+    assert Dataset.open(output).classes == ["cat", "dog", "junk", "emu"]
+
+    (tmp_path / "junk").rename(source / "junk")
+    assert typed(only(build(source, output), "rollback").fix)["status"] == "published"
+    (source / "cat/000.png").unlink()
+    assert build(source, output).status == "published"
+
+
+def test_a_rollback_that_left_no_record_is_kept_too(rolled_back):
+    shutil.rmtree(rolled_back[1] / "rollbacks")
+    assert errors(build(*rolled_back)) == ["rollback"]
+
+
+def test_rolling_a_rollback_back_lifts_it(rolled_back):
+    source, output = rolled_back
+    run("rollback", output, 2)
+    add(source, "dog/new.png")
+    assert build(source, output).status == "published"
+
+
+def test_an_abandoned_recipe_stays_out(tmp_path):
+    source, output = class_folders(tmp_path / "in", {"cat": 3, "dog": 3}), tmp_path / "out"
+    build(source, output)
+    build(source, output, size=4)
+    run("rollback", output)
+    assert "--size is 4x4 again" in only(build(source, output, size=4), "rollback").message
+    assert rebuild(output)["status"] == "unchanged"
