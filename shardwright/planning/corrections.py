@@ -39,6 +39,7 @@ class Followed:
     unmatched: list[Line] = field(default_factory=list)
     lost: list[Lost] = field(default_factory=list)
     vanished: list[Lost] = field(default_factory=list)  # corrected images whose bytes are no longer in the source
+    rewritten: list[Lost] = field(default_factory=list)  # those of them whose names new bytes have taken
 
 
 def stem(key: str) -> str:
@@ -119,7 +120,7 @@ class _Search:
 
 
 def follow(
-    lines: Iterable[Line],
+    lines: Sequence[Line],
     named: Mapping[Line, Image],
     witnesses: Mapping[Line, Sequence[str]],
     earlier: Sequence[Binding],
@@ -127,18 +128,19 @@ def follow(
     former: Mapping[bytes, Collection[str]],
 ) -> Followed:
     """`named` has the image under each line's own key, and `witnesses` some keys of each folder and pattern."""
-    search, result = _Search(earlier, images, former), Followed()
+    search, result, listed = _Search(earlier, images, former), Followed(), {line.name for line in lines}
     bound = defaultdict[tuple[bool, str], list[Binding]](list)
     located: dict[Binding, list[Image]] = {}
     for binding in (binding for binding in earlier if binding.key):
         bound[binding.line.name].append(binding)
         if not binding.witness:
-            located[binding] = search.by_content(binding)
-            if not located[binding]:
-                located[binding] = search.by_name(binding)
+            same = search.by_content(binding)
+            located[binding] = same or search.by_name(binding)
+            if binding.content and not same and binding.line.name in listed:
                 result.vanished.append(Lost(str(binding.key), binding.line))
+                result.rewritten += [Lost(image.key, binding.line) for image in located[binding]]
 
-    lines, fresh = list(lines), set[Line]()
+    fresh = set[Line]()
     for line in lines:
         own, before = named.get(line), [binding for binding in bound[line.name] if not binding.witness]
         found = [image for binding in before for image in located[binding]]

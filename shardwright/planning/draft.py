@@ -21,6 +21,7 @@ class Corrected:
     unmatched: list[Line] = field(default_factory=list)
     lost: list[Lost] = field(default_factory=list)
     vanished: list[Lost] = field(default_factory=list)  # a few corrected images whose bytes are gone from the source
+    rewritten: list[Lost] = field(default_factory=list)  # and a few of those whose names new bytes have taken
     newly_excluded: int = 0  # inputs, by lines that the previous version lacked
     newly_relabelled: int = 0
 

@@ -4,7 +4,7 @@ Scan has applied the lines by key, which is right for all that have not moved. O
 leave their partitions.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self
@@ -125,7 +125,7 @@ def decide(parts: Iterable[Sightings], given: Corrections) -> Corrected:
     followed = follow(lines, named, seen.witnesses, earlier, images, former)
     by_key = {image.key: line.label for line, image in named.items() if line.label}
     labels = {image.key: line.label for line, found in followed.images.items() if line.label for image in found}
-    old_lines, listed = {binding.line for binding in earlier}, {line.name for line in lines}
+    old_lines = {binding.line for binding in earlier}
     single = sorted(repr((b.line.name, b.key, b.content)) for b in followed.bindings if b.key and not b.witness)
     return Corrected(
         labels={key: labels.get(key) for key in by_key.keys() | labels.keys() if labels.get(key) != by_key.get(key)},
@@ -133,22 +133,20 @@ def decide(parts: Iterable[Sightings], given: Corrections) -> Corrected:
         file=corrections.encode(followed.bindings) if lines else b"",
         digest=xxhash.xxh3_128_hexdigest("".join(single).encode()) if single else "",
         unmatched=followed.unmatched,
-        lost=_by_accident(followed, listed, earlier, given),
-        vanished=[lost for lost in followed.vanished if lost.line.name in listed][:WITNESSES],
+        lost=_by_accident(followed, lines, earlier, given),
+        vanished=followed.vanished[:WITNESSES],
+        rewritten=followed.rewritten[:WITNESSES],
         newly_excluded=seen.newly_excluded,
         newly_relabelled=sum(len(found) for x, found in followed.images.items() if x.label and x not in old_lines),
     )
 
 
-def _by_accident(
-    followed: Followed, listed: set[tuple[bool, str]], earlier: list[Binding], given: Corrections
-) -> list[Lost]:
-    """Taking a line out of its file is a decision. A file that has lost most of its lines is more likely cut short."""
-    before = defaultdict[str, set[Line]](set)
-    for binding in earlier:
-        before[binding.line.option].add(binding.line)
+def _by_accident(followed: Followed, lines: list[Line], earlier: list[Binding], given: Corrections) -> list[Lost]:
+    """Taking a line out of its file is a decision. A file that is empty, or has lost most of its lines, is not."""
+    listed, left = {line.name for line in lines}, {line.option for line in lines}
+    before = Counter(line.option for line in {binding.line for binding in earlier})
     removed = Counter(line.option for line in {lost.line for lost in followed.lost} if line.name not in listed)
-    edited = {option for option in given.same_files if 2 * removed[option] <= len(before[option])}
+    edited = {name for name in given.same_files if name in left and removed[name] <= max(1, before[name] / 2)}
     return [lost for lost in followed.lost if lost.line.name in listed or lost.line.option not in edited]
 
 

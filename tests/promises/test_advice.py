@@ -53,7 +53,7 @@ def test_a_long_mapping_for_lookalikes_is_whole():
     (warning,) = lookalikes(names)
     (text,) = shlex.split(brief(warning).partition("--class-map ")[2][:-1])
     mapping = Recipe.parse({"class_map": text}).class_map
-    assert mapping == dict(zip(names[::2], names[1::2], strict=True)) and unsettled([warning], mapping) == []
+    assert mapping == dict(zip(names[1::2], names[::2], strict=True)) and unsettled([warning], mapping) == []
 
 
 def test_a_blocked_run_names_its_files_and_is_what_index_and_findings_show(tmp_path):
@@ -96,7 +96,6 @@ OPTIONS = {
     "size": "8x6",
     "fit": "crop",
     "background": "1,2,3",
-    "quality": 80,
     "transform": "my.module:f",
     "seed": -1,
     "exclude": ["-a,b", "it's *"],

@@ -12,6 +12,8 @@ from shardwright.validation.options import ValidationOptions, same_options
 from shardwright.validation.statistics.describe import Statistics
 from shardwright.validation.statistics.summary import Summary
 
+FEW = 3  # so many changed images are a person's edits, however small the dataset
+
 
 @dataclass(frozen=True)
 class Change:

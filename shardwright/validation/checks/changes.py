@@ -11,14 +11,13 @@ from shardwright.format.manifest import Feature
 from shardwright.options.image import ImageOptions
 from shardwright.options.plan import BalanceOptions, class_map_text
 from shardwright.options.source import SourceOptions
-from shardwright.validation.checks.change import Change, class_totals
+from shardwright.validation.checks.change import FEW, Change, class_totals
 from shardwright.validation.checks.ungraded import UngradedAnomaly
 from shardwright.validation.statistics.describe import Statistics
 from shardwright.validation.wording import counted, listed, percent, quoted
 
 _KOLMOGOROV = 2.2  # two samples of one distribution exceed this bound once in 8,000 times
 _SPELLED_MAP = 200  # characters; a longer --class-map stands in the anomaly's command alone
-_FEW = 3  # so many changed labels are a person's corrections, however small the dataset
 
 
 def classes_gone(change: Change) -> Iterator[UngradedAnomaly]:
@@ -58,7 +57,7 @@ def _renames(change: Change, gone: list[str]) -> dict[str, str]:
 
 def label_change(change: Change) -> Iterator[UngradedAnomaly]:
     count, compared = change.summary.counts["label_change"], change.summary.counts["compared"]
-    if change.same_reading and count > max(_FEW, change.options.max_label_change * compared):
+    if change.same_reading and count > max(FEW, change.options.max_label_change * compared):
         message = (
             f"{count:,} of the {compared:,} labelled images that did not change ({percent(count / compared)}) have "
             "other labels than in the previous version. Check the labels. If this is meant, use --accept label_change."

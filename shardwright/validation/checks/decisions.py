@@ -6,7 +6,7 @@ from typing import Any
 from shardwright.format.states import USABLE
 from shardwright.options.recipe import flag, typed
 from shardwright.planning.corrections import Lost
-from shardwright.validation.checks.change import Change
+from shardwright.validation.checks.change import FEW, Change
 from shardwright.validation.checks.ungraded import UngradedAnomaly
 from shardwright.validation.statistics.summary import EXAMPLES
 from shardwright.validation.wording import counted, listed
@@ -38,15 +38,16 @@ def lost_lines(change: Change) -> Iterator[UngradedAnomaly]:
 
 
 def lost_track(change: Change) -> Iterator[UngradedAnomaly]:
-    """After a conversion of the whole source, a key is no proof that a line still means the same image."""
-    before = sum(change.old.fates.get(fate, 0) for fate in USABLE)
+    """One file that is saved anew under its name has been edited. When many are, they may have been renumbered too."""
+    before, corrected = sum(change.old.fates.get(fate, 0) for fate in USABLE), change.corrected
     replaced = min(change.summary.counts["gone"], change.summary.counts["added"])
-    if change.corrected.vanished and 2 * replaced > before:
+    doubtful = corrected.vanished if 2 * replaced > before else corrected.rewritten
+    if doubtful and replaced > FEW:
         message = (
-            "Most files have been saved anew, so the corrected images cannot be known by their content. Check that "
+            "Many files have been saved anew, so some corrected images cannot be known by their content. Check that "
             "the lines of --relabel and --exclude-from still name them, and then use --accept corrections."
         )
-        yield _of_lines(message, change.corrected.vanished)
+        yield _of_lines(message, doubtful)
 
 
 def lost_options(change: Change) -> Iterator[UngradedAnomaly]:
