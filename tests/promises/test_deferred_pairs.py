@@ -12,6 +12,7 @@ from shardwright import Dataset
 from shardwright.sources.annotations import side_files
 from shardwright.sources.files import Folder
 from shardwright.stages import scan
+from shardwright.transforms.tables import exchange
 from support import boxes
 from support import sources as make
 from support.builds import build, index, noise, shard_bytes
@@ -160,6 +161,17 @@ def test_images_that_a_half_written_file_lacks_keep_their_records_and_splits(tmp
     night.build()
     assert shard_bytes(night.output) == first and night.deferred().keys() == {*"bcd"}
     assert night.build().status == "unchanged"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", [{"beam_options": ["--direct_num_workers=2"]}, {"keep_shards": True}], ids=str)
+def test_pairs_wait_in_a_clusters_partitions_and_in_kept_shards(tmp_path, monkeypatch, how):
+    night = Night(tmp_path, "masks")
+    first = shard_bytes(night.output)
+    monkeypatch.setattr(exchange, "PARTITION_ROWS", 3)
+    night.edit(images={"a": 1}, annotations={"a": 1, "b": 1})
+    night.build(**how)
+    assert shard_bytes(night.output) == first and night.deferred().keys() == {*"ab"}
 
 
 def test_a_label_file_that_was_just_emptied_or_cut_keeps_its_objects_and_a_touched_one_is_no_news(tmp_path):

@@ -12,6 +12,7 @@ from apache_beam.runners.portability.fn_api_runner import translations
 from apache_beam.runners.worker.bundle_processor import DATA_INPUT_URN
 
 from shardwright.sources import unopened
+from support import boxes
 from support.builds import build, class_folders
 
 
@@ -67,4 +68,14 @@ def test_no_side_input_of_a_build_is_at_risk(tmp_path, monkeypatch):
     for more in ({}, {"keep_shards": True}, {"keep_shards": True, "dry_run": True}, cluster):
         with pytest.raises(Sorted) as stopped:
             build(source, output, **options, **more)
+        assert stopped.value.args[0] == []
+
+
+def test_nor_is_one_of_a_rebuild_with_annotations(tmp_path, monkeypatch):
+    source, output = boxes.write(tmp_path / "in", boxes.yolo()), tmp_path / "out"
+    build(source, output)
+    stop_at_the_sort(monkeypatch)
+    for more in ({}, {"keep_shards": True}, {"beam_options": ["--direct_num_workers=2"]}):
+        with pytest.raises(Sorted) as stopped:
+            build(source, output, **more)
         assert stopped.value.args[0] == []
