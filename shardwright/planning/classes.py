@@ -22,6 +22,7 @@ from shardwright.planning.splits import Shares, assign_classes
 
 _KEYS = ["class_name", "split", "in_set"]
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
+_FEW_NUMBERS, _MOST_GAP = 2**16, 100  # beyond so many label numbers, one in so many must be in use
 _SHARE_TOLERANCE = 0.15  # of a split's size, or of the rest if that is smaller: 20% may come out as 17% to 23%
 # An image that has a set of classes counts as unlabelled, and once more for each of them with `in_set`.
 _CENSUS = pa.schema(
@@ -157,6 +158,11 @@ def _numbered(present: list[str], declared: list[str], previous: list[str]) -> t
         )
     if (highest := max(map(int, present))) > MAX_LABEL_NUMBER:
         raise ShardwrightError(f"Label {highest} is above {MAX_LABEL_NUMBER:,}. Give such labels as text.")
+    if highest >= max(_FEW_NUMBERS, _MOST_GAP * len(present), len(previous)):
+        raise ShardwrightError(
+            f"Label {highest} would make {highest + 1:,} classes, of which {len(present):,} have images. Correct it if "
+            "it is a stray, or give --renumber to close the gaps between the numbers."
+        )
     return [str(number) for number in range(highest + 1)], previous
 
 
