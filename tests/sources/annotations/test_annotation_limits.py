@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from pycocotools import mask as coco
 
-from shardwright import Dataset
+from shardwright import Dataset, ShardwrightError
 from shardwright.images.reject import Unreadable
 from shardwright.tasks import outlines
 from shardwright.tasks.annotation import Annotation, Object, Painted
@@ -99,6 +99,14 @@ def test_a_stray_class_number_rejects_its_image_and_makes_no_classes(tmp_path):
     build(source, tmp_path / "out", accept="rejected")
     assert "class number 900000" in index(tmp_path / "out")["images/b.png"]["reason"]
     assert Dataset.open(tmp_path / "out").classes == ["0", "1"]
+
+
+def test_a_stray_label_in_a_container_stops_the_build_until_it_is_renumbered(tmp_path):
+    source = make.write(tmp_path / "in", {"a.npz": make.npz(x=make.noise(3, 8, 8), y=[0, 1, 900_000])})
+    with pytest.raises(ShardwrightError, match="Label 900000 would make 900,001 classes, of which 3 have images"):
+        build(source, tmp_path / "out")
+    build(source, tmp_path / "out", renumber=True)
+    assert Dataset.open(tmp_path / "out").classes == ["0", "1", "900000"]
 
 
 def test_a_stray_number_among_the_names_is_refused(tmp_path):
