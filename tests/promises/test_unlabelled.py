@@ -1,5 +1,6 @@
 """A held-out split that nobody has annotated differs from images with nothing in them, when stored and when read."""
 
+import contextlib
 import json
 
 import numpy as np
@@ -24,8 +25,9 @@ def targets(output, split, **options):
 
 
 def check_commands(output, tmp_path):
-    for arguments in (["verify"], ["validate"], ["show", "--split", "test", "--output", tmp_path / "sheet.png"]):
-        result = CliRunner().invoke(cli.shardwright, [arguments[0], str(output), *map(str, arguments[1:])])
+    for name, *flags in (["verify"], ["validate"], ["show", "--split", "test"]):
+        with contextlib.chdir(tmp_path):  # where the report and the sheet are written
+            result = CliRunner().invoke(cli.shardwright, [name, str(output), *flags])
         assert result.exit_code == 0, result.output
 
 
