@@ -24,6 +24,7 @@ from shardwright.stages.previous import Previous
 from shardwright.transforms.copies import FindNearCopies
 from shardwright.transforms.drop import Drop
 from shardwright.transforms.keep import KeepShards
+from shardwright.transforms.recall import Recall
 from shardwright.transforms.tables.exchange import (
     Join,
     JoinBack,
@@ -71,6 +72,8 @@ class Plan(beam.PTransform):
         reviewed, near = Reviewed(options.reviewed, settings.known["id"]), None
         if reviewed.path:
             rows = rows | Amend(drop.note_reviewed, reviewed, columns=drop.MARKED)
+        if memory:
+            rows = (rows, memory) | Recall(self._previous)
         if shares or options.drop:
             near = rows | Map(near_copies.searchable, columns=near_copies.COLUMNS) | FindNearCopies()
 

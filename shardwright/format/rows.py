@@ -113,13 +113,17 @@ PUBLIC = {
     **{name: name for name in ("group", "copies", "shard", "offset", "source_format", "source_height", "source_width")},
     "relabelled_from": "relabelled_from",
 }
-# What a version keeps of earlier ones. `version` is the last one whose index had the row.
+# What a version keeps of earlier ones.
 MEMORY = pa.schema(
     [
         *(INDEX.field(name) for name in ("key", "content_hash", "pixel_hash", "group", "previous_split")),
-        ("version", pa.int64()),
+        ("version", pa.int64()),  # the last one whose index had the row
+        ("used_in", pa.int64()),  # the last one that held the image out, or had it among its train images; else 0
+        *(INDEX.field(name) for name in ("looks", "source_format", "source_height", "source_width")),
     ]
 )
+# In a rebuild, for an image that must stay out of train: the key, split and version under which it was held out.
+HELD = pa.schema([("held_as", pa.string()), ("held_split", pa.string()), ("held_in", pa.int64())])
 ROW = pa.schema(
     [
         *INDEX,
@@ -130,6 +134,7 @@ ROW = pa.schema(
         ("waits", pa.string()),  # why it may say nothing new in this run, even if its image is known
         ("decoded", pa.bool_()),  # in this run
         ("unsure", pa.bool_()),  # the stamp serves this run's reads, but promises nothing to the next
+        MEMORY.field("used_in"),  # null unless the current version has this key with this content in this split
     ]
 )
 

@@ -13,6 +13,7 @@ from shardwright.format.splits import TRAIN
 from shardwright.history.versions import contents
 
 _DIVISION = ("split", "split_by", "group_by", "group_column")
+_LOOKS_SINCE = 3  # the format version
 
 
 @dataclass(frozen=True)
@@ -23,17 +24,31 @@ class Past:
     exposed: bool = False  # `prune` may remove some of them, so the next build should take them over
     matters: bool = False  # --split divides, or the draw has held an image out. Otherwise nothing is remembered
     built: int = 0  # the release that built the current version. A rollback has abandoned any later one
-    reopened: tuple[str, ...] = ()  # the splits that this run's options divide anew
+    divided: tuple[str, ...] = ()  # the splits that this run's --split names
+    reopened: tuple[str, ...] = ()  # those that it divides anew
+    by_class: bool = False
+
+    @property
+    def newest(self) -> int:
+        """The release that built the draw's newest version, abandoned or not."""
+        return max([self.built, *(number for number, _ in self.others)])
 
 
 def _has_splits(manifest: Manifest) -> bool:
     return bool(manifest.splits.keys() - {TRAIN} or manifest.memory or manifest.recipe.get("split"))
 
 
-def past(root: str, number: int, current: Manifest, divides: bool = False) -> Past:
-    """What a build has to know besides `current`, the version of release `number`. It `divides` under --split."""
+def past(root: str, number: int, current: Manifest, divides: bool = False, looks: bool = False) -> Past:
+    """What a build has to know besides `current`, the version of release `number`. It `divides` under --split.
+
+    With `looks`, also the versions in whose shards it may see images that an older memory knows only by their hashes.
+    """
+
+    def has_all(manifest: Manifest) -> bool:
+        return bool(manifest.draw) and not (looks and manifest.format_version < _LOOKS_SINCE)
+
     matters = divides or _has_splits(current)
-    if current.draw and releases.read(root, number).rollback_to is None:
+    if has_all(current) and releases.read(root, number).rollback_to is None:
         return Past(current.draw, matters=matters, built=number)
     draws, built = _line(root, number)
     draw, found = current.draw or draws[number], []
@@ -46,7 +61,7 @@ def past(root: str, number: int, current: Manifest, divides: bool = False) -> Pa
         if manifest.id != current.id and _has_splits(manifest):
             found.append((at, manifest))
         files = {*manifest.index, *manifest.memory}
-        if manifest.draw and files <= contents(releases.version_folder(root, manifest.id)).keys():
+        if has_all(manifest) and files <= contents(releases.version_folder(root, manifest.id)).keys():
             break
     return Past(
         draw,

@@ -84,7 +84,7 @@ def read_known(file: EarlierFile, previous: Previous) -> Iterator[pa.Table]:
     if file.kind == "staging" or not previous.keeps_splits:
         table = rows.put(table, previous_split=None)
     elif not published:
-        table = table.select(rows.MEMORY.names)  # it gives splits, and no payloads
+        table = rows.put(table, stamp=None)  # it gives splits, and no payloads
     same = file.kind == "staging" or (published and previous.same_preparation)
     yield rows.conform(rows.put(table, published=published, same_preparation=same), KNOWN)
 

@@ -19,7 +19,9 @@ def past_of(root: str, number: int, current: Manifest | None, recipe: Recipe, ru
     """The draw that this run belongs to. `current` is the version of release `number`."""
     if current is None or recipe.resplit:
         return draws.Past(run_id)
-    return replace(draws.past(root, number, current, recipe.split is not None), reopened=_reopened(current, recipe))
+    reopened, divided = _reopened(current, recipe), tuple(recipe.split or ())
+    past = draws.past(root, number, current, divides=bool(divided), looks=True)
+    return replace(past, divided=divided, reopened=reopened, by_class=recipe.split_by == "class")
 
 
 def _reopened(current: Manifest, recipe: Recipe) -> tuple[str, ...]:

@@ -1,6 +1,5 @@
 """An image, a group or a class that was away comes back to its split."""
 
-import json
 import shutil
 
 import pyarrow.parquet as pq
@@ -11,6 +10,7 @@ from shardwright import ShardwrightError
 from shardwright.transforms.tables import exchange
 from support.builds import build, class_folders, index, version_folder
 from support.history import add, age, move, rebuild, run, states
+from support.released import as_released
 
 OPTIONS = {"split": "train=0.6,test=0.4", "encoding": "raw", "accept": "shrink,rejected,schema"}
 
@@ -42,14 +42,6 @@ def stand_ins(source, keys, word="new"):
 
 def prune(output):
     run("prune", output, "--keep", 1, "--older-than", 0)
-
-
-def as_released(output):
-    """Makes every version one that keeps no memory."""
-    for path in output.glob("versions/*/manifest.json"):
-        manifest = json.loads(path.read_text())
-        path.write_text(json.dumps({k: v for k, v in manifest.items() if k not in ("draw", "memory", "remembered")}))
-        shutil.rmtree(path.parent / "memory", ignore_errors=True)
 
 
 @pytest.mark.parametrize("partition", [100_000, 7])

@@ -1,0 +1,37 @@
+"""Recall: knowing the images of earlier versions by their content, their pixels and their looks."""
+
+import apache_beam as beam
+from apache_beam.pvalue import AsSingleton
+
+from shardwright.planning.recall import candidates, claims, decision
+from shardwright.stages import recall
+from shardwright.stages.previous import Previous
+from shardwright.transforms.tables.exchange import Join, JoinBack, Reduce, by_column, by_hash
+from shardwright.transforms.tables.maps import FlatMap, Map, PCollections
+from shardwright.transforms.tables.parking import Parked
+
+
+class Recall(beam.PTransform):
+    """(partitions, the memory) to partitions with their final `previous_split`, and the columns of `rows.HELD`."""
+
+    def __init__(self, previous: Previous) -> None:
+        self._previous = previous
+
+    def expand(self, inputs: PCollections) -> beam.PCollection:
+        (partitions, (memory, count)), previous = inputs, self._previous
+        needs = (
+            partitions
+            | Map(recall.count_seekers, previous, columns=("fate", "previous_split", "used_in"), output=object),
+            memory | Map(recall.count_stored, columns=("looks", "source_format"), output=object),
+        ) | "Needs" >> beam.Flatten()
+        known = AsSingleton(needs | Reduce(recall.merge, merge=recall.merge, output=object)), AsSingleton(count)
+        # Beam's in-process engine starts a Join only when all readers of its senders' inputs have run. Write reads the
+        # memory too, and waits for the verdict, so the names of its tables are copied for this reader.
+        memory = memory | "Copy names" >> beam.Map(lambda parked: parked).with_output_types(Parked)
+        sent = (
+            partitions | FlatMap(recall.present_tokens, *known, previous, columns=recall.COLUMNS),
+            memory | FlatMap(recall.remembered_tokens, *known),
+        ) | "Tokens" >> beam.Flatten()
+        found = (sent,) | "Candidates" >> Join([by_column("destination")], candidates.find)
+        found = (found,) | "Claims" >> Join([by_hash(claims.image_hash)], claims.settle, previous.number)
+        return (partitions, found) | JoinBack(decision.decide, previous.past.newest, columns=candidates.COLUMNS)
