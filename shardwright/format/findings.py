@@ -24,6 +24,7 @@ OF_IMAGES = (
     *("rejected", "leak", "near_leak", "label_conflict", "duplicate", "near_duplicate"),
     *("quality", "cropped", "discarded", "label_change", "rollback"),
     *OF_ANNOTATIONS,
+    "held_out",
 )
 
 

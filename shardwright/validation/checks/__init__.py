@@ -1,9 +1,20 @@
 """Every check is a function that yields UngradedAnomalies, and is listed here."""
 
-from shardwright.validation.checks import annotations, change, changes, content, decisions, discarded, shrink, unchecked
+from shardwright.validation.checks import (
+    annotations,
+    change,
+    changes,
+    content,
+    decisions,
+    discarded,
+    held_out,
+    shrink,
+    unchecked,
+)
 
 CONTENT_CHECKS = (  # each takes a content.Evidence
     content.rejected,
+    held_out.held_out,
     content.copies,
     content.classes,
     content.quality,

@@ -12,6 +12,7 @@ from shardwright.validation.statistics import quality
 from shardwright.validation.statistics.summary import ATTACHED, ImageRow
 
 _KEPT = (*ImageRow._fields, *ATTACHED, "class_name", "fate", "discarded", "faults", *rows.PARTITION.names)
+_KEPT += tuple(rows.HELD.names)
 COLUMNS = (*_KEPT, "pixel_hash", "group", "copies", "sum", "sum_squares")  # that `examine` reads
 
 

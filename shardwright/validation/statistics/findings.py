@@ -11,7 +11,7 @@ from shardwright.format import findings, rows
 from shardwright.format.splits import TRAIN
 from shardwright.planning.class_sets import members
 from shardwright.planning.grouping import positions
-from shardwright.validation.statistics import copies, quality
+from shardwright.validation.statistics import copies, held_out, quality
 from shardwright.validation.statistics.summary import EXAMPLES, ImageRow, Summary, image_rows
 
 _SHOWN = EXAMPLES * copies.SIDE_BY_SIDE
@@ -122,6 +122,9 @@ def of_partition(
         tables.append(_rows(some, "cropped", _joined("loses ", lost, "% to the crop")))
     if len(some := table.filter(rows.array(table["written"]) & rows.mask(table["discarded"].is_valid()))):
         tables.append(_rows(some, "discarded", some["discarded"]))
+    if len(some := held_out.in_train(table)):
+        _keep(summary, "held_out", some)
+        tables.append(_rows(some, "held_out", some["detail"], other_key=some["held_as"]))
     if "faults" in table.column_names:
         tables += _annotation_faults(summary, table.filter(~reviewed))
     summary.counts["patterned"] = int((~np.isnan(rows.array(table["dark"]))).sum())  # neither blank nor spoilt
