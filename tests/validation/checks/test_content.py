@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 
+from shardwright.validation.statistics import label_signal
 from support.validation import LABELS, SPLITS, judge, kinds, only, scenes, statistics
 
 
@@ -53,6 +55,25 @@ def test_shuffled_labels_are_flagged_and_true_ones_are_not(tmp_path, garments):
     splits = np.repeat(["train", "test"], [600, 1400])
     shuffled = np.r_[np.roll(labels[:600], 1), labels[600:]]
     assert "label_signal" in kinds(judge(tmp_path, images, shuffled, splits)[0])
+
+
+def test_labels_that_show_only_in_the_texture_are_related(tmp_path):
+    labels, grain = np.arange(600) % 2, np.random.default_rng(0).integers(0, 12, (600, 32, 32, 1), np.uint8)
+    images = scenes(600, side=32).clip(6, 240) + np.where(labels[:, None, None, None], grain, 6).astype(np.uint8)
+    assert statistics(judge(tmp_path, images, labels)[0])["label_signal"]["verdict"] == "related"
+    assert "label_signal" in kinds(judge(tmp_path, images, np.arange(600) // 300)[0])
+
+
+def test_real_photos_with_one_label_in_ten_wrong_raise_no_alarm(real_data):
+    paths = sorted(real_data.glob("flowers/*/*.jpg"))
+    grids = np.array([Image.open(path).resize((32, 32), Image.Resampling.NEAREST) for path in paths], float)
+    true = np.unique([path.parent.name for path in paths], return_inverse=True)[1]
+    for seed, count in enumerate([161] * 6 + [392] * 2):
+        random = np.random.default_rng(seed)
+        some = random.permutation(len(paths))[:count]
+        labels = (true[some] + random.integers(1, 5, count) * (np.arange(count) % 10 == 0)) % 5
+        for images in (grids[some], grids[some].mean(axis=3, keepdims=True)):
+            assert label_signal.score(images, labels, seed)["verdict"] != "unrelated"
 
 
 def test_a_small_sample_says_nothing_about_its_labels(tmp_path):
