@@ -1,6 +1,8 @@
-"""How often each check is right, on planted faults and on clean data. Every figure comes from whole builds.
+"""How often each check is right, on planted faults and on clean data.
 
-python benchmarks/checks.py FLOWERS [FASHION_MNIST] [--trials N] [--only PART...]
+Every figure comes from whole builds, but for those of the label signal on many subsets.
+
+python benchmarks/checks.py FLOWERS [FASHION_MNIST] [--images NAME=FOLDER...] [--trials N] [--only PART...]
 """
 
 import argparse
@@ -14,19 +16,22 @@ from typing import Any
 
 import numpy as np
 import pyarrow.parquet as pq
-from PIL import Image, ImageEnhance
+from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
 import shardwright
 from shardwright.options.validation import DROPPABLE
+from shardwright.validation.statistics import label_signal
 
 Row = tuple[str, str, str]
 Change = Callable[[Image.Image], Image.Image]
 
-PARTS = ("exact", "near", "quality", "signal", "drift", "clean")
+PARTS = ("exact", "near", "precision", "quality", "signal", "subsets", "drift", "clean")
 PLANTED = 50
+SUBSETS = 40
 COPIES: dict[str, tuple[Change, int]] = {
     "half-size": (lambda photo: photo.resize((photo.width // 2, photo.height // 2)), 90),
     "quality-70": (lambda photo: photo, 70),
+    "mirrored": (ImageOps.mirror, 90),
     "half-size and quality-70": (lambda photo: photo.resize((photo.width // 2, photo.height // 2)), 70),
 }
 POOR: dict[str, Change] = {
@@ -39,7 +44,8 @@ POOR: dict[str, Change] = {
 
 
 class Bench:
-    def __init__(self, scratch: Path, flowers: Path, fashion: Path, trials: int) -> None:
+    def __init__(self, scratch: Path, flowers: Path, fashion: Path, trials: int, others: dict[str, Path]) -> None:
+        self.others = others
         self.scratch, self.flowers, self.fashion, self.trials = scratch, flowers, fashion, trials
         self.numbers = itertools.count()
         # One photo is in two classes.
@@ -104,6 +110,37 @@ class Bench:
         result = self.build(self.arrays(x_train=x[:5000], y_train=y[:5000], x_test=x[5000:], y_test=y[5000:]))
         yield "near_leak", "quality-70 copies of 1,000 garments of 28×28", str(count(result, "near_leak"))
 
+    def precision(self) -> Iterator[Row]:
+        """Each folder's images as they are and letterboxed, and one of them as a form that is filled in many ways."""
+        for name, folder in self.others.items():
+            images = list({path.read_bytes(): opened(path) for path in sorted(folder.iterdir())}.values())
+            yield self.half_copied(f"{len(images)} {name}", images)
+            yield self.half_copied("the same, letterboxed", [ImageOps.pad(image, (640, 640)) for image in images])
+            if name == "documents":
+                forms = [filled(images[len(images) // 2], 137 * number) for number in range(24)]
+                yield self.half_copied("24 prints of one page, each with another number", forms)
+
+    def half_copied(self, what: str, images: list[Image.Image]) -> Row:
+        """Every second image has a copy in test, of each kind in turn. Any other pair counts as false."""
+        source, output = self.folder(), self.folder()
+        for split in ("train", "test"):
+            (source / split / "a").mkdir(parents=True)
+        for i, image in enumerate(images):
+            image.save(source / f"train/a/{i}.png", compress_level=1)
+        planted = range(0, len(images), 2)
+        for i, (change, quality) in zip(planted, itertools.cycle(COPIES.values())):
+            change(images[i]).save(source / f"test/a/{i}.png", "JPEG", quality=quality)
+        options = {"size": 512, "fit": "pad", "accept": "shrink,dropped"}
+        right, wrong = copies(warned := self.build(source, output, **options), "near_leak")
+        wrong |= copies(warned, "near_duplicate")[1]
+        result = self.build(source, output, drop="near_leak,near_duplicate", **options)
+        index = pq.read_table(Path(str(result.report)).with_name("index"), columns=["key", "fate"]).to_pylist()
+        dropped = {row["key"] for row in index if row["fate"] == "excluded"}
+        spare = {f"train/a/{i}.png" for i in planted}
+        found = f"{len(right)} found and {len(wrong)} other pairs"
+        gone = f"{len(dropped & spare)} dropped and {len(dropped - spare)} others"
+        return "near copies", f"{what}, with {len(planted)} copies", f"{found}; {gone}"
+
     def quality(self) -> Iterator[Row]:
         source = self.linked(self.photos)
         for i, (name, change) in enumerate(POOR.items()):
@@ -132,6 +169,26 @@ class Bench:
         yield self.repeated("label_signal", "3,000 random garments, true labels", lambda r: garments(r, False))
         yield self.repeated("label_signal", "the flowers, labels shuffled", flowers)
 
+    def subsets(self) -> Iterator[Row]:
+        def grid(image: Image.Image) -> Any:
+            return np.atleast_3d(ImageOps.fit(image, (64, 64)).resize((32, 32), Image.Resampling.NEAREST))
+
+        photos = np.array([grid(Image.open(photo)) for photo in self.photos], float)
+        names = np.unique([photo.parent.name for photo in self.photos], return_inverse=True)[1]
+        garments = np.array([grid(Image.fromarray(image)) for image in self.garments[:6000]], float)
+        labels = self.labels[:6000].astype(int)
+        tops = np.isin(labels, (4, 6))
+        for what, grids, true, counts in (
+            ("flowers", photos, names, (161, 250, 350)),
+            ("flowers in gray", photos.mean(axis=3, keepdims=True), names, (350,)),
+            ("coats and shirts", garments[tops], (labels[tops] == 6).astype(int), (600,)),
+            ("garments", garments, labels, (400,)),
+        ):
+            for size in counts:
+                alarms = np.sum([alarmed(grids, true, size, seed) for seed in range(SUBSETS)], axis=0)
+                data = f"{SUBSETS} subsets of {size} {what}: true labels, nine in ten right, shuffled"
+                yield "label_signal", data, "flagged in {}, {} and {}".format(*alarms)
+
     def drift(self) -> Iterator[Row]:
         def garments(random: np.random.Generator, gain: float = 1) -> shardwright.BuildResult:
             output = self.folder()
@@ -159,6 +216,29 @@ class Bench:
             yield "all", what, ", ".join(f"`{kind}` {count(result, kind)}" for kind in kinds(result)) or "nothing"
 
 
+def opened(path: Path) -> Image.Image:
+    image = Image.open(path).convert("RGB")
+    image.thumbnail((1024, 1024))
+    return image
+
+
+def filled(page: Image.Image, number: int) -> Image.Image:
+    page = page.copy()
+    ImageDraw.Draw(page).text((page.width // 2, page.height - 60), f"No. {number}", "black", font_size=20)
+    return page
+
+
+def alarmed(grids: Any, true: Any, size: int, seed: int) -> list[bool]:
+    """For one random subset, whether its true labels are flagged, those with a tenth wrong, and shuffled ones."""
+    random, classes = np.random.default_rng(seed), true.max() + 1
+    some = random.permutation(len(true))[:size]
+    noisy = (true[some] + random.integers(1, classes, size) * (np.arange(size) % 10 == 0)) % classes
+    scores = (
+        label_signal.score(grids[some], labels, seed) for labels in (true[some], noisy, random.permutation(noisy))
+    )
+    return [score is not None and score["verdict"] == "unrelated" for score in scores]
+
+
 def kinds(result: shardwright.BuildResult) -> list[str]:
     return list(dict.fromkeys(anomaly.kind for anomaly in result.anomalies))
 
@@ -178,12 +258,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("flowers", type=Path, help="a folder of TensorFlow's flower photos, in class folders")
     parser.add_argument("fashion", type=Path, nargs="?", default=Path("/usr/share/datasets/fashion-mnist"))
+    parser.add_argument("--images", nargs="+", default=[], metavar="NAME=FOLDER", help="folders of different images")
     parser.add_argument("--trials", type=int, default=5)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()
     print("| Check | Data | Result |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(Path(scratch), arguments.flowers, arguments.fashion, arguments.trials)
+        others = {name: Path(folder) for name, folder in (given.split("=", 1) for given in arguments.images)}
+        bench = Bench(Path(scratch), arguments.flowers, arguments.fashion, arguments.trials, others)
         for part in arguments.only:
             for row in getattr(bench, part)():
                 print("| " + " | ".join(row) + " |", flush=True)

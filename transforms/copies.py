@@ -3,19 +3,44 @@
 import apache_beam as beam
 
 from shardwright.planning import near_copies, near_sets
-from shardwright.transforms.tables.exchange import Join, Summarise, by_column, by_hash
-from shardwright.transforms.tables.maps import Map, PCollections
+from shardwright.stages import confirm
+from shardwright.stages.staging import Preparer
+from shardwright.transforms.tables.exchange import Join, Repartition, Summarise, by_column, by_hash, redistribute
+from shardwright.transforms.tables.maps import FlatMap, Map, PCollections
 from shardwright.validation.statistics import copies
+
+_BY_IMAGE = [by_hash(near_sets.image_hash)]
+
+
+class _Pairs(beam.PTransform):
+    def expand(self, images: beam.PCollection) -> beam.PCollection:
+        return (images | Map(near_copies.to_buckets),) | Join([by_column("destination")], near_copies.pairs)
+
+
+class _Sets(beam.PTransform):
+    def expand(self, pairs: beam.PCollection) -> beam.PCollection:
+        told = (pairs,) | "First step" >> Join(_BY_IMAGE, near_sets.first_step)
+        return (told,) | "Second step" >> Join(_BY_IMAGE, near_sets.second_step)
 
 
 class FindNearCopies(beam.PTransform):
     """Tables from `near_copies.searchable` to tables from `near_sets.second_step`."""
 
     def expand(self, images: beam.PCollection) -> beam.PCollection:
-        by_image = [by_hash(near_sets.image_hash)]
-        pairs = (images | Map(near_copies.to_buckets),) | "Pairs" >> Join([by_column("destination")], near_copies.pairs)
-        told = (pairs,) | "First step" >> Join(by_image, near_sets.first_step)
-        return (told,) | "Second step" >> Join(by_image, near_sets.second_step)
+        return images | "Pairs" >> _Pairs() | "Sets" >> _Sets()
+
+
+class ConfirmNearCopies(beam.PTransform):
+    """Parked partitions to (the near copies that their pixels do not refute, those that the pixels bear out)."""
+
+    def __init__(self, preparer: Preparer) -> None:
+        self._preparer = preparer
+
+    def expand(self, partitions: beam.PCollection) -> PCollections:
+        images = partitions | Map(near_copies.searchable, confirm.ABOUT, columns=(*near_copies.COLUMNS, *confirm.ABOUT))
+        chunks = images | "Pairs" >> _Pairs() | Repartition(*_BY_IMAGE) | FlatMap(confirm.chunks)
+        pairs = redistribute(chunks) | Map(confirm.confirm, self._preparer, pool=True)
+        return pairs | "Sets" >> _Sets(), pairs | Map(confirm.confirmed) | "Confirmed sets" >> _Sets()
 
 
 class CompareCopies(beam.PTransform):

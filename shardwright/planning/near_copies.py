@@ -20,28 +20,47 @@ from shardwright.images import looks
 
 Integers = NDArray[np.int64]
 
-_NEEDED = ("pixel_hash", "looks", "partition_count")
+_NEEDED = ("pixel_hash", "looks", "sum", "height", "width", "dtype", "partition_count")
 COLUMNS = (*_NEEDED, "fate", "copies")  # that `searchable` reads
 _FLIPS = 3  # so at most 8 buckets an image
 _UNSURE = 0.2 * looks.SCALE  # a value this close to zero may have the other sign in a copy
 CAP = 32  # images compared in one bucket
+_TINTS = ("red", "blue")  # columns: how far the means of these channels lie above that of green, as a share of white
+_MAX_TINT_CHANGE = 0.05  # looks are gray, and one shirt in two colours is no copy
 
 
-def searchable(table: pa.Table) -> pa.Table:
+def _tints(table: pa.Table) -> dict[str, NDArray[np.float32]]:
+    """Zero for gray, and for values whose white is unknown."""
+    sums = table["sum"].combine_chunks()
+    offsets = rows.array(sums.offsets)
+    channels = offsets[:-1, None] + np.arange(3) * (np.diff(offsets)[:, None] == 3)
+    depth = rows.array(pc.index_in(table["dtype"], pa.array(["uint8", "uint16"])), 2)
+    white = np.array([255.0, 65535.0, np.inf])[depth] * rows.array(table["height"]) * rows.array(table["width"])
+    red, green, blue = (np.nan_to_num(rows.array(sums.values)[channels]) / white[:, None]).astype(np.float32).T
+    return dict(zip(_TINTS, (red - green, blue - green), strict=True))
+
+
+def searchable(table: pa.Table, about: tuple[str, ...] = ()) -> pa.Table:
     """What the search needs of a partition's distinct images, among those that are usable or not yet planned.
 
     Different sources can give identical images, as when a crop cuts off all that differs. Each then has an `entry`.
+    With `about`, those columns go along in one of that name, for a comparison of the pixels.
     """
     usable = rows.in_play(table) | (rows.array(table["copies"], 0) > 0)
     usable |= rows.mask(pc.equal(table["fate"], "balanced_out"))
-    table = rows.only(table.select(_NEEDED), usable).drop_null()
+    table = rows.only(table.select(list({*_NEEDED, *about})), usable & rows.mask(table["looks"].is_valid()))
     if not len(table):
         return pa.table({})
     image, found = hashing.of_digests(table["pixel_hash"]), looks.unpack(table["looks"])
     levels = hashing.mix(found.view("<u8").reshape(len(found), -1)[:, -1])  # of the contrast and the brightness
+    if about:  # that comparison also asks for the class
+        levels = hashing.mix(levels + hashing.of_text(table["class_name"].fill_null("")))
     entry = image ^ levels >> np.uint64(48)  # entries sort as their images do
     at = _one_of_each(entry)[1]
-    return rows.put(table.drop_columns("pixel_hash"), image=image, entry=entry).take(at[found["contrast"][at] > 0])
+    images = rows.put(table.select(["looks", "partition_count"]), image=image, entry=entry, **_tints(table))
+    if about:
+        images = rows.put(images, about=rows.put(table.select(about), entry=entry).to_struct_array())
+    return images.take(at[found["contrast"][at] > 0])
 
 
 def _distinct(values: Integers) -> Integers:
@@ -102,10 +121,23 @@ def _brightness_ranks(found: looks.Looks) -> Integers:
 
 
 def pairs(table: pa.Table) -> pa.Table:
-    """The near copies in the buckets that one partition owns: each `image` with its `neighbour`, both ways round."""
+    """The matches in the buckets that one partition owns: each `image` with its `neighbour`, both ways round.
+
+    Where the images have `about`, a pair has it as `one` and `other`.
+    """
+    to_confirm = "about" in table.column_names
     part, parts = table["partition"][0].as_py(), table["partition_count"][0].as_py()
     names, once = _one_of_each(rows.array(table["entry"]))  # several partitions may have sent one
     images = looks.unpack(table["looks"].take(once))
+    tints = np.stack([rows.array(table[name])[once] for name in _TINTS], axis=1)
+
+    def distances(a: Integers, b: Integers) -> NDArray[np.float32]:
+        """Infinity for the pairs that do not match."""
+        found = looks.match(images, a, b)
+        close = np.flatnonzero(np.isfinite(found))
+        found[close[np.abs(tints[a[close]] - tints[b[close]]).max(axis=1) > _MAX_TINT_CHANGE]] = np.inf
+        return found
+
     at, bucket = probes(images["signature"])
     brightness_rank = _brightness_ranks(images)
     order = np.flatnonzero(owner(bucket, parts) == part)
@@ -117,7 +149,7 @@ def pairs(table: pa.Table) -> pa.Table:
     # Everything in a bucket is also compared with the bucket's lowest image. That joins a set of copies which is
     # larger than the cap, and spares the pairs among them, so a thousand frames of one scene make a thousand pairs.
     hub = np.repeat(np.minimum.reduceat(at, starts), sizes)
-    at_hub = np.isfinite(looks.match(images, at, hub))
+    at_hub = np.isfinite(distances(at, hub))
     found: list[NDArray[Any]] = [hub[at_hub] * len(names) + at[at_hub]]
     at_hub |= at == hub
 
@@ -125,6 +157,7 @@ def pairs(table: pa.Table) -> pa.Table:
     first, last = np.repeat(before[starts], sizes), np.repeat(before[starts + sizes], sizes)
     first = np.clip(before[:-1] - CAP // 2, first, np.maximum(first, last - CAP))
     probing = np.arange(len(at))
+    least, nearest = np.full(len(at), np.inf), at.copy()
     for offset in range(CAP):
         inside = first + offset < last
         probing, first, last = probing[inside], first[inside], last[inside]
@@ -132,10 +165,22 @@ def pairs(table: pa.Table) -> pa.Table:
             break
         probed = own[first + offset]
         apart = ~(at_hub[probing] & at_hub[probed])
+        if to_confirm:  # the pixels may show that the hub is only a look-alike, so each also keeps its nearest match
+            spared = ~apart & (probing != probed)
+            mine, theirs = probing[spared], at[probed[spared]]
+            distance = distances(at[mine], theirs)
+            nearer = distance < least[mine]
+            least[mine[nearer]], nearest[mine[nearer]] = distance[nearer], theirs[nearer]
         a, b = at[probing[apart]], at[probed[apart]]
-        close = np.isfinite(looks.match(images, a, b))
+        close = np.isfinite(distances(a, b))
         found.append(_distinct(np.minimum(a, b)[close] * len(names) + np.maximum(a, b)[close]))
-    image = rows.array(table["image"])[once]
-    low, high = (image[side] for side in np.divmod(_distinct(np.concatenate(found)), len(names)))
-    low, high = low[low != high], high[low != high]
-    return rows.put(pa.table({"image": np.r_[low, high], "neighbour": np.r_[high, low]}), partition_count=parts)
+    found.append((np.minimum(at, nearest) * len(names) + np.maximum(at, nearest))[at != nearest])
+
+    low, high = (once[side] for side in np.divmod(_distinct(np.concatenate(found)), len(names)))
+    image = rows.array(table["image"])
+    differ = image[low] != image[high]
+    one, other = np.r_[low[differ], high[differ]], np.r_[high[differ], low[differ]]
+    matches = rows.put(pa.table({"image": image[one], "neighbour": image[other]}), partition_count=parts)
+    if to_confirm:
+        return rows.put(matches, one=table["about"].take(one), other=table["about"].take(other))
+    return matches

@@ -75,8 +75,8 @@ def copies(evidence: Evidence) -> Iterator[UngradedAnomaly]:
         yield UngradedAnomaly("leak", message, count, examples("group_leak"))
     if count := evidence.summary.count_distinct("near_leak"):
         message = (
-            f"{counted(count, 'image looks', 'images look')} like a resized or recompressed copy of one in another "
-            "split. --drop near_leak keeps only the held-out copy."
+            f"{counted(count, 'image looks', 'images look')} like a resized, recompressed or mirrored copy of one in "
+            "another split. --drop near_leak keeps only the held-out copy."
         )
         yield UngradedAnomaly("near_leak", message, count, examples("near_leak"))
     if count := counts["label_conflict"]:
@@ -98,8 +98,8 @@ def copies(evidence: Evidence) -> Iterator[UngradedAnomaly]:
         yield UngradedAnomaly("duplicate", message, spare, examples("duplicate"))
     if count := evidence.summary.count_distinct("near_duplicate"):
         message = (
-            f"{counted(count, 'image looks', 'images look')} like a resized or recompressed copy of another in the "
-            "same split. --drop near_duplicate keeps the best of each set."
+            f"{counted(count, 'image looks', 'images look')} like a resized, recompressed or mirrored copy of another "
+            "in the same split. --drop near_duplicate keeps the best of each set."
         )
         yield UngradedAnomaly("near_duplicate", message, count, examples("near_duplicate"))
 

@@ -80,6 +80,10 @@ def sets_of(images, parts):
     table = rows.make(
         rows.ROW,
         pixel_hash=[xxhash.xxh3_128_digest(image.tobytes()) for image in images],
+        sum=images.sum((1, 2), np.float64).tolist(),
+        height=16,
+        width=16,
+        dtype="uint8",
         looks=looks.of_images(images),
     )
     partitions = [rows.put(table[i::parts] if parts > 1 else table, partition_count=parts) for i in range(parts)]
