@@ -43,7 +43,7 @@ def graph(root: beam.Pipeline, build: Settings, opener: Opener | None = None) ->
             rows = rows | Defer(build.deferral, previous)
         if preparer.annotator and needs_mark(preparer.annotator.features):
             rows = rows | MarkUnlabelled(preparer)
-        plan = (rows, memory, corrected) | Plan(build.plan, previous, opened)
+        plan = (rows, memory, corrected) | Plan(build.plan, previous, preparer, opened)
         verdict, findings = plan | Validate(build.checks, previous, preparer)
         written = (plan, verdict, findings, memory) | Write(preparer, build.space, previous)
         return (plan, verdict, written) | Publish(output, previous)

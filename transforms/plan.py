@@ -18,10 +18,11 @@ from shardwright.planning import (
     strata,
 )
 from shardwright.planning.draft import Draft
-from shardwright.stages import drop, plan, totals
+from shardwright.stages import confirm, drop, plan, totals
 from shardwright.stages.plan import PlanSettings
 from shardwright.stages.previous import Previous
-from shardwright.transforms.copies import FindNearCopies
+from shardwright.stages.staging import Preparer
+from shardwright.transforms.copies import ConfirmNearCopies, FindNearCopies
 from shardwright.transforms.drop import Drop
 from shardwright.transforms.keep import KeepShards
 from shardwright.transforms.recall import Recall
@@ -60,8 +61,10 @@ class Plan(beam.PTransform):
     What `Open` gave replaces the settings.
     """
 
-    def __init__(self, settings: PlanSettings, previous: Previous, opened: beam.PCollection | None = None) -> None:
-        self._settings, self._previous, self._opened = settings, previous, opened
+    def __init__(
+        self, settings: PlanSettings, previous: Previous, preparer: Preparer, opened: beam.PCollection | None = None
+    ) -> None:
+        self._settings, self._previous, self._preparer, self._opened = settings, previous, preparer, opened
 
     def expand(self, inputs: PCollections) -> PCollections:
         rows, memory, corrected = inputs
@@ -74,8 +77,10 @@ class Plan(beam.PTransform):
             rows = rows | Amend(drop.note_reviewed, reviewed, columns=drop.MARKED)
         if memory:
             rows = (rows, memory) | Recall(self._previous)
-        if shares or options.drop:
-            near = rows | Map(near_copies.searchable, columns=near_copies.COLUMNS) | FindNearCopies()
+        if confirm.KINDS.intersection(options.drop):
+            near, droppable = rows | ConfirmNearCopies(self._preparer)
+        elif shares or options.drop:
+            near = droppable = rows | Map(near_copies.searchable, columns=near_copies.COLUMNS) | FindNearCopies()
 
         # Copies in different groups may land in different splits, and then the splits decide which copy is kept.
         if options.dedupe and not settings.grouped:
@@ -90,7 +95,7 @@ class Plan(beam.PTransform):
         if options.drop:
             if options.split_by == "class":
                 first = ((rows,) | "Classes before dropping" >> CountClasses(late or settings, self._previous),)
-            rows = (rows, near, *first) | Drop(options.drop, reviewed)
+            rows = (rows, droppable, *first) | Drop(options.drop, reviewed)
 
         decided = (rows, *first) | CountClasses(late or settings, self._previous)
         rows = rows | Amend(classes.label, AsSingleton(decided), columns=_CLASSES)

@@ -85,7 +85,7 @@ class WriteDataset(beam.PTransform):
             decoded, memory = decoded | Reuse(build.preparer, previous)
             rows = decoded | Prepare(build.preparer, build.space)
             rows, corrected = rows | Correct(build.corrections, build.selection)
-            plan = (rows, memory, corrected) | Plan(build.plan, previous)
+            plan = (rows, memory, corrected) | Plan(build.plan, previous, build.preparer)
             verdict, findings = plan | Validate(build.checks, previous, build.preparer)
             written = (plan, verdict, findings, memory) | Write(build.preparer, build.space, previous)
             return (plan, verdict, written) | Publish(output, previous)

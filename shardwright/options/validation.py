@@ -12,7 +12,7 @@ from shardwright.options.base import COMMA_SEPARATED, Options, option
 KINDS = (
     *("rejected", "corrections", "rollback", "held_out", "shrink", "label_change", "schema"),
     *("leak", "near_leak", "label_conflict", "duplicate", "near_duplicate"),
-    *("label_signal", "drift", "missing_class", "imbalance", "quality", "cropped", "discarded"),
+    *("dropped", "label_signal", "drift", "missing_class", "imbalance", "quality", "cropped", "discarded"),
     *("unpaired", "unknown_class", "stated_size", "orientation"),
     *("box_outside", "box_empty", "box_inverted", "box_repeated", "box_cropped", "outline", "mask_size", "mask_value"),
     *("layout", "split", "balance"),

@@ -57,7 +57,7 @@ def plan(table, parts=1, seed=0, shares=None, by_class=False, dedupe=False, shar
     def graph(root):
         route = by_hash(functools.partial(order.shuffle_hash, seed=seed), parts)
         partitions = root | beam.Impulse() | Map(lambda _: table) | Repartition(route) | Park("")
-        planned = (partitions, ()) | Plan(settings, Previous(""))
+        planned = (partitions, ()) | Plan(settings, Previous(""), preparer=None)
         records = planned.rows | FlatMap(write.records, "published", AsSingleton(planned.classes), seed)
         sharding = planned.draft | "Sharding" >> Map(lambda draft: draft.sharding, output=order.Sharding)
         _ = planned.rows | "Rows" >> Map(gather, "rows", output=object)

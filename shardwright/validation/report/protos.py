@@ -25,7 +25,7 @@ _ABOUT = {
     "label": ("label_conflict", "imbalance", "missing_class", "label_signal", "label_range", "balance"),
     "key": ("repeated_key", "leak", "near_leak", "split"),
 }
-_OF_THE_DATASET = ("rejected", "shrink", "layout", "corrupt", "count", "missing_feature")
+_OF_THE_DATASET = ("rejected", "dropped", "shrink", "layout", "corrupt", "count", "missing_feature")
 # TFDV's own type of anomaly, for the kinds that have one.
 _REASONS = {"shrink": "COMPARATOR_LOW_NUM_EXAMPLES", "missing_feature": "FEATURE_TYPE_LOW_FRACTION_PRESENT"}
 
