@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 from shardwright.cli import shardwright as commands
 from support.builds import noise, save
+from support.sources import png
 
 TASKS = ("classes", "multi-label", "regression", "coco", "yolo", "masks")
 NAMES = ("cat", "dog")
@@ -25,44 +26,65 @@ def write(root, task, labels):
     for stem in labels:
         if not (root / f"images/{stem}.png").exists():
             save(root / f"images/{stem}.png", noise(stem))
-    return write_labels(root, task, labels)
+    return write_labels(root, task, {f"images/{stem}.png": n for stem, n in labels.items()})
 
 
-def write_labels(root, task, labels):
+def mask_of(n, shape=(10, 12)):
+    mask = np.zeros(shape, np.uint8)
+    if n is not None:
+        mask[2:6, n % 7 : n % 7 + 4] = n % 2 + 1
+    return mask
+
+
+def cell_of(task, n):
+    if n is None:
+        return ""
+    return {"classes": NAMES[n % 2], "multi-label": ("cat", "dog", "cat|dog")[n % 3], "regression": str(n)}[task]
+
+
+def put(path, content):
+    """A file that would not change keeps its age."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists() or path.read_bytes() != content:
+        path.write_bytes(content)
+
+
+def _coco(labels):
+    images = [{"id": at, "file_name": key.rpartition("/")[2]} for at, key in enumerate(labels)]
+    objects = [
+        {"id": at, "image_id": at, "category_id": n % 2 + 1, "bbox": [n % 7, 2, 4, 4]}
+        for at, n in enumerate(labels.values())
+        if n is not None
+    ]
+    categories = [{"id": at + 1, "name": name} for at, name in enumerate(NAMES)]
+    return json.dumps({"images": images, "annotations": objects, "categories": categories}).encode()
+
+
+def write_labels(root, task, labels, shape=(10, 12)):
+    """`labels` is by key, which is images/NAME or SPLIT/images/NAME. A box covers what `mask_of` does."""
+    files, options, (height, width) = {}, {}, shape
     if task == "coco":
-        images = [{"id": at, "file_name": f"{stem}.png"} for at, stem in enumerate(labels)]
-        objects = [
-            {"id": at, "image_id": at, "category_id": n % 2 + 1, "bbox": [n % 7, 1, 4, 4]}
-            for at, n in enumerate(labels.values())
-            if n is not None
-        ]
-        categories = [{"id": at + 1, "name": name} for at, name in enumerate(NAMES)]
-        document = {"images": images, "annotations": objects, "categories": categories}
-        (root / "instances.json").write_text(json.dumps(document))
-        return {}
-    if task in ("yolo", "masks"):
-        folder = root / ("labels" if task == "yolo" else "masks")
-        folder.mkdir(exist_ok=True)
-        for path in folder.iterdir():
+        for above in {key.partition("images/")[0] for key in labels}:
+            files[f"{above}instances.json"] = _coco({k: n for k, n in labels.items() if k.startswith(above)})
+    elif task == "yolo":
+        files["classes.txt"] = b"cat\ndog\n"
+        for key, n in labels.items():
+            line = "" if n is None else f"{n % 2} {(n % 7 + 2) / width} {4 / height} {4 / width} {4 / height}\n"
+            files[key.replace("images/", "labels/")[:-4] + ".txt"] = line.encode()
+    elif task == "masks":
+        files["classes.txt"] = b"ground\ncat\ndog\n"
+        files |= {key.replace("images/", "masks/")[:-4] + ".png": png(mask_of(n, shape)) for key, n in labels.items()}
+    else:
+        lines = (f"{key},{cell_of(task, n)},{'test' if key[:5] == 'test/' else 'train'}\n" for key, n in labels.items())
+        files["labels.csv"] = "".join(["file,label,split\n", *lines]).encode()
+        options = {"classes": {}, "multi-label": {"multi_label": "|"}, "regression": {"target": "label"}}[task]
+        options["labels"] = root / "labels.csv"
+    for path in [*root.rglob("labels/*"), *root.rglob("masks/*")]:
+        if str(path.relative_to(root)) not in files:
             path.unlink()
-        (root / "classes.txt").write_text("cat\ndog\n" if task == "yolo" else "ground\ncat\ndog\n")
-        for stem, n in labels.items():
-            if task == "yolo":
-                (folder / f"{stem}.txt").write_text("" if n is None else f"{n % 2} {0.2 + n % 7 / 10} 0.5 0.2 0.4\n")
-            else:
-                mask = np.zeros((10, 12), np.uint8)
-                mask[2:6, (n or 0) % 7 : (n or 0) % 7 + 4] = 0 if n is None else n % 2 + 1
-                save(folder / f"{stem}.png", mask)
-        return {}
-    cell = {
-        "classes": lambda n: NAMES[n % 2],
-        "multi-label": lambda n: ("cat", "dog", "cat|dog")[n % 3],
-        "regression": str,
-    }[task]
-    lines = (f"{stem}.png,{'' if n is None else cell(n)}\n" for stem, n in labels.items())
-    (root / "labels.csv").write_text("file,label\n" + "".join(lines))
-    more = {"classes": {}, "multi-label": {"multi_label": "|"}, "regression": {"target": "label"}}[task]
-    return {"labels": root / "labels.csv", **more}
+    for name, content in files.items():
+        put(root / name, content)
+    return options
 
 
 def errors(result):
