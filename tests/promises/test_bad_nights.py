@@ -42,6 +42,16 @@ def test_labels_that_vanish_or_change_block_until_a_person_accepts(tmp_path, tas
     assert typed(only(result, "label_change").fix)["status"] == "published"
 
 
+def test_a_small_split_that_loses_its_labels_blocks(tmp_path):
+    source, output = class_folders(tmp_path / "in", {"train/images": 60, "test/images": 10}), tmp_path / "out"
+    labels = {str(path.relative_to(source)): n for n, path in enumerate(sorted(source.rglob("*.png")))}
+    nights.write_labels(source, "coco", labels)
+    build(source, output)
+    nights.write_labels(source, "coco", {key: None if key.startswith("test") else n for key, n in labels.items()})
+    result = build(source, output)
+    assert errors(result) == ["shrink", "label_change"] and "test split fell from 10 to 0" in str(result)
+
+
 def test_missing_label_files_block(tmp_path):
     source, output = tmp_path / "in", tmp_path / "out"
     nights.write(source, "yolo", {stem: int(stem) for stem in nights.stems(30)})

@@ -56,14 +56,22 @@ def _renames(change: Change, gone: list[str]) -> dict[str, str]:
 
 
 def label_change(change: Change) -> Iterator[UngradedAnomaly]:
-    count, compared = change.summary.counts["label_change"], change.summary.counts["compared"]
-    if change.same_reading and count > max(FEW, change.options.max_label_change * compared):
-        message = (
-            f"{count:,} of the {compared:,} labelled images that did not change ({percent(count / compared)}) have "
-            "other labels than in the previous version. Check the labels. If this is meant, use --accept label_change."
-        )
-        keys, causes = change.keys("label_change"), change.causes("label_change")
-        yield UngradedAnomaly("label_change", message, count, blocks=True, keys=keys, causes=causes)
+    """In each of the source's splits, since a small one may have a file of labels to itself."""
+    table, share = change.summary.tables.get("compared"), change.options.max_label_change
+    splits = table.sort_by("given_split").to_pylist() if table is not None and change.same_reading else []
+    whole: dict[str, Any] = {name: sum(split[name] for split in splits) for name in ("changed", "images")}
+    for part in (whole, *splits):
+        count, compared = int(part["changed"]), int(part["images"])
+        if count > max(FEW, share * compared):
+            where = f" in the source's {part['given_split']} split" if part is not whole else ""
+            message = (
+                f"{count:,} of the {compared:,} labelled images{where} that did not change "
+                f"({percent(count / compared)}) have other labels than in the previous version. Check the labels. "
+                "If this is meant, use --accept label_change."
+            )
+            keys, causes = change.keys("label_change"), change.causes("label_change")
+            yield UngradedAnomaly("label_change", message, count, blocks=True, keys=keys, causes=causes)
+            return
 
 
 def schema(change: Change) -> Iterator[UngradedAnomaly]:

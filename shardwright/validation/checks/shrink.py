@@ -4,7 +4,7 @@ A manifest's `peaks` has those that stand above its own counts. Where the recipe
 in proportion, so a slow loss is still seen afterwards.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from shardwright.format.manifest import Manifest
@@ -15,8 +15,8 @@ from shardwright.validation.checks.change import Change, class_totals
 from shardwright.validation.checks.ungraded import UngradedAnomaly
 from shardwright.validation.wording import percent, quoted
 
-# One class varies more than the whole, so it has to lose this share of its images, and this many.
-_CLASS_SHARE, _CLASS_IMAGES = 0.5, 10
+# One class, or the labels of one split, vary more than the whole. So they must fall by this share, and by this count.
+_PART_SHARE, _PART_COUNT = 0.5, 10
 
 
 class Count(NamedTuple):
@@ -25,7 +25,7 @@ class Count(NamedTuple):
     old: int
     new: int
     expected: float | None  # what the previous version would count under today's recipe; None if that is unknown
-    of_class: bool = False
+    is_part: bool = False
 
 
 def _usable(manifest: Manifest) -> int:
@@ -69,15 +69,28 @@ def _usable_images(change: Change) -> Iterator[Count]:
 
 
 def _labels(change: Change) -> Iterator[Count]:
+    """By split too, since a small one can lose all of its labels and hardly move the total."""
     excluded, same_frames = change.corrected.newly_excluded, not change.new.is_spatial or change.same("size", "fit")
-    if old := change.before.get("labelled"):
+    was, now = change.before.get("labelled", {}), change.after["labelled"]
+    for split, old, new in _by_split(was, now):
+        words = "The number of images that have a label" + (f" in the source's {split} split" if split else "")
         expected = old - excluded if change.same_choice and same_frames else None
-        yield Count("labelled", "The number of images that have a label", old, change.after["labelled"], expected)
-    old, new = (sum(sum(split.annotation_counts) for split in m.splits.values()) for m in (change.old, change.new))
+        yield Count(f"labelled/{split}", words, old, new, expected, is_part=bool(split))
+
+    was, now = ({name: sum(s.annotation_counts) for name, s in m.splits.items()} for m in (change.old, change.new))
     alike = _same_records(change) and same_frames and change.same("class_map")
-    expected = old * (1 - excluded / max(_usable(change.old), 1)) if alike else None
     things = {"images": "labels", "pixels": "labelled pixels"}.get(unit := TASKS[change.new.task].unit, unit)
-    yield Count("annotations", f"The number of {things}", old, new, expected)
+    for split, old, new in _by_split(was, now):
+        words = f"The number of {things}" + (f" in the {split} split" if split else "")
+        images = change.old.splits[split].count if split else _usable(change.old)
+        expected = old * (1 - excluded / max(images, 1)) if alike else None
+        yield Count(f"annotations/{split}", words, old, new, expected, is_part=bool(split))
+
+
+def _by_split(was: Mapping[str, int], now: Mapping[str, int]) -> Iterator[tuple[str, int, int]]:
+    """First the totals, under no name."""
+    yield "", sum(was.values()), sum(now.values())
+    yield from ((split, old, now.get(split, 0)) for split, old in was.items() if len(was) > 1)
 
 
 def _classes(change: Change) -> Iterator[Count]:
@@ -87,7 +100,7 @@ def _classes(change: Change) -> Iterator[Count]:
     alike = change.same_choice and change.same("class_map", "size", "fit")
     for name in (name for name in was if name in now):
         words = f"The number of images of {quoted(name)}"
-        yield Count(f"class/{name}", words, was[name], now[name], was[name] - moved if alike else None, of_class=True)
+        yield Count(f"class/{name}", words, was[name], now[name], was[name] - moved if alike else None, is_part=True)
 
 
 # A fall in one of these explains those in the later ones, which are then not reported.
@@ -102,8 +115,8 @@ def _peak(change: Change, count: Count) -> int:
 
 def _is_too_low(change: Change, count: Count) -> bool:
     peak, share = _peak(change, count), change.options.max_shrink
-    if count.of_class:
-        return peak - count.new >= _CLASS_IMAGES and (peak - count.new) / peak > max(share, _CLASS_SHARE)
+    if count.is_part:
+        return peak - count.new >= _PART_COUNT and (peak - count.new) / peak > max(share, _PART_SHARE)
     return peak > 0 and (peak - count.new) / peak > share
 
 
@@ -121,7 +134,8 @@ def shrink(change: Change) -> Iterator[UngradedAnomaly]:
         if fallen := [count for count in counted(change) if _is_too_low(change, count)]:
             causes = change.causes("label_change") if counted in (_labels, _classes) else []
             causes = causes or [*_more_left_out(change), *change.causes("gone")]
-            yield _anomaly(change, max(fallen, key=lambda count: 1 - count.new / _peak(change, count)), causes)
+            steepest = min(fallen, key=lambda count: (count.is_part, count.new / _peak(change, count)))
+            yield _anomaly(change, steepest, causes)
             return
 
 

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from shardwright.format import digests, findings, hashing, rows, states
 from shardwright.format.manifest import Manifest
+from shardwright.format.splits import TRAIN
 from shardwright.planning import class_sets
 from shardwright.planning.grouping import look_up, total_by
 from shardwright.validation.options import same_options
@@ -22,7 +23,7 @@ _IMAGES = pa.schema(
         *states.SCHEMA,
         ("labels", pa.uint64()),
         ("relabelled", pa.bool_()),
-        *((name, pa.string()) for name in ("key", "words", "lone")),
+        *((name, pa.string()) for name in ("key", "given_split", "words", "lone")),
         ("origin", pa.int64()),
     ]
 )
@@ -70,6 +71,7 @@ def images(table: pa.Table, terms: Terms) -> pa.Table:
         labels=labels,
         relabelled=table["relabelled_from"].is_valid(),
         key=table["key"],
+        given_split=table["given_split"].fill_null(TRAIN),
         words=rows.described_class(table),
         lone=names.take(pa.array(lone, mask=renamed_count != 1)),
     )
@@ -80,7 +82,7 @@ def _merged(table: pa.Table) -> pa.Table:
     """Copies of an image that agree become one row, under the lowest key."""
     if pc.count_distinct(table["content"]).as_py() == len(table):
         return table
-    lowest = dict.fromkeys(("key", "words", "lone", "origin"), "min")
+    lowest = dict.fromkeys(("key", "given_split", "words", "lone", "origin"), "min")
     merged = total_by(table, ["content", "labels"], state="sum", named="sum", relabelled="any", **lowest)
     return rows.conform(merged, _IMAGES)
 
@@ -115,12 +117,13 @@ def _label_changes(summary: Summary, new: pa.Table, old: pa.Table) -> pa.Table:
     corrected = pa.concat_tables([new, old]).filter(pc.field("relabelled"))["content"]
     old = old.filter(pc.and_not(pc.is_in(old["content"], new["content"]), pc.is_in(old["content"], corrected)))
     old = old.filter(rows.array(old["labels"]) > 0)
-    summary.counts["compared"] = len(old)
 
     def pairs(table: pa.Table) -> pa.Array:
         return pa.array(hashing.mix(rows.array(table["content"])) + rows.array(table["labels"]))
 
     same = rows.mask(pc.is_in(pairs(old), pairs(new)))
+    compared = rows.put(old.select(["given_split"]), images=np.ones(len(old)), changed=(~same).astype(np.float64))
+    summary.tables["compared"] = aggregate([compared])
     now = look_up(old["content"], new, "content")
     renames = pa.table({"was": old["lone"], "now": now["lone"], "count": np.ones(len(old))}).drop_null()
     summary.tables["renames"] = aggregate([renames])

@@ -86,7 +86,6 @@ def survey(table: pa.Table, scope: Scope) -> Summary:
     summary = Summary()
     written = rows.only(table, is_written(table))
     summary.tables["tallies"] = _tallies(table, written)
-    summary.counts["labelled"] = _count_labelled(table)
     rejected = np.flatnonzero(rows.array(pc.equal(table["fate"], "rejected"), False))
     first = rejected[rows.array(pc.sort_indices(table["key"].take(rejected)))[:REJECTS]]
     summary.keep("rejected", REJECTS, (((p.key,), [p]) for p in image_rows(table, first)))
@@ -99,13 +98,14 @@ def survey(table: pa.Table, scope: Scope) -> Summary:
     return summary
 
 
-def _count_labelled(table: pa.Table) -> int:
+def _labelled(table: pa.Table) -> pa.Table:
     """The usable images that have a class, an object, a labelled pixel or a target."""
     labelled = rows.mask(table["class_name"].is_valid())
     if rows.is_annotated(table):
         labelled = labelled | rows.mask(table["target"].is_valid())
         labelled |= rows.array(pc.list_value_length(table["class_names"]), 0) > 0
-    return int((labelled & (is_written(table) | rows.mask(pc.equal(table["fate"], "balanced_out")))).sum())
+    usable = is_written(table) | rows.mask(pc.equal(table["fate"], "balanced_out"))
+    return rows.only(table.select(["split", "class_name", "given_split"]), labelled & usable)
 
 
 def _keep(summary: Summary, topic: Any, limit: int, table: pa.Table, at: Any, by: NDArray[Any] | None = None) -> None:
@@ -121,7 +121,9 @@ def _tallies(table: pa.Table, written: pa.Table) -> pa.Table:
     found = rows.only(table, pc.not_equal(table["fate"], "skipped"))
     left_out = table.filter(~is_written(table))
     cause = pc.replace_substring_regex(left_out["reason"].fill_null(""), r"(?s):.*", "")
+    labelled = _labelled(table)
     counted = [
+        ("labelled", labelled, labelled["given_split"].fill_null(TRAIN)),
         ("found", found, found["given_split"].fill_null(TRAIN)),
         ("left_out", left_out, pc.binary_join_element_wise(left_out["fate"], cause, ": ")),
         ("formats", written, written["source_format"]),
