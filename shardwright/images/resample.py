@@ -95,6 +95,12 @@ def _with_pillow(pixels: Pixels, mode: str | None, box: Box, height: int, width:
 
 def averaged(pixels: Pixels, height: int, width: int) -> Pixels:
     """The whole array at this size, for measuring: through a triangle filter, which is cheap and never overshoots."""
+    # An image that was turned upright is a view, and copying that takes ten times as long as resizing what it shows.
+    for axis in (0, 1):
+        if pixels.strides[axis] < 0:
+            return np.flip(averaged(np.flip(pixels, axis), height, width), axis)
+    if pixels.strides[0] < pixels.strides[1]:
+        return averaged(pixels.swapaxes(0, 1), width, height).swapaxes(0, 1)
     mode = _MODES.get(pixels.shape[2]) if pixels.dtype == np.uint8 else None
     if mode and min(pixels.shape[:2]) >= _SMALL:
         samples = _Samples(mode, (pixels.shape[1], len(pixels)), pixels.tobytes)

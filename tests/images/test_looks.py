@@ -84,3 +84,9 @@ def test_flat_images_and_those_that_are_not_finite_match_nothing():
 def test_stripes_have_looks():
     stripes = np.broadcast_to(scene(0, 1, 100), (100, 100, 3))
     assert matches(of(stripes, stripes[:80])) == [(0, 1)]
+
+
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_a_turned_view_looks_like_its_copy(turns):
+    view = np.rot90(scene(0, 100, 150), turns)
+    assert looks.distances(of(view), of(view.copy()))[0, 0] < 0.03
