@@ -237,7 +237,7 @@ def test_a_source_that_is_suddenly_empty_publishes_nothing(history, how):
 @pytest.mark.parametrize(("rival", "at"), [("build", "open .*emu/.*png"), ("rollback", RELEASE)])
 def test_a_build_never_publishes_over_a_release_that_it_has_not_seen(night, rival, at):
     if rival == "rollback":
-        night.build(exclude="emu/00*")
+        night.build(seed=2)
     with Held(*night.arguments(), at=at) as loser:
         run("rollback", night.output, 1) if rival == "rollback" else night.build(seed=1)
         releases = {
@@ -247,7 +247,7 @@ def test_a_build_never_publishes_over_a_release_that_it_has_not_seen(night, riva
         assert f"published version {len(releases)}" in loser.said and "Traceback" not in loser.said
     assert {name: path.read_bytes() for name, path in files(night.output / "releases").items()} == releases
     run("verify", night.output)
-    result, expected = night.build(), night.second
+    result, expected = night.build(accept="rollback"), night.second
     if night.keep_shards and rival == "build":  # the rival had another seed, so none of its shards can stay
         assert result.reshuffled_because == "--seed was 1 and is 0"
         build(night.source, even := night.output.with_name("even"), shards=3)
