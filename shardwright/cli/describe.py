@@ -104,8 +104,11 @@ def chosen_run(dataset: str, run: str | None, version: int | None) -> tuple[str,
     if run is not None and version is not None:
         raise ShardwrightError("Give a run or a version, not both.")
     if run is None and version is None and (blocked := blocked_last(root)):
-        current = f" For the current version, add --version {blocked.version}." if blocked.version else ""
-        say(f"This is of the last run, which was blocked.{current}", err=True)
+        if blocked.version:
+            say(
+                f"This lists the last run, which was blocked. For the dataset, add --version {blocked.version}.",
+                err=True,
+            )
         run = blocked.id
     return root, run
 

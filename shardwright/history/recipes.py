@@ -18,7 +18,7 @@ from shardwright.options.validation import lasting
 
 # A DataFrame is saved under its run, which then removes it. Before that it is only named.
 _SAVED_FRAME = re.compile(rf"(?:/|\w+://).*/{releases.RUNS}/{releases.RUN_ID.pattern}/labels(?=/DataFrame)")
-_CORRECTIONS = ("relabel", "exclude", "exclude_from", "class_map", "drop")
+_CORRECTIONS = ("relabel", "exclude_from", "class_map", "drop")
 
 
 @dataclass(frozen=True)

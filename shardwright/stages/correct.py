@@ -142,12 +142,12 @@ def decide(parts: Iterable[Sightings], given: Corrections) -> Corrected:
 
 
 def _by_accident(followed: Followed, lines: list[Line], earlier: list[Binding], given: Corrections) -> list[Lost]:
-    """Taking a line out of its file is a decision. A file that is empty, or has lost most of its lines, is not."""
+    """Typing another --exclude, or taking a line out of a file, is a decision. Losing most of a file is not."""
     listed, left = {line.name for line in lines}, {line.option for line in lines}
     before = Counter(line.option for line in {binding.line for binding in earlier})
     removed = Counter(line.option for line in {lost.line for lost in followed.lost} if line.name not in listed)
     edited = {name for name in given.same_files if name in left and removed[name] <= max(1, before[name] / 2)}
-    return [lost for lost in followed.lost if lost.line.name in listed or lost.line.option not in edited]
+    return [lost for lost in followed.lost if lost.line.name in listed or lost.line.option not in {"exclude", *edited}]
 
 
 def apply(table: pa.Table, corrected: Corrected, selection: Selection) -> pa.Table:

@@ -33,7 +33,7 @@ def test_classes_that_look_alike_come_with_the_map_that_merges_them():
     assert said[0].endswith("give --class-map 'Roses=roses,sea gull=seagull'.")
     assert unsettled(said, {"Roses": "roses"}) == said
     assert unsettled([*said, "It's another."], {"roses": "Roses", "sea gull": "seagull"}) == ["It's another."]
-    assert "--class-map" not in lookalikes(["cat", "cat "])[0]
+    assert lookalikes(["cat", "cat "])[0].endswith("""give --class-map '{"cat ": "cat"}'.""")
 
 
 def test_following_the_warnings_of_a_first_build(tmp_path):

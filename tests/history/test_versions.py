@@ -45,11 +45,12 @@ def test_a_refusal_exits_2_without_a_traceback(history):
     assert ran.returncode == 2 and "7d" in ran.stderr and "Traceback" not in ran.stderr
 
 
-def test_rollback_only_appends_a_release(history):
+def test_rollback_only_appends_a_release_and_its_record(history):
     before = {name: path.read_bytes() for name, path in files(history).items()}
     assert "Version 4 is current" in run("rollback", history, 1)
     after = {name: path.read_bytes() for name, path in files(history).items()}
-    assert after.pop("releases/000004.json") and after == before
+    assert after.pop("releases/000004.json")
+    assert {name: content for name, content in after.items() if not name.startswith("rollbacks/000004-")} == before
     assert Dataset.open(history).files() == Dataset.open(history, 1).files()
     assert "current already" in run("rollback", history, 1)
     assert Dataset.open(history).version == 4
@@ -68,7 +69,8 @@ def test_the_run_after_a_rollback_builds_on_the_restored_version(history):
     run("rollback", history, 2)
     assert build(source, history, shards=2).status == "unchanged"
     run("rollback", history, 1)
-    result = build(source, history, shards=2)
+    assert build(source, history, shards=2).status == "blocked"
+    result = build(source, history, shards=2, accept="rollback")
     assert (result.status, result.version) == ("published", 6)
     assert shard_bytes(history) == shard_bytes(history, 2)
 

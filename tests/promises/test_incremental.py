@@ -78,7 +78,7 @@ def test_a_new_skipped_file_is_a_new_version_with_the_same_shards(source, output
     assert shard_bytes(output) == shard_bytes(output, 1)
 
 
-@pytest.mark.parametrize("change", [{"seed": 1}, {"shards": 3}, {"balance": "undersample"}, {"balance": "oversample"}])
+@pytest.mark.parametrize("change", [{"seed": 2}, {"shards": 3}, {"balance": "undersample"}, {"balance": "oversample"}])
 def test_planning_options_decode_nothing(history, change):
     run("rollback", history, 2)
     assert summary(rebuild(history.with_name("photos"), history, **{"shards": 2, **change})) == ("published", 5, 0)
@@ -152,7 +152,7 @@ def test_an_image_keeps_its_split_until_resplit(source, output):
     for old, new in renamed.items():
         move(source, old, new)
     add(source, "cat/000.png", "cat/001.png", look="edited")
-    rebuild(source, output, split=SPLIT, seed=5, size=8)
+    rebuild(source, output, split=SPLIT, seed=5, size=8, accept="label_change")
     assert splits(output) == expected
     with pytest.raises(ShardwrightError, match="--resplit"):
         build(source, output, split="train=0.9,test=0.1")

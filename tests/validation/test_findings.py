@@ -93,7 +93,7 @@ def test_a_version_lists_a_row_for_each_member(built):
 def test_the_report_says_how_to_list_and_fix_each_anomaly(built):
     page = (version_folder(built) / "report.html").read_text()
     assert f"shardwright findings {built} --version 1 --kind near_leak<" in page
-    assert ">--drop near_leak<" in page
+    assert f">shardwright rebuild {built} --add --drop near_leak<" in page
 
 
 def test_the_report_shows_an_anomaly_uncropped(tmp_path, output):

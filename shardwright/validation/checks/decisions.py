@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from shardwright.format.states import USABLE
-from shardwright.options.recipe import flag, typed
+from shardwright.options.recipe import flag
 from shardwright.planning.corrections import Lost
 from shardwright.validation.checks.change import FEW, Change
 from shardwright.validation.checks.ungraded import UngradedAnomaly
@@ -27,11 +27,9 @@ def lost_lines(change: Change) -> Iterator[UngradedAnomaly]:
         lost = [lost for lost in change.corrected.lost if lost.line.option == option]
         was, now = change.old.recipe.get(option), change.new.recipe[option]
         cause, remedy = "its lines were taken out, or their files have moved. Mend the lines.", None
-        if was and not now:
-            cause, remedy = f"it was {typed(option, was)}, and is not given. Give it again.", {option: was}
-        elif option == "exclude" and (left := [glob for glob in was or () if glob not in now]):
-            cause, remedy = f"it no longer has {listed(left)}. Give that too.", {option: [*left, *now]}
-        elif was != now:
+        if option != "exclude" and was and not now:
+            cause, remedy = f"it was {was}, and is not given. Give it again.", {option: was}
+        elif option != "exclude" and was != now:
             cause = f"it named another file before, {was}. Copy the lines of that one."
         undone = "come back" if option != "relabel" else "get back the source's label"
         yield _of_lines(f"Images that {flag(option)} has corrected would {undone}: {cause} {_IF_MEANT}", lost, remedy)
