@@ -76,6 +76,20 @@ def test_a_conversion_of_the_source_asks_for_a_look_at_the_lines(corrected):
     assert_corrected(output)
 
 
+def test_an_edit_keeps_its_correction_but_two_files_that_may_have_changed_places_block(corrected):
+    source, output, options = corrected
+
+    def save_anew(key, look):
+        Image.fromarray(noise(look)).save(source / key, compress_level=0)
+
+    save_anew("cat/001.png", "cat/001.png")
+    assert build(source, output, **options).status == "published"
+    assert_corrected(output)
+    save_anew("cat/003.png", "cat/004.png")
+    save_anew("cat/004.png", "cat/003.png")
+    assert errors(build(source, output, **options)) == ["corrections"]
+
+
 def test_a_pattern_that_its_files_have_left_blocks_but_not_one_whose_files_are_deleted(tmp_path):
     source, output = class_folders(tmp_path / "in", {"cat": 8, "dog": 8, "junk": 3}), tmp_path / "out"
     build(source, output, exclude="junk")

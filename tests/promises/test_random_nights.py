@@ -136,8 +136,9 @@ def mirrored_copies(model):
 
 
 def shifted_numbers(model):
-    keys = [key for key in model.photos if key.startswith("train")]
-    model.photos |= {new: model.photos[old] for old, new in zip(keys, [*keys[1:], keys[0]], strict=True)}
+    for ending in (".png", ".jpg"):
+        keys = [key for key in model.photos if key.startswith("train") and key.endswith(ending)]
+        model.photos |= {new: model.photos[old] for old, new in zip(keys, keys[1:] + keys[:1], strict=True)}
     model.publishes()
 
 

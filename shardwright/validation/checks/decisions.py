@@ -36,13 +36,14 @@ def lost_lines(change: Change) -> Iterator[UngradedAnomaly]:
 
 
 def lost_track(change: Change) -> Iterator[UngradedAnomaly]:
-    """One file that is saved anew under its name has been edited. When many are, they may have been renumbered too."""
+    """One file that is saved anew under its name has been edited. If others are too, they may have changed places."""
     before, corrected = sum(change.old.fates.get(fate, 0) for fate in USABLE), change.corrected
     replaced = min(change.summary.counts["gone"], change.summary.counts["added"])
+    edited = sum(lost.line.label is not None for lost in corrected.rewritten)  # an excluded file is not counted there
     doubtful = corrected.vanished if 2 * replaced > before else corrected.rewritten
-    if doubtful and replaced > FEW:
+    if doubtful and replaced > min(edited, FEW):
         message = (
-            "Many files have been saved anew, so some corrected images cannot be known by their content. Check that "
+            "Several files have been saved anew, so some corrected images cannot be known by their content. Check that "
             "the lines of --relabel and --exclude-from still name them, and then use --accept corrections."
         )
         yield _of_lines(message, doubtful)
