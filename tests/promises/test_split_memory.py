@@ -12,7 +12,7 @@ from support.builds import build, class_folders, index, version_folder
 from support.history import add, age, move, rebuild, run, states
 from support.released import as_released
 
-OPTIONS = {"split": "train=0.6,test=0.4", "encoding": "raw", "accept": "shrink,rejected,schema"}
+OPTIONS = {"split": "train=0.6,test=0.4", "encoding": "raw", "accept": "shrink,rejected,schema,rollback"}
 
 
 def publish(source, output, **options):
