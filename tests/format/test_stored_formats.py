@@ -19,6 +19,7 @@ from support.builds import build, class_folders, command, index, noise, save
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 OPTIONS = {"encoding": "raw", "split": "train=0.75,test=0.25", "balance": "oversample", "max_rejected": 0.5}
 ANNOTATED = {"encoding": "raw", "split": "train=0.75,test=0.25", "instance_masks": True}
+CORRECTED = {"encoding": "raw", "split": "train=0.75,test=0.25", "exclude": "cat/000.png"}
 
 
 def source(root):
@@ -69,6 +70,28 @@ def test_format_2_is_whole_and_a_build_on_top_keeps_its_splits_and_labels(tmp_pa
     annotated.build(annotated.write(tmp_path / "source", "boxes", given), stored, **ANNOTATED, seed=7)
     assert {key: row["split"] for key, row in index(stored).items()} == before
     assert shardwright.Dataset.open(stored).classes == ["cat", "dog", "ant"]
+
+
+def test_format_3_is_whole_and_a_build_on_top_knows_what_it_knew(tmp_path):
+    """It was built from four cats and eight dogs with CORRECTED. A class junk was rolled back, and dog/000.png went."""
+    stored = shutil.copytree(FIXTURES / "format-3", tmp_path / "dataset")
+    dataset = shardwright.Dataset.open(stored)
+    assert list(problems(unwrap(dataset))) == []
+    assert (dataset.classes, sum(dataset.counts.values())) == (["cat", "dog"], 10)
+    for record in dataset.records(["train", "test"]):
+        np.testing.assert_array_equal(record["data"], noise(record["key"]))
+
+    before = {key: row["split"] for key, row in index(stored).items() if row["split"]}
+    photos = class_folders(tmp_path / "source", {"cat": 4, "dog": 8, "junk": 1})
+    assert [a.kind for a in build(photos, stored, **CORRECTED).anomalies if a.severity == "error"] == ["rollback"]
+    shutil.rmtree(photos / "junk")
+    (photos / "cat/000.png").rename(photos / "cat/moved.png")
+    save(photos / "ant/0.png", noise("ant"))
+    assert build(photos, stored, **CORRECTED, seed=7).status == "published"
+    after = index(stored)
+    assert {key: after[key]["split"] for key in before} == before
+    assert (after["cat/moved.png"]["fate"], after["dog/000.png"]["previous_split"] is None) == ("excluded", False)
+    assert shardwright.Dataset.open(stored).classes == ["cat", "dog", "junk", "ant"]
 
 
 def test_it_is_whole(stored):

@@ -2,12 +2,13 @@
 
 import csv
 import io
+import json
 import shutil
 
 import pytest
 from PIL import Image
 
-from support.builds import build, class_folders, index, noise, records
+from support.builds import build, class_folders, index, noise, records, version_folder
 from support.history import add, move, run, run_json
 from support.nights import errors, typed
 from support.validation import only
@@ -50,6 +51,15 @@ def test_they_follow_a_move_of_the_root(corrected):
     assert_corrected(output)
     again = build(source.parent, output, **options)
     assert (again.status, again.decoded) == ("unchanged", 0)
+
+
+def test_those_of_a_version_that_stored_no_bindings_follow_too(corrected):
+    source, output, options = corrected
+    manifest = json.loads((path := version_folder(output) / "manifest.json").read_text())
+    path.write_text(json.dumps({key: value for key, value in manifest.items() if not key.startswith("corrections")}))
+    assert errors(build(source, output, **options | {"exclude_from": None})) == ["corrections"]
+    assert build(source.parent, output, **options, layout="*/class").status == "published"
+    assert_corrected(output)
 
 
 def test_they_follow_shifted_numbers_and_spare_the_images_that_take_their_keys(corrected):
