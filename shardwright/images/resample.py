@@ -15,6 +15,8 @@ _SHIFT = 0.03  # how far an edge may move, in output pixels, to meet a whole inp
 _MARGIN = 48  # how many extra output pixels may be computed beyond an edge, to reach a whole input pixel
 _SMALL = 64  # pixels; Pillow resizes smaller images, as pic-scale differs from it at the edges
 
+_STRIP_BYTES = 2**19  # pic-scale copies its input, and a strip's copy stays in the processor's cache
+
 
 class Box(NamedTuple):
     top: float
@@ -56,9 +58,9 @@ def resample(pixels: Pixels, box: Box, height: int, width: int) -> Pixels:
 
 
 @functools.lru_cache(maxsize=256)
-def _plan(before: tuple[int, int], after: tuple[int, int], mode: str) -> pic_scale.Plan:
+def _plan(before: tuple[int, int], after: tuple[int, int], mode: str, kind: str = "BICUBIC") -> pic_scale.Plan:
     """The filter's weights, which are a quarter of the work. Most datasets have few sizes."""
-    return pic_scale.Plan(before, after, pic_scale.Resampling.BICUBIC, mode, workers=1)
+    return pic_scale.Plan(before, after, getattr(pic_scale.Resampling, kind), mode, workers=1)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -93,6 +95,11 @@ def _with_pillow(pixels: Pixels, mode: str | None, box: Box, height: int, width:
     return np.asarray(planes if pixels.dtype.kind == "f" else np.rint(planes), pixels.dtype)
 
 
+def _bilinear(pixels: Pixels, mode: str, height: int, width: int) -> Pixels:
+    samples = _Samples(mode, (pixels.shape[1], len(pixels)), pixels.tobytes)
+    return np.atleast_3d(np.asarray(_plan(samples.size, (width, height), mode, "BILINEAR").resize(samples)))
+
+
 def averaged(pixels: Pixels, height: int, width: int) -> Pixels:
     """The whole array at this size, for measuring: through a triangle filter, which is cheap and never overshoots."""
     # An image that was turned upright is a view, and copying that takes ten times as long as resizing what it shows.
@@ -103,9 +110,10 @@ def averaged(pixels: Pixels, height: int, width: int) -> Pixels:
         return averaged(pixels.swapaxes(0, 1), width, height).swapaxes(0, 1)
     mode = _MODES.get(pixels.shape[2]) if pixels.dtype == np.uint8 else None
     if mode and min(pixels.shape[:2]) >= _SMALL:
-        samples = _Samples(mode, (pixels.shape[1], len(pixels)), pixels.tobytes)
-        plan = pic_scale.Plan(samples.size, (width, height), pic_scale.Resampling.BILINEAR, mode, workers=1)
-        return np.atleast_3d(np.asarray(plan.resize(samples)))
+        if (count := min(pixels.nbytes // _STRIP_BYTES, pixels.shape[1] // _SMALL)) > 1:
+            strips = np.array_split(pixels, count, axis=1)
+            pixels = np.hstack([_bilinear(strip, mode, height, strip.shape[1]) for strip in strips])
+        return _bilinear(pixels, mode, height, width)
     planes = (Image.fromarray(plane.astype(np.float32)) for plane in np.moveaxis(pixels, 2, 0))
     resized = (plane.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=4) for plane in planes)
     return np.dstack([np.asarray(plane) for plane in resized])

@@ -81,6 +81,11 @@ def test_flat_images_and_those_that_are_not_finite_match_nothing():
     assert matches(of(*values)) == []
 
 
+def test_a_large_photo_looks_like_a_small_one():
+    found = of(scene(0, 701, 1001), scene(0, 140, 200))
+    assert looks.distances(found[:1], found[1:])[0, 0] < 0.05
+
+
 def test_stripes_have_looks():
     stripes = np.broadcast_to(scene(0, 1, 100), (100, 100, 3))
     assert matches(of(stripes, stripes[:80])) == [(0, 1)]
