@@ -71,8 +71,7 @@ def _usable_images(change: Change) -> Iterator[Count]:
 def _labels(change: Change) -> Iterator[Count]:
     """By split too, since a small one can lose all of its labels and hardly move the total."""
     excluded, same_frames = change.corrected.newly_excluded, not change.new.is_spatial or change.same("size", "fit")
-    was, now = change.before.get("labelled", {}), change.after["labelled"]
-    for split, old, new in _by_split(was, now):
+    for split, old, new in _by_split(change.before.get("labelled", {}), change.after["labelled"]):
         words = "The number of images that have a label" + (f" in the source's {split} split" if split else "")
         expected = old - excluded if change.same_choice and same_frames else None
         yield Count(f"labelled/{split}", words, old, new, expected, is_part=bool(split))
