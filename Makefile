@@ -8,7 +8,7 @@ DEMO_INSTALLED := .venv/demo-installed
 # Beam's and TensorFlow's servers listen on every interface, so their tests get a network that has only loopback.
 LOOPBACK ?= unshare --net --map-root-user sh -c 'PATH=$$PATH:/usr/sbin ip link set lo up && exec "$$@"' -
 
-.PHONY: install demo test test-slow test-faults test-model test-frameworks test-install lint format lock
+.PHONY: install demo test test-slow test-faults test-nights test-model test-frameworks test-install lint format lock
 
 install: $(INSTALLED)
 
@@ -45,6 +45,9 @@ test-slow: $(INSTALLED) test-model test-frameworks
 OWN_MOUNTS = $(shell unshare --mount --map-root-user true 2>/dev/null && echo unshare --mount --map-root-user)
 test-faults: $(INSTALLED) $(if $(shell command -v go),.cache/bin/fake-gcs-server)
 	$(OWN_MOUNTS) $(BIN)/pytest -n 2 -rs -m slow tests/promises/test_faults.py tests/promises/test_bucket_builds.py tests/storage
+
+test-nights: $(INSTALLED)
+	$(BIN)/pytest -n 2 -m slow tests/promises/test_random_nights.py
 
 # Makes the target's folder an environment of its own, which also sees the packages of .venv.
 define environment
