@@ -14,6 +14,8 @@ from shardwright.images.resize import Fitting, border, fitting
 from shardwright.options.image import MAX_PIXELS
 from shardwright.tasks.annotation import Corners, Fault, Size
 
+_OVERSHOOT = 0.05  # of a side: a box that is drawn this far past the edge says nothing about the frame
+
 
 def alike(one: Size, other: Size) -> bool:
     """Whether one size is the other one scaled, to within a pixel of the smaller."""
@@ -21,7 +23,7 @@ def alike(one: Size, other: Size) -> bool:
 
 
 def _holds(size: Size, reach: Sequence[float]) -> bool:
-    return all(far <= side + 1 for far, side in zip(reach, size, strict=True))
+    return all(far <= side * (1 + _OVERSHOOT) + 1 for far, side in zip(reach, size, strict=True))
 
 
 def written(size: Size) -> str:

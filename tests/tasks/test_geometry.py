@@ -99,6 +99,7 @@ AS_SHOWN, AS_STORED = [4, 30, 16, 44], [30, 32, 44, 44]
         ((64, 48), None, AS_SHOWN, AS_SHOWN, []),
         ((48, 64), None, AS_SHOWN, AS_STORED, ["orientation"]),
         ((48, 64), None, [4, 30, 60, 44], [4, 30, 60, 44], ["orientation"]),
+        ((48, 64), None, [4, 30, 50, 44], [30, 0, 44, 44], ["box_outside", "orientation"]),
         (None, None, AS_SHOWN, AS_SHOWN, ["orientation"]),
     ],
 )
