@@ -48,7 +48,9 @@ def _private_authority(session: Any) -> str | None:
     """The file of certificates that botocore would trust in place of its own."""
     path: str | None = session.get_config_variable("ca_bundle") or os.environ.get("REQUESTS_CA_BUNDLE")
     if path and not os.path.exists(path):
-        raise ShardwrightError(f"There is no file {path}. Check AWS_CA_BUNDLE, or the profile's ca_bundle.")
+        raise ShardwrightError(
+            f"There is no file {path}. Check AWS_CA_BUNDLE, the profile's ca_bundle and REQUESTS_CA_BUNDLE."
+        )
     return path if path and os.path.isfile(path) else None
 
 
@@ -90,12 +92,12 @@ def _s3(name: str) -> Bucket:
 
     try:
         session = botocore.session.Session()
-        authority = _private_authority(session)
         anonymous = session.get_credentials() is None
         config = botocore.config.Config(
             signature_version=botocore.UNSIGNED if anonymous else None, connect_timeout=10, retries={"mode": "standard"}
         )
         client = session.create_client("s3", region_name=os.environ.get("AWS_REGION"), config=config)
+        authority = _private_authority(session) if client.meta.endpoint_url.startswith("https:") else None
         region, url = _head_bucket(client, name)
     except botocore.exceptions.SSLError as error:
         raise outages.Unreachable(f"{error}. A private authority's certificate goes in AWS_CA_BUNDLE") from error

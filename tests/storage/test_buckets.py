@@ -184,6 +184,12 @@ def test_a_private_authority_is_trusted_only_where_it_is_named(s3, moto, monkeyp
             storage.read("gs://bucket/f")
 
 
+def test_a_missing_file_of_certificates_does_not_matter_without_tls(s3, monkeypatch, tmp_path):
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "gone.pem"))
+    storage.write(f"{s3.root}/f", b"x")
+    assert storage.read(f"{s3.root}/f") == b"x"
+
+
 class Gateway(Proxy):
     """An HTTP proxy that answers for store.test and its subdomains, so that no name has to be resolved."""
 
