@@ -11,6 +11,7 @@ from shardwright.errors import BuildFailure, ShardwrightError
 from shardwright.format.manifest import Stored
 
 RELEASES, VERSIONS, RUNS, PINS = "releases", "versions", "runs", "pins"
+COMPARISONS = "comparisons"  # of pixels, under --drop
 RUN_ID = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{12}")  # names a run's folder, and the version that it writes
 LOST = "00000000T000000Z-000000000000"  # the id in an entry that only keeps a lost one's number from being used again
 

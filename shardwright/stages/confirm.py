@@ -1,7 +1,7 @@
 """Comparing on their pixels the pairs whose looks match, before --drop leaves one of them out.
 
 A pair's row says where both payloads lie, and the worker that has it fetches them. An image that an earlier version
-left out has no payload, and is prepared again from the source.
+left out has no payload, so a pair that has never been compared has it prepared again from the source.
 """
 
 import contextlib
@@ -23,7 +23,7 @@ from shardwright.images.process import Unreadable, prepare
 from shardwright.images.resize import border, fitting
 from shardwright.options.image import ImageOptions
 from shardwright.sources.base import Unread
-from shardwright.stages import reading
+from shardwright.stages import comparisons, reading
 from shardwright.stages.staging import Preparer
 
 KINDS = frozenset(("near_leak", "near_duplicate"))  # of --drop
@@ -83,10 +83,19 @@ def _unpadded(pixels: Pixels, image: _About, options: ImageOptions) -> Pixels:
     return pixels[top : top + height, left : left + width]
 
 
-def confirm(pairs: pa.Table, preparer: Preparer) -> pa.Table:
-    """The pairs that their pixels do not refute, both ways round. Those that the pixels bear out are `confirmed`."""
-    ones, others = pairs["one"].to_pylist(), pairs["other"].to_pylist()
-    payloads = _payloads(ones + others, preparer)
+def _question(one: _About, other: _About) -> int:
+    """A digest of all that decides a comparison, besides the image options."""
+    decisive = [image[name] for image in (one, other) for name in ("payload_hash", "source_height", "source_width")]
+    return xxhash.xxh3_64_intdigest(repr((decisive, _same_class(one, other))).encode())
+
+
+def _same_class(one: _About, other: _About) -> bool:
+    return len({one["class_name"], other["class_name"]} - {None}) < 2
+
+
+def _answers(asked: dict[int, tuple[_About, _About]], preparer: Preparer) -> dict[int, bool | None]:
+    """For the pairs whose pixels can be had."""
+    payloads = _payloads([image for pair in asked.values() for image in pair], preparer)
 
     @functools.lru_cache(maxsize=2)  # the pairs of one image follow each other
     def decoded(digest: bytes, encoding: str, dtype: str, *shape: int) -> Pixels:
@@ -94,8 +103,6 @@ def confirm(pairs: pa.Table, preparer: Preparer) -> pa.Table:
 
     def judge(one: _About, other: _About) -> bool | None:
         """None where the pixels cannot tell."""
-        if any(image["payload_hash"] not in payloads for image in (one, other)):
-            return None
         form = ("payload_hash", "encoding", "dtype", "height", "width", "channels")
         a, b = (_unpadded(decoded(*(i[name] for name in form)), i, preparer.options) for i in (one, other))
         detail = min(
@@ -103,10 +110,21 @@ def confirm(pairs: pa.Table, preparer: Preparer) -> pa.Table:
         )
         found = compare(a, b, detail)
         if found.mirrored:  # an arrow to the left is no copy of one to the right
-            return len({one["class_name"], other["class_name"]} - {None}) < 2
+            return _same_class(one, other)
         return found.as_is or (False if _same_shape(one, other) else None)
 
-    judged = pa.array(map(judge, ones, others), pa.bool_())
+    at_hand = {question: pair for question, pair in asked.items() if all(i["payload_hash"] in payloads for i in pair)}
+    return {question: judge(*pair) for question, pair in at_hand.items()}
+
+
+def confirm(pairs: pa.Table, preparer: Preparer) -> pa.Table:
+    """The pairs that their pixels do not refute, both ways round. Those that the pixels bear out are `confirmed`."""
+    both = list(zip(pairs["one"].to_pylist(), pairs["other"].to_pylist(), strict=True))
+    questions = [_question(*pair) for pair in both]
+    known = comparisons.known(questions, preparer.output)
+    new = _answers({q: pair for q, pair in zip(questions, both, strict=True) if q not in known}, preparer)
+    comparisons.keep(new, preparer.output)
+    judged = pa.array(map((known | new).get, questions), pa.bool_())
     pairs = rows.put(pairs.select(["image", "neighbour", "partition_count"]), confirmed=judged.fill_null(False))
     pairs = pairs.filter(judged.fill_null(True))
     return pa.concat_tables([pairs, rows.put(pairs, image=pairs["neighbour"], neighbour=pairs["image"])])

@@ -90,7 +90,7 @@ def _check_output(output: str) -> None:
             inner_files, inner = storage.children(folder)
             foreign += [entry.path for entry in inner_files]
             foreign += [path for path in inner if not releases.RUN_ID.fullmatch(storage.name(path))]
-        else:
+        elif storage.name(folder) != releases.COMPARISONS:
             foreign.append(folder)
     foreign = [path for path in foreign if not storage.name(path).startswith((".", "lost+found"))]
     if foreign and not releases.numbers(output):  # another build may have published meanwhile

@@ -1,8 +1,12 @@
-"""A rebuild that can reuse no image says why."""
+"""A rebuild decodes nothing twice, and one that can reuse no image says why."""
+
+import shutil
 
 from shardwright.images import method
+from shardwright.stages import confirm
 from shardwright.stages.result import summary
-from support.builds import build, class_folders
+from support.builds import build, class_folders, save
+from support.validation import recompressed, scene
 
 
 def test_each_cause_is_named(tmp_path, monkeypatch):
@@ -24,3 +28,16 @@ def test_each_cause_is_named(tmp_path, monkeypatch):
         4,
         ["this version of Shardwright has new rules for decoding"],
     )
+
+
+def test_a_rebuild_does_not_prepare_a_dropped_near_copy_again(tmp_path, monkeypatch):
+    source, output = tmp_path / "in", tmp_path / "out"
+    for number in range(4):
+        save(source / f"cat/{number}.png", scene(number, 96, 128))
+    save(source / "cat/copy.png", recompressed(scene(0, 96, 128), 90))
+    assert build(source, output, drop="near_duplicate").fates["excluded"] == 1
+    prepared, prepare = [], confirm.prepare
+    monkeypatch.setattr(confirm, "prepare", lambda *arguments: prepared.append(1) or prepare(*arguments))
+    assert (build(source, output, drop="near_duplicate").status, prepared) == ("unchanged", [])
+    shutil.rmtree(output / "comparisons")
+    assert (build(source, output, drop="near_duplicate").status, prepared) == ("unchanged", [1])
