@@ -11,7 +11,7 @@ from apache_beam.transforms.window import GlobalWindows
 from shardwright import storage
 from shardwright.errors import ShardwrightError
 from shardwright.options.image import ImageOptions
-from shardwright.options.recipe import Recipe
+from shardwright.options.recipe import Recipe, from_keywords
 from shardwright.options.source import SourceOptions
 from shardwright.stages import error_log, write_dataset
 from shardwright.stages.correct import Corrections
@@ -74,7 +74,7 @@ class WriteDataset(beam.PTransform):
     def __init__(self, output: str | os.PathLike[str], **options: Any) -> None:
         if unusable := sorted(_NOT_HERE & options.keys()):
             raise ShardwrightError(f"WriteDataset has no use for {unusable[0]}=: your pipeline reads and runs.")
-        self._output, self._recipe = storage.absolute(output), Recipe.parse(options)
+        self._output, self._recipe = storage.absolute(output), Recipe.parse(from_keywords(options))
 
     def expand(self, images: beam.PCollection) -> beam.PCollection:
         output, previous = start(self._output, self._recipe)

@@ -14,7 +14,7 @@ from shardwright.format import releases
 from shardwright.history import runs
 from shardwright.images import transform, user_code
 from shardwright.options.labels import label_tables, parse_labels
-from shardwright.options.recipe import Recipe
+from shardwright.options.recipe import Recipe, from_keywords
 from shardwright.options.run import is_dry
 from shardwright.options.source import SourceOptions
 from shardwright.pipelines.running import notebook, runners
@@ -56,7 +56,7 @@ def build(
                     "a module of its own, and install that on them."
                 )
             options["transform"] = stack.enter_context(transform.named(function))
-        return drive(source, output, options, flags, stack.enter_context(notebook.progress()))
+        return drive(source, output, from_keywords(options), flags, stack.enter_context(notebook.progress()))
 
 
 def drive(

@@ -53,7 +53,9 @@ def rebuild(
         as_json, beam_options = run_settings(ctx, given, config, as_json)
         source, options = StoredRecipe.of(Version.open(output)).repeated(source, given, _names(unset), add)
     repeated = {name: lasting(value) if name == "accept" else value for name, value in options.items()}
-    stored = shlex.join(words({name: value for name, value in repeated.items() if name not in given and value != []}))
+    stored = shlex.join(
+        words({name: value for name, value in repeated.items() if name not in given and value not in (None, [])})
+    )
     note = f"From the stored recipe: {stored}" if stored else None
     if run_build(source, output, options, beam_options, as_json, note).status == "blocked":
         sys.exit(BLOCKED)

@@ -1,6 +1,7 @@
 """manifest.json: all that a reader needs to know about one version."""
 
 import json
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict
@@ -14,6 +15,7 @@ MANIFEST = "manifest.json"
 REPORT = "report.html"
 MAX_LABEL_NUMBER = 2**22  # every number up to the highest becomes a class
 FATES = ("written", "rejected", "skipped", "excluded", "duplicate", "balanced_out", "deferred")
+BY_NAME = "matches --exclude"  # the reason of an input that --exclude or --exclude-from leaves out
 
 
 class Stored(BaseModel):
@@ -75,8 +77,8 @@ class Anomaly(Stored):
 
     @property
     def fix_title(self) -> str:
-        """Accepting a problem is no fix for it."""
-        return "if meant" if " --accept " in (self.fix or "") else "fix"
+        """Accepting a problem, or raising its limit, is no fix for it."""
+        return "if meant" if re.search(" --(accept|max-rejected) ", self.fix or "") else "fix"
 
 
 class Manifest(Stored):

@@ -228,6 +228,11 @@ def mask(values: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
     return array(values, False)
 
 
+def alike(left: pa.ChunkedArray, right: pa.ChunkedArray) -> NDArray[np.bool_]:
+    """Where two columns are equal, or both null."""
+    return mask(pc.equal(left, right)) | (mask(left.is_null()) & mask(right.is_null()))
+
+
 def in_play(table: pa.Table) -> NDArray[np.bool_]:
     """The rows that no stage has given a fate yet."""
     return array(table["fate"].is_null())

@@ -1,7 +1,8 @@
 """What a version says of each image, in a few numbers that compare across versions whatever the image is called.
 
 An image is named by its content. Its `state` is a digest of its labels, the source's split and its kept columns, and
-`named` is one of those and its key. Both are sums over the image's copies, and zero for an image that is absent.
+`named` one of those to the last digit, with its arrays and its key.
+Both are sums over the image's copies, and zero for an image that is absent.
 Rollbacks store them, so changing how they are made has every stored rollback forgotten.
 """
 
@@ -12,8 +13,12 @@ import pyarrow.compute as pc
 from shardwright.format import digests, hashing, rows
 
 SCHEMA = pa.schema([(name, pa.uint64()) for name in ("content", "state", "named")])
-_STATE = ("class_name", "given_split", "features", "annotation_hash")
-COLUMNS = ("key", "fate", "content_hash", *_STATE)
+_STATE = ("class_name", "given_split", "features", "caption")
+_NAMED = ("class_name", "given_split", "features", "annotation_hash", "key")
+COLUMNS = ("fate", "content_hash", "caption", *_NAMED)
+# Under other values of these options, the same source gives other states.
+OPTIONS = ("keep_columns", "arrays", "classes", "class_map")
+SPATIAL_OPTIONS = ("size", "fit", "instance_masks")
 USABLE = ("written", "balanced_out", "deferred")  # the fates of the images that a version could hold
 _SPARE_BITS = np.uint64(24)  # so that the sum over 16 million copies does not overflow
 
@@ -25,7 +30,7 @@ def usable(table: pa.Table) -> pa.Table:
 def of_rows(table: pa.Table) -> pa.Table:
     """A row of SCHEMA for each."""
     table = rows.conform(table, pa.schema(map(rows.ANNOTATED_INDEX.field, COLUMNS)))
-    state, named = (digests.of_rows(table, names) >> _SPARE_BITS for names in (_STATE, (*_STATE, "key")))
+    state, named = (digests.of_rows(table, names) >> _SPARE_BITS for names in (_STATE, _NAMED))
     return pa.table([hashing.of_digests(table["content_hash"]), state, named], schema=SCHEMA)
 
 

@@ -13,12 +13,11 @@ from shardwright.history import status
 from shardwright.options.commands import ADDED, FRAME, joined, words
 from shardwright.options.image import PICKLED
 from shardwright.options.labels import label_tables
-from shardwright.options.recipe import Recipe, flag, typed
+from shardwright.options.recipe import CORRECTIONS, Recipe, flag, typed
 from shardwright.options.validation import lasting
 
 # A DataFrame is saved under its run, which then removes it. Before that it is only named.
 _SAVED_FRAME = re.compile(rf"(?:/|\w+://).*/{releases.RUNS}/{releases.RUN_ID.pattern}/labels(?=/DataFrame)")
-_CORRECTIONS = ("relabel", "exclude_from", "class_map", "drop")
 
 
 @dataclass(frozen=True)
@@ -98,6 +97,5 @@ class StoredRecipe:
         parsed = Recipe.parse(added).model_dump(mode="json", include={*added})
         options = kept | dict(given)
         options |= {name: joined(None if name in unset else stored[name], more or ()) for name, more in parsed.items()}
-        if {*unset} & {*_CORRECTIONS} and "corrections" not in (options.get("fail_on") or ()):
-            options["accept"] = joined(options.get("accept"), ["corrections"])  # unsetting one is a person's decision
+        options |= {name: defaults[name] for name in CORRECTIONS if name in unset and name not in given}
         return source, options

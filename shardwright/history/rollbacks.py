@@ -30,6 +30,7 @@ class Abandoned(Stored):
     classes: list[str] = []  # every label id that had been given out
     options: dict[str, Any] = {}  # those that differ from the restored version's
     preparation: str | None = None  # if it differs
+    images: int = 0  # that differ
     earlier: list[str] = []  # the rollbacks that were in force for the abandoned version
 
 
@@ -78,6 +79,7 @@ def record(root: str, release: releases.Release) -> None:
         left, restored = Version.open(root, release.number - 1), Version.open(root, release.rollback_to)
         abandoned = _described(left, restored.manifest)
         images = _changed(_states(left), _states(restored))
+        abandoned = abandoned.model_copy(update={"images": len(images)})
     rows.write_parquet(_path(root, _name(release), "parquet"), images)
     storage.write(_path(root, _name(release), "json"), abandoned.model_dump_json(indent=1).encode())
 
@@ -127,11 +129,15 @@ def in_force(version: Version, recipe: Recipe) -> InForce:
 def brought_back(root: str, old: Manifest, new: Manifest) -> list[str]:
     """How the new version's recipe would change to an abandoned one, as clauses for a message."""
     before, clauses = Recipe.parse({}).record() | old.recipe, []
+    shaping = (*states.OPTIONS, *(states.SPATIAL_OPTIONS if new.is_spatial else ()))
+    reshaped = [name for name in shaping if before[name] != new.recipe[name]]
     for abandoned in (read(root, name) for name in new.rollbacks):
         options = {
             name: value for name, value in abandoned.options.items() if before[name] != value == new.recipe[name]
         }
         clauses += [f"{flag(name)} is {typed(name, value)} again" for name, value in options.items()]
+        if reshaped and abandoned.images and not options:
+            clauses.append(f"under another {flag(reshaped[0])}, its labels cannot be told from mended ones")
         if not options and old.preparation != abandoned.preparation == new.preparation:
             clauses.append(f"the images are prepared by the code or the libraries of version {abandoned.version}")
     return list(dict.fromkeys(clauses))

@@ -24,6 +24,8 @@ from shardwright.storage.text import read_text
 
 Group = TypeVar("Group", bound=Options)
 
+# A build that lacks one of these is blocked if that brings images back, unless the option is in `Recipe.unset`.
+CORRECTIONS = ("relabel", "exclude_from", "class_map", "drop")
 _BACKSLASHES = "Put text with a backslash in single quotes."
 
 
@@ -42,10 +44,20 @@ class Recipe(
         """One group's options alone, for the stage that needs no others."""
         return group.model_construct(**{name: getattr(self, name) for name in group.model_fields})
 
+    @property
+    def unset(self) -> tuple[str, ...]:
+        """The options that were given as empty, which is a decision where leaving one out may be an oversight."""
+        return tuple(sorted(name for name in self.model_fields_set if getattr(self, name) in (None, ())))
+
     def record(self) -> dict[str, Any]:
         """The options as a manifest stores them."""
         recorded = self.model_dump(mode="json", exclude={*RunOptions.model_fields, "resplit", "renumber"})
         return recorded | {"accept": lasting(self.accept)}
+
+
+def from_keywords(options: Mapping[str, Any]) -> dict[str, Any]:
+    """In a call, None is how a program passes on an option that it was not given. So it unsets no correction."""
+    return {name: value for name, value in options.items() if value is not None or name not in CORRECTIONS}
 
 
 def flag(name: str) -> str:

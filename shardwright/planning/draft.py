@@ -22,7 +22,9 @@ class Corrected:
     lost: list[Lost] = field(default_factory=list)
     vanished: list[Lost] = field(default_factory=list)  # a few corrected images whose bytes are gone from the source
     rewritten: list[Lost] = field(default_factory=list)  # and a few of those whose names new bytes have taken
-    newly_excluded: int = 0  # inputs, by lines that the previous version lacked
+    # What new lines take from the previous version: its usable images, and all its inputs.
+    newly_excluded: int = 0
+    newly_excluded_inputs: int = 0
     newly_relabelled: int = 0
 
 

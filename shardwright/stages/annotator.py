@@ -114,7 +114,7 @@ class Annotator:
         """Equal for two copies of an image only if they are annotated alike."""
         words = self.task.caption(placed.values, placed.classes or ())
         if self.task.spatial or shortened(words) != words:
-            return f"{shortened(words)} #{_digest(placed.values, placed).hex()[:8]}"
+            return f"{shortened(words)} #{_digest(self.task.gist(placed.values), placed).hex()[:8]}"
         return words or None
 
 

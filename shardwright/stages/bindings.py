@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import pyarrow as pa
@@ -13,11 +13,11 @@ from shardwright import storage
 from shardwright.errors import ShardwrightError
 from shardwright.format import corrections, rows
 from shardwright.format.corrections import Binding, Line
-from shardwright.format.manifest import Manifest
+from shardwright.format.manifest import BY_NAME, Manifest
 from shardwright.planning.corrections import WITNESSES, Image
 from shardwright.sources.files import names
 from shardwright.sources.limits import CLOCK_TICK, MAX_IMAGE_BYTES
-from shardwright.stages import exclusions, reading, relabel
+from shardwright.stages import reading, relabel
 from shardwright.stages.exclusions import Exclusions
 from shardwright.stages.previous import Previous
 
@@ -59,7 +59,7 @@ def from_index(folder: str, rule: Exclusions) -> list[Binding]:
         for row in table.filter(table["relabelled_from"].is_valid()).to_pylist():
             line = Line("relabel", relabel.plain(row["key"]), row["class_name"])
             found.append(Binding(line, row["key"], row["content_hash"]))
-        keys = table["key"].filter(pc.equal(table["reason"], exclusions.REASON)).to_pylist()
+        keys = table["key"].filter(pc.equal(table["reason"], BY_NAME)).to_pylist()
         found += [Binding(line, key) for key in keys for line in rule.naming(key)]
         unlisted = {Line(option, "(no longer listed)"): [key for key in keys if not rule(key)]}
         for line, members in (rule.groups(keys) | unlisted).items():
@@ -76,6 +76,16 @@ def former_keys(folder: str | None, contents: Collection[bytes], keys: Collectio
         for row in table.filter(wanted).drop_null().to_pylist():
             found[row["content_hash"]].add(row["key"])
     return dict(found)
+
+
+def fates_before(folder: str | None, rule: Exclusions) -> Counter[str]:
+    """The fates that the version gave to the inputs which it did not exclude by name, and which the rule does."""
+    fates = Counter[str]()
+    for table in index_tables(folder, ("key", "fate", "reason")):
+        table = table.filter(pc.not_equal(table["reason"].fill_null(""), BY_NAME))
+        matching = pa.array(map(rule, table["key"].to_pylist()), pa.bool_())
+        fates.update(table["fate"].filter(matching).to_pylist())
+    return fates
 
 
 def identify(source: str | None, keys: Collection[str], earlier: Sequence[Binding]) -> Mapping[str, Image]:

@@ -15,10 +15,12 @@ import xxhash
 
 from shardwright.format import corrections, rows
 from shardwright.format.corrections import Binding, Line
+from shardwright.format.manifest import BY_NAME
+from shardwright.format.states import USABLE
 from shardwright.options.recipe import Recipe
 from shardwright.planning.corrections import WITNESSES, Followed, Image, Lost, follow, stem
 from shardwright.planning.draft import Corrected
-from shardwright.stages import bindings, exclusions, relabel
+from shardwright.stages import bindings, relabel
 from shardwright.stages.exclusions import Exclusions
 from shardwright.stages.output import Output
 from shardwright.stages.previous import Previous
@@ -73,7 +75,6 @@ class Corrections:
 class Sightings:
     images: dict[str, Image] = field(default_factory=dict)  # by key
     witnesses: dict[Line, list[str]] = field(default_factory=dict)
-    newly_excluded: int = 0  # inputs that only lines which the previous version lacked leave out
 
 
 def merge(parts: Iterable[Sightings]) -> Sightings:
@@ -82,7 +83,6 @@ def merge(parts: Iterable[Sightings]) -> Sightings:
         merged.images |= part.images
         for line, keys in part.witnesses.items():
             merged.witnesses[line] = sorted([*merged.witnesses.get(line, ()), *keys])[:WITNESSES]
-        merged.newly_excluded += part.newly_excluded
     return merged
 
 
@@ -97,16 +97,12 @@ def sight(table: pa.Table, given: Corrections) -> Sightings:
         source_class = row["class_name"] if row["relabelled_from"] is None else row["relabelled_from"] or None
         images[row["key"]] = Image(row["key"], row["content_hash"], None, bool(row["content_hash"]), source_class)
 
-    excluded = table["key"].filter(pc.equal(table["reason"], exclusions.REASON)).to_pylist()
+    excluded = table["key"].filter(pc.equal(table["reason"], BY_NAME)).to_pylist()
     bound = {binding.key for binding in earlier if binding.line.label is None and not binding.witness}
     alone = [key for key in excluded if key in bound or given.rule.naming(key)]
     images |= bindings.identify(given.source, alone, earlier)
 
-    groups, old_lines = given.rule.groups(excluded), {binding.line.name for binding in earlier}
-    as_before = bound.union(*(members for line, members in groups.items() if line.name in old_lines))
-    as_before.update(key for key in alone if any(line.name in old_lines for line in given.rule.naming(key)))
-    witnesses = {line: members[:WITNESSES] for line, members in groups.items()}
-    return Sightings(images, witnesses, len({*excluded} - as_before))
+    return Sightings(images, {line: members[:WITNESSES] for line, members in given.rule.groups(excluded).items()})
 
 
 def decide(parts: Iterable[Sightings], given: Corrections) -> Corrected:
@@ -126,6 +122,8 @@ def decide(parts: Iterable[Sightings], given: Corrections) -> Corrected:
     by_key = {image.key: line.label for line, image in named.items() if line.label}
     labels = {image.key: line.label for line, found in followed.images.items() if line.label for image in found}
     old_lines = {binding.line for binding in earlier}
+    has_new_lines = not {line.name for line in given.rule.lines()} <= {line.name for line in old_lines}
+    fates = bindings.fates_before(given.folder, given.rule) if has_new_lines else Counter()
     single = sorted(repr((b.line.name, b.key, b.content)) for b in followed.bindings if b.key and not b.witness)
     return Corrected(
         labels={key: labels.get(key) for key in by_key.keys() | labels.keys() if labels.get(key) != by_key.get(key)},
@@ -136,7 +134,8 @@ def decide(parts: Iterable[Sightings], given: Corrections) -> Corrected:
         lost=_by_accident(followed, lines, earlier, given),
         vanished=followed.vanished[:WITNESSES],
         rewritten=followed.rewritten[:WITNESSES],
-        newly_excluded=seen.newly_excluded,
+        newly_excluded=sum(fates[fate] for fate in USABLE),
+        newly_excluded_inputs=fates.total() - fates["skipped"],
         newly_relabelled=sum(len(found) for x, found in followed.images.items() if x.label and x not in old_lines),
     )
 
@@ -155,4 +154,4 @@ def apply(table: pa.Table, corrected: Corrected, selection: Selection) -> pa.Tab
         table = relabel.apply(table, corrected.labels, selection.naming.given)
     excluded = pc.is_in(table["key"], pa.array(corrected.excluded, pa.string()))
     nothing = dict.fromkeys(("split", *rows.PREPARED.names))  # as if it had never been read, which next time it is not
-    return rows.put_where(table, excluded, fate="excluded", reason=exclusions.REASON, deferred=False, **nothing)
+    return rows.put_where(table, excluded, fate="excluded", reason=BY_NAME, deferred=False, **nothing)

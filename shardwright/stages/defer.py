@@ -107,15 +107,15 @@ def _source_class(table: pa.Table) -> pa.ChunkedArray:
     return pc.if_else(pc.equal(name, ""), pa.scalar(None, pa.string()), name)
 
 
-def _alike(left: pa.ChunkedArray, right: pa.ChunkedArray) -> NDArray[np.bool_]:
-    return rows.mask(pc.equal(left, right)) | (rows.mask(left.is_null()) & rows.mask(right.is_null()))
-
-
 def _unchanged(table: pa.Table, earlier: pa.Table) -> NDArray[np.bool_]:
     """The rows in play that were read whole, and say what they said before."""
     names = ["content_hash", "given_split", "group", "features", *["annotation_hash"] * rows.is_annotated(table)]
-    same = [_alike(table[name], earlier[name]) for name in names]
-    same += [_alike(_source_class(table), _source_class(earlier)), rows.in_play(table), ~rows.mask(table["deferred"])]
+    same = [rows.alike(table[name], earlier[name]) for name in names]
+    same += [
+        rows.alike(_source_class(table), _source_class(earlier)),
+        rows.in_play(table),
+        ~rows.mask(table["deferred"]),
+    ]
     return np.asarray(np.logical_and.reduce(same))
 
 

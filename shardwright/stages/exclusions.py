@@ -14,8 +14,6 @@ from shardwright.format.corrections import Line
 from shardwright.options.plan import SelectOptions
 from shardwright.storage.text import read_text
 
-REASON = "matches --exclude"
-
 
 class _Parsed(NamedTuple):
     lines: list[Line]

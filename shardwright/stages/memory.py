@@ -57,10 +57,6 @@ def _rolled_back(table: pa.Table, previous: Previous) -> pa.Table:
     return rows.put_where(table, pc.and_(abandoned, pc.equal(table["previous_split"], TRAIN)), used_in=0)
 
 
-def _alike(left: pa.ChunkedArray, right: pa.ChunkedArray) -> NDArray[np.bool_]:
-    return rows.mask(pc.equal(left, right)) | (rows.mask(left.is_null()) & rows.mask(right.is_null()))
-
-
 def _each_once(known: pa.Table) -> pa.Table:
     """The rows that give a split, newest first. Of equal ones the newest stays, with what only the others know."""
     table = rows.only(known.select([*rows.MEMORY.names, *stored_looks.COLUMNS]), known["previous_split"].is_valid())
@@ -112,7 +108,7 @@ def by_key(table: pa.Table, known: pa.Table, same: NDArray[np.bool_], previous: 
     at = positions(table["key"], earlier["key"])
     newest = earlier.select([*_IDENTITY, "used_in"]).take(at)
     table = rows.put(table, previous_split=newest["previous_split"])
-    familiar = rows.in_play(table) & _stays(table, previous) & _alike(table["group"], newest["group"])
+    familiar = rows.in_play(table) & _stays(table, previous) & rows.alike(table["group"], newest["group"])
     for content in ("content_hash", "known_hash"):
         familiar &= rows.mask(pc.equal(table[content], newest["content_hash"]))
     # Whatever the plan does with these rows, the new index has their content and their split.

@@ -15,10 +15,10 @@ import pyarrow.compute as pc
 
 from shardwright.errors import ShardwrightError
 from shardwright.format import rows
+from shardwright.format.manifest import BY_NAME
 from shardwright.format.splits import TRAIN
 from shardwright.planning.grouping import positions
 from shardwright.planning.renames import renamed
-from shardwright.stages import exclusions
 from shardwright.stages.relabel import Relabelling
 from shardwright.storage.text import read_text
 
@@ -150,7 +150,7 @@ def select(references: pa.Table, selection: Selection) -> pa.Table:
     table = references
     if selection.is_excluded:
         excluded = [selection.is_excluded(key) for key in table["key"].to_pylist()]
-        table = rows.put_where(table, excluded, fate="excluded", reason=exclusions.REASON)
+        table = rows.put_where(table, excluded, fate="excluded", reason=BY_NAME)
     if selection.group_by:
         table = _group(table, selection.group_by)
     if selection.naming.declared or selection.naming.class_map:

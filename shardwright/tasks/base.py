@@ -48,6 +48,10 @@ class Task(ABC):
     def caption(self, values: Values, classes: Sequence[str]) -> str:
         """A few words on a record."""
 
+    def gist(self, values: Values) -> Values:
+        """The values without what two exports of one annotation may differ in."""
+        return values
+
     def draw(self, image: Image.Image, values: Values, classes: Sequence[str]) -> Image.Image:
         """The stored image, at any scale, with the annotations on it."""
         return image

@@ -19,6 +19,7 @@ from shardwright.tasks.geometry import Geometry, alike, written
 
 MAX_OBJECTS = 100_000  # in one image
 _THINNEST = 1e-6  # of the image's side: two edges closer than this may be one in float32
+_GRID, _GRID_OFFSET = 127, 0.3719
 _NAMED_FROM = 160  # pixels, below which a drawing has no room for names
 
 
@@ -109,7 +110,14 @@ class Boxes(Task):
 
     def caption(self, values: Values, classes: Sequence[str]) -> str:
         counts = Counter(classes[label] for label in values["box_labels"])
-        return ", ".join(f"{count} {found}" for found, count in counts.most_common()) or "no objects"
+        commonest_first = sorted(counts, key=lambda found: (-counts[found], found))
+        return ", ".join(f"{counts[found]} {found}" for found in commonest_first) or "no objects"
+
+    def gist(self, values: Values) -> Values:
+        """The objects in one order, on a coarse grid whose lines avoid round numbers, so that rounding crosses few."""
+        corners = np.floor(values["boxes"].astype(np.float64) * _GRID + _GRID_OFFSET).astype(np.int64)
+        objects = np.column_stack([values["box_labels"], values["box_ignore"], corners])
+        return {"objects": objects[np.lexsort(objects.T)]}
 
     def draw(self, image: Image.Image, values: Values, classes: Sequence[str]) -> Image.Image:
         image, labels = image.convert("RGB"), values["box_labels"].tolist()

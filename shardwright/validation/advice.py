@@ -39,12 +39,14 @@ def for_errors(
     if invocation is None or not manifest.splits:
         return list(anomalies)
     changes: dict[str, Any] = {}
-    for anomaly, own in zip(anomalies, remedies, strict=True):
-        if anomaly.severity == "error":
-            remedy = own or (anomaly.count and usual_remedy(anomaly.kind, manifest)) or {"accept": [anomaly.kind]}
-            for name, value in remedy.items():
-                so_far = changes.get(name) or invocation.options.get(name)
-                changes[name] = joined(so_far, value) if name in ADDED else value
+    errors = [(anomaly, own) for anomaly, own in zip(anomalies, remedies, strict=True) if anomaly.severity == "error"]
+    # The other errors may only follow from a forgotten correction, so nothing is accepted before that is back.
+    forgotten = [(anomaly, own) for anomaly, own in errors if anomaly.kind == "corrections" and own]
+    for anomaly, own in forgotten or errors:
+        remedy = own or (anomaly.count and usual_remedy(anomaly.kind, manifest)) or {"accept": [anomaly.kind]}
+        for name, value in remedy.items():
+            so_far = changes.get(name) or invocation.options.get(name)
+            changes[name] = joined(so_far, value) if name in ADDED else value
     if accepted := changes.get("accept"):
         changes["fail_on"] = [kind for kind in manifest.recipe["fail_on"] if kind not in accepted]
     fix = invocation.repeated(changes)

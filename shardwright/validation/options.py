@@ -9,6 +9,7 @@ from shardwright.options.validation import CheckOptions
 
 
 class ValidationOptions(CheckOptions):
+    unset: tuple[str, ...]
     seed: int
     reviewed: str | None
     split_by: str

@@ -32,7 +32,11 @@ def test_the_fixes_of_one_report_add_up_in_any_order(tmp_path):
     assert sum(row["fate"] == "excluded" for row in index(output).values()) == 4
 
     replaced = typed(f"shardwright rebuild '{output}' --drop quality")
-    assert [anomaly["kind"] for anomaly in replaced["anomalies"] if anomaly["severity"] == "error"] == ["corrections"]
+    assert [anomaly["kind"] for anomaly in replaced["anomalies"] if anomaly["severity"] == "error"] == [
+        "corrections",
+        "held_out",
+    ]
+    assert "--accept" not in replaced["anomalies"][0]["fix"]
     assert typed(replaced["anomalies"][0]["fix"])["status"] == "unchanged"
 
 

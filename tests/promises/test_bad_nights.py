@@ -7,7 +7,7 @@ import pytest
 
 from shardwright import Dataset
 from support import nights
-from support.builds import build, class_folders, version_folder
+from support.builds import build, class_folders, save, version_folder
 from support.history import add, run, run_json
 from support.nights import errors, typed
 from support.validation import only
@@ -79,6 +79,58 @@ def test_neither_a_table_under_a_new_name_nor_a_longer_list_of_exclusions_switch
     options["labels"] = (source / "labels.csv").rename(source / "tuesday.csv")
     listed.write_text("images/00.png\nimages/01.png\n")
     assert errors(build(source, output, **options)) == ["shrink", "label_change"]
+
+
+@pytest.mark.parametrize("change", [{"labels": None}, {"allow_outside": True}, {"format": "folders"}])
+def test_no_source_option_excuses_lost_labels(tmp_path, change):
+    source, output, labels = tmp_path / "in", tmp_path / "out", {stem: int(stem) for stem in nights.stems(12)}
+    nights.write(source, "multi-label", labels)
+    options = {"labels": (source / "labels.csv").rename(tmp_path / "labels.csv"), "multi_label": "|"}
+    build(source, output, **options)
+    nights.write(source, "multi-label", {stem: n if n < 3 else None for stem, n in labels.items()})
+    (source / "labels.csv").rename(tmp_path / "labels.csv")
+    forgotten = {"multi_label": None, "format": "folders", "layout": "none"} if "labels" in change else {}
+    assert "shrink" in errors(build(source, output, **options | forgotten | change))
+
+
+def test_an_export_in_another_order_and_precision_changes_no_label(tmp_path):
+    source, output = class_folders(tmp_path / "in", {"images": 8}), tmp_path / "out"
+    nights.write_labels(source, "yolo", {f"images/{n:03d}.png": n for n in range(8)})
+    for lines in (["0 0.5 0.5 0.3333333333 0.5", "1 0.25 0.25 0.5 0.5"], ["1 .25 .25 .5 .5", "0 .5 .5 .33333 .5"]):
+        for path in source.glob("labels/*"):
+            path.write_text("\n".join(lines))
+        assert build(source, output).status == "published"
+
+
+def test_targets_in_another_unit_block_on_new_images_too(tmp_path):
+    source, output = tmp_path / "in", tmp_path / "out"
+    build(source, output, **nights.write(source, "regression", {f"a{n}": n for n in range(8)}))
+    options = nights.write(source, "regression", {f"b{n}": 1000 * n for n in range(8)})
+    assert "root mean square" in only(build(source, output, **options), "label_change").message
+
+
+def test_files_that_no_version_held_neither_hide_a_loss_nor_make_one(tmp_path):
+    source, output = class_folders(tmp_path / "in", {"cat": 6, "dog": 6, "junk": 8}), tmp_path / "out"
+    build(source, output, exclude="junk")
+    shutil.rmtree(source / "junk")
+    assert build(source, output, exclude="junk").status == "published"
+    remove(source, "cat", range(5))
+    class_folders(source, {"new": 9})
+    assert "fell from 12 to 7" in only(build(source, output, exclude="new"), "shrink").message
+
+
+def test_masks_of_255_that_join_a_dataset_from_before_that_was_settled(tmp_path):
+    source, output = class_folders(tmp_path / "in", {"images": 5}), tmp_path / "out"
+    for number in range(5):
+        save(source / f"masks/{number:03d}.png", nights.mask_of(0))
+    build(source, output)
+    manifest = json.loads((path := version_folder(output) / "manifest.json").read_text())
+    del manifest["settled"]["coding"]["lone_white"]
+    path.write_text(json.dumps(manifest))
+    add(source, "images/new.png")
+    save(source / "masks/new.png", nights.mask_of(0) * 255)
+    assert build(source, output).status == "published"
+    assert Dataset.open(output).record("images/new.png")["mask"].tolist() == nights.mask_of(0).tolist()
 
 
 def test_a_slow_loss_is_measured_from_the_peak_and_accepted_for_one_run(tmp_path):
@@ -166,6 +218,14 @@ def test_rolling_a_rollback_back_lifts_it(rolled_back):
     run("rollback", output, 2)
     add(source, "dog/new.png")
     assert build(source, output).status == "published"
+
+
+def test_another_size_does_not_bring_abandoned_masks_back(tmp_path):
+    source, output, labels = tmp_path / "in", tmp_path / "out", {stem: int(stem) for stem in nights.stems(6)}
+    for night in (labels, labels | {"00": 2}):
+        build(source, output, **nights.write(source, "masks", night))
+    run("rollback", output)
+    assert errors(build(source, output, size=8)) == ["rollback"]
 
 
 def test_an_abandoned_recipe_stays_out(tmp_path):

@@ -8,6 +8,7 @@ import shutil
 import pytest
 from PIL import Image
 
+from shardwright import Dataset
 from support.builds import build, class_folders, index, noise, records, version_folder
 from support.history import add, move, run, run_json
 from support.nights import errors, typed
@@ -41,6 +42,23 @@ def test_a_build_that_omits_one_is_blocked_and_told_how_to_keep_it(corrected, fo
     assert typed(only(result, "corrections").fix)["status"] == "published"
     assert_corrected(output)
     assert run_json("rebuild", output, "--unset", forgotten, "--workers", 1)["status"] == "published"
+
+
+def test_unsetting_one_correction_does_not_excuse_the_loss_of_another(corrected):
+    _, output, options = corrected
+    options["exclude_from"].write_text("")
+    (error,) = [a for a in typed(f"shardwright rebuild {output} --unset relabel")["anomalies"] if a["causes"]]
+    assert error["message"].startswith("Images that --exclude-from")
+
+
+def test_a_class_map_is_neither_replaced_unasked_nor_undone_by_a_rename(tmp_path):
+    source, output = class_folders(tmp_path / "in", {"cat": 3, "dog": 3}), tmp_path / "out"
+    build(source, output, class_map="cat=feline")
+    typed(only(build(source, output, class_map="dog=canine"), "corrections").fix)
+    (source / "cat").rename(source / "Felis")
+    (error,) = [a for a in typed(f"shardwright rebuild {output}")["anomalies"] if a["severity"] == "error"]
+    assert typed(error["fix"])["anomalies"] == []
+    assert Dataset.open(output).classes == ["canine", "feline"]
 
 
 def test_they_follow_a_move_of_the_root(corrected):

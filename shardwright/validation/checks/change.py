@@ -6,13 +6,18 @@ from dataclasses import dataclass
 
 from shardwright.format.manifest import Manifest
 from shardwright.options.base import Options
-from shardwright.options.source import SourceOptions
 from shardwright.planning.draft import Corrected
 from shardwright.validation.options import ValidationOptions, same_options
 from shardwright.validation.statistics.describe import Statistics
 from shardwright.validation.statistics.summary import Summary
 
 FEW = 3  # so many changed images are a person's edits, however small the dataset
+# The source options that choose other labels for the same images, and those that also choose other images or splits.
+_LABELLING = (
+    *("format", "layout", "labels", "label_pattern", "label_column", "multi_label", "target"),
+    *("masks", "mask_255", "annotations_follow"),
+)
+_READING = (*_LABELLING, "files", "key_column", "image_column", "split_column")
 
 
 @dataclass(frozen=True)
@@ -31,14 +36,26 @@ class Change:
         names = (name for item in options for name in ([item] if isinstance(item, str) else item.model_fields))
         return same_options(names, self.old, self.new)
 
+    def _is_new(self, names: Sequence[str]) -> bool:
+        """Whether one of these has a new value. An option that is left out may be forgotten, and explains nothing."""
+        return any(self.new.recipe[name] is not None and not self.same(name) for name in names)
+
+    @property
+    def same_labelling(self) -> bool:
+        return not self._is_new(_LABELLING)
+
     @property
     def same_reading(self) -> bool:
-        return self.same(SourceOptions)
+        return not self._is_new(_READING)
+
+    @property
+    def same_filters(self) -> bool:
+        return self.same("dedupe", "min_per_class", "drop")
 
     @property
     def same_choice(self) -> bool:
         """Whether both recipes choose the same inputs, but for those that are excluded by name."""
-        return self.same_reading and self.same("dedupe", "min_per_class", "drop")
+        return self.same_reading and self.same_filters
 
     @property
     def same_selection(self) -> bool:

@@ -17,6 +17,7 @@ from shardwright.validation.statistics.describe import Statistics
 from shardwright.validation.wording import counted, listed, percent, quoted
 
 _KOLMOGOROV = 2.2  # two samples of one distribution exceed this bound once in 8,000 times
+_MOST_SCALE = 10  # by which the targets may grow or shrink from one version to the next
 _SPELLED_MAP = 200  # characters; a longer --class-map stands in the anomaly's command alone
 
 
@@ -35,8 +36,10 @@ def classes_gone(change: Change) -> Iterator[UngradedAnomaly]:
         message = f"{counted(len(gone), 'class has', 'classes have')} no images any more: {listed(gone)}."
         remedy: dict[str, Any] = {}
         if pairs := _renames(change, gone):
-            remedy["class_map"] = pairs
-            mapping = f" {shlex.quote(class_map_text(maps[1] | pairs))}"
+            # A class that the user has named keeps that name.
+            chosen = set(maps[1].values())
+            remedy["class_map"] = dict((now, was) if was in chosen else (was, now) for was, now in pairs.items())
+            mapping = f" {shlex.quote(class_map_text(maps[1] | remedy['class_map']))}"
             message += (
                 f" After a rename, add --class-map{mapping * (len(mapping) < _SPELLED_MAP)}, which keeps the label ids."
             )
@@ -58,7 +61,7 @@ def _renames(change: Change, gone: list[str]) -> dict[str, str]:
 def label_change(change: Change) -> Iterator[UngradedAnomaly]:
     """In each of the source's splits, since a small one may have a file of labels to itself."""
     table, share = change.summary.tables.get("compared"), change.options.max_label_change
-    splits = table.sort_by("given_split").to_pylist() if table is not None and change.same_reading else []
+    splits = table.sort_by("given_split").to_pylist() if table is not None and change.same_labelling else []
     whole: dict[str, Any] = {name: sum(split[name] for split in splits) for name in ("changed", "images")}
     for part in (whole, *splits):
         count, compared = int(part["changed"]), int(part["images"])
@@ -72,6 +75,19 @@ def label_change(change: Change) -> Iterator[UngradedAnomaly]:
             keys, causes = change.keys("label_change"), change.causes("label_change")
             yield UngradedAnomaly("label_change", message, count, blocks=True, keys=keys, causes=causes)
             return
+    yield from _target_scale(change)
+
+
+def _target_scale(change: Change) -> Iterator[UngradedAnomaly]:
+    """Finds another unit where the images are new too, or where it comes a few images at a time."""
+    found = (s.get("all", {}).get("measures", {}).get("target") for s in (change.before, change.after))
+    was, now = (math.hypot(target["mean"] or 0, target["std"] or 0) if target else 0 for target in found)
+    if change.same_labelling and min(was, now) > 0 and max(was, now) > _MOST_SCALE * min(was, now):
+        message = (
+            f"The targets' root mean square went from {was:.3g} to {now:.3g} since the previous version. Check their "
+            "unit. If this is meant, use --accept label_change."
+        )
+        yield UngradedAnomaly("label_change", message, blocks=True, causes=change.causes("label_change"))
 
 
 def schema(change: Change) -> Iterator[UngradedAnomaly]:

@@ -52,7 +52,9 @@ def rejected(evidence: Evidence) -> Iterator[UngradedAnomaly]:
         message = (
             f"{count:,} of {counted(read, 'input')} ({percent(count / read)}) could not be read: {causes}.{native}"
         )
-        advice = f" That is above --max-rejected {limit:g}. Repair or exclude them, or raise the limit."
+        advice = (
+            f" That is above --max-rejected {limit:g}. Repair or exclude them, or raise the limit, which is stored."
+        )
         # A higher limit still blocks a worse night, which --accept would not.
         remedy = None if "rejected" in evidence.options.fail_on else {"max_rejected": (100 * count // read + 1) / 100}
         message += advice * blocks

@@ -23,7 +23,7 @@ def _of_lines(message: str, lost: list[Lost], remedy: dict[str, Any] | None = No
 
 
 def lost_lines(change: Change) -> Iterator[UngradedAnomaly]:
-    for option in sorted({lost.line.option for lost in change.corrected.lost}):
+    for option in sorted({lost.line.option for lost in change.corrected.lost} - {*change.options.unset}):
         lost = [lost for lost in change.corrected.lost if lost.line.option == option]
         was, now = change.old.recipe.get(option), change.new.recipe[option]
         cause, remedy = "its lines were taken out, or their files have moved. Mend the lines.", None
@@ -51,14 +51,16 @@ def lost_track(change: Change) -> Iterator[UngradedAnomaly]:
 
 def lost_options(change: Change) -> Iterator[UngradedAnomaly]:
     old, new = change.old.recipe, change.new.recipe
-    back = [name for name in old.get("class_map") or {} if name in change.new.class_sizes()]
-    if back and not new["class_map"]:
-        message = f"--class-map is not given, so {listed(back)} would be back as in the source. Give it again."
-        remedy = {"class_map": old["class_map"]}
+    was, now, present = old.get("class_map") or {}, new["class_map"] or {}, change.new.class_sizes()
+    back = [name for name in was if name in present and name not in {*now, *now.values()}]
+    # Taking some pairs out is a decision. A map that has none of them was forgotten, or has replaced the other.
+    if back and was.keys().isdisjoint(now) and "class_map" not in change.options.unset:
+        message = f"--class-map no longer has {listed(back)}, which would be back as in the source. Give that too."
+        remedy: dict[str, Any] = {"class_map": {name: was[name] for name in was if name not in now}}
         yield UngradedAnomaly("corrections", f"{message} {_IF_MEANT}", len(back), blocks=True, remedy=remedy)
     left_out = change.before.get("left_out", {})
     kinds = [kind for kind in old.get("drop", ()) if kind not in new["drop"] and f"excluded: {kind}" in left_out]
-    if kinds:
+    if kinds and "drop" not in change.options.unset:
         count = sum(left_out[f"excluded: {kind}"] for kind in kinds)
         message = f"--drop no longer has {', '.join(kinds)}, so {counted(count, 'image')} would come back. Give it too."
         remedy = {"drop": [*kinds, *new["drop"]]}
@@ -70,7 +72,7 @@ def rollback(change: Change) -> Iterator[UngradedAnomaly]:
     if count or change.abandoned:
         images = [f"{counted(count, 'image is', 'images are')} as in the abandoned version"] if count else []
         message = (
-            f"This would bring back what a rollback abandoned: {'; '.join([*images, *change.abandoned])}. Mend the "
+            f"This may bring back what a rollback abandoned: {'; '.join([*images, *change.abandoned])}. Mend the "
             "source or the recipe. If what is left of that change is meant, use --accept rollback."
         )
         keys, causes = change.keys("rollback"), change.causes("rollback")

@@ -4,15 +4,16 @@ A manifest's `peaks` has those that stand above its own counts. Where the recipe
 in proportion, so a slow loss is still seen afterwards.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from shardwright.format.manifest import Manifest
+from shardwright.format.manifest import BY_NAME, FATES, Manifest
 from shardwright.format.states import USABLE
 from shardwright.options.plan import BalanceOptions, SplitOptions
 from shardwright.tasks import TASKS
 from shardwright.validation.checks.change import Change, class_totals
 from shardwright.validation.checks.ungraded import UngradedAnomaly
+from shardwright.validation.statistics.describe import Statistics
 from shardwright.validation.wording import percent, quoted
 
 # One class, or the labels of one split, vary more than the whole. So they must fall by this share, and by this count.
@@ -28,23 +29,38 @@ class Count(NamedTuple):
     is_part: bool = False
 
 
-def _usable(manifest: Manifest) -> int:
-    return sum(manifest.fates.get(fate, 0) for fate in USABLE)
+def _counted(change: Change, fates: Collection[str], not_held: tuple[str, ...]) -> tuple[int, int]:
+    """The inputs with these fates in both versions, less those left out for causes that begin with `not_held`.
+
+    Files that no version has held, since they wait or are excluded by name, must neither hide a loss nor make one.
+    """
+
+    def count(manifest: Manifest, statistics: Statistics) -> int:
+        left_out = statistics["left_out"] if change.before else {}
+        total = sum(manifest.fates.get(fate, 0) for fate in fates)
+        return int(total - sum(number for cause, number in left_out.items() if cause.startswith(not_held)))
+
+    return count(change.old, change.before), count(change.new, change.after)
+
+
+def _usable(change: Change) -> tuple[int, int]:
+    return _counted(change, USABLE, ("deferred",))
 
 
 def _found(change: Change) -> Iterator[Count]:
     """No recipe explains a smaller source, nor a smaller --sample of it."""
-    shares = [manifest.recipe.get("sample") or 1 for manifest in (change.old, change.new)]
-    found = (sum(manifest.fates.values()) - manifest.fates.get("skipped", 0) for manifest in (change.old, change.new))
-    old, new = (round(count * share) for count, share in zip(found, shares, strict=True))
-    words = "The number of images " + (f"that --sample {shares[1]:g} keeps" if shares[1] < 1 else "found")
-    yield Count("found", words, old, new, old)
+    old, new = _counted(change, {*FATES} - {"skipped"}, ("deferred", f"excluded: {BY_NAME}"))
+    was, now = (manifest.recipe.get("sample") or 1 for manifest in (change.old, change.new))
+    excluded = change.corrected.newly_excluded_inputs if change.before else 0
+    words = "The number of images " + (f"that --sample {now:g} keeps" if now < 1 else "found")
+    yield Count("found", words, round(old * was), round(new * now), round((old - excluded) * was))
 
 
 def _found_by_split(change: Change) -> Iterator[Count]:
-    for split, old in change.before.get("found", {}).items():
-        words, new = f"The number of images found in the source's {split} split", change.after["found"].get(split, 0)
-        yield Count(f"found/{split}", words, old, new, old if change.same_reading else None)
+    for split, old in change.before.get("read", {}).items():
+        words, new = f"The number of images found in the source's {split} split", change.after["read"].get(split, 0)
+        expected = old - change.corrected.newly_excluded_inputs if change.same_reading else None
+        yield Count(f"found/{split}", words, old, new, expected)
 
 
 def _same_records(change: Change) -> bool:
@@ -63,9 +79,9 @@ def _records(change: Change) -> Iterator[Count]:
 
 
 def _usable_images(change: Change) -> Iterator[Count]:
-    old = _usable(change.old)
+    old, new = _usable(change)
     expected = old - change.corrected.newly_excluded if change.same_choice else None
-    yield Count("usable", "The number of usable images", old, _usable(change.new), expected)
+    yield Count("usable", "The number of usable images", old, new, expected)
 
 
 def _labels(change: Change) -> Iterator[Count]:
@@ -73,7 +89,8 @@ def _labels(change: Change) -> Iterator[Count]:
     excluded, same_frames = change.corrected.newly_excluded, not change.new.is_spatial or change.same("size", "fit")
     for split, old, new in _by_split(change.before.get("labelled", {}), change.after["labelled"]):
         words = "The number of images that have a label" + (f" in the source's {split} split" if split else "")
-        expected = old - excluded if change.same_choice and same_frames else None
+        alike = change.same_choice if split else change.same_filters  # no way of reading explains lost labels
+        expected = old - excluded if alike and same_frames else None
         yield Count(f"labelled/{split}", words, old, new, expected, is_part=bool(split))
 
     was, now = ({name: sum(s.annotation_counts) for name, s in m.splits.items()} for m in (change.old, change.new))
@@ -81,7 +98,7 @@ def _labels(change: Change) -> Iterator[Count]:
     things = {"images": "labels", "pixels": "labelled pixels"}.get(unit := TASKS[change.new.task].unit, unit)
     for split, old, new in _by_split(was, now):
         words = f"The number of {things}" + (f" in the {split} split" if split else "")
-        images = change.old.splits[split].count if split else _usable(change.old)
+        images = change.old.splits[split].count if split else _usable(change)[0]
         share_left = 1 - excluded / max(images, 1)
         yield Count(f"annotations/{split}", words, old, new, old * share_left if alike else None, is_part=bool(split))
 

@@ -15,7 +15,7 @@ from shardwright.planning.grouping import look_up, total_by
 from shardwright.validation.options import same_options
 from shardwright.validation.statistics.summary import EXAMPLES, Summary, aggregate
 
-COLUMNS = (*states.COLUMNS, "relabelled_from", "class_names", "caption", "target")
+COLUMNS = (*states.COLUMNS, "relabelled_from", "class_names", "target")
 # A row for each content and set of labels. `labels` is a digest, and zero for none. `lone` is the image's class among
 # those that only one of the two versions has, if it has just one.
 _IMAGES = pa.schema(
@@ -27,6 +27,7 @@ _IMAGES = pa.schema(
         ("origin", pa.int64()),
     ]
 )
+_CAPTIONS_SINCE = 3  # the first format whose captions are the same for boxes in any order
 _FOUND = pa.schema([*findings.SCHEMA, ("origin", pa.int64())])
 
 
@@ -44,7 +45,8 @@ class Terms:
         was, now = (set(manifest.class_sizes()) for manifest in (old, new))
         before, after = ((manifest.recipe.get("class_map") or {}).items() for manifest in (old, new))
         mapped = {name for pair in before ^ after for name in pair}
-        places = new.is_spatial and was <= now and not mapped and same_options(("size", "fit"), old, new)
+        same_frames = same_options(("size", "fit"), old, new) and old.format_version >= _CAPTIONS_SINCE
+        places = new.is_spatial and same_frames and was <= now and not mapped
         return cls(frozenset((was ^ now) | mapped), places, bool(new.rollbacks))
 
 

@@ -50,6 +50,7 @@ def describe(summary: Summary, draft: Draft, distributions: Mapping[str, Distrib
     statistics: Statistics = {
         "found": _totals(tallies, "found"),
         "left_out": _totals(tallies, "left_out"),
+        "read": _totals(tallies, "read"),
         "labelled": _totals(tallies, "labelled"),
         "splits": {name: section(name) for name in manifest.splits},
         "classes": {

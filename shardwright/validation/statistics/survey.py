@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from shardwright.format import hashing, rows
-from shardwright.format.manifest import Manifest
+from shardwright.format.manifest import BY_NAME, Manifest
 from shardwright.format.splits import TRAIN
 from shardwright.planning import class_sets
 from shardwright.validation.statistics.distribution import Floats, binned, finite
@@ -24,6 +24,7 @@ MAX_CHANNELS = 16  # further channels get no statistics
 REJECTS = 200  # rejected inputs listed in the report
 SAMPLED_CLASSES = 100
 _CLASS_SAMPLE = 1200  # images, over all sampled classes
+_TALLIED = ["split", "class_name", "given_split"]
 _SPLIT_SAMPLE = 150
 
 
@@ -105,7 +106,7 @@ def _labelled(table: pa.Table) -> pa.Table:
         labelled = labelled | rows.mask(table["target"].is_valid())
         labelled |= rows.array(pc.list_value_length(table["class_names"]), 0) > 0
     usable = is_written(table) | rows.mask(pc.equal(table["fate"], "balanced_out"))
-    return rows.only(table.select(["split", "class_name", "given_split"]), labelled & usable)
+    return rows.only(table.select(_TALLIED), labelled & usable)
 
 
 def _keep(summary: Summary, topic: Any, limit: int, table: pa.Table, at: Any, by: NDArray[Any] | None = None) -> None:
@@ -121,8 +122,11 @@ def _tallies(table: pa.Table, written: pa.Table) -> pa.Table:
     found = rows.only(table, pc.not_equal(table["fate"], "skipped"))
     left_out = table.filter(~is_written(table))
     cause = pc.replace_substring_regex(left_out["reason"].fill_null(""), r"(?s):.*", "")
+    waiting = rows.mask(pc.equal(found["fate"], "deferred")) & ~is_written(found)
+    read = rows.only(found.select(_TALLIED), ~waiting & ~rows.mask(pc.equal(found["reason"], BY_NAME)))
     labelled = _labelled(table)
     counted = [
+        ("read", read, read["given_split"].fill_null(TRAIN)),
         ("labelled", labelled, labelled["given_split"].fill_null(TRAIN)),
         ("found", found, found["given_split"].fill_null(TRAIN)),
         ("left_out", left_out, pc.binary_join_element_wise(left_out["fate"], cause, ": ")),

@@ -119,7 +119,8 @@ class Coding:
             return {value: label for value, label in labels.items() if value not in marks}
         raise Unreadable(
             f"it holds only 0 and {max(marks)}, and the other masks hold class indices. If that marks objects, save "
-            "it with their class's index. If it is void, give --mask-255 void"
+            "it with their class's index, or for two classes give --mask-255 foreground. If it is void, give "
+            "--mask-255 void"
         )
 
     def _two_labels(self, counts: Counts, deep: bool, lossy: bool) -> dict[int, int]:

@@ -151,6 +151,9 @@ class MaskedImages(ImageFiles):
         table = xxhash.xxh3_64_hexdigest(self.table.meaning.encode()) if self.table else None
         if kept is None or before["table"] != table or asked not in (None, before["asked"], kept.reading_of_255):
             kept = settle(self._sample(masks), self.table, asked or (kept.reading_of_255 if kept else None))
+        elif kept.kind == "indices" and not (kept.lone_white or kept.seen):  # formats 1 and 2 left that open
+            fresh = settle(self._sample(masks), self.table, asked) or kept
+            kept = dataclasses.replace(kept, lone_white="foreground" if fresh.kind == "binary" else fresh.lone_white)
         coding = kept and dataclasses.asdict(kept)
         self.settled: dict[str, Any] = {"coding": coding, "masks": self.options.masks, "table": table}
         self.settled |= {"asked": asked or before.get("asked"), "globs": list(self.place.globs)}
