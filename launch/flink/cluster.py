@@ -263,7 +263,8 @@ def supervise(command: Sequence[str], tend: Callable[[], None]) -> int:
             if not process:
                 return 128 + number
             _signal_group(process, signal.SIGTERM if number == signal.SIGHUP else number)
-        tend()  # to say so, if it failed because a TaskManager died
+        if process.returncode:
+            tend()  # to say so, if it failed because a TaskManager died
         return process.returncode if process.returncode >= 0 else 128 - process.returncode
     finally:
         if process:

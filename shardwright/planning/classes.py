@@ -193,7 +193,8 @@ def _split_warnings(images: dict[str, NDArray[Any]], names: list[str], rules: Cl
     allowed = np.maximum(_SHARE_TOLERANCE * np.minimum(sizes, total - sizes), 1) + 1e-6
     shares = ", ".join(f"{split} {n / got.sum():.1%}" for split, n in zip(asked, got.sum(axis=1), strict=True))
     if empty := [split for split in asked if split not in images]:
-        message = f"--split leaves {' and '.join(empty)} empty: there are too few images, groups or classes to divide."
+        message = f"--split leaves {' and '.join(empty)} empty: "
+        message += "there are too few images, groups or classes to divide. Images that look alike count as one."
     elif not (rules.by_class or rules.drops) and (np.abs(got.sum(axis=1) - sizes) > allowed).any():
         off = np.abs(got - due).max(axis=0)
         worst = [*map(repr, names), "the unlabelled"][int(off.argmax())]

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import xxhash
 from numpy.typing import NDArray
 
-from shardwright.errors import BuildFailure
+from shardwright.errors import BuildFailure, ShardwrightError
 from shardwright.format import rows
 from shardwright.format.splits import TRAIN
 from shardwright.planning.grouping import look_up
@@ -30,7 +30,7 @@ _REPLACED = (
     *("annotation_hash", "caption", "class_names", "class_amounts", "attached_hash", "attached_size"),
     *rows.ATTACHED.names,
 )
-READ = (*EVIDENCE, "deferred", *NEEDED, *_REPLACED)
+READ = (*EVIDENCE, "split", "deferred", *NEEDED, *_REPLACED)
 
 Splits = frozenset[str]
 
@@ -49,6 +49,11 @@ def mark(partition: pa.Table, labelled: Splits, preparer: Preparer) -> pa.Table:
     split = partition["given_split"]
     due = rows.mask(split.is_valid()) & ~rows.mask(pc.is_in(split, pa.array([TRAIN, *labelled])))
     current = rows.in_play(partition) & ~rows.mask(partition["deferred"])  # a deferred row keeps its earlier record
+    if len(pooled := split.filter(due & current & rows.mask(partition["split"].is_null()))):
+        raise ShardwrightError(
+            f"--resplit would pool the source's {pc.min(pooled)} split into train, and none of its images has a "
+            "label. Leave that split out with --exclude, or drop --resplit to divide train alone."
+        )
     wrong = current & (due != rows.mask(partition["class_names"].is_null()))
     if not wrong.any():
         return partition

@@ -145,7 +145,7 @@ def half_synced_night(source, output, options, memory):
 def nights(tmp_path, recipe, seed, count, keep_shards=False):
     chance = random.Random(f"{recipe} {seed}")
     source, output = Source(tmp_path / "photos", chance), tmp_path / "dataset"
-    options = {**RECIPES[recipe], "encoding": "raw", "accept": "rejected,shrink,schema"}
+    options = {**RECIPES[recipe], "encoding": "raw", "accept": "rejected,shrink,schema,label_change,rollback"}
     options |= {"keep_shards": True, "shards": 12} if keep_shards else {}  # small ones, so that some outlast a night
     build(source.root, output, **options)
     kept = 0

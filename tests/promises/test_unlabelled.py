@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from click.testing import CliRunner
 
 import shardwright
@@ -76,7 +77,9 @@ def test_boxes_from_a_coco_file_without_annotations_and_from_their_own_shards(tm
         images = [{"id": n, "file_name": f"{split}/{n:03d}.png"} for n in range(count)]
         document = {"images": images, "annotations": objects, "categories": [{"id": 1, "name": "cat"}]}
         (source / f"{split}.json").write_text(json.dumps(document))
-    build(source, output, instance_masks=True)
+    with pytest.raises(shardwright.ShardwrightError, match="pool the source's test split into train"):
+        build(source, output, split="train=0.5,validation=0.5", resplit=True)
+    assert "test split has a label, so it is stored as unlabelled" in str(build(source, output, instance_masks=True))
     assert stored(output, "box_labels") == {"train/000.png": [0], "train/001.png": [], "test/000.png": [-1]}
     record = shardwright.Dataset.open(output).record("test/000.png")
     assert (record["boxes"].tolist(), record["box_ignore"].tolist()) == ([[0, 0, 1, 1]], [1])

@@ -23,6 +23,7 @@ from shardwright.stages.output import Output
 from shardwright.stages.plan import PlanSettings
 from shardwright.stages.previous import Previous
 from shardwright.stages.select import Naming
+from shardwright.transforms.correct import Correct
 from shardwright.transforms.plan import Plan
 from shardwright.transforms.tables.exchange import Park, Repartition, by_hash
 from shardwright.transforms.tables.maps import FlatMap, Map
@@ -57,7 +58,8 @@ def plan(table, parts=1, seed=0, shares=None, by_class=False, dedupe=False, shar
     def graph(root):
         route = by_hash(functools.partial(order.shuffle_hash, seed=seed), parts)
         partitions = root | beam.Impulse() | Map(lambda _: table) | Repartition(route) | Park("")
-        planned = (partitions, ()) | Plan(settings, Previous(""), preparer=None)
+        corrected = (partitions | Correct(None, None))[1]
+        planned = (partitions, (), corrected) | Plan(settings, Previous(""), preparer=None)
         records = planned.rows | FlatMap(write.records, "published", AsSingleton(planned.classes), seed)
         sharding = planned.draft | "Sharding" >> Map(lambda draft: draft.sharding, output=order.Sharding)
         _ = planned.rows | "Rows" >> Map(gather, "rows", output=object)

@@ -39,7 +39,8 @@ def describe(tree: Tree, files: Sequence[File]) -> list[SideFile | None]:
     for file in files:
         if file.stamp is None and (blob := tree.blob(file)):
             file = file._replace(size=blob.entry.size, modified=blob.entry.modified, stamp=blob.entry.stamp)
-        unsure = uuid.uuid4().hex if 0 <= time.time() - (file.modified or 0) < CLOCK_TICK else None
+        # An empty file cannot change without its size, and so its stamp, changing too.
+        unsure = uuid.uuid4().hex if file.size and 0 <= time.time() - (file.modified or 0) < CLOCK_TICK else None
         holder, age = tree.holder(file.path), ages.since(file.modified)
         described = SideFile(file.path, file.size or 0, file.stamp, holder, file.at, unsure, age)
         found.append(described if file.stamp else None)

@@ -9,6 +9,7 @@ import numpy as np
 from shardwright.format.manifest import CLASSES, Manifest
 from shardwright.format.splits import TRAIN
 from shardwright.planning.draft import Draft
+from shardwright.tasks.unlabelled import needs_mark
 from shardwright.validation.checks.ungraded import UngradedAnomaly
 from shardwright.validation.options import ValidationOptions
 from shardwright.validation.reviewed import Reviewed
@@ -116,6 +117,14 @@ def classes(evidence: Evidence) -> Iterator[UngradedAnomaly]:
         if absent and sizes.any() and options.split_by != "class":
             message = f"The {split} split has no image of {counted(len(absent), 'class', 'classes')}: {listed(absent)}."
             yield UngradedAnomaly("missing_class", message, len(absent))
+    manifest, labelled = evidence.draft.manifest, evidence.statistics["labelled"]
+    if needs_mark(manifest.annotations) and not manifest.recipe.get("labels"):  # a table says so itself
+        for split in sorted((evidence.statistics["read"].keys() & counts.keys()) - {TRAIN, *labelled}):
+            message = (
+                f"No image of the {split} split has a label, so it is stored as unlabelled, and no score counts it. "
+                "If it is meant to hold only negatives, give it one labelled image."
+            )
+            yield UngradedAnomaly("missing_class", message)
     train = counts.get(TRAIN, np.zeros(0, np.int64))
     if train.any():
         largest, smallest = train.argmax(), np.where(train > 0, train, train.max() + 1).argmin()
