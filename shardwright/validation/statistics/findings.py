@@ -132,7 +132,9 @@ def of_partition(
     return summary, rows.put(pa.concat_tables(tables), partition=table["partition"][0].as_py())
 
 
-def with_further(own: pa.Table, *further: pa.Table | None) -> pa.Table:
-    """A partition's findings, and after them those that were made elsewhere."""
-    tables = (rows.conform(table, findings.SCHEMA) for table in (own, *further) if table is not None)
-    return rows.put(pa.concat_tables(tables), partition=own["partition"][0].as_py())
+def with_further(own: pa.Table | None, *further: pa.Table | None) -> pa.Table:
+    """A partition's findings, and after them those that were made elsewhere, which may name an empty partition."""
+    tables = [table for table in (own, *further) if table is not None]
+    first = [rows.make(findings.SCHEMA, kind=[None])] if own is None else []
+    found = pa.concat_tables([*first, *(rows.conform(table, findings.SCHEMA) for table in tables)])
+    return rows.put(found, partition=tables[0]["partition"][0].as_py())
