@@ -46,8 +46,9 @@ OWN_MOUNTS = $(shell unshare --mount --map-root-user true 2>/dev/null && echo un
 test-faults: $(INSTALLED) $(if $(shell command -v go),.cache/bin/fake-gcs-server)
 	$(OWN_MOUNTS) $(BIN)/pytest -n 2 -rs -m slow tests/promises/test_faults.py tests/promises/test_bucket_builds.py tests/storage
 
+NIGHTS := bad_nights deferred_pairs held_out lasting_corrections random_nights
 test-nights: $(INSTALLED)
-	$(BIN)/pytest -n 2 -m slow tests/promises/test_random_nights.py
+	$(BIN)/pytest -n 2 -m slow $(NIGHTS:%=tests/promises/test_%.py)
 
 # Makes the target's folder an environment of its own, which also sees the packages of .venv.
 define environment

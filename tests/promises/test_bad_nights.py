@@ -12,6 +12,8 @@ from support.history import add, run, run_json
 from support.nights import errors, typed
 from support.validation import only
 
+pytestmark = pytest.mark.slow  # `make test-nights` runs them
+
 
 def rebuild(output, *flags):
     return typed(" ".join(map(str, ["shardwright rebuild", output, *flags])))

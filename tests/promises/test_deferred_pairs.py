@@ -17,6 +17,8 @@ from support import boxes
 from support import sources as make
 from support.builds import build, index, noise, shard_bytes
 
+pytestmark = pytest.mark.slow  # `make test-nights` runs them
+
 STEMS = "abcd"
 OPTIONS = {"encoding": "raw", "min_age": "1h"}
 
@@ -125,11 +127,9 @@ class Night:
 
 
 FIRST = dict.fromkeys(STEMS, (0, 0))
-QUICK = ("yolo", "coco", "masks", "classes")
-EVERY_KIND = [kind if kind in QUICK else pytest.param(kind, marks=pytest.mark.slow) for kind in KINDS]
 
 
-@pytest.mark.parametrize("kind", EVERY_KIND)
+@pytest.mark.parametrize("kind", KINDS)
 def test_whichever_is_young_the_pair_keeps_its_record(tmp_path, kind):
     night = Night(tmp_path, kind)
     first = shard_bytes(night.output)
@@ -144,7 +144,7 @@ def test_whichever_is_young_the_pair_keeps_its_record(tmp_path, kind):
     assert night.nights() == {"a": (1, 1), "b": (1, 1), "c": (0, 1), "d": (0, 0), "e": (1, 1)}
 
 
-@pytest.mark.parametrize("kind", ["classes", pytest.param("coco", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", ["classes", "coco"])
 def test_a_young_image_waits_with_its_row_of_an_old_table(tmp_path, kind):
     night = Night(tmp_path, kind)
     night.edit(annotations={"a": 1, "b": 1}, old=True)
@@ -153,7 +153,7 @@ def test_a_young_image_waits_with_its_row_of_an_old_table(tmp_path, kind):
     assert night.nights() == FIRST | {"b": (0, 1)}
 
 
-@pytest.mark.parametrize("kind", ["classes", pytest.param("coco", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", ["classes", "coco"])
 def test_images_that_a_half_written_file_lacks_keep_their_records_and_splits(tmp_path, kind):
     night = Night(tmp_path, kind, split="train=0.5,test=0.5")
     first = shard_bytes(night.output)
@@ -163,7 +163,6 @@ def test_images_that_a_half_written_file_lacks_keep_their_records_and_splits(tmp
     assert night.build().status == "unchanged"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("how", [{"beam_options": ["--direct_num_workers=2"]}, {"keep_shards": True}], ids=str)
 def test_pairs_wait_in_a_clusters_partitions_and_in_kept_shards(tmp_path, monkeypatch, how):
     night = Night(tmp_path, "masks")
@@ -182,7 +181,6 @@ def test_a_label_file_that_was_just_emptied_or_cut_keeps_its_objects_and_a_touch
     assert night.build().rejected == 0 and night.nights() == FIRST and night.deferred().keys() == {*"ab"}
 
 
-@pytest.mark.slow
 def test_a_young_image_whose_mask_has_not_come_keeps_its_record(tmp_path):
     night = Night(tmp_path, "masks")
     night.edit(images={"a": 1})
@@ -210,7 +208,6 @@ def test_an_annotation_that_changes_during_the_read_takes_its_decoded_image_back
     assert night.deferred() == {"a": "changed while being read: labels/a.txt"}
 
 
-@pytest.mark.slow
 def test_an_image_that_changes_during_the_read_keeps_its_annotation(tmp_path, monkeypatch):
     night = Night(tmp_path, "yolo", min_age=0)
     night.edit(images={"a": 1}, annotations={"a": 1}, old=True)
@@ -219,7 +216,7 @@ def test_an_image_that_changes_during_the_read_keeps_its_annotation(tmp_path, mo
     assert night.nights() == FIRST and night.deferred() == {"a": "changed while being read"}
 
 
-@pytest.mark.parametrize("kind", ["coco", pytest.param("classes", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", ["coco", "classes"])
 def test_a_pair_that_is_replaced_after_the_table_was_read_waits(tmp_path, monkeypatch, kind):
     night = Night(tmp_path, kind, min_age=0)
     original = scan.scan
@@ -245,7 +242,6 @@ def test_a_container_waits_with_its_labels(tmp_path, young):
     assert build(source, output, **OPTIONS).fates["deferred"] == 4 and shard_bytes(output) == first
 
 
-@pytest.mark.slow
 def test_a_record_that_other_options_made_is_not_kept(tmp_path):
     night = Night(tmp_path, "coco")
     night.edit(images={"a": 1})
@@ -253,7 +249,6 @@ def test_a_record_that_other_options_made_is_not_kept(tmp_path):
     assert night.nights().keys() == {*"bcd"} and night.deferred().keys() == {"a"}
 
 
-@pytest.mark.slow
 def test_a_class_that_was_only_a_number_does_not_outlive_its_naming(tmp_path):
     night = Night(tmp_path, "yolo")
     night.edit(images={"a": 1})
@@ -262,7 +257,6 @@ def test_a_class_that_was_only_a_number_does_not_outlive_its_naming(tmp_path):
     assert Dataset.open(night.output).classes == ["dog", "cat"] and night.nights().keys() == {*"bcd"}
 
 
-@pytest.mark.slow
 def test_a_correction_reaches_a_deferred_record(tmp_path):
     night = Night(tmp_path, "classes")
     night.edit(images={"a": 1})

@@ -14,6 +14,8 @@ from support.history import add, move, run, run_json
 from support.nights import errors, typed
 from support.validation import only
 
+pytestmark = pytest.mark.slow  # `make test-nights` runs them
+
 
 @pytest.fixture
 def corrected(tmp_path):
