@@ -12,7 +12,7 @@ from PIL import Image
 from shardwright import Dataset
 from shardwright.transforms.tables import exchange
 from support import nights
-from support.builds import build
+from support.builds import build, index
 from support.history import run
 from support.nights import errors, typed
 from support.validation import scene
@@ -204,9 +204,15 @@ def forgotten_exclusions(model):
 
 
 def held_out_image_moved(model):
-    photos = dict(model.photos)
-    photos[model.new_key("train")] = photos.pop(model.some(1, "test")[0])
-    model.blocks("held_out", photos)
+    """--split divides it with the rest of train/. It may be drawn for validation, and is blocked from train."""
+    before, (old,), new = dict(model.photos), model.some(1, "test"), model.new_key("train")
+    model.photos[new] = model.photos.pop(old)
+    if (result := model.build()).status == "published":
+        assert index(model.output)[new]["split"] == "validation"
+    else:
+        assert errors(result) == ["held_out"]
+    model.photos = before
+    model.publishes()
 
 
 NIGHTS = [
