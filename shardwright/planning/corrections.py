@@ -105,10 +105,6 @@ class _Search:
     def copies(self, binding: Binding) -> list[str]:
         return sorted(self._keys_now[binding.content]) if binding.content else []
 
-    def namesakes(self, key: str) -> list[Image]:
-        """New images with this file name, but for the ending."""
-        return self._new_by_stem.get(stem(key), [])
-
     def by_name(self, binding: Binding) -> list[Image]:
         """A new image under its key, with any ending. If it was never hashed, also under a root that has moved."""
 
@@ -116,7 +112,7 @@ class _Search:
             shorter, longer = sorted((f"/{posixpath.splitext(k)[0]}" for k in (str(binding.key), image.key)), key=len)
             return longer == shorter or (binding.content is None and longer.endswith(shorter))
 
-        return list(filter(is_it, self.namesakes(str(binding.key))))
+        return list(filter(is_it, self._new_by_stem.get(stem(str(binding.key)), [])))
 
 
 def follow(
@@ -210,11 +206,12 @@ def _lost_images(
 
 
 def _lost_groups(groups: Iterable[Sequence[Binding]], search: _Search, images: Mapping[str, Image]) -> Iterable[Lost]:
-    """For folders and patterns that no longer match: their files are back, under their keys or mostly their names."""
-    for bindings in groups:
-        keys = [str(binding.key) for binding in bindings if binding.witness]
-        back = [images[key] for key in keys if key in images]
-        namesakes = [found[0] for key in keys if (found := search.namesakes(key))]
-        for image in back or (namesakes if 2 * len(namesakes) > len(keys) else ()):
-            if image.usable:
-                yield Lost(image.key, bindings[0].line)
+    """For folders and patterns that no longer match: their files are back, under their keys or a root that has moved.
+
+    Files that were moved to other folders are not lost. That is how people empty a folder of unsorted images.
+    """
+    for binding in (binding for bindings in groups for binding in bindings if binding.witness):
+        own = images.get(str(binding.key))
+        yield from (
+            Lost(image.key, binding.line) for image in ([own] if own else search.by_name(binding)) if image.usable
+        )

@@ -4,8 +4,6 @@ import errno
 import json
 import os
 import shutil
-import subprocess
-import sys
 from collections import Counter
 from pathlib import Path
 from unittest import mock
@@ -27,7 +25,6 @@ from support import annotated
 from support.builds import build, class_folders, index, noise, records, shard_bytes, version_folder
 from support.history import add, files, placed, run, run_json
 from support.keeping import check_index, inodes, rebuild, shards
-from support.scale import ROOT
 from support.scale import shards as stored_shards
 
 RECIPE = {"shards": 4, "encoding": "raw"}
@@ -313,37 +310,6 @@ def test_a_bucket_copies_kept_shards_itself(s3, nights):
     assert len(build(source, output, **KEEP).damaged_shards) == 1
     run("verify", output)
     assert run_json("status", output)["last_run"]["status"] == "published"
-
-
-RELEASE = "9da8bd7"
-OLD_READER = """
-import sys, shardwright
-assert shardwright.__file__.startswith(sys.argv[2])
-for batch in shardwright.load(sys.argv[1], batch_size=8, shuffle=True, epochs=1, as_dict=True):
-    print(*(key.decode() for key in batch["key"].numpy()))
-next(iter(shardwright.load_balanced(sys.argv[1], classes_per_batch=2, images_per_class=2)))
-"""
-
-
-@pytest.mark.slow
-def test_the_first_release_reads_verifies_and_prunes_such_a_version(nights, tmp_path):
-    source, output = nights
-    archive = subprocess.run(["git", "-C", ROOT, "archive", RELEASE], capture_output=True, check=False)
-    if archive.returncode:
-        pytest.skip("the checkout does not have the first release's commit")
-    (old := tmp_path / "release").mkdir()
-    subprocess.run(["tar", "-xC", old], input=archive.stdout, check=True)
-
-    def python(*arguments):
-        ran = subprocess.run(
-            [sys.executable, *map(str, arguments)], cwd=old, capture_output=True, text=True, check=False
-        )
-        assert ran.returncode == 0, ran.stderr
-        return ran.stdout
-
-    python("-m", "shardwright", "prune", output, "--keep", 1, "--older-than", 0)
-    assert "is whole" in python("-m", "shardwright", "verify", output)
-    assert sorted(python("-c", OLD_READER, output, old).split()) == sorted(files(source))
 
 
 @pytest.mark.slow

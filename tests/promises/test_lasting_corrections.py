@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import shutil
 
 import pytest
 from PIL import Image
@@ -120,13 +119,12 @@ def test_an_edit_keeps_its_correction_but_two_files_that_may_have_changed_places
     assert errors(build(source, output, **options)) == ["corrections"]
 
 
-def test_a_pattern_that_its_files_have_left_blocks_but_not_one_whose_files_are_deleted(tmp_path):
-    source, output = class_folders(tmp_path / "in", {"cat": 8, "dog": 8, "junk": 3}), tmp_path / "out"
-    build(source, output, exclude="junk")
-    (source / "junk").rename(source / "old junk")
-    assert errors(build(source, output, exclude="junk")) == ["corrections"]
-    shutil.rmtree(source / "old junk")
-    assert build(source, output, exclude="junk").status == "published"
+def test_an_excluded_folder_blocks_when_the_root_moves_but_not_when_it_is_emptied(tmp_path):
+    source, output = class_folders(tmp_path / "all/in", {"cat": 8, "dog": 8, "unsorted": 3}), tmp_path / "out"
+    build(source, output, exclude="unsorted")
+    assert errors(build(source.parent, output, exclude="unsorted", layout="*/class")) == ["corrections"]
+    (source / "unsorted").rename(source / "emu")
+    assert build(source, output, exclude="unsorted").status == "published"
 
 
 def test_taking_a_line_out_is_a_decision_and_an_emptied_file_is_not(tmp_path):

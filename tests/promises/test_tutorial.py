@@ -36,4 +36,4 @@ def test_the_tutorial_prints_what_it_shows_and_trains_a_model(tmp_path):
     assert 68 <= int(accuracy) <= 84, accuracy
     before, after = ({record["key"] for record in records(tmp_path / "clothes", "test", n)} for n in (2, 3))
     assert before < after
-    assert "layout:" not in printed[-1], printed[-1]
+    assert printed[-1].count("layout:") == 1, printed[-1]  # the one that the page shows
