@@ -12,7 +12,7 @@ from harness import HERE, PHOTO_FLAGS, Contender, target
 from scale import SPLIT
 
 from shardwright.pipelines.running.pool import MOST_THREADS
-from shardwright.transforms.tables.exchange import PARTITION_ROWS
+from shardwright.transforms.operations.exchange import PARTITION_ROWS
 
 PREDICTED_CORES = 32
 # A title, a number of images, their source, the flags, and the most that may run alone.

@@ -14,9 +14,9 @@ import harness
 from shardwright.options.recipe import Recipe
 from shardwright.options.source import SourceOptions
 from shardwright.sources import open_source
-from shardwright.stages import opening
-from shardwright.stages.settings import settings
-from shardwright.stages.start import start
+from shardwright.stages.scan import opening
+from shardwright.stages.start.lookups import start
+from shardwright.stages.start.settings import settings
 
 
 def used() -> tuple[float, int]:

@@ -20,8 +20,8 @@ from apache_beam.runners.portability.fn_api_runner.execution import GroupingBuff
 import shardwright
 from shardwright import storage
 from shardwright.planning import order
-from shardwright.stages import pieces
-from shardwright.transforms.tables import exchange
+from shardwright.stages.write import pieces
+from shardwright.transforms.operations import exchange
 
 OPTIONS = {"plain": {}, "split and dedupe": {"split": "train=0.8,validation=0.2", "dedupe": True}}
 

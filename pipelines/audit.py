@@ -14,7 +14,7 @@ from shardwright.errors import ShardwrightError
 from shardwright.format.manifest import CLASSES
 from shardwright.format.version import Version
 from shardwright.pipelines.running import runners
-from shardwright.stages.relabel import Relabelling
+from shardwright.stages.correct.relabel import Relabelling
 from shardwright.storage.text import read_text
 from shardwright.validation.records.target import check_report_folder
 from shardwright.validation.reviewed import Reviewed

@@ -4,20 +4,20 @@ import dataclasses
 
 import apache_beam as beam
 
-from shardwright.stages import stored_source
-from shardwright.stages.opening import Opener
-from shardwright.stages.settings import Settings
-from shardwright.tasks.unlabelled import needs_mark
+from shardwright.labels.unlabelled import needs_mark
+from shardwright.stages.run import stored_source
+from shardwright.stages.scan.opening import Opener
+from shardwright.stages.start.settings import Settings
 from shardwright.transforms.annotate import Annotate
 from shardwright.transforms.correct import Correct
 from shardwright.transforms.defer import Defer
 from shardwright.transforms.opening import Open
+from shardwright.transforms.operations.maps import recording_errors
 from shardwright.transforms.plan import Plan
 from shardwright.transforms.prepare import Prepare
 from shardwright.transforms.publish import Publish
 from shardwright.transforms.reuse import Reuse
 from shardwright.transforms.scan import Sample, Scan
-from shardwright.transforms.tables.maps import recording_errors
 from shardwright.transforms.unlabelled import MarkUnlabelled
 from shardwright.transforms.validate import Validate
 from shardwright.transforms.write import Write

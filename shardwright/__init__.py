@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from shardwright.reader.tensorflow.balanced import load_balanced
     from shardwright.reader.tensorflow.epochs import load
     from shardwright.reader.tensorflow.weighted import load_weighted
-    from shardwright.stages.result import BuildResult
+    from shardwright.stages.publish.result import BuildResult
 
 __version__ = "0.1.0"
 __all__ = [
@@ -29,7 +29,7 @@ __all__ = [
 
 # Loaded on first use, so that importing the package loads neither Beam nor TensorFlow.
 _HOMES = {
-    "BuildResult": "shardwright.stages.result",
+    "BuildResult": "shardwright.stages.publish.result",
     "Dataset": "shardwright.dataset",
     "Reject": "shardwright.images.reject",
     "build": "shardwright.pipelines.running.driver",

@@ -84,7 +84,7 @@ class Dataset:
         counts = train.annotation_counts or train.class_counts
         share = sum(counts) / max(1, sum(map(bool, counts)))
         weights = {label: share / count if count else 0.0 for label, count in enumerate(counts)}
-        return weights | {_VOID: 0.0} if any(feature.kind == "mask" for feature in features) else weights
+        return weights | {_VOID: 0.0} if any(feature.kind == "class_mask" for feature in features) else weights
 
     def class_counts(self, split: Splits = TRAIN) -> list[int]:
         """By label, the records that have the class."""

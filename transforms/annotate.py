@@ -4,10 +4,10 @@ import apache_beam as beam
 import pyarrow as pa
 from apache_beam.pvalue import AsSingleton
 
-from shardwright.stages import annotate
-from shardwright.stages.previous import Previous
-from shardwright.stages.staging import Preparer
-from shardwright.transforms.tables.exchange import (
+from shardwright.stages.annotate import placing
+from shardwright.stages.prepare.staging import Preparer
+from shardwright.stages.run.previous import Previous
+from shardwright.transforms.operations.exchange import (
     Join,
     JoinBack,
     Reduce,
@@ -19,11 +19,11 @@ from shardwright.transforms.tables.exchange import (
     partition_count,
     redistribute,
 )
-from shardwright.transforms.tables.maps import FlatMap, Map
+from shardwright.transforms.operations.maps import Apply, Generate
 
 
 def _read_known(path: str, count: int) -> pa.Table:
-    return counted(annotate.read_known(path), count)
+    return counted(placing.read_known(path), count)
 
 
 class Annotate(beam.PTransform):
@@ -34,19 +34,19 @@ class Annotate(beam.PTransform):
 
     def expand(self, partitions: beam.PCollection) -> beam.PCollection:
         preparer, previous, reused = self._preparer, self._previous, []
-        if annotate.can_reuse(previous):
-            lengths = partitions | Map(len, output=int, columns=("fate",))
+        if placing.can_reuse(previous):
+            lengths = partitions | Apply(len, output=int, columns=("fate",))
             count = AsSingleton(lengths | Reduce(partition_count, previous.row_count(), merge=sum, output=int))
-            wanted = partitions | Summarise(annotate.wanted, preparer, columns=annotate.WANTED, count=count)
-            files = partitions.pipeline | beam.Impulse() | FlatMap(annotate.index_files, previous, output=str)
-            known = redistribute(files, "Deal files") | Map(_read_known, count)
-            by_stamp = by_hash(annotate.stamp_hash)
-            matched = (wanted, known) | "By stamp" >> Join([by_stamp, by_stamp], annotate.match)
-            wanted, reused = matched | Map(annotate.not_reused), [matched | Map(annotate.reused)]
+            wanted = partitions | Summarise(placing.wanted, preparer, columns=placing.WANTED, count=count)
+            files = partitions.pipeline | beam.Impulse() | Generate(placing.index_files, previous, output=str)
+            known = redistribute(files, "Deal files") | Apply(_read_known, count)
+            by_stamp = by_hash(placing.stamp_hash)
+            matched = (wanted, known) | "By stamp" >> Join([by_stamp, by_stamp], placing.match)
+            wanted, reused = matched | Apply(placing.not_reused), [matched | Apply(placing.reused)]
         else:
-            wanted = partitions | Summarise(annotate.wanted, preparer, columns=annotate.WANTED)
+            wanted = partitions | Summarise(placing.wanted, preparer, columns=placing.WANTED)
         chunks = redistribute(wanted | Repartition(by_column("chunk")), "Deal chunks")
-        results = chunks | Map(annotate.annotate_chunk, preparer, pool=True)
+        results = chunks | Apply(placing.annotate_chunk, preparer, pool=True)
         if reused:
             results = (results, *reused) | beam.Flatten()
-        return (partitions, results) | JoinBack(annotate.attach, columns=annotate.CHANGED)
+        return (partitions, results) | JoinBack(placing.attach, columns=placing.CHANGED)

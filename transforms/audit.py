@@ -13,10 +13,10 @@ from shardwright import storage
 from shardwright.audit import cells, classifier, given, images, judge, report, vectors
 from shardwright.audit.job import Job
 from shardwright.audit.model import Embedder, Model
-from shardwright.transforms.tables import engine
-from shardwright.transforms.tables.coder import Rows
-from shardwright.transforms.tables.exchange import Join, Park, Reduce, by_column, by_hash, redistribute
-from shardwright.transforms.tables.maps import FlatMap, Map, PCollections
+from shardwright.transforms.operations import engine
+from shardwright.transforms.operations.coder import Rows
+from shardwright.transforms.operations.exchange import Join, Park, Reduce, by_column, by_hash, redistribute
+from shardwright.transforms.operations.maps import Apply, Generate, PCollections
 
 PARTITION_IMAGES = 25_000  # 20 MB of embeddings with 384 dimensions
 
@@ -32,7 +32,7 @@ class ReadImages(beam.PTransform):
         self._job = job
 
     def expand(self, root: beam.Pipeline) -> beam.PCollection:
-        return root | beam.Create(self._job.version.index_files()) | Map(images.written)
+        return root | beam.Create(self._job.version.index_files()) | Apply(images.written)
 
 
 class _Handler(ModelHandler):
@@ -75,20 +75,20 @@ class FindVectors(beam.PTransform):
         job, root = self._job, found.pipeline
         if isinstance(job.source, Model):
             route = by_hash(images.pixel_hash, _parts(job))
-            files = redistribute(root | beam.Create([job.cache]) | FlatMap(_cache_files, output=str))
-            cached = files | Map(vectors.read_cached)
-            missing = (found, cached | Map(_hashes)) | "Uncached" >> Join([route] * 2, vectors.uncached, output=Any)
-            pieces = redistribute(missing | "Pieces" >> FlatMap(lambda tables: tables), "Deal pieces")
+            files = redistribute(root | beam.Create([job.cache]) | Generate(_cache_files, output=str))
+            cached = files | Apply(vectors.read_cached)
+            missing = (found, cached | Apply(_hashes)) | "Uncached" >> Join([route] * 2, vectors.uncached, output=Any)
+            pieces = redistribute(missing | "Pieces" >> Generate(lambda tables: tables), "Deal pieces")
             new = pieces | RunInference(_Handler(job.source, job.version.root, job.cache)).with_output_types(Rows)
-            supplied, embedded = (cached, new) | beam.Flatten(), new | Map(_count, output=int)
+            supplied, embedded = (cached, new) | beam.Flatten(), new | Apply(_count, output=int)
             on, flag = "pixel_hash", "--model"
         else:
             route = by_hash(images.key_hash, _parts(job))
-            supplied = root | beam.Create([job.source]).with_output_types(Any) | FlatMap(given.read)
+            supplied = root | beam.Create([job.source]).with_output_types(Any) | Generate(given.read)
             embedded = root | "None embedded" >> beam.Create([0])
             on, flag = "key", job.source.flag
         matched = (found, supplied) | Join([route] * 2, vectors.match, on, flag, output=Any)
-        return matched | FlatMap(_tables), matched | Map(report.unmatched, output=Any), embedded
+        return matched | Generate(_tables), matched | Apply(report.unmatched, output=Any), embedded
 
 
 def _tables(matched: vectors.Matched) -> Iterator[pa.Table]:
@@ -105,15 +105,17 @@ class Judge(beam.PTransform):
     def expand(self, partitions: beam.PCollection) -> beam.PCollection:
         job, parts, classes = self._job, _parts(self._job), self._job.class_count
         if job.predicted:
-            return partitions | Map(judge.by_predictions)
-        fitted = partitions | Map(classifier.class_sample, classes, parts) | Reduce(classifier.fit, classes, output=Any)
+            return partitions | Apply(judge.by_predictions)
+        fitted = (
+            partitions | Apply(classifier.class_sample, classes, parts) | Reduce(classifier.fit, classes, output=Any)
+        )
         total = sum(job.version.counts.values())
-        drawn = partitions | Map(cells.even_sample, parts) | Reduce(cells.draw, total, output=Any)
+        drawn = partitions | Apply(cells.even_sample, parts) | Reduce(cells.draw, total, output=Any)
         visits = (
-            partitions | "Park partitions" >> Park(self._staging) | Map(cells.assign, AsSingleton(drawn), pool=True)
+            partitions | "Park partitions" >> Park(self._staging) | Apply(cells.assign, AsSingleton(drawn), pool=True)
         )
         gathered = redistribute((visits,) | Join([by_column("cell")], None) | "Park cells" >> Park(self._staging))
-        return gathered | Map(judge.by_embeddings, AsSingleton(fitted), classes, job.version.root, pool=True)
+        return gathered | Apply(judge.by_embeddings, AsSingleton(fitted), classes, job.version.root, pool=True)
 
 
 def _clear(_: object, staging: str) -> None:
@@ -129,4 +131,4 @@ class Report(beam.PTransform):
     def expand(self, inputs: PCollections) -> beam.PCollection:
         judged, unmatched, embedded = inputs
         done = judged | Reduce(report.conclude, AsIter(unmatched), self._job, AsIter(embedded), output=object)
-        return done | Map(_clear, self._staging, output=object)
+        return done | Apply(_clear, self._staging, output=object)

@@ -8,11 +8,18 @@ import pyarrow as pa
 from apache_beam.pvalue import AsSingleton
 
 from shardwright.planning.draft import Draft
-from shardwright.stages import compare
-from shardwright.stages.previous import Previous
-from shardwright.transforms.tables.coder import Rows
-from shardwright.transforms.tables.exchange import Join, Repartition, by_hash, counted, partition_count, redistribute
-from shardwright.transforms.tables.maps import FlatMap, Map, PCollections
+from shardwright.stages.run.previous import Previous
+from shardwright.stages.validate import compare
+from shardwright.transforms.operations.coder import Rows
+from shardwright.transforms.operations.exchange import (
+    Join,
+    Repartition,
+    by_hash,
+    counted,
+    partition_count,
+    redistribute,
+)
+from shardwright.transforms.operations.maps import Apply, Generate, PCollections
 from shardwright.validation.statistics import comparison
 from shardwright.validation.statistics.summary import Summary
 
@@ -35,14 +42,14 @@ class Compare(beam.PTransform):
     def expand(self, plan: PCollections) -> PCollections:
         once, known = plan.draft.pipeline | beam.Impulse(), (AsSingleton(plan.draft), self._previous)
         columns = (*comparison.COLUMNS, "partition")
-        new = plan.rows | "New" >> FlatMap(_counted, compare.new_images, *known, columns=columns)
-        files = redistribute(once | FlatMap(compare.index_files, *known, output=str), "Deal files")
-        old = files | "Old" >> FlatMap(_counted, compare.old_images, *known)
-        abandoned = once | "Abandoned" >> FlatMap(_counted, compare.abandoned_images, *known)
+        new = plan.rows | "New" >> Generate(_counted, compare.new_images, *known, columns=columns)
+        files = redistribute(once | Generate(compare.index_files, *known, output=str), "Deal files")
+        old = files | "Old" >> Generate(_counted, compare.old_images, *known)
+        abandoned = once | "Abandoned" >> Generate(_counted, compare.abandoned_images, *known)
         by_content = by_hash(comparison.content_hash)
         new = new | Repartition(by_content)  # an exchange with one sender, for the reason that `Find` gives
         compared = (new, old, abandoned) | Join([by_content] * 3, comparison.compare, output=tuple[Summary, Rows])
         return (
-            compared | "Summaries" >> Map(lambda pair: pair[0], output=Summary),
-            compared | "Rows" >> Map(lambda pair: pair[1]),
+            compared | "Summaries" >> Apply(lambda pair: pair[0], output=Summary),
+            compared | "Rows" >> Apply(lambda pair: pair[1]),
         )

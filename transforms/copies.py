@@ -3,10 +3,10 @@
 import apache_beam as beam
 
 from shardwright.planning import near_copies, near_sets
-from shardwright.stages import confirm
-from shardwright.stages.staging import Preparer
-from shardwright.transforms.tables.exchange import Join, Repartition, Summarise, by_column, by_hash, redistribute
-from shardwright.transforms.tables.maps import FlatMap, Map, PCollections
+from shardwright.stages.plan import confirm
+from shardwright.stages.prepare.staging import Preparer
+from shardwright.transforms.operations.exchange import Join, Repartition, Summarise, by_column, by_hash, redistribute
+from shardwright.transforms.operations.maps import Apply, Generate, PCollections
 from shardwright.validation.statistics import copies
 
 _BY_IMAGE = [by_hash(near_sets.image_hash)]
@@ -14,7 +14,7 @@ _BY_IMAGE = [by_hash(near_sets.image_hash)]
 
 class _Pairs(beam.PTransform):
     def expand(self, images: beam.PCollection) -> beam.PCollection:
-        return (images | Map(near_copies.to_buckets),) | Join([by_column("destination")], near_copies.pairs)
+        return (images | Apply(near_copies.to_buckets),) | Join([by_column("destination")], near_copies.pairs)
 
 
 class _Sets(beam.PTransform):
@@ -37,10 +37,12 @@ class ConfirmNearCopies(beam.PTransform):
         self._preparer = preparer
 
     def expand(self, partitions: beam.PCollection) -> PCollections:
-        images = partitions | Map(near_copies.searchable, confirm.ABOUT, columns=(*near_copies.COLUMNS, *confirm.ABOUT))
-        chunks = images | "Pairs" >> _Pairs() | Repartition(*_BY_IMAGE) | FlatMap(confirm.chunks)
-        pairs = redistribute(chunks) | Map(confirm.confirm, self._preparer, pool=True)
-        return pairs | "Sets" >> _Sets(), pairs | Map(confirm.confirmed) | "Confirmed sets" >> _Sets()
+        images = partitions | Apply(
+            near_copies.searchable, confirm.ABOUT, columns=(*near_copies.COLUMNS, *confirm.ABOUT)
+        )
+        chunks = images | "Pairs" >> _Pairs() | Repartition(*_BY_IMAGE) | Generate(confirm.chunks)
+        pairs = redistribute(chunks) | Apply(confirm.confirm, self._preparer, pool=True)
+        return pairs | "Sets" >> _Sets(), pairs | Apply(confirm.confirmed) | "Confirmed sets" >> _Sets()
 
 
 class CompareCopies(beam.PTransform):

@@ -4,11 +4,11 @@ import apache_beam as beam
 from apache_beam.pvalue import AsSingleton
 
 from shardwright.planning.draft import Corrected
-from shardwright.stages import correct
-from shardwright.stages.correct import Corrections
-from shardwright.stages.select import Selection
-from shardwright.transforms.tables.exchange import Reduce
-from shardwright.transforms.tables.maps import Amend, Map, PCollections
+from shardwright.stages.correct import resolving
+from shardwright.stages.correct.resolving import Corrections
+from shardwright.stages.scan.selection import Selection
+from shardwright.transforms.operations.exchange import Reduce
+from shardwright.transforms.operations.maps import Amend, Apply, PCollections
 
 
 class Correct(beam.PTransform):
@@ -19,11 +19,13 @@ class Correct(beam.PTransform):
 
     def expand(self, partitions: beam.PCollection) -> PCollections:
         if self._given is None:
-            return partitions, partitions.pipeline | beam.Impulse() | Map(lambda _: Corrected(), output=Corrected)
+            return partitions, partitions.pipeline | beam.Impulse() | Apply(lambda _: Corrected(), output=Corrected)
         late = self._opened and AsSingleton(
-            self._opened | "Selection" >> Map(lambda it: it.selection, output=Selection)
+            self._opened | "Selection" >> Apply(lambda it: it.selection, output=Selection)
         )
-        sightings = partitions | Map(correct.sight, self._given, columns=correct.SIGHTED, output=correct.Sightings)
-        corrected = sightings | Reduce(correct.decide, self._given, merge=correct.merge, output=Corrected)
+        sightings = partitions | Apply(
+            resolving.sight, self._given, columns=resolving.SIGHTED, output=resolving.Sightings
+        )
+        corrected = sightings | Reduce(resolving.decide, self._given, merge=resolving.merge, output=Corrected)
         known = AsSingleton(corrected), late or self._selection
-        return partitions | Amend(correct.apply, *known, columns=correct.AMENDED), corrected
+        return partitions | Amend(resolving.apply, *known, columns=resolving.AMENDED), corrected

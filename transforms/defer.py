@@ -6,9 +6,10 @@ import apache_beam as beam
 import pyarrow as pa
 from apache_beam.pvalue import AsSingleton
 
-from shardwright.stages import defer, reuse
-from shardwright.stages.previous import Previous
-from shardwright.transforms.tables.exchange import (
+from shardwright.stages.annotate import defer
+from shardwright.stages.reuse import matching
+from shardwright.stages.run.previous import Previous
+from shardwright.transforms.operations.exchange import (
     Join,
     JoinBack,
     Reduce,
@@ -18,7 +19,7 @@ from shardwright.transforms.tables.exchange import (
     partition_count,
     redistribute,
 )
-from shardwright.transforms.tables.maps import FlatMap, Map
+from shardwright.transforms.operations.maps import Apply, Generate
 
 
 def _partition_count(census: defer.Census, earlier_rows: int) -> int:
@@ -36,12 +37,12 @@ class Defer(beam.PTransform):
         self._deferral, self._previous = deferral, previous
 
     def expand(self, partitions: beam.PCollection) -> beam.PCollection:
-        counts = partitions | Map(defer.count, output=defer.Census, columns=defer.WAITING)
+        counts = partitions | Apply(defer.count, output=defer.Census, columns=defer.WAITING)
         census = counts | Reduce(defer.merge, merge=defer.merge, output=defer.Census)
-        count = AsSingleton(census | Map(_partition_count, self._previous.row_count(), output=int))
+        count = AsSingleton(census | Apply(_partition_count, self._previous.row_count(), output=int))
         waiting = partitions | Summarise(defer.waiting, columns=defer.WAITING, count=count)
-        files = census | FlatMap(defer.index_files, self._previous, output=str)
-        earlier = redistribute(files, "Deal files") | FlatMap(_read_earlier, count)
-        by_key = by_hash(reuse.key_hash)
+        files = census | Generate(defer.index_files, self._previous, output=str)
+        earlier = redistribute(files, "Deal files") | Generate(_read_earlier, count)
+        by_key = by_hash(matching.key_hash)
         matched = (waiting, earlier) | "By key" >> Join([by_key, by_key], defer.match)
         return (partitions, matched) | JoinBack(defer.apply, self._deferral, only_summarised=True)

@@ -3,10 +3,10 @@
 import apache_beam as beam
 from apache_beam.pvalue import AsSingleton
 
-from shardwright.stages import drop
+from shardwright.stages.plan import drop
 from shardwright.transforms.copies import CompareCopies
-from shardwright.transforms.tables.exchange import JoinBack, Reduce
-from shardwright.transforms.tables.maps import Map, PCollections
+from shardwright.transforms.operations.exchange import JoinBack, Reduce
+from shardwright.transforms.operations.maps import Apply, PCollections
 from shardwright.validation.reviewed import Reviewed
 from shardwright.validation.statistics import copies, quality
 from shardwright.validation.statistics.examined import COLUMNS
@@ -22,9 +22,9 @@ class Drop(beam.PTransform):
         (partitions, near, *classes), kinds = inputs, self._kinds
         bounds, counted = None, AsSingleton(classes[0]) if classes else None
         if "quality" in kinds:
-            parts = partitions | Map(drop.distributions, columns=COLUMNS)
+            parts = partitions | Apply(drop.distributions, columns=COLUMNS)
             bounds = AsSingleton(parts | Reduce(quality.bounds, merge=quality.merge, output=object))
-        examined = partitions | Map(drop.examine_rows, self._reviewed, bounds, counted, columns=COLUMNS)
-        found = (examined, near) | CompareCopies(kinds) | Map(copies.to_origins)
+        examined = partitions | Apply(drop.examine_rows, self._reviewed, bounds, counted, columns=COLUMNS)
+        found = (examined, near) | CompareCopies(kinds) | Apply(copies.to_origins)
         dropped = (examined, found) | JoinBack(drop.choose, kinds)
         return (partitions, dropped) | JoinBack(drop.mark, kinds, columns=drop.MARKED)

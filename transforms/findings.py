@@ -4,13 +4,13 @@ import apache_beam as beam
 from apache_beam.pvalue import AsSingleton
 
 from shardwright.planning import near_copies
-from shardwright.stages import validate
-from shardwright.stages.output import Output
-from shardwright.stages.previous import Previous
+from shardwright.stages.run.output import Output
+from shardwright.stages.run.previous import Previous
+from shardwright.stages.validate import checking
 from shardwright.transforms.copies import CompareCopies, FindNearCopies
-from shardwright.transforms.tables.coder import Rows
-from shardwright.transforms.tables.exchange import Join, Park, Reduce, Repartition, by_column
-from shardwright.transforms.tables.maps import FlatMap, Map, PCollections
+from shardwright.transforms.operations.coder import Rows
+from shardwright.transforms.operations.exchange import Join, Park, Reduce, Repartition, by_column
+from shardwright.transforms.operations.maps import Apply, Generate, PCollections
 from shardwright.validation.options import ValidationOptions
 from shardwright.validation.reviewed import Reviewed
 from shardwright.validation.statistics import copies, findings, quality
@@ -33,23 +33,23 @@ class Find(beam.PTransform):
         if plan.near:
             (near,) = plan.near
         else:
-            near = plan.rows | FlatMap(validate.searchable, *known, columns=near_copies.COLUMNS) | FindNearCopies()
+            near = plan.rows | Generate(checking.searchable, *known, columns=near_copies.COLUMNS) | FindNearCopies()
         reviewed = Reviewed(self._options.reviewed, self._output.run_id)
-        examined = plan.rows | FlatMap(validate.examine_partition, *known, reviewed, columns=COLUMNS)
+        examined = plan.rows | Generate(checking.examine_partition, *known, reviewed, columns=COLUMNS)
         # Beam's in-process engine starts a Join only when all readers of its senders' inputs have run. Write reads
         # plan.rows too, and waits for the verdict, so an exchange with one sender has to come between.
         examined = examined | Repartition(by_column("partition"))
         found = (examined, near) | CompareCopies()
 
-        bounds = examined | Map(quality.distributions) | Reduce(quality.bounds, merge=quality.merge, output=object)
-        numbers = examined | "Numbers" >> Map(lambda table: table["partition"][0].as_py(), output=int)
-        inputs = examined, found | Map(copies.to_origins), numbers | Map(findings.to_partition, AsSingleton(bounds))
+        bounds = examined | Apply(quality.distributions) | Reduce(quality.bounds, merge=quality.merge, output=object)
+        numbers = examined | "Numbers" >> Apply(lambda table: table["partition"][0].as_py(), output=int)
+        inputs = examined, found | Apply(copies.to_origins), numbers | Apply(findings.to_partition, AsSingleton(bounds))
         routes = [by_column("partition"), by_column("origin"), by_column("origin")]
         listed = inputs | Join(routes, findings.of_partition, self._options.max_cropped, output=tuple[Summary, Rows])
-        own = listed | "Rows" >> Map(lambda pair: pair[1])
+        own = listed | "Rows" >> Apply(lambda pair: pair[1])
         routes = [by_column("partition"), *(by_column("origin") for _ in further)]
         return (
-            found | Map(copies.summarise, output=Summary),
-            listed | "Summaries" >> Map(lambda pair: pair[0], output=Summary),
+            found | Apply(copies.summarise, output=Summary),
+            listed | "Summaries" >> Apply(lambda pair: pair[0], output=Summary),
             (own, *further) | "All findings" >> Join(routes, findings.with_further) | Park(self._output.staging_folder),
         )

@@ -8,9 +8,9 @@ from apache_beam.pvalue import AsList, AsSingleton
 from shardwright.format import digests
 from shardwright.options.plan import PlanOptions
 from shardwright.planning import grouping, keeping
-from shardwright.stages import keep
-from shardwright.stages.previous import Previous
-from shardwright.transforms.tables.exchange import (
+from shardwright.stages.plan import keep
+from shardwright.stages.run.previous import Previous
+from shardwright.transforms.operations.exchange import (
     Join,
     JoinBack,
     Reduce,
@@ -20,7 +20,7 @@ from shardwright.transforms.tables.exchange import (
     partition_count,
     redistribute,
 )
-from shardwright.transforms.tables.maps import Amend, FlatMap, Map, PCollections
+from shardwright.transforms.operations.maps import Amend, Apply, Generate, PCollections
 
 _RECORD = (*digests.RECORD, "fate")
 _TIERS = ("split", "class_name", "tier")
@@ -41,9 +41,9 @@ class KeepShards(beam.PTransform):
         rows = rows | Amend(keeping.prefer, classes, len(stored), columns=("label", "fate", *_STORED))
         rows = rows | "Deal copies" >> _Rank(keeping.deal, seed, _DEAL)
 
-        suspects = rows.pipeline | beam.Impulse() | FlatMap(keep.suspects, previous, output=int)
-        damaged = redistribute(suspects) | FlatMap(keep.damaged, previous, output=int, pool=True)
-        tallies = rows | Map(keeping.tally, columns=(*_STORED, "payload_size", "attached_size"), output=keeping.Tally)
+        suspects = rows.pipeline | beam.Impulse() | Generate(keep.suspects, previous, output=int)
+        damaged = redistribute(suspects) | Generate(keep.damaged, previous, output=int, pool=True)
+        tallies = rows | Apply(keeping.tally, columns=(*_STORED, "payload_size", "attached_size"), output=keeping.Tally)
         known = classes, AsList(damaged), self._options.shards, previous
         kept = tallies | Reduce(keep.decide, *known, merge=keeping.merge, output=keeping.Kept)
 
@@ -58,10 +58,10 @@ class FindStored(beam.PTransform):
         self._previous, self._stored_records = previous, stored_records
 
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
-        lengths, previous = rows | Map(len, columns=("label",), output=int), self._previous
+        lengths, previous = rows | Apply(len, columns=("label",), output=int), self._previous
         count = AsSingleton(lengths | Reduce(partition_count, self._stored_records, merge=sum, output=int))
-        files = rows.pipeline | beam.Impulse() | FlatMap(keep.listings, previous, output=tuple[str, int])
-        stored = redistribute(files) | FlatMap(keep.read_stored, previous, count)
+        files = rows.pipeline | beam.Impulse() | Generate(keep.listings, previous, output=tuple[str, int])
+        stored = redistribute(files) | Generate(keep.read_stored, previous, count)
         wanted, by_digest = rows | Summarise(keeping.wanted, columns=_RECORD, count=count), by_hash(keeping.digest)
         found = (wanted, stored) | Join([by_digest, by_digest], keeping.find)
         return (rows, found) | JoinBack(keeping.note_found, columns=_RECORD)
@@ -75,5 +75,5 @@ class _Rank(beam.PTransform):
 
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
         counts = rows | Summarise(keeping.count_tiers, columns=_TIERS)
-        offsets = counts | Repartition(by_hash(grouping.stratum_hash)) | Map(keeping.tier_offsets)
+        offsets = counts | Repartition(by_hash(grouping.stratum_hash)) | Apply(keeping.tier_offsets)
         return (rows, offsets) | JoinBack(self._function, self._seed, columns=self._columns)

@@ -2,9 +2,9 @@
 
 import apache_beam as beam
 
-from shardwright.stages import opening
-from shardwright.transforms.tables.exchange import Reduce, redistribute
-from shardwright.transforms.tables.maps import FlatMap
+from shardwright.stages.scan import opening
+from shardwright.transforms.operations.exchange import Reduce, redistribute
+from shardwright.transforms.operations.maps import Generate
 
 
 class Open(beam.PTransform):
@@ -15,10 +15,10 @@ class Open(beam.PTransform):
 
     def expand(self, root: beam.pvalue.PBegin) -> beam.PCollection:
         folder, output = self._opener.source.folder, self._opener.build.output
-        shares = root | beam.Impulse() | FlatMap(opening.whole, folder, output=object)
+        shares = root | beam.Impulse() | Generate(opening.whole, folder, output=object)
         for number in range(1, opening.ROUNDS + 1):
             if number > 1:
                 shares = redistribute(shares, f"Deal {number}")
             last = number == opening.ROUNDS
-            shares = shares | f"List {number}" >> FlatMap(opening.list_share, folder, output, last, output=object)
+            shares = shares | f"List {number}" >> Generate(opening.list_share, folder, output, last, output=object)
         return shares | Reduce(opening.open_listed, self._opener, output=opening.Opened)

@@ -18,15 +18,14 @@ from shardwright.planning import (
     strata,
 )
 from shardwright.planning.draft import Draft
-from shardwright.stages import confirm, drop, plan, totals
-from shardwright.stages.plan import PlanSettings
-from shardwright.stages.previous import Previous
-from shardwright.stages.staging import Preparer
+from shardwright.stages.plan import confirm, drafting, drop, totals
+from shardwright.stages.plan.drafting import PlanSettings
+from shardwright.stages.prepare.staging import Preparer
+from shardwright.stages.run.previous import Previous
 from shardwright.transforms.copies import ConfirmNearCopies, FindNearCopies
 from shardwright.transforms.drop import Drop
 from shardwright.transforms.keep import KeepShards
-from shardwright.transforms.recall import Recall
-from shardwright.transforms.tables.exchange import (
+from shardwright.transforms.operations.exchange import (
     Join,
     JoinBack,
     Park,
@@ -37,7 +36,8 @@ from shardwright.transforms.tables.exchange import (
     counted,
     redistribute,
 )
-from shardwright.transforms.tables.maps import Amend, Map, PCollections
+from shardwright.transforms.operations.maps import Amend, Apply, PCollections
+from shardwright.transforms.recall import Recall
 from shardwright.validation.reviewed import Reviewed
 
 # The columns that planning reads and sets. The others stay parked until the rows are measured and written.
@@ -71,7 +71,7 @@ class Plan(beam.PTransform):
         settings, options = self._settings, self._settings.options
         shares = splits.Shares.of(options, self._previous.past.reopened) if options.split_by != "class" else None
 
-        late = self._opened and AsSingleton(self._opened | "Settings" >> Map(lambda it: it.plan, output=PlanSettings))
+        late = self._opened and AsSingleton(self._opened | "Settings" >> Apply(lambda it: it.plan, output=PlanSettings))
         reviewed, near = Reviewed(options.reviewed, settings.known["id"]), None
         if reviewed.path:
             rows = rows | Amend(drop.note_reviewed, reviewed, columns=drop.MARKED)
@@ -80,7 +80,7 @@ class Plan(beam.PTransform):
         if confirm.KINDS.intersection(options.drop):
             near, droppable = rows | ConfirmNearCopies(self._preparer)
         elif shares or options.drop:
-            near = droppable = rows | Map(near_copies.searchable, columns=near_copies.COLUMNS) | FindNearCopies()
+            near = droppable = rows | Apply(near_copies.searchable, columns=near_copies.COLUMNS) | FindNearCopies()
 
         # Copies in different groups may land in different splits, and then the splits decide which copy is kept.
         if options.dedupe and not settings.grouped:
@@ -107,9 +107,9 @@ class Plan(beam.PTransform):
             rows, kept = (rows, decided) | Balance(options.seed), []
         rows = redistribute(rows)
 
-        sums = rows | Map(totals.of_partition, AsSingleton(decided), options.seed, output=totals.Totals)
+        sums = rows | Apply(totals.of_partition, AsSingleton(decided), options.seed, output=totals.Totals)
         known = *map(AsSingleton, (decided, corrected)), late or settings, self._previous, *map(AsSingleton, kept)
-        draft = sums | Reduce(plan.draft, *known, merge=totals.merge, output=Draft)
+        draft = sums | Reduce(drafting.draft, *known, merge=totals.merge, output=Draft)
         return Planned(rows, decided, draft, (near,) if near else ())
 
 
@@ -120,8 +120,11 @@ class CountClasses(beam.PTransform):
         self._known = settings, previous
 
     def expand(self, inputs: PCollections) -> beam.PCollection:
-        counts, known = inputs[0] | Map(classes.count, columns=_CLASSES), (*self._known, *map(AsSingleton, inputs[1:]))
-        return counts | Reduce(plan.decide_classes, *known, merge=classes.merge_counts, output=classes.Classes)
+        counts, known = (
+            inputs[0] | Apply(classes.count, columns=_CLASSES),
+            (*self._known, *map(AsSingleton, inputs[1:])),
+        )
+        return counts | Reduce(drafting.decide_classes, *known, merge=classes.merge_counts, output=classes.Classes)
 
 
 def _best_copies(table: pa.Table, late: PlanSettings | None, if_grouped: bool) -> pa.Table:
@@ -139,7 +142,7 @@ class Dedupe(beam.PTransform):
 
     def expand(self, partitions: beam.PCollection) -> beam.PCollection:
         best = partitions | Summarise(_best_copies, *self._when, columns=_DEDUPE)
-        chosen = best | Repartition(by_hash(duplicates.pixel_hash)) | Map(duplicates.choose)
+        chosen = best | Repartition(by_hash(duplicates.pixel_hash)) | Apply(duplicates.choose)
         return (partitions, chosen) | JoinBack(duplicates.mark, columns=_DEDUPE)
 
 
@@ -150,7 +153,7 @@ class Stratify(beam.PTransform):
         self._shares = shares
 
     def expand(self, partitions: beam.PCollection) -> beam.PCollection:
-        sketches = partitions | Map(strata.sketch, self._shares, columns=strata.COLUMNS, output=strata.Sketch)
+        sketches = partitions | Apply(strata.sketch, self._shares, columns=strata.COLUMNS, output=strata.Sketch)
         decided = sketches | Reduce(strata.decide, self._shares, merge=strata.merge, output=strata.Strata)
         return partitions | Amend(strata.assign, AsSingleton(decided), self._shares, columns=strata.COLUMNS)
 
@@ -167,12 +170,12 @@ class AssignSplits(beam.PTransform):
 
     def expand(self, inputs: PCollections) -> beam.PCollection:
         (partitions, memory, near), shares = inputs, self._shares
-        near = near | Map(near_sets.own_sets) | Map(splits.near_units, shares)
+        near = near | Apply(near_sets.own_sets) | Apply(splits.near_units, shares)
         if memory:
             count = AsSingleton(memory[1])
             present = partitions | Summarise(splits.count_members, shares, columns=_IDENTITY, count=count)
-            members = (present, memory[0] | Map(_absent_members, shares, count)) | beam.Flatten()
-            near = near | Park(self._folder) | Map(counted, count)
+            members = (present, memory[0] | Apply(_absent_members, shares, count)) | beam.Flatten()
+            near = near | Park(self._folder) | Apply(counted, count)
         else:
             members = partitions | Summarise(splits.count_members, shares, columns=_IDENTITY)
         by_unit = by_hash(splits.unit_hash)
@@ -180,7 +183,7 @@ class AssignSplits(beam.PTransform):
         units = members | "By unit" >> Repartition(by_unit)
 
         counts = units | Summarise(splits.count_classes, shares)
-        quotas = counts | "By class" >> Repartition(by_hash(grouping.stratum_hash)) | Map(splits.quotas, shares)
+        quotas = counts | "By class" >> Repartition(by_hash(grouping.stratum_hash)) | Apply(splits.quotas, shares)
         assigned = (units, quotas) | JoinBack(splits.assign_units, shares)
         return (partitions, assigned) | JoinBack(splits.assign_rows, shares, columns=_IDENTITY)
 
@@ -194,7 +197,7 @@ class Balance(beam.PTransform):
     def expand(self, inputs: PCollections) -> beam.PCollection:
         labelled, decided = inputs[0], AsSingleton(inputs[1])
         counts = labelled | Summarise(order.count_strata, decided, columns=_CLASSES)
-        offsets = counts | Repartition(by_hash(grouping.stratum_hash)) | Map(grouping.offsets)
+        offsets = counts | Repartition(by_hash(grouping.stratum_hash)) | Apply(grouping.offsets)
         return (labelled, offsets) | JoinBack(order.rank, self._seed, columns=_RANK)
 
 
@@ -207,6 +210,6 @@ class Repeat(beam.PTransform):
     def expand(self, inputs: PCollections) -> PCollections:
         partitions, decided = inputs[0], AsSingleton(inputs[1])
         partitions = partitions | Amend(class_sets.repeat, decided, self._seed, columns=class_sets.REPEAT)
-        counts = partitions | Map(class_sets.count_records, columns=class_sets.REPEAT, output=object)
+        counts = partitions | Apply(class_sets.count_records, columns=class_sets.REPEAT, output=object)
         merge = class_sets.merge_tallies
         return partitions, counts | Reduce(class_sets.with_repeats, decided, merge=merge, output=classes.Classes)

@@ -9,11 +9,12 @@ import pyarrow.compute as pc
 from apache_beam.pvalue import AsSingleton
 
 from shardwright.planning.order import shuffle_hash
-from shardwright.stages import disk_space, hand_out, prepare
-from shardwright.stages.disk_space import DiskSpace, Workload
-from shardwright.stages.staging import Preparer
-from shardwright.transforms.tables import engine
-from shardwright.transforms.tables.exchange import (
+from shardwright.stages.prepare import chunking, hand_out
+from shardwright.stages.prepare.staging import Preparer
+from shardwright.stages.run import disk_space
+from shardwright.stages.run.disk_space import DiskSpace, Workload
+from shardwright.transforms.operations import engine
+from shardwright.transforms.operations.exchange import (
     Join,
     Park,
     ParkTogether,
@@ -23,13 +24,13 @@ from shardwright.transforms.tables.exchange import (
     partition_count,
     redistribute,
 )
-from shardwright.transforms.tables.maps import FlatMap, Map, report
-from shardwright.transforms.tables.overlapping import LARGE_ROWS
+from shardwright.transforms.operations.maps import Apply, Generate, report
+from shardwright.transforms.operations.overlapping import LARGE_ROWS
 
 
 def _deal(table: pa.Table, workload: Workload, spread: bool) -> Iterator[pa.Table]:
     table = counted(table, partition_count([workload.inputs]))
-    return prepare.chunks(table, prepare.chunk_limit(workload.to_decode) if spread else len(table))
+    return chunking.chunks(table, chunking.chunk_limit(workload.to_decode) if spread else len(table))
 
 
 def _deal_streams(table: pa.Table, workload: Workload, workers: int) -> Iterator[pa.Table]:
@@ -42,7 +43,7 @@ def _reading_work(chunk: pa.Table) -> int:
 
 
 def _those(chunk: pa.Table, to_decode: bool) -> Iterator[pa.Table]:
-    if prepare.to_decode(chunk).any() == to_decode:
+    if chunking.to_decode(chunk).any() == to_decode:
         yield chunk
 
 
@@ -57,28 +58,28 @@ class Prepare(beam.PTransform):
 
     def expand(self, references: beam.PCollection) -> beam.PCollection:
         preparer, space, folder = self._preparer, self._space, self._preparer.output.staging_folder
-        workloads = references | Map(disk_space.measure, space, output=Workload)
+        workloads = references | Apply(disk_space.measure, space, output=Workload)
         workload = workloads | Reduce(disk_space.check_staging, space, merge=disk_space.total, output=Workload)
         report(workload, "to decode", lambda workload: workload.to_decode)
 
         # The references wait for the workload, so no decoding begins before the disk has been checked.
         parked, known, local = references | ParkTogether(folder), AsSingleton(workload), engine.current()
         if local and local.pool and preparer.source and preparer.source.streamed:
-            chunks = parked | FlatMap(_deal_streams, known, local.workers)
-            shares = chunks | FlatMap(hand_out.shares, preparer, output=object, length=_reading_work)
-            prepared = shares | FlatMap(hand_out.prepare_share, preparer, pool=True)
+            chunks = parked | Generate(_deal_streams, known, local.workers)
+            shares = chunks | Generate(hand_out.shares, preparer, output=object, length=_reading_work)
+            prepared = shares | Generate(hand_out.prepare_share, preparer, pool=True)
         elif local:
-            prepared = parked | FlatMap(_deal, known, False) | FlatMap(prepare.prepare_chunk, preparer, pool=True)
+            prepared = parked | Generate(_deal, known, False) | Generate(chunking.prepare_chunk, preparer, pool=True)
         else:  # most of a rebuild's rows need no decoding, and so no dealing out
-            chunks = parked | FlatMap(_deal, known, True)
-            new = redistribute(chunks | "New" >> FlatMap(_those, True), "Deal chunks")
-            settled = chunks | "Settled" >> FlatMap(_those, False)
+            chunks = parked | Generate(_deal, known, True)
+            new = redistribute(chunks | "New" >> Generate(_those, True), "Deal chunks")
+            settled = chunks | "Settled" >> Generate(_those, False)
             prepared = (
-                new | FlatMap(prepare.prepare_chunk, preparer),
-                settled | "Settle" >> FlatMap(prepare.prepare_chunk, preparer),
+                new | Generate(chunking.prepare_chunk, preparer),
+                settled | "Settle" >> Generate(chunking.prepare_chunk, preparer),
             ) | beam.Flatten()
         report(prepared, "decoded", lambda table: pc.sum(table["decoded"], min_count=0).as_py())
         if preparer.keeps_all_classes:
-            _ = prepared | Map(prepare.check_sizes, output=object)
+            _ = prepared | Apply(chunking.check_sizes, output=object)
         route = by_hash(functools.partial(shuffle_hash, seed=preparer.seed))
-        return redistribute((prepared,) | Join([route], prepare.check_keys) | Park(folder), "Deal partitions")
+        return redistribute((prepared,) | Join([route], chunking.check_keys) | Park(folder), "Deal partitions")

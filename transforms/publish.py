@@ -3,11 +3,11 @@
 import apache_beam as beam
 from apache_beam.pvalue import AsList, AsSingleton
 
-from shardwright.stages import blocking, publish
-from shardwright.stages.output import Output
-from shardwright.stages.previous import Previous
-from shardwright.stages.result import BuildResult
-from shardwright.transforms.tables.maps import Map, PCollections
+from shardwright.stages.publish import blocking, releasing
+from shardwright.stages.publish.result import BuildResult
+from shardwright.stages.run.output import Output
+from shardwright.stages.run.previous import Previous
+from shardwright.transforms.operations.maps import Apply, PCollections
 
 
 class Publish(beam.PTransform):
@@ -19,7 +19,7 @@ class Publish(beam.PTransform):
     def expand(self, inputs: PCollections) -> beam.PCollection:
         plan, verdict, (outcome, written) = inputs
         known = AsSingleton(plan.draft), AsSingleton(verdict), AsList(written)
-        return outcome | Map(publish.publish, *known, self._output, self._previous, output=BuildResult)
+        return outcome | Apply(releasing.publish, *known, self._output, self._previous, output=BuildResult)
 
 
 class FailIfBlocked(beam.PTransform):

@@ -4,11 +4,11 @@ import apache_beam as beam
 from apache_beam.pvalue import AsSingleton
 
 from shardwright.planning.recall import candidates, claims, decision
-from shardwright.stages import recall
-from shardwright.stages.previous import Previous
-from shardwright.transforms.tables.exchange import Join, JoinBack, Reduce, by_column, by_hash
-from shardwright.transforms.tables.maps import FlatMap, Map, PCollections
-from shardwright.transforms.tables.parking import Parked
+from shardwright.stages.plan import recall
+from shardwright.stages.run.previous import Previous
+from shardwright.transforms.operations.exchange import Join, JoinBack, Reduce, by_column, by_hash
+from shardwright.transforms.operations.maps import Apply, Generate, PCollections
+from shardwright.transforms.operations.parking import Parked
 
 
 class Recall(beam.PTransform):
@@ -21,16 +21,16 @@ class Recall(beam.PTransform):
         (partitions, (memory, count)), previous = inputs, self._previous
         needs = (
             partitions
-            | Map(recall.count_seekers, previous, columns=("fate", "previous_split", "used_in"), output=object),
-            memory | Map(recall.count_stored, columns=("looks", "source_format"), output=object),
+            | Apply(recall.count_seekers, previous, columns=("fate", "previous_split", "used_in"), output=object),
+            memory | Apply(recall.count_stored, columns=("looks", "source_format"), output=object),
         ) | "Needs" >> beam.Flatten()
         known = AsSingleton(needs | Reduce(recall.merge, merge=recall.merge, output=object)), AsSingleton(count)
         # Beam's in-process engine starts a Join only when all readers of its senders' inputs have run. Write reads the
         # memory too, and waits for the verdict, so the names of its tables are copied for this reader.
         memory = memory | "Copy names" >> beam.Map(lambda parked: parked).with_output_types(Parked)
         sent = (
-            partitions | FlatMap(recall.present_tokens, *known, previous, columns=recall.COLUMNS),
-            memory | FlatMap(recall.remembered_tokens, *known),
+            partitions | Generate(recall.present_tokens, *known, previous, columns=recall.COLUMNS),
+            memory | Generate(recall.remembered_tokens, *known),
         ) | "Tokens" >> beam.Flatten()
         found = (sent,) | "Candidates" >> Join([by_column("destination")], candidates.find)
         found = (found,) | "Claims" >> Join([by_hash(claims.image_hash)], claims.settle, previous.number)

@@ -8,14 +8,15 @@ from apache_beam.pvalue import AsSingleton
 
 from shardwright.format import hashing, rows
 from shardwright.sources.base import Source
-from shardwright.stages import descriptions, sample, scan
-from shardwright.stages.output import Output
-from shardwright.stages.select import Selection
-from shardwright.stages.stored_source import Stored
-from shardwright.transforms.tables import engine
-from shardwright.transforms.tables.coder import Rows
-from shardwright.transforms.tables.exchange import FAN_OUT, Join, ParkTogether, Reduce, by_hash, redistribute
-from shardwright.transforms.tables.maps import FlatMap, Map, report
+from shardwright.stages.annotate import descriptions
+from shardwright.stages.run.output import Output
+from shardwright.stages.run.stored_source import Stored
+from shardwright.stages.scan import listing, sample
+from shardwright.stages.scan.selection import Selection
+from shardwright.transforms.operations import engine
+from shardwright.transforms.operations.coder import Rows
+from shardwright.transforms.operations.exchange import FAN_OUT, Join, ParkTogether, Reduce, by_hash, redistribute
+from shardwright.transforms.operations.maps import Apply, Generate, report
 
 
 class Scan(beam.PTransform):
@@ -28,15 +29,15 @@ class Scan(beam.PTransform):
         source: Any = self._source
         selection: Any = self._selection
         if isinstance(start, beam.PCollection):
-            parts = start | "Parts" >> FlatMap(lambda opened: opened.parts, output=Stored)
-            source = AsSingleton(start | "Source" >> Map(lambda opened: opened.source, output=Source))
-            selection = AsSingleton(start | "Selection" >> Map(lambda opened: opened.selection, output=Selection))
+            parts = start | "Parts" >> Generate(lambda opened: opened.parts, output=Stored)
+            source = AsSingleton(start | "Source" >> Apply(lambda opened: opened.source, output=Source))
+            selection = AsSingleton(start | "Selection" >> Apply(lambda opened: opened.selection, output=Selection))
         else:
             aside = None if engine.current() else self._output
-            parts = start | beam.Impulse() | FlatMap(scan.parts, source, aside, output=object)
-        references = redistribute(parts) | FlatMap(scan.scan, source, selection, self._output.run_folder)
+            parts = start | beam.Impulse() | Generate(listing.parts, source, aside, output=object)
+        references = redistribute(parts) | Generate(listing.scan, source, selection, self._output.run_folder)
         if self._annotated:
-            references = references | Map(descriptions.set_aside, self._output)
+            references = references | Apply(descriptions.set_aside, self._output)
         report(references, "found")
         return references
 
@@ -53,10 +54,10 @@ class Sample(beam.PTransform):
 
     def expand(self, references: beam.PCollection) -> beam.PCollection:
         share, seed, parked = self._share, self._seed, references | ParkTogether(self._folder)
-        counts = parked | Map(sample.count, columns=sample.COLUMNS)
+        counts = parked | Apply(sample.count, columns=sample.COLUMNS)
         sizes = AsSingleton(counts | Reduce(sample.merge_counts, merge=sample.merge_counts, output=Rows))
-        contenders = parked | Map(sample.contenders, sizes, share, seed, columns=sample.COLUMNS)
+        contenders = parked | Apply(sample.contenders, sizes, share, seed, columns=sample.COLUMNS)
         parts = (contenders,) | Join([by_hash(_stratum, FAN_OUT)], sample.decide, share, output=sample.Draws)
         # Each stratum has one draw left, so keeping all of them only puts the parts together.
         highest = AsSingleton(parts | Reduce(sample.cut_offs, 1.0, output=sample.Draws))
-        return parked | Map(sample.thin, highest, seed)
+        return parked | Apply(sample.thin, highest, seed)

@@ -3,10 +3,10 @@
 import apache_beam as beam
 from apache_beam.pvalue import AsSingleton
 
-from shardwright.stages import unlabelled
-from shardwright.stages.staging import Preparer
-from shardwright.transforms.tables.exchange import Reduce
-from shardwright.transforms.tables.maps import Amend, Map
+from shardwright.stages.annotate import unlabelled
+from shardwright.stages.prepare.staging import Preparer
+from shardwright.transforms.operations.exchange import Reduce
+from shardwright.transforms.operations.maps import Amend, Apply
 
 
 class MarkUnlabelled(beam.PTransform):
@@ -16,6 +16,6 @@ class MarkUnlabelled(beam.PTransform):
         self._preparer = preparer
 
     def expand(self, partitions: beam.PCollection) -> beam.PCollection:
-        found = partitions | Map(unlabelled.labelled_splits, output=frozenset, columns=unlabelled.EVIDENCE)
+        found = partitions | Apply(unlabelled.labelled_splits, output=frozenset, columns=unlabelled.EVIDENCE)
         labelled = found | Reduce(unlabelled.merge, merge=unlabelled.merge, output=frozenset)
         return partitions | Amend(unlabelled.mark, AsSingleton(labelled), self._preparer, columns=unlabelled.READ)

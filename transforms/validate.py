@@ -6,14 +6,14 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import AsIter, AsSingleton
 
-from shardwright.stages import validate
-from shardwright.stages.previous import Previous
-from shardwright.stages.staging import Preparer
+from shardwright.stages.prepare.staging import Preparer
+from shardwright.stages.run.previous import Previous
+from shardwright.stages.validate import checking
 from shardwright.transforms.compare import Compare
 from shardwright.transforms.findings import Find
-from shardwright.transforms.tables.coder import TableCoder
-from shardwright.transforms.tables.exchange import Merge
-from shardwright.transforms.tables.maps import FlatMap, Map, PCollections
+from shardwright.transforms.operations.coder import TableCoder
+from shardwright.transforms.operations.exchange import Merge
+from shardwright.transforms.operations.maps import Apply, Generate, PCollections
 from shardwright.validation.statistics.summary import Summary, merge
 from shardwright.validation.verdict import Verdict
 
@@ -42,21 +42,21 @@ beam.coders.registry.register_coder(Summary, _SummaryCoder)
 class Validate(beam.PTransform):
     """`Planned` to (one Verdict, each partition's findings). Without checks, as in a dry run, nothing is checked."""
 
-    def __init__(self, checks: validate.Checks | None, previous: Previous, preparer: Preparer) -> None:
+    def __init__(self, checks: checking.Checks | None, previous: Previous, preparer: Preparer) -> None:
         self._checks, self._previous, self._preparer = checks, previous, preparer
 
     def expand(self, plan: PCollections) -> PCollections:
         checks, previous = self._checks, self._previous
         if checks is None:
-            return plan.draft | Map(validate.unchecked, output=Verdict), ()
+            return plan.draft | Apply(checking.unchecked, output=Verdict), ()
         draft, options = AsSingleton(plan.draft), checks.options
-        summaries = [plan.rows | FlatMap(validate.survey_partition, draft, options, previous, output=Summary)]
-        further = [plan.draft.pipeline | beam.Impulse() | FlatMap(validate.unmatched_lines, draft, previous)]
+        summaries = [plan.rows | Generate(checking.survey_partition, draft, options, previous, output=Summary)]
+        further = [plan.draft.pipeline | beam.Impulse() | Generate(checking.unmatched_lines, draft, previous)]
         if previous.number:
             compared, changed = plan | Compare(previous)
             summaries.append(compared)
             further.append(changed)
         *found, findings = (plan, *further) | Find(options, previous, self._preparer.output)
         merged = (AsIter(part | f"Merge {i}" >> Merge(merge)) for i, part in enumerate((*summaries, *found)))
-        verdict = plan.draft | Map(validate.judge, checks, previous, self._preparer, *merged, output=Verdict)
+        verdict = plan.draft | Apply(checking.judge, checks, previous, self._preparer, *merged, output=Verdict)
         return verdict, (findings,)

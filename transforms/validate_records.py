@@ -7,8 +7,8 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import AsIter
 
-from shardwright.transforms.tables.exchange import Join, Reduce, Route
-from shardwright.transforms.tables.maps import FlatMap, Map
+from shardwright.transforms.operations.exchange import Join, Reduce, Route
+from shardwright.transforms.operations.maps import Apply, Generate
 from shardwright.validation.records import conclude, keys, scan
 from shardwright.validation.records.target import Target
 from shardwright.validation.statistics.summary import Summary, merge
@@ -29,8 +29,8 @@ class ValidateRecords(beam.PTransform):
         target = self._target
         parts = min(1 + sum(file.size for file in target.files) // _PARTITION_BYTES, _MAX_PARTITIONS)
         files = root | beam.Create(target.files).with_output_types(Any)
-        scanned = files | Map(scan.scan, target.expected, output=Any, pool=True)
-        summaries = scanned | "Summaries" >> Map(lambda pair: pair[0], output=Summary)
-        found = scanned | "Keys" >> FlatMap(lambda pair: [pair[1]] if pair[1] else [])
+        scanned = files | Apply(scan.scan, target.expected, output=Any, pool=True)
+        summaries = scanned | "Summaries" >> Apply(lambda pair: pair[0], output=Summary)
+        found = scanned | "Keys" >> Generate(lambda pair: [pair[1]] if pair[1] else [])
         repeated = (found,) | Join([Route(keys.by_key, (parts,))], keys.repeated_keys, output=Summary)
         return summaries | Reduce(_conclude, AsIter(repeated), target, self._folder, output=object)

@@ -13,21 +13,22 @@ from shardwright.errors import ShardwrightError
 from shardwright.options.image import ImageOptions
 from shardwright.options.recipe import Recipe, from_keywords
 from shardwright.options.source import SourceOptions
-from shardwright.stages import error_log, write_dataset
-from shardwright.stages.correct import Corrections
-from shardwright.stages.select import Selection
-from shardwright.stages.settings import settings
-from shardwright.stages.staging import Preparer
-from shardwright.stages.start import start
+from shardwright.stages.correct.resolving import Corrections
+from shardwright.stages.prepare import user_elements
+from shardwright.stages.prepare.staging import Preparer
+from shardwright.stages.run import error_log
+from shardwright.stages.scan.selection import Selection
+from shardwright.stages.start.lookups import start
+from shardwright.stages.start.settings import settings
 from shardwright.storage import outages
 from shardwright.transforms.beam_internals import PlainDoFn
 from shardwright.transforms.correct import Correct
+from shardwright.transforms.operations.coder import Rows
+from shardwright.transforms.operations.maps import recording_errors
 from shardwright.transforms.plan import Plan
 from shardwright.transforms.prepare import Prepare
 from shardwright.transforms.publish import Publish
 from shardwright.transforms.reuse import Reuse
-from shardwright.transforms.tables.coder import Rows
-from shardwright.transforms.tables.maps import recording_errors
 from shardwright.transforms.validate import Validate
 from shardwright.transforms.write import Write
 
@@ -43,13 +44,13 @@ class _PrepareElements(PlainDoFn):
         outages.trust(self._buckets)
 
     def start_bundle(self) -> None:
-        self._held: list[write_dataset.Element] = []
+        self._held: list[user_elements.Element] = []
         self._bytes = 0
 
     def process(self, element: Any) -> Iterator[pa.Table]:
         with error_log.recording(self._preparer.output.run_folder):
-            self._held.append(write_dataset.check(element))
-        self._bytes += write_dataset.size(self._held[-1])
+            self._held.append(user_elements.check(element))
+        self._bytes += user_elements.size(self._held[-1])
         if self._bytes >= _BATCH_BYTES or len(self._held) >= _BATCH_ELEMENTS:
             yield from self._flush()
 
@@ -60,7 +61,7 @@ class _PrepareElements(PlainDoFn):
         held = self._held
         self.start_bundle()
         with error_log.recording(self._preparer.output.run_folder):
-            return write_dataset.prepare_elements(held, self._selection, self._preparer) if held else []
+            return user_elements.prepare_elements(held, self._selection, self._preparer) if held else []
 
 
 class WriteDataset(beam.PTransform):

@@ -12,7 +12,7 @@ from shardwright import storage
 from shardwright.errors import BuildFailure, ShardwrightError
 from shardwright.format import releases
 from shardwright.history import runs
-from shardwright.images import transform, user_code
+from shardwright.images.preparing import transform, user_code
 from shardwright.options.labels import label_tables, parse_labels
 from shardwright.options.recipe import Recipe, from_keywords
 from shardwright.options.run import is_dry
@@ -20,15 +20,18 @@ from shardwright.options.source import SourceOptions
 from shardwright.pipelines.running import notebook, runners
 from shardwright.sources import open_source
 from shardwright.sources.tables import frames
-from shardwright.stages import blocking, cancellation, opening, task
-from shardwright.stages.correct import Corrections
-from shardwright.stages.inspection import headline
-from shardwright.stages.output import Output
-from shardwright.stages.previous import Previous
-from shardwright.stages.result import BuildResult
-from shardwright.stages.settings import settings
-from shardwright.stages.start import check_apart, start
-from shardwright.transforms.tables import engine
+from shardwright.stages.correct.resolving import Corrections
+from shardwright.stages.publish import blocking
+from shardwright.stages.publish.result import BuildResult
+from shardwright.stages.run import cancellation
+from shardwright.stages.run.output import Output
+from shardwright.stages.run.previous import Previous
+from shardwright.stages.scan import opening
+from shardwright.stages.start import task_options
+from shardwright.stages.start.inspection import headline
+from shardwright.stages.start.lookups import check_apart, start
+from shardwright.stages.start.settings import settings
+from shardwright.transforms.operations import engine
 
 _LOG = logging.getLogger(__name__)
 _EMPTY = "SOURCE and OUTPUT must not be empty. For the current folder, write a dot."
@@ -111,7 +114,10 @@ def _run(
     progress: engine.Progress | None,
     announce: Callable[[str], None] | None,
 ) -> BuildResult:
-    corrections, kept = Corrections.of(recipe, run, previous), task.kept_task(recipe, parent := previous.manifest())
+    corrections, kept = (
+        Corrections.of(recipe, run, previous),
+        task_options.kept_task(recipe, parent := previous.manifest()),
+    )
     excluded = corrections.rule if corrections and corrections.rule.lines() else None
     cluster = not runners.is_local(beam_options)
     options, settled = recipe.part(SourceOptions), parent.settled if parent else {}
@@ -125,7 +131,7 @@ def _run(
         for_cluster=cluster,
         max_pixels=recipe.max_pixels,
     )
-    if (adapted := task.with_defaults(recipe, source.task.spatial)) is not recipe:
+    if (adapted := task_options.with_defaults(recipe, source.task.spatial)) is not recipe:
         recipe = adapted  # it makes other payloads, so the run has others to reuse
         run, previous = start(run.root, recipe, run.run_folder if run.dry_run else None, run.source, run.run_id)
     if announce:

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 
-from shardwright.transforms.tables.engine import Progress
+from shardwright.transforms.operations.engine import Progress
 
 _PAUSE = 0.25  # seconds between updates, since a kernel drops output that comes too fast
 

@@ -16,8 +16,8 @@ import loky
 
 from shardwright.pipelines.running import worker
 from shardwright.storage import outages
-from shardwright.transforms.tables.engine import Engine, Progress, thread
-from shardwright.transforms.tables.spool import Spool
+from shardwright.transforms.operations.engine import Engine, Progress, thread
+from shardwright.transforms.operations.spool import Spool
 
 # A second process uses the core while the first waits for a store. More would only cost memory and time to start.
 WORKERS_PER_CORE = 2

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from shardwright.errors import BuildFailure, ShardwrightError
 from shardwright.pipelines.running import pool
-from shardwright.transforms.tables.engine import Progress
+from shardwright.transforms.operations.engine import Progress
 
 if TYPE_CHECKING:
     import apache_beam as beam

@@ -19,7 +19,7 @@ def start(driver: int, buckets: frozenset[str]) -> None:
     outages.trust(buckets)
     threading.Thread(target=_end_with, args=(driver,), daemon=True).start()
     load_arrow_without_pandas()
-    importlib.import_module("shardwright.stages.write")
+    importlib.import_module("shardwright.stages.write.writing")
 
 
 class _NoPandas(importlib.abc.MetaPathFinder):

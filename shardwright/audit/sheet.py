@@ -13,11 +13,11 @@ from shardwright.audit import images
 from shardwright.errors import ShardwrightError
 from shardwright.format import hashing, rows
 from shardwright.format.version import Version
+from shardwright.labels.tasks import TASKS
+from shardwright.labels.unlabelled import is_marked
 from shardwright.planning import class_sets
 from shardwright.planning.grouping import look_up
 from shardwright.reader import lookup
-from shardwright.tasks import TASKS
-from shardwright.tasks.unlabelled import is_marked
 from shardwright.validation.wording import listed
 
 MAX_IMAGES = 400

@@ -15,7 +15,7 @@ from shardwright.errors import ShardwrightError, is_interruption
 from shardwright.options.recipe import Recipe, read_config
 
 if TYPE_CHECKING:
-    from shardwright.stages.result import BuildResult
+    from shardwright.stages.publish.result import BuildResult
 
 
 def _refused(output: str | None, dry_run: object, error: BaseException) -> None:
@@ -150,7 +150,7 @@ def run_build(
     from shardwright.pipelines.running.driver import drive
     from shardwright.pipelines.running.runners import trim_imports
     from shardwright.pipelines.running.worker import load_arrow_without_pandas
-    from shardwright.stages.result import changes_said, summary
+    from shardwright.stages.publish.result import changes_said, summary
 
     def announce_changes(changes: Sequence[str]) -> None:
         for line in [*changes_said(changes), *([note] if note and not as_json else [])]:

@@ -67,7 +67,7 @@ def info(dataset: str, version: int | None, as_json: bool) -> None:
 
     splits_of, columns = manifest.splits.values(), {name: s.class_counts for name, s in manifest.splits.items()}
     if manifest.is_spatial:
-        from shardwright.tasks import TASKS
+        from shardwright.labels.tasks import TASKS
 
         columns |= {f"{name} {TASKS[manifest.task].unit}": s.annotation_counts for name, s in manifest.splits.items()}
     table = [["label", "class", *columns]]

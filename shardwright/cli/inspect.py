@@ -16,7 +16,7 @@ from shardwright.errors import ShardwrightError
 from shardwright.options.recipe import Recipe, flag
 
 if TYPE_CHECKING:
-    from shardwright.stages.inspection import Inspection
+    from shardwright.stages.start.inspection import Inspection
 
 _SHOWN = 12  # classes
 
@@ -39,9 +39,9 @@ def inspect(ctx: click.Context, /, config: str | None, as_json: bool, **flags: A
     from shardwright.options.image import ImageOptions
     from shardwright.options.source import SourceOptions
     from shardwright.sources import open_source
-    from shardwright.stages import inspection
-    from shardwright.stages.exclusions import exclusion_rule
-    from shardwright.stages.settings import selection
+    from shardwright.stages.scan.exclusions import exclusion_rule
+    from shardwright.stages.start import inspection
+    from shardwright.stages.start.settings import selection
 
     options = chosen_options(ctx, config, flags)
     path, output, as_json = options.pop("source", None), options.pop("output", None), options.pop("json", 0) or as_json

@@ -10,7 +10,8 @@ import pyarrow as pa
 from shardwright import storage
 from shardwright.errors import ShardwrightError
 from shardwright.format import releases, rows
-from shardwright.format.manifest import Anomaly, Stored
+from shardwright.format.document import Document
+from shardwright.format.manifest import Anomaly
 from shardwright.format.version import Version
 
 FOLDER = "findings"
@@ -35,7 +36,7 @@ def write(table: pa.Table, folder: str, partition: int) -> str:
     return name
 
 
-class _Run(Stored):
+class _Run(Document):
     """What is needed of a run's result."""
 
     status: str

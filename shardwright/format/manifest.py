@@ -4,10 +4,13 @@ import json
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator
 
 from shardwright import storage
 from shardwright.errors import ShardwrightError, brief
+from shardwright.format.document import Document
+from shardwright.format.feature import Feature
+from shardwright.format.upgrade import manifests
 
 FORMAT_VERSION = 3
 CLASSES = "classes"  # the task in which an image has one class
@@ -18,13 +21,7 @@ FATES = ("written", "rejected", "skipped", "excluded", "duplicate", "balanced_ou
 BY_NAME = "matches --exclude"  # the reason of an input that --exclude or --exclude-from leaves out
 
 
-class Stored(BaseModel):
-    """A JSON document. Unknown keys are ignored, so that adding one needs no new format version."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True, ser_json_inf_nan="null")
-
-
-class Shard(Stored):
+class Shard(Document):
     file: str  # relative to the version's folder, as are all paths here
     count: int
     bytes: int
@@ -32,7 +29,7 @@ class Shard(Stored):
     offsets: str  # a file of count + 1 little-endian uint64: where each record starts, and the shard's length
 
 
-class Split(Stored):
+class Split(Document):
     count: int  # records, with oversampled copies
     class_counts: list[int]  # by label, the records that have the class
     annotation_counts: list[int] = []  # by label, its objects or pixels, where records have sets of classes
@@ -40,32 +37,7 @@ class Split(Stored):
     stratified: bool = True  # every stretch of the records has the split's class mix, which --keep-shards gives up
 
 
-class Feature(Stored):
-    """A feature that comes from annotations. Its kind says how it is stored, and whether it moves with the image."""
-
-    kind: Literal[
-        "number",  # one float32
-        "label_set",  # label ids, ascending
-        "boxes",  # ymin, xmin, ymax, xmax for each object, as float32 shares of the stored image
-        "labels",  # a label id for each object
-        "flags",  # 0 or 1 for each object
-        "masks",  # a gray PNG of 0 and 1 for each object
-        "mask",  # a gray PNG of label ids, with 255 for void
-        "array",  # little-endian bytes, with the lengths of its axes in NAME/shape
-    ]
-    dtype: str | None = None  # of an array, as is the shape, with null where it varies
-    shape: tuple[int | None, ...] | None = None
-
-    @property
-    def holds_labels(self) -> bool:
-        return self.kind in ("label_set", "labels", "mask")
-
-    @property
-    def is_spatial(self) -> bool:
-        return self.kind in ("boxes", "masks", "mask")
-
-
-class Anomaly(Stored):
+class Anomaly(Document):
     kind: str
     severity: Literal["warning", "error"]  # an error blocks publishing
     message: Annotated[str, AfterValidator(brief)]
@@ -81,7 +53,7 @@ class Anomaly(Stored):
         return "if meant" if re.search(" --(accept|max-rejected) ", self.fix or "") else "fix"
 
 
-class Manifest(Stored):
+class Manifest(Document):
     format_version: int = FORMAT_VERSION
     id: str
     created: str  # ISO 8601, UTC
@@ -133,7 +105,7 @@ class Manifest(Stored):
                     f"{path} has format version {document['format_version']}, and this Shardwright reads up to "
                     f"{FORMAT_VERSION}. Upgrade Shardwright."
                 )
-            return cls.model_validate(document)
+            return cls.model_validate(manifests.upgraded(document))
         except FileNotFoundError:
             raise ShardwrightError(f"{path} is missing: that version was pruned, or is not copied whole.") from None
         except (ValueError, KeyError, TypeError) as error:

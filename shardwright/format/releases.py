@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from shardwright import storage
 from shardwright.errors import BuildFailure, ShardwrightError
-from shardwright.format.manifest import Stored
+from shardwright.format.document import Document
 
 RELEASES, VERSIONS, RUNS, PINS = "releases", "versions", "runs", "pins"
 COMPARISONS = "comparisons"  # of pixels, under --drop
@@ -16,7 +16,7 @@ RUN_ID = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{12}")  # names a run's folder, and t
 LOST = "00000000T000000Z-000000000000"  # the id in an entry that only keeps a lost one's number from being used again
 
 
-class Release(Stored):
+class Release(Document):
     number: int
     id: str  # of the version folder
     created: str  # ISO 8601, UTC

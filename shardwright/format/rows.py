@@ -19,7 +19,7 @@ HASH = pa.binary(16)  # XXH3-128
 
 # What is computed from the pixels. A version that has other measures is decoded again.
 MEASURES: list[pa.Field] = [
-    pa.field("looks", pa.binary(64)),  # of the source image, whatever the recipe: see images/looks.py
+    pa.field("looks", pa.binary(64)),  # of the source image, whatever the recipe: see images/measures/looks.py
     pa.field("sharpness", pa.float32()),  # root mean square step between neighbours in a row, in pixel values
 ]
 
@@ -61,7 +61,10 @@ PREPARED = pa.schema(
         ("source_mode", pa.string()),
         ("source_height", pa.int32()),
         ("source_width", pa.int32()),
-        ("discarded", pa.string()),  # what decoding left out: names from images/losses.py, with commas between them
+        (
+            "discarded",
+            pa.string(),
+        ),  # what decoding left out: names from decoding/losses.py, joined by commas
         ("orientation", pa.int8()),  # from images/orientation.py; null if the file was upright
         ("sum", pa.list_(pa.float64())),  # by channel
         ("sum_squares", pa.list_(pa.float64())),
@@ -127,7 +130,7 @@ HELD = pa.schema([("held_as", pa.string()), ("held_split", pa.string()), ("held_
 ROW = pa.schema(
     [
         *INDEX,
-        ("annotation", pa.binary()),  # from stages/descriptions.py
+        ("annotation", pa.binary()),  # from stages/annotate/descriptions.py
         ("chunk", pa.int64()),  # rows that are best read together
         ("deferred", pa.bool_()),  # changing or too young; in play only with its previous payload
         ("paired", pa.bool_()),  # more than its path labels it

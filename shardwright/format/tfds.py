@@ -3,7 +3,8 @@
 import json
 from typing import Any
 
-from shardwright.format.manifest import Feature, Manifest
+from shardwright.format.feature import Feature
+from shardwright.format.manifest import Manifest
 from shardwright.format.targets import Target, target
 
 _TEMPLATE = "{SPLIT}-{SHARD_X_OF_Y}.{FILEFORMAT}"
@@ -72,13 +73,13 @@ def _annotation(feature: Feature, manifest: Manifest) -> dict[str, Any]:
         sides = [str(-1 if side is None else side) for side in feature.shape or ()]
         return _tensor(str(feature.dtype), sides if sides.count("-1") < 2 else ["-1"], "bytes")
     mask = _image([*(str(side or -1) for side in manifest.shape[:2]), "1"], "uint8")
-    single = {"number": _tensor("float32", []), "mask": mask}
+    single = {"number": _tensor("float32", []), "class_mask": mask}
     listed = {
         "boxes": _feature("bounding_boxes.BBoxFeature", "boundingBox", shape={"dimensions": ["4"]}, dtype="float32"),
         "label_set": _label(manifest),
         "labels": _label(manifest),
         "flags": _tensor("int64", []),
-        "masks": mask,
+        "object_masks": mask,
     }
     if feature.kind in single:
         return single[feature.kind]

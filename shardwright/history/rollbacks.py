@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 from shardwright import storage
 from shardwright.errors import ShardwrightError
 from shardwright.format import releases, rows, states
-from shardwright.format.manifest import Manifest, Stored
+from shardwright.format.document import Document
+from shardwright.format.manifest import Manifest
 from shardwright.format.version import Version
 from shardwright.options.recipe import Recipe, flag, typed
 from shardwright.options.validation import CheckOptions
@@ -22,7 +23,7 @@ from shardwright.options.validation import CheckOptions
 FOLDER = "rollbacks"
 
 
-class Abandoned(Stored):
+class Abandoned(Document):
     """`NAME.json`. Beside it `NAME.parquet` has the `states.SCHEMA` of each image that the rollback changed."""
 
     version: int

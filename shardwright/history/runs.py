@@ -11,7 +11,8 @@ from pydantic import AwareDatetime
 from shardwright import storage
 from shardwright.errors import BuildFailure, ShardwrightError, brief, is_interruption
 from shardwright.format import releases
-from shardwright.format.manifest import REPORT, Anomaly, Stored
+from shardwright.format.document import Document
+from shardwright.format.manifest import REPORT, Anomaly
 from shardwright.storage import disk
 
 RESULT = "result.json"
@@ -19,7 +20,7 @@ RESULT = "result.json"
 LOCKED, STARTED = "running", "started"
 
 
-class Run(Stored):
+class Run(Document):
     """A run as `shardwright status` gives it. One that is `unfinished` may be running elsewhere, or be dead."""
 
     id: str

@@ -11,7 +11,7 @@ from shardwright.format import findings, rows, tfrecord
 from shardwright.format.example import parse_example
 from shardwright.format.manifest import Shard
 from shardwright.format.version import Version
-from shardwright.tasks import soundness
+from shardwright.labels import soundness
 
 
 def checksum(path: str) -> str:

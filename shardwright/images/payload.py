@@ -9,10 +9,10 @@ import numpy as np
 import simplejpeg
 
 from shardwright.errors import ShardwrightError
-from shardwright.images import kinds
 from shardwright.images.color import DEPTHS, Pixels, with_channels
+from shardwright.images.decoding import kinds
+from shardwright.images.decoding.samples import read_samples
 from shardwright.images.reject import Unreadable
-from shardwright.images.samples import read_samples
 
 _JPEG_SIDE = 65_500
 _PNG_COLOR_TYPES = {1: 0, 3: 2, 4: 6}  # by channels; TensorFlow has no gray with alpha

@@ -1,6 +1,6 @@
 """The two ways in which an image becomes a rejected row."""
 
-from shardwright.images.header import Header
+from shardwright.images.decoding.header import Header
 
 
 class Reject(Exception):

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from shardwright.format import hashing, rows
-from shardwright.images import looks
+from shardwright.images.measures import looks
 
 Integers = NDArray[np.int64]
 

@@ -16,9 +16,9 @@ from shardwright.format.example import parse_example
 from shardwright.format.manifest import Manifest, Shard
 from shardwright.format.version import Splits, Version
 from shardwright.images.payload import decode_payload
+from shardwright.labels.features import decode
 from shardwright.reader.records import REMEDY, Records
 from shardwright.reader.sampler import Drawn, Numbering
-from shardwright.tasks.features import decode
 
 Record = dict[str, Any]
 

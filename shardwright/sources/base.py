@@ -8,10 +8,10 @@ from typing import Any, Literal
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from shardwright.labels.annotation import Annotation
+from shardwright.labels.tasks.base import Task
+from shardwright.labels.tasks.classes import SingleClass
 from shardwright.storage import Entry
-from shardwright.tasks.annotation import Annotation
-from shardwright.tasks.base import Task
-from shardwright.tasks.classes import SingleClass
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import islice
 
 from shardwright.errors import ShardwrightError, dimensions
-from shardwright.images import npy
+from shardwright.images.decoding import npy
 from shardwright.images.reject import Unreadable
 from shardwright.options.source import SourceOptions
 from shardwright.sources.files import File, Tree, names

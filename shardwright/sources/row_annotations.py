@@ -16,12 +16,12 @@ from shardwright.errors import ShardwrightError
 from shardwright.format import rows
 from shardwright.format.manifest import MAX_LABEL_NUMBER
 from shardwright.format.splits import TRAIN
+from shardwright.labels.annotation import Annotation
+from shardwright.labels.tasks.base import Task
+from shardwright.labels.tasks.classes import SingleClass
+from shardwright.labels.tasks.multi_label import MultiLabel
+from shardwright.labels.tasks.regression import Regression
 from shardwright.options.source import SourceOptions
-from shardwright.tasks.annotation import Annotation
-from shardwright.tasks.base import Task
-from shardwright.tasks.classes import SingleClass
-from shardwright.tasks.multi_label import MultiLabel
-from shardwright.tasks.regression import Regression
 
 OPTIONS = ("multi_label", "target")
 

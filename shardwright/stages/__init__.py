@@ -1,1 +1,1 @@
-"""The plain functions of each transform, under the transform's name, and the settings that they take. No Beam here."""
+"""A folder for each stage of a build, with its plain functions and the settings that they take. No Beam here."""

@@ -15,7 +15,7 @@ from shardwright.cli.audit import audit as command
 from shardwright.errors import BuildFailure, ShardwrightError
 from shardwright.format.version import Version
 from shardwright.options.plan import SelectOptions
-from shardwright.stages.exclusions import exclusion_rule
+from shardwright.stages.scan.exclusions import exclusion_rule
 from shardwright.transforms import audit as transforms
 from support.audit import audit, clustered, table, texture
 from support.builds import build, class_folders, save

@@ -12,7 +12,7 @@ import shardwright
 from shardwright.dataset import unwrap
 from shardwright.format.manifest import FORMAT_VERSION
 from shardwright.history.verify import problems
-from shardwright.tasks.annotation import Annotation, Object
+from shardwright.labels.annotation import Annotation, Object
 from support import annotated
 from support.builds import build, class_folders, command, index, noise, save
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from shardwright.images import jpeg
-from shardwright.images.process import Unreadable, prepare
+from shardwright.images.decoding import jpeg
+from shardwright.images.preparing.process import Unreadable, prepare
 from shardwright.options.image import ImageOptions
 
 

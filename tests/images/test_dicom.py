@@ -7,9 +7,9 @@ import pydicom
 import pytest
 
 from shardwright.errors import ShardwrightError
-from shardwright.images import kinds
-from shardwright.images.probe import probe
-from shardwright.images.process import Unreadable, prepare
+from shardwright.images.decoding import kinds
+from shardwright.images.decoding.probe import probe
+from shardwright.images.preparing.process import Unreadable, prepare
 from shardwright.options.image import ImageOptions
 from support.builds import build
 

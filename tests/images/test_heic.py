@@ -1,7 +1,7 @@
 import pytest
 
 from shardwright.errors import ShardwrightError
-from shardwright.images import heic, kinds
+from shardwright.images.decoding import heic, kinds
 from shardwright.images.reject import Unreadable
 from support.builds import build, class_folders
 from support.images import HEIC, prepared

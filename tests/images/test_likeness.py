@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from shardwright.images.likeness import compare
+from shardwright.images.measures.likeness import compare
 from support.pages import form
 from support.validation import recompressed, scene
 

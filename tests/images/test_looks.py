@@ -5,9 +5,9 @@ import pyarrow as pa
 import pytest
 from PIL import Image
 
-from shardwright.images import looks
+from shardwright.images.measures import looks
 from shardwright.options.image import ImageOptions
-from shardwright.stages.batch import Batch, runs
+from shardwright.stages.prepare.batch import Batch, runs
 from support.pages import stave
 from support.validation import recompressed, scene
 

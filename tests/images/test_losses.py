@@ -12,8 +12,8 @@ from PIL import Image
 
 import shardwright
 from shardwright.errors import ShardwrightError
-from shardwright.images.probe import probe
-from shardwright.images.process import Unreadable, prepare
+from shardwright.images.decoding.probe import probe
+from shardwright.images.preparing.process import Unreadable, prepare
 from shardwright.options.image import ImageOptions
 from support.builds import build, index, records
 

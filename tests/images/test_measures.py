@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from shardwright.images.measures import sharpness
+from shardwright.images.measures.sharpness import sharpness
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int64", "float16", "float64"])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from shardwright.images.moments import channel_sums
+from shardwright.images.measures.moments import channel_sums
 
 SHAPES = [(200, 28, 28, 1), (30, 32, 32, 3), (2, 300, 70, 3), (3, 1, 1, 5), (0, 4, 4, 3)]
 

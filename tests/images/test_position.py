@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from shardwright.images import method, position, process
+from shardwright.images.preparing import method, position, process
 from support.builds import build, records
 from support.images import encoded, prepared, scene
 

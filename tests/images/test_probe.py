@@ -5,8 +5,8 @@ import pytest
 import tifffile
 from PIL import Image
 
-from shardwright.images.npy import read_array
-from shardwright.images.probe import probe
+from shardwright.images.decoding.npy import read_array
+from shardwright.images.decoding.probe import probe
 from shardwright.images.reject import Unreadable
 
 BANDS = np.arange(20 * 30 * 13, dtype=np.uint16).reshape(20, 30, 13)

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from PIL import Image, ImageFile
 
-from shardwright.images.process import Unreadable
+from shardwright.images.preparing.process import Unreadable
 from support.images import encoded, prepared, scene
 
 ODD_EXIF = encoded(scene(), "JPEG", exif=b"Exif\0\0II*\0\xff\xff\xff\x7f")  # Pillow warns about it
@@ -19,7 +19,7 @@ IMPORT = """
 import warnings
 import numpy, pydantic, PIL.Image
 before = list(warnings.filters)
-import shardwright.images.process, shardwright.images.tiff
+import shardwright.images.preparing.process, shardwright.images.decoding.tiff
 assert warnings.filters == before, [entry for entry in warnings.filters if entry not in before]
 """
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from shardwright.images.process import Unreadable
+from shardwright.images.preparing.process import Unreadable
 from support.builds import build, class_folders, noise, records
 from support.images import difference, encoded, prepared, scene
 
@@ -186,7 +186,7 @@ def test_a_rebuild_replaces_a_payload_that_earlier_rules_kept(tmp_path, monkeypa
         return next(record["data"] for record in records(tmp_path / "out") if record["key"] == "a/odd.png")
 
     with monkeypatch.context() as earlier:
-        earlier.setattr("shardwright.images.method.REVISION", 1)
-        earlier.setattr("shardwright.images.png.is_plain", lambda *_, **__: True)
+        earlier.setattr("shardwright.images.preparing.method.REVISION", 1)
+        earlier.setattr("shardwright.images.decoding.png.is_plain", lambda *_, **__: True)
         assert stored() == content
     assert difference(tf.io.decode_png(stored()), TILED) == 0

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from shardwright.errors import BuildFailure, ShardwrightError
-from shardwright.images.method import method
-from shardwright.images.process import Unreadable
-from shardwright.images.transform import load_function
+from shardwright.images.preparing.method import method
+from shardwright.images.preparing.process import Unreadable
+from shardwright.images.preparing.transform import load_function
 from shardwright.options.image import ImageOptions
 from support.builds import build, class_folders, command, index, noise, records
 from support.images import difference, encoded, oriented, prepared, scene

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from shardwright import ShardwrightError
-from shardwright.images import transform
+from shardwright.images.preparing import transform
 from support import builds
 
 CELL = """

@@ -9,7 +9,7 @@ import pytest
 
 from shardwright.errors import ShardwrightError
 from shardwright.pipelines.running import remote, runners
-from shardwright.transforms.tables import engine
+from shardwright.transforms.operations import engine
 from support.scale import free_port, isolate
 
 BUCKET = ["gs://b/photos"]

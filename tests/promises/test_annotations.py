@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import shardwright
-from shardwright.stages.annotator import Annotator
-from shardwright.tasks.annotation import VOID, Annotation, Mask, Object
+from shardwright.labels.annotation import VOID, Annotation, Mask, Object
+from shardwright.stages.annotate.annotator import Annotator
 from support import annotated
 from support.annotated import build, write
 from support.builds import noise, shard_bytes

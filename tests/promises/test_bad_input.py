@@ -4,7 +4,7 @@ import pytest
 
 from shardwright import Dataset, ShardwrightError
 from shardwright.options.recipe import Recipe, read_config
-from shardwright.stages.select import Naming
+from shardwright.stages.scan.selection import Naming
 from support.builds import build, class_folders, noise, save
 
 

@@ -9,7 +9,7 @@ import pytest
 from shardwright import Dataset, ShardwrightError
 from shardwright.options.recipe import Recipe
 from shardwright.planning.renames import renamed
-from shardwright.stages.relabel import Relabelling
+from shardwright.stages.correct.relabel import Relabelling
 from support.builds import build, class_folders, index, records
 
 

@@ -2,9 +2,9 @@
 
 import shutil
 
-from shardwright.images import method
-from shardwright.stages import confirm
-from shardwright.stages.result import summary
+from shardwright.images.preparing import method
+from shardwright.stages.plan import confirm
+from shardwright.stages.publish.result import summary
 from support.builds import build, class_folders, save
 from support.validation import recompressed, scene
 

@@ -11,8 +11,8 @@ import pytest
 from shardwright import Dataset
 from shardwright.sources.annotations import side_files
 from shardwright.sources.files import Folder
-from shardwright.stages import scan
-from shardwright.transforms.tables import exchange
+from shardwright.stages.scan import listing
+from shardwright.transforms.operations import exchange
 from support import boxes
 from support import sources as make
 from support.builds import build, index, noise, shard_bytes
@@ -219,13 +219,13 @@ def test_an_image_that_changes_during_the_read_keeps_its_annotation(tmp_path, mo
 @pytest.mark.parametrize("kind", ["coco", "classes"])
 def test_a_pair_that_is_replaced_after_the_table_was_read_waits(tmp_path, monkeypatch, kind):
     night = Night(tmp_path, kind, min_age=0)
-    original = scan.scan
+    original = listing.scan
 
     def scan_with_an_edit(*arguments):
         before_first_call(monkeypatch, Folder, "describe", lambda: night.edit({"a": 1}, {"a": 1}))
         return original(*arguments)
 
-    monkeypatch.setattr(scan, "scan", scan_with_an_edit)
+    monkeypatch.setattr(listing, "scan", scan_with_an_edit)
     night.build()
     assert night.nights() == FIRST and night.deferred() == {"a": "its annotation changed while being read"}
 

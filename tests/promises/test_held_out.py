@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from shardwright.tasks.annotation import Annotation, Mask, Object
-from shardwright.transforms.tables import exchange
+from shardwright.labels.annotation import Annotation, Mask, Object
+from shardwright.transforms.operations import exchange
 from support import annotated
 from support.builds import build, index, save
 from support.history import move, run

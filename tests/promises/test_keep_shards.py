@@ -14,13 +14,14 @@ import pytest
 
 import shardwright
 from shardwright import Dataset, storage
+from shardwright.labels.annotation import Annotation, Mask, Object
 from shardwright.planning import keeping, order
-from shardwright.stages import disk_space, keep
-from shardwright.stages.annotator import Annotator
-from shardwright.stages.previous import Previous
-from shardwright.tasks.annotation import Annotation, Mask, Object
+from shardwright.stages.annotate.annotator import Annotator
+from shardwright.stages.plan import keep
+from shardwright.stages.run import disk_space
+from shardwright.stages.run.previous import Previous
 from shardwright.transforms import WriteDataset
-from shardwright.transforms.tables import exchange
+from shardwright.transforms.operations import exchange
 from support import annotated
 from support.builds import build, class_folders, index, noise, records, shard_bytes, version_folder
 from support.history import add, files, placed, run, run_json

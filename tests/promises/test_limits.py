@@ -17,7 +17,7 @@ from shardwright.options.recipe import Recipe, flag
 from shardwright.options.run import seconds
 from shardwright.pipelines.running import pool
 from shardwright.planning import balance, order
-from shardwright.stages import write
+from shardwright.stages.write import writing
 from tests.support.builds import build, class_folders, index, shard_bytes, version_folder
 
 
@@ -101,8 +101,8 @@ def test_a_long_shard_is_written_in_pieces_and_has_the_same_bytes(source, tmp_pa
     whole, pieced = tmp_path / "whole", tmp_path / "pieced"
     build(source, whole, **options)
 
-    held, blocks = [], write._blocks
-    monkeypatch.setattr(write, "_blocks", lambda records, *rest: held.append(len(records)) or blocks(records, *rest))
+    held, blocks = [], writing._blocks
+    monkeypatch.setattr(writing, "_blocks", lambda records, *rest: held.append(len(records)) or blocks(records, *rest))
     monkeypatch.setattr(order, "SHARD_RECORDS", 7)
     monkeypatch.setattr(order, "RANGE_RECORDS", 17)
     build(source, pieced, **options)

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from shardwright import Dataset
-from shardwright.transforms.tables import exchange
+from shardwright.transforms.operations import exchange
 from support import nights
 from support.builds import build, index
 from support.history import run

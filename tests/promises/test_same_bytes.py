@@ -15,9 +15,10 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from shardwright import Dataset, ShardwrightError, storage
 from shardwright.planning import order
-from shardwright.stages import staging, write
+from shardwright.stages.prepare import staging
+from shardwright.stages.write import writing
 from shardwright.transforms import WriteDataset
-from shardwright.transforms.tables import exchange, spool
+from shardwright.transforms.operations import exchange, spool
 from support.builds import build, class_folders, index, noise, records, shard_bytes
 
 OPTIONS = {"size": 8, "split": "train=0.7,test=0.3", "balance": 20, "dedupe": True}
@@ -50,7 +51,7 @@ def test_partitions_buckets_and_windows_decide_nothing(built, tmp_path, monkeypa
     monkeypatch.setattr(spool, "HELD_BYTES", 100_000)
     monkeypatch.setattr(order, "RANGE_RECORDS", 13)
     monkeypatch.setattr(staging, "STAGING_BYTES", 5000)
-    monkeypatch.setattr(write, "WINDOW_BYTES", 1000)
+    monkeypatch.setattr(writing, "WINDOW_BYTES", 1000)
     build(built / "in", tmp_path, **OPTIONS)
     assert len(list(tmp_path.glob("versions/*/index/rows-*"))) == 5
     assert shard_bytes(tmp_path) == shard_bytes(built / "out")

@@ -14,8 +14,9 @@ from shardwright.planning import order
 from shardwright.sources import limits
 from shardwright.sources.base import Unread
 from shardwright.sources.files import archives
-from shardwright.stages import batch, hand_out, ranges
-from shardwright.transforms.tables import exchange, overlapping, spool
+from shardwright.stages.prepare import batch, hand_out
+from shardwright.stages.run import ranges
+from shardwright.transforms.operations import exchange, overlapping, spool
 from support.builds import build, class_folders, index, shard_bytes
 
 _PLACES = ("store", "stamp", "modified")

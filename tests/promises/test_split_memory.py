@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from shardwright import ShardwrightError
-from shardwright.transforms.tables import exchange
+from shardwright.transforms.operations import exchange
 from support.builds import build, class_folders, index, version_folder
 from support.history import add, age, move, rebuild, run, states
 from support.released import as_released

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 import shardwright
 from shardwright import cli
-from shardwright.stages import unlabelled
+from shardwright.stages.annotate import unlabelled
 from support.builds import build, class_folders, noise
 from support.images import encoded
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from shardwright.tasks.annotation import Annotation, Mask
+from shardwright.labels.annotation import Annotation, Mask
 from support import annotated
 from support.scale import ROOT
 from support.tasks import built

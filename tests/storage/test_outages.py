@@ -7,7 +7,7 @@ import pytest
 
 from shardwright import storage
 from shardwright.storage import objects, outages
-from shardwright.transforms.tables import maps
+from shardwright.transforms.operations import maps
 from support.certificates import self_signed
 from support.scale import Proxy, free_port, isolate, proxy
 
@@ -126,7 +126,7 @@ def test_a_refusal_is_not_waited_for(s3, clock, status):
 def test_a_clusters_worker_waits_for_a_bucket_that_only_its_launcher_has_reached(s3, clock, monkeypatch):
     s3.client.put_object(Bucket=s3.bucket, Key="f", Body=b"x", ACL="public-read")
     storage.stat(path := f"{s3.root}/f")
-    shipped = pickle.dumps(maps.Map(storage.read).fn)
+    shipped = pickle.dumps(maps.Apply(storage.read).fn)
     isolate(monkeypatch, AWS_ENDPOINT_URL=s3.url, AWS_MAX_ATTEMPTS=1)  # as in a new process
     s3.fault = two_minutes_of("dropped", clock)
     (step := pickle.loads(shipped)).setup()

@@ -12,14 +12,14 @@ from PIL import Image
 
 import shardwright
 from shardwright.format import rows
+from shardwright.labels.tasks import TASKS
+from shardwright.labels.tasks.boxes import Boxes
 from shardwright.sources import recognition
 from shardwright.sources.annotations import side_files
 from shardwright.sources.base import Unread
 from shardwright.sources.files import File
 from shardwright.sources.formats import Format, Reading
 from shardwright.sources.layouts.images import ImageFiles, LabelledFile
-from shardwright.tasks import TASKS
-from shardwright.tasks.boxes import Boxes
 from support.builds import noise
 
 _LONG_AGO = (1e9, 1e9)

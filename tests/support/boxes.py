@@ -7,8 +7,8 @@ import numpy as np
 
 from shardwright.format import tfrecord
 from shardwright.images.payload import decode_payload
+from shardwright.labels.geometry import Geometry
 from shardwright.sources.base import Unread
-from shardwright.tasks.geometry import Geometry
 from support import builds
 from support import sources as make
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from shardwright.images.process import prepare
+from shardwright.images.preparing.process import prepare
 from shardwright.options.image import ImageOptions
 
 # scene(72, 80) with orientation 6, written by pillow-heif.

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 import shardwright
-from shardwright.tasks.annotation import VOID, Annotation, Mask, Object
+from shardwright.labels.annotation import VOID, Annotation, Mask, Object
 from support import annotated
 
 DECOY = Object("decoy", (0, 0, 3, 3))  # it comes first and crops often drop it, so the rectangle has to move up

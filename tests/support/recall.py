@@ -7,7 +7,7 @@ import pyarrow as pa
 import xxhash
 
 from shardwright.format import hashing, rows
-from shardwright.images import looks
+from shardwright.images.measures import looks
 from shardwright.planning.recall import candidates, claims, decision
 
 CURRENT = 2  # the version that the night builds on

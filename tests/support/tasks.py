@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import shardwright
-from shardwright.tasks.annotation import VOID, Annotation, Mask, Object
+from shardwright.labels.annotation import VOID, Annotation, Mask, Object
 from support import annotated
 
 COUNT, HEIGHT, WIDTH = 7, 20, 30  # of the train split; one more image is held out

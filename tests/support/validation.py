@@ -11,8 +11,8 @@ from PIL import Image
 
 from shardwright.format import hashing, rows
 from shardwright.format.manifest import Manifest, Split
-from shardwright.images import looks
-from shardwright.images.measures import sharpness
+from shardwright.images.measures import looks
+from shardwright.images.measures.sharpness import sharpness
 from shardwright.options.recipe import Recipe
 from shardwright.planning import near_copies, near_sets
 from shardwright.planning.draft import Draft

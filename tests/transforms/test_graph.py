@@ -13,12 +13,12 @@ from shardwright import BuildFailure
 from shardwright.pipelines import audit
 from shardwright.pipelines.running import runners
 from shardwright.planning import order
-from shardwright.stages import prepare
+from shardwright.stages.prepare import chunking
 from shardwright.transforms import WriteDataset
-from shardwright.transforms.tables import exchange
-from shardwright.transforms.tables.coder import Rows
-from shardwright.transforms.tables.maps import FlatMap, Map
-from shardwright.transforms.tables.parking import park
+from shardwright.transforms.operations import exchange
+from shardwright.transforms.operations.coder import Rows
+from shardwright.transforms.operations.maps import Apply, Generate
+from shardwright.transforms.operations.parking import park
 from support.builds import build, class_folders, index, shard_bytes
 
 CLUSTER = ["--direct_num_workers=2"]  # no local pool or spool, so the graph is the one that a cluster gets
@@ -72,7 +72,7 @@ def waiting(found):
 def test_a_step_that_waits_with_rows_is_noticed():
     def graph(root):
         start = root | beam.Impulse()
-        return start | "Rows" >> Map(len) | "Late" >> Map(max, beam.pvalue.AsSingleton(start))
+        return start | "Rows" >> Apply(len) | "Late" >> Apply(max, beam.pvalue.AsSingleton(start))
 
     assert waiting(steps(graph)) == ["Late"]
 
@@ -103,8 +103,8 @@ def test_decoding_and_writing_are_dealt_out_after_their_last_grouping(source, bu
 
 
 def test_a_cluster_gets_even_chunks_and_the_local_bytes(source, built, tmp_path, monkeypatch):
-    chunks, stage = [], prepare.stage
-    monkeypatch.setattr(prepare, "stage", lambda table, *rest: chunks.append(len(table)) or stage(table, *rest))
+    chunks, stage = [], chunking.stage
+    monkeypatch.setattr(chunking, "stage", lambda table, *rest: chunks.append(len(table)) or stage(table, *rest))
     monkeypatch.setattr(exchange, "PARTITION_ROWS", 35)
     monkeypatch.setattr(exchange, "FAN_OUT", 2)
     monkeypatch.setattr(order, "RANGE_RECORDS", 13)
@@ -121,8 +121,8 @@ def test_a_cluster_gets_even_chunks_and_the_local_bytes(source, built, tmp_path,
 
 def test_a_table_is_cut_into_a_bounded_number_of_pieces_and_every_destination_is_whole(monkeypatch):
     def graph(root):
-        tables = root | beam.Impulse() | FlatMap(lambda _: [pa.table({"to": np.arange(50)})] * 3)
-        _ = tables | exchange.Repartition(exchange.by_column("to")) | Map(check, output=object)
+        tables = root | beam.Impulse() | Generate(lambda _: [pa.table({"to": np.arange(50)})] * 3)
+        _ = tables | exchange.Repartition(exchange.by_column("to")) | Apply(check, output=object)
 
     def check(table):
         assert table["to"].to_pylist() == table["partition"].to_pylist() == [table["to"][0].as_py()] * 3

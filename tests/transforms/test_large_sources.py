@@ -16,8 +16,10 @@ from shardwright.sources import open_source
 from shardwright.sources.containers.container import ContainerSource
 from shardwright.sources.files import Folder
 from shardwright.sources.layouts import images
-from shardwright.stages import new_files, scan, stored_source
-from shardwright.stages.output import Output
+from shardwright.stages.reuse import new_files
+from shardwright.stages.run import stored_source
+from shardwright.stages.run.output import Output
+from shardwright.stages.scan import listing
 from support.annotated_folders import with_boxes, with_masks
 from support.builds import build, class_folders, noise, save, shard_bytes
 from support.images import encoded
@@ -39,7 +41,7 @@ def test_a_label_pattern_is_tried_on_a_sample_of_each_split_in_a_bucket(s3, tmp_
 
 def test_a_rebuild_fetches_a_new_file_once_and_decodes_no_moved_one(s3, tmp_path, monkeypatch):  # noqa: F811
     # As if the files were old: the stamp of one that was written in the last seconds is not trusted.
-    monkeypatch.setattr("shardwright.stages.reading.CLOCK_TICK", -1)
+    monkeypatch.setattr("shardwright.stages.prepare.fetching.CLOCK_TICK", -1)
     local = class_folders(tmp_path / "in", {"cat": 6, "dog": 4})
     source = upload(local, f"{s3.root}/in")
     build(source, tmp_path / "out", **SPLIT)
@@ -69,7 +71,7 @@ def test_a_rebuild_fetches_a_new_container_once_and_decodes_no_moved_image(s3, t
         storage.write(f"{source}/{name}", (local / name).read_bytes())
         build(local, tmp_path / "local", **SPLIT)
 
-    monkeypatch.setattr("shardwright.stages.reading.CLOCK_TICK", -1)
+    monkeypatch.setattr("shardwright.stages.prepare.fetching.CLOCK_TICK", -1)
     monkeypatch.setattr(new_files, "HELD_BYTES", 3 * noise("").nbytes)  # so that one chunk is several batches
     (local := tmp_path / "in").mkdir()
     source = f"{s3.root}/in"
@@ -123,9 +125,9 @@ def test_the_graph_holds_no_annotations(tmp_path, monkeypatch, annotate):
 def test_long_parts_travel_by_name(tmp_path, monkeypatch):
     source = open_source(str(class_folders(tmp_path / "in", {"cat": 2, "dog": 2})), SourceOptions())
     output = Output(str(tmp_path / "out"), "run", 1, "", "0")
-    assert list(scan.parts(None, source, output)) == list(source.parts())
-    monkeypatch.setattr(scan, "INLINE_PART_BYTES", 10)
-    assert [stored() for stored in scan.parts(None, source, output)] == list(source.parts())
+    assert list(listing.parts(None, source, output)) == list(source.parts())
+    monkeypatch.setattr(listing, "INLINE_PART_BYTES", 10)
+    assert [stored() for stored in listing.parts(None, source, output)] == list(source.parts())
 
 
 def test_the_graph_does_not_list_the_containers(tmp_path, monkeypatch):

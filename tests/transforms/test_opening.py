@@ -19,8 +19,8 @@ from shardwright.sources.files import File, Folder, listed
 from shardwright.sources.files.key_ranges import KeyRange
 from shardwright.sources.files.listed import Listed, ListedFolder
 from shardwright.sources.tables import join
-from shardwright.stages import opening
-from shardwright.stages.output import Output
+from shardwright.stages.run.output import Output
+from shardwright.stages.scan import opening
 from support import sources as make
 from support.builds import build, index, shard_bytes, version_folder
 from support.scale import upload

@@ -18,15 +18,15 @@ from shardwright.format import rows
 from shardwright.options.plan import BalanceOptions, PlanOptions
 from shardwright.pipelines.running import runners
 from shardwright.planning import classes, order
-from shardwright.stages import write
-from shardwright.stages.output import Output
-from shardwright.stages.plan import PlanSettings
-from shardwright.stages.previous import Previous
-from shardwright.stages.select import Naming
+from shardwright.stages.plan.drafting import PlanSettings
+from shardwright.stages.run.output import Output
+from shardwright.stages.run.previous import Previous
+from shardwright.stages.scan.selection import Naming
+from shardwright.stages.write import writing
 from shardwright.transforms.correct import Correct
+from shardwright.transforms.operations.exchange import Park, Repartition, by_hash
+from shardwright.transforms.operations.maps import Apply, Generate
 from shardwright.transforms.plan import Plan
-from shardwright.transforms.tables.exchange import Park, Repartition, by_hash
-from shardwright.transforms.tables.maps import FlatMap, Map
 from shardwright.transforms.write import SortIntoShards
 
 
@@ -57,13 +57,13 @@ def plan(table, parts=1, seed=0, shares=None, by_class=False, dedupe=False, shar
 
     def graph(root):
         route = by_hash(functools.partial(order.shuffle_hash, seed=seed), parts)
-        partitions = root | beam.Impulse() | Map(lambda _: table) | Repartition(route) | Park("")
+        partitions = root | beam.Impulse() | Apply(lambda _: table) | Repartition(route) | Park("")
         corrected = (partitions | Correct(None, None))[1]
         planned = (partitions, (), corrected) | Plan(settings, Previous(""), preparer=None)
-        records = planned.rows | FlatMap(write.records, "published", AsSingleton(planned.classes), seed)
-        sharding = planned.draft | "Sharding" >> Map(lambda draft: draft.sharding, output=order.Sharding)
-        _ = planned.rows | "Rows" >> Map(gather, "rows", output=object)
-        _ = (records, sharding) | SortIntoShards(Output("", "", 1, "", "")) | Map(gather, "records", output=object)
+        records = planned.rows | Generate(writing.records, "published", AsSingleton(planned.classes), seed)
+        sharding = planned.draft | "Sharding" >> Apply(lambda draft: draft.sharding, output=order.Sharding)
+        _ = planned.rows | "Rows" >> Apply(gather, "rows", output=object)
+        _ = (records, sharding) | SortIntoShards(Output("", "", 1, "", "")) | Apply(gather, "records", output=object)
 
     GATHERED.clear()
     with runners.engine([], 1):

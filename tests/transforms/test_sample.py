@@ -6,7 +6,7 @@ import pytest
 
 from shardwright import ShardwrightError
 from shardwright.format import rows
-from shardwright.stages import sample
+from shardwright.stages.scan import sample
 
 SIZES = {"large": 40_000, "middle": 700, "three": 3, "one": 1}
 

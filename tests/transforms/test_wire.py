@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from shardwright.format import rows
-from shardwright.transforms.tables import wire
+from shardwright.transforms.operations import wire
 
 COUNT = 5000
 KEYS = pa.table({"key": [f"{i}.jpg" for i in range(COUNT)]})

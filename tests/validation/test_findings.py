@@ -15,7 +15,7 @@ from PIL import Image
 
 from shardwright import Dataset, ShardwrightError
 from shardwright.cli import shardwright
-from shardwright.transforms.tables import exchange
+from shardwright.transforms.operations import exchange
 from support.builds import build, index, save, version_folder
 from support.validation import kinds, only, scene, statistics
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from shardwright.transforms.tables import exchange
+from shardwright.transforms.operations import exchange
 from support.builds import build, index, save
 from support.pages import form, stave
 from support.validation import kinds, only, recompressed, scene

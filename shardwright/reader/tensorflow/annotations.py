@@ -9,15 +9,15 @@ from typing import Any, Literal, Self
 import tensorflow as tf
 
 from shardwright.errors import ShardwrightError
-from shardwright.format.manifest import Feature
+from shardwright.format.feature import Feature
 from shardwright.format.targets import Target, target
+from shardwright.labels.annotation import VOID
+from shardwright.labels.features import SHAPE
+from shardwright.labels.unlabelled import NO_LABEL
 from shardwright.reader import arguments
 from shardwright.reader.records import Records
 from shardwright.reader.tensorflow.arrays import Shape, arrays
 from shardwright.reader.tensorflow.trail import Boxes, Trail
-from shardwright.tasks.annotation import VOID
-from shardwright.tasks.features import SHAPE
-from shardwright.tasks.unlabelled import NO_LABEL
 
 BoxFormat = Literal[
     "yxyx", "xyxy", "xywh", "center_xywh", "center_yxhw", "rel_yxyx", "rel_xyxy", "rel_xywh", "rel_center_xywh"
@@ -26,7 +26,7 @@ PadTo = Literal["dataset", "batch"]
 Batch = dict[str, tf.Tensor]
 
 # Of the kinds that are lists. A set of labels has a padding of its own, since -1 there marks an unlabelled record.
-_PADDING = {"boxes": -1.0, "labels": -1, "label_set": -2, "flags": -1, "masks": ""}
+_PADDING = {"boxes": -1.0, "labels": -1, "label_set": -2, "flags": -1, "object_masks": ""}
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class Annotations:
         found = [tf.nest.map_structure(batch.__getitem__, self.target)]
         if "weight" not in batch:
             return found
-        if any(feature.kind == "mask" for feature in self.features.values()):
+        if any(feature.kind == "class_mask" for feature in self.features.values()):
             plane = found[0][:, 0] if self.channels_first else found[0][..., 0]
             return [*found, tf.ones_like(plane, tf.float32) * batch["weight"][:, None, None]]
         return [*found, batch["weight"]]
@@ -130,9 +130,9 @@ class Annotations:
             if feature.kind in ("labels", "flags"):
                 values = _taken(parsed[name], slots, -1)
                 yield name, tf.one_hot(values, self.one_hot) if self.one_hot and feature.holds_labels else values
-            elif feature.kind == "masks":
+            elif feature.kind == "object_masks":
                 yield name, _masks(_taken(parsed[name], slots, ""), places, 0, images)
-            elif feature.kind == "mask":
+            elif feature.kind == "class_mask":
                 mask = tf.cast(_masks(parsed[name][:, None], places, VOID, images)[:, 0], tf.int32)
                 axis = 1 if self.channels_first else 3
                 if self.one_hot:

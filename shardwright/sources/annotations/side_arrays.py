@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 
 from shardwright.errors import ShardwrightError
 from shardwright.format import rows
-from shardwright.images import npy
+from shardwright.images.decoding import npy
 from shardwright.images.reject import Unreadable
+from shardwright.labels.annotation import Annotation
 from shardwright.options.source import SourceOptions
 from shardwright.sources import ages
 from shardwright.sources.annotations import side_files
@@ -27,7 +28,6 @@ from shardwright.sources.files.array_files import ArrayFiles
 from shardwright.sources.layouts.images import ImageFiles
 from shardwright.sources.layouts.survey import Survey, spread
 from shardwright.sources.limits import MAX_IMAGE_BYTES, too_large
-from shardwright.tasks.annotation import Annotation
 
 _FIELD = re.compile(r"\{(stem|name|folder)\}")
 _TRIED = 32  # images, to see where a pattern starts

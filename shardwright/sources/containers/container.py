@@ -16,13 +16,13 @@ from shardwright import storage
 from shardwright.errors import ShardwrightError
 from shardwright.format import rows
 from shardwright.format.manifest import MAX_LABEL_NUMBER
+from shardwright.labels.annotation import Annotation
 from shardwright.options.source import SourceOptions
 from shardwright.sources import ages, row_annotations
 from shardwright.sources.base import Content, Source, Unread
 from shardwright.sources.files import EXCLUDED, Blob, names
 from shardwright.sources.files.archives import Archive
 from shardwright.sources.formats import Format, Inventory, Reading, refuse_unused
-from shardwright.tasks.annotation import Annotation
 
 
 @dataclass(frozen=True)

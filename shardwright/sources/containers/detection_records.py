@@ -13,15 +13,15 @@ import pyarrow as pa
 from shardwright.errors import ShardwrightError, brief
 from shardwright.format import rows
 from shardwright.format.manifest import MAX_LABEL_NUMBER
+from shardwright.labels.annotation import Annotation, Object, Painted
+from shardwright.labels.tasks.boxes import Boxes
+from shardwright.labels.unlabelled import NO_LABEL
 from shardwright.options.source import SourceOptions
 from shardwright.sources.annotations.boxes.boxed_images import pack, stated_size, unpack
 from shardwright.sources.containers import tfrecords
 from shardwright.sources.containers.container import ContainerFiles, checked_classes
 from shardwright.sources.containers.tfrecords import Example, TFRecords
 from shardwright.sources.files import Blob, names
-from shardwright.tasks.annotation import Annotation, Object, Painted
-from shardwright.tasks.boxes import Boxes
-from shardwright.tasks.unlabelled import NO_LABEL
 
 _PEEKED = 100  # records. Some writers leave out the features of an image with no objects
 _OF_WHOLE_IMAGE = ("label", "image/class/label")  # ImageNet's records have boxes too, and are meant as classes

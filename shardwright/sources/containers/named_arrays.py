@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 from shardwright.errors import ShardwrightError, dimensions
 from shardwright.format.manifest import MAX_LABEL_NUMBER
 from shardwright.format.splits import KNOWN_SPLITS, split_name
+from shardwright.labels.tasks.multi_label import MultiLabel
 from shardwright.options.source import SourceOptions
 from shardwright.sources import row_annotations
 from shardwright.sources.containers.container import ContainerFiles, checked_classes
 from shardwright.sources.containers.stacks import Stack, StackSource
 from shardwright.sources.files import Blob, names
-from shardwright.tasks.multi_label import MultiLabel
 
 _IMAGE_WORDS = ("images", "image", "imgs", "img", "x", "data")
 _LABEL_WORDS = ("labels", "label", "targets", "target", "y")

@@ -6,13 +6,13 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from shardwright.labels.tasks.multi_label import MultiLabel
 from shardwright.options.source import SourceOptions
 from shardwright.sources import columns, row_annotations
 from shardwright.sources.files import Blob
 from shardwright.sources.files.parquet_file import feature_kind, innermost, open_parquet
 from shardwright.sources.tables.cells import as_numbers
 from shardwright.sources.tables.doubts import several_in_a_cell
-from shardwright.tasks.multi_label import MultiLabel
 
 _SAMPLE = 4096  # rows
 

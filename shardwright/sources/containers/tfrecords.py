@@ -16,13 +16,13 @@ import pyarrow as pa
 from shardwright.errors import ShardwrightError, brief
 from shardwright.format.manifest import MANIFEST, Manifest
 from shardwright.format.tfrecord import HEADER, CorruptRecord, read_records
+from shardwright.labels.tasks.multi_label import MultiLabel
 from shardwright.options.source import SourceOptions
 from shardwright.sources import columns, row_annotations
 from shardwright.sources.base import Content
 from shardwright.sources.containers.container import ContainerFiles, ContainerFormat, ContainerSource, checked_classes
 from shardwright.sources.files import Blob, drain, in_blocks, names
 from shardwright.sources.limits import BLOCK_BYTES, CHUNK_ARRAYS, MAX_IMAGE_BYTES
-from shardwright.tasks.multi_label import MultiLabel
 
 Example = dict[str, list[Any]]
 

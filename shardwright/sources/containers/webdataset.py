@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardwright.errors import ShardwrightError
+from shardwright.labels.tasks.multi_label import MultiLabel
 from shardwright.options.source import SourceOptions
 from shardwright.sources import row_annotations
 from shardwright.sources.containers.container import ContainerFiles, ContainerFormat, ContainerSource
@@ -19,7 +20,6 @@ from shardwright.sources.files import Blob, File, in_blocks, names, read_exactly
 from shardwright.sources.files.archives import is_tar, member_path, tar_contents, tar_members
 from shardwright.sources.limits import MAX_TEXT_BYTES, file_chunks
 from shardwright.sources.tables.cells import as_numbers
-from shardwright.tasks.multi_label import MultiLabel
 
 _MEMBER = re.compile(r"((?:.*/)?[^./]*)\.?(.*)", re.DOTALL)
 _DOTTED_MEMBER = re.compile(r"(.*)\.([^./]*)", re.DOTALL)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardwright.format import rows
-from shardwright.images import npy
+from shardwright.images.decoding import npy
 from shardwright.images.reject import Unreadable
 from shardwright.sources.base import Content, Unread
 from shardwright.sources.files.blobs import Blob

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from shardwright.errors import ShardwrightError
 from shardwright.format import rows
+from shardwright.labels.annotation import Annotation
 from shardwright.sources import row_annotations
 from shardwright.sources.files import Tree
 from shardwright.sources.layouts.images import LabelledFile
 from shardwright.sources.tables.join import Join, LabelledByTable
 from shardwright.sources.tables.label_sets import parted
 from shardwright.sources.tables.matching import Listing
-from shardwright.tasks.annotation import Annotation
 
 _Item = tuple[LabelledFile, bytes | None]  # with its description
 

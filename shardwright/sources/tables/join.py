@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from shardwright.errors import ShardwrightError
 from shardwright.format.splits import TRAIN
+from shardwright.labels.tasks.multi_label import MultiLabel
 from shardwright.options.labels import label_tables
 from shardwright.options.source import SourceOptions
 from shardwright.sources.columns import features_of
@@ -21,7 +22,6 @@ from shardwright.sources.row_annotations import task_of
 from shardwright.sources.tables.cells import Typed, typed
 from shardwright.sources.tables.label_sets import joined, parted, shown
 from shardwright.sources.tables.matching import GivenTable, Listing, MatchedTable, split_of_name
-from shardwright.tasks.multi_label import MultiLabel
 
 _NO_ROW = "no row in the label table"
 

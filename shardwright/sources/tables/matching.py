@@ -8,6 +8,7 @@ from typing import NamedTuple
 from shardwright import storage
 from shardwright.errors import ShardwrightError
 from shardwright.format.splits import KNOWN_SPLITS
+from shardwright.labels.tasks.multi_label import MultiLabel
 from shardwright.options.source import SourceOptions
 from shardwright.sources.columns import LABEL_COLUMNS, plain, split_named
 from shardwright.sources.files import Blob, File, Folder, Tree, names
@@ -24,7 +25,6 @@ from shardwright.sources.tables.doubts import (
 from shardwright.sources.tables.file_ids import FileIds
 from shardwright.sources.tables.label_table import LabelTable, read_label_table
 from shardwright.sources.tables.roles import find_header, find_roles
-from shardwright.tasks.multi_label import MultiLabel
 
 _SPLIT_WORD = re.compile(rf"({'|'.join(KNOWN_SPLITS)}|trainval)(list|set|images|files|labels|data|split)?")
 

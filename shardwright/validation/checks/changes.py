@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from shardwright.format.manifest import Feature
+from shardwright.format.feature import Feature
 from shardwright.options.image import ImageOptions
 from shardwright.options.plan import BalanceOptions, class_map_text
 from shardwright.options.source import SourceOptions

@@ -8,8 +8,8 @@ import numpy as np
 
 from shardwright.format.manifest import CLASSES, Manifest
 from shardwright.format.splits import TRAIN
+from shardwright.labels.unlabelled import needs_mark
 from shardwright.planning.draft import Draft
-from shardwright.tasks.unlabelled import needs_mark
 from shardwright.validation.checks.ungraded import UngradedAnomaly
 from shardwright.validation.options import ValidationOptions
 from shardwright.validation.reviewed import Reviewed

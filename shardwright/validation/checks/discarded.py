@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from shardwright.images.losses import Loss
+from shardwright.images.decoding.losses import Loss
 from shardwright.validation.checks.content import Evidence
 from shardwright.validation.checks.ungraded import UngradedAnomaly
 from shardwright.validation.wording import counted

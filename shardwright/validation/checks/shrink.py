@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from shardwright.format.manifest import BY_NAME, FATES, Manifest
 from shardwright.format.states import USABLE
+from shardwright.labels.tasks import TASKS
 from shardwright.options.plan import BalanceOptions, SplitOptions
-from shardwright.tasks import TASKS
 from shardwright.validation.checks.change import Change, class_totals
 from shardwright.validation.checks.ungraded import UngradedAnomaly
 from shardwright.validation.statistics.describe import Statistics

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from shardwright import storage
 from shardwright.format.manifest import REPORT
-from shardwright.tasks import TASKS
+from shardwright.labels.tasks import TASKS
 from shardwright.validation.checks.ungraded import UngradedAnomaly
 from shardwright.validation.records.target import RESULT, Target
 from shardwright.validation.report import files, model

@@ -19,8 +19,8 @@ from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 from shardwright import storage
 from shardwright.format import rows, tfrecord
 from shardwright.format.example import parse_example
-from shardwright.images import kinds
-from shardwright.tasks.soundness import amounts
+from shardwright.images.decoding import kinds
+from shardwright.labels.soundness import amounts
 from shardwright.validation.records.target import RecordFile
 from shardwright.validation.report.model import RecordFormat
 from shardwright.validation.statistics.distribution import binned

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from shardwright.format.manifest import CLASSES, Anomaly, Feature, Manifest
+from shardwright.format.feature import Feature
+from shardwright.format.manifest import CLASSES, Anomaly, Manifest
 from shardwright.validation.statistics.describe import Statistics
 from shardwright.validation.statistics.summary import ImageRow
 

@@ -10,7 +10,7 @@ import jinja2
 import numpy as np
 
 from shardwright.format.splits import TRAIN
-from shardwright.tasks import TASKS
+from shardwright.labels.tasks import TASKS
 from shardwright.validation.report.model import Report
 from shardwright.validation.statistics.describe import Statistics
 from shardwright.validation.wording import counted

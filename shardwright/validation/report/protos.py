@@ -11,7 +11,7 @@ from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import anomalies_pb2, schema_pb2, statistics_pb2
 
 from shardwright.format.manifest import CLASSES, Anomaly
-from shardwright.tasks.features import stored_types
+from shardwright.labels.features import stored_types
 from shardwright.validation.report.model import Report
 from shardwright.validation.statistics.describe import Statistics
 

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from shardwright import storage
 from shardwright.format import rows
+from shardwright.labels.tasks import TASKS
 from shardwright.planning.draft import Draft
-from shardwright.tasks import TASKS
 from shardwright.validation.statistics.distribution import Distribution, Floats, by_measure, rounded
 from shardwright.validation.statistics.summary import Summary, aggregate
 from shardwright.validation.statistics.survey import REPORTED, channel_count

@@ -10,8 +10,9 @@ from PIL import Image
 from shardwright import storage
 from shardwright.format import tfrecord
 from shardwright.format.example import parse_example
-from shardwright.tasks import TASKS, features
-from shardwright.tasks.unlabelled import is_marked
+from shardwright.labels import features
+from shardwright.labels.tasks import TASKS
+from shardwright.labels.unlabelled import is_marked
 from shardwright.validation.statistics.summary import ImageRow
 
 

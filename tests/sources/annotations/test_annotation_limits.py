@@ -10,10 +10,10 @@ from pycocotools import mask as coco
 
 from shardwright import Dataset, ShardwrightError
 from shardwright.images.reject import Unreadable
-from shardwright.tasks import outlines
-from shardwright.tasks.annotation import Annotation, Object, Painted
-from shardwright.tasks.boxes import MAX_OBJECTS, Boxes
-from shardwright.tasks.geometry import Geometry
+from shardwright.labels import outlines
+from shardwright.labels.annotation import Annotation, Object, Painted
+from shardwright.labels.geometry import Geometry
+from shardwright.labels.tasks.boxes import MAX_OBJECTS, Boxes
 from support import boxes
 from support import sources as make
 from support.builds import build, index

@@ -12,7 +12,7 @@ from shardwright import Dataset
 from shardwright.options.recipe import Recipe, read_config
 from shardwright.options.source import SourceOptions
 from shardwright.sources import open_source
-from shardwright.stages.exclusions import exclusion_rule
+from shardwright.stages.scan.exclusions import exclusion_rule
 from support import sources as make
 from support.builds import build, records
 from support.sources import write

@@ -11,7 +11,7 @@ import xxhash
 from PIL import Image
 
 from shardwright.format import rows
-from shardwright.images import looks
+from shardwright.images.measures import looks
 from shardwright.planning import near_sets
 from support.builds import build
 from support.validation import LABELS, SPLITS, judge, kinds, near, only, recompressed, scenes

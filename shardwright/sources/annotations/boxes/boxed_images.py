@@ -7,12 +7,12 @@ from itertools import islice
 import pyarrow as pa
 
 from shardwright.format import rows
+from shardwright.labels.annotation import Annotation, Fault, Object, Size
+from shardwright.labels.tasks.boxes import Boxes
 from shardwright.options.source import SourceOptions
 from shardwright.sources import ages
 from shardwright.sources.files import File, Tree, names
 from shardwright.sources.layouts.images import ImageFiles, LabelledFile
-from shardwright.tasks.annotation import Annotation, Fault, Object, Size
-from shardwright.tasks.boxes import Boxes
 
 NO_ANNOTATION = "unpaired: the image has no annotation"
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 from shardwright import storage
 from shardwright.errors import ShardwrightError
 from shardwright.format.splits import TRAIN
+from shardwright.labels.annotation import Annotation
 from shardwright.options.labels import label_tables
 from shardwright.options.source import SourceOptions
 from shardwright.sources import ages
@@ -22,7 +23,6 @@ from shardwright.sources.base import Unread
 from shardwright.sources.files import Blob, File, Tree, names
 from shardwright.sources.layouts.images import LabelledFile
 from shardwright.sources.tables.matching import split_of_name
-from shardwright.tasks.annotation import Annotation
 
 
 class Catalogue(NamedTuple):

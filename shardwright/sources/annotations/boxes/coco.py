@@ -14,6 +14,7 @@ from typing import IO, Any
 from natsort import natsorted
 
 from shardwright.errors import BuildFailure, ShardwrightError
+from shardwright.labels.annotation import Annotation, Corners, Fault, Object, Size
 from shardwright.options.source import SourceOptions
 from shardwright.sources.annotations.boxes.boxed_images import stated_size
 from shardwright.sources.annotations.boxes.catalogues import Catalogue, Catalogued, Entry
@@ -22,7 +23,6 @@ from shardwright.sources.annotations.boxes.json_stream import list_entries
 from shardwright.sources.annotations.evidence import AnnotatedFormat, Evidence
 from shardwright.sources.files import Blob, File, Tree, names
 from shardwright.sources.layouts.survey import Survey
-from shardwright.tasks.annotation import Annotation, Corners, Fault, Object, Size
 
 _HEAD, _END = 2**16, 2**21  # bytes. LVIS's categories fill a quarter of the latter
 _MOST_FILES = 32  # in a folder. More are a file for each image

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from shardwright.errors import BuildFailure, ShardwrightError
 from shardwright.format.splits import TRAIN
+from shardwright.labels.annotation import Annotation
 from shardwright.options.source import SourceOptions
 from shardwright.sources import ages
 from shardwright.sources.annotations import side_files
@@ -27,7 +28,6 @@ from shardwright.sources.files import File, Tree, names
 from shardwright.sources.layouts.images import LabelledFile
 from shardwright.sources.layouts.survey import Survey, spread
 from shardwright.sources.limits import MAX_BOXES_BYTES
-from shardwright.tasks.annotation import Annotation
 
 _HEAD = 2**16  # bytes
 _LOOKED_AT, _ENOUGH_WRONG = 200, 8  # files, in recognition

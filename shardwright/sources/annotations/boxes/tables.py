@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from shardwright.errors import BuildFailure, ShardwrightError
+from shardwright.labels.annotation import Annotation, Corners, Object
 from shardwright.options.source import SourceOptions
 from shardwright.sources.annotations.boxes.boxed_images import stated_size
 from shardwright.sources.annotations.boxes.catalogues import Catalogue, Catalogued, Entry
@@ -20,7 +21,6 @@ from shardwright.sources.layouts.survey import Survey
 from shardwright.sources.tables.cells import as_flags, as_names, as_number, typed
 from shardwright.sources.tables.label_table import LabelTable, Row, read_label_table
 from shardwright.sources.tables.workbooks import WORKBOOK_SIGNATURES
-from shardwright.tasks.annotation import Annotation, Corners, Object
 
 _HEAD = 2**16  # bytes
 _MOST_TABLES = 16  # in a folder. More are a file for each image

@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element
 
 from defusedxml import DefusedXmlException, ElementTree
 
+from shardwright.labels.annotation import VOID, Annotation, Corners, Fault, Object, Painted, Size
 from shardwright.options.source import SourceOptions
 from shardwright.sources.annotations.boxes.boxed_images import stated_size
 from shardwright.sources.annotations.boxes.image_names import folder_of, stem_of
@@ -15,7 +16,6 @@ from shardwright.sources.annotations.boxes.paired_images import PairedImages, Pa
 from shardwright.sources.annotations.evidence import AnnotatedFormat, Evidence
 from shardwright.sources.annotations.masks import evidence as masks
 from shardwright.sources.layouts.survey import Survey
-from shardwright.tasks.annotation import VOID, Annotation, Corners, Fault, Object, Painted, Size
 
 _ROOT = re.compile(rb"<annotations?[\s>/]", re.IGNORECASE)
 _BOX = re.compile(rb"<bndbox[\s>]", re.IGNORECASE)

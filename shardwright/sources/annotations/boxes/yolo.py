@@ -7,6 +7,8 @@ from functools import partial
 
 from shardwright.format.manifest import MAX_LABEL_NUMBER
 from shardwright.format.splits import TRAIN
+from shardwright.labels.annotation import Annotation, Fault, Object
+from shardwright.labels.tasks.boxes import MAX_OBJECTS
 from shardwright.options.source import SourceOptions
 from shardwright.sources.annotations.boxes.catalogues import Catalogue
 from shardwright.sources.annotations.boxes.image_names import folder_of
@@ -21,8 +23,6 @@ from shardwright.sources.annotations.evidence import AnnotatedFormat, Evidence
 from shardwright.sources.annotations.splits import OUTSIDE, UNLISTED
 from shardwright.sources.files import Tree, names
 from shardwright.sources.layouts.survey import Survey
-from shardwright.tasks.annotation import Annotation, Fault, Object
-from shardwright.tasks.boxes import MAX_OBJECTS
 
 _MOST_SHARE = 2  # a box may overshoot a little. A larger number is in pixels
 _BACKGROUND = Fault("unpaired", "the image has no .txt file; it is kept, as an image with no objects")

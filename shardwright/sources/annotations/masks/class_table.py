@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from shardwright.labels.annotation import VOID
 from shardwright.sources.columns import plain
 from shardwright.sources.files import Blob
-from shardwright.tasks.annotation import VOID
 
 FILE_NAME = re.compile(
     r"_?((labels?[-_ ]?)?class(es)?([-_ ]?(dict|names?|list|map|colou?rs?))?([-_ ]?seg)?"

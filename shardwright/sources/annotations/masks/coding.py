@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from shardwright.errors import ShardwrightError
 from shardwright.images.reject import Unreadable
+from shardwright.labels.annotation import VOID, Annotation
 from shardwright.sources.annotations.masks.class_table import FORM, ClassTable
 from shardwright.sources.annotations.masks.pixels import MaskFile
 from shardwright.sources.annotations.masks.values import Counts, counted, in_strips, looked_up, written
 from shardwright.sources.files import names
-from shardwright.tasks.annotation import VOID, Annotation
 
 _ENOUGH = 12  # masks that are not blank
 _WHITES = {255, 65535}

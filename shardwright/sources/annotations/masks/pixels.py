@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags
 
-from shardwright.images import kinds, png, switches
-from shardwright.images.decode import decode
+from shardwright.images.decoding import kinds, png, switches
+from shardwright.images.decoding.decode import decode
 from shardwright.images.orientation import known, upright
 from shardwright.images.reject import Unreadable, check_pixels
+from shardwright.labels.strips import histogram
 from shardwright.options.image import ImageOptions
 from shardwright.sources.annotations.masks.values import in_strips
-from shardwright.tasks.strips import histogram
 
 _JPEG_TINT = 24  # how far JPEG pulls apart the channels of a gray pixel
 _PLACES = np.array([0x10000, 0x100, 1])  # of red, green and blue in a colour's number

@@ -13,6 +13,8 @@ from shardwright.errors import ShardwrightError
 from shardwright.format import rows
 from shardwright.format.splits import TRAIN
 from shardwright.images.reject import Unreadable
+from shardwright.labels.annotation import Annotation
+from shardwright.labels.tasks.masks import Masks
 from shardwright.options.source import SourceOptions
 from shardwright.sources import ages
 from shardwright.sources.annotations import side_files
@@ -28,8 +30,6 @@ from shardwright.sources.layouts.images import ImageFiles, LabelledFile
 from shardwright.sources.layouts.levels import find_layout
 from shardwright.sources.layouts.survey import spread
 from shardwright.sources.limits import MAX_IMAGE_BYTES, too_large
-from shardwright.tasks.annotation import Annotation
-from shardwright.tasks.masks import Masks
 
 _APART = "--masks"  # stands for the folder of masks that lie outside the source, in their paths and keys
 _FIRST_SAMPLE, _WHOLE_SAMPLE = 16, 400  # masks. The second is reached only if most are blank, or all hold 0 and 1

@@ -8,11 +8,11 @@ from collections.abc import Iterable, Sequence
 from shardwright import storage
 from shardwright.errors import ShardwrightError
 from shardwright.format.splits import KNOWN_SPLITS, TRAIN
+from shardwright.labels.annotation import VOID
 from shardwright.options.labels import Labels, label_tables
 from shardwright.sources.annotations.masks.class_table import FILE_NAME, ClassTable, read_class_table
 from shardwright.sources.annotations.splits import SplitList, settle_lists
 from shardwright.sources.files import Blob, File, Tree, names
-from shardwright.tasks.annotation import VOID
 
 _MOST_TABLES = 8
 _LIST = re.compile(rf"(.*/)?({'|'.join(KNOWN_SPLITS)}|trainval)([-_]?list)?\.txt", re.IGNORECASE)

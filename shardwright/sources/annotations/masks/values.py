@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright.tasks.annotation import VOID, Annotation, Fault, Mask
-from shardwright.tasks.strips import strips
+from shardwright.labels.annotation import VOID, Annotation, Fault, Mask
+from shardwright.labels.strips import strips
 
 Strips = Iterable[NDArray[Any]]  # a mask's rows, some at a time
 Counts = Mapping[int, int]  # pixels, by value

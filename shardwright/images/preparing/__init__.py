@@ -1,0 +1,1 @@
+"""From decoded pixels to a payload: transforming, resizing and encoding."""

@@ -1,0 +1,1 @@
+"""What a record holds beside its image: the tasks, and the kinds of feature that they store."""

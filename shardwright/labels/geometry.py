@@ -1,0 +1,125 @@
+"""Where a place in the source's image lies in the stored one: after EXIF rotation, --fit and padding."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardwright.images.orientation import TURNS, UPRIGHT, upright
+from shardwright.images.preparing.resample import Box
+from shardwright.images.preparing.resize import Fitting, border, fitting
+from shardwright.labels.annotation import Corners, Fault, Size
+from shardwright.options.image import MAX_PIXELS
+
+_OVERSHOOT = 0.05  # of a side: a box that is drawn this far past the edge says nothing about the frame
+
+
+def alike(one: Size, other: Size) -> bool:
+    """Whether one size is the other one scaled, to within a pixel of the smaller."""
+    return min(*one, *other) > 0 and abs(one[0] * other[1] - one[1] * other[0]) <= max(*one, *other)
+
+
+def _holds(size: Size, reach: Sequence[float]) -> bool:
+    return all(far <= side * (1 + _OVERSHOOT) + 1 for far, side in zip(reach, size, strict=True))
+
+
+def written(size: Size) -> str:
+    return f"{size[1]} wide and {size[0]} high"
+
+
+@dataclass(frozen=True)
+class Geometry:
+    shown: Size  # of the source's image when it is upright
+    orientation: int = UPRIGHT
+    size: Size | None = None
+    fit: str = "pad"
+    follow: str | None = None  # --annotations-follow
+    turns: bool = False  # the annotations lie on the file's stored pixels, and so turn with them
+    max_pixels: int = MAX_PIXELS  # of an object's mask
+
+    @property
+    def frame(self) -> Size:
+        """The size of the pixels that the annotations lie on."""
+        return (self.shown[1], self.shown[0]) if self.turns and TURNS[self.orientation][0] else self.shown
+
+    def _told_by(self, size: Size | None) -> Self | None:
+        """The one reading whose frame has this shape. A size tells only of a quarter turn, and not on a square."""
+        readings = [replace(self, turns=turns) for turns in (False, True)]
+        for agrees in (tuple.__eq__, alike):
+            if len(fitting := [reading for reading in readings if size and agrees(reading.frame, size)]) == 1:
+                return fitting[0]
+        return None
+
+    def _untold(self) -> tuple[Self, list[Fault]]:
+        if self.orientation == UPRIGHT or self.follow:
+            return replace(self, turns=self.follow == "stored"), []
+        return self, self._doubt("; its annotations are taken to lie on it as shown")
+
+    def _doubt(self, detail: str) -> list[Fault]:
+        return [Fault("orientation", f"EXIF orientation {self.orientation} turns the image{detail}")]
+
+    def for_mask(self, size: Size) -> tuple[Self, list[Fault]]:
+        """With `turns` decided. A mask's shape is no claim but a fact, so it comes before --annotations-follow."""
+        return (told, []) if (told := self._told_by(size)) else self._untold()
+
+    def for_boxes(self, stated: Size | None, reach: Sequence[float]) -> tuple[Self, Size | None, list[Fault]]:
+        """With `turns` decided, and the stated size turned like that frame. `reach` is the boxes' highest y and x.
+
+        A tool that states the size as shown knows of EXIF. One that states the stored size may have shown either.
+        """
+        if not (stated and (told := self._told_by(stated))):
+            chosen, doubts = self._untold()
+            return chosen, stated, doubts
+        swapped = stated[1], stated[0]
+        if self.follow:
+            chosen = replace(self, turns=self.follow == "stored")
+            return chosen, stated if chosen == told else swapped, []
+        if not told.turns:
+            return told, stated, []
+        if _holds(swapped, reach) and not _holds(stated, reach):
+            return self, swapped, self._doubt("; its stored size is stated, but its boxes fit it only as shown")
+        return told, stated, self._doubt(", and its stored size is stated; its boxes are taken to lie on it as stored")
+
+    @functools.cached_property
+    def _fitting(self) -> Fitting:
+        return fitting(*self.shown, self.size, self.fit) if self.size else Fitting(Box(0, 0, *self.shown), *self.shown)
+
+    @functools.cached_property
+    def stored(self) -> Size:
+        return self.size if self.size and self.fit == "pad" else (self._fitting.height, self._fitting.width)
+
+    def move_box(self, box: Corners) -> Corners:
+        """From shares of the frame to shares of the stored image. What a crop cuts off is clipped."""
+        ymin, xmin, ymax, xmax = box
+        swap, down, across = TURNS[self.orientation if self.turns else UPRIGHT]
+        if swap:
+            ymin, xmin, ymax, xmax = xmin, ymin, xmax, ymax
+        (kept, rows, columns), stored = self._fitting, self.stored
+        top, left = border((rows, columns), stored)
+
+        def y(share: float) -> float:
+            return (top + rows * min(max((share * self.shown[0] - kept.top) / kept.height, 0), 1)) / stored[0]
+
+        def x(share: float) -> float:
+            return (left + columns * min(max((share * self.shown[1] - kept.left) / kept.width, 0), 1)) / stored[1]
+
+        ymin, ymax = (ymin, ymax) if down > 0 else (1 - ymax, 1 - ymin)
+        xmin, xmax = (xmin, xmax) if across > 0 else (1 - xmax, 1 - xmin)
+        return y(ymin), x(xmin), y(ymax), x(xmax)
+
+    def move_mask(self, mask: NDArray[Any], fill: int) -> NDArray[np.uint8]:
+        """From the frame, at any scale, to the stored image by nearest neighbour. The borders get `fill`."""
+        mask = upright(mask, self.orientation) if self.turns else mask
+        kept, rows, columns = self._fitting
+        for axis, (start, length, count) in enumerate(
+            [(kept.top, kept.height, rows), (kept.left, kept.width, columns)]
+        ):
+            centres = (start + (np.arange(count) + 0.5) * length / count) * mask.shape[axis] / self.shown[axis]
+            nearest = centres.astype(np.intp).clip(0, mask.shape[axis] - 1)
+            mask = mask.take(nearest, 1) if axis else mask[nearest]  # `take` would first copy a mask that is turned
+        canvas, (top, left) = np.full(self.stored, fill, np.uint8), border((rows, columns), self.stored)
+        canvas[top : top + rows, left : left + columns] = mask
+        return canvas

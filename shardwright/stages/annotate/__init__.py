@@ -1,0 +1,1 @@
+"""Annotate: putting each annotation on its prepared image."""

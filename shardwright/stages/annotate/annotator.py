@@ -1,0 +1,130 @@
+"""The settings with which one image's annotation is named, placed and encoded."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import xxhash
+
+from shardwright.errors import ShardwrightError, shortened
+from shardwright.format.feature import Feature
+from shardwright.format.manifest import Manifest
+from shardwright.images.orientation import RESHAPED, UPRIGHT
+from shardwright.images.reject import Unreadable
+from shardwright.labels import features
+from shardwright.labels.annotation import Annotation
+from shardwright.labels.geometry import Geometry
+from shardwright.labels.tasks.base import Placed, Task
+from shardwright.options.recipe import Recipe
+from shardwright.sources.base import Source
+from shardwright.sources.limits import MAX_UNNAMED_CLASS
+from shardwright.stages.scan.selection import Naming
+
+# Raise this with any change that alters what is read, found or stored of an annotation.
+REVISION = 2
+_UNKNOWN_SIZE = (2**20, 2**20)  # in a dry run, of an image that is not decoded and whose annotation states none
+
+
+@dataclass(frozen=True)
+class Annotator:
+    task: Task
+    arrays: tuple[str, ...]
+    naming: Naming
+    likely: tuple[str, ...]  # the classes in the order that the plan will most likely give them
+    size: tuple[int, int] | None
+    fit: str
+    follow: str | None
+    max_pixels: int
+    method: bytes  # digest of all that decides the result, besides the annotation and its image's geometry
+
+    @classmethod
+    def of(cls, source: Source, recipe: Recipe, naming: Naming, parent: Manifest | None, preparation: str) -> Self:
+        task, arrays, follow = source.task, tuple(source.arrays), recipe.annotations_follow
+        likely = tuple(dict.fromkeys([*(parent.classes_for(task.name) if parent else ()), *naming.declared]))
+        # Names that the source declares decide nothing unless they name numbers, so a new class reads nothing again.
+        named = naming if naming.binding else dataclasses.replace(naming, declared=())
+        named = named if source.numbered_annotations else dataclasses.replace(named, by_number=())
+        described = repr((REVISION, task, arrays, named, follow, preparation, source.annotation_method)).encode()
+        method = xxhash.xxh3_128_digest(described)
+        return cls(task, arrays, naming, likely, recipe.size, recipe.fit, follow, recipe.max_pixels, method)
+
+    @functools.cached_property
+    def features(self) -> dict[str, Feature]:
+        return self.task.features | dict.fromkeys(self.arrays, Feature(kind="array"))
+
+    @functools.cached_property
+    def _likely_ids(self) -> dict[str, int]:
+        return {name: label for label, name in enumerate(self.likely)}
+
+    def check_unchanged(self, key: str, orientation: int | None) -> None:
+        if orientation == RESHAPED and self.task.spatial:
+            raise ShardwrightError(
+                f"--transform changed the size of {key}, so its {self.task.name} would no longer lie on it. Let the "
+                "function change only the values of the pixels, and resize with --size."
+            )
+
+    def columns(self, annotation: Annotation, row: dict[str, Any]) -> tuple[dict[str, Any], bytes]:
+        """Its columns of `rows.ANNOTATED`, and its attachment. Raises Unreadable."""
+        self.check_unchanged(row["key"], row["orientation"])
+        if row["source_height"]:
+            shown = row["source_height"], row["source_width"]
+            orientation = row["orientation"] or UPRIGHT
+            geometry = Geometry(shown, orientation, self.size, self.fit, self.follow, max_pixels=self.max_pixels)
+        else:
+            stated = annotation.mask.values.shape if annotation.mask else annotation.size
+            geometry = Geometry((stated[0], stated[1]) if stated and min(stated) > 0 else _UNKNOWN_SIZE)
+        numbered = annotation.numbered
+        placed = self.task.place(annotation, geometry, lambda label: self._name(label, numbered, row["key"]))
+        values, labels = {**placed.values, **annotation.arrays}, self._labels(placed.classes or (), numbered)
+        columns = {
+            "annotation_hash": _digest(values, placed),
+            "caption": self._caption(placed),
+            "class_names": placed.classes,
+            "class_amounts": placed.amounts,
+            "numbered": numbered,
+            "target": placed.target,
+            "array_forms": [
+                f"{name} {a.dtype.name} {','.join(map(str, a.shape))}" for name, a in annotation.arrays.items()
+            ],
+            "faults": [f"{kind}: {shortened(detail, 300)}" for kind, detail in (*annotation.faults, *placed.faults)],
+            "attached_labels": labels,
+        }
+        return columns, features.encode(values, self.features, labels)
+
+    def _name(self, label: str, numbered: bool, key: str) -> str | None:
+        if numbered and self.naming.by_number and int(label) >= len(self.naming.by_number):
+            return None
+        name = self.naming.name(label, numbered, key)
+        if numbered and not self.naming.declared and name == label and int(label) > MAX_UNNAMED_CLASS:
+            raise Unreadable(
+                f"annotation over a limit: it has the class number {label}, and without a list of classes the limit "
+                f"is {MAX_UNNAMED_CLASS:,}"
+            )
+        return name
+
+    def _labels(self, classes: Sequence[str], numbered: bool) -> list[int]:
+        """A guess at the label ids, which the plan decides later. A wrong one costs a second encoding."""
+        if all(name in self._likely_ids for name in classes):
+            return [self._likely_ids[name] for name in classes]
+        return list(map(int, classes) if numbered and all(map(str.isdecimal, classes)) else range(len(classes)))
+
+    def _caption(self, placed: Placed) -> str | None:
+        """Equal for two copies of an image only if they are annotated alike."""
+        words = self.task.caption(placed.values, placed.classes or ())
+        if self.task.spatial or shortened(words) != words:
+            return f"{shortened(words)} #{_digest(self.task.gist(placed.values), placed).hex()[:8]}"
+        return words or None
+
+
+def _digest(values: Any, placed: Placed) -> bytes:
+    """Of what a record says, whatever ids its classes get."""
+    digest = xxhash.xxh3_128(repr(placed.classes).encode())
+    for name, value in values.items():
+        for part in value if isinstance(value, list) else [value]:
+            form = len(part) if isinstance(part, bytes) else (part.shape, part.dtype.name)
+            digest.update(f"{name}{form}".encode())
+            digest.update(part if isinstance(part, bytes) else np.asarray(part, part.dtype.name).tobytes())
+    return digest.digest()

@@ -1,0 +1,84 @@
+"""A held-out split of the source in which no image has a label or a box is unlabelled, as a competition's test set is.
+
+Most formats write "nothing here" and "not annotated" alike, so only a whole split can tell them apart. An unlabelled
+row has no list of classes, where others may have an empty one, and its attachment has the mark.
+"""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
+from numpy.typing import NDArray
+
+from shardwright.errors import BuildFailure, ShardwrightError
+from shardwright.format import rows
+from shardwright.format.splits import TRAIN
+from shardwright.labels import unlabelled
+from shardwright.labels.annotation import Annotation
+from shardwright.planning.grouping import look_up
+from shardwright.stages.annotate import placing
+from shardwright.stages.annotate.annotator import Annotator
+from shardwright.stages.prepare.staging import Preparer
+
+EVIDENCE = ("fate", "given_split", "class_names")
+NEEDED = (*placing.NEEDED, "height", "width")  # to annotate a row that may get the mark
+_REPLACED = (
+    *("annotation_hash", "caption", "class_names", "class_amounts", "attached_hash", "attached_size"),
+    *rows.ATTACHED.names,
+)
+READ = (*EVIDENCE, "split", "deferred", *NEEDED, *_REPLACED)
+
+Splits = frozenset[str]
+
+
+def labelled_splits(partition: pa.Table) -> Splits:
+    has_labels = rows.in_play(partition) & (rows.array(pc.list_value_length(partition["class_names"]), 0) > 0)
+    return frozenset(pc.unique(partition["given_split"].filter(has_labels).drop_null()).to_pylist())
+
+
+def merge(parts: Iterable[Splits]) -> Splits:
+    return frozenset[str]().union(*parts)
+
+
+def mark(partition: pa.Table, labelled: Splits, preparer: Preparer) -> pa.Table:
+    """Annotates again the rows that lack a mark which is due, or have reused one that is not."""
+    split = partition["given_split"]
+    due = rows.mask(split.is_valid()) & ~rows.mask(pc.is_in(split, pa.array([TRAIN, *labelled])))
+    current = rows.in_play(partition) & ~rows.mask(partition["deferred"])  # a deferred row keeps its earlier record
+    if len(pooled := split.filter(due & current & rows.mask(partition["split"].is_null()))):
+        raise ShardwrightError(
+            f"--resplit would pool the source's {pc.min(pooled)} split into train, and none of its images has a "
+            "label. Leave that split out with --exclude, or drop --resplit to divide train alone."
+        )
+    wrong = current & (due != rows.mask(partition["class_names"].is_null()))
+    if not wrong.any():
+        return partition
+    again = annotate_again(partition.filter(wrong), due[wrong], preparer)
+    if len(failed := again.filter(again["fate"].is_valid())):
+        raise BuildFailure(f"The annotation of {failed['key'][0]} changed during the build. Build again.")
+    found = look_up(partition["key"], again, "key")
+    return rows.put_where(partition, wrong, **{name: found[name] for name in _REPLACED})
+
+
+def annotate_again(table: pa.Table, due: NDArray[np.bool_], preparer: Preparer) -> pa.Table:
+    """`annotate.annotate_chunk`, with the mark on the rows where it is due, if the task has one."""
+    plain = preparer.annotator
+    assert plain is not None
+    marking = _Marking(**{field.name: getattr(plain, field.name) for field in dataclasses.fields(plain)})
+    table = rows.put(table.select(NEEDED), due=due & unlabelled.needs_mark(plain.features))
+    return placing.annotate_chunk(table, dataclasses.replace(preparer, annotator=marking))
+
+
+class _Marking(Annotator):
+    def columns(self, annotation: Annotation, row: dict[str, Any]) -> tuple[dict[str, Any], bytes]:
+        columns, attachment = super().columns(annotation, row)
+        if not row["due"]:
+            return columns, attachment
+        size = row["height"] or 1, row["width"] or 1  # a dry run does not know it
+        columns |= dict.fromkeys(("caption", "class_names", "class_amounts", "attached_labels"))
+        columns["annotation_hash"] = xxhash.xxh3_128_digest(b"unlabelled" + columns["annotation_hash"])
+        return columns, unlabelled.marked(attachment, self.features, size)

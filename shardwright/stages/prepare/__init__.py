@@ -1,0 +1,1 @@
+"""Prepare: decoding each new image once, into a staging file."""

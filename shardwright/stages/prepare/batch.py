@@ -1,0 +1,141 @@
+"""Preparing consecutive inputs in memory: their payloads, and the columns that describe them."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+from numpy.typing import NDArray
+
+from shardwright.format import rows
+from shardwright.images.measures import looks
+from shardwright.images.measures.moments import channel_sums
+from shardwright.images.measures.sharpness import sharpness
+from shardwright.images.preparing.process import PreparedImage, Unreadable, opaque, prepare
+from shardwright.options.image import ImageOptions
+from shardwright.sources.base import Content, Unread
+from shardwright.stages.prepare import fetching
+
+MEASURE_BYTES = 2**18  # pixels that are measured in one call. As floats they about fill a core's own cache
+
+_FORM = (
+    *("height", "width", "channels", "dtype", "encoding"),
+    *("source_format", "source_mode", "source_height", "source_width", "discarded", "orientation"),
+)
+
+
+def _layout(content: Content | Unread) -> tuple[tuple[int, ...], np.dtype[Any]] | None:
+    return (content.shape, content.dtype) if isinstance(content, np.ndarray) else None
+
+
+def runs(contents: Iterable[Content | Unread], options: ImageOptions, most_bytes: int) -> Iterator[list[Any]]:
+    """Neighbouring arrays of one shape and dtype together, if they may be stored as they are. All else by itself."""
+    as_they_are = not (options.size or options.transform) and options.encoding_of(array=True) == "raw"
+    room = min(most_bytes, MEASURE_BYTES) if as_they_are else 0
+    for layout, alike in itertools.groupby(contents, _layout):
+        length = 1 + (room // max(1, math.prod(layout[0]) * layout[1].itemsize) if layout else 0)
+        while run := list(itertools.islice(alike, length)):
+            yield run
+
+
+class Batch:
+    """Consecutive inputs, up to one staging file's worth."""
+
+    def __init__(self, options: ImageOptions) -> None:
+        self._options = options
+        self.size = 0
+        self.unread: dict[int, Unread] = {}
+        self.hashes: list[bytes | None] = []  # an entry an input
+        self._unreadable: dict[int, str] = {}
+        self.payloads: list[bytes] = []  # an entry an image, as in the next two
+        self._pixel_hashes: list[bytes] = []
+        self._form_at: list[int] = []
+        self._forms: dict[tuple[Any, ...], int] = {}  # the distinct values of _FORM, numbered
+        self._unmeasured: list[NDArray[Any]] = []
+        self._looks = looks.Collector()
+        self._measured: list[dict[str, Any]] = []
+
+    def add(self, run: list[Any]) -> None:
+        """Takes one of `runs`."""
+        for content in run:
+            if isinstance(content, Unread):
+                self.unread[len(self.hashes)] = content
+                self.hashes.append(None)
+                continue
+            try:
+                image = prepare(content, self._options)
+            except Unreadable as error:
+                self._unreadable[len(self.hashes)] = str(error)
+                self.hashes.append(fetching.digest(content))
+                continue
+            unchanged = image.pixels is content
+            if unchanged and len(run) > 1 and content is run[0]:  # then so are the others, which differ only in values
+                self._add_unchanged(np.array(run), image)
+                return
+            self.hashes.append(content_hash := fetching.digest(content))
+            self._looks.add(image.whole)
+            self._hold(image.pixels)
+            self._note(image, [image.payload], [content_hash if unchanged else fetching.digest(image.pixels)])
+
+    def _add_unchanged(self, images: NDArray[Any], first: PreparedImage) -> None:
+        payloads = images.reshape(len(images), -1).view(f"V{first.pixels.nbytes}")[:, 0].tolist()
+        hashes = fetching.digests(payloads, like=first.pixels)
+        self.hashes += hashes
+        self._measure_held()
+        self._measure(images)
+        self._looks.add_all(opaque(images, self._options))
+        self._note(first, payloads, hashes)
+
+    def _note(self, image: PreparedImage, payloads: list[bytes], pixel_hashes: list[bytes]) -> None:
+        """For images that differ from this one only in their values."""
+        found = (image.source_format, image.source_mode, image.source_height, image.source_width)
+        form = (*image.pixels.shape, image.pixels.dtype, image.encoding, *found, image.discarded, image.orientation)
+        self._form_at += [self._forms.setdefault(form, len(self._forms))] * len(payloads)
+        self.payloads += payloads
+        self._pixel_hashes += pixel_hashes
+        self.size += len(image.payload) * len(payloads)
+
+    def _hold(self, pixels: NDArray[Any]) -> None:
+        held = self._unmeasured
+        if held and (_layout(held[0]) != _layout(pixels) or (len(held) + 1) * pixels.nbytes > MEASURE_BYTES):
+            self._measure_held()
+        self._unmeasured.append(pixels)
+
+    def _measure_held(self) -> None:
+        if held := self._unmeasured:
+            self._measure(held[0][None] if len(held) == 1 else np.array(held))
+            self._unmeasured = []
+
+    def _measure(self, images: NDArray[Any]) -> None:
+        sums, squares = channel_sums(images)
+        self._measured.append({"sharpness": sharpness(images), "sum": _lists(sums), "sum_squares": _lists(squares)})
+
+    def columns(self) -> pa.Table:
+        """The prepared columns, but for where the payloads lie, and `payload_number`."""
+        self._measure_held()
+        forms = [dict(zip(_FORM, form, strict=True)) for form in self._forms]
+        distinct = pa.Table.from_pylist([form | {"dtype": form["dtype"].name} for form in forms], rows.PREPARED)
+        images = rows.put(
+            rows.conform(distinct.select(_FORM).take(np.array(self._form_at, np.int64)), rows.PREPARED),
+            pixel_hash=self._pixel_hashes,
+            payload_hash=list(map(xxhash.xxh3_128_digest, self.payloads)),
+            payload_size=np.fromiter(map(len, self.payloads), np.int64),
+        )
+        for name in ("sum", "sum_squares", "sharpness"):
+            kind = rows.PREPARED.field(name).type
+            parts = [rows.column(part[name], kind) for part in self._measured]
+            images = rows.put(images, **{name: pa.chunked_array(parts, kind).combine_chunks()})
+        images = rows.put(images, looks=self._looks.column(), payload_number=np.arange(len(images)))
+        if len(images) == len(self.hashes):
+            return rows.put(images, content_hash=self.hashes)
+        failed = np.isin(np.arange(len(self.hashes)), [*self.unread, *self._unreadable])
+        table = images.take(pa.array(np.cumsum(~failed) - 1, mask=failed))
+        return rows.put(table, content_hash=self.hashes, unreadable=list(map(self._unreadable.get, range(len(table)))))
+
+
+def _lists(values: NDArray[Any]) -> pa.Array:
+    count, width = values.shape
+    return pa.ListArray.from_arrays(np.arange(count + 1, dtype=np.int32) * width, values.ravel())

@@ -1,0 +1,98 @@
+"""Decoding each image once: its payload goes to a staging file, and a small row goes on."""
+
+import itertools
+import uuid
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardwright import storage
+from shardwright.errors import BuildFailure
+from shardwright.format import rows
+from shardwright.images.orientation import RESHAPED
+from shardwright.options.image import ImageOptions
+from shardwright.planning.grouping import look_up
+from shardwright.planning.order import shuffle_hash
+from shardwright.sources.base import Content, Source, Unread
+from shardwright.stages.annotate.annotator import Annotator
+from shardwright.stages.prepare import fetching
+from shardwright.stages.prepare.batch import Batch, runs
+from shardwright.stages.run.output import Output
+
+STAGING_BYTES = 32 * 2**20  # payloads that a worker holds before it writes them
+_WRITE_BYTES = 2**18  # and that it joins for one write
+
+
+@dataclass(frozen=True)
+class Preparer:
+    """All that it takes to turn a row into a stored payload."""
+
+    source: Source | None  # None for WriteDataset, whose inputs cannot be read again
+    options: ImageOptions
+    seed: int
+    output: Output
+    keeps_all_classes: bool = True  # no --min-per-class
+    annotator: Annotator | None = None  # for a source with annotations or arrays
+
+
+def stage(table: pa.Table, contents: Iterable[Content | Unread], preparer: Preparer) -> Iterator[pa.Table]:
+    """Prepares each row's content. The rows come back in order, a staging file's worth at a time."""
+    done, remaining = 0, runs(itertools.islice(contents, len(table)), preparer.options, STAGING_BYTES)
+    while done < len(table):
+        batch = Batch(preparer.options)
+        for run in remaining:
+            batch.add(run)
+            if batch.size >= STAGING_BYTES:
+                break
+        if not batch.hashes:
+            raise RuntimeError(f"The source ended before {table['key'][done]}")
+        # Not a slice, which would be pickled with all of the table's buffers.
+        part = table if len(batch.hashes) == len(table) else table.take(np.arange(done, done + len(batch.hashes)))
+        yield _store(part, batch, preparer)
+        done += len(batch.hashes)
+
+
+def _store(table: pa.Table, batch: Batch, preparer: Preparer) -> pa.Table:
+    prepared = batch.columns()
+    if preparer.annotator and (at := pc.index(prepared["orientation"], RESHAPED).as_py()) >= 0:
+        preparer.annotator.check_unchanged(table["key"][at].as_py(), RESHAPED)  # now, and not after the last image
+    name = storage.join(preparer.output.staging, uuid.uuid4().hex)  # of this attempt alone: a bundle may run twice
+    # In the order of the shuffle, each shard's payloads lie together.
+    order = np.argsort(shuffle_hash(table, preparer.seed))
+    sizes = rows.array(prepared["payload_size"], 0)[order]
+    offsets = np.empty(len(table), np.int64)
+    offsets[order] = np.cumsum(sizes) - sizes
+    prepared = rows.put_where(
+        prepared, prepared["payload_number"].is_valid(), store=f"{name}.bin", store_offset=offsets
+    )
+    was_read = prepared["content_hash"].is_valid()
+    table = rows.put_where(
+        table, was_read, decoded=True, **{column: prepared[column] for column in rows.PREPARED.names}
+    )
+    if batch.payloads:
+        with storage.create(storage.join(preparer.output.root, f"{name}.bin"), durable=False) as file:
+            numbers = rows.array(prepared["payload_number"].take(order).drop_null())
+            for some in np.array_split(numbers, 1 + batch.size // _WRITE_BYTES):
+                file.write(b"".join(map(batch.payloads.__getitem__, some.tolist())))
+        # For the next run, should this one be killed.
+        finished = fetching.for_later_runs(rows.only(table, was_read)).select(["key", "stamp", *rows.PREPARED.names])
+        rows.write_parquet(storage.join(preparer.output.root, f"{name}.parquet"), finished, durable=False)
+    return fetching.mark_unread(table, batch.unread)
+
+
+def restore(table: pa.Table, preparer: Preparer) -> pa.Table:
+    """Prepares these inputs again, and says where their payloads lie now."""
+    assert preparer.source is not None
+    again = pa.concat_tables(stage(*fetching.read(rows.put(table, payload_hash=None), preparer.source), preparer))
+    found = look_up(table["key"], again, "key")
+    changed = ~rows.mask(pc.equal(found["payload_hash"], table["payload_hash"]))
+    if changed.any():
+        raise BuildFailure(
+            f"{table['key'][int(changed.argmax())]} has no stored payload, and no longer gives the one that was "
+            "planned: it changed during the build, or --transform is not deterministic. Build again; if that "
+            "fails too, add --no-reuse."
+        )
+    return rows.put(table, store=found["store"], store_offset=found["store_offset"])

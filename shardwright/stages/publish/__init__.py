@@ -1,0 +1,1 @@
+"""Publish: the manifest, the release entry and the run's result."""

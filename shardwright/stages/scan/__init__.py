@@ -1,0 +1,1 @@
+"""Scan: listing a source as rows, without reading a pixel."""

@@ -1,0 +1,165 @@
+"""The recipe's say in a scan: what is left out, and the groups, class names and splits of the rest."""
+
+import difflib
+import functools
+import re
+import time
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardwright.errors import ShardwrightError
+from shardwright.format import rows
+from shardwright.format.manifest import BY_NAME
+from shardwright.format.splits import TRAIN
+from shardwright.planning.grouping import positions
+from shardwright.planning.renames import renamed
+from shardwright.stages.correct.relabel import Relabelling
+from shardwright.storage.text import read_text
+
+
+def _composed(text: str) -> str:
+    """macOS and Linux compose accents differently, in names that look the same."""
+    return unicodedata.normalize("NFC", text)
+
+
+def _lines(path: str, role: str) -> list[str]:
+    return [line.strip() for line in read_text(path, role).splitlines() if line.strip()]
+
+
+@dataclass(frozen=True)
+class Naming:
+    declared: tuple[str, ...]  # the classes in label order, where --classes or the source gives one
+    binding: bool  # they came from --classes, and no other class may occur
+    by_number: tuple[str, ...]  # the names of label numbers
+    all_numbers: bool = False  # every label is one of those, though the source gives it as text
+    class_map: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def choose(cls, classes_file: str | None, own: tuple[str, ...], all_numbers: bool = False) -> Self:
+        if classes_file is None:
+            return cls(own, False, own)
+        given = tuple(_lines(classes_file, "--classes"))
+        if not given:
+            raise ShardwrightError(f"--classes: {classes_file} is empty. Write one class name a line.")
+        name, times = Counter(map(_composed, given)).most_common(1)[0]
+        if times > 1:
+            raise ShardwrightError(f"--classes: {classes_file} names {name!r} {times} times. Name each class once.")
+        # A file of the source's own names, or of numbers, reorders them. Any other names the numbers in turn.
+        if own and set(own) <= set(given):
+            return cls(given, True, own)
+        return cls(
+            given,
+            True,
+            () if all(name.isdecimal() for name in given) else given,
+            all_numbers and not any(map(str.isdecimal, given)),
+        )
+
+    def mapped(self, class_map: Mapping[str, str] | None) -> Self:
+        if not class_map:
+            return self
+        by_number = tuple(class_map.get(_composed(name), name) for name in self.by_number)
+        spelled = {name: class_map.get(_composed(name), name) for name in self.declared}
+        return replace(self, declared=renamed(self.declared, spelled), by_number=by_number, class_map=class_map)
+
+    @functools.cached_property
+    def _spelled(self) -> dict[str, str]:
+        return {_composed(name): name for name in self.declared}
+
+    def name(self, label: str, numbered: bool, key: str) -> str:
+        if (numbered or self.all_numbers) and self.by_number:
+            if int(label) >= len(self.by_number):
+                raise ShardwrightError(
+                    f"{key} has label {label}, but there are names for 0 to {len(self.by_number) - 1} only. "
+                    "Give --classes a line for every label, from 0."
+                )
+            return self.by_number[int(label)]
+        return self._declared(self.class_map.get(_composed(label), label), key)
+
+    def given(self, label: str, numbered: bool, key: str) -> str:
+        """The class that --relabel means, by its name in the source or in the dataset."""
+        if label in self.class_map.values() or (self.by_number and not label.isdecimal()):
+            return self._declared(label if label in self.class_map.values() else self.class_map.get(label, label), key)
+        return self.name(label, numbered, key)
+
+    def _declared(self, label: str, key: str) -> str:
+        if self.binding and _composed(label) not in self._spelled:
+            close = difflib.get_close_matches(label, self.declared[:10_000], n=1)
+            raise ShardwrightError(
+                f"{key} is in class {label!r}, which --classes does not name"
+                + (f" (it has {close[0]!r})" if close else "")
+                + ". Add a line for it, or leave it out with --exclude."
+            )
+        return self._spelled.get(_composed(label), label)
+
+
+@dataclass(frozen=True)
+class Selection:
+    naming: Naming
+    is_excluded: Callable[[str], bool] | None
+    group_by: str | None
+    splits: tuple[str, ...]  # that --split names
+    pooled: bool  # --split divides everything, and not the source's train split alone
+    min_age: float
+    relabel: Relabelling | None = None
+
+
+def _group(table: pa.Table, pattern: str) -> pa.Table:
+    search, groups = re.compile(pattern).search, []
+    for key, playing in zip(table["key"].to_pylist(), rows.in_play(table), strict=True):
+        match = search(key)
+        if playing and not (match and match[1]):
+            raise ShardwrightError(
+                f"--group-by '{pattern}' finds no group in the key {key!r}. Widen the pattern, or use --exclude."
+            )
+        groups.append(match[1] if match else None)
+    return rows.put(table, group=groups)
+
+
+def _name(table: pa.Table, naming: Naming) -> pa.Table:
+    playing = table.select(["class_name", "numbered", "key"]).filter(rows.in_play(table))
+    labels = pc.unique(playing["class_name"].drop_null())
+    examples = playing.take(positions(labels, playing["class_name"])).to_pylist()
+    names = pa.array([naming.name(row["class_name"], row["numbered"], row["key"]) for row in examples], pa.string())
+    return rows.put(
+        table, class_name=pc.coalesce(names.take(positions(table["class_name"], labels)), table["class_name"])
+    )
+
+
+def own_splits(table: pa.Table, selection: Selection) -> pa.ChunkedArray:
+    """The split of each row that the source decides. It is null for the pool, which --split divides."""
+    given = table["given_split"].fill_null(TRAIN)
+    if not selection.splits:
+        return given
+    for split in pc.unique(given.filter(rows.in_play(table))).to_pylist():
+        if split != TRAIN and split in selection.splits and not selection.pooled:
+            raise ShardwrightError(
+                f"--split names {split!r}, which the source already has. Leave it out of --split to keep the "
+                "source's, or add --resplit to pool everything and divide it anew."
+            )
+    return pc.if_else(pc.or_(pc.equal(given, TRAIN), selection.pooled), pa.scalar(None, pa.string()), given)
+
+
+def select(references: pa.Table, selection: Selection) -> pa.Table:
+    """The references with `split`, `deferred`, and `pending` for those that need a payload."""
+    table = references
+    if selection.is_excluded:
+        excluded = [selection.is_excluded(key) for key in table["key"].to_pylist()]
+        table = rows.put_where(table, excluded, fate="excluded", reason=BY_NAME)
+    if selection.group_by:
+        table = _group(table, selection.group_by)
+    if selection.naming.declared or selection.naming.class_map:
+        table = _name(table, selection.naming)
+    if selection.relabel:
+        table = selection.relabel.apply(table, selection.naming.given)
+    playing = rows.in_play(table)
+    # A date far in the future says nothing about a file's age, and must not defer it for ever.
+    young = playing & (abs(time.time() - rows.array(table["modified"], 0.0)) < selection.min_age)
+    table = rows.put_where(table, young, reason="younger than --min-age")
+    split = pc.if_else(playing, own_splits(table, selection), pa.scalar(None, pa.string()))
+    return rows.put(table, split=split, deferred=young, pending=playing)

@@ -1,0 +1,1 @@
+"""What the driver looks up and decides before the graph is built."""

@@ -1,0 +1,212 @@
+"""How a source would be read, from its names and a few of its images."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+from natsort import natsorted, ns
+
+from shardwright.errors import brief, dimensions
+from shardwright.format import rows
+from shardwright.format.splits import TRAIN
+from shardwright.images.decoding.probe import probe
+from shardwright.images.preparing.process import Unreadable, prepare
+from shardwright.labels.annotation import VOID, Annotation
+from shardwright.labels.strips import histogram
+from shardwright.options.image import ImageOptions
+from shardwright.sources.base import Content, Source, Unread
+from shardwright.sources.files import File, Tree, names
+from shardwright.sources.layouts.images import LabelledByPath
+from shardwright.sources.layouts.survey import spread
+from shardwright.stages.scan import sample
+from shardwright.stages.scan.selection import Naming, Selection, select
+
+_SAMPLED = 16  # images
+_SCAN_SECONDS, _SAMPLE_SECONDS = 3.0, 1.0  # after which the counts, or the sample, stay as they are
+_CHANGES_THE_READING = re.compile(r"--(layout|labels|label-\w+|format|exclude|files|channel-axis|multi-label)\b")
+_REDO = "Label ids and splits never move, so to redo a misread build, delete its output or build into a new folder."
+
+
+@dataclass
+class Inspection:
+    """The keys of `shardwright inspect --json`. Where `complete` is false, the counts are of the first inputs only."""
+
+    source: str
+    format: str
+    reading: str
+    task: str = "classes"
+    complete: bool = True
+    splits: dict[str, int] = field(default_factory=dict)
+    classes: dict[str, dict[str, int]] = field(default_factory=dict)  # each class's images, by split
+    unlabelled: dict[str, int] = field(default_factory=dict)  # by split
+    left_out: dict[str, int] = field(default_factory=dict)  # by reason
+    label_files: dict[str, list[str]] = field(default_factory=dict)  # "used" and "unused"
+    sampled: int = 0
+    images: dict[str, dict[str, int]] = field(default_factory=dict)  # of the sample: sizes, depths, bands and so on
+    annotated: int = 0  # the images of a second sample, whose annotations were read
+    annotations: dict[str, dict[str, int]] = field(default_factory=dict)  # how many of those have each class, and so on
+    doubts: list[str] = field(default_factory=list)
+    command: str = ""
+
+
+def with_redo(doubts: Sequence[str]) -> list[str]:
+    """The doubts, of which the first that offers another reading also says how to redo a build."""
+    first = next((doubt for doubt in doubts if _CHANGES_THE_READING.search(doubt)), None)
+    return [f"{doubt} {_REDO}" if doubt is first else doubt for doubt in doubts]
+
+
+def headline(path: str, source: Source, class_map: Mapping[str, str]) -> str:
+    """One line, from what opening the source has shown."""
+    used = [name for name, is_used in source.label_files.items() if is_used]
+    facts = [source.summary, used and f"labels from {names.some(used, 3)}"]
+    if source.classes:
+        facts.append(f"{len(source.classes):,} classes ({names.some(source.classes, 3)})")
+    if count := len(names.unsettled(source.warnings, class_map)):
+        facts.append(f"{count} doubt{'s' * (count > 1)}")
+    told = "; ".join(str(fact) for fact in facts if fact)
+    return f"Reading {names.as_unicode(path)} as {source.format}{': ' if told else ''}{told}."
+
+
+def inspect(
+    path: str, source: Source, selection: Selection, image: ImageOptions, share: float | None, seed: int
+) -> Inspection:
+    doubts = with_redo(names.unsettled(source.warnings, selection.naming.class_map))
+    found = Inspection(path, source.format, headline(path, source, selection.naming.class_map))
+    found.doubts = [*map(brief, doubts)]
+    found.label_files = {
+        kind: [name for name, used in source.label_files.items() if used is wanted]
+        for kind, wanted in (("used", True), ("unused", False))
+    }
+    chunks: list[pa.Table] = []
+    deadline, others, parts = time.monotonic() + _SCAN_SECONDS, Counter[str](), source.parts()
+    by_key = share or selection.relabel or selection.group_by or selection.min_age
+    if isinstance(source, LabelledByPath) and not (source.pattern or by_key):
+        files, found.complete = _representatives(source.tree, others, deadline)
+        parts, deadline = source.in_parts(files), deadline + _SAMPLE_SECONDS
+    for references in (table for part in parts for table in source.scan(part) if len(table)):
+        if chunks and time.monotonic() > deadline:
+            found.complete = False
+            break
+        chunks.append(select(references, selection))
+    if share:
+        highest = sample.cut_offs((sample.draw(chunk, seed) for chunk in chunks), share)
+        chunks = [sample.thin(chunk, highest, seed) for chunk in chunks]
+    _count(found, chunks, others, selection.naming.declared)
+    found.task, found.unlabelled = source.task.name, {} if source.task.features else found.unlabelled
+    if source.annotated:
+        found.annotated, found.annotations = _annotations(source, chunks, selection.naming)
+    facts: dict[str, Counter[str]] = {}
+    for content in _some_contents(source, chunks):
+        found.sampled += 1
+        vector = source.vectors and isinstance(content, np.ndarray)
+        for name, value in [("lengths", str(len(content)))] if vector else _facts(content, image):
+            facts.setdefault(name, Counter())[value] += 1
+    found.images = {name: dict(values.most_common()) for name, values in facts.items()}
+    return found
+
+
+def _representatives(tree: Tree, others: Counter[str], deadline: float) -> tuple[list[File], bool]:
+    """Files that stand for the whole listing, and whether it was finished.
+
+    Images in one folder share their split and class. So only some are scanned, and `others` counts the rest by key.
+    """
+    files: list[File] = []
+    folder, key = None, ""
+    for number, file in enumerate(tree.listing()):
+        if not number % 1024 and number and time.monotonic() > deadline:
+            return files, False
+        path = file.path
+        if file.fate or not tree.named_as_image(path) or names.is_clutter(path) or tree.left_out(path):
+            files.append(file)
+        elif folder == path.rpartition("/")[0] and number > 128 and number % 64:
+            others[key] += 1
+        else:
+            folder, key = path.rpartition("/")[0], names.as_unicode(tree.key_prefix + path)
+            files.append(file)
+    return files, True
+
+
+def _count(found: Inspection, chunks: list[pa.Table], others: Counter[str], declared: Sequence[str]) -> None:
+    counts: Counter[tuple[str | None, str]] = Counter()
+    left_out: Counter[str] = Counter()
+    for chunk in chunks:
+        for key, name, split, fate, reason in zip(
+            *(chunk[column].to_pylist() for column in ("key", "class_name", "given_split", "fate", "reason")),
+            strict=True,
+        ):
+            if fate:
+                left_out[f"{fate}: {(reason or '').partition(':')[0]}"] += 1 + others[key]
+            else:
+                counts[name, split or TRAIN] += 1 + others[key]
+    present = {name for name, _ in counts if name is not None}
+    ordered = [*(name for name in declared if name in present), *natsorted(sorted(present), alg=ns.IGNORECASE)]
+    found.classes, found.left_out = {name: {} for name in ordered}, dict(left_out.most_common())
+    for name, split in sorted(counts, key=lambda pair: (pair[1] != TRAIN, pair[1] != "validation", pair[1])):
+        (found.unlabelled if name is None else found.classes[name])[split] = counts[name, split]
+        found.splits[split] = found.splits.get(split, 0) + counts[name, split]
+
+
+def _annotations(source: Source, chunks: list[pa.Table], naming: Naming) -> tuple[int, dict[str, dict[str, int]]]:
+    described = [text for chunk in chunks for text in rows.only(chunk, rows.in_play(chunk))["annotation"].to_pylist()]
+    count, facts, deadline = 0, dict[str, Counter[str]](), time.monotonic() + _SAMPLE_SECONDS
+    for annotation in source.annotations(
+        spread(described, _SAMPLED * (1 if source.task.spatial or source.arrays else 64))
+    ):
+        count += 1
+        for name, value in dict.fromkeys(_annotation_facts(annotation, naming.by_number)):
+            facts.setdefault(name, Counter())[value] += 1
+        if time.monotonic() > deadline:
+            break
+    return count, {name: dict(values.most_common()) for name, values in facts.items()}
+
+
+def _annotation_facts(annotation: Annotation | Unread, by_number: Sequence[str]) -> Iterator[tuple[str, str]]:
+    if isinstance(annotation, Unread):
+        yield "unreadable", annotation.reason
+        return
+    labels = [*annotation.labels, *(item.label for item in annotation.objects)]
+    if mask := annotation.mask:
+        labels += [mask.labels[value] for value in np.flatnonzero(histogram(mask.values)).tolist() if value != VOID]
+    named = {str(number): name for number, name in enumerate(by_number) if annotation.numbered}
+    yield from (("classes", named.get(label, label)) for label in labels)
+    yield from (("arrays", f"{name} {a.dtype.name} {dimensions(a.shape)}") for name, a in annotation.arrays.items())
+    yield from (("findings", fault.kind) for fault in annotation.faults)
+    if annotation.target is not None:
+        yield "targets", f"{annotation.target:g}"
+
+
+def _some_contents(source: Source, chunks: list[pa.Table]) -> Iterator[Content]:
+    playing = [table for chunk in chunks if len(table := rows.only(chunk, rows.in_play(chunk)))]
+    chosen = [playing[at] for at in np.unique(np.linspace(0, len(playing) - 1, _SAMPLED, dtype=int))] if playing else []
+    deadline = time.monotonic() + _SAMPLE_SECONDS
+    for table in chosen:
+        # Only the start of a chunk: in a compressed stream, its end may be gigabytes away.
+        head = table.slice(0, 128)
+        some = head.take(np.unique(np.linspace(0, len(head) - 1, _SAMPLED // len(chosen), dtype=int)))
+        some = some.sort_by([("file", "ascending"), ("at", "ascending"), ("key", "ascending")])
+        for content in source.read(some.select(rows.REFERENCE.names)):
+            if not isinstance(content, Unread):
+                yield content
+            if time.monotonic() > deadline:
+                return
+
+
+def _facts(content: Content, options: ImageOptions) -> Iterator[tuple[str, str]]:
+    """What one image is in the source, and what these options would discard of it."""
+    try:
+        if isinstance(content, np.ndarray):
+            format, (height, width, bands), depth, pages = "array", content.shape, content.dtype.name, 1
+        else:
+            format, height, width, bands, bits, kind, pages = probe(content)
+            depth = {"u": "uint", "i": "int", "f": "float"}[kind] + str(bits)
+        yield from {"formats": format, "sizes": f"{height}x{width}", "depths": depth, "bands": str(bands)}.items()
+        if pages > 1:
+            yield "pages", str(pages)
+        losses = prepare(content, options.model_copy(update={"encoding": "raw", "transform": None})).discarded
+        yield from (("discarded", loss) for loss in (losses or "").split(",") if loss)
+    except Unreadable as error:
+        yield "unreadable", str(error)

@@ -1,0 +1,107 @@
+"""What the driver checks and looks up before a build starts."""
+
+import importlib.metadata
+import json
+import os
+import platform
+from pathlib import Path
+
+import xxhash
+
+from shardwright import __version__, storage
+from shardwright.errors import ShardwrightError
+from shardwright.format import releases
+from shardwright.format.manifest import Manifest
+from shardwright.format.rows import MEASURES
+from shardwright.format.version import Version
+from shardwright.history import rollbacks
+from shardwright.history.recipes import StoredRecipe
+from shardwright.history.record import check_end
+from shardwright.images.preparing.method import method
+from shardwright.options.image import ImageOptions
+from shardwright.options.recipe import Recipe
+from shardwright.stages.plan import keep
+from shardwright.stages.run.output import Output, staging_name
+from shardwright.stages.run.previous import Previous
+from shardwright.stages.start import split_rules
+from shardwright.stages.start.task_options import with_defaults
+
+
+def start(
+    root: str, recipe: Recipe, scratch: str | None = None, source: str | None = None, run_id: str | None = None
+) -> tuple[Output, Previous]:
+    """A new run on the current version. With `scratch`, the run's own files go there and not into the dataset."""
+    check_end(root)
+    _check_output(root)
+    release = releases.current(root)
+    number, folder = (release.number, releases.version_folder(root, release.id)) if release else (0, None)
+    manifest = Manifest.read(folder) if folder else None
+    run_id = run_id or releases.new_run_id()
+    past = split_rules.past_of(root, number, manifest, recipe, run_id)
+
+    image = recipe.part(ImageOptions)
+    described = [image.model_dump(mode="json"), method(image), [field.name for field in MEASURES]]
+    preparation = xxhash.xxh3_64_hexdigest(json.dumps(described, sort_keys=True).encode())
+    run_folder = scratch or storage.join(root, releases.RUNS, run_id)
+    as_before = with_defaults(recipe, bool(manifest and manifest.is_spatial))
+    stored = StoredRecipe.of(Version(root, number, manifest, False)) if manifest else None
+    reshuffled_because = keep.reshuffle_reason(root, manifest, recipe) if manifest and recipe.keep_shards else None
+    output = Output(root, run_id, number + 1, run_folder, preparation, recipe.dry_run, recipe.keep_shards, source)
+    return output, Previous(
+        root,
+        number,
+        folder,
+        past,
+        leftovers=() if recipe.no_reuse else _leftovers(root, preparation),
+        same_preparation=manifest is not None and manifest.preparation == preparation,
+        reuses_payloads=not recipe.no_reuse,
+        keeps_splits=not recipe.resplit,
+        keeps_shards=manifest is not None and recipe.keep_shards and not reshuffled_because,
+        reshuffled_because=reshuffled_because,
+        recipe_changes=tuple(stored.changes(source, as_before)) if stored else (),
+        stored_recipe=stored.options | {"source": stored.source, "min_age": stored.min_age} if stored else {},
+        rollbacks=rollbacks.in_force(stored.version, recipe) if stored else rollbacks.InForce(),
+    )
+
+
+def libraries(image: ImageOptions) -> dict[str, str]:
+    versions = {name: importlib.metadata.version(name) for name in ("apache-beam", "numpy", "pyarrow")}
+    return {"shardwright": __version__, "python": platform.python_version()} | versions | method(image)
+
+
+def check_apart(source: str, output: str) -> None:
+    inner, outer = (path if storage.is_remote(path) else os.path.realpath(path) for path in (output, source))
+    if storage.join(inner, "").startswith(storage.join(outer, "")):
+        raise ShardwrightError(
+            f"The output {output} is inside the source {source}, where the next build would read it. "
+            "Choose a folder outside the source."
+        )
+
+
+def _check_output(output: str) -> None:
+    for path in [output] if storage.is_remote(output) else [output, *map(str, Path(output).parents)]:
+        if storage.stat(path):
+            raise ShardwrightError(f"The output cannot go to {output}: {path} is a file. Give a new or empty folder.")
+    if releases.numbers(output):
+        return
+    files, folders = storage.children(output)
+    foreign = [entry.path for entry in files]
+    for folder in folders:
+        if storage.name(folder) in (releases.RELEASES, releases.VERSIONS, releases.RUNS):
+            inner_files, inner = storage.children(folder)
+            foreign += [entry.path for entry in inner_files]
+            foreign += [path for path in inner if not releases.RUN_ID.fullmatch(storage.name(path))]
+        elif storage.name(folder) != releases.COMPARISONS:
+            foreign.append(folder)
+    foreign = [path for path in foreign if not storage.name(path).startswith((".", "lost+found"))]
+    if foreign and not releases.numbers(output):  # another build may have published meanwhile
+        raise ShardwrightError(
+            f"The output {output} holds something other than a dataset, such as {foreign[0][len(output) + 1 :]!r}. "
+            "Give a new or empty folder."
+        )
+
+
+def _leftovers(output: str, preparation: str) -> tuple[str, ...]:
+    runs = storage.join(output, releases.RUNS)
+    found = (storage.join(run, staging_name(preparation)) for run in storage.children(runs)[1])
+    return tuple(folder for folder in found if next(storage.walk(folder), None))

@@ -1,0 +1,118 @@
+"""Dealing a recipe out into the settings of each stage. Only the parts go into the graph, each to its own stage."""
+
+import dataclasses
+from typing import NamedTuple
+
+from shardwright.errors import ShardwrightError
+from shardwright.format import releases
+from shardwright.labels.tasks.classes import SingleClass
+from shardwright.options.commands import Invocation
+from shardwright.options.image import ImageOptions
+from shardwright.options.plan import PlanOptions
+from shardwright.options.recipe import Recipe
+from shardwright.sources.base import Source
+from shardwright.sources.files.names import unsettled
+from shardwright.stages.annotate.annotator import Annotator
+from shardwright.stages.annotate.defer import Deferral
+from shardwright.stages.correct.relabel import Relabelling
+from shardwright.stages.correct.resolving import Corrections
+from shardwright.stages.plan.drafting import PlanSettings
+from shardwright.stages.prepare.staging import Preparer
+from shardwright.stages.run.disk_space import DiskSpace
+from shardwright.stages.run.output import Output
+from shardwright.stages.run.previous import Previous
+from shardwright.stages.scan.exclusions import exclusion_rule
+from shardwright.stages.scan.selection import Naming, Selection
+from shardwright.stages.start.inspection import with_redo
+from shardwright.stages.start.lookups import libraries
+from shardwright.stages.start.task_options import check_options
+from shardwright.stages.validate.checking import Checks
+from shardwright.validation.options import ValidationOptions
+from shardwright.validation.reviewed import Reviewed
+
+
+class Settings(NamedTuple):
+    output: Output
+    previous: Previous
+    selection: Selection
+    preparer: Preparer
+    space: DiskSpace
+    plan: PlanSettings
+    checks: Checks | None
+    deferral: Deferral | None
+    corrections: Corrections | None
+
+
+def selection(source: Source | None, recipe: Recipe, run_id: str, pooled: bool) -> Selection:
+    naming = Naming.choose(
+        recipe.classes, tuple(source.classes or ()) if source else (), bool(source and source.all_numbers)
+    )
+    naming = naming.mapped(recipe.class_map)
+    relabel = Relabelling(recipe.relabel, run_id) if recipe.relabel else None
+    if relabel:
+        relabel.classes()  # refuses a bad table now, not on a worker
+    excluded = exclusion_rule(recipe, run_id)
+    return Selection(naming, excluded, recipe.group_by, tuple(recipe.split or ()), pooled, recipe.min_age, relabel)
+
+
+def settings(
+    source: Source | None, recipe: Recipe, output: Output, previous: Previous, corrections: Corrections | None
+) -> Settings:
+    """`source` is None for WriteDataset, whose inputs come from the user's pipeline."""
+    if recipe.group_by and source and source.grouped:
+        raise ShardwrightError("The label table has a group column, and --group-by is given too. Use one of them.")
+    manifest, image = previous.manifest(), recipe.part(ImageOptions)
+    task = source.task if source else SingleClass()
+    if source:
+        check_options(recipe, source)
+    # After one --resplit, later runs go on dividing everything.
+    pooled = recipe.split is not None and (recipe.resplit or bool(manifest and manifest.pooled))
+    known = {
+        "id": output.run_id,
+        "release": output.number,
+        "created": releases.now(),
+        "source": output.source,
+        "recipe": recipe.record(),
+        "min_age": recipe.min_age,
+        "libraries": libraries(image),
+        "preparation": output.preparation,
+        "features": dict(source.features) if source else {},
+        "task": task.name,
+        "vectors": bool(source and source.vectors),
+        "settled": dict(source.settled) if source else {},
+        "pooled": pooled,
+        "renumbered": recipe.renumber or bool(manifest and manifest.renumbered),
+        "rollbacks": list(previous.rollbacks.names),
+        "draw": previous.past.draw,
+    }
+    Reviewed(recipe.reviewed, output.run_id).keys()  # a missing file is refused before any work
+    chosen = selection(source, recipe, output.run_id, pooled)
+    if corrections and chosen.is_excluded:
+        chosen = dataclasses.replace(chosen, is_excluded=corrections.rule)
+    invocation = Invocation.of(output.source, output.root, recipe, previous.stored_recipe)
+    grouped = bool(recipe.group_by or (source and source.grouped))
+    warnings = unsettled(source.warnings, recipe.class_map or {}) if source else []
+    if source and recipe.split and recipe.split_by == "image" and not grouped:
+        warnings += source.split_warnings
+    annotator = None
+    if source and source.annotated:
+        annotator = Annotator.of(source, recipe, chosen.naming, manifest, output.preparation)
+    return Settings(
+        output,
+        previous,
+        chosen,
+        Preparer(source, image, recipe.seed, output, not recipe.min_per_class, annotator),
+        DiskSpace.of(recipe, output, manifest),
+        PlanSettings(
+            recipe.part(PlanOptions),
+            chosen.naming,
+            grouped,
+            known,
+            tuple(with_redo(warnings)),
+            output.staging_folder,
+            task,
+        ),
+        None if recipe.dry_run else Checks(recipe.part(ValidationOptions), invocation),
+        Deferral.of(source, recipe, chosen, previous) if source else None,
+        corrections,
+    )

@@ -1,0 +1,1 @@
+"""Validate: running the checks of validation/ on a build's rows."""

@@ -1,0 +1,89 @@
+"""Running the checks of validation/ on a build's rows."""
+
+import functools
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardwright.format import findings, rows
+from shardwright.history import rollbacks
+from shardwright.options.commands import Invocation
+from shardwright.options.recipe import flag
+from shardwright.planning import near_copies
+from shardwright.planning.draft import Draft
+from shardwright.stages.prepare.staging import Preparer
+from shardwright.stages.run.output import Output
+from shardwright.stages.run.previous import Previous
+from shardwright.stages.validate import uncropped
+from shardwright.stages.write.writing import Outcome, Written
+from shardwright.validation import verdict
+from shardwright.validation.options import ValidationOptions
+from shardwright.validation.reviewed import Reviewed
+from shardwright.validation.statistics import copies, survey
+from shardwright.validation.statistics.examined import examine
+from shardwright.validation.statistics.summary import Summary, merge
+from shardwright.validation.verdict import Verdict
+
+
+class Checks(NamedTuple):
+    options: ValidationOptions
+    invocation: Invocation | None  # from which the commands that fix anomalies are made
+
+
+def unchecked(draft: Draft) -> Verdict:
+    return Verdict(draft.warnings)
+
+
+def searchable(table: pa.Table, draft: Draft, previous: Previous) -> Iterator[pa.Table]:
+    if not verdict.settled(draft, previous.manifest()):
+        yield near_copies.searchable(table)
+
+
+def examine_partition(table: pa.Table, draft: Draft, previous: Previous, reviewed: Reviewed) -> Iterator[pa.Table]:
+    if not verdict.settled(draft, previous.manifest()):
+        yield copies.with_members(examine(table, reviewed.among(table["key"])))
+
+
+def survey_partition(
+    table: pa.Table, draft: Draft, options: ValidationOptions, previous: Previous
+) -> Iterator[Summary]:
+    """The partition's summary. Nothing if no check need run."""
+    if not verdict.settled(draft, previous.manifest()):
+        scope = survey.Scope.of(draft.manifest, options.seed)
+        yield survey.survey(survey.in_sample_order(table, scope.seed), scope)
+
+
+def unmatched_lines(_: object, draft: Draft, previous: Previous) -> Iterator[pa.Table]:
+    """A finding for each line of the corrections that matches no input."""
+    if (lines := draft.corrected.unmatched) and not verdict.settled(draft, previous.manifest()):
+        details = [f"this line of {flag(line.option)} matches no input" for line in lines]
+        yield rows.put(rows.make(findings.SCHEMA, kind="layout", key=[x.text for x in lines], detail=details), origin=0)
+
+
+def judge(
+    draft: Draft, checks: Checks, previous: Previous, preparer: Preparer, *summaries: Iterable[Summary]
+) -> Verdict:
+    manifest = previous.manifest()
+    if manifest and verdict.settled(draft, manifest):
+        return verdict.repeated(manifest, checks.invocation)
+    parent = None
+    if manifest and previous.folder:
+        parent = verdict.Parent(
+            manifest, previous.folder, rollbacks.brought_back(previous.root, manifest, draft.manifest)
+        )
+    summary, whole = merge(itertools.chain(*summaries)), functools.partial(uncropped.thumbnails, preparer)
+    return verdict.judge(summary, draft, checks.options, previous.root, parent, checks.invocation, whole)
+
+
+def write_findings(table: pa.Table, outcome: Outcome, judged: Verdict, output: Output) -> Iterator[Written]:
+    """One partition's findings go into the new version, or into the run's folder if there is none."""
+    if outcome in ("published", "blocked", "unchanged"):
+        partition, table = table["partition"][0].as_py(), table[1:]
+        # A crop or a loss in decoding is a fault only where its check, which sees the whole dataset, says so.
+        raised = pa.array([anomaly.kind for anomaly in judged.anomalies], pa.string())
+        table = table.filter(pc.is_in(table["kind"], raised))
+        folder = output.version_folder if outcome == "published" else output.run_folder
+        yield Written(None, findings=findings.write(table, folder, partition))

@@ -1,0 +1,40 @@
+"""Reading the earlier rows that validation compares a build's images with."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from shardwright import storage
+from shardwright.format import rows
+from shardwright.history import rollbacks
+from shardwright.planning.draft import Draft
+from shardwright.stages.run.previous import Previous
+from shardwright.validation.statistics import comparison
+from shardwright.validation.statistics.comparison import Terms
+
+
+def _terms(draft: Draft, previous: Previous) -> Terms:
+    parent = previous.manifest()
+    assert parent is not None
+    return Terms.of(parent, draft.manifest)
+
+
+def new_images(partition: pa.Table, draft: Draft, previous: Previous) -> Iterator[pa.Table]:
+    yield rows.put(comparison.images(partition, _terms(draft, previous)), origin=partition["partition"][0].as_py())
+
+
+def index_files(_: object, draft: Draft, previous: Previous) -> list[str]:
+    parent = previous.manifest()
+    return [storage.join(str(previous.folder), name) for name in parent.index] if parent and not draft.unchanged else []
+
+
+def old_images(path: str, draft: Draft, previous: Previous) -> Iterator[pa.Table]:
+    try:
+        table = rows.read_parquet(path, comparison.COLUMNS, rows.ANNOTATED_INDEX)
+    except (FileNotFoundError, ValueError):
+        return  # Reuse refuses a damaged index, unless the user starts afresh
+    yield comparison.images(table, _terms(draft, previous))
+
+
+def abandoned_images(_: object, draft: Draft, previous: Previous) -> Iterator[pa.Table]:
+    return (rollbacks.read_images(previous.root, name) for name in draft.manifest.rollbacks)

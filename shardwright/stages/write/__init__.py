@@ -1,0 +1,1 @@
+"""Write: sorting the rows into shards, and writing those."""

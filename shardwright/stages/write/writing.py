@@ -1,0 +1,203 @@
+"""Deciding whether to write, and writing: a shard's payloads are fetched by range, checked, framed and streamed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
+from numpy.typing import NDArray
+
+from shardwright import storage
+from shardwright.errors import BuildFailure
+from shardwright.format import releases, rows, tfrecord
+from shardwright.format.manifest import Shard
+from shardwright.planning import keeping, order
+from shardwright.planning.classes import Classes
+from shardwright.planning.draft import Draft
+from shardwright.planning.grouping import firsts, look_up
+from shardwright.stages.plan import keep
+from shardwright.stages.prepare import fetching
+from shardwright.stages.prepare.staging import Preparer, restore
+from shardwright.stages.reuse import memory
+from shardwright.stages.run import disk_space, ranges
+from shardwright.stages.run.output import Output
+from shardwright.stages.run.previous import Previous
+from shardwright.stages.scan.listing import rechunk
+from shardwright.stages.write import pieces, reservation
+from shardwright.stages.write.attachments import Attachments
+from shardwright.validation.verdict import Verdict
+
+WINDOW_BYTES = 32 * 2**20  # payloads that a worker holds at a time
+BLOCK_BYTES = 2**18  # and that it frames at a time, which stay in the processor's cache
+
+# How the run ends, if the rest goes well. "repeated": an earlier execution of this graph published this version.
+Outcome = Literal["published", "unchanged", "blocked", "planned", "repeated"]
+
+
+@dataclass(frozen=True)
+class Written:
+    """Files that one attempt finished. Only these are published, never what a listing shows."""
+
+    index: str | None
+    split: str = ""
+    shard: Shard | None = None
+    decoded: int = 0
+    memory: str | None = None
+    remembered: int = 0  # its rows
+    findings: str | None = None
+    repeats: str | None = None  # the shard's list of oversampled copies
+
+
+def decide(verdict: Verdict, draft: Draft, space: disk_space.DiskSpace, output: Output) -> Outcome:
+    if verdict.blocked or draft.unchanged:
+        return "blocked" if verdict.blocked else "unchanged"
+    if output.dry_run:
+        return "planned"
+    disk_space.require(draft.payload_bytes, space)
+    return "published" if reservation.reserve(draft.manifest, output) else "repeated"
+
+
+def unstored(table: pa.Table, outcome: Outcome) -> Iterator[pa.Table]:
+    """The rows to be written that have no payload anywhere, in chunks."""
+    if outcome == "published":
+        yield rechunk(table.filter((rows.array(table["copies"]) > 0) & rows.mask(table["store"].is_null())))
+
+
+def records(table: pa.Table, outcome: Outcome, classes: Classes, seed: int) -> Iterator[pa.Table]:
+    if outcome == "published":
+        yield from keeping.records(rows.only(table, table["store"].is_valid()), classes, seed)
+
+
+def place(sort_range: pa.Table | None, sort_ranges: pa.Table, output: Output, on_cluster: bool) -> pa.Table:
+    """One sort range's placed records, or a row for each piece of them that was set aside."""
+    if sort_range is None:
+        return pa.table({})
+    (bounds,) = sort_ranges.to_pylist()
+    placed = order.place(sort_range, bounds)
+    return pieces.set_aside(placed, bounds["long"], output) if bounds["long"] or on_cluster else placed
+
+
+def _spans(records: pa.Table, size: int) -> Iterator[slice]:
+    """Consecutive records with about `size` bytes of payload."""
+    starts = np.unique(np.cumsum(rows.stored_sizes(records)) // size, return_index=True)[1].tolist()
+    return map(slice, starts, [*starts[1:], len(records)])
+
+
+def _tails(records: pa.Table) -> list[bytes]:
+    numbered = pc.binary_join_element_wise(records["key"], records["copy"].cast(pa.string()), "//")
+    keys = pc.if_else(pc.equal(records["copy"], 1), records["key"], numbered).cast(pa.binary())
+    columns = (rows.array(column).tolist() for column in (records["label"], keys, records["features"]))
+    return list(map(tfrecord.example_tail, *columns))
+
+
+class _Payloads:
+    """The payloads of a shard's records. One that is damaged is prepared again from the source."""
+
+    def __init__(self, preparer: Preparer) -> None:
+        self._preparer, self._output = preparer, preparer.output
+        self.decoded = 0
+
+    def windows(self, records: pa.Table) -> Iterator[tuple[pa.Table, list[bytes]]]:
+        for span in _spans(records, WINDOW_BYTES):
+            part = records[span]
+            payloads, damaged = self._fetch(part)
+            if damaged.any() and self._preparer.source:
+                again = restore(firsts(part.filter(damaged), "key"), self._preparer)
+                self.decoded += len(again)
+                found = look_up(part["key"], again, "key")
+                part = rows.put_where(part, damaged, store=found["store"], store_offset=found["store_offset"])
+                payloads, damaged = self._fetch(part)
+            if damaged.any():
+                raise BuildFailure(
+                    f"A staging file under {self._output.run_folder} was removed or damaged. Build again."
+                )
+            yield part, payloads
+
+    def _fetch(self, records: pa.Table) -> tuple[list[bytes], NDArray[np.bool_]]:
+        payloads = ranges.read(self._output.root, records["store"], records["store_offset"], records["payload_size"])
+        hashes = pa.array(map(xxhash.xxh3_128_digest, payloads), rows.HASH, size=len(payloads))
+        return payloads, rows.array(pc.not_equal(hashes, records["payload_hash"]))
+
+
+def _blocks(
+    records: pa.Table, payloads: _Payloads, attachments: Attachments
+) -> Iterator[tuple[bytes, list[int], list[int]]]:
+    """Framed records a block at a time, with the length of each and the place of its payload in it."""
+    for part, window in payloads.windows(records):
+        tails = attachments.after(_tails(part), part)
+        for span in _spans(part, BLOCK_BYTES):
+            heads = list(map(tfrecord.example_head, map(len, window[span]), map(len, tails[span])))
+            examples = list(map(b"".join, zip(heads, window[span], tails[span], strict=True)))
+            lengths = [len(example) + tfrecord.HEADER + tfrecord.FOOTER for example in examples]
+            yield tfrecord.frame_all(examples), lengths, [tfrecord.HEADER + len(head) for head in heads]
+
+
+def write_shard(planned: pa.Table, preparer: Preparer) -> list[Written]:
+    """Writes the shard and its offsets, and an index file for each of its pieces."""
+    split, name, output = planned["split"][0].as_py(), planned["shard"][0].as_py(), preparer.output
+    stem, repeats = keep.stem(name), []
+    offsets_name = f"offsets/{stem}.offsets"
+    store = storage.join(releases.VERSIONS, output.run_id, name)
+    payloads, attachments, checksum = _Payloads(preparer), Attachments(preparer), xxhash.xxh3_128()
+    count, size, indexes, piece_count = 0, 0, [], pieces.count(planned)
+    with (
+        storage.create(storage.join(output.version_folder, offsets_name)) as offsets,
+        storage.create(storage.join(output.version_folder, name)) as file,
+    ):
+        for number, records in enumerate(pieces.in_order(planned, output)):
+            lengths, heads = [size], list[int]()
+            for block, block_lengths, block_heads in _blocks(records, payloads, attachments):
+                lengths += block_lengths
+                heads += block_heads
+                checksum.update(block)
+                file.write(block)
+            starts = np.cumsum(lengths)[:-1]
+            offsets.write(starts.astype("<u8").tobytes())
+            count, size = count + len(records), sum(lengths)
+
+            records = rows.put(attachments.noted(records), offset=starts, store=store, store_offset=starts + heads)
+            first_copies = rows.only(records, pc.equal(records["copy"], 1))
+            ending = f"-{number:05d}-of-{piece_count:05d}" if piece_count > 1 else ""
+            indexes.append(_write_index(first_copies, output.version_folder, stem + ending))
+            if output.keep_shards and len(first_copies) < len(records):
+                repeats.append(keep.repeats(records))
+        offsets.write(size.to_bytes(8, "little"))
+    shard = Shard(file=name, count=count, bytes=size, checksum=checksum.hexdigest(), offsets=offsets_name)
+    if listed := keep.repeats_name(name) if repeats else None:
+        rows.write_parquet(storage.join(output.version_folder, listed), pa.concat_tables(repeats))
+    return [Written(indexes[0], split, shard, payloads.decoded, repeats=listed), *map(Written, indexes[1:])]
+
+
+def keep_shards(shards: list[keep.Carried], previous: Previous, output: Output) -> list[Written]:
+    keep.carry(shards, previous, output)
+    return [
+        Written(None, s.split, s.new, repeats=keep.repeats_name(s.new.file) if s.has_repeats else None) for s in shards
+    ]
+
+
+def write_other_rows(table: pa.Table, outcome: Outcome, output: Output) -> Iterator[Written]:
+    """The index of one partition's inputs that are in no new shard: for a blocked run, all of them."""
+    if outcome in ("published", "blocked"):
+        stem = f"rows-{table['partition'][0].as_py():05d}"
+        table = rows.put(table, store=None, store_offset=None)
+        if outcome == "published":
+            table = keep.not_written(table, output)
+        folder = output.version_folder if outcome == "published" else output.run_folder
+        yield Written(_write_index(table.sort_by("key"), folder, stem))
+
+
+def write_memory(table: pa.Table, outcome: Outcome, output: Output) -> Iterator[Written]:
+    if outcome == "published" and len(table):
+        yield Written(None, memory=memory.write(table, output), remembered=len(table))
+
+
+def _write_index(table: pa.Table, folder: str, stem: str) -> str | None:
+    if not len(table):
+        return None
+    name = f"index/{stem}.parquet"
+    schema = rows.ANNOTATED_INDEX if rows.is_annotated(table) else rows.INDEX
+    rows.write_parquet(storage.join(folder, name), rows.conform(fetching.for_later_runs(table), schema))
+    return name
