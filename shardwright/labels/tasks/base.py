@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from PIL import Image
 
+from shardwright.errors import ShardwrightError
 from shardwright.format.feature import Feature
 from shardwright.labels.annotation import Annotation, Fault
 from shardwright.labels.geometry import Geometry
@@ -34,6 +35,7 @@ class Task(ABC):
     strata: ClassVar[Literal["class", "rarest", "quantile"]]
     unit: ClassVar[str] = "images"  # what is counted by class
     spatial: ClassVar[bool] = False  # its annotations have places in the image
+    relabels: ClassVar[bool] = False  # `relabelled` has a meaning for its annotations
 
     @property
     @abstractmethod
@@ -48,6 +50,10 @@ class Task(ABC):
     def caption(self, values: Values, classes: Sequence[str]) -> str:
         """A few words on a record."""
 
+    def relabelled(self, annotation: Annotation, labels: Sequence[str]) -> Annotation:
+        """The annotation with the classes that a line of --relabel names. Raises ShardwrightError if it cannot be."""
+        raise ShardwrightError(f"--relabel cannot change an annotation of the task {self.name}.")
+
     def gist(self, values: Values) -> Values:
         """The values without what two exports of one annotation may differ in."""
         return values
@@ -55,6 +61,11 @@ class Task(ABC):
     def draw(self, image: Image.Image, values: Values, classes: Sequence[str]) -> Image.Image:
         """The stored image, at any scale, with the annotations on it."""
         return image
+
+
+def still_numbered(annotation: Annotation, labels: Sequence[str]) -> bool:
+    """Whether the labels that replace the annotation's own are label ids, as its own were."""
+    return annotation.numbered and all(label.isdecimal() for label in labels)
 
 
 def unnamed(label: str, what: str) -> Fault:

@@ -3,11 +3,12 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image, ImageDraw
 
+from shardwright.errors import ShardwrightError
 from shardwright.format.feature import Feature
 from shardwright.images.reject import Unreadable
 from shardwright.labels import outlines
@@ -15,7 +16,7 @@ from shardwright.labels.annotation import Annotation, Corners, Fault, Object, Si
 from shardwright.labels.colours import colour
 from shardwright.labels.features import encode_mask
 from shardwright.labels.geometry import Geometry, alike, written
-from shardwright.labels.tasks.base import Name, Placed, Task, Values, unnamed
+from shardwright.labels.tasks.base import Name, Placed, Task, Values, still_numbered, unnamed
 
 MAX_OBJECTS = 100_000  # in one image
 _THINNEST = 1e-6  # of the image's side: two edges closer than this may be one in float32
@@ -68,6 +69,7 @@ def _is_empty(box: Corners) -> bool:
 @dataclass(frozen=True)
 class Boxes(Task):
     name, strata, unit, spatial = "boxes", "rarest", "objects", True
+    relabels = True
 
     instance_masks: bool = False
 
@@ -107,6 +109,20 @@ class Boxes(Task):
         }
         faults += doubts if annotation.objects else []
         return Placed(values, list(places), [amounts[found] for found in places], faults=faults)
+
+    def relabelled(self, annotation: Annotation, labels: Sequence[str]) -> Annotation:
+        """A line names an image and no object in it, so it can only rename the one class that the objects have."""
+        if len(labels) != 1:
+            raise ShardwrightError(f"--relabel gives {len(labels)} classes to an image with boxes. Give exactly one.")
+        present = sorted({item.label for item in annotation.objects})
+        if len(present) != 1:
+            has = f"objects of several classes ({', '.join(present)})" if present else "no objects"
+            raise ShardwrightError(
+                f"--relabel cannot tell which boxes are {labels[0]!r} in an image with {has}. Correct the source's "
+                "annotation instead."
+            )
+        objects = [item._replace(label=labels[0]) for item in annotation.objects]
+        return replace(annotation, objects=objects, numbered=still_numbered(annotation, labels))
 
     def caption(self, values: Values, classes: Sequence[str]) -> str:
         counts = Counter(classes[label] for label in values["box_labels"])

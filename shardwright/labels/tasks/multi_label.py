@@ -1,17 +1,19 @@
 """`multi-label`: any number of classes for an image."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from shardwright.format.feature import Feature
 from shardwright.labels.annotation import Annotation
 from shardwright.labels.geometry import Geometry
-from shardwright.labels.tasks.base import Name, Placed, Task, Values, unnamed
+from shardwright.labels.tasks.base import Name, Placed, Task, Values, still_numbered, unnamed
 
 
 class MultiLabel(Task):
     name, strata = "multi-label", "rarest"
+    relabels = True
 
     @property
     def features(self) -> dict[str, Feature]:
@@ -22,6 +24,9 @@ class MultiLabel(Task):
         classes = sorted(set(filter(None, names.values())))
         faults = [unnamed(label, "it is left out") for label, found in names.items() if found is None]
         return Placed({"labels": np.arange(len(classes))}, classes, [1] * len(classes), faults=faults)
+
+    def relabelled(self, annotation: Annotation, labels: Sequence[str]) -> Annotation:
+        return replace(annotation, labels=list(labels), numbered=still_numbered(annotation, labels))
 
     def caption(self, values: Values, classes: Sequence[str]) -> str:
         return ", ".join(classes[label] for label in values["labels"]) or "no labels"
