@@ -8,10 +8,8 @@ from shardwright.errors import BuildFailure, ShardwrightError
 if TYPE_CHECKING:
     from shardwright.dataset import Dataset
     from shardwright.images.reject import Reject
+    from shardwright.loading import load, load_balanced, load_weighted
     from shardwright.pipelines.running.driver import build
-    from shardwright.reader.tensorflow.balanced import load_balanced
-    from shardwright.reader.tensorflow.epochs import load
-    from shardwright.reader.tensorflow.weighted import load_weighted
     from shardwright.stages.publish.result import BuildResult
 
 __version__ = "0.1.0"
@@ -33,9 +31,9 @@ _HOMES = {
     "Dataset": "shardwright.dataset",
     "Reject": "shardwright.images.reject",
     "build": "shardwright.pipelines.running.driver",
-    "load": "shardwright.reader.tensorflow.epochs",
-    "load_balanced": "shardwright.reader.tensorflow.balanced",
-    "load_weighted": "shardwright.reader.tensorflow.weighted",
+    "load": "shardwright.loading",
+    "load_balanced": "shardwright.loading",
+    "load_weighted": "shardwright.loading",
 }
 _MODULES = ("augment", "compat", "metrics", "transforms")
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from shardwright.augment import CenterCrop, face
-from shardwright.reader.tensorflow.epochs import load
+from shardwright.loading import load
 
 __all__ = ["prepare_dataset"]
 

@@ -3,16 +3,20 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Self
+
+import pyarrow as pa
+from numpy.typing import ArrayLike
 
 from shardwright.errors import ShardwrightError, dimensions
+from shardwright.format.findings import Findings
 from shardwright.format.splits import TRAIN
 from shardwright.format.version import Splits, Version
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from shardwright.reader.sampler import Sampler
+from shardwright.reader import arguments, index, lookup, scaling
+from shardwright.reader.batch_sampler import BatchSampler, array_reader
+from shardwright.reader.records import Records
+from shardwright.reader.samplers import BalancedSampler, Epochs, EpochSampler, Remainder, WeightedSampler
+from shardwright.reader.sequence import RecordSequence
 
 _CLASSES_SHOWN = 10
 _VOID = 255
@@ -94,49 +98,34 @@ class Dataset:
         """The full paths of a split's shards, in order."""
         return [self._stored.file(shard.file) for each in self._stored.splits(split) for shard in each.shards]
 
-    def steps(self, split: Splits, batch_size: int, remainder: Literal["keep", "pad", "drop"] = "keep") -> int:
+    def steps(self, split: Splits, batch_size: int, remainder: Remainder = "keep") -> int:
         """Steps an epoch, at this global batch size."""
         if batch_size < 1:
             raise ShardwrightError(f"batch_size={batch_size!r}: it must be at least 1.")
-        if remainder not in ("keep", "pad", "drop"):
-            raise ShardwrightError(f"remainder={remainder!r}: it must be 'keep', 'pad' or 'drop'.")
+        arguments.one_of("remainder", remainder, Remainder)
         whole, rest = divmod(sum(each.count for each in self._stored.splits(split)), batch_size)
         return whole + (rest > 0 and remainder != "drop")
 
-    # The reader takes a Dataset as an argument, so these import it when they are called.
-
     def scaling(self, split: Splits = TRAIN) -> tuple[list[float], list[float]]:
         """These splits' mean and deviation by channel, for `load`'s scale=. A constant channel has the deviation 1."""
-        from shardwright.reader.scaling import moments
-
-        if (found := moments(self._stored, split)) is None:
+        if (found := scaling.moments(self._stored, split)) is None:
             raise ShardwrightError(f"split={split!r} holds values that are not finite, and so has no mean.")
         return found
 
-    def findings(self) -> "pa.Table":
+    def findings(self) -> pa.Table:
         """Everything that the checks found, with the columns kind, key, split, class, other_key and detail."""
-        import pyarrow as pa
-
-        from shardwright.format.findings import Findings
-
         return pa.concat_tables(Findings.of_version(self._stored).tables())
 
-    def index(self) -> "pa.Table":
+    def index(self) -> pa.Table:
         """A row for every input, in the order of the keys, with the columns of `shardwright index`."""
-        from shardwright.reader import lookup
-
-        return lookup.index(self._stored)
+        return index.public_table(self._stored)
 
     def record(self, key: str | bytes) -> dict[str, Any]:
         """`data` as an H×W×C array, `label`, `key` and any further features. The first call reads the index."""
-        from shardwright.reader import lookup
-
         return lookup.record(self._stored, key.decode(errors="replace") if isinstance(key, bytes) else key)
 
     def records(self, split: Splits = TRAIN, transform: Callable[[dict[str, Any]], Any] | None = None) -> Sequence[Any]:
         """A picklable sequence of a split's records, or of what `transform` makes of each whole record."""
-        from shardwright.reader.sequence import RecordSequence
-
         return RecordSequence(self._stored, split, transform)
 
     def sampler(
@@ -146,12 +135,12 @@ class Dataset:
         batch_size: int,
         shuffle: bool = False,
         seed: int = 0,
-        epochs: int | Literal["once"] | None = "once",
+        epochs: Epochs = "once",
         start_step: int = 0,
-        remainder: Literal["keep", "pad", "drop"] = "keep",
+        remainder: Remainder = "keep",
         rank: int = 0,
         world_size: int = 1,
-    ) -> "Sampler":
+    ) -> BatchSampler:
         """One rank's part of each of `load`'s global batches, as lists of numbers in `records(split)`.
 
         The records of any other split refuse these numbers.
@@ -160,36 +149,78 @@ class Dataset:
         than ranks leaves some ranks an empty list. With remainder="pad" every list is full, and each record gains a
         `weight`, which is 0 for padding.
         """
-        from shardwright.reader.sampler import Sampler
-
-        return Sampler.checked(
-            self._stored,
-            split,
-            batch_size=batch_size,
-            shuffle=shuffle,
-            seed=seed,
-            epochs=epochs,
-            start_step=start_step,
-            remainder=remainder,
-            rank=rank,
-            world_size=world_size,
+        records = Records.of(self._stored, split)
+        sampler = EpochSampler(
+            records, batch_size, shuffle=shuffle, seed=seed, epochs=epochs, start_step=start_step, remainder=remainder
         )
+        return BatchSampler(sampler, rank, world_size)
+
+    def balanced_sampler(
+        self,
+        split: Splits = TRAIN,
+        *,
+        classes_per_batch: int,
+        images_per_class: int,
+        seed: int = 0,
+        steps: int | None = None,
+        start_step: int = 0,
+        rank: int = 0,
+        world_size: int = 1,
+    ) -> BatchSampler:
+        """One rank's part of each of `load_balanced`'s global batches, as lists of numbers in `records(split)`.
+
+        A global batch has `classes_per_batch` classes, each with `images_per_class` different images in a row. There
+        are no epochs: `steps` ends the run, and None never does.
+        """
+        records = Records.of(self._stored, split)
+        sampler = BalancedSampler(
+            records, classes_per_batch, images_per_class, seed=seed, steps=steps, start_step=start_step
+        )
+        return BatchSampler(sampler, rank, world_size)
+
+    def weighted_sampler(
+        self,
+        weights: ArrayLike,
+        split: Splits = TRAIN,
+        *,
+        batch_size: int,
+        seed: int = 0,
+        steps: int | None = None,
+        start_step: int = 0,
+        rank: int = 0,
+        world_size: int = 1,
+    ) -> BatchSampler:
+        """One rank's part of each of `load_weighted`'s global batches, as lists of numbers in `records(split)`.
+
+        `weights` is an array, or a tensor on the CPU, with a value for each record. It is read for every batch, so
+        update it in place. Each record gains its `number`, which says where its weight is. There are no epochs:
+        `steps` ends the run, and None never does.
+        """
+        records = Records.of(self._stored, split)
+        read_weights = array_reader(weights, records.count)
+        sampler = WeightedSampler(records, read_weights, batch_size, seed=seed, steps=steps, start_step=start_step)
+        return BatchSampler(sampler, rank, world_size)
 
     def __str__(self) -> str:
-        classes, features = self.classes, self._stored.manifest.annotations
-        names = ", ".join(map(repr, classes[:_CLASSES_SHOWN])) + ", ..." * (len(classes) > _CLASSES_SHOWN)
-        arrays = [f"{name} {dimensions(f.shape or ())} {f.dtype}" for name, f in features.items() if f.kind == "array"]
-        own = [name for name, feature in features.items() if feature.kind != "array"]
-        vectors = self._stored.manifest.vectors
-        lines = {
-            "images": not vectors and f"{dimensions(self.shape)} {self.dtype}, {self.encoding}",
-            "vectors": vectors and f"up to {self._stored.manifest.largest['data'][0]:,} {self.dtype} values",
-            "task": own and f"{self.task}, in {', '.join(own)}",
-            "arrays": ", ".join(arrays),
-            "records": ", ".join(f"{split} {count:,}" for split, count in self.counts.items()),
-            "classes": (classes or not own) and f"{len(classes):,}{': ' if classes else ''}{names}",
-        }
-        shown = (f"  {name:9}{text}" for name, text in lines.items() if text)
+        manifest, classes = self._stored.manifest, self.classes
+        arrays = {name: feature for name, feature in manifest.annotations.items() if feature.kind == "array"}
+        targets = [name for name in manifest.annotations if name not in arrays]
+        lines = {}
+        if manifest.vectors:
+            lines["vectors"] = f"up to {manifest.largest['data'][0]:,} {self.dtype} values"
+        else:
+            lines["images"] = f"{dimensions(self.shape)} {self.dtype}, {self.encoding}"
+        if targets:
+            lines["task"] = f"{self.task}, in {', '.join(targets)}"
+        if arrays:
+            lines["arrays"] = ", ".join(f"{name} {dimensions(f.shape or ())} {f.dtype}" for name, f in arrays.items())
+        lines["records"] = ", ".join(f"{split} {count:,}" for split, count in self.counts.items())
+        if classes:
+            more = ", ..." if len(classes) > _CLASSES_SHOWN else ""
+            lines["classes"] = f"{len(classes):,}: {', '.join(map(repr, classes[:_CLASSES_SHOWN]))}{more}"
+        elif not targets:
+            lines["classes"] = "0"
+        shown = (f"  {name:9}{text}" for name, text in lines.items())
         return "\n".join([f"Version {self.version} of {self.path}", *shown])
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:

@@ -1,1 +1,1 @@
-"""Shards back into tf.data: one global order, of which each worker reads its slice."""
+"""Shards back into batches: one global order, of which each worker reads its slice."""

@@ -16,7 +16,7 @@ from typing import Any
 import tensorflow as tf
 
 _QUIET_SECONDS = 0.5  # after this long without a call, the iterators count as resting
-_PATIENCE_SECONDS = 60  # the longest wait, since a daemon thread may go on drawing batches for ever
+_PATIENCE_SECONDS = 60  # the longest wait, since a daemon thread may go on taking batches for ever
 
 
 class _Calls:

@@ -17,7 +17,7 @@ from numpy.typing import DTypeLike
 
 from shardwright import storage
 from shardwright.errors import ShardwrightError
-from shardwright.format import tfrecord
+from shardwright.format import releases, tfrecord
 from shardwright.format.example import parse_example
 from shardwright.format.splits import TRAIN
 from shardwright.format.version import Splits
@@ -28,10 +28,15 @@ _TARGETS = ("boxes", "mask", "labels", "target")  # of the tasks in which `label
 _IMAGES = (b"\xff\xd8\xff", b"\x89PNG")
 
 
+def looks_foreign(path: str) -> bool:
+    """Whether the path is a file or a glob, and so not a dataset's folder."""
+    return storage.stat(path) is not None or ("*" in path and not releases.numbers(path))
+
+
 def survey(
     patterns: Any, split: Splits, version: int | None, shape: Any, dtype: DTypeLike | None, resized: bool
 ) -> Records:
-    """If they are to be `resized`, JPEG and PNG files may have any sides."""
+    """The records of the files that match. If they are to be `resized`, JPEG and PNG images may have any sides."""
     given = [patterns] if isinstance(patterns, str | os.PathLike) else patterns
     if version is not None or not isinstance(given, Sequence | np.ndarray):
         raise ShardwrightError(
@@ -78,9 +83,8 @@ def _layout(shape: Any, dtype: DTypeLike | None) -> tuple[tuple[int | None, ...]
         kind = np.dtype(object)
     if kind.kind not in "uif" or not kind.isnative:
         raise ShardwrightError(f"dtype={dtype!r}: it must be a little-endian integer or float type, such as 'uint8'.")
-    return tuple(
-        None if side is None else arguments.whole("shape", side, 1, 2**31 - 1) for side in (*shape, 1)[:3]
-    ), kind
+    axes = shape if len(shape) == 3 else (*shape, 1)
+    return tuple(None if axis is None else arguments.whole("shape", axis, 1, 2**31 - 1) for axis in axes), kind
 
 
 def _match(pattern: str) -> list[tuple[str, int]]:

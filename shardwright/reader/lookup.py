@@ -1,36 +1,21 @@
-"""`Dataset.index` and `Dataset.record`: what became of each input, and its record by key."""
+"""`Dataset.record`: an input's record by its key, or why it has none."""
 
 import functools
 import re
-from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from shardwright import storage
 from shardwright.errors import ShardwrightError
 from shardwright.format import rows
 from shardwright.format.version import Version
-from shardwright.reader.records import REMEDY
+from shardwright.reader import index
 from shardwright.reader.sequence import Record, Shards
 
 # `file` is the number of an index file, and `shard` is -1 for an input that has no record.
 _ENTRY = np.dtype([("offset", "i8"), ("shard", "i4"), ("copies", "i4"), ("file", "i4")])
-
-
-def _read(path: str, names: Sequence[str]) -> pa.Table:
-    try:
-        return rows.read_parquet(path, names)
-    except (FileNotFoundError, ValueError) as error:
-        raise ShardwrightError(f"{error}. {REMEDY}") from error
-
-
-def index(version: Version) -> pa.Table:
-    read = functools.partial(_read, names=list(rows.PUBLIC.values()))
-    tables = storage.concurrently(version.root, read, version.index_files())
-    return pa.concat_tables(tables).rename_columns(list(rows.PUBLIC)).sort_by("key")
 
 
 class _Keys:
@@ -38,15 +23,19 @@ class _Keys:
 
     def __init__(self, version: Version) -> None:
         shards = [shard for split in version.manifest.splits.values() for shard in split.shards]
-        self._shards, self._files = Shards(version, shards), version.index_files()
-        names, hashes, entries = pa.array([shard.file for shard in shards], pa.string()), [], []
-        read = functools.partial(_read, names=["key", "shard", "offset", "copies"])
-        for number, table in enumerate(storage.concurrently(version.root, read, self._files)):
+        self._shards = Shards(version, shards)
+        self._files = version.index_files()
+        names = pa.array([shard.file for shard in shards], pa.string())
+        hashes, entries = [], []
+        for number, table in enumerate(index.read(version, ["key", "shard", "offset", "copies"])):
             keys = rows.array(table["key"].cast(pa.binary()), b"")
             hashes.append(np.fromiter(map(xxhash.xxh3_64_intdigest, keys), np.uint64, len(keys)))
-            entries.append(part := np.empty(len(table), _ENTRY))
-            part["offset"], part["copies"] = rows.array(table["offset"], 0), rows.array(table["copies"], 0)
-            part["shard"], part["file"] = rows.array(pc.index_in(table["shard"], names), -1), number
+            part = np.empty(len(table), _ENTRY)
+            part["offset"] = rows.array(table["offset"], 0)
+            part["shard"] = rows.array(pc.index_in(table["shard"], names), -1)
+            part["copies"] = rows.array(table["copies"], 0)
+            part["file"] = number
+            entries.append(part)
         every = np.concatenate(hashes)
         order = np.argsort(every)
         self._hashes, self._entries = every[order], np.concatenate(entries)[order]
@@ -66,7 +55,7 @@ class _Keys:
 
     def fate(self, key: str) -> str | None:
         for *_, file in self._candidates(key):
-            table = _read(self._files[file], ["key", "fate", "reason"])
+            table = index.read_file(self._files[file], ["key", "fate", "reason"])
             for row in table.filter(pc.equal(table["key"], key)).to_pylist():
                 return str(row["fate"]) + (f" ({row['reason']})" if row["reason"] else "")
         return None

@@ -3,10 +3,14 @@
 import math
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from shardwright.errors import ShardwrightError
+from shardwright.format import rows
 from shardwright.format.splits import KNOWN_SPLITS, TRAIN
 from shardwright.format.version import Splits, Version
+from shardwright.reader import index
 from shardwright.reader.arguments import split_names
 
 Moments = tuple[list[float], list[float]]  # the mean and the deviation of each channel
@@ -47,22 +51,19 @@ def moments(version: Version, split: Splits) -> Moments | None:
     A constant channel gets the deviation 1, so that standardising makes it 0.
     """
     manifest, names = version.manifest, split_names(version, split)
-    mean, std = (manifest.mean, manifest.std) if names == [TRAIN] else _from_index(version, names) or (None, None)
-    return None if mean is None or std is None else (list(mean), [value or 1.0 for value in std])
+    mean, std = manifest.mean, manifest.std
+    if names != [TRAIN]:
+        mean, std = _from_index(version, names) or (None, None)
+    if mean is None or std is None:
+        return None
+    return list(mean), [value or 1.0 for value in std]
 
 
 def _from_index(version: Version, splits: list[str]) -> Moments | None:
-    import pyarrow as pa  # here, since opening a dataset needs no Arrow
-    import pyarrow.compute as pc
-
-    from shardwright.format import rows
-
-    pixels, sums = 0, np.zeros((2, version.manifest.shape[2] or 3))
+    pixels = 0
+    sums = np.zeros((2, version.manifest.shape[2] or 3))  # of the values and of their squares, by channel
     for path in version.index_files():
-        try:
-            table = rows.read_parquet(path, ["split", "copies", "height", "width", "sum", "sum_squares"])
-        except (FileNotFoundError, ValueError) as error:
-            raise ShardwrightError(f"{error}. Restore it, or roll back to an earlier version.") from error
+        table = index.read_file(path, ["split", "copies", "height", "width", "sum", "sum_squares"])
         table = table.filter(pc.and_(pc.is_in(table["split"], pa.array(splits)), pc.greater(table["copies"], 0)))
         copies = rows.array(table["copies"]).astype(np.int64)
         pixels += int((copies * rows.array(table["height"]) * rows.array(table["width"])).sum())

@@ -17,8 +17,8 @@ from shardwright.format.manifest import Manifest, Shard
 from shardwright.format.version import Splits, Version
 from shardwright.images.payload import decode_payload
 from shardwright.labels.features import decode
+from shardwright.reader.batch_sampler import Numbering, SampledNumber
 from shardwright.reader.records import REMEDY, Records
-from shardwright.reader.sampler import Drawn, Numbering
 
 Record = dict[str, Any]
 
@@ -97,10 +97,12 @@ class RecordSequence(Sequence[Any]):
         if transform is not None and not callable(transform):
             raise ShardwrightError(f"transform={transform!r}: it must be a function that takes a record.")
         records = Records.of(version, split)
-        self._split, self._transform = split if isinstance(split, str) else list(split), transform
+        self._split = split if isinstance(split, str) else list(split)
+        self._transform = transform
         self._numbering = Numbering.of(records)
         self._starts: list[int] = records.starts.tolist()
-        self._count, self._ahead = records.count, max(1, _AHEAD_BYTES // records.record_bytes)
+        self._count = records.count
+        self._ahead = max(1, _AHEAD_BYTES // records.record_bytes)
         self._shards = Shards(version, [shard for each in version.splits(split) for shard in each.shards])
 
     def __repr__(self) -> str:
@@ -125,8 +127,8 @@ class RecordSequence(Sequence[Any]):
 
     def _read(self, numbers: Sequence[int]) -> Iterator[Any]:
         for number, record in zip(numbers, self._shards.read(list(map(self._place, numbers))), strict=True):
-            if isinstance(number, Drawn) and number.weight is not None:
-                record |= {"weight": np.float32(number.weight), "key": record["key"] if number.weight else ""}
+            if isinstance(number, SampledNumber):
+                record |= number.additions
             yield record if self._transform is None else self._transform(record)
 
     def _place(self, number: int) -> tuple[int, int]:
@@ -134,10 +136,10 @@ class RecordSequence(Sequence[Any]):
             raise TypeError(f"Records are taken by number. For a key, use Dataset.record({number!r}).")
         if isinstance(number, list):
             raise TypeError("Records are taken one number at a time. Give a DataLoader the sampler as batch_sampler=.")
-        if isinstance(number, Drawn) and number.numbering != self._numbering:
+        if isinstance(number, SampledNumber) and number.numbering != self._numbering:
             raise ShardwrightError(
-                f"The sampler numbers {number.numbering}, but these records are {self._numbering}. Give sampler() and "
-                "records() the same split, or the same list of splits in the same order, of one Dataset."
+                f"The sampler numbers {number.numbering}, but these records are {self._numbering}. Give the sampler "
+                "and records() the same split, or the same list of splits in the same order, of one Dataset."
             )
         number = operator.index(number)
         if not -self._count <= number < self._count:

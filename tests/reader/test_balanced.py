@@ -1,5 +1,8 @@
 """P × K batches, and class weights."""
 
+import itertools
+import pickle
+
 import numpy as np
 import pytest
 
@@ -40,6 +43,27 @@ def test_batches_follow_from_the_seed_on_any_cluster_and_after_start_step(uneven
     np.testing.assert_array_equal(resumed_data, data[2:])
 
 
+def test_each_rank_of_a_balanced_sampler_gets_the_batches_of_a_replica(uneven):
+    options = {"seed": 5, "steps": 200, "start_step": 3, **SHAPE}  # three windows
+    steps, records = cluster(uneven, 1, 2, load_balanced, **options), uneven.records()
+    for rank in range(2):
+        sampler = pickle.loads(pickle.dumps(uneven.balanced_sampler(rank=rank, world_size=2, **options)))
+        assert len(sampler) == 197
+        assert list(sampler) == numbers([step[rank]] for step in steps)
+        assert [r["label"] for r in records.__getitems__(next(iter(sampler)))] == steps[0][rank]["label"].tolist()
+
+
+def test_a_balanced_sampler_resumes_at_any_step_on_any_world(uneven):
+    endless = uneven.balanced_sampler(**SHAPE)
+    whole = list(itertools.islice(endless, 9))
+    with pytest.raises(TypeError, match="no end"):
+        len(endless)
+    for step, world in itertools.product(range(10), (1, 3, 4)):
+        options = {"steps": 9, "start_step": step, "world_size": world, **SHAPE}
+        ranks = [uneven.balanced_sampler(rank=rank, **options) for rank in range(world)]
+        assert [list(itertools.chain(*parts)) for parts in zip(*ranks, strict=True)] == whole[step:]
+
+
 def test_a_real_build_has_class_weights_and_its_copies_are_not_different_images(tmp_path):
     source = class_folders(tmp_path / "in", {"a": 8, "b": 3, "c": 1})
     build(source, tmp_path / "out", size=(10, 12))
@@ -66,3 +90,5 @@ def test_a_real_build_has_class_weights_and_its_copies_are_not_different_images(
 def test_mistakes_are_refused_in_plain_words(uneven, options, message):
     with pytest.raises(ShardwrightError, match=message):
         load_balanced(uneven, **SHAPE | options)
+    with pytest.raises(ShardwrightError, match=message):
+        uneven.balanced_sampler(**SHAPE | options)

@@ -1,5 +1,6 @@
 """The guarantees of `load`, on real pipelines."""
 
+import inspect
 import re
 import sys
 from pathlib import Path
@@ -13,8 +14,8 @@ from hypothesis import strategies as st
 import shardwright
 from shardwright import Dataset, ShardwrightError, load
 from shardwright.dataset import unwrap
-from shardwright.reader.order import Order
 from shardwright.reader.records import Records
+from shardwright.reader.samplers.order import Order
 from shardwright.reader.tensorflow import fetch
 from support.reader import batches, bytes_read, cluster, joined, numbered, numbers, publish
 
@@ -129,7 +130,7 @@ def test_a_worker_reads_its_share_and_a_resumed_run_what_is_left(tmp_path, optio
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_what_is_read_ahead_is_bounded_in_bytes(tmp_path, monkeypatch):
-    monkeypatch.setattr("shardwright.reader.order.WINDOW_BYTES", 100_000)
+    monkeypatch.setattr("shardwright.reader.samplers.order.WINDOW_BYTES", 100_000)
     loaded = load(publish(tmp_path, numbered(3200, (32, 32, 3))), batch_size=4, shuffle=True, epochs=1)
     iterator, before = iter(loaded), bytes_read()
     ahead = [bytes_read() - before - step * 4 * 3142 for step, _ in enumerate(iterator)]
@@ -141,6 +142,7 @@ def test_a_dataset_stays_on_its_version(tmp_path):
     opened, loaded = Dataset.open(tmp_path), load(tmp_path, batch_size=9)
     publish(tmp_path, numbered(6))
     assert len(next(iter(loaded))[1]) == 4
+    assert len(load(opened, version=1, batch_size=1, start_step=2)) == 2
     named = [load(opened, batch_size=1), load(tmp_path, version=1, batch_size=1, start_step=1)]
     assert [len(each) for each in (*named, load(tmp_path, batch_size=1))] == [4, 3, 6]
     for source in (tmp_path, opened):
@@ -207,6 +209,18 @@ def test_damage_names_the_file_whether_it_is_found_at_once_or_while_reading(tmp_
 def test_mistakes_are_refused_in_plain_words(small, options, message):
     with pytest.raises(ShardwrightError, match=message):
         shardwright.load(small, **{"batch_size": 10, **options})
+
+
+@pytest.mark.parametrize("function", [load, shardwright.load_balanced, shardwright.load_weighted])
+def test_help_shows_the_shared_options_with_their_defaults(function):
+    parameters = inspect.signature(function).parameters
+    assert "options" not in parameters
+    assert [parameters[name].default for name in ("size", "scale", "pad_to")] == [None, "auto", "dataset"]
+
+
+def test_a_misspelt_option_is_refused(small):
+    with pytest.raises(TypeError, match="'onehot'"):
+        load(small, batch_size=2, onehot=True)
 
 
 def test_further_features_and_unlabelled_records(tmp_path):

@@ -8,26 +8,27 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from shardwright.reader.order import WINDOW_BYTES, Order, Share, held, positions
 from shardwright.reader.permutation import mix, permute
+from shardwright.reader.samplers.order import WINDOW_BYTES, Order
+from shardwright.reader.samplers.replicas import Replicas
 
 record_sizes = st.sampled_from([30, 830, 47_000, 3_000_000, 200_000_000])
 seeds = st.none() | st.integers(-5, 2**70)
 
 
-def share_of_window(order, share, epoch, window):
+def share_of_window(order, replicas, epoch, window):
     """Records as [step, local replica, row], and how many of each batch are real."""
-    step = np.arange(order.window_start(window), order.window_start(window + 1))[:, None, None]
-    replica = share.first + np.arange(share.local)[:, None]
-    found = order.records(np, epoch, window, positions(np, order, share, step, replica, np.arange(share.batch_size)))
-    return found, share.slots(held(np, order, step), replica)[1][..., 0]
+    grid = replicas.grid(np, order.window_start(window), order.window_start(window + 1))
+    positions, real = order.positions(np, replicas, grid)
+    found = order.records(np, epoch, window, positions)
+    return found.reshape(-1, replicas.local, replicas.batch_size), real.reshape(-1, replicas.local)
 
 
 def epoch_of(order, epoch=0, workers=1, local=1):
     """The global batches that a cluster sees."""
     steps = []
     for window in range(order.windows):
-        shares = (Share.of(order.batch_size, workers * local, workers, worker) for worker in range(workers))
+        shares = (Replicas.of(order.batch_size, workers * local, workers, worker) for worker in range(workers))
         parts = zip(*(share_of_window(order, share, epoch, window) for share in shares), strict=True)
         found, real = (np.concatenate(part, axis=1) for part in parts)
         assert found.min() >= 0 and found.max() < order.count  # the filling too
@@ -106,6 +107,6 @@ def test_each_epoch_is_new_and_well_mixed(count, batch, record_bytes):
 @pytest.mark.parametrize("workers", [1, 4, 32])
 def test_a_workers_records_lie_in_long_runs(workers):
     order = Order(1_281_167, 1024, 47_000, 0)
-    found = np.sort(share_of_window(order, Share.of(1024, workers, workers, workers - 1), 0, 7)[0].ravel())
+    found = np.sort(share_of_window(order, Replicas.of(1024, workers, workers, workers - 1), 0, 7)[0].ravel())
     runs = 1 + np.count_nonzero(np.diff(found) != 1)
     assert len(found) * 47_000 / runs > 500_000

@@ -1,1 +1,1 @@
-"""The tf.data readers. The rest of reader/ imports no TensorFlow."""
+"""The tf.data side of the reader. The samplers, and records by number or by key, need no TensorFlow."""

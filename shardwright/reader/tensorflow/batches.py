@@ -1,48 +1,58 @@
-"""The tf.data graph that all readers share: windows of record numbers in, finished batches out."""
+"""From a batch of serialised records to what a model takes, by the options that all `load` functions share."""
 
 import itertools
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self, TypedDict
 
 import tensorflow as tf
 
 from shardwright import augment as augmentation
 from shardwright.errors import ShardwrightError
 from shardwright.reader import arguments
-from shardwright.reader.order import Share
 from shardwright.reader.permutation import mix
 from shardwright.reader.records import Records
+from shardwright.reader.samplers.replicas import Replicas
+from shardwright.reader.samplers.sampler import NUMBER, Sampler
 from shardwright.reader.tensorflow import arrays, decode, regions
 from shardwright.reader.tensorflow.annotations import Annotations, BoxFormat, PadTo
-from shardwright.reader.tensorflow.fetch import fetch, offsets_table
 from shardwright.reader.tensorflow.trail import Trail
 from shardwright.reader.tensorflow.view import View
 
 Augment = str | augmentation.Step | Sequence[augmentation.Step] | None
 
-# How much is prepared in parallel. It is fixed, since tf.data's autotuner would use up to half of the machine's memory.
-_CORES = os.cpu_count() or 1
-_BATCHES = min(_CORES, 16)
-_WINDOWS = min(max(_CORES // 4, 2), 4)  # for small records, fetching is most of the work
-# The same for draws by weight, where all that is prepared delays an update. With the batch that is being cut, the two
-# that are prefetched and those that a distribution strategy holds, it must stay within the 12 steps that are promised.
-_WEIGHTED_WINDOWS, _WEIGHTED_BATCHES = 2, min(_BATCHES, 4)
-
 _SMALL_PIXELS = 128 * 128  # below this, planning a region costs more than decoding the whole image
-NUMBER = "number"  # of a record, in a batch that was drawn by weight
 _LENGTH = "length"  # of a sample that is a vector
 
 
-class Window(NamedTuple):
-    """What a worker does next, with a row for each batch of a replica."""
+class BatchOptions(TypedDict, total=False):
+    """The keywords that say what form a batch takes. The docstring of `load` describes them."""
 
-    numbers: tf.Tensor  # [batches, batch size] of records
-    keys: tf.Tensor  # [batches, batch size] of hashes, for augmentation
-    real: tf.Tensor  # [batches]: how many records of each batch are real; the rest is padding
-    skip: tf.Tensor  # leading batches that a resumed run has seen
+    size: int | tuple[int, int] | None
+    fit: decode.Fit | None
+    augment: Augment
+    scale: decode.Scaling
+    channels_first: bool
+    one_hot: bool | int
+    as_dict: bool
+    box_format: BoxFormat
+    max_boxes: int | None
+    pad_to: PadTo
+
+
+DEFAULTS = BatchOptions(
+    size=None,
+    fit=None,
+    augment=None,
+    scale="auto",
+    channels_first=False,
+    one_hot=False,
+    as_dict=False,
+    box_format="yxyx",
+    max_boxes=None,
+    pad_to="dataset",
+)
 
 
 @dataclass(frozen=True)
@@ -59,35 +69,36 @@ class Finish:
     as_dict: bool
 
     @classmethod
-    def checked(
-        cls,
-        records: Records,
-        share: Share,
-        size: int | tuple[int, int] | None,
-        fit: decode.Fit | None,
-        augment: Augment,
-        scale: decode.Scaling,
-        channels_first: bool,
-        one_hot: bool | int,
-        as_dict: bool,
-        box_format: BoxFormat,
-        max_boxes: int | None,
-        pad_to: PadTo,
-        trains: bool = True,
-    ) -> Self:
-        """`trains` says that the records are drawn at random, as no evaluation needs them."""
-        scaled = decode.checked_scale(records, scale, trains)
-        annotations = Annotations.checked(records, one_hot, box_format, max_boxes, pad_to, channels_first, as_dict)
+    def checked(cls, sampler: Sampler, replicas: Replicas, given: BatchOptions, trains: bool = True) -> Self:
+        """`trains` says that the records come in a random order, which no evaluation needs."""
+        if unknown := given.keys() - DEFAULTS.keys():
+            raise TypeError(f"Unexpected keyword argument {min(unknown)!r}.")
+        records, options = sampler.records, DEFAULTS | given
+        size, fit, augment = options["size"], options["fit"], options["augment"]
+        channels_first, as_dict = options["channels_first"], options["as_dict"]
+        scaled = decode.checked_scale(records, options["scale"], trains)
+        annotations = Annotations.checked(
+            records,
+            options["one_hot"],
+            options["box_format"],
+            options["max_boxes"],
+            options["pad_to"],
+            channels_first,
+            as_dict,
+        )
+        if as_dict and sampler.adaptive:
+            _check_unused(NUMBER, records, annotations)
         if _has_vectors(records):
-            _check_vectors(
-                records, annotations, as_dict, size=size, fit=fit, augment=augment, channels_first=channels_first
-            )
+            _refuse_for_vectors(size=size, fit=fit, augment=augment, channels_first=channels_first)
+            if as_dict:
+                _check_unused(_LENGTH, records, annotations)
             return cls(records, None, "crop", [], scaled, False, annotations, as_dict)
-        fit = fit if fit is not None else "pad" if annotations.is_spatial else "crop"
+        if fit is None:
+            fit = "pad" if annotations.is_spatial else "crop"
         arguments.one_of("fit", fit, decode.Fit)
         sides = None if size is None else arguments.height_and_width(size)
         steps, sides = augmentation._resolve(augment, sides, records.shape)
-        if sides is None and None in records.shape[:2] and (share.batch_size > 1 or steps) and not _crops(steps):
+        if sides is None and None in records.shape[:2] and (replicas.batch_size > 1 or steps) and not _crops(steps):
             raise ShardwrightError(
                 "The images vary in size, and a batch has one size. To train on crops of the whole image, give "
                 "augment='imagenet' with size=224, or start augment= with a crop. size=224 alone takes their middle."
@@ -96,9 +107,11 @@ class Finish:
 
     def __call__(self, contents: tf.Tensor, keys: tf.Tensor, real: tf.Tensor, remainder: str, **more: tf.Tensor) -> Any:
         batch = decode.parse(self.records, contents, self.as_dict, self.annotations.specifications()) | more
-        if vectors := _has_vectors(self.records):
-            stored = tf.as_dtype(self.records.dtype), self.annotations.largest["data"]
-            (images, batch[_LENGTH]), trail = arrays.vectors(batch["data"], *stored, self.scale), None
+        vectors = _has_vectors(self.records)
+        if vectors:
+            dtype, longest = tf.as_dtype(self.records.dtype), self.annotations.largest["data"]
+            images, batch[_LENGTH] = arrays.vectors(batch["data"], dtype, longest, self.scale)
+            trail = None
         else:
             images, trail = self._images(contents, batch["data"], keys)
         batch |= self.annotations.finish(batch, trail, images)
@@ -160,13 +173,17 @@ def _has_vectors(records: Records) -> bool:
     return records.version is not None and records.version.manifest.vectors
 
 
-def _check_vectors(records: Records, annotations: Annotations, as_dict: bool, **of_images: Any) -> None:
+def _refuse_for_vectors(**of_images: Any) -> None:
     for name, value in of_images.items():
         if value is not None and value is not False:
             raise ShardwrightError(f"{name}={value!r} is for images, and these samples are vectors. Leave it out.")
-    if as_dict and _LENGTH in records.features | annotations.features:
+
+
+def _check_unused(name: str, records: Records, annotations: Annotations) -> None:
+    """Refuses a stored feature that has the name of one which the reader adds."""
+    if name in records.features | annotations.features:
         raise ShardwrightError(
-            f"as_dict=True would hide the kept column or array {_LENGTH!r}. Leave it out, or rename that."
+            f"as_dict=True would hide the kept column or array {name!r}. Leave it out, or rename that."
         )
 
 
@@ -188,80 +205,3 @@ def _large_enough(step: augmentation.Step, cropped: View, files: regions.Files, 
     remedy = ". Crop less, use ResizedCrop, or enlarge the images with size=."
     message = tf.strings.join([f"{step} is larger than the ", height, "x", width, " image ", key, remedy])
     return tf.Assert(~tf.reduce_any(short), [message])
-
-
-def share_of(batch_size: int, context: tf.distribute.InputContext | None) -> Share:
-    if context is None:
-        return Share.of(batch_size, 1, 1, 0)
-    if not isinstance(context, tf.distribute.InputContext):
-        raise ShardwrightError(
-            f"context={context!r}: it must be the tf.distribute.InputContext that "
-            "strategy.distribute_datasets_from_function passes to your function."
-        )
-    replicas, pipelines, pipeline = context.num_replicas_in_sync, context.num_input_pipelines, context.input_pipeline_id
-    if not 0 <= pipeline < pipelines <= replicas or replicas % pipelines:
-        raise ShardwrightError(
-            f"context has input pipeline {pipeline} of {pipelines}, and {replicas} replicas in sync. Pipelines count "
-            "from 0, and each must feed the same number of replicas, which num_replicas_in_sync adds up."
-        )
-    if batch_size % replicas:
-        raise ShardwrightError(
-            f"A global batch of {batch_size} cannot be divided among {replicas} replicas. Use a multiple of {replicas}."
-        )
-    return Share.of(batch_size, replicas, pipelines, pipeline)
-
-
-def grid(share: Share, first: tf.Tensor, stop: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """For the steps in [first, stop): the step and the replica of each batch, as columns, and a batch's rows."""
-    batch = tf.range(first * share.local, stop * share.local)[:, None]
-    return batch // share.local, share.first + batch % share.local, tf.range(share.batch_size, dtype=tf.int64)
-
-
-# AutoGraph would rewrite all this code, for seconds, and bury our errors in its own tracebacks.
-@tf.autograph.experimental.do_not_convert
-def assemble(
-    windows: range,
-    plan: Callable[[tf.Tensor], Window],
-    finish: Finish,
-    remainder: str,
-    length: int | None,
-    sliced: bool,
-    weighted: bool = False,
-) -> tf.data.Dataset:
-    """The batches of the windows: `length` of them, or no end. `sliced` says that they are one worker's already.
-
-    If `weighted`, little is read ahead, and a batch holds its records' numbers.
-    """
-    windows_ahead, batches_ahead = (_WEIGHTED_WINDOWS, _WEIGHTED_BATCHES) if weighted else (_WINDOWS, _BATCHES)
-
-    def read(table: tf.Tensor) -> tf.data.Dataset:
-        def fetched(index: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            window = plan(index)
-            contents, places = fetch(finish.records, table, window.numbers)
-            rows = places, window.keys, window.real, *([window.numbers] if weighted else [])
-            return contents, *(each[window.skip :] for each in rows)
-
-        return tf.data.Dataset.range(windows.start, windows.stop).map(fetched, windows_ahead, deterministic=True)
-
-    def cut(contents: tf.Tensor, *rows: tf.Tensor) -> tf.data.Dataset:
-        return tf.data.Dataset.zip(
-            tf.data.Dataset.from_tensor_slices(rows), tf.data.Dataset.from_tensors(contents).repeat()
-        )
-
-    def finished(row: tuple[tf.Tensor, ...], contents: tf.Tensor) -> Any:
-        places, keys, real = row[:3]
-        return finish(tf.gather(contents, places), keys, real, remainder, **({NUMBER: row[3]} if weighted else {}))
-
-    dataset = (
-        tf.data.Dataset.range(1)
-        .flat_map(lambda _: read(offsets_table(finish.records)))
-        .flat_map(cut)
-        .map(finished, batches_ahead, deterministic=True)
-        .apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY if length is None else length))
-        .prefetch(2)
-    )
-    options = tf.data.Options()
-    # Set the policy, since a distribution strategy would otherwise look for files to divide among its workers.
-    policy = tf.data.experimental.AutoShardPolicy
-    options.experimental_distribute.auto_shard_policy = policy.OFF if sliced else policy.DATA
-    return dataset.with_options(options)

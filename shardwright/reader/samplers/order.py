@@ -1,14 +1,10 @@
-"""Which record stands in each slot of each global batch. Nothing here does I/O, and only `Share` knows the cluster.
-
-`xp` is `numpy` or `tensorflow`: the arithmetic that the tests run on arrays is the one that the graph runs on tensors.
-"""
+"""Which record stands in each slot of each global batch of an epoch. Nothing here does I/O."""
 
 import math
 from dataclasses import dataclass
-from types import ModuleType
-from typing import Self
 
 from shardwright.reader.permutation import Integers, mix, permute, root_key
+from shardwright.reader.samplers.replicas import ArrayLibrary, Grid, Replicas
 
 WINDOW_BYTES = 128 << 20  # what all workers together fetch at a time, or one batch if that is more
 _WINDOW_RECORDS = 1 << 17  # the most in a window, since a tiny record costs more in bookkeeping than in bytes
@@ -29,7 +25,7 @@ class Order:
 
     A shuffled epoch cuts the records into blocks, from a random start, and permutes the blocks. That sequence is cut
     into windows of whole steps. Each slot of the batch owns a contiguous run of its window and takes from it in a
-    random order. So a batch draws on the whole window, while any range of slots is a few long reads.
+    random order. So a batch comes from the whole window, while any range of slots is a few long reads.
     """
 
     count: int
@@ -54,7 +50,16 @@ class Order:
     def window_of(self, step: Integers) -> Integers:
         return ((step + 1) * self.windows - 1) // self.steps
 
-    def records(self, xp: ModuleType, epoch: Integers, window: Integers, positions: Integers) -> Integers:
+    def positions(self, xp: ArrayLibrary, replicas: Replicas, grid: Grid) -> tuple[Integers, Integers]:
+        """The position of each row of each replica's batch, and how many of a batch's rows are real.
+
+        The rows beyond the real ones repeat a record of the same step.
+        """
+        held = xp.minimum(self.count - grid.step * self.batch_size, self.batch_size)
+        first, real = replicas.slots(held, grid.replica)
+        return grid.step * self.batch_size + first + grid.row % xp.maximum(real, 1), real
+
+    def records(self, xp: ArrayLibrary, epoch: Integers, window: Integers, positions: Integers) -> Integers:
         """The record at each position, which is step * batch_size + slot, for steps of one window."""
         if self.seed is None:
             return positions
@@ -67,44 +72,11 @@ class Order:
         row = permute(row, rows + xp.minimum(xp.maximum(longer - slot, 0), 1), side, mix(key, first + slot))
         return self._scattered(xp, key, first + slot * rows + xp.minimum(slot, longer) + row)
 
-    def _scattered(self, xp: ModuleType, key: Integers, places: Integers) -> Integers:
+    def _scattered(self, xp: ArrayLibrary, key: Integers, places: Integers) -> Integers:
+        """The record at each place of the epoch's sequence of permuted blocks."""
         fewest = _MIN_BLOCKS if self.stratified else _MIN_UNSTRATIFIED_BLOCKS
         length = max(1, min(self.count // self.windows // fewest, _BLOCK_BYTES // self.record_bytes))
         blocks = self.count // length
         block = places // length
         moved = permute(block % blocks, blocks, math.isqrt(blocks), mix(key, -1)) * length + places % length
         return (xp.where(block < blocks, moved, places) + mix(key, -2)) % self.count
-
-
-@dataclass(frozen=True)
-class Share:
-    """The replicas that one input pipeline feeds."""
-
-    replicas: int  # in the whole cluster
-    first: int
-    local: int
-    batch_size: int  # of one replica
-
-    @classmethod
-    def of(cls, batch_size: int, replicas: int, pipelines: int, pipeline: int) -> Self:
-        local = replicas // pipelines
-        return cls(replicas, pipeline * local, local, batch_size // replicas)
-
-    def slots(self, held: Integers, replica: Integers) -> tuple[Integers, Integers]:
-        """A replica's first slot, and how many it has, in a global batch of `held` records.
-
-        A short batch is spread evenly, so a replica goes empty only when there are fewer records than replicas.
-        """
-        first = replica * held // self.replicas
-        return first, (replica + 1) * held // self.replicas - first
-
-
-def positions(xp: ModuleType, order: Order, share: Share, step: Integers, replica: Integers, row: Integers) -> Integers:
-    """The position of each row of a replica's batch. Rows beyond its real ones repeat a record of the same step."""
-    first, real = share.slots(held(xp, order, step), replica)
-    return step * order.batch_size + first + row % xp.maximum(real, 1)
-
-
-def held(xp: ModuleType, order: Order, step: Integers) -> Integers:
-    """The records in a step's global batch."""
-    return xp.minimum(order.count - step * order.batch_size, order.batch_size)
