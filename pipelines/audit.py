@@ -26,11 +26,11 @@ CACHE = "embeddings"  # in the dataset's folder, unless --cache names another
 
 
 def graph(root: "beam.Pipeline", job: Job) -> "beam.PCollection":
-    from shardwright.transforms.audit import FindVectors, Judge, ReadImages, Report
+    from shardwright.transforms.audit import FindVectors, Judge, ReadImages, WriteReport
 
     partitions, unmatched, embedded = root | ReadImages(job) | FindVectors(job)
     staging = storage.join(job.report, f"staging-{uuid.uuid4().hex}")
-    return (partitions | Judge(job, staging), unmatched, embedded) | Report(job, staging)
+    return (partitions | Judge(job, staging), unmatched, embedded) | WriteReport(job, staging)
 
 
 def _corrections(version: Version) -> Corrections:

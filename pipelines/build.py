@@ -15,7 +15,7 @@ from shardwright.transforms.opening import Open
 from shardwright.transforms.operations.maps import recording_errors
 from shardwright.transforms.plan import Plan
 from shardwright.transforms.prepare import Prepare
-from shardwright.transforms.publish import Publish
+from shardwright.transforms.publish import FailIfBlocked, Publish
 from shardwright.transforms.reuse import Reuse
 from shardwright.transforms.scan import Sample, Scan
 from shardwright.transforms.unlabelled import MarkUnlabelled
@@ -46,4 +46,4 @@ def graph(root: beam.Pipeline, build: Settings, opener: Opener | None = None) ->
         plan = (rows, memory, corrected) | Plan(build.plan, previous, preparer, opened)
         verdict, findings = plan | Validate(build.checks, previous, preparer)
         written = (plan, verdict, findings, memory) | Write(preparer, build.space, previous)
-        return (plan, verdict, written) | Publish(output, previous)
+        return (plan, verdict, written) | Publish(output, previous) | FailIfBlocked()

@@ -43,8 +43,7 @@ class _Handler(ModelHandler):
         self._model, self._root, self._cache = model, root, cache
 
     def load_model(self) -> Embedder:
-        local = engine.current()
-        return Embedder(self._model, local.workers if local else None)
+        return Embedder(self._model, engine.current().cores)
 
     def run_inference(self, batch: Sequence[pa.Table], model: Embedder, inference_args: Any = None) -> list[pa.Table]:
         return [vectors.embed(table, model, self._root, self._cache) for table in batch]
@@ -97,7 +96,7 @@ def _tables(matched: vectors.Matched) -> Iterator[pa.Table]:
 
 
 class Judge(beam.PTransform):
-    """Partitions with vectors to rows of `judge.JUDGED`. On a cluster they wait in `staging` for what is fitted."""
+    """Partitions with vectors to rows of `judge.JUDGED`. They are parked in `staging` until the fitting is done."""
 
     def __init__(self, job: Job, staging: str) -> None:
         self._job, self._staging = job, staging
@@ -122,7 +121,7 @@ def _clear(_: object, staging: str) -> None:
     storage.delete_tree(staging)
 
 
-class Report(beam.PTransform):
+class WriteReport(beam.PTransform):
     """Judged rows, and the other two outputs of `FindVectors`, to the report's files. It then removes `staging`."""
 
     def __init__(self, job: Job, staging: str) -> None:

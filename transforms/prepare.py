@@ -1,6 +1,7 @@
 """Prepare: decoding what is new."""
 
 import functools
+import sys
 from collections.abc import Iterator
 
 import apache_beam as beam
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 from apache_beam.pvalue import AsSingleton
 
 from shardwright.planning.order import shuffle_hash
-from shardwright.stages.prepare import chunking, hand_out
+from shardwright.stages.prepare import checks, chunking, decoding, streams
 from shardwright.stages.prepare.staging import Preparer
 from shardwright.stages.run import disk_space
 from shardwright.stages.run.disk_space import DiskSpace, Workload
@@ -25,26 +26,38 @@ from shardwright.transforms.operations.exchange import (
     redistribute,
 )
 from shardwright.transforms.operations.maps import Apply, Generate, report
-from shardwright.transforms.operations.overlapping import LARGE_ROWS
 
 
-def _deal(table: pa.Table, workload: Workload, spread: bool) -> Iterator[pa.Table]:
+def _cut(table: pa.Table, workload: Workload, preparer: Preparer) -> Iterator[pa.Table]:
+    running = engine.current()
     table = counted(table, partition_count([workload.inputs]))
-    return chunking.chunks(table, chunking.chunk_limit(workload.to_decode) if spread else len(table))
+    for chunk in chunking.chunks(table, chunking.chunk_limit(workload.to_decode, running.least_chunks)):
+        yield streams.marked(chunk, preparer, workload.to_decode, running.cores or 1)
 
 
-def _deal_streams(table: pa.Table, workload: Workload, workers: int) -> Iterator[pa.Table]:
-    return (hand_out.marked(chunk, workload.to_decode, workers) for chunk in _deal(table, workload, False))
+def _new(chunk: pa.Table) -> Iterator[pa.Table]:
+    if chunking.to_decode(chunk).any():
+        yield chunk
+
+
+def _others(chunk: pa.Table, preparer: Preparer) -> Iterator[pa.Table]:
+    if not chunking.to_decode(chunk).any():
+        yield decoding.pass_on(chunk, preparer)
 
 
 def _reading_work(chunk: pa.Table) -> int:
-    """Enough for a thread of its own if the chunk is handed out, so that several streams are unpacked at once."""
-    return LARGE_ROWS * hand_out.is_shared(chunk)
+    """A shared chunk counts as long, whatever its rows, so that several streams may be unpacked at once."""
+    return sys.maxsize if streams.is_shared(chunk) else 0
 
 
-def _those(chunk: pa.Table, to_decode: bool) -> Iterator[pa.Table]:
-    if chunking.to_decode(chunk).any() == to_decode:
-        yield chunk
+def _decoded_count(table: pa.Table) -> int:
+    return int(pc.sum(table["decoded"], min_count=0).as_py())
+
+
+def _partition(*sides: pa.Table | None) -> pa.Table:
+    partition = pa.concat_tables(side for side in sides if side is not None).combine_chunks()
+    checks.check_keys(partition)
+    return partition
 
 
 class Prepare(beam.PTransform):
@@ -63,23 +76,13 @@ class Prepare(beam.PTransform):
         report(workload, "to decode", lambda workload: workload.to_decode)
 
         # The references wait for the workload, so no decoding begins before the disk has been checked.
-        parked, known, local = references | ParkTogether(folder), AsSingleton(workload), engine.current()
-        if local and local.pool and preparer.source and preparer.source.streamed:
-            chunks = parked | Generate(_deal_streams, known, local.workers)
-            shares = chunks | Generate(hand_out.shares, preparer, output=object, length=_reading_work)
-            prepared = shares | Generate(hand_out.prepare_share, preparer, pool=True)
-        elif local:
-            prepared = parked | Generate(_deal, known, False) | Generate(chunking.prepare_chunk, preparer, pool=True)
-        else:  # most of a rebuild's rows need no decoding, and so no dealing out
-            chunks = parked | Generate(_deal, known, True)
-            new = redistribute(chunks | "New" >> Generate(_those, True), "Deal chunks")
-            settled = chunks | "Settled" >> Generate(_those, False)
-            prepared = (
-                new | Generate(chunking.prepare_chunk, preparer),
-                settled | "Settle" >> Generate(chunking.prepare_chunk, preparer),
-            ) | beam.Flatten()
-        report(prepared, "decoded", lambda table: pc.sum(table["decoded"], min_count=0).as_py())
-        if preparer.keeps_all_classes:
-            _ = prepared | Apply(chunking.check_sizes, output=object)
+        chunks = references | ParkTogether(folder) | Generate(_cut, AsSingleton(workload), preparer)
+        new = redistribute(chunks | Generate(_new), "Deal chunks")
+        portions = new | Generate(streams.portions, preparer, output=object, length=_reading_work)
+        decoded = portions | Generate(decoding.decode, preparer, pool=True)
+        others = chunks | Generate(_others, preparer)  # most of a rebuild's rows, which are not worth dealing out
+        report(decoded, "decoded", _decoded_count)
+        report(others, "decoded", _decoded_count, label="Report others")  # Reuse decodes a bucket's new files
+
         route = by_hash(functools.partial(shuffle_hash, seed=preparer.seed))
-        return redistribute((prepared,) | Join([route], chunking.check_keys) | Park(folder), "Deal partitions")
+        return redistribute((decoded, others) | Join([route, route], _partition) | Park(folder), "Deal partitions")

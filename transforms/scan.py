@@ -13,7 +13,6 @@ from shardwright.stages.run.output import Output
 from shardwright.stages.run.stored_source import Stored
 from shardwright.stages.scan import listing, sample
 from shardwright.stages.scan.selection import Selection
-from shardwright.transforms.operations import engine
 from shardwright.transforms.operations.coder import Rows
 from shardwright.transforms.operations.exchange import FAN_OUT, Join, ParkTogether, Reduce, by_hash, redistribute
 from shardwright.transforms.operations.maps import Apply, Generate, report
@@ -33,8 +32,7 @@ class Scan(beam.PTransform):
             source = AsSingleton(start | "Source" >> Apply(lambda opened: opened.source, output=Source))
             selection = AsSingleton(start | "Selection" >> Apply(lambda opened: opened.selection, output=Selection))
         else:
-            aside = None if engine.current() else self._output
-            parts = start | beam.Impulse() | Generate(listing.parts, source, aside, output=object)
+            parts = start | beam.Impulse() | Generate(listing.parts, source, self._output, output=object)
         references = redistribute(parts) | Generate(listing.scan, source, selection, self._output.run_folder)
         if self._annotated:
             references = references | Apply(descriptions.set_aside, self._output)

@@ -14,7 +14,6 @@ from shardwright.stages.run.previous import Previous
 from shardwright.stages.validate import checking
 from shardwright.stages.write import writing
 from shardwright.stages.write.writing import Written
-from shardwright.transforms.operations import engine
 from shardwright.transforms.operations.exchange import Join, ParkTogether, Repartition, by_column, redistribute
 from shardwright.transforms.operations.maps import Apply, Generate, PCollections, report
 
@@ -62,7 +61,7 @@ class Write(beam.PTransform):
 
 
 class SortIntoShards(beam.PTransform):
-    """(tables of `rows.RECORD`, the Sharding) to a table for each shard, which `pieces.in_order` reads."""
+    """(tables of `rows.RECORD`, the Sharding) to a table for each shard, with a row for each of its pieces."""
 
     def __init__(self, output: Output) -> None:
         self._output = output
@@ -70,5 +69,5 @@ class SortIntoShards(beam.PTransform):
     def expand(self, inputs: PCollections) -> beam.PCollection:
         records, sharding = inputs
         ranges, by_range = sharding | Apply(Sharding.ranges), by_column("sort_range")
-        placed = (records, ranges) | Join([by_range, by_range], writing.place, self._output, not engine.current())
+        placed = (records, ranges) | Join([by_range, by_range], writing.place, self._output)
         return redistribute(placed | Repartition(by_column("shard_number")))

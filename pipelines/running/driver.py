@@ -141,17 +141,13 @@ def _run(
 
     def graph(pipeline: Any) -> object:
         from shardwright.pipelines.build import graph  # loads Beam, while the workers start
-        from shardwright.transforms.publish import FailIfBlocked
 
-        result = graph(pipeline, build, opener)
-        return result if runners.is_embedded(beam_options) else result | FailIfBlocked()
+        return graph(pipeline, build, opener)
 
     tables = [table for _, table in label_tables(recipe.labels)]
     paths = [path for path in (path, run.root, *tables, recipe.exclude_from) if path]
-    embedded = False
     try:
         with runners.engine(beam_options, recipe.workers, progress):
-            embedded = engine.current() is not None
             finished = runners.run(graph, beam_options, paths, lambda: _cancel(run))
     except BaseException as error:
         if isinstance(error, BuildFailure) and (blocked := blocking.blocked_result(run.run_folder)):
@@ -160,7 +156,7 @@ def _run(
         with contextlib.suppress(OSError):  # the error at hand matters more
             cause = (runs.recorded_error(run.run_folder) if isinstance(error, Exception) else None) or error
         with contextlib.suppress(OSError):
-            _abandon(run, embedded)
+            _abandon(run, embedded=not cluster)
         if cause is error:
             raise
         raise cause from None

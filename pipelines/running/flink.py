@@ -24,7 +24,7 @@ _LOST = re.compile(
 )
 
 
-class Job:
+class FlinkJob:
     """A job as Flink's REST interface knows it. Beam keeps Flink's id to itself, so the job is found by its name."""
 
     def __init__(self, master: str, name: str | None) -> None:

@@ -1,8 +1,8 @@
-"""What a build on this machine adds to Beam's in-process engine: worker processes, threads, a spool and progress.
+"""Starting and stopping the local engine, with its worker processes and threads.
 
-That engine pays for every stage once a worker (31 s for 25 empty stages at 32 workers), hangs when a worker process
-dies, and opens ports to talk to them. So it runs with one embedded worker, and the heavy functions go to a
-pool whose processes never import Beam. This module imports none either, so the pool can start while Beam loads.
+Beam's in-process runner pays for every stage once a worker (31 s for 25 empty stages at 32 workers), hangs when a
+worker process dies, and opens ports to talk to them. So it runs with one embedded worker, and the heavy functions go to
+a pool whose processes never import Beam. This module imports none either, so the pool can start while Beam loads.
 """
 
 import contextlib
@@ -15,8 +15,9 @@ from multiprocessing import resource_tracker
 import loky
 
 from shardwright.pipelines.running import worker
+from shardwright.pipelines.running.local import LocalEngine, Pool
 from shardwright.storage import outages
-from shardwright.transforms.operations.engine import Engine, Progress, thread
+from shardwright.transforms.operations.engine import Progress, current, use
 from shardwright.transforms.operations.spool import Spool
 
 # A second process uses the core while the first waits for a store. More would only cost memory and time to start.
@@ -38,19 +39,20 @@ def _start(pool: Executor) -> None:
 def engine(workers: int | None, progress: Progress | None = None, repeats: bool = False) -> Iterator[None]:
     cores = loky.cpu_count()
     workers = min(workers or cores, WORKERS_PER_CORE * cores)
-    thread_count = min(workers, MOST_THREADS)
     with contextlib.ExitStack() as stack:
-        pool = threads = None
-        local: Engine
-        spool = stack.enter_context(contextlib.closing(Spool()))
+        local = LocalEngine(workers, stack.enter_context(contextlib.closing(Spool())), progress, repeats)
         if workers > 1:
             # Unlike multiprocessing, loky does not run the user's main module again in each worker.
             known = os.getpid(), outages.reached()
-            pool = loky.ProcessPoolExecutor(workers, initializer=worker.start, initargs=known, env=worker.ENV)
-            stack.callback(pool.shutdown, kill_workers=True)
-            _start(pool)
-            threads = ThreadPoolExecutor(thread_count, "tables", lambda: setattr(thread, "engine", local))
+            processes = loky.ProcessPoolExecutor(workers, initializer=worker.start, initargs=known, env=worker.ENV)
+            stack.callback(processes.shutdown, kill_workers=True)
+            _start(processes)
+            local.processes = Pool(processes, workers)
+
+            thread_count = min(workers, MOST_THREADS)
+            threads = ThreadPoolExecutor(thread_count, "tables", initializer=use, initargs=(local,))
             stack.callback(threads.shutdown, cancel_futures=True)
-        thread.engine = local = Engine(pool, workers, threads, thread_count, spool, progress, repeats)
-        stack.callback(delattr, thread, "engine")
+            local.threads = Pool(threads, thread_count)
+        stack.callback(use, current())
+        use(local)
         yield

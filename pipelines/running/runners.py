@@ -63,14 +63,14 @@ def is_embedded(beam_options: Sequence[str]) -> bool:
 
 
 def is_local(beam_options: Sequence[str]) -> bool:
-    """Whether the job runs on Beam's embedded engine with one worker. Any other gets the graph of a cluster."""
+    """Whether the job runs on Beam's embedded engine with one worker. Any other gets the engine of a cluster."""
     return is_embedded(beam_options) and _choice(beam_options).direct_num_workers in (None, "1")
 
 
 def engine(
     beam_options: Sequence[str], workers: int | None, progress: Progress | None = None
 ) -> contextlib.AbstractContextManager[None]:
-    """The local worker pool, if the job `is_local`."""
+    """The local engine, if the job `is_local`."""
     repeats = bool(_choice(beam_options).direct_runner_bundle_repeat)
     return pool.engine(workers, progress, repeats) if is_local(beam_options) else contextlib.nullcontext()
 

@@ -77,7 +77,7 @@ class Submission:
 
     def __init__(self, flags: list[str], paths: Sequence[str]) -> None:
         self._flags, values = flags, _parse(flags, strict=False)
-        self.flink: flink.Job | None = None
+        self.flink: flink.FlinkJob | None = None
         self.sent = False  # whether a job server has been told to start the job
         self._servers: list[Any] = []
         try:
@@ -100,7 +100,7 @@ class Submission:
             if _in_docker(values, type(runner).__name__):
                 _check_containers(values, paths)
             if values.flink_master not in _NO_CLUSTER:
-                self.flink = flink.Job(values.flink_master, values.job_name)
+                self.flink = flink.FlinkJob(values.flink_master, values.job_name)
                 flags = [*flags, f"--job_name={self.flink.name}"]
         # Workers import what they run, so they need nothing from the launcher's main module.
         options = _Options(flags if values.save_main_session else [*flags, "--no_save_main_session"])

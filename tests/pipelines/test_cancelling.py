@@ -85,7 +85,7 @@ def test_flink_is_asked_to_cancel_our_job_once_it_has_arrived_and_no_other_of_th
 
     with http.server.HTTPServer(("127.0.0.1", 0), Rest) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        job = flink.Job(f"127.0.0.1:{server.server_port}", "nightly")
+        job = flink.FlinkJob(f"127.0.0.1:{server.server_port}", "nightly")
         job.cancel()
         server.shutdown()
     assert asked == [*["GET /v1/jobs/overview"] * 2, "PATCH /v1/jobs/ours?mode=cancel"]

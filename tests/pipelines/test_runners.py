@@ -8,7 +8,7 @@ import apache_beam as beam
 import pytest
 
 from shardwright.errors import ShardwrightError
-from shardwright.pipelines.running import remote, runners
+from shardwright.pipelines.running import local, remote, runners
 from shardwright.transforms.operations import engine
 from support.scale import free_port, isolate
 
@@ -36,13 +36,14 @@ def nowhere(monkeypatch):
 )
 def test_only_the_embedded_engine_gets_a_pool(options, pooled):
     with runners.engine(options, 1):
-        assert (engine.current() is not None) == pooled
+        assert isinstance(engine.current(), local.LocalEngine) == pooled
+    assert isinstance(engine.current(), engine.ClusterEngine)
 
 
 @pytest.mark.parametrize("options", [[], ["--runner=DirectRunner"]])
 def test_a_local_job_runs_in_this_thread_whatever_the_programs_own_arguments(options, tmp_path, monkeypatch):
     def note(path):
-        Path(path).write_text(str(engine.current().workers))
+        Path(path).write_text(str(engine.current().cores))
 
     monkeypatch.setattr(sys, "argv", ["train.py", "--runner=nonsense"])
     with runners.engine(options, 1):

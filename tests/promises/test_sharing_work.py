@@ -10,13 +10,14 @@ import pytest
 
 from shardwright import Dataset, ShardwrightError, storage
 from shardwright.options.image import ImageOptions
+from shardwright.pipelines.running import local
 from shardwright.planning import order
 from shardwright.sources import limits
 from shardwright.sources.base import Unread
 from shardwright.sources.files import archives
-from shardwright.stages.prepare import batch, hand_out
+from shardwright.stages.prepare import batch, decoding
 from shardwright.stages.run import ranges
-from shardwright.transforms.operations import exchange, overlapping, spool
+from shardwright.transforms.operations import exchange, spool
 from support.builds import build, class_folders, index, shard_bytes
 
 _PLACES = ("store", "stamp", "modified")
@@ -55,14 +56,14 @@ def test_one_reader_hands_a_compressed_archive_to_the_workers(packed, tmp_path, 
     tasks = noting(monkeypatch, loky.ProcessPoolExecutor, "submit")
     build(packed / "photos.tar.gz", tmp_path, split="train=0.7,test=0.3", workers=2)
     assert (len(listings), len(readings)) == (1, 1)
-    shares = [call[2] for call, _ in tasks if call[1] is hand_out.prepare_share]
-    assert [len(share.contents) for share in shares] == [16, 16, 16, 16, 7]
+    portions = [call[2] for call, _ in tasks if call[1] is decoding.decode]
+    assert [len(portion.contents) for portion in portions] == [16, 16, 16, 16, 7]
     assert shard_bytes(tmp_path) == shard_bytes(packed / "out")
     assert described(tmp_path) == described(packed / "out")
 
 
 def test_threads_decide_nothing_and_pass_errors_on(packed, tmp_path, monkeypatch):
-    monkeypatch.setattr(overlapping, "LARGE_ROWS", 1)
+    monkeypatch.setattr(local, "LARGE_ROWS", 1)
     monkeypatch.setattr(exchange, "PARTITION_ROWS", 10)
     monkeypatch.setattr(order, "RANGE_RECORDS", 9)
     monkeypatch.setattr(spool, "HELD_BYTES", 50_000)

@@ -35,8 +35,8 @@ def note(event, arguments):
 
 runpy.run_path({boot!r})["provision"]()
 from apache_beam.runners.worker import sdk_worker, sdk_worker_main
-from shardwright.stages import opening
-from shardwright.transforms.tables import exchange
+from shardwright.stages.scan import opening
+from shardwright.transforms.operations import exchange
 
 exchange.PARTITION_ROWS = {rows}
 opening.PIECE_FILES, opening.SHARE_PIECES = 100, 1

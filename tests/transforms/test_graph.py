@@ -1,5 +1,7 @@
-"""What lets the graph run on a cluster at any size, where Beam's own engine would never show its lack."""
+"""There is one graph, and it can run on a cluster at any size. A small local run would show neither."""
 
+import contextlib
+import shutil
 import typing
 from collections import Counter
 
@@ -11,17 +13,18 @@ from apache_beam.pipeline import PipelineVisitor
 
 from shardwright import BuildFailure
 from shardwright.pipelines import audit
-from shardwright.pipelines.running import runners
+from shardwright.pipelines.running import notebook, runners
 from shardwright.planning import order
-from shardwright.stages.prepare import chunking
+from shardwright.stages.prepare import decoding
 from shardwright.transforms import WriteDataset
 from shardwright.transforms.operations import exchange
 from shardwright.transforms.operations.coder import Rows
 from shardwright.transforms.operations.maps import Apply, Generate
 from shardwright.transforms.operations.parking import park
+from support import boxes
 from support.builds import build, class_folders, index, shard_bytes
 
-CLUSTER = ["--direct_num_workers=2"]  # no local pool or spool, so the graph is the one that a cluster gets
+CLUSTER = ["--direct_num_workers=2"]  # runs in this process, with the engine of a cluster
 OPTIONS = {"split": "train=0.75,test=0.25", "dedupe": True, "balance": "undersample"}
 
 
@@ -47,15 +50,63 @@ def steps(graph):
     return found
 
 
-def graph_of(source, output, monkeypatch, **options):
+def graph_of(source, output, monkeypatch, beam_options=CLUSTER, **options):
     def translate(graph, *_):
         found.extend(steps(graph))
         return False
 
     found = []
     monkeypatch.setattr(runners, "run", translate)
-    build(source, output, beam_options=CLUSTER, **options)
+    build(source, output, beam_options=beam_options, **options)
     return found
+
+
+def outline(found):
+    """Each step's name, kind and output types, and the steps that it reads."""
+    return [
+        (
+            step.full_label,
+            type(getattr(step.transform, "fn", step.transform)),
+            [str(output.element_type) for output in step.outputs.values()],
+            [getattr(read.producer, "full_label", None) for read in step.inputs if hasattr(read, "producer")],
+            [side.pvalue.producer.full_label for side in step.side_inputs],
+        )
+        for step in found
+    ]
+
+
+@pytest.mark.parametrize("kind", ["first build", "rebuild", "stream", "boxes"])
+def test_a_local_build_has_the_graph_of_a_cluster(source, built, tmp_path, monkeypatch, kind):
+    output, options = tmp_path / "out", OPTIONS
+    if kind == "rebuild":
+        output, options = built, OPTIONS | {"keep_shards": True, "drop": "near_leak", "sample": 0.9}
+    elif kind == "stream":
+        source = shutil.make_archive(tmp_path / "photos", "gztar", source)
+    elif kind == "boxes":
+        source, options = boxes.write(tmp_path / "in", boxes.yolo()), {}
+    monkeypatch.setattr(notebook, "progress", lambda: contextlib.nullcontext(print))
+    here = graph_of(source, output, monkeypatch, beam_options=[], workers=2, **options)
+    monkeypatch.undo()
+    there = graph_of(source, output, monkeypatch, beam_options=["--runner=FlinkRunner"], **options)
+    assert len(here) > 100 and outline(here) == outline(there)
+
+
+def test_a_runner_can_put_its_own_reshuffle_in_place_of_ours():
+    pipeline = beam.Pipeline("FnApiRunner")
+    exchange.redistribute(pipeline | beam.Impulse(), "Deal")
+    kinds = {step.unique_name: step.spec.urn for step in pipeline.to_runner_api().components.transforms.values()}
+    assert kinds["Deal"] == "beam:transform:reshuffle:v1"
+
+
+def test_merging_leaves_a_bounded_number_of_summaries_and_loses_none():
+    def graph(root):
+        merged = root | beam.Impulse() | Generate(lambda _: range(100), output=int) | exchange.Merge(sum)
+        _ = merged | exchange.Reduce(check, output=object)
+
+    def check(sums):
+        assert (len(list(sums)), sum(sums)) == (exchange.MERGERS, 4950)
+
+    runners.run(graph, [], [])
 
 
 def may_hold_rows(kind):
@@ -95,16 +146,17 @@ def test_nor_does_one_in_an_audit(built, tmp_path):
 
 
 def test_decoding_and_writing_are_dealt_out_after_their_last_grouping(source, built, monkeypatch):
-    heavy = {"hash_chunk", "prepare_chunk", "restore", "write_shard"}
+    heavy = {"hash_chunk", "portions", "restore", "write_shard"}
     found = graph_of(source, built, monkeypatch, **OPTIONS)
     before = {step.full_label.rpartition("/")[2]: step.inputs[0].producer for step in found if step.inputs}
-    assert {name for name in heavy if "/RemoveRandomKeys" in before[name].full_label} == heavy
-    assert "/RemoveRandomKeys" not in before["Settle"].full_label  # rows that need no decoding are not moved for it
+    assert {name for name in heavy if before[name].full_label.endswith("/ungroup")} == heavy
+    assert before["decode"].full_label == "Prepare/portions"
+    assert before["others"].full_label == "Prepare/cut"  # rows that need no decoding are not moved for it
 
 
 def test_a_cluster_gets_even_chunks_and_the_local_bytes(source, built, tmp_path, monkeypatch):
-    chunks, stage = [], chunking.stage
-    monkeypatch.setattr(chunking, "stage", lambda table, *rest: chunks.append(len(table)) or stage(table, *rest))
+    chunks, stage = [], decoding.stage
+    monkeypatch.setattr(decoding, "stage", lambda table, *rest: chunks.append(len(table)) or stage(table, *rest))
     monkeypatch.setattr(exchange, "PARTITION_ROWS", 35)
     monkeypatch.setattr(exchange, "FAN_OUT", 2)
     monkeypatch.setattr(order, "RANGE_RECORDS", 13)

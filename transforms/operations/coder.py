@@ -1,4 +1,4 @@
-"""How a table travels between stages: as compressed bytes on a cluster, and as a number in a local build's spool."""
+"""The coder of Arrow tables. The engine decides what bytes stand for one."""
 
 import abc
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import apache_beam as beam
 import pyarrow as pa
 
-from shardwright.transforms.operations import engine, wire
+from shardwright.transforms.operations import engine
 
 
 class Rows(abc.ABC):  # noqa: B024
@@ -15,13 +15,10 @@ class Rows(abc.ABC):  # noqa: B024
 
 class TableCoder(beam.coders.Coder):
     def encode(self, table: pa.Table) -> bytes:
-        local = engine.current()
-        # A zstd stream starts with 0x28, so "#" can mark a spool number.
-        return b"#%d" % local.spool.put(table) if local else wire.encode(table)
+        return engine.current().encode(table)
 
     def decode(self, data: bytes) -> pa.Table:
-        local = engine.current()
-        return local.spool.get(int(data[1:])) if local and data.startswith(b"#") else wire.decode(data)
+        return engine.current().decode(data)
 
     def estimate_size(self, table: pa.Table) -> int:
         # Beam samples the size of every PCollection's first elements, by default by encoding them.

@@ -1,36 +1,130 @@
-"""What a local build lends to the transforms. This module imports no Beam, so the workers can start while it loads."""
+"""The engine: all that differs between a build on this machine and one on a cluster.
 
+Both get the same graph. When a step runs, it asks the current engine where a table waits, who makes a call, and who is
+told of progress. The cluster's engine is here, and the local one in pipelines/running/local.py. Neither imports Beam,
+so that a local build's worker processes can start while it loads.
+"""
+
+import abc
 import threading
-from collections.abc import Callable
-from concurrent.futures import Executor
-from dataclasses import dataclass
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import pyarrow as pa
 
-from shardwright.transforms.operations.spool import Spool
+from shardwright import storage
+from shardwright.errors import BuildFailure
+from shardwright.transforms.operations import wire
 
 Progress = Callable[[str, int], None]  # a stage's name, and how many more inputs it has finished
+Place = Any  # where a stored table lies. Only the engine that stored it knows what that means
+Length = Callable[[Any], int]  # of an element: how many rows a call works on
 
 
-@dataclass(frozen=True)
-class Engine:
-    pool: Executor | None  # processes, for work on pixels
-    workers: int
-    threads: Executor | None  # for work on large tables
-    thread_count: int
-    spool: Spool
-    progress: Progress | None
-    repeats: bool  # Beam was asked to run every bundle again
+class Calls:
+    """Makes the calls of one step, each of which gives any number of outputs.
 
-    def take(self, number: int) -> pa.Table:
-        """A spooled table that only one bundle reads."""
-        return self.spool.get(number) if self.repeats else self.spool.pop(number)
+    This class makes each call at once. A subclass may give the outputs later in the bundle, and in any order.
+    """
 
+    def add(self, function: Callable[..., Iterable[Any]], element: Any, *args: Any) -> Iterator[Any]:
+        """What is ready of the outputs of `function(element, *args)`, and of earlier calls."""
+        yield from function(element, *args)
 
-# Beam's embedded worker runs every stage in the thread that started the job. The engine's own threads know it too.
-thread = threading.local()
+    def finish(self) -> Iterator[Any]:
+        """The remaining outputs."""
+        yield from ()
 
 
-def current() -> Engine | None:
-    """The engine, in the threads of a local build. None on any other runner."""
-    return getattr(thread, "engine", None)
+def one_output(function: Callable[..., Any], element: Any, *args: Any) -> list[Any]:
+    """Fits a function with one result to `Calls`. It is here because a worker process must load it without Beam."""
+    return [function(element, *args)]
+
+
+class Engine(abc.ABC):
+    cores: int | None  # that one step may keep busy. None where the runner shares a machine out
+    least_chunks: int  # that decoding is cut into, however few the source has
+
+    @abc.abstractmethod
+    def encode(self, table: pa.Table) -> bytes:
+        """The bytes that stand for a table between two steps."""
+
+    @abc.abstractmethod
+    def decode(self, data: bytes, last: bool = False) -> pa.Table:
+        """`last` says that no other step reads this table."""
+
+    @abc.abstractmethod
+    def store(self, tables: Sequence[pa.Table], folder: str) -> list[Place]:
+        """Keeps tables until the build ends. `folder` is for any files that this takes."""
+
+    @abc.abstractmethod
+    def load(self, places: Sequence[Place], folder: str) -> list[pa.Table]: ...
+
+    @abc.abstractmethod
+    def table_calls(self, length: Length, most_outputs: int = 1) -> Calls:
+        """For work on tables. Most of the calls give no more than `most_outputs`."""
+
+    @abc.abstractmethod
+    def pixel_calls(self) -> Calls:
+        """For work on pixels. The functions, their arguments and their results may be pickled."""
+
+    @abc.abstractmethod
+    def report(self, stage: str, count: int) -> None:
+        """Shows that `count` more inputs have passed a stage."""
+
+
+class ClusterEngine(Engine):
+    """For any runner that spreads the work itself. Tables travel as compressed bytes, and wait in staging files."""
+
+    cores = None
+    least_chunks = 32  # not more, since each piece of a gzipped container is inflated from its start
+
+    def encode(self, table: pa.Table) -> bytes:
+        return wire.encode(table)
+
+    def decode(self, data: bytes, last: bool = False) -> pa.Table:
+        return wire.decode(data)
+
+    def store(self, tables: Sequence[pa.Table], folder: str) -> list[Place]:
+        file = f"{uuid.uuid4().hex}.bin"  # of this attempt alone: a bundle may run twice
+        places = []
+        data = bytearray()
+        for encoded in map(wire.encode, tables):
+            places.append((file, len(data), len(encoded)))
+            data += encoded
+        if places:
+            storage.write(storage.join(folder, file), bytes(data), durable=False)
+        return places
+
+    def load(self, places: Sequence[Place], folder: str) -> list[pa.Table]:
+        found = storage.read_ranges([(storage.join(folder, file), start, size) for file, start, size in places])
+        if any(len(data) < size for data, (_, _, size) in zip(found, places, strict=True)):
+            raise BuildFailure(f"A staging file under {folder} was removed or cut short. Build again.")
+        return list(map(wire.decode, found))
+
+    def table_calls(self, length: Length, most_outputs: int = 1) -> Calls:
+        return Calls()
+
+    def pixel_calls(self) -> Calls:
+        return Calls()
+
+    def report(self, stage: str, count: int) -> None:
+        """The runner's own pages show a cluster's progress."""
+
+
+class _Thread(threading.local):
+    engine: Engine = ClusterEngine()
+
+
+# Beam's embedded worker runs every step in the thread that started the job, so each thread has its own engine.
+_thread = _Thread()
+
+
+def current() -> Engine:
+    return _thread.engine
+
+
+def use(engine: Engine) -> None:
+    """Makes it the engine of this thread."""
+    _thread.engine = engine

@@ -14,9 +14,11 @@ too moves only their names.
 """
 
 import contextlib
+import functools
+import itertools
 import math
 import pickle
-import random
+import secrets
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -28,20 +30,20 @@ from apache_beam.transforms.window import GlobalWindows
 from numpy.typing import NDArray
 
 from shardwright.format import hashing, rows
+from shardwright.transforms.beam_internals import PlainDoFn
 from shardwright.transforms.operations import engine
 from shardwright.transforms.operations.coder import Rows
 from shardwright.transforms.operations.maps import Apply, Columns, Generate, PCollections
-from shardwright.transforms.operations.overlapping import Overlapping
 from shardwright.transforms.operations.parking import Parked, park
 from shardwright.transforms.operations.spool import Spool
 
 PARTITION_ROWS = 100_000  # about 50 MB of rows: what one worker holds at a time
-FAN_OUT = (
-    256  # the most pieces that a table is cut into. Further destinations share them, or P partitions would send P²
-)
-MERGERS = 16  # on a cluster, the workers that merge the elements of a `Reduce` before one reads them
+# The most pieces that a table is cut into. Further destinations share them, or P partitions would send P² pieces.
+FAN_OUT = 256
+MERGERS = 16  # the workers that merge the elements of a `Reduce` before one reads them
 
 Routed = tuple[pa.Table, NDArray[np.int64]]  # a table, and the destination of each row
+Piece = tuple[int, int, bytes]  # of a table: which input of a `Join` it is from, its length, and its encoding
 RowHash = Callable[[pa.Table], hashing.Hashes]
 
 
@@ -90,11 +92,15 @@ def _cut(table: pa.Table, numbers: NDArray[np.int64]) -> Iterator[tuple[int, pa.
         yield int(numbers[members[0]]), table.take(members)
 
 
-class _Collect(Overlapping):
+def _total_length(tables: list[pa.Table]) -> int:
+    return sum(map(len, tables))
+
+
+class _Collect(PlainDoFn):
     """Joins the small tables of a bundle, and drops empty ones."""
 
     def start_bundle(self) -> None:
-        super().start_bundle()
+        self._calls = engine.current().table_calls(_total_length, most_outputs=FAN_OUT)
         self._held: list[pa.Table] = []
 
     def process(self, table: Any) -> Iterator[Any]:
@@ -105,24 +111,19 @@ class _Collect(Overlapping):
 
     def finish_bundle(self) -> Iterator[Any]:
         yield from map(GlobalWindows.windowed_value, self._flush())
-        yield from super().finish_bundle()
+        yield from map(GlobalWindows.windowed_value, self._calls.finish())
 
     def _flush(self) -> Iterator[Any]:
         held, self._held = self._held, []
         if held:
-            yield from self.overlapped(self._leaving(held), sum(map(len, held)))
+            yield from self._calls.add(self._leaving, held)
 
     def _leaving(self, tables: list[pa.Table]) -> Iterator[Any]:
         yield pa.concat_tables(tables)
 
 
 class _Scatter(_Collect):
-    """Cuts tables into pieces, in which the column `partition` is each row's destination.
-
-    A local build's pieces go straight into its spool, and each travels as its number and its length.
-    """
-
-    at_a_time = FAN_OUT + 1
+    """Cuts tables into pieces, in which the column `partition` is each row's destination."""
 
     def __init__(self, route: Route, side: int) -> None:
         self._route, self._side = route, side
@@ -131,21 +132,21 @@ class _Scatter(_Collect):
         table, destinations = self._route.function(table, *self._route.args)
         return rows.put(table, partition=destinations.astype(np.int64))
 
-    def _leaving(self, tables: list[pa.Table]) -> Iterator[tuple[int, tuple[int, Any]]]:
-        table, local = pa.concat_tables(map(self._routed, tables)), engine.current()
+    def _leaving(self, tables: list[pa.Table]) -> Iterator[tuple[int, Piece]]:
+        table = pa.concat_tables(map(self._routed, tables))
         for key, piece in _cut(table, rows.array(table["partition"]) % FAN_OUT):
-            yield key, (self._side, (local.spool.put(piece), len(piece)) if local else piece)
+            yield key, (self._side, len(piece), engine.current().encode(piece))
 
 
-def _spooled_length(group: tuple[int, Iterable[Any]]) -> int:
-    return sum(length for _, (_, length) in group[1]) if engine.current() else 0
+def _group_length(group: tuple[int, Iterable[Piece]]) -> int:
+    _, pieces = group
+    return sum(length for _, length, _ in pieces)
 
 
-def _collected(pieces: Iterable[Any], sides: int) -> Iterator[tuple[int, pa.Table]]:
+def _collected(pieces: Iterable[Piece], sides: int) -> Iterator[tuple[int, pa.Table]]:
     held: list[list[pa.Table]] = [[] for _ in range(sides)]
-    local = engine.current()
-    for side, piece in pieces:
-        held[side].append(local.take(piece[0]) if local else piece)
+    for side, _, data in pieces:
+        held[side].append(engine.current().decode(data, last=True))
         if _is_full(held[side]):
             yield side, pa.concat_tables(held[side])
             held[side] = []
@@ -153,7 +154,7 @@ def _collected(pieces: Iterable[Any], sides: int) -> Iterator[tuple[int, pa.Tabl
 
 
 def _gather(
-    group: tuple[int, Iterable[Any]], sides: int, function: Callable[..., Any] | None, *args: Any
+    group: tuple[int, Iterable[Piece]], sides: int, function: Callable[..., Any] | None, *args: Any
 ) -> Iterator[Any]:
     """One key's destinations in turn. Where there are many, the others wait in a spool."""
     found = defaultdict[int, list[list[int]]](lambda: [[] for _ in range(sides)])
@@ -179,13 +180,12 @@ class Join(beam.PTransform):
         self._routes, self._args, self._output = routes, (function, *args), output
 
     def expand(self, inputs: PCollections) -> beam.PCollection:
-        piece = tuple[int, tuple[int, tuple[int, int]]] if engine.current() else tuple[int, tuple[int, Rows]]
         sent = [
-            tables | f"Scatter {side}" >> beam.ParDo(_Scatter(route, side)).with_output_types(piece)
+            tables | f"Scatter {side}" >> beam.ParDo(_Scatter(route, side)).with_output_types(tuple[int, Piece])
             for side, (tables, route) in enumerate(zip(inputs, self._routes, strict=True))
         ]
         pieces = sent | beam.Flatten() if len(sent) > 1 else sent[0]
-        gather = Generate(_gather, len(sent), *self._args, output=self._output, length=_spooled_length)
+        gather = Generate(_gather, len(sent), *self._args, output=self._output, length=_group_length)
         return pieces | beam.GroupByKey() | gather
 
 
@@ -234,8 +234,11 @@ def counted(table: pa.Table, count: int) -> pa.Table:
     return rows.put(table, partition_count=count)
 
 
-def _as_row(parked: Parked) -> pa.Table:
-    return pa.table({"partition": [parked.partition], "parked": [pickle.dumps(parked)]})
+class _AsRow(PlainDoFn):
+    """Not an `Apply`, which would load the table."""
+
+    def process(self, parked: Any) -> Iterator[Any]:
+        yield pa.table({"partition": [parked.partition], "parked": [pickle.dumps(parked)]})
 
 
 def _amend(
@@ -270,46 +273,42 @@ class JoinBack(beam.PTransform):
         (partitions, summaries), routes = inputs, [by_column("partition"), by_column("origin")]
         if partitions.element_type is not Parked:
             return inputs | Join(routes, self._function, *self._args)
-        names = partitions | beam.Map(_as_row).with_output_types(Rows)
+        names = partitions | "Names" >> beam.ParDo(_AsRow()).with_output_types(Rows)
         return (names, summaries) | Join(routes, _amend, self._function, *self._loading, *self._args, output=Parked)
 
 
-class _Merge(beam.CombineFn):
-    def __init__(self, merge: Callable[[Iterable[Any]], Any]) -> None:
-        self._merge = merge
+class _KeyInTurn(PlainDoFn):
+    """Gives the elements each of `count` keys in turn. Every worker starts at another."""
 
-    def create_accumulator(self) -> Any:
-        return self._merge([])
+    def __init__(self, count: int) -> None:
+        self._count = count
 
-    def add_input(self, merged: Any, element: Any) -> Any:
-        return self._merge([merged, element])
+    def setup(self) -> None:
+        self._numbers = itertools.count(secrets.randbelow(self._count))
 
-    def merge_accumulators(self, parts: Iterable[Any]) -> Any:
-        return self._merge(parts)
+    def process(self, element: Any) -> Iterator[Any]:
+        yield next(self._numbers) % self._count, element
 
-    def extract_output(self, merged: Any) -> Any:
-        return merged
+
+def _in_groups(elements: beam.PCollection, count: int) -> beam.PCollection:
+    pair = beam.typehints.Tuple[int, elements.element_type]
+    return elements | "Key" >> beam.ParDo(_KeyInTurn(count)).with_output_types(pair) | beam.GroupByKey()
+
+
+def _merge(group: tuple[int, Iterable[Any]], merge: Callable[[Iterable[Any]], Any]) -> Any:
+    """Two at a time, so that a worker never holds its whole group."""
+    _, elements = group
+    return functools.reduce(lambda merged, element: merge([merged, element]), elements)
 
 
 class Merge(beam.PTransform):
-    """Many summaries to at most MERGERS, so that a side input of them does not grow with the dataset.
-
-    A local build has only one Beam worker, and skips this.
-    """
+    """Many summaries to at most MERGERS, so that a side input of them does not grow with the dataset."""
 
     def __init__(self, merge: Callable[[Iterable[Any]], Any]) -> None:
         self._merge = merge
 
     def expand(self, elements: beam.PCollection) -> beam.PCollection:
-        if engine.current():
-            return elements
-        kind = elements.element_type
-        pair = beam.typehints.Tuple[int, kind]
-        keyed = elements | "Key" >> beam.Map(lambda element: (random.randrange(MERGERS), element)).with_output_types(
-            pair
-        )
-        merged = keyed | beam.CombinePerKey(_Merge(self._merge)).with_output_types(pair)
-        return merged | "Values" >> Apply(lambda pair: pair[1], output=kind)
+        return _in_groups(elements, MERGERS) | Apply(_merge, self._merge, output=elements.element_type)
 
 
 def _reduce(_: bytes, elements: Iterable[Any], function: Callable[..., Any], *args: Any) -> Any:
@@ -331,11 +330,21 @@ class Reduce(beam.PTransform):
         return once | Apply(_reduce, beam.pvalue.AsIter(merged), *self._args, output=self._output)
 
 
-def redistribute(elements: beam.PCollection, label: str = "Redistribute") -> beam.PCollection:
-    """Deals the elements out evenly, which neither a fan-out nor the hashing of a few keys does.
+def _ungroup(group: tuple[int, Iterable[Any]]) -> Iterable[Any]:
+    _, elements = group
+    return elements
 
-    A local build has only one Beam worker, and skips this.
+
+class _Reshuffle(beam.Reshuffle):
+    """A runner that knows Beam's Reshuffle puts its own in place of this one too, and any other runs these steps.
+
+    Beam's own steps also carry windows and timestamps, which we have none of, and take longer to set up.
     """
-    if engine.current():
-        return elements
-    return elements | label >> beam.Reshuffle().with_output_types(elements.element_type)
+
+    def expand(self, elements: beam.PCollection) -> beam.PCollection:
+        return _in_groups(elements, 2**32) | Generate(_ungroup, output=elements.element_type)
+
+
+def redistribute(elements: beam.PCollection, label: str = "Redistribute") -> beam.PCollection:
+    """Deals the elements out evenly, which neither a fan-out nor the hashing of a few keys does."""
+    return elements | label >> _Reshuffle().with_output_types(elements.element_type)

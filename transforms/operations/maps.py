@@ -1,29 +1,28 @@
 """`Apply` and `Generate`: Beam's Map and FlatMap, with five additions.
 
-The output is `Rows` unless another type is named. Our own errors are recorded where the driver finds them. A `Parked`
-element is loaded first, whole or only its `columns`. A local build calls the function on several large tables at once,
-in threads, so it must change nothing that it shares. And with `pool=True` a local build calls it in its worker
-processes: such a function lives in a module that imports no Beam, returns no iterator, and has arguments that pickle
-cheaply.
+- The output is `Rows` unless another type is named.
+- Our own errors are recorded where the driver finds them.
+- A `Parked` element is loaded first, whole or only its `columns`.
+- The engine may call the function on several elements at once, in threads. So it must change nothing that it shares.
+- With `pool=True` the engine may call it in another process. Such a function lives in a module that imports no Beam,
+  returns no iterator, and has arguments that pickle cheaply.
 """
 
-import concurrent.futures
 import contextlib
 import contextvars
-from collections.abc import Callable, Collection, Iterator
+import functools
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
 from apache_beam.transforms.window import GlobalWindows
 
-from shardwright.errors import BuildFailure
 from shardwright.stages.run import error_log
 from shardwright.storage import outages
 from shardwright.transforms.beam_internals import PlainDoFn
 from shardwright.transforms.operations import engine
 from shardwright.transforms.operations.coder import Rows
-from shardwright.transforms.operations.overlapping import Overlapping
 from shardwright.transforms.operations.parking import Parked
 
 PCollections = Any  # a tuple of them. Beam logs a warning for each transform whose annotation says so
@@ -32,7 +31,6 @@ Columns = Collection[str] | None  # those of a parked table that a step reads; N
 # A `process` with arguments takes this parameter too, or Beam keeps its last element, a whole partition, for good.
 WINDOW: Any = beam.DoFn.WindowParam
 
-_LARGE_BYTES = 16 * 2**20
 _RUN_FOLDER = contextvars.ContextVar[str | None]("run_folder", default=None)
 
 
@@ -47,76 +45,58 @@ def recording_errors(run_folder: str) -> Iterator[None]:
 
 
 def _length(element: Any) -> int:
-    return element.length if isinstance(element, Parked) else len(element) if isinstance(element, pa.Table) else 0
+    if isinstance(element, Parked):
+        return element.length
+    return len(element) if isinstance(element, pa.Table) else 0
 
 
-class _Call(Overlapping):
-    def __init__(
-        self, function: Callable[..., Any], flat: bool, columns: Columns, length: Callable[[Any], int] = _length
-    ) -> None:
-        self._function, self._flat, self._columns, self._run_folder = function, flat, columns, _RUN_FOLDER.get()
-        self._length, self._buckets = length, outages.reached()
+def _loaded(element: Any, columns: Columns) -> Any:
+    return element.load(columns) if isinstance(element, Parked) else element
+
+
+class _Call(PlainDoFn):
+    """Has the engine call a function that gives an element's outputs."""
+
+    def __init__(self, function: Callable[..., Iterable[Any]], columns: Columns, length: engine.Length) -> None:
+        self._function, self._columns, self._length = function, columns, length
+        self._run_folder = _RUN_FOLDER.get()
+        self._buckets = outages.reached()
 
     def setup(self) -> None:
         outages.trust(self._buckets)
+        self._calls = self._new_calls()
 
     def process(self, element: Any, window: Any = WINDOW, *args: Any) -> Iterator[Any]:
-        return self.overlapped(self._outputs(lambda: self._call(element, *args)), self._length(element))
-
-    def _call(self, element: Any, *args: Any) -> Any:
-        return self._function(self._loaded(element), *args)
-
-    def _loaded(self, element: Any) -> Any:
-        return element.load(self._columns) if isinstance(element, Parked) else element
-
-    def _outputs(self, call: Callable[[], Any]) -> Iterator[Any]:
         with error_log.recording(self._run_folder):
-            try:
-                yield from call() if self._flat else [call()]
-            except concurrent.futures.BrokenExecutor as error:
-                raise BuildFailure(
-                    "A worker process died: it was killed, perhaps for lack of memory, or a decoder or --transform "
-                    "crashed. Build again, which reuses the finished work; fewer --workers need less memory."
-                ) from error
+            yield from self._add(element, *args)
 
+    def finish_bundle(self) -> Iterator[Any]:
+        with error_log.recording(self._run_folder):
+            yield from map(GlobalWindows.windowed_value, self._calls.finish())
 
-class _Amend(_Call):
-    def _call(self, element: Parked, *args: Any) -> Parked:
-        table = element.load(self._columns)
-        return element.amend(table, self._function(table, *args))
+    def _new_calls(self) -> engine.Calls:
+        return engine.current().table_calls(self._length)
+
+    def _add(self, element: Any, *args: Any) -> Iterator[Any]:
+        return self._calls.add(self._outputs, element, *args)
+
+    def _outputs(self, element: Any, *args: Any) -> Iterable[Any]:
+        return self._function(_loaded(element, self._columns), *args)
 
 
 class _CallInPool(_Call):
-    """Keeps every local worker busy, with a bounded number of results waiting."""
+    def _new_calls(self) -> engine.Calls:
+        return engine.current().pixel_calls()
 
-    def start_bundle(self) -> None:
-        super().start_bundle()
-        self._running: set[concurrent.futures.Future[Any]] = set()
+    def _add(self, element: Any, *args: Any) -> Iterator[Any]:
+        # The table is loaded here, since another process may have no way to reach it.
+        return self._calls.add(self._function, _loaded(element, self._columns), *args)
 
-    def process(self, element: Any, window: Any = WINDOW, *args: Any) -> Iterator[Any]:
-        local = engine.current()
-        if local is None or local.pool is None:
-            yield from super().process(element, window, *args)
-            return
-        element = self._loaded(element)
-        try:
-            future = local.pool.submit(self._function, element, *args)
-        except concurrent.futures.BrokenExecutor as error:
-            (future := concurrent.futures.Future()).set_exception(error)
-        self._running.add(future)
-        large = isinstance(element, pa.Table) and element.get_total_buffer_size() > _LARGE_BYTES
-        if large:
-            pa.default_memory_pool().release_unused()  # the workers are about to need that memory
-        yield from self._finished(leaving=local.workers * (1 if large else 2))
 
-    def finish_bundle(self) -> Iterator[Any]:
-        yield from map(GlobalWindows.windowed_value, self._finished(leaving=0))
-
-    def _finished(self, leaving: int) -> Iterator[Any]:
-        while len(self._running) > leaving:
-            done, self._running = concurrent.futures.wait(self._running, return_when="FIRST_COMPLETED")
-            for future in done:
-                yield from self._outputs(future.result)
+class _Amend(_Call):
+    def _outputs(self, element: Parked, *args: Any) -> Iterable[Parked]:
+        table = element.load(self._columns)
+        return [element.amend(table, self._function(table, *args))]
 
 
 def _par_do(call: _Call, function: Callable[..., Any], args: tuple[Any, ...], output: Any) -> Any:
@@ -129,7 +109,8 @@ def Apply(
     function: Callable[..., Any], *args: Any, output: Any = Rows, pool: bool = False, columns: Columns = None
 ) -> Any:
     """`function(element, *args)` for each element. Arguments may be side inputs, unless the elements are tables."""
-    return _par_do((_CallInPool if pool else _Call)(function, False, columns), function, args, output)
+    kind = _CallInPool if pool else _Call
+    return _par_do(kind(functools.partial(engine.one_output, function), columns, _length), function, args, output)
 
 
 def Generate(
@@ -138,15 +119,16 @@ def Generate(
     output: Any = Rows,
     pool: bool = False,
     columns: Columns = None,
-    length: Callable[[Any], int] = _length,
+    length: engine.Length = _length,
 ) -> Any:
     """All that `function(element, *args)` yields for each element. `length` counts the rows of one that is no table."""
-    return _par_do((_CallInPool if pool else _Call)(function, True, columns, length), function, args, output)
+    kind = _CallInPool if pool else _Call
+    return _par_do(kind(function, columns, length), function, args, output)
 
 
 def Amend(function: Callable[..., pa.Table], *args: Any, columns: Columns = None) -> Any:
     """`Apply` from parked tables to parked tables, for a function that sets columns and leaves the rows in place."""
-    return _par_do(_Amend(function, False, columns), function, args, Parked)
+    return _par_do(_Amend(function, columns, _length), function, args, Parked)
 
 
 class _Report(PlainDoFn):
@@ -156,11 +138,9 @@ class _Report(PlainDoFn):
         self._stage, self._count = stage, count
 
     def process(self, element: Any) -> None:
-        if (local := engine.current()) and local.progress:
-            local.progress(self._stage, self._count(element))
+        engine.current().report(self._stage, self._count(element))
 
 
-def report(elements: beam.PCollection, stage: str, count: Callable[[Any], int] = len) -> None:
-    """Tells a local build's progress display, if it has one, when these elements have passed `stage`."""
-    if (local := engine.current()) and local.progress:
-        _ = elements | f"Report {stage}" >> beam.ParDo(_Report(stage, count))
+def report(elements: beam.PCollection, stage: str, count: Callable[[Any], int] = len, label: str = "Report") -> None:
+    """Tells the engine when these elements have passed `stage`."""
+    _ = elements | f"{label} {stage}" >> beam.ParDo(_Report(stage, count))

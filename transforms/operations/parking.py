@@ -2,19 +2,16 @@
 
 A runner holds a step's whole input until its side inputs have come, and Flink holds it on the heap. So rows that need
 a late value are parked, and the step gets a `Parked`. Each column is stored by itself: a step reads those that it
-names, and stores again only those that it changed. A local build parks in its spool, and any other in staging files.
+names, and stores again only those that it changed. The engine decides where they lie.
 """
 
-import uuid
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import pyarrow as pa
 
-from shardwright import storage
-from shardwright.errors import BuildFailure
-from shardwright.transforms.operations import engine, wire
+from shardwright.transforms.operations import engine
 
 
 @dataclass(frozen=True)
@@ -22,18 +19,13 @@ class Parked:
     folder: str
     partition: int | None
     length: int  # in rows
-    columns: dict[str, Any]  # by name, a number in the spool, or a file's name, an offset and a length
+    columns: dict[str, engine.Place]
 
     def load(self, names: Collection[str] | None = None) -> pa.Table:
         """The table, or those of the named columns that it has."""
-        places = {name: place for name, place in self.columns.items() if names is None or name in names}
-        if local := engine.current():
-            return pa.table({name: local.spool.get(number)[name] for name, number in places.items()})
-        ranges = [(storage.join(self.folder, file), start, size) for file, start, size in places.values()]
-        found = storage.read_ranges(ranges)
-        if any(len(data) < size for data, (_, _, size) in zip(found, ranges, strict=True)):
-            raise BuildFailure(f"A staging file under {self.folder} was removed or cut short. Build again.")
-        return pa.table({name: wire.decode(data)[name] for name, data in zip(places, found, strict=True)})
+        wanted = [name for name in self.columns if names is None or name in names]
+        found = engine.current().load([self.columns[name] for name in wanted], self.folder)
+        return pa.table({name: table[name] for name, table in zip(wanted, found, strict=True)})
 
     def amend(self, loaded: pa.Table, result: pa.Table) -> Self:
         """With the columns that `result` adds to `loaded`, or changes. Its rows must be the same, in the same order."""
@@ -49,15 +41,6 @@ def park(table: pa.Table, folder: str) -> Parked:
     return Parked(folder, partition, len(table), _store(table, folder))
 
 
-def _store(table: pa.Table, folder: str) -> dict[str, Any]:
-    columns = {name: table.select([at]) for at, name in enumerate(table.column_names)}
-    if local := engine.current():
-        return {name: local.spool.put(column) for name, column in columns.items()}
-    file, places, data = f"{uuid.uuid4().hex}.bin", {}, bytearray()  # of this attempt alone: a bundle may run twice
-    for name, column in columns.items():
-        encoded = wire.encode(column)
-        places[name] = file, len(data), len(encoded)
-        data += encoded
-    if places:
-        storage.write(storage.join(folder, file), bytes(data), durable=False)
-    return places
+def _store(table: pa.Table, folder: str) -> dict[str, engine.Place]:
+    columns = [table.select([name]) for name in table.column_names]
+    return dict(zip(table.column_names, engine.current().store(columns, folder), strict=True))

@@ -10,7 +10,8 @@ import pyarrow as pa
 from shardwright.errors import ShardwrightError
 from shardwright.format import rows
 from shardwright.sources.base import Content
-from shardwright.stages.prepare.chunking import settle, to_decode
+from shardwright.stages.prepare.chunking import to_decode
+from shardwright.stages.prepare.decoding import give_fates
 from shardwright.stages.prepare.staging import Preparer, stage
 from shardwright.stages.scan.selection import Selection, select
 
@@ -60,4 +61,4 @@ def prepare_elements(elements: list[Element], selection: Selection, preparer: Pr
     selected = select(references, selection)
     wanted, table = to_decode(selected), rows.conform(selected, rows.ROW)
     staged = stage(table.filter(wanted), [contents[i] for i in np.flatnonzero(wanted)], preparer)
-    return [rows.put(settle(part), pending=False) for part in (table.filter(~wanted), *staged) if len(part)]
+    return [rows.put(give_fates(part), pending=False) for part in (table.filter(~wanted), *staged) if len(part)]

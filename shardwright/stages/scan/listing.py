@@ -20,10 +20,11 @@ FILES_A_CHUNK = 64
 INLINE_PART_BYTES = 2**13
 
 
-def parts(_: object, source: Source, aside: Output | None) -> Iterator[Any]:
-    """All come out of one element, whose output Flink keeps on its heap. So long ones wait `aside`."""
+def parts(_: object, source: Source, output: Output) -> Iterator[Any]:
+    """All the parts come out of one element, whose output a runner may hold in memory. So long ones wait in staging."""
     for part in source.parts():
-        yield store_bytes(data, aside) if aside and len(data := pickle.dumps(part)) > INLINE_PART_BYTES else part
+        data = pickle.dumps(part)
+        yield part if output.dry_run or len(data) <= INLINE_PART_BYTES else store_bytes(data, output)
 
 
 def scan(part: Any, source: Source, selection: Selection, run_folder: str) -> Iterator[pa.Table]:

@@ -71,13 +71,12 @@ def records(table: pa.Table, outcome: Outcome, classes: Classes, seed: int) -> I
         yield from keeping.records(rows.only(table, table["store"].is_valid()), classes, seed)
 
 
-def place(sort_range: pa.Table | None, sort_ranges: pa.Table, output: Output, on_cluster: bool) -> pa.Table:
-    """One sort range's placed records, or a row for each piece of them that was set aside."""
+def place(sort_range: pa.Table | None, sort_ranges: pa.Table, output: Output) -> pa.Table:
+    """Gives one sort range's records their places and stores them. The result has a row for each piece."""
     if sort_range is None:
         return pa.table({})
     (bounds,) = sort_ranges.to_pylist()
-    placed = order.place(sort_range, bounds)
-    return pieces.set_aside(placed, bounds["long"], output) if bounds["long"] or on_cluster else placed
+    return pieces.set_aside(order.place(sort_range, bounds), bounds["long"], output)
 
 
 def _spans(records: pa.Table, size: int) -> Iterator[slice]:

@@ -1,0 +1,23 @@
+"""The checks that can be made while images are still being decoded."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardwright.errors import ShardwrightError
+from shardwright.format import rows
+from shardwright.stages.plan import totals
+
+
+def check_sizes(table: pa.Table) -> None:
+    """Mixed sizes usually show in the first chunk, long before the plan would find them."""
+    form = table.select(["height", "width", "encoding"]).filter(rows.in_play(table))
+    mixed = any(pc.count_distinct(form[name]).as_py() > 1 for name in ("height", "width"))
+    if mixed and "raw" in pc.unique(form["encoding"]).to_pylist():
+        totals.check_form(totals.extremes(table, rows.in_play(table)))
+
+
+def check_keys(partition: pa.Table) -> None:
+    counts = pc.value_counts(partition["key"])
+    if len(counts) < len(partition):
+        key = pc.min(counts.field("values").filter(pc.greater(counts.field("counts"), 1))).as_py()
+        raise ShardwrightError(f"Two inputs have the key {key!r}. Every input needs a key of its own.")
