@@ -43,7 +43,7 @@ def test_recipes_and_reading_without_shardwright(photos):
     Path("recipe.toml").write_text(*blocks("docs/recipe.md", "toml"))
     for i in range(20):
         save(Path(f"scans/lung/patient{i // 2}_{i}.png"), noise(str(i)))
-    run_commands(*blocks("docs/recipe.md", "sh"))
+    run_commands(*blocks("docs/recipe.md", "sh"), *blocks("docs/splits.md", "sh"))
     held_out = [record["key"].partition("_")[0] for record in records("by-patient", "test")]
     assert (len(held_out), len(set(held_out))) == (4, 2)
     assert run_code(*blocks("docs/recipe.md", "python"))["result"].splits == {"train": 16, "validation": 5}
