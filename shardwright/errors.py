@@ -56,7 +56,15 @@ class _Error(Exception):
 
 
 class ShardwrightError(_Error):
-    """Bad usage or input. The message gives the value, the likely cause and the remedy. Exit status 2."""
+    """Bad usage or input. The message gives the value, the likely cause and the remedy. Exit status 2.
+
+    The remedy is given apart from the problem where a caller may quote the problem alone. `flags` are those that the
+    remedy advises, where a caller must not advise them again.
+    """
+
+    def __init__(self, problem: str = "", remedy: str = "", *, flags: tuple[str, ...] = ()) -> None:
+        super().__init__(f"{problem} {remedy}" if remedy else problem)
+        self.problem, self.flags = problem, flags
 
 
 class BuildFailure(_Error):

@@ -44,7 +44,8 @@ def inspect(ctx: click.Context, /, config: str | None, as_json: bool, **flags: A
     from shardwright.stages.start.settings import selection
 
     options = chosen_options(ctx, config, flags)
-    path, output, as_json = options.pop("source", None), options.pop("output", None), options.pop("json", 0) or as_json
+    path, output = options.pop("source", None), options.pop("output", None)
+    as_json = options.pop("json", False) or as_json
     options.pop("beam_options", None)
     recipe, run_id = Recipe.parse(options), str(id(ctx))
     if not path:
@@ -53,11 +54,11 @@ def inspect(ctx: click.Context, /, config: str | None, as_json: bool, **flags: A
         storage.absolute(path), recipe.part(SourceOptions), exclusion_rule(recipe, run_id), max_pixels=recipe.max_pixels
     )
     chosen = selection(source, recipe, run_id, pooled=recipe.resplit)
-    found = inspection.inspect(path, source, chosen, recipe.part(ImageOptions), recipe.sample, recipe.seed)
+    found, advised = inspection.inspect(path, source, chosen, recipe.part(ImageOptions), recipe.sample, recipe.seed)
     words = [*(["--config", config] if config else []), *_typed(chosen_options(ctx, None, flags))]
     # A folder that exists may be the source itself, or another source's dataset.
     free = (name for n in itertools.count(1) if not os.path.lexists(name := "dataset" if n == 1 else f"dataset{n}"))
-    found.command = shlex.join(["shardwright", "build", path, output or next(free), *words, *_advised(found, recipe)])
+    found.command = shlex.join(["shardwright", "build", path, output or next(free), *words, *advised])
     if as_json:
         click.echo(json.dumps(dataclasses.asdict(found), indent=1))
     else:
@@ -69,18 +70,6 @@ def _typed(options: Mapping[str, Any]) -> Iterator[str]:
     for name, value in options.items():
         for item in () if name == "source" else value if isinstance(value, tuple) else [value]:
             yield from [flag(name)] if item is True else [flag(name), item]
-
-
-def _advised(found: "Inspection", recipe: Recipe) -> Iterator[str]:
-    """The flags that the sample calls for: to keep what would be discarded, and to give the images one size."""
-    discarded = found.images.get("discarded", {})
-    needs_native = any("--color native" in reason for reason in found.images.get("unreadable", {}))
-    if not recipe.color and (needs_native or {"bands", "pages", "alpha_band"} & {*discarded}):
-        yield from ("--color", "native")
-    elif not recipe.dtype and "depth" in discarded:
-        yield from ("--dtype", "uint16")
-    if not recipe.size and len(found.images.get("sizes", {})) > 1:
-        yield from ("--size", "224")
 
 
 def _counts(counts: Mapping[str, int], most: int = 6) -> str:
@@ -108,7 +97,8 @@ def _lines(found: "Inspection") -> Iterator[str]:
         more = f", and {len(paths) - _SHOWN:,} more" if len(paths) > _SHOWN else ""
         yield from line("labels", (paths and f"{kind}: {', '.join(paths[:_SHOWN])}{more}") or "")
     samples = [(f"{found.sampled} images", found.images)]
-    samples += [(f"the annotations of {found.annotated:,} images", found.annotations)] * bool(found.annotated)
+    if found.annotated:
+        samples.append((f"the annotations of {found.annotated:,} images", found.annotations))
     for sample, facts in samples:
         yield from line("sample", sample)
         for name, values in facts.items():

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -12,6 +12,9 @@ from shardwright.labels.annotation import Annotation
 from shardwright.labels.tasks.base import Task
 from shardwright.labels.tasks.classes import SingleClass
 from shardwright.storage import Entry
+
+if TYPE_CHECKING:  # it imports `files`, which imports this module
+    from shardwright.sources.doubts import Doubt
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,8 @@ class Source(ABC):
     all_numbers: bool = False  # every label is text that spells a label number, which --classes may name
     features: Mapping[str, str] = {}  # further features: name -> "int64", "float32" or "string"
     grouped: bool = False  # whether references carry a group
-    warnings: Sequence[str] = ()  # what is doubtful about the layout, in plain sentences
-    split_warnings: Sequence[str] = ()  # what is doubtful only if --split divides the images one by one
+    warnings: Sequence["Doubt"] = ()  # what is doubtful about the reading
+    split_warnings: Sequence["Doubt"] = ()  # what is doubtful only if --split divides the images one by one
     label_files: Mapping[str, bool] = {}  # each file that looks like labels, and whether it is used
     shared_files: Sequence[Entry] = ()  # those that label many images, as they were when the source was opened
     paired: bool = True  # more than its path labels an image, so the two can change apart

@@ -28,7 +28,9 @@ def named(columns: Sequence[str], name: str, flag: str, where: str) -> str:
     matches = [column for column in columns if column == name] or [c for c in columns if plain(c) == plain(name)]
     if len(matches) != 1:
         problem = "several such columns" if matches else "no such column"
-        raise ShardwrightError(f"{flag} {name!r}: {where} has {problem}. It has {names.some(map(repr, columns), 20)}.")
+        raise ShardwrightError(
+            f"{flag} {name!r}: {where} has {problem}.", f"It has {names.some(map(repr, columns), 20)}."
+        )
     return matches[0]
 
 
@@ -38,7 +40,7 @@ def choose(columns: Sequence[str], given: str | None, usual: Sequence[str], flag
         return None if given == "none" and given not in columns else named(columns, given, flag, where)
     matches = [c for c in columns if plain(c) in usual[:1]] or [c for c in columns if plain(c) in usual]
     if len(matches) > 1:
-        raise ShardwrightError(f"{where} has the columns {names.some(map(repr, matches))}. Choose one with {flag}.")
+        raise ShardwrightError(f"{where} has the columns {names.some(map(repr, matches))}.", f"Choose one with {flag}.")
     return matches[0] if matches else None
 
 
@@ -46,7 +48,7 @@ def split_named(value: str, where: str) -> str:
     try:
         return split_name(value)
     except ValueError as error:
-        raise ShardwrightError(f"{where}: {error}. Correct it, or check --split-column.") from None
+        raise ShardwrightError(f"{where}: {error}.", "Correct it, or check --split-column.") from None
 
 
 def features_of(kinds: Mapping[str, str], values: Iterable[Any]) -> bytes | None:

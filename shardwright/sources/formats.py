@@ -9,10 +9,10 @@ from functools import cached_property
 from shardwright.errors import ShardwrightError
 from shardwright.options.source import SourceOptions
 from shardwright.sources.base import Source
-from shardwright.sources.files import Blob, File, Tree, names
+from shardwright.sources.doubts import Doubt, merged
+from shardwright.sources.files import Blob, File, Tree
 from shardwright.sources.layouts.survey import Survey
 
-_PARTICULAR = re.compile(r"'[^']*'|[^\s,]*(?:[\d/_]|\.\w)(?:[^\s,]*[^\s,.])?")  # a quotation, a path or a number
 _ENOUGH_IMAGES = 20  # more than the previews that come with a container
 
 
@@ -49,37 +49,24 @@ class Reading:
     decisive: bool = False  # the options or the files leave no room for another reading
     requested: bool = False  # the options ask for it, so the readings that it beats need no mention
     spare: bool = False  # its files may be a second copy of another container's, so it gives way to any other
-    doubts: list[str] = field(default_factory=list)  # they become warnings of the source
-    hints: dict[str, str] = field(default_factory=dict)  # by flag, a warning for where no other names that flag
+    doubts: list[Doubt] = field(default_factory=list)  # they become warnings of the source
+    hints: list[Doubt] = field(default_factory=list)  # each is given only if nothing else advises its flag
     tree: Tree | None = None  # of the format `folders`, whose images can be read before the source is opened
 
     def open(self) -> Source:
         try:
             source = self.make_source()
         except ShardwrightError as error:
-            if hints := [hint for flag, hint in self.hints.items() if flag not in str(error)]:
-                raise ShardwrightError(" ".join([str(error), *hints])) from error
+            if hints := self._hints_besides(error.flags):
+                raise ShardwrightError(str(error), " ".join(map(str, hints))) from error
             raise
-        said = [*source.warnings, *self.doubts]
-        said += [hint for flag, hint in self.hints.items() if not any(flag in warning for warning in said)]
-        source.format, source.warnings = self.format, merged(said)
+        doubts = [*source.warnings, *self.doubts]
+        doubts += self._hints_besides([flag for doubt in doubts for flag in doubt.flags])
+        source.format, source.warnings = self.format, merged(doubts)
         return source
 
-
-def merged(warnings: Iterable[str]) -> list[str]:
-    """The warnings, with one in the place of three or more that differ only in the files or numbers that they name."""
-    alike: dict[str, list[str]] = {}
-    for warning in dict.fromkeys(warnings):
-        alike.setdefault(_PARTICULAR.sub("_", warning), []).append(warning)
-    result = []
-    for first, *rest in alike.values():
-        if len(rest) < 2:
-            result += [first, *rest]
-            continue
-        said = set(_PARTICULAR.findall(first))
-        subjects = (next((word for word in _PARTICULAR.findall(other) if word not in said), "") for other in rest)
-        result.append(f"{first} The same holds for {len(rest):,} more: {names.some(filter(None, subjects))}.")
-    return result
+    def _hints_besides(self, advised: Sequence[str]) -> list[Doubt]:
+        return [hint for hint in self.hints if set(hint.flags).isdisjoint(advised)]
 
 
 @dataclass(frozen=True)

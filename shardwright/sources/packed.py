@@ -12,6 +12,7 @@ from shardwright.errors import ShardwrightError, dimensions
 from shardwright.images.decoding import npy
 from shardwright.images.reject import Unreadable
 from shardwright.options.source import SourceOptions
+from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import File, Tree, names
 from shardwright.sources.files.archives import is_tar, tar_members
 from shardwright.sources.files.array_files import RAW_ENDINGS, ArrayFiles, VectorFiles
@@ -25,7 +26,7 @@ _MOST_BANDS = 16  # on an axis of an array whose image is not square
 _ROLE = re.compile(r"(?<![a-z])(labels?|targets?|y|classes)(?![a-z])(?![-_ ]?\d)", re.IGNORECASE)
 
 
-def as_image_files(inventory: Inventory, options: SourceOptions) -> tuple[Inventory, list[str]] | None:
+def as_image_files(inventory: Inventory, options: SourceOptions) -> tuple[Inventory, list[Doubt]] | None:
     """The inventory seen as one of image files, and the doubts about that, where it is the better reading."""
     if inventory.images or inventory.required not in (None, "folders") or options.files or options.image_column:
         return None
@@ -51,12 +52,12 @@ def as_image_files(inventory: Inventory, options: SourceOptions) -> tuple[Invent
     return (seen, doubts) if images else None
 
 
-def stack_doubts(paths: Sequence[str], options: SourceOptions) -> list[str]:
+def stack_doubts(paths: Sequence[str], options: SourceOptions) -> list[Doubt]:
     """For .npy files that are read as stacks: the other reading, where no array of labels speaks against it."""
     if options.format or options.shape or not paths[2:] or not all(path.lower().endswith(".npy") for path in paths):
         return []
-    doubt = "Each .npy file is read as a stack of images. If each is one image, give --format folders."
-    return [] if any(_ROLE.search(posixpath.basename(path)) for path in paths) else [doubt]
+    text = "Each .npy file is read as a stack of images. If each is one image, give --format folders."
+    return [] if any(_ROLE.search(posixpath.basename(path)) for path in paths) else [Doubt(text, ("--format folders",))]
 
 
 def _are_folders(tree: Tree, archives: list[File]) -> bool:
@@ -83,7 +84,7 @@ def _are_folders(tree: Tree, archives: list[File]) -> bool:
 
 def _as_vectors(
     tree: Tree, arrays: list[File], raw: list[File], options: SourceOptions, asked: bool
-) -> tuple[Tree, list[str]] | None:
+) -> tuple[Tree, list[Doubt]] | None:
     """Files of one axis each. Without a flag they must lie in class folders, and none be named as labels are."""
     if options.shape:
         return None
@@ -104,7 +105,7 @@ def _as_vectors(
     return (VectorFiles(tree, options.dtype), []) if 2 * sum(len(s) == 1 for s in shapes) > len(shapes) else None
 
 
-def _as_arrays(tree: Tree, files: list[File], options: SourceOptions, asked: bool) -> tuple[Tree, list[str]] | None:
+def _as_arrays(tree: Tree, files: list[File], options: SourceOptions, asked: bool) -> tuple[Tree, list[Doubt]] | None:
     """An H×W×C array looks like a stack of H gray images, so the shapes and the names have to decide."""
     if options.shape or (
         not asked and (len(files) < 2 or any(_ROLE.search(posixpath.basename(f.path)) for f in files))
@@ -125,11 +126,12 @@ def _as_arrays(tree: Tree, files: list[File], options: SourceOptions, asked: boo
     guessed = axis or ("first" if first < last else "last")
     if not options.channel_axis and (not axis or (axis == "first" and first not in (3, 4))) and 1 not in (first, last):
         stacks = "" if asked else ", or --format numpy if each is a stack of images"
-        doubts.append(
+        other = "last" if guessed == "first" else "first"
+        text = (
             f"Each .npy file is read as one image, of shape {dimensions(shapes[0])} with its channels {guessed}. Give "
-            f"--channel-axis {guessed} if this is right, --channel-axis {'last' if guessed == 'first' else 'first'} "
-            f"if it is not{stacks}."
+            f"--channel-axis {guessed} if this is right, --channel-axis {other} if it is not{stacks}."
         )
+        doubts.append(Doubt(text, ("--channel-axis",) if asked else ("--channel-axis", "--format numpy")))
     return ArrayFiles(tree, options.channel_axis or guessed), doubts
 
 

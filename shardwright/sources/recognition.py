@@ -7,6 +7,7 @@ from shardwright.errors import ShardwrightError
 from shardwright.options.source import SourceOptions
 from shardwright.sources.annotations import side_arrays
 from shardwright.sources.annotations.evidence import AnnotatedFormat, annotated_reading
+from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import Context, Folder, names
 from shardwright.sources.files.bundles import unpacked_name
 from shardwright.sources.formats import Format, Inventory, Reading
@@ -57,7 +58,8 @@ def recognise(
     # Annotated images are image files, and are looked for as such.
     of_files = options.format in [format.name for format in annotated]
     sought = options.model_copy(update={"format": "folders"}) if of_files else options
-    inventory, doubts = take_inventory(path, sought, formats, stand_in or Folder(path, context.excluded)), list[str]()
+    inventory = take_inventory(path, sought, formats, stand_in or Folder(path, context.excluded))
+    doubts: list[Doubt] = []
     inventory.tree.context = context
     for name, files in list(inventory.claimed.items()) if patterns else ():
         inventory.claimed[name] = [file for file in files if not inventory.tree.is_array(file.path)]
@@ -79,22 +81,20 @@ def recognise(
     return reading
 
 
+def _passed_over(read: str, other: Reading) -> Doubt:
+    flag = f"--format {other.format}"
+    return Doubt(f"The {read} are read, and not {names.some(other.paths)}. For that, give {flag}.", (flag,))
+
+
 def _decide(readings: list[Reading], path: str) -> Reading:
     """A decisive reading wins, and mentions the others. Without one, exactly one must explain files of its own."""
     if chosen := next((reading for reading in readings if reading.decisive), None):
-        chosen.doubts += [
-            f"The images are read, and not {names.some(other.paths)}. For that, give --format {other.format}."
-            for other in readings
-            if other is not chosen and not chosen.requested
-        ]
+        if not chosen.requested:
+            chosen.doubts += [_passed_over("images", other) for other in readings if other is not chosen]
         return chosen
     if (spares := [reading for reading in readings if reading.spare]) and len(spares) < len(readings):
         chosen = _decide([reading for reading in readings if not reading.spare], path)
-        chosen.doubts += [
-            f"The {chosen.format} files are read, and not {names.some(spare.paths)}. For that, give --format "
-            f"{spare.format}."
-            for spare in spares
-        ]
+        chosen.doubts += [_passed_over(f"{chosen.format} files", spare) for spare in spares]
         return chosen
     # Where formats share a file name, such as train.bin, the one that explains more files is meant.
     explained: set[str] = set()

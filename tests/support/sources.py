@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import pickle
+import re
 import struct
 import tarfile
 import zipfile
@@ -23,10 +24,16 @@ from shardwright.options.source import SourceOptions
 from shardwright.sources import open_source
 from support import builds
 
+READING_FLAG = re.compile(r"--(layout|labels|label-\w+|format|exclude|files|channel-axis|multi-label)\b")
+
 
 def opened(path, **options):
-    """The source as a worker gets it."""
-    return pickle.loads(pickle.dumps(open_source(str(path), Recipe.parse(options).part(SourceOptions))))
+    """The source as a worker gets it. Each warning must declare the flags that its text advises."""
+    source = pickle.loads(pickle.dumps(open_source(str(path), Recipe.parse(options).part(SourceOptions))))
+    for doubt in (*source.warnings, *source.split_warnings):
+        assert all(flag in str(doubt) for flag in doubt.flags), doubt
+        assert doubt.offers_another_reading == bool(READING_FLAG.search(str(doubt))), doubt
+    return source
 
 
 def chunks(source):
@@ -83,7 +90,7 @@ def refusal(path, **options):
 
 
 def warnings(path, **options):
-    return " ".join(opened(path, **options).warnings)
+    return " ".join(map(str, opened(path, **options).warnings))
 
 
 def noise(count, height=5, width=7, channels=3, seed=0):

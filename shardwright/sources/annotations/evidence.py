@@ -8,6 +8,7 @@ from typing import NamedTuple
 from shardwright.errors import ShardwrightError
 from shardwright.options.source import SourceOptions
 from shardwright.sources.base import Source
+from shardwright.sources.doubts import Doubt
 from shardwright.sources.formats import Format, Inventory, Reading, refuse_unused, unused_options
 from shardwright.sources.layouts.survey import Survey
 
@@ -42,8 +43,8 @@ def _open(format: AnnotatedFormat, evidence: Evidence, options: SourceOptions) -
 
 def annotated_reading(
     inventory: Inventory, options: SourceOptions, formats: Sequence[AnnotatedFormat]
-) -> tuple[Reading | None, dict[str, str]]:
-    """The reading with annotations, if one is meant, and by its flag a warning for each other that was seen."""
+) -> tuple[Reading | None, list[Doubt]]:
+    """The reading with annotations, if one is meant, and a warning for each other that was seen."""
     tree, kept = inventory.tree, inventory.tree.context.task
     if options.format:
         asked = [format for format in formats if format.name == options.format]
@@ -56,12 +57,13 @@ def annotated_reading(
         raise ShardwrightError(f"{tree.path} holds no {asked[0].expected}. Check SOURCE, --exclude and --format.")
     meant = [(f, seen) for f, seen in found if options.format or (f.task == kept if kept else seen.plain)]
     chosen = min(meant, key=lambda pair: not pair[1].plain, default=None)
-    others = {}
+    others = []
     for format, seen in found:
         if (format, seen) != chosen:
             flag = f"--format {format.name}"
             why = f", since this dataset keeps its task, {kept}" if kept not in (None, format.task) else ""
-            others[flag] = f"The {format.task} in {seen.example} are not read{why}. To read them, give {flag}."
+            text = f"The {format.task} in {seen.example} are not read{why}. To read them, give {flag}."
+            others.append(Doubt(text, (flag,)))
     if not chosen:
         return None, others
     return Reading(chosen[0].name, inventory.images, partial(_open, *chosen, options), decisive=True), others

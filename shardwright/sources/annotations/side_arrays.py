@@ -23,6 +23,7 @@ from shardwright.sources import ages
 from shardwright.sources.annotations import side_files
 from shardwright.sources.annotations.side_files import SideFile
 from shardwright.sources.base import Content, Source, Unread
+from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import File, Folder, Tree, names
 from shardwright.sources.files.array_files import ArrayFiles
 from shardwright.sources.layouts.images import ImageFiles
@@ -82,8 +83,8 @@ class WithArrays(Source):
             )
         if "{stem}" in pattern and (twice := [p for p in found[place] if found[place].count(p) > 1]):
             sharing = " and ".join([image for image in some if place.of(image) == twice[0]][:2])
-            warning = f"{sharing} both get the array {twice[0]}. If each has its own, put {{folder}} in the pattern."
-            self.warnings = [*self.warnings, warning]
+            text = f"{sharing} both get the array {twice[0]}. If each has its own, put {{folder}} in the pattern."
+            self.warnings = [*self.warnings, Doubt(text, kind="shared array", subject=twice[0])]
         return place
 
     def _holder(self, path: str) -> Tree:

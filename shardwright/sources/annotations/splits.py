@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from shardwright.format.splits import TRAIN
+from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import names
 from shardwright.sources.layouts.split_folders import affixed_splits, split_like
 
@@ -22,7 +23,7 @@ class SplitList(NamedTuple):
     entries: list[str]
 
 
-def settle_lists(lists: Iterable[SplitList]) -> tuple[dict[str, str], list[str]]:
+def merge_lists(lists: Iterable[SplitList]) -> tuple[dict[str, str], list[Doubt]]:
     """Each entry's split, and a warning if some are in several."""
     splits: dict[str, str] = {}
     twice: dict[str, None] = {}
@@ -30,11 +31,11 @@ def settle_lists(lists: Iterable[SplitList]) -> tuple[dict[str, str], list[str]]
         for entry in entries:
             if splits.setdefault(entry, split) != split:
                 splits[entry], twice[entry] = most_held_out([splits[entry], split]), None
-    warning = (
+    text = (
         f"The lists of the splits overlap in {len(twice):,} of their entries: {names.some(twice, 2)}. Such an image "
         "goes to test before validation, and to train last."
     )
-    return splits, [warning] if twice else []
+    return splits, [Doubt(text, kind="overlapping lists", subject=next(iter(twice)))] if twice else []
 
 
 def folder_splits(folders: Iterable[str]) -> Mapping[str, str | None]:

@@ -17,6 +17,7 @@ from shardwright.errors import ShardwrightError
 from shardwright.options.source import SourceOptions
 from shardwright.sources.containers.container import ContainerFiles, ContainerFormat, checked_classes
 from shardwright.sources.containers.stacks import Stack, StackSource
+from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import Blob, names, read_exactly
 from shardwright.sources.limits import CHUNK_ARRAYS, MAX_PICKLE_BYTES
 
@@ -150,7 +151,7 @@ def _open(found: ContainerFiles, options: SourceOptions) -> StackSource:
     source = StackSource(stacks, _classes(found, first, level))
     batches = {match[1] for blob in found.claimed if (match := re.search(r"data_batch_(\d)", blob.path))}
     if batches and (absent := sorted(set("12345") - batches)):
-        source.warnings = [f"CIFAR-10 has five training batches. Not among those read: {', '.join(absent)}."]
+        source.warnings = [Doubt(f"CIFAR-10 has five training batches. Not among those read: {', '.join(absent)}.")]
     return source
 
 

@@ -20,6 +20,7 @@ from shardwright.labels.annotation import Annotation
 from shardwright.options.source import SourceOptions
 from shardwright.sources import ages, row_annotations
 from shardwright.sources.base import Content, Source, Unread
+from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import EXCLUDED, Blob, names
 from shardwright.sources.files.archives import Archive
 from shardwright.sources.formats import Format, Inventory, Reading, refuse_unused
@@ -60,13 +61,14 @@ class ContainerFiles:
         folders = [posixpath.dirname(blob.path) for blob in self.claimed]
         self.one_set((f"{folder or '.'}/" for folder in folders), f"{max(folders)}/*")
 
-    def merged_folders(self) -> list[str]:
+    def merged_folders(self) -> list[Doubt]:
         """A warning if one split's shards lie in several folders, as two versions or variants of a dataset do."""
         folders: dict[str | None, set[str]] = {}
         for blob, split in zip(self.claimed, self.splits(), strict=True):
             folders.setdefault(split, set()).add(f"{posixpath.dirname(blob.path) or '.'}/")
         several = max(map(sorted, folders.values()), key=len)
-        return [f"The shards in {names.some(several)} are read as one. Choose with --files."] if several[1:] else []
+        text = f"The shards in {names.some(several)} are read as one. Choose with --files."
+        return [Doubt(text, ("--files",))] if several[1:] else []
 
 
 @dataclass(frozen=True)
@@ -165,6 +167,11 @@ class ContainerSource(Source):
     @abstractmethod
     def blocks(self, name: str, references: pa.Table) -> Iterator[Any]:
         """The contents of references into one container, in lists or arrays of bounded size."""
+
+
+def no_labels(blob: Blob) -> Doubt:
+    text = f"No labels go with {blob.name}, so its images are unlabelled (label -1)."
+    return Doubt(text, kind="no labels", subject=blob.name)
 
 
 def checked_classes(blob: Blob, classes: Sequence[str]) -> list[str]:

@@ -21,6 +21,7 @@ from shardwright.sources.annotations.boxes.boxed_images import pack, stated_size
 from shardwright.sources.containers import tfrecords
 from shardwright.sources.containers.container import ContainerFiles, checked_classes
 from shardwright.sources.containers.tfrecords import Example, TFRecords
+from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import Blob, names
 
 _PEEKED = 100  # records. Some writers leave out the features of an image with no objects
@@ -101,8 +102,8 @@ class DetectionRecords(TFRecords):
             return found.lookup(near[0])
         usual = found.beside(blob, *(f"{name}.pbtxt" for name in _MAP_NAMES))
         if near and not usual:
-            warning = f"There are several label maps, and none is read: {names.some(near)}. Leave one, with --exclude."
-            self.warnings = [*self.warnings, warning]
+            text = f"There are several label maps, and none is read: {names.some(near)}. Leave one, with --exclude."
+            self.warnings = [*self.warnings, Doubt(text, ("--exclude",))]
         return usual
 
     def _labels(self, example: Example, count: int) -> list[str]:
@@ -180,10 +181,8 @@ def _open(found: ContainerFiles, options: SourceOptions) -> TFRecords:
     if boxed:
         remedy = "build into a new folder" if options.format else "give --format tfrecord"
         why = f"since this dataset keeps its task, {found.task}"
-        source.warnings = [
-            *source.warnings,
-            f"The boxes in {boxed[1].name} are not read, {why}. To read them, {remedy}.",
-        ]
+        text = f"The boxes in {boxed[1].name} are not read, {why}. To read them, {remedy}."
+        source.warnings = [*source.warnings, Doubt(text, () if options.format else ("--format tfrecord",))]
     return source
 
 

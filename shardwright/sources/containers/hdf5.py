@@ -16,6 +16,7 @@ from shardwright.options.source import SourceOptions
 from shardwright.sources.containers.container import ContainerFiles, FallbackFormat
 from shardwright.sources.containers.named_arrays import NamedArray, open_arrays, partner_files
 from shardwright.sources.containers.stacks import Stack, StackSource
+from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import Blob, names
 from shardwright.sources.limits import BLOCK_BYTES, MAX_IMAGE_BYTES, MAX_TABLE_BYTES
 
@@ -96,7 +97,7 @@ class _Array(NamedArray):
         return _Stack(blob=self.blob, **fields)
 
 
-def _arrays(blob: Blob, notes: list[str]) -> list[NamedArray]:
+def _arrays(blob: Blob, notes: list[Doubt]) -> list[NamedArray]:
     import h5py
 
     if not _starts(blob):
@@ -124,7 +125,7 @@ def _arrays(blob: Blob, notes: list[str]) -> list[NamedArray]:
         problem = f"links to other files, which are never opened: {names.some(outside)}."
         if not any(len(array.shape) > 1 for array in arrays):
             raise blob.error(f"{problem} Copy the arrays into the file.")
-        notes.append(f"{blob.name} {problem}")
+        notes.append(Doubt(f"{blob.name} {problem}", kind="external links", subject=blob.name))
     return arrays
 
 
@@ -136,7 +137,7 @@ def _starts(blob: Blob) -> bool:
 
 
 def _open(found: ContainerFiles, options: SourceOptions) -> StackSource:
-    notes: list[str] = []
+    notes: list[Doubt] = []
     paths = {blob.path for blob in found.claimed}
     # A download may still lie beside what was unpacked from it.
     blobs = [blob for blob in found.claimed if not (blob.path.endswith(".gz") and blob.path[:-3] in paths)]

@@ -18,8 +18,9 @@ from shardwright.format.splits import KNOWN_SPLITS, split_name
 from shardwright.labels.tasks.multi_label import MultiLabel
 from shardwright.options.source import SourceOptions
 from shardwright.sources import row_annotations
-from shardwright.sources.containers.container import ContainerFiles, checked_classes
+from shardwright.sources.containers.container import ContainerFiles, checked_classes, no_labels
 from shardwright.sources.containers.stacks import Stack, StackSource
+from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import Blob, names
 
 _IMAGE_WORDS = ("images", "image", "imgs", "img", "x", "data")
@@ -127,14 +128,15 @@ def _targets(array: NamedArray) -> NDArray[np.float64]:
     return array.load().reshape(-1).astype(np.float64)
 
 
-def _channels_first(array: NamedArray, options: SourceOptions, notes: list[str]) -> bool:
+def _channels_first(array: NamedArray, options: SourceOptions, notes: list[Doubt]) -> bool:
     first, last = array.shape[1], array.shape[3]
     if options.channel_axis:
         return options.channel_axis == "first"
     if first in _CHANNELS and last in _CHANNELS:
-        notes.append(
+        text = (
             f"{array.blob.name} {dimensions(array.shape)} is read as channels last. If not, give --channel-axis first."
         )
+        notes.append(Doubt(text, ("--channel-axis",), kind="channels last", subject=array.blob.name))
     if last in _CHANNELS or first in _CHANNELS:
         return last not in _CHANNELS
     raise array.blob.error(
@@ -143,7 +145,7 @@ def _channels_first(array: NamedArray, options: SourceOptions, notes: list[str])
     )
 
 
-def _stack(array: NamedArray, options: SourceOptions, notes: list[str], **rest: Any) -> Stack:
+def _stack(array: NamedArray, options: SourceOptions, notes: list[Doubt], **rest: Any) -> Stack:
     _refuse_objects(array)
     count, *sizes = array.shape or (0,)
     if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8 or len(sizes) not in (1, 2, 3):
@@ -250,7 +252,7 @@ def open_arrays(
     found: ContainerFiles,
     arrays: list[NamedArray],
     options: SourceOptions,
-    notes: list[str],
+    notes: list[Doubt],
     *,
     folders_are_splits: bool,
 ) -> StackSource:
@@ -266,16 +268,17 @@ def open_arrays(
     as_names = False
     for array, labels in pairs:
         if labels is None:
-            notes.append(f"No labels go with {array.blob.name}, so its images are unlabelled (label -1).")
+            notes.append(no_labels(array.blob))
             continue
         if len(values := (load or _labels)(labels)) != array.shape[0]:
             raise array.blob.error(f"holds {array.shape[0]:,} images, and {labels.blob.name} {len(values):,} labels.")
         # Numbers outside the range of label ids are identifiers, so they are taken as names.
         as_names |= values.dtype.kind == "U" or bool(((values < -1) | (values > MAX_LABEL_NUMBER)).any())
         if not (options.label_column or options.target or labels.is_called(_LABEL_WORDS) or labels.member == "arr_1"):
-            notes.append(f"{labels.blob.name} is taken as the labels.")
+            text = f"{labels.blob.name} is taken as the labels."
+            notes.append(Doubt(text, kind="guessed labels", subject=labels.blob.name))
     if unread := [array for array in arrays if not any(array in pair for pair in pairs)]:
-        notes.append(f"Not read: {_listed(unread)}.")
+        notes.append(Doubt(f"Not read: {_listed(unread)}."))
     stacks = [
         _stack(
             array,

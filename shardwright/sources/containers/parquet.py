@@ -18,6 +18,7 @@ from shardwright.sources import columns, row_annotations
 from shardwright.sources.base import Unread
 from shardwright.sources.containers.container import ContainerFiles, ContainerFormat, ContainerSource, checked_classes
 from shardwright.sources.containers.parquet_annotations import AnnotationColumns, flag_columns
+from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import Blob, Folder, in_blocks, names
 from shardwright.sources.files.parquet_file import feature_kind, is_binary, open_parquet
 from shardwright.sources.limits import BLOCK_BYTES, CHUNK_ARRAYS, MAX_IMAGE_BYTES, rows_per_chunk, too_large
@@ -85,7 +86,8 @@ class Parquet(ContainerSource):
         self.grouped, self.stamp_suffix = bool(self.group), f" {self.image}"
         self.warnings = [*found.merged_folders(), *self.annotating.warnings]
         if not (self.label or options.label_column or self.task.features):
-            self.warnings.append(f"No column of {first.name} is plainly the label. Name one with --label-column.")
+            text = f"No column of {first.name} is plainly the label. Name one with --label-column."
+            self.warnings.append(Doubt(text, ("--label-column",)))
 
     def _scalars(self) -> list[str]:
         return list(dict.fromkeys(filter(None, (self.label, self.split, self.group, *self.kept))))

@@ -17,7 +17,8 @@ from shardwright.format.manifest import MAX_LABEL_NUMBER
 from shardwright.options.source import SourceOptions
 from shardwright.sources import columns, row_annotations
 from shardwright.sources.base import Content, Unread
-from shardwright.sources.containers.container import ContainerFiles, ContainerSource, FallbackFormat
+from shardwright.sources.containers.container import ContainerFiles, ContainerSource, FallbackFormat, no_labels
+from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import Blob, File, names
 from shardwright.sources.files.blobs import in_blocks
 from shardwright.sources.formats import Inventory, Reading
@@ -104,7 +105,7 @@ def _pixel_columns(header: list[str], row: list[str], chosen: str | None, where:
     return [column for column, form in enumerate(forms) if form == commonest]
 
 
-def _end_with_labels(blob: Blob, rows: list[list[str]], notes: list[str]) -> int:
+def _end_with_labels(blob: Blob, rows: list[list[str]], notes: list[Doubt]) -> int:
     """Of the first and the last column, the one that is less like its neighbour, as a pixel is like the next."""
 
     def gap(column: int, neighbour: int) -> float:
@@ -115,9 +116,8 @@ def _end_with_labels(blob: Blob, rows: list[list[str]], notes: list[str]) -> int
 
     first, last, width = gap(0, 1), gap(-1, -2), len(rows[0])
     if max(first, last) <= 2 * min(first, last):
-        notes.append(
-            f"The first column of {blob.name} is taken as the labels. For the last, give --label-column {width}."
-        )
+        text = f"The first column of {blob.name} is taken as the labels. For the last, give --label-column {width}."
+        notes.append(Doubt(text, ("--label-column",), kind="first column", subject=blob.name))
         return 0
     return 0 if first > last else width - 1
 
@@ -134,7 +134,7 @@ def _check_shape(blob: Blob, count: int, spare: int, options: SourceOptions) -> 
     raise blob.error(f"holds rows of {count:,} numbers{wrong}. {advice}{others}")
 
 
-def _table(blob: Blob, options: SourceOptions, notes: list[str]) -> _Table:
+def _table(blob: Blob, options: SourceOptions, notes: list[Doubt]) -> _Table:
     with blob.open() as stream:
         lines = [(number, text) for number, _, text in islice(_lines(stream, blob), _SAMPLE)]
     start = next((at for at, (_, text) in enumerate(lines) if _is_image(text)), None)
@@ -176,9 +176,10 @@ def _table(blob: Blob, options: SourceOptions, notes: list[str]) -> _Table:
             )
         label = rest.pop()
     if rest:
-        notes.append(f"Not read from {blob.name}: the columns {names.some(map(repr, rest))}.")
+        text = f"Not read from {blob.name}: the columns {names.some(map(repr, rest))}."
+        notes.append(Doubt(text, kind="unread columns", subject=blob.name))
     if label is None and not wanted and names.split_in(blob.path) != "test":
-        notes.append(f"No labels go with {blob.name}, so its images are unlabelled (label -1).")
+        notes.append(no_labels(blob))
     label_at, split_at = (None if name is None else header.index(name) for name in (label, split))
     labels = [] if label_at is None else [row[label_at].strip() for row in rows]
     if options.multi_label:
@@ -190,7 +191,7 @@ def _table(blob: Blob, options: SourceOptions, notes: list[str]) -> _Table:
 class _PixelTables(ContainerSource):
     def __init__(self, found: ContainerFiles, options: SourceOptions) -> None:
         super().__init__([blob.unpacked() for blob in found.claimed], found.splits())
-        notes: list[str] = []
+        notes: list[Doubt] = []
         self.tables = {name: _table(blob, options, notes) for name, blob in self.blobs.items()}
         assert options.shape  # `_table` has asked for it
         self.shape, self.dtype = options.shape, np.dtype(options.dtype or "uint8")
@@ -201,10 +202,11 @@ class _PixelTables(ContainerSource):
         self.task, self.options = row_annotations.task_of(options, None, several=False), options
         self.numbered_annotations = self.all_numbered and bool(options.multi_label)
         if self.shape[2] > 1 and not options.channel_axis:
-            notes.append(
+            text = (
                 "Each pixel's channels are read as neighbours, as with --channel-axis last. If a row holds one whole "
                 "channel after another, give --channel-axis first."
             )
+            notes.append(Doubt(text, ("--channel-axis",)))
         self.warnings = notes
 
     def chunks(self, part: str) -> Iterator[pa.Table]:

@@ -21,6 +21,7 @@ from shardwright.options.source import SourceOptions
 from shardwright.sources import columns, row_annotations
 from shardwright.sources.base import Content
 from shardwright.sources.containers.container import ContainerFiles, ContainerFormat, ContainerSource, checked_classes
+from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import Blob, drain, in_blocks, names
 from shardwright.sources.limits import BLOCK_BYTES, CHUNK_ARRAYS, MAX_IMAGE_BYTES
 
@@ -141,9 +142,11 @@ class TFRecords(ContainerSource):
             named = self.label or self.label_list
             self.classes = listed_classes(found, first, named) if named else None
         elif "target" in own and not wanted:
-            self.warnings.append(f"The targets of {first.name} are not read. To read them, give --target target.")
+            text = f"The targets of {first.name} are not read. To read them, give --target target."
+            self.warnings.append(Doubt(text, ("--target",)))
         if not (self.label or wanted or self.label_list):
-            self.warnings.append(f"No feature of {first.name} is plainly the label. Name one with --label-column.")
+            text = f"No feature of {first.name} is plainly the label. Name one with --label-column."
+            self.warnings.append(Doubt(text, ("--label-column",)))
         self.stamp_suffix = f" {self.image} {self.shape} {self.dtype}"
         self._check_first(first, example[image])
 

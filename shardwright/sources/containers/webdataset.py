@@ -16,8 +16,10 @@ from shardwright.labels.tasks.multi_label import MultiLabel
 from shardwright.options.source import SourceOptions
 from shardwright.sources import row_annotations
 from shardwright.sources.containers.container import ContainerFiles, ContainerFormat, ContainerSource
+from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import Blob, File, in_blocks, names, read_exactly
 from shardwright.sources.files.archives import is_tar, member_path, tar_contents, tar_members
+from shardwright.sources.files.trees import NOT_AN_IMAGE
 from shardwright.sources.limits import MAX_TEXT_BYTES, file_chunks
 from shardwright.sources.tables.cells import as_numbers
 
@@ -75,13 +77,16 @@ class WebDataset(ContainerSource):
                 flag = "--target" if options.target else "--label-column"
                 raise first.error(f"starts with no member or .json field called {self.label!r}. Check {flag}.")
             likely = [field for field in self.fields if _LABEL_FIELD.search(field)]
+            flag = "--label-column"
             if likely:
                 remedy = f"For a field of its .json members, give --label-column {shlex.quote(likely[0])}."
             elif self.fields or any(len(sample.endings) > 1 for sample in samples):
                 remedy = "Name the label's member or JSON field with --label-column."
             else:
+                flag = "--format folders"
                 remedy = "If the archives stand for folders, such as one for each class, give --format folders."
-            self.warnings.append(f"{first.name} has no .cls members, so its images are unlabelled (label -1). {remedy}")
+            text = f"{first.name} has no .cls members, so its images are unlabelled (label -1)."
+            self.warnings.append(Doubt(text, (flag,), remedy))
 
     def _choose_task(self, options: SourceOptions, kept: str | None, some: list[str]) -> None:
         lists = bool(some) and all(map(row_annotations.is_list, some))
@@ -145,7 +150,7 @@ class WebDataset(ContainerSource):
 
     def _image(self, sample: _Sample, labelled: bool) -> File:
         if not sample.images:
-            alone = ("skipped", "not a picture") if sample.label is None else ("rejected", "no picture in the sample")
+            alone = ("skipped", NOT_AN_IMAGE) if sample.label is None else ("rejected", "no picture in the sample")
             return sample.first.with_fate(*alone)
         if self.annotated and (sample.label is not None or self.has_target):
             return sample.images[0]

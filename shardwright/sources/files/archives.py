@@ -16,7 +16,7 @@ import pyarrow as pa
 from shardwright.sources.base import Content, Unread
 from shardwright.sources.files import names
 from shardwright.sources.files.blobs import Blob, in_blocks, read_exactly
-from shardwright.sources.files.trees import File, Tree
+from shardwright.sources.files.trees import NOT_AN_IMAGE, File, Tree
 from shardwright.sources.limits import MAX_TEXT_BYTES
 
 _ZIP_HEADER = struct.Struct("<4s22xHH")  # a member's signature, and the lengths of its name and extra field
@@ -249,7 +249,7 @@ class Tar(Archive):
                 links.append((file, posixpath.normpath(posixpath.join(folder, info.linkname))))
                 continue
             if not info.isreg():
-                file = file.with_fate("skipped", "not a picture")
+                file = file.with_fate("skipped", NOT_AN_IMAGE)
             files[file.path] = file.judged(stream.read(min(info.size, names.HEAD)) if file.needs_head else None)
             yield files[file.path]
         for link, path in links:

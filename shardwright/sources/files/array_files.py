@@ -10,7 +10,7 @@ from shardwright.images.decoding import npy
 from shardwright.images.reject import Unreadable
 from shardwright.sources.base import Content, Unread
 from shardwright.sources.files.blobs import Blob
-from shardwright.sources.files.trees import File, Tree
+from shardwright.sources.files.trees import NOT_AN_IMAGE, File, Tree
 
 RAW_ENDINGS = (".bin", ".raw", ".dat")
 
@@ -27,7 +27,7 @@ class ArrayFiles(Tree):
 
     def _revived(self, files: Iterable[File]) -> Iterator[File]:
         for file in files:
-            skipped = file.reason == "not a picture" and file.stamp and self.named_as_image(file.path)
+            skipped = file.reason == NOT_AN_IMAGE and file.stamp and self.named_as_image(file.path)
             yield file._replace(fate=None, reason=None).judged(None) if skipped else file
 
     def listing(self, folder: str = "") -> Iterator[File]:

@@ -138,7 +138,7 @@ class Blob:
         try:
             return self.whole(MAX_TEXT_BYTES).decode("utf-8-sig")
         except UnicodeDecodeError:
-            raise self.error("is not UTF-8 text. Save it as UTF-8.") from None
+            raise self.error("is not UTF-8 text.", "Save it as UTF-8.") from None
 
     def lines(self) -> list[str]:
         return [line.strip() for line in self.text().splitlines() if line.strip()]
@@ -169,12 +169,16 @@ class Blob:
             raise self.damaged(f"{self.length():,} bytes are no whole number of {size:,}-byte images")
         return count
 
-    def error(self, problem: str) -> ShardwrightError:
-        member = "" if self.name == self.path else f":{self.path}"
-        return ShardwrightError(f"{self.entry.path}{member} {problem}")
+    @property
+    def location(self) -> str:
+        """The file's whole path, and the member's if it lies in an archive."""
+        return self.entry.path if self.name == self.path else f"{self.entry.path}:{self.path}"
+
+    def error(self, problem: str, remedy: str = "") -> ShardwrightError:
+        return ShardwrightError(f"{self.location} {problem}", remedy)
 
     def damaged(self, detail: str) -> ShardwrightError:
-        return self.error(f"is cut off or damaged ({detail}). Download or copy it again.")
+        return self.error(f"is cut off or damaged ({detail}).", "Download or copy it again.")
 
     def mislabelled(self, kind: str) -> ShardwrightError:
         """The error for a file that is not what its name says, with what it is instead where that shows."""
@@ -187,7 +191,7 @@ class Blob:
             cause = "It is a Git LFS pointer: run `git lfs pull`."
         else:
             cause = "It is damaged or misnamed: download it again, or check --format."
-        return self.error(f"is not {kind}. {cause}")
+        return self.error(f"is not {kind}.", cause)
 
     def guard(self, count: int, blocks: Iterable[Sequence[Content | Unread] | Any]) -> Iterator[Content | Unread]:
         """Yield `count` items from the blocks. If the file has changed since the scan, the rest are deferred."""

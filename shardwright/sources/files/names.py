@@ -1,18 +1,14 @@
 """What a file's name, or failing that its first bytes, says about it."""
 
 import re
-import shlex
-import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from shardwright.errors import shortened
 from shardwright.format.splits import KNOWN_SPLITS, split_name
-from shardwright.options.plan import SelectOptions, class_map_text
 
 HEAD = 132  # bytes enough to tell an image: DICOM's signature comes last
 TAR_NAMES = r".*\.(tar(\.(gz|xz|bz2))?|tgz|txz|tbz2?)"
-_MERGE = " To merge them, give --class-map "
 
 # Kinds that cannot be decoded are listed too, so that they are reported as rejected and not quietly skipped.
 _IMAGE_ENDINGS = (
@@ -93,32 +89,3 @@ def own_split(path: str) -> str:
     fillers = ("of", "x", "images", "image", "imgs", "idx", "ubyte", "data", "shard", "part", "index", "offsets")
     words = [word for word in re.findall(r"[a-z]+", f"{folder}/{name.partition('.')[0]}") if word not in fillers]
     return split_name(words[-1][:64]) if words else "other"
-
-
-def lookalikes(classes: Iterable[str]) -> list[str]:
-    """A warning if some classes differ only in case, spaces, the width of their letters or a last full stop."""
-    alike: dict[str, set[str]] = {}
-    for name in classes:
-        alike.setdefault("".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip("."), set()).add(name)
-    sets = sorted(sorted(names) for names in alike.values() if len(names) > 1)
-    if not sets:
-        return []
-    listed = some(" and ".join(map(repr, names)) for names in sets)
-    warning = f"Some classes differ only in case, spaces or punctuation, and are kept apart: {listed}."
-    plainest = [min(names, key=lambda name: (len(name), not name.islower())) for names in sets]
-    pairs = {old: new for names, new in zip(sets, plainest, strict=True) for old in names if old != new}
-    return [f"{warning}{_MERGE}{shlex.quote(class_map_text(pairs))}."]
-
-
-def unsettled(warnings: Iterable[str], class_map: Mapping[str, str]) -> list[str]:
-    """Without the warning of `lookalikes`, once the class map gives its classes one name, in whichever direction."""
-
-    def final(name: str) -> str:
-        return class_map.get(unicodedata.normalize("NFC", name), name)
-
-    def settled(warning: str) -> bool:
-        advised = "".join(shlex.split(warning.partition(_MERGE)[2][:-1]))
-        pairs = SelectOptions.model_validate({"class_map": advised or None}).class_map or {}
-        return bool(pairs) and all(final(old) == final(new) for old, new in pairs.items())
-
-    return [warning for warning in warnings if not settled(warning)]

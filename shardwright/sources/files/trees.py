@@ -21,6 +21,7 @@ from shardwright.sources.files.blobs import CHANGED, VANISHED, Blob
 from shardwright.sources.limits import MAX_IMAGE_BYTES, too_large
 
 EXCLUDED = "matches --exclude"
+NOT_AN_IMAGE = "not a picture"
 
 _Folders = MutableSequence[tuple[str, str]]
 
@@ -43,7 +44,7 @@ class File(NamedTuple):
         if names.is_clutter(self.path):
             return self.with_fate("skipped", "hidden or system file")
         if head is not None and not names.starts_as_image(head):
-            return self.with_fate("skipped", "not a picture")
+            return self.with_fate("skipped", NOT_AN_IMAGE)
         if not self.path.isascii() and names.as_unicode(self.path) != self.path:
             return self.with_fate("rejected", "name is not UTF-8")
         if self.size is not None and self.size > MAX_IMAGE_BYTES:
@@ -244,7 +245,7 @@ class Folder(Tree):
         if names.is_clutter(file.path):
             return file
         if os.path.exists(path := self._full(file.path)):
-            return file.with_fate("skipped", "not a picture")  # a pipe, a socket or a device
+            return file.with_fate("skipped", NOT_AN_IMAGE)  # a pipe, a socket or a device
         if os.path.islink(path):
             return file.with_fate("rejected", f"broken link: to {names.as_unicode(os.readlink(path))}")
         return file.with_fate(VANISHED.fate, VANISHED.reason)

@@ -4,10 +4,10 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 
-from shardwright.errors import ShardwrightError
+from shardwright.sources.doubts import Doubt, lookalikes
 from shardwright.sources.files import names
 from shardwright.sources.layouts.split_folders import is_split, split_like
-from shardwright.sources.layouts.survey import Survey, layout_flag, slashed, spread
+from shardwright.sources.layouts.survey import Survey, UnclearLayout, layout_flag, slashed, spread
 
 ClassFolders = Mapping[str, Sequence[str]]  # their names, by the folder that holds them
 
@@ -20,7 +20,7 @@ _BATCH = re.compile(r"(.*[-_ ])?(batch|chunk|shard|images?|imgs?)[-_ ]?\d+", re.
 _PERHAPS_BATCH = re.compile(r"(.*[-_ ])?(part|fold(er)?|vol(ume)?|(sub)?set|data|dir)[-_ ]?\d+", re.IGNORECASE)
 
 
-def class_doubts(survey: Survey, levels: Sequence[str], folders: ClassFolders, guessed: bool) -> list[str]:
+def class_doubts(survey: Survey, levels: Sequence[str], folders: ClassFolders, guessed: bool) -> list[Doubt]:
     """Warnings. A --layout that the user gave answers every doubt but that of classes with one name."""
     if not folders:
         return []
@@ -29,9 +29,7 @@ def class_doubts(survey: Survey, levels: Sequence[str], folders: ClassFolders, g
     if guessed:
         doubts += [*_batches(survey, levels, wanted)] or _deeper_levels(survey, levels, wanted)
         doubts += _no_classes(survey, levels, wanted)
-    return doubts + names.lookalikes(
-        {unicodedata.normalize("NFC", name) for found in folders.values() for name in found}
-    )
+    return doubts + lookalikes({unicodedata.normalize("NFC", name) for found in folders.values() for name in found})
 
 
 def _spelt_out(levels: Sequence[str], folders: ClassFolders) -> tuple[str, ...]:
@@ -40,7 +38,7 @@ def _spelt_out(levels: Sequence[str], folders: ClassFolders) -> tuple[str, ...]:
     return (*levels[:-1], *["*"] * (depth - len(levels) + 1))
 
 
-def _namesakes(survey: Survey, levels: Sequence[str], folders: ClassFolders) -> Iterator[str]:
+def _namesakes(survey: Survey, levels: Sequence[str], folders: ClassFolders) -> Iterator[Doubt]:
     """Folders of one name under different parents become one class where the parents' level is a *."""
     first: dict[tuple[str, ...], str] = {}
     for parent, found in folders.items() if "*" in levels else ():
@@ -53,9 +51,10 @@ def _namesakes(survey: Survey, levels: Sequence[str], folders: ClassFolders) -> 
                 apart = [("class" if ours != theirs else level) for level, ours, theirs in pairs]
                 if "split" not in levels and (splits := [*filter(is_split, parent.split("/"))]):
                     apart[parent.split("/").index(splits[0])] = "split"
-                yield (
+                yield Doubt(
                     f"{name} has two parents, and {other}{name}/ and {parent}{name}/ are taken as one class. To keep "
-                    f"such folders apart, give {layout_flag([*apart, *levels[len(apart) :]])}."
+                    f"such folders apart, give {layout_flag([*apart, *levels[len(apart) :]])}.",
+                    ("--layout",),
                 )
                 return
 
@@ -69,14 +68,15 @@ def _subfolders(survey: Survey, folders: ClassFolders, least: int) -> tuple[str,
     return None
 
 
-def _deeper_levels(survey: Survey, levels: Sequence[str], folders: ClassFolders) -> Iterator[str]:
+def _deeper_levels(survey: Survey, levels: Sequence[str], folders: ClassFolders) -> Iterator[Doubt]:
     if found := _subfolders(survey, folders, 2):
         above = _spelt_out(levels, folders)
-        yield (
+        yield Doubt(
             f"The class folder {found[0]} holds the folders {slashed(found[1])}, whose names are not used. Give "
             f"{layout_flag([*above, 'class', 'class'])} if both levels make the class, "
             f"{layout_flag([*above, '*', 'class'])} "
-            f"if the lower one does, or {layout_flag(levels)} if this is right."
+            f"if the lower one does, or {layout_flag(levels)} if this is right.",
+            ("--layout",),
         )
 
 
@@ -100,7 +100,7 @@ def _counted(survey: Survey, parent: str, found: Sequence[str]) -> bool:
     return len(found[0]) > 3 and (ends == sorted(set(ends)) or sizes[-1] <= min(sizes[:-1]) == max(sizes[:-1]))
 
 
-def _batches(survey: Survey, levels: Sequence[str], folders: ClassFolders) -> Iterator[str]:
+def _batches(survey: Survey, levels: Sequence[str], folders: ClassFolders) -> Iterator[Doubt]:
     for parent, found in folders.items():
         numbered = [name for name in found if name[-1:].isdecimal()]
         if len(numbered) < 2 or len(survey.filled(parent, sorted({*found} - {*numbered}), 1)):
@@ -115,12 +115,12 @@ def _batches(survey: Survey, levels: Sequence[str], folders: ClassFolders) -> It
             + f"{layout_flag(levels[:-1])} for no labels, or {layout_flag(levels)} if they are classes."
         )
         if certain:
-            raise ShardwrightError(f"{survey.tree.path}: {doubt}")
-        yield doubt
+            raise UnclearLayout(f"{survey.tree.path}: {doubt}")
+        yield Doubt(doubt, ("--layout",))
         return
 
 
-def _no_classes(survey: Survey, levels: Sequence[str], folders: ClassFolders) -> Iterator[str]:
+def _no_classes(survey: Survey, levels: Sequence[str], folders: ClassFolders) -> Iterator[Doubt]:
     """Folders that are named for something else, and the one folder of a split, such as test/unknown/."""
     odd = []
     for parent, found in folders.items():
@@ -136,7 +136,8 @@ def _no_classes(survey: Survey, levels: Sequence[str], folders: ClassFolders) ->
         ):
             odd += [parent + name for name in survey.filled(parent, suspects, 4)]
     if odd:
-        yield (
+        yield Doubt(
             f"{slashed(odd)} may be no class, but is taken as one. Give {survey.exclude_flags(odd)} to leave it out, "
-            f"or {layout_flag(levels)} if it is a class."
+            f"or {layout_flag(levels)} if it is a class.",
+            ("--exclude", "--layout"),
         )

@@ -7,13 +7,15 @@ import shlex
 from collections.abc import Container, Iterator
 
 from shardwright.errors import ShardwrightError
+from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import File, names
 from shardwright.sources.files.bundles import unpacked_name
 from shardwright.sources.layouts.levels import LayoutFinder
 from shardwright.sources.layouts.masks import Masks, find_masks
-from shardwright.sources.layouts.survey import Survey, layout_flag, spread
+from shardwright.sources.layouts.survey import Survey, UnclearLayout, layout_flag, spread
 
 _AS_MASKS = "--format masks to read them as masks"
+_MASK_FLAGS = ("--exclude", "--layout", "--format masks")
 _HEAD = 2**16  # bytes
 _KINDS = {
     "Pascal VOC boxes": re.compile(rb"<annotation[\s>]"),
@@ -24,7 +26,7 @@ _KINDS = {
 }
 
 
-def mask_doubts(survey: Survey, given: str | None, classed: bool) -> list[str]:
+def mask_doubts(survey: Survey, given: str | None, classed: bool) -> list[Doubt]:
     """Refuses masks that would become samples, unless the user's --layout has spoken for them."""
     found = find_masks(survey)
     if given is not None:  # a level of classes that holds the folder of masks says that they are a class
@@ -37,20 +39,22 @@ def mask_doubts(survey: Survey, given: str | None, classed: bool) -> list[str]:
     without = survey.exclude_flags(globs) + ("" if given else f" {_layout_of(rest, classed)}")
     problem = _problem(found[0])
     if given is None and any(masks.certain for masks in found):
-        raise ShardwrightError(
-            f"{survey.tree.path}: {problem}. Give {without} for the images alone, {_AS_MASKS}, or "
-            f"{_layout_of(survey, classed, False)} if these files are samples too."
+        raise UnclearLayout(
+            f"{survey.tree.path}: {problem}.",
+            f"Give {without} for the images alone, {_AS_MASKS}, or {_layout_of(survey, classed, False)} if these files "
+            "are samples too.",
+            flags=_MASK_FLAGS,
         )
-    other = "" if given else f", or {_AS_MASKS}"
-    return [f"{problem}, but they become samples. For the images alone, give {without}{other}."]
+    text = f"{problem}, but they become samples. For the images alone, give {without}"
+    return [Doubt(f"{text}.", ("--exclude",)) if given else Doubt(f"{text}, or {_AS_MASKS}.", _MASK_FLAGS)]
 
 
-def unread_masks(survey: Survey) -> list[str]:
+def unread_masks(survey: Survey) -> list[Doubt]:
     """For images with a label table, where files without a row are skipped or unlabelled."""
     found = find_masks(survey)
     flags = survey.exclude_flags(masks.glob for masks in found)
     unread = f"Masks are not read beside a table of labels. To leave them out, give {flags}."
-    return [f"{_problem(found[0])}. {unread}"] if found else []
+    return [Doubt(f"{_problem(found[0])}. {unread}", ("--exclude",))] if found else []
 
 
 def _problem(masks: Masks) -> str:
@@ -61,7 +65,7 @@ def _layout_of(survey: Survey, classed: bool, drop_only_class: bool = True) -> s
     """The flag for the layout that would be recognised, without a level that has only one class, such as images/."""
     finder = LayoutFinder(survey, classed)
     try:
-        levels = finder.settle(finder.guess_levels()).levels
+        levels = finder.with_levels(finder.guess_levels()).levels
     except ShardwrightError:
         return layout_flag(["class"] * (classed and not drop_only_class))
     classes = {name for parent, found in finder.class_folders.items() for name in survey.filled(parent, found, 2)}
@@ -78,28 +82,28 @@ def _kind(survey: Survey, file: File) -> str | None:
     return next((kind for kind, pattern in _KINDS.items() if pattern.search(head)), None)
 
 
-def _unread_arrays(survey: Survey, path: str) -> str:
+def _unread_arrays(survey: Survey, path: str) -> Doubt:
     folder, _, name = path.rpartition("/")
     field = "{name}.npy" if names.named_as_image(_stem(name)) else "{stem}.npy"
     image = next(
         (f.path for files in survey.sampled_images.values() for f in files if _stem(f.path) == _stem(name)), path
     )
     theirs = posixpath.dirname(image)
-    place = (
-        ""
-        if theirs == folder
-        else folder.removesuffix(theirs) + "{folder}"
-        if folder.endswith(f"/{theirs}")
-        else folder
-    )
+    if theirs == folder:
+        place = ""
+    elif folder.endswith(f"/{theirs}"):
+        place = folder.removesuffix(theirs) + "{folder}"
+    else:
+        place = folder
     pattern = shlex.quote(f"array={posixpath.join(place, field)}")
-    return (
+    return Doubt(
         f"{path} and the like are not read. To carry an array beside each image, give --arrays {pattern}. To leave "
-        f"them out, give {survey.exclude_flags(['*.npy'])}."
+        f"them out, give {survey.exclude_flags(['*.npy'])}.",
+        ("--arrays", "--exclude"),
     )
 
 
-def unread_companions(survey: Survey, known: Container[str]) -> Iterator[str]:
+def unread_companions(survey: Survey, known: Container[str]) -> Iterator[Doubt]:
     """Warnings of annotations and archives that are not read. `known` are the files that are used or mentioned."""
     stems = {_stem(file.path) for files in survey.sampled_images.values() for file in files}
     by_ending: dict[str, list[File]] = {}
@@ -125,13 +129,15 @@ def unread_companions(survey: Survey, known: Container[str]) -> Iterator[str]:
                     globs.append(f"*{ending}" if files[3:] else file.path)
     if found:
         what = "; ".join(f"{names.some(paths, 2)} ({kind})" for kind, paths in found.items())
-        yield (
+        yield Doubt(
             f"Annotations are not read: {what}. The dataset has the images without them. If that "
-            f"is meant, give {survey.exclude_flags(globs)}."
+            f"is meant, give {survey.exclude_flags(globs)}.",
+            ("--exclude",),
         )
     archives = [file.path for files in by_ending.values() for file in files if names.named_as_archive(file.path)]
     if archives:
-        yield (
+        yield Doubt(
             f"The archives among the images are not read: {names.some(archives)}. Unpack what belongs to the dataset, "
-            f"or give {survey.exclude_flags('*' + path.removeprefix(unpacked_name(path)) for path in archives)}."
+            f"or give {survey.exclude_flags('*' + path.removeprefix(unpacked_name(path)) for path in archives)}.",
+            ("--exclude",),
         )

@@ -14,6 +14,7 @@ from shardwright.errors import ShardwrightError, brief
 from shardwright.format import rows
 from shardwright.options.source import SourceOptions
 from shardwright.sources.base import Content, Source, Unread
+from shardwright.sources.doubts import Doubt, lookalikes
 from shardwright.sources.files import File, Folder, Tree, names
 from shardwright.sources.layouts.companions import mask_doubts
 from shardwright.sources.layouts.levels import LayoutFinder
@@ -103,12 +104,10 @@ class LabelledByPath(ImageFiles):
                 f"{example!r}. It is searched in the name alone, without the folders."
             )
         self.unlabelled = {split for split, found in labels.items() if found == {None}}
-        unlabelled = sorted(map(str, self.unlabelled))
-        self.warnings = [
-            *self.warnings,
-            *(f"No name in the {split} split matches --label-pattern, so it is unlabelled." for split in unlabelled),
-            *names.lookalikes(classes),
-        ]
+        for split in sorted(map(str, self.unlabelled)):
+            text = f"No name in the {split} split matches --label-pattern, so it is unlabelled."
+            self.warnings = [*self.warnings, Doubt(text, ("--label-pattern",), kind="unlabelled split", subject=split)]
+        self.warnings = [*self.warnings, *lookalikes(classes)]
 
     def _label_in(self, name: str) -> str | None:
         match = self.pattern and self.pattern.search(unicodedata.normalize("NFC", names.as_unicode(name)))

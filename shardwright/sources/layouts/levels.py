@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from shardwright.errors import ShardwrightError
 from shardwright.format.splits import split_name
+from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import Tree, names
 from shardwright.sources.layouts.class_folders import class_doubts
 from shardwright.sources.layouts.split_folders import (
@@ -15,19 +16,20 @@ from shardwright.sources.layouts.split_folders import (
     is_split,
     split_like,
 )
-from shardwright.sources.layouts.survey import Survey, layout_flag, slashed
+from shardwright.sources.layouts.survey import Survey, UnclearLayout, layout_flag, slashed
 
 Levels = tuple[str, ...]  # for each level of folders: "split", "class" or "*"
 
 _DEEPEST_WRAPPER = 8
 _UNLABELLED = "unlabelled (label -1). For labels, give --labels or --label-pattern."
+_LABEL_FLAGS = ("--labels", "--label-pattern")
 
 
 @dataclass
 class FolderLayout:
     levels: Levels
     exceptions: dict[str, Levels] = field(default_factory=dict)  # by split folder, such as a flat test/
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Doubt] = field(default_factory=list)
     split_names: dict[str, str] = field(default_factory=dict)  # of folders such as val2017
 
     def place(self, folder: str) -> tuple[str | None, str | None] | None:
@@ -45,7 +47,7 @@ class FolderLayout:
         try:
             return self.split_names.get(folder) or split_name(folder)
         except ValueError as error:
-            raise ShardwrightError(f"The folder {error}. Rename it, or check --layout.") from None
+            raise ShardwrightError(f"The folder {error}.", "Rename it, or check --layout.") from None
 
 
 def _wraps(split_folder: str, name: str) -> bool:
@@ -59,15 +61,17 @@ class LayoutFinder:
     def __init__(self, survey: Survey, classed: bool) -> None:
         self.survey, self.tree, self.classed = survey, survey.tree, classed
         self.class_folders: dict[str, list[str]] = {}  # by the folder that holds them
-        self._warnings: list[str] = []
+        self._warnings: list[Doubt] = []
         self._wrappers: list[str] = []
         self._splits: set[str] = set()
 
     def find(self, given: str | None) -> FolderLayout:
         """The layout that `--layout` gives, or else the one recognised."""
-        layout = self.settle(self.guess_levels() if given is None else () if given == "none" else (*given.split("/"),))
+        if given is None:
+            layout = self.with_levels(self.guess_levels())
+        else:
+            layout = self.with_levels(() if given == "none" else tuple(given.split("/")))
         layout.warnings += class_doubts(self.survey, layout.levels, self.class_folders, guessed=given is None)
-        layout.warnings = [names.as_unicode(warning) for warning in layout.warnings]
         return layout
 
     def summary(self, layout: FolderLayout) -> str:
@@ -88,17 +92,17 @@ class LayoutFinder:
         if found:
             found = affixed_splits(self.survey.filled(folder, self.survey.folders(folder), 64))
         if found and self.tree.read_otherwise({f"{folder}{name}/": split for name, split in found.items()}):
-            warning = (
+            text = (
                 f"{slashed(folder + name for name in found)} look like splits, but the current version does not have "
                 "them so, and its splits are kept. To read them as splits, build into a new folder."
             )
-            self._warnings += [] if warning in self._warnings else [warning]
+            self._warnings.append(Doubt(text, kind="kept splits", subject=f"{folder}{min(found)}/"))
             return {}
         return found
 
     def _ambiguous(self, problem: str, readings: dict[str, str]) -> ShardwrightError:
         remedies = ", or ".join(f"{flags} {when}" for flags, when in readings.items())
-        return ShardwrightError(f"{self.tree.path}: {problem}. Give {remedies}.")
+        return UnclearLayout(f"{self.tree.path}: {problem}.", f"Give {remedies}.")
 
     def _mixed(self, folder: str, splits: list[str], others: list[str]) -> ShardwrightError:
         """The error for split folders among others, with the readings that these folders allow."""
@@ -120,7 +124,7 @@ class LayoutFinder:
         splits = survey.filled(folder, (name for name in folders if name in split_named), 64)
         others = survey.filled(folder, (name for name in folders if name not in split_named), 5)
         if splits and others:
-            # --exclude settles only this doubt: leaving out one of two classes must not make the other a wrapper.
+            # --exclude answers only this doubt: leaving out one of two classes must not make the other a wrapper.
             wanted = survey.wanted(folder)
             splits = [name for name in splits if name in wanted]
             rivals = survey.filled(folder, (name for name in wanted if name not in split_named), 5)
@@ -143,18 +147,20 @@ class LayoutFinder:
                 self._wrappers += [only] * self.classed
                 return self.guess_levels(only)
             if self.classed:
-                self._warnings.append(
+                text = (
                     f"Every image lies in {only}, which is taken as the only class. For no labels, give --layout none."
                 )
+                self._warnings.append(Doubt(text, ("--layout",)))
         if not self._warnings and (unclear := hidden_splits(survey.wanted(folder))):
-            self._warnings.append(
+            text = (
                 f"{slashed(folder + name for name in unclear)} name splits and more, and are not taken as splits. "
                 f"Move them to folders such as train/, or give {layout_flag((*above, *inner))} if this is right."
             )
+            self._warnings.append(Doubt(text, ("--layout",)))
         if not self.classed:
             return ()
         if not others:
-            self._warnings.append(f"There are no class folders, so every image is {_UNLABELLED}")
+            self._warnings.append(Doubt(f"There are no class folders, so every image is {_UNLABELLED}", _LABEL_FLAGS))
             return ()
         self._refuse_splits_inside(f"{folder}{others[0]}/", above)
         return (*above, "class")
@@ -171,7 +177,7 @@ class LayoutFinder:
                 readings[layout_flag((*above, "*", "split", "class"))] = "if the classes lie below them"
             raise self._ambiguous(f"{first} holds {slashed(within)}, which look like splits inside a class", readings)
 
-    def settle(self, levels: Levels) -> FolderLayout:
+    def with_levels(self, levels: Levels) -> FolderLayout:
         """The layout with these levels, an exception for each split that departs from them, and its warnings."""
         survey, layout = self.survey, FolderLayout(levels)
         flat: list[str] = []
@@ -209,21 +215,20 @@ class LayoutFinder:
         layout.warnings = [*self._wrapper_warning(), *self._warnings]
         if flat:
             has, its = ("have", "their") if flat[1:] else ("has", "its")
-            layout.warnings.append(f"{slashed(flat)} {has} no class folders, so {its} images are {_UNLABELLED}")
+            text = f"{slashed(flat)} {has} no class folders, so {its} images are {_UNLABELLED}"
+            layout.warnings.append(Doubt(text, _LABEL_FLAGS))
         for kind, paths in loose.items():
-            layout.warnings.append(
-                f"Images lie loose beside the {kind} folders, and are skipped: {names.some(paths)}. "
-                "To use them, move them into one."
-            )
+            text = f"Images lie loose beside the {kind} folders, and are skipped: {names.some(paths)}."
+            layout.warnings.append(Doubt(text, remedy="To use them, move them into one."))
         return layout
 
-    def _wrapper_warning(self) -> Sequence[str]:
+    def _wrapper_warning(self) -> Sequence[Doubt]:
         # Of nested wrappers, the innermost names them all.
         inner = [
             path for path in self._wrappers if not any(other.startswith(path) for other in {*self._wrappers} - {path})
         ]
         taken = "are taken as wrappers and not as classes" if inner[1:] else "is taken as a wrapper and not as a class"
-        return [f"{slashed(inner)} {taken}."] if inner else []
+        return [Doubt(f"{slashed(inner)} {taken}.")] if inner else []
 
     def _split_folders(self, layout: FolderLayout, folder: str) -> list[str]:
         """The folders at the level of the splits. An excluded one may have any name."""
@@ -231,7 +236,10 @@ class LayoutFinder:
         for name in self.survey.filled(folder, wanted, len(wanted)):
             by_split.setdefault(layout.split_of(name), []).append(folder + name)
         self._splits.update(by_split)
-        self._warnings += [f"{slashed(same)} are one split, {split}." for split, same in by_split.items() if same[1:]]
+        for split, same in by_split.items():
+            if len(same) > 1:
+                text = f"{slashed(same)} are one split, {split}."
+                self._warnings.append(Doubt(text, kind=f"two folders of {split}", subject=f"{same[0]}/"))
         for name in {*self.survey.folders(folder)} - {*wanted}:
             try:
                 layout.split_of(name)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TypeVar
 
+from shardwright.errors import ShardwrightError
 from shardwright.sources.files import File, Tree, names
 
 Item = TypeVar("Item")
@@ -14,6 +15,10 @@ _WIDTH = 6  # of the folders in one folder, how many the sample enters
 _FOLDERS = 96  # in the whole sample
 # Folders that are named for their part in the dataset, which a sample of a long list of classes must not miss.
 _TELLING = re.compile(r"train|val|test|image|label|annot|mask|meta|truth|^gt", re.IGNORECASE)
+
+
+class UnclearLayout(ShardwrightError):
+    """The folders can be read in several ways, whichever table labels the images."""
 
 
 def spread(items: Sequence[Item], most: int) -> list[Item]:

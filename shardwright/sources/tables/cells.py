@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from shardwright.errors import ShardwrightError
+from shardwright.sources.doubts import Doubt
 
 NameRow = Callable[[int], str]  # names the file and line of a row
 
@@ -19,7 +20,7 @@ _WHOLE_FLOAT = re.compile(r"-?((0|[1-9][0-9]{0,17})\.0+|[0-9](\.[0-9]{1,20})?[eE
 class Typed(NamedTuple):
     kind: str
     values: list[Any]  # a missing number is None
-    warnings: Sequence[str] = ()
+    warnings: Sequence[Doubt] = ()
 
 
 def _number(point: str, thousands: str) -> re.Pattern[str]:
@@ -57,12 +58,14 @@ def typed(column: str, cells: Sequence[str], where: NameRow, *, decimal_commas: 
     if not points:
         if (row := _odd_one_out(cells, _NO_NUMBER)) is None:
             return Typed("string", list(cells))
-        return Typed("string", list(cells), [f"{where(row)}: {cells[row]!r} is no number, so {column!r} is all text."])
+        text = f"{where(row)}: {cells[row]!r} is no number, so {column!r} is all text."
+        return Typed("string", list(cells), [Doubt(text, kind="word among numbers", subject=repr(column))])
     doubtful = (cell for cell, plain in given.items() if "," in plain or (decimal_commas and "." in plain))
     if points[1:] and (cell := next(doubtful, None)):
         raise ShardwrightError(
-            f"{where(cells.index(cell))}: the mark in {cell!r} may be for decimals or thousands. Save the column "
-            f"{column!r} with decimal points and no other marks{', in a table with commas' if decimal_commas else ''}."
+            f"{where(cells.index(cell))}: the mark in {cell!r} may be for decimals or thousands.",
+            f"Save the column "
+            f"{column!r} with decimal points and no other marks{', in a table with commas' if decimal_commas else ''}.",
         )
     numbers = {cell: _unmarked(plain, points[0]) for cell, plain in given.items()}
     if all(map(_INTEGER.fullmatch, numbers.values())):
@@ -70,7 +73,8 @@ def typed(column: str, cells: Sequence[str], where: NameRow, *, decimal_commas: 
             return Typed("int64", [int(numbers[cell]) for cell in cells])
         if any(abs(int(number)) > 2**24 for number in numbers.values()):  # NaN needs a float32, which would round them
             row = next(row for row, cell in enumerate(cells) if cell not in numbers)
-            return Typed("string", list(cells), [f"{where(row)}: a long number is missing, so {column!r} is all text."])
+            text = f"{where(row)}: a long number is missing, so {column!r} is all text."
+            return Typed("string", list(cells), [Doubt(text, kind="long number missing", subject=repr(column))])
     return Typed("float32", [float(numbers[cell]) if cell in numbers else None for cell in cells])
 
 
@@ -84,8 +88,8 @@ def as_numbers(column: str, cells: Sequence[str], where: NameRow, *, decimal_com
     misfits = [[row for row in given if not number.fullmatch(_plain(cells[row]))] for number in _NUMBER.values()]
     if odd := min(misfits, key=len):
         raise ShardwrightError(
-            f"{where(odd[0])}: {cells[odd[0]]!r} in the column {column!r} is no number like the others. Correct it, "
-            "leave the cell empty, or check --target."
+            f"{where(odd[0])}: {cells[odd[0]]!r} in the column {column!r} is no number like the others.",
+            "Correct it, leave the cell empty, or check --target.",
         )
     return list(map(as_number, cells))
 
@@ -118,7 +122,9 @@ def as_number(cell: str) -> float | None:
     return float(_unmarked(_plain(cell), point)) if point else None
 
 
-def stray_label(labels: Sequence[str], where: NameRow) -> list[str]:
+def stray_label(table: str, labels: Sequence[str], where: NameRow) -> list[Doubt]:
     """A warning for a word among label numbers, which is more often a gap in the table than a class."""
-    row = _odd_one_out(labels, {""})
-    return [] if row is None else [f"{where(row)}: {labels[row]!r} is taken as a class, though most are numbers."]
+    if (row := _odd_one_out(labels, {""})) is None:
+        return []
+    text = f"{where(row)}: {labels[row]!r} is taken as a class, though most are numbers."
+    return [Doubt(text, kind="stray label", subject=table)]

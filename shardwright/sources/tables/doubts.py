@@ -5,15 +5,16 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 from shardwright.errors import ShardwrightError
 from shardwright.sources.columns import LABEL_COLUMNS, plain
+from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import names
 from shardwright.sources.tables.cells import as_number
 from shardwright.sources.tables.label_table import LabelTable
 
 _ENOUGH = 8  # rows, below which distinct labels are no sign of anything
-_MEASURED = "holds measurements"
 _MEASURE = re.compile(r".*(age|score|count|price|weight|height|width|length|size|area|angle|depth|mass|speed)s?")
 _OTHER_ROLE = re.compile(r"partition|subset|usage|k?fold|is(train|val|test)\w*|text|caption|prompt|description")
 _GROUP = re.compile(
@@ -34,10 +35,13 @@ def _as_target(columns: Sequence[str]) -> str:
 
 
 def unclear_label(
-    problem: str, choices: Sequence[str], *, guess: bool = False, targets: Sequence[str] = ()
+    problem: str, choices: Sequence[str], *, note: str = "", guess: bool = False, targets: Sequence[str] = ()
 ) -> UnclearLabel:
+    """`note` stands between the problem and the choices."""
     flags = "".join(f"--label-column {shlex.quote(choice)}, or " for choice in choices[:3])
-    error = UnclearLabel(f"{problem} Give {flags}--label-column none for no labels.{_as_target(targets)}")
+    error = UnclearLabel(
+        problem, f"{note} Give {flags}--label-column none for no labels.{_as_target(targets)}".lstrip()
+    )
     error.guess = choices[0] if guess and choices else None
     return error
 
@@ -46,23 +50,31 @@ def looks_like_group(column: str) -> bool:
     return bool(_GROUP.fullmatch(plain(column)))
 
 
-def _no_classes(column: str, labels: Sequence[str]) -> tuple[str, bool] | None:
-    """What the column holds if not classes, and whether that is more likely than not."""
+class _OtherContent(NamedTuple):
+    """What a column may hold instead of classes."""
+
+    sign: str  # goes on from "the column"
+    likely: bool = False  # more likely than not
+    measurements: bool = False
+
+
+def _no_classes(column: str, labels: Sequence[str]) -> _OtherContent | None:
     given = [label for label in labels if label]
     numbers = {label: as_number(label) for label in set(given)}
     values = [number for label in given if (number := numbers[label]) is not None]
     numeric, many = 2 * len(values) > len(given), len(given) >= _ENOUGH
     whole, rising = all(value.is_integer() for value in values), all(b > a for a, b in pairwise(values))
     if numeric and many and whole and rising and values[-1] - values[0] < 2 * len(values):
-        return "counts the rows", True
+        return _OtherContent("counts the rows", likely=True)
     if numeric and many and not whole:
-        return _MEASURED, 2 * len(numbers) > len(given) or len(numbers) > 100
+        varied = 2 * len(numbers) > len(given) or len(numbers) > 100
+        return _OtherContent("holds measurements", likely=varied, measurements=True)
     if numeric and len(numbers) >= _ENOUGH and _MEASURE.fullmatch(plain(column)):
-        return _MEASURED, False
+        return _OtherContent("holds measurements", measurements=True)
     if _OTHER_ROLE.fullmatch(plain(column)) or (looks_like_group(column) and plain(column).endswith("id")):
-        return "has the title of a group, a split or a caption", False
+        return _OtherContent("has the title of a group, a split or a caption")
     if many and len(numbers) > 0.9 * len(given):
-        return "has another value in nearly every row", False
+        return _OtherContent("has another value in nearly every row")
     return None
 
 
@@ -80,20 +92,20 @@ def likely_labels(table: LabelTable, columns: Iterable[str]) -> list[str]:
 
 def likely_targets(table: LabelTable, columns: Iterable[str]) -> list[str]:
     verdicts = {column: _no_classes(column, table.values(column)) for column in columns if column not in table.nested}
-    return [column for column, found in verdicts.items() if found and found[0] == _MEASURED]
+    return [column for column, found in verdicts.items() if found and found.measurements]
 
 
-def doubt_label(table: str, column: str, labels: Sequence[str]) -> list[str]:
+def doubt_label(table: str, column: str, labels: Sequence[str]) -> list[Doubt]:
     """Refuses, or warns of, a label column that no flag chose. One that is titled as the label is never refused."""
     if not (found := _no_classes(column, labels)):
         return []
     shown = names.some(map(repr, dict.fromkeys(labels)), 3)
-    problem = f"{table}: the column {column!r} {found[0]} ({shown}), so it may hold no classes."
-    targets = [column] * (found[0] == _MEASURED)
-    if found[1] and plain(column) not in LABEL_COLUMNS:
-        raise unclear_label(f"{problem} It is the only one left.", [column], targets=targets)
-    flags = f"--label-column {shlex.quote(column)} if it does, or --label-column none"
-    return [f"{problem} Give {flags}.{_as_target(targets)}"]
+    problem = f"{table}: the column {column!r} {found.sign} ({shown}), so it may hold no classes."
+    targets = [column] if found.measurements else []
+    if found.likely and plain(column) not in LABEL_COLUMNS:
+        raise unclear_label(problem, [column], note="It is the only one left.", targets=targets)
+    remedy = f"Give --label-column {shlex.quote(column)} if it does, or --label-column none.{_as_target(targets)}"
+    return [Doubt(problem, ("--label-column", "--target") if targets else ("--label-column",), remedy)]
 
 
 def likely_separator(labels: Iterable[str]) -> tuple[str, str] | None:
@@ -119,23 +131,27 @@ def likely_separator(labels: Iterable[str]) -> tuple[str, str] | None:
     return None
 
 
-def several_in_a_cell(table: str, labels: Iterable[str]) -> list[str]:
+def several_in_a_cell(table: str, labels: Iterable[str]) -> list[Doubt]:
     distinct = set(labels) - {""}
     if not (found := likely_separator(distinct)):
         return []
-    return [
-        f"{table}: cells such as {found[1]!r} seem to hold several labels, parted by {found[0]!r}. Each of the "
-        f"{len(distinct):,} combinations is taken as a class of its own. For several labels an image, give "
-        f"--multi-label '{found[0]}'."
-    ]
+    separator, example = found
+    problem = f"{table}: cells such as {example!r} seem to hold several labels, parted by {separator!r}."
+    remedy = (
+        f"Each of the {len(distinct):,} combinations is taken as a class of its own. For several labels an image, give "
+        f"--multi-label '{separator}'."
+    )
+    return [Doubt(problem, ("--multi-label",), remedy)]
 
 
-def doubt_group(table: str, column: str, cells: Sequence[str], flags: str) -> list[str]:
-    """A warning if the column ties images together, and so --split should not part them."""
+def doubt_group(table: str, column: str, cells: Sequence[str], needed: Sequence[tuple[str, str]]) -> list[Doubt]:
+    """A warning if the column ties images together. `needed` are the flags and values that have the table read."""
     sizes = Counter(cell for cell in cells if cell)
     if not 1 < len(sizes) < sizes.total():
         return []
-    return [
+    advised = [*needed, ("--group-column", shlex.quote(column))]
+    text = (
         f"{table}: {sizes.total():,} images share {len(sizes):,} values of {column!r}, and --split parts them. To keep "
-        f"each in one split, give {flags}--group-column {shlex.quote(column)}, and --resplit in a rebuild."
-    ]
+        f"each in one split, give {' '.join(map(' '.join, advised))}, and --resplit in a rebuild."
+    )
+    return [Doubt(text, (*(flag for flag, _ in advised), "--resplit"))]

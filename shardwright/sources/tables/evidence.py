@@ -6,18 +6,20 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from natsort import natsorted
 
 from shardwright import storage
-from shardwright.errors import ShardwrightError
+from shardwright.errors import ShardwrightError, brief
 from shardwright.options.labels import entries, label_tables
 from shardwright.options.source import SourceOptions
 from shardwright.sources.base import Source
 from shardwright.sources.columns import LABEL_COLUMNS, plain
+from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import Tree, names
 from shardwright.sources.layouts.levels import find_layout
-from shardwright.sources.layouts.survey import Survey
+from shardwright.sources.layouts.survey import Survey, UnclearLayout
 from shardwright.sources.tables.annotated import by_table
 from shardwright.sources.tables.doubts import UnclearLabel, likely_separator
 from shardwright.sources.tables.join import Join
@@ -40,21 +42,34 @@ def _as_typed(path: str) -> str:
     return path if storage.is_remote(path) else path.removeprefix(os.path.join(os.getcwd(), ""))
 
 
-def _first_sentence(message: str) -> str:
-    return re.split(r"(?<=[^.]\.) (?=[A-Z])", message, maxsplit=1)[0]
+def _spelt(flags: Sequence[tuple[str, str]]) -> str:
+    return " ".join(f"{flag} {value}" for flag, value in flags)
 
 
-def _trial_order(paths: Sequence[str]) -> list[str]:
-    """A table of all images first. Then train1, val1 and test1 before train2, and train and val before trainval."""
+class _TrialRank(NamedTuple):
+    """Tables are tried in the order of these fields."""
 
-    def key(path: str) -> tuple[int, list[str], int]:
-        stem, _, ending = path.rpartition("/")[2].lower().rpartition(".")
-        split = split_of_name(path.rpartition("/")[2])
-        rank = _SPLIT_ORDER[split] + 3 * bool(re.search("train.?val", stem)) if split else 7 * (ending == "txt")
-        # The tables of a set have one name but for the split.
-        return path.count("/"), [str(rank // 7 + bool(rank)), _SPLIT_WORDS.sub("", stem), str(ending != "txt")], rank
+    depth: int
+    scope: int  # 0 for a table of all images, 1 for one split's, 2 for a text file that names no split
+    family: str  # the name without its split, so that train1, val1 and test1 come before train2
+    not_text: bool
+    joins_two_splits: bool  # as trainval does, which comes after train and val
+    split: int
 
-    return natsorted(paths, key=key)
+
+def _trial_rank(path: str) -> _TrialRank:
+    name = path.rpartition("/")[2]
+    stem, _, ending = name.lower().rpartition(".")
+    split = split_of_name(name)
+    unsplit_scope = 2 if ending == "txt" else 0
+    return _TrialRank(
+        depth=path.count("/"),
+        scope=1 if split else unsplit_scope,
+        family=_SPLIT_WORDS.sub("", stem),
+        not_text=ending != "txt",
+        joins_two_splits=bool(split and re.search("train.?val", stem)),
+        split=_SPLIT_ORDER[split] if split else 0,
+    )
 
 
 def _one_to_one(pairs: set[tuple[str | None, str | None]]) -> bool:
@@ -102,7 +117,7 @@ class _Evidence:
     def __init__(self, tree: Tree, options: SourceOptions) -> None:
         self.tree, self.options = tree, options
         self.tables = find_label_files(tree)
-        self.split_warnings: list[str] = []  # from tables that only repeat the folders, found by `mentions`
+        self.split_warnings: list[Doubt] = []  # from tables that only repeat the folders, found by `mentions`
 
     @functools.cached_property
     def listing(self) -> Listing:
@@ -165,9 +180,9 @@ class _Evidence:
 
     def unused(self, join: Join | None) -> list[str]:
         used = {os.path.realpath(table.given.path) for table in join.tables} if join else set()
-        return _trial_order([path for path in self.tables if os.path.realpath(self._full(path)) not in used])
+        return natsorted((path for path in self.tables if os.path.realpath(self._full(path)) not in used), _trial_rank)
 
-    def mentions(self, join: Join | None) -> list[str]:
+    def mentions(self, join: Join | None) -> list[Doubt]:
         """At most two warnings: one of the tables that would work, and one of the others."""
         if self.options.label_pattern or self.options.layout == "none":
             return []
@@ -178,7 +193,7 @@ class _Evidence:
             try:
                 trial = self._try(best.options if best else self.options, path)
             except ShardwrightError as error:
-                causes[path] = "" if str(error).startswith(f"{self.tree.path}:") else _first_sentence(str(error))
+                causes[path] = "" if isinstance(error, UnclearLayout) else brief(error.problem)
                 continue
             table = trial.tables[-1]
             gives_split = table.columns.split or table.given.named_split
@@ -187,9 +202,9 @@ class _Evidence:
             elif best and best.has_labels and not any(earlier.labelled for earlier in trial.tables[:-1]):
                 causes[path] = ""  # the column that was guessed for it would cost the others their labels
             elif _adds_nothing(table, self._placed(best)):
-                self.split_warnings += trial.split_warnings(f"{self._flags(trial)} ")
+                self.split_warnings += trial.split_warnings(self._flags(trial))
             elif table.doubts:
-                causes[path] = f"{_first_sentence(table.doubts[0])} To read it all the same, give {self._flags(trial)}."
+                causes[path] = f"{table.doubts[0].text} To read it all the same, give {_spelt(self._flags(trial))}."
             elif not _fits(trial, best) or 10 * len(table.matched) < len(table.paths):
                 causes[path] = ""
             else:
@@ -198,28 +213,31 @@ class _Evidence:
         if others := [*causes, *unused[_MOST_TRIED:]]:
             cause = next((f" {cause}" for cause in causes.values() if cause), "")
             silence = Survey(self.tree).exclude_flags(map(glob.escape, others)) if len(others) <= 4 else "--exclude"
-            warnings.append(
+            text = (
                 f"{names.some(others)} may hold labels, but {'are' if others[1:] else 'is'} not read.{cause} "
                 f"A table is read with --labels. If that is not wanted, give {silence}."
             )
+            warnings.append(Doubt(text, ("--labels", "--exclude")))
         return warnings
 
-    def _flags(self, join: Join) -> str:
+    def _flags(self, join: Join) -> list[tuple[str, str]]:
+        """The flags that give this join, each with its value as a shell needs it."""
         given = label_tables(join.options.labels)
-        flags = [f"--labels {shlex.quote((f'{split}=' if split else '') + _as_typed(path))}" for split, path in given]
+        flags = [("--labels", shlex.quote((f"{split}=" if split else "") + _as_typed(path))) for split, path in given]
         if join.options.label_column != self.options.label_column:
-            flags.append(f"--label-column {shlex.quote(str(join.options.label_column))}")
+            flags.append(("--label-column", shlex.quote(str(join.options.label_column))))
         if join.options.multi_label != self.options.multi_label:
-            flags.append(f"--multi-label '{join.options.multi_label}'")
-        return " ".join(flags)
+            flags.append(("--multi-label", f"'{join.options.multi_label}'"))
+        return flags
 
-    def _suggestion(self, join: Join, paths: list[str]) -> str:
+    def _suggestion(self, join: Join, paths: list[str]) -> Doubt:
         what = "labels" if any(table.labelled for table in join.tables[-len(paths) :]) else "splits"
         verb, it = ("are", "them") if paths[1:] else ("is", "it")
-        guessed = join.options.label_column != self.options.label_column
-        return f"{names.some(paths)} {verb} not read. To take the {what} from {it}, give {self._flags(join)}." + (
-            " That column is a guess among several." if guessed else ""
-        )
+        flags = self._flags(join)
+        text = f"{names.some(paths)} {verb} not read. To take the {what} from {it}, give {_spelt(flags)}."
+        if join.options.label_column != self.options.label_column:
+            text += " That column is a guess among several."
+        return Doubt(text, tuple(flag for flag, _ in flags))
 
 
 def open_with_tables(tree: Tree, options: SourceOptions, by_path: Callable[[], Source]) -> Source:
@@ -229,8 +247,10 @@ def open_with_tables(tree: Tree, options: SourceOptions, by_path: Callable[[], S
     try:
         source = by_table(tree, join) if join else by_path()
     except ShardwrightError as error:
-        raise ShardwrightError(" ".join([str(error), *evidence.mentions(None)[:1]])) from error
-    source.warnings = [*source.warnings, *map(names.as_unicode, evidence.mentions(join))]
+        for mention in evidence.mentions(None)[:1]:
+            raise ShardwrightError(str(error), str(mention), flags=(*error.flags, *mention.flags)) from error
+        raise
+    source.warnings = [*source.warnings, *evidence.mentions(join)]
     source.split_warnings = source.split_warnings or evidence.split_warnings[:1]
     used = [table.given.path.removeprefix(f"{tree.path}/") for table in join.tables] if join else []
     source.label_files = dict.fromkeys(used, True) | dict.fromkeys(evidence.unused(join), False)

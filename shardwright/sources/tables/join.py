@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -13,7 +13,9 @@ from shardwright.labels.tasks.multi_label import MultiLabel
 from shardwright.options.labels import label_tables
 from shardwright.options.source import SourceOptions
 from shardwright.sources.columns import features_of
+from shardwright.sources.doubts import Doubt, lookalikes
 from shardwright.sources.files import File, Tree, names
+from shardwright.sources.files.trees import NOT_AN_IMAGE
 from shardwright.sources.layouts.companions import mask_doubts
 from shardwright.sources.layouts.images import ImageFiles, LabelledFile
 from shardwright.sources.layouts.levels import FolderLayout, find_layout
@@ -42,7 +44,7 @@ def _given(options: SourceOptions) -> list[GivenTable]:
     entries = label_tables(options.labels)
     steps = [path.split("/") for _, path in entries]
     if twice := [path for path, count in Counter(path for _, path in entries).items() if count > 1]:
-        raise ShardwrightError(f"--labels gives {twice[0]} twice. Give each table once.")
+        raise ShardwrightError(f"--labels gives {twice[0]} twice.", "Give each table once.")
     apart = len({tuple(path[:-1]) for path in steps}) > 1  # a folder that holds them all is no table's split
     given = []
     for (split, path), own in zip(entries, steps, strict=True):
@@ -75,7 +77,7 @@ class Join:
         self.task = task_of(options, kept, several=any(table.has_several for table in self.tables))
         self._several = isinstance(self.task, MultiLabel)
         self.grouped = any(table.columns.group for table in self.tables)
-        self.warnings: list[str] = []
+        self.warnings: list[Doubt] = []
         self.place = functools.cache(self._layout().place)
         self.warnings += [warning for table in self.tables for warning in table.warnings]
         self.warnings += next((table.doubts for table in self.tables if table.doubts), [])
@@ -84,28 +86,29 @@ class Join:
         self.warnings += [warning for column in self.kept for warning in column.warnings]
         self.rows: dict[str, _Row] = {}
         self.conflicts: dict[str, str] = {}  # the reason, by file
+        self._two_labels: set[str] = set()  # the files among them whose rows have different labels
         self._overlapping: set[MatchedTable] = set()
         without_files = list(self._merge_rows())
         self.items = self._items()
         self.labelled = [*self.items.values(), *without_files]
         classes = {name for item in self.items.values() if not options.target for name in parted(item.class_name)}
-        self.warnings += [*names.lookalikes(classes), *self._row_doubts()]
+        self.warnings += [*lookalikes(classes), *self._row_doubts()]
         declared = [name for table in self.tables for name in table.classes]
         declared += [name for table in self.tables for name in table.flagged if name in classes or self._several]
         self.classes = list(dict.fromkeys(declared)) if declared and not options.target else None
 
-    def _row_doubts(self) -> list[str]:
+    def _row_doubts(self) -> list[Doubt]:
         """Of tables that have no label at all, or a row for each label of an image."""
         if self._several and self.has_labels and not any(row.label for row in self.rows.values()):
-            return ["No row of the table has a label, so the dataset has no classes. Check --label-column."]
+            text = "No row of the table has a label, so the dataset has no classes. Check --label-column."
+            return [Doubt(text, ("--label-column",))]
         if self.options.multi_label:
             return [warning for table in self.tables if self._adds_up(table) for warning in table.absence_doubts()]
-        twice = sum(reason.startswith("two labels") for reason in self.conflicts.values())
+        twice = len(self._two_labels)
         if self.task.features or twice < 2 or 20 * twice < len(self.rows):
             return []
-        return [
-            f"{twice:,} images have rows with different labels. For several labels an image, give --multi-label '|'."
-        ]
+        text = f"{twice:,} images have rows with different labels. For several labels an image, give --multi-label '|'."
+        return [Doubt(text, ("--multi-label",))]
 
     def _adds_up(self, table: MatchedTable) -> bool:
         """Whether it has a row for each label, so that an image's rows complete each other."""
@@ -176,6 +179,7 @@ class Join:
                     agree = self._complete(path, first, row)
                 if first.label != label and (first.table is table or (first.label and label)):
                     self.conflicts[path] = f"two labels: {shown(first.label)} on {earlier}, {shown(label)} on {at}"
+                    self._two_labels.add(path)
                 elif not agree:
                     self.conflicts[path] = f"two rows that disagree: {earlier} and {at}"
 
@@ -231,8 +235,8 @@ class Join:
                 levels = "/".join(layout.levels)
                 raise ShardwrightError(
                     f"No table has the train split, and its folders ({names.some(sorted(folders))}) are none of the "
-                    f"table's classes ({names.some(sorted(known))}). Give --labels for train too, or "
-                    f"--layout '{levels}' if the folders are classes all the same."
+                    f"table's classes ({names.some(sorted(known))}).",
+                    f"Give --labels for train too, or --layout '{levels}' if the folders are classes all the same.",
                 )
         return classes
 
@@ -278,20 +282,24 @@ class Join:
             items[path] = item._replace(file=file)
         if self.has_labels:
             self.warnings += [
-                f"The table has no label for the {s} split, so it is unlabelled." for s in sorted(unlabelled)
+                Doubt(
+                    f"The table has no label for the {split} split, so it is unlabelled.",
+                    kind="unlabelled split",
+                    subject=split,
+                )
+                for split in sorted(unlabelled)
             ]
         if any(path not in self.rows for path in classes) or unlabelled - {*map(str, listed)}:
             self.warnings += mask_doubts(Survey(self.tree), self.options.layout, bool(classes))
         if unlisted:
-            self.warnings.append(
-                f"No table has a row for {len(unlisted):,} of the images, which are skipped: {names.some(unlisted, 2)}."
-            )
+            text = f"No table has a row for {len(unlisted):,} of the images, which are skipped: "
+            self.warnings.append(Doubt(f"{text}{names.some(unlisted, 2)}."))
         return items
 
-    def split_warnings(self, flags: str = "") -> list[str]:
-        """`flags` are those that the remedy needs beside its own."""
+    def split_warnings(self, needed: Sequence[tuple[str, str]] = ()) -> list[Doubt]:
+        """`needed` are the flags, with their values, that the remedy needs beside its own."""
         divided = {path for path, item in self.items.items() if item.given_split in (None, TRAIN)}
-        return [warning for table in self.tables for warning in table.group_doubts(divided, flags)][:1]
+        return [warning for table in self.tables for warning in table.group_doubts(divided, needed)][:1]
 
 
 class LabelledByTable(ImageFiles):
@@ -313,7 +321,7 @@ class LabelledByTable(ImageFiles):
         join = Join(Listing(self.tree), self.options)
         if (join.features, join.grouped) != (self.features, self.grouped):
             tables = names.some(table.given.path for table in join.tables)
-            raise ShardwrightError(f"The columns of {tables} changed during the build. Run it again.")
+            raise ShardwrightError(f"The columns of {tables} changed during the build.", "Run it again.")
         return self.in_parts(join.labelled)
 
     def scan(self, part: list[LabelledFile]) -> Iterator[pa.Table]:
@@ -321,7 +329,7 @@ class LabelledByTable(ImageFiles):
         for item, file in zip(part, self.tree.describe([item.file for item in part]), strict=True):
             if item.file.reason == _NO_ROW:  # a file that is skipped anyway keeps its own reason
                 file = file if file.fate == "skipped" else file._replace(fate="skipped", reason=_NO_ROW)
-            elif item.class_name and file.reason == "not a picture":
+            elif item.class_name and file.reason == NOT_AN_IMAGE:
                 file = file._replace(fate="rejected")
             labelled.append(item._replace(file=file))
         return self.chunks(labelled)

@@ -27,7 +27,7 @@ def _parsed(name: str, text: str, line: int = 1) -> Any:
     except (ValueError, RecursionError) as error:
         line += getattr(error, "lineno", 1) - 1
         cause = getattr(error, "msg", "too long or too deep")
-        raise ShardwrightError(f"{name} line {line} is not JSON ({cause}). {_FORM}") from None
+        raise ShardwrightError(f"{name} line {line} is not JSON ({cause}).", _FORM) from None
 
 
 def _from_list(items: list[Any]) -> list[Any]:
@@ -86,7 +86,7 @@ def json_records(name: str, text: str, is_file: IsFile) -> JsonRecords:
         unit, records = "line", [(n, _parsed(name, line.strip().removesuffix(",") or "{}", n)) for n, line in lines]
     for number, record in records:
         if not isinstance(record, dict):
-            raise ShardwrightError(f"{name} {unit} {number} is not a JSON object. {_FORM}")
+            raise ShardwrightError(f"{name} {unit} {number} is not a JSON object.", _FORM)
         label = record.get("label")
         if (
             classes

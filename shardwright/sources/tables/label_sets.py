@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from shardwright.errors import ShardwrightError
 from shardwright.sources import row_annotations
+from shardwright.sources.doubts import Doubt
 from shardwright.sources.tables.cells import NameRow, as_names, as_number
 
 _BETWEEN = "\0"  # which no cell and no folder's name can hold
@@ -42,8 +43,9 @@ def from_cells(
     for cell, found in parts.items():
         if (row_annotations.is_list(cell) and any(map(_FRACTION.fullmatch, found))) or _OBJECT.match(cell):
             raise ShardwrightError(
-                f"{where(cells.index(cell))}: {cell[:40]!r} is no list of labels. Check --label-column. To carry a "
-                "list of numbers as it is, give --label-column none and --arrays with the column's name."
+                f"{where(cells.index(cell))}: {cell[:40]!r} is no list of labels.",
+                "Check --label-column. To carry a "
+                "list of numbers as it is, give --label-column none and --arrays with the column's name.",
             )
     every = list({part for found in parts.values() for part in found})
     named = dict(zip(every, as_names(every), strict=True))
@@ -60,13 +62,14 @@ def from_cells(
     return [parts[cell] for cell in cells], classes
 
 
-def doubt_few(table: str, sets: Sequence[Sequence[str]], where: NameRow) -> list[str]:
+def doubt_few(table: str, sets: Sequence[Sequence[str]], where: NameRow) -> list[Doubt]:
     """A warning if a slip or two in a one-hot table is all that speaks for several labels."""
     several = [row for row, labels in enumerate(sets) if labels[1:]]
     if not several or 100 * sum(len(labels) != 1 for labels in sets) > len(sets):
         return []
-    return [
+    problem = (
         f"{table} is read as several labels an image, though only {len(several):,} of its rows mark more than one, "
-        f"such as {where(several[0])}. If they are slips, correct them and build into a new folder. If not, "
-        "give --multi-label ','."
-    ]
+        f"such as {where(several[0])}."
+    )
+    remedy = "If they are slips, correct them and build into a new folder. If not, give --multi-label ','."
+    return [Doubt(problem, ("--multi-label",), remedy)]

@@ -31,6 +31,10 @@ _JSON = re.compile(r'^[ \t]*(\{\s*("|$)|\[\s*[{["])', re.MULTILINE)
 _NOT_TABLES = {b"MATLAB": "MATLAB", b"\x93NUMPY": "NumPy", b"\x89HDF": "HDF5", b"<?xml": "XML", b"\x1f\x8b": "gzip"}
 
 
+class EmptyTable(ShardwrightError):
+    """A table with no rows below its header."""
+
+
 @dataclass
 class LabelTable:
     name: str
@@ -56,8 +60,9 @@ def _clean(cell: str) -> str:
     return cell.strip() if cell.isascii() else unicodedata.normalize("NFC", cell.strip().strip("\ufeff\u200b").strip())
 
 
-def _split_rows(text: str, separator: str, strict: bool) -> Iterator[Row]:
-    """The rows that hold anything, without empty cells at their ends."""
+def _split_rows(text: str, separator: str, name: str | None = None) -> Iterator[Row]:
+    """The rows that hold anything, without empty cells at their ends. With a table's `name`, bad CSV is refused."""
+    strict = name is not None
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict)
     line = 1
     try:
@@ -70,7 +75,9 @@ def _split_rows(text: str, separator: str, strict: bool) -> Iterator[Row]:
             line = reader.line_num + 1
     except csv.Error as error:
         if strict:
-            raise ValueError(f"line {line} is not CSV ({error}). Is a quotation mark left open?") from None
+            raise ShardwrightError(
+                f"{name} line {line} is not CSV ({error}).", "Is a quotation mark left open?"
+            ) from None
 
 
 def _separator(text: str, is_file: IsFile) -> str:
@@ -78,7 +85,7 @@ def _separator(text: str, is_file: IsFile) -> str:
     start = text[: 2**20]
 
     def agreement(separator: str) -> tuple[int, int, int]:
-        rows = [cells for _, cells in islice(_split_rows(start, separator, False), _SAMPLE)]
+        rows = [cells for _, cells in islice(_split_rows(start, separator), _SAMPLE)]
         widths = Counter(len(cells) for cells in rows if len(cells) > 1)
         count = max(widths.values(), default=0)
         return count, sum(any(map(is_file, cells)) for cells in rows), start.count(separator)
@@ -119,10 +126,7 @@ def _spaced_list(text: str, is_file: IsFile) -> list[Row] | None:
 
 def _delimited(name: str, text: str, find_header: FindHeader, is_file: IsFile, between: str | None) -> LabelTable:
     separator = _separator(text, is_file)
-    try:
-        rows = (separator == " " and _spaced_list(text, is_file)) or list(_split_rows(text, separator, True))
-    except ValueError as error:
-        raise ShardwrightError(f"{name} {error}") from None
+    rows = (separator == " " and _spaced_list(text, is_file)) or list(_split_rows(text, separator, name))
     if between and (between.strip(" ") or " ") == separator:
         rows = _with_one_last_cell(rows, find_header(rows[:_SAMPLE]), separator)
     return _from_rows(name, rows, separator, find_header, is_file)
@@ -163,8 +167,8 @@ def _from_rows(name: str, rows: list[Row], separator: str, find_header: FindHead
     for line, cells in rows:
         if len(cells) > len(header):
             raise ShardwrightError(
-                f"{name} line {line} has {len(cells)} cells, and the table {len(header)} columns. "
-                f"A value with {separator!r} in it needs quotation marks."
+                f"{name} line {line} has {len(cells)} cells, and the table {len(header)} columns.",
+                f"A value with {separator!r} in it needs quotation marks.",
             )
         cells += [""] * (len(header) - len(cells))
     columns = [title or str(number) for number, title in enumerate(header, 1)]
@@ -230,7 +234,7 @@ def read_label_table(blob: Blob, find_header: FindHeader, is_file: IsFile, betwe
         raise blob.error(f"has {blob.length():,} bytes, and the limit for a label table is {MAX_TABLE_BYTES:,}.")
     head = blob.head(8)
     if kind := next((kind for start, kind in _NOT_TABLES.items() if head.startswith(start)), None):
-        raise blob.error(f"is in the {kind} format. {kind} files are not read as tables: save the labels as CSV.")
+        raise blob.error(f"is in the {kind} format.", f"{kind} files are not read as tables: save the labels as CSV.")
     if head.startswith(WORKBOOK_SIGNATURES):
         table = _workbook(blob, find_header, is_file)
     elif head.startswith(b"PAR1"):
@@ -239,12 +243,12 @@ def read_label_table(blob: Blob, find_header: FindHeader, is_file: IsFile, betwe
         try:
             text = blob.whole(MAX_TABLE_BYTES).decode("utf-8-sig")
         except UnicodeDecodeError as error:
-            raise blob.error(f"is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
+            raise blob.error(f"is not UTF-8 text (byte {error.start}).", "Save it as UTF-8.") from None
         # The second line counts too, so that JSON below a comment gets a message about JSON.
         is_json = _JSON.search("\n".join(text.lstrip()[:1000].splitlines()[:2]))
         table = (
             _json(blob.name, text, is_file) if is_json else _delimited(blob.name, text, find_header, is_file, between)
         )
     if not table.rows:
-        raise blob.error("has no rows.")
+        raise EmptyTable(f"{blob.location} has no rows.")
     return table

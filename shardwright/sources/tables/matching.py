@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from shardwright import storage
@@ -11,6 +11,7 @@ from shardwright.format.splits import KNOWN_SPLITS
 from shardwright.labels.tasks.multi_label import MultiLabel
 from shardwright.options.source import SourceOptions
 from shardwright.sources.columns import LABEL_COLUMNS, plain, split_named
+from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import Blob, File, Folder, Tree, names
 from shardwright.sources.row_annotations import is_list
 from shardwright.sources.tables import label_sets
@@ -86,10 +87,10 @@ class MatchedTable:
         if self.columns.split and (given.split or "split" in (options.layout or "") or options.layout == "none"):
             rival = f"{given.split}=" if given.split else "--layout"
             raise ShardwrightError(
-                f"Both {rival} and the column {self.columns.split!r} give the splits. Drop {rival}, or give "
-                "--split-column none."
+                f"Both {rival} and the column {self.columns.split!r} give the splits.",
+                f"Drop {rival}, or give --split-column none.",
             )
-        self.warnings: list[str] = []
+        self.warnings: list[Doubt] = []
         self.outside: list[File] = []
         self.keys, self.splits = self._cells(self.columns.key), self._splits()
         self.paths = self._paths()
@@ -102,7 +103,7 @@ class MatchedTable:
         self.groups = self._names(self.columns.group)
         self.doubts = self._doubts()
         if self.sets is None and not options.target:
-            self.warnings += stray_label([*self.labels.values()], self.where)
+            self.warnings += stray_label(given.name, [*self.labels.values()], self.where)
 
     def at(self, row: int) -> str:
         return f"{self.table.unit} {self.table.rows[row][0]}"
@@ -121,11 +122,11 @@ class MatchedTable:
         every = self.table.values(column, lists=lists) if column else [""] * len(self.paths)
         return [every[row] for row in self.matched]
 
-    def _doubts(self) -> list[str]:
+    def _doubts(self) -> list[Doubt]:
         name, labels = self.table.name, [*self.labels.values()]
         if self.sets is not None and self.columns.one_hot:
-            settled = self.options.multi_label or self.tree.context.task
-            return [] if settled else label_sets.doubt_few(name, self.sets, lambda n: self.at(self.matched[n]))
+            decided = self.options.multi_label or self.tree.context.task
+            return [] if decided else label_sets.doubt_few(name, self.sets, lambda n: self.at(self.matched[n]))
         if self.sets is not None:
             return several_in_a_cell(name, (label for own in self.sets for label in own))
         if self.options.target or not (column := self.columns.label):
@@ -133,25 +134,22 @@ class MatchedTable:
         combined = several_in_a_cell(name, labels)
         return combined if combined or self.options.label_column else doubt_label(name, column, labels)
 
-    def absence_doubts(self) -> list[str]:
+    def absence_doubts(self) -> Iterator[Doubt]:
         """Open Images also has a row for each label that an image was found not to have."""
         spare = [c for c in self.table.columns if plain(c) in ("confidence", "present") and c not in self.table.nested]
-        return [
-            f"{self.where(flags.index(False))} has {column!r} 0, but every row counts as a label. Remove such rows."
-            for column in spare
-            if False in (flags := as_flags([cell or "1" for cell in self.values(column)]))
-        ]
+        for column in spare:
+            if False in (flags := as_flags([cell or "1" for cell in self.values(column)])):
+                where = self.where(flags.index(False))
+                text = f"{where} has {column!r} 0, but every row counts as a label. Remove such rows."
+                yield Doubt(text, kind="absent label", subject=self.table.name)
 
-    def group_doubts(self, divided: Collection[str], flags: str) -> list[str]:
+    def group_doubts(self, divided: Collection[str], needed: Sequence[tuple[str, str]]) -> Iterator[Doubt]:
         """What is doubtful if --split divides these files one by one."""
         rows = [row for row in self.matched if self.paths[row] in divided]
         spare = [c for c in self.table.columns if c not in (self.columns.key, self.columns.label, *self.table.nested)]
-        return [
-            warning
-            for column in filter(looks_like_group, spare)
-            for every in [self.table.values(column)]
-            for warning in doubt_group(self.table.name, column, [every[row] for row in rows], flags)
-        ]
+        for column in filter(looks_like_group, spare):
+            every = self.table.values(column)
+            yield from doubt_group(self.table.name, column, [every[row] for row in rows], needed)
 
     def _names(self, column: str | None) -> dict[int, str]:
         """A column's labels or groups, by the number of each row that has a file."""
@@ -200,16 +198,17 @@ class MatchedTable:
             if None in own:
                 odd = own.index(None)
                 raise ShardwrightError(
-                    f"{self.where(odd)}: {column!r} is taken as a one-hot column, but holds {columns[column][odd]!r}. "
-                    "Correct it, or name the one column of labels with --label-column."
+                    f"{self.where(odd)}: {column!r} is taken as a one-hot column, but holds {columns[column][odd]!r}.",
+                    "Correct it, or name the one column of labels with --label-column.",
                 )
             for number in (number for number, flag in enumerate(own) if flag):
                 if sets[number] and not several:
                     raise unclear_label(
                         f"{self.where(number)} marks both {sets[number][0]!r} and {column!r}, but in this dataset an "
-                        "image has one class. Correct the row, or give --multi-label ',' for several. One column alone "
-                        "gives the classes 0 and 1.",
+                        "image has one class.",
                         self.columns.one_hot,
+                        note="Correct the row, or give --multi-label ',' for several. One column alone gives the "
+                        "classes 0 and 1.",
                     )
                 sets[number].append(title)
         self.flagged = titles
@@ -224,8 +223,8 @@ class MatchedTable:
         for row, cell in zip(rows, cells, strict=True):
             if ("\n" in cell and not is_list(cell)) or "\0" in cell:  # NumPy wraps a long list
                 raise ShardwrightError(
-                    f"{self.table.name} {self.at(row)}: {cell[:40]!r} has a line break or a NUL in it. "
-                    "Is a quotation mark left open?"
+                    f"{self.table.name} {self.at(row)}: {cell[:40]!r} has a line break or a NUL in it.",
+                    "Is a quotation mark left open?",
                 )
 
     def _splits(self) -> list[str]:
@@ -233,7 +232,8 @@ class MatchedTable:
         first = {cell: row for row, cell in reversed(list(enumerate(cells))) if cell}
         splits = {cell: split_named(cell, f"{self.table.name} {self.at(row)}") for cell, row in first.items()}
         if splits and "train" not in splits.values() and not self.options.split_column and min(splits).isdecimal():
-            self.warnings.append(f"The column {self.columns.split!r} gives the splits {names.some(sorted(splits))}.")
+            text = f"The column {self.columns.split!r} gives the splits {names.some(sorted(splits))}."
+            self.warnings.append(Doubt(text))
         return [splits.get(cell, "") for cell in cells]
 
     def _by_ends(self) -> list[list[str]]:
@@ -247,7 +247,7 @@ class MatchedTable:
         if shared := next((path for path, count in claims.items() if count > 1), None):
             rivals = names.some(repr(cell) for cell, paths in found.items() if paths == [shared])
             raise ShardwrightError(
-                f"{self.table.name}: {rivals} all end like the one file {shared}. Make the paths relative to SOURCE."
+                f"{self.table.name}: {rivals} all end like the one file {shared}.", "Make the paths relative to SOURCE."
             )
         return [found[cell] for cell in self.keys]
 
@@ -271,10 +271,12 @@ class MatchedTable:
         if away and not self.options.allow_outside:
             raise ShardwrightError(
                 f"{self.table.name} {self.at(away[0])}: {self.keys[away[0]]!r} lies outside the source "
-                f"{self.tree.path}. Make the paths relative to it or, if you trust the table, give --allow-outside."
+                f"{self.tree.path}.",
+                "Make the paths relative to it or, if you trust the table, give --allow-outside.",
             )
         if loose:
-            self.warnings.append(f"{len(loose):,} rows match a file but for case or zeros: {names.some(loose, 2)}.")
+            text = f"{len(loose):,} rows match a file but for case or zeros: {names.some(loose, 2)}."
+            self.warnings.append(Doubt(text, kind="loose match", subject=self.table.name))
         return found
 
     def _one_of(self, row: int, paths: list[str]) -> str:
@@ -286,8 +288,8 @@ class MatchedTable:
             if len(own) == 1:
                 return own[0]
         raise ShardwrightError(
-            f"{self.table.name} {self.at(row)}: {self.keys[row]!r} matches several files: {names.some(paths)}. "
-            "Write their paths in the table, or give the folder that it describes as SOURCE."
+            f"{self.table.name} {self.at(row)}: {self.keys[row]!r} matches several files: {names.some(paths)}.",
+            "Write their paths in the table, or give the folder that it describes as SOURCE.",
         )
 
     def _paths(self) -> list[str | None]:
@@ -296,6 +298,7 @@ class MatchedTable:
             images = sorted(filter(names.named_as_image, self.ids.paths))
             raise ShardwrightError(
                 f"{self.table.name} {self.at(0)}: no file for {self.keys[0]!r} under {self.tree.path}, nor for any "
-                f"other row. The images there are: {names.some(images, 2) or 'none'}. Check SOURCE and --key-column."
+                f"other row.",
+                f"The images there are: {names.some(images, 2) or 'none'}. Check SOURCE and --key-column.",
             )
         return [self._one_of(row, paths) if paths[1:] else next(iter(paths), None) for row, paths in enumerate(found)]

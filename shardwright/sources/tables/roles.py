@@ -74,12 +74,12 @@ def _key_column(table: LabelTable, ids: FileIds, where: str, target: str) -> str
     spelt_out = [column for column in scores if names.named_as_image(table.values(column)[0])]
     for tier in (usual[0], spelt_out, usual[1], list(scores)):
         if best := max((scores[column] for column in tier), default=0):
-            # Row numbers match numbered files just as well as their ids do, so a near tie is not settled by the count.
+            # Row numbers match numbered files just as well as their ids do, so a near tie is not decided by the count.
             rivals = [column for column in tier if 2 * scores[column] > best]
             chosen = max(rivals, key=scores.__getitem__)
             if any(a and b and a != b for c in rivals for a, b in zip(found[c], found[chosen], strict=True)):
                 raise ShardwrightError(
-                    f"{table.name}: the columns {names.some(map(repr, rivals))} all name files. Give --key-column."
+                    f"{table.name}: the columns {names.some(map(repr, rivals))} all name files.", "Give --key-column."
                 )
             return chosen
         if tier and tier in (usual[0], spelt_out):  # plainly the key; the join reports its missing files
@@ -89,7 +89,8 @@ def _key_column(table: LabelTable, ids: FileIds, where: str, target: str) -> str
     line, cells = table.rows[0]
     raise ShardwrightError(
         f"{table.name}: no column names files under {where}. {table.unit.title()} {line} has "
-        f"{names.some(map(repr, cells))}. Check SOURCE, and the table's separator."
+        f"{names.some(map(repr, cells))}.",
+        "Check SOURCE, and the table's separator.",
     )
 
 

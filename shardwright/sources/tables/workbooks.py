@@ -27,7 +27,7 @@ def _sheets(blob: Blob) -> dict[str, list[list[Any]]]:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         return {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
     except (CalamineError, zipfile.BadZipFile) as error:
-        raise blob.error(f"is not a workbook that can be read ({error}). Save the table as CSV.") from None
+        raise blob.error(f"is not a workbook that can be read ({error}).", "Save the table as CSV.") from None
 
 
 def _whole(value: Any) -> Any:
@@ -46,7 +46,7 @@ def sheet_with_files(blob: Blob, is_file: Callable[[Any], bool]) -> list[list[An
     rivals = [name for name, count in counts.items() if count > 1] or sorted(counts, key=lambda n: -counts[n])[:1]
     if rivals[1:]:
         raise blob.error(
-            f"names images on the sheets {names.some(map(repr, rivals))}. Save each that you need as a file of its "
-            "own, and give --labels once for each."
+            f"names images on the sheets {names.some(map(repr, rivals))}.",
+            "Save each that you need as a file of its own, and give --labels once for each.",
         )
     return sheets[rivals[0]] if rivals else []

@@ -1,6 +1,5 @@
 """How a source would be read, from its names and a few of its images."""
 
-import re
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,6 +18,7 @@ from shardwright.labels.annotation import VOID, Annotation
 from shardwright.labels.strips import histogram
 from shardwright.options.image import ImageOptions
 from shardwright.sources.base import Content, Source, Unread
+from shardwright.sources.doubts import Doubt, unanswered
 from shardwright.sources.files import File, Tree, names
 from shardwright.sources.layouts.images import LabelledByPath
 from shardwright.sources.layouts.survey import spread
@@ -27,7 +27,6 @@ from shardwright.stages.scan.selection import Naming, Selection, select
 
 _SAMPLED = 16  # images
 _SCAN_SECONDS, _SAMPLE_SECONDS = 3.0, 1.0  # after which the counts, or the sample, stay as they are
-_CHANGES_THE_READING = re.compile(r"--(layout|labels|label-\w+|format|exclude|files|channel-axis|multi-label)\b")
 _REDO = "Label ids and splits never move, so to redo a misread build, delete its output or build into a new folder."
 
 
@@ -53,10 +52,10 @@ class Inspection:
     command: str = ""
 
 
-def with_redo(doubts: Sequence[str]) -> list[str]:
-    """The doubts, of which the first that offers another reading also says how to redo a build."""
-    first = next((doubt for doubt in doubts if _CHANGES_THE_READING.search(doubt)), None)
-    return [f"{doubt} {_REDO}" if doubt is first else doubt for doubt in doubts]
+def with_redo(doubts: Sequence[Doubt]) -> list[str]:
+    """The doubts in words. The first that offers another reading also says how to redo a build."""
+    first = next((doubt for doubt in doubts if doubt.offers_another_reading), None)
+    return [f"{doubt} {_REDO}" if doubt is first else str(doubt) for doubt in doubts]
 
 
 def headline(path: str, source: Source, class_map: Mapping[str, str]) -> str:
@@ -65,7 +64,7 @@ def headline(path: str, source: Source, class_map: Mapping[str, str]) -> str:
     facts = [source.summary, used and f"labels from {names.some(used, 3)}"]
     if source.classes:
         facts.append(f"{len(source.classes):,} classes ({names.some(source.classes, 3)})")
-    if count := len(names.unsettled(source.warnings, class_map)):
+    if count := len(unanswered(source.warnings, class_map)):
         facts.append(f"{count} doubt{'s' * (count > 1)}")
     told = "; ".join(str(fact) for fact in facts if fact)
     return f"Reading {names.as_unicode(path)} as {source.format}{': ' if told else ''}{told}."
@@ -73,8 +72,9 @@ def headline(path: str, source: Source, class_map: Mapping[str, str]) -> str:
 
 def inspect(
     path: str, source: Source, selection: Selection, image: ImageOptions, share: float | None, seed: int
-) -> Inspection:
-    doubts = with_redo(names.unsettled(source.warnings, selection.naming.class_map))
+) -> tuple[Inspection, list[str]]:
+    """What was found, and the flags that the sampled images call for."""
+    doubts = with_redo(unanswered(source.warnings, selection.naming.class_map))
     found = Inspection(path, source.format, headline(path, source, selection.naming.class_map))
     found.doubts = [*map(brief, doubts)]
     found.label_files = {
@@ -100,13 +100,36 @@ def inspect(
     if source.annotated:
         found.annotated, found.annotations = _annotations(source, chunks, selection.naming)
     facts: dict[str, Counter[str]] = {}
+    needs_native = False
     for content in _some_contents(source, chunks):
         found.sampled += 1
         vector = source.vectors and isinstance(content, np.ndarray)
-        for name, value in [("lengths", str(len(content)))] if vector else _facts(content, image):
+        own = [("lengths", str(len(content)))] if vector else list(_facts(content, image))
+        for name, value in own:
             facts.setdefault(name, Counter())[value] += 1
+        if "unreadable" in dict(own):
+            needs_native = needs_native or _is_read_natively(content, image)
     found.images = {name: dict(values.most_common()) for name, values in facts.items()}
-    return found
+    return found, list(_advised(found, image, needs_native))
+
+
+def _is_read_natively(content: Content, options: ImageOptions) -> bool:
+    try:
+        prepare(content, ImageOptions(color="native", encoding="raw", max_pixels=options.max_pixels))
+    except Unreadable:
+        return False
+    return True
+
+
+def _advised(found: Inspection, options: ImageOptions, needs_native: bool) -> Iterator[str]:
+    """The flags that keep what would be rejected or discarded, and that give the images one size."""
+    discarded = found.images.get("discarded", {})
+    if not options.color and (needs_native or {"bands", "pages", "alpha_band"} & {*discarded}):
+        yield from ("--color", "native")
+    elif not options.dtype and "depth" in discarded:
+        yield from ("--dtype", "uint16")
+    if not options.size and len(found.images.get("sizes", {})) > 1:
+        yield from ("--size", "224")
 
 
 def _representatives(tree: Tree, others: Counter[str], deadline: float) -> tuple[list[File], bool]:

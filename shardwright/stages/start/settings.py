@@ -11,7 +11,7 @@ from shardwright.options.image import ImageOptions
 from shardwright.options.plan import PlanOptions
 from shardwright.options.recipe import Recipe
 from shardwright.sources.base import Source
-from shardwright.sources.files.names import unsettled
+from shardwright.sources.doubts import unanswered
 from shardwright.stages.annotate.annotator import Annotator
 from shardwright.stages.annotate.defer import Deferral
 from shardwright.stages.correct.relabel import Relabelling
@@ -91,7 +91,7 @@ def settings(
         chosen = dataclasses.replace(chosen, is_excluded=corrections.rule)
     invocation = Invocation.of(output.source, output.root, recipe, previous.stored_recipe)
     grouped = bool(recipe.group_by or (source and source.grouped))
-    warnings = unsettled(source.warnings, recipe.class_map or {}) if source else []
+    warnings = unanswered(source.warnings, recipe.class_map or {}) if source else []
     if source and recipe.split and recipe.split_by == "image" and not grouped:
         warnings += source.split_warnings
     annotator = None

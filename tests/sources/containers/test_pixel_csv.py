@@ -80,5 +80,5 @@ def test_values_are_never_wrapped_or_rounded(tmp_path):
 def test_the_order_of_channels_is_doubted_until_it_is_given(tmp_path):
     colours = np.concatenate([IMAGES, IMAGES + 1, IMAGES + 2], axis=3)
     (tmp_path / "set.csv").write_text(rows("{n},{pixels}", images=colours.transpose(0, 3, 1, 2)))
-    assert "--channel-axis first" in opened(tmp_path, shape="8x8x3").warnings[0]
+    assert "--channel-axis first" in str(opened(tmp_path, shape="8x8x3").warnings[0])
     assert np.array_equal(contents(tmp_path, shape="8x8x3", channel_axis="first"), colours)

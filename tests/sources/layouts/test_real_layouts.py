@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from shardwright import Dataset
-from shardwright.sources.formats import merged
 from support import sources as make
 from support.builds import build, index
 from support.sources import placed, refusal, warnings, write
@@ -185,10 +184,12 @@ def test_a_damaged_or_pickled_array_is_one_reject(tmp_path):
     assert found["a/0.npy"]["content"].reason.startswith("cut off") and found["b/0.npy"]["content"].fate == "rejected"
 
 
-def test_like_warnings_become_one():
-    alike = [f"No labels go with part{i}.npy, so its images are unlabelled (label -1)." for i in range(40)]
-    one, other = merged([*alike, "Something else."])
-    assert one.startswith(alike[0]) and "39 more: part1.npy, part2.npy" in one and other == "Something else."
+def test_like_warnings_become_one(tmp_path):
+    write(tmp_path, {f"part{i:02}.npz": make.npz(images=make.noise(2, seed=i)) for i in range(40)})
+    assert warnings(tmp_path) == (
+        "No labels go with part00.npz:images, so its images are unlabelled (label -1). The same holds for 39 more: "
+        "part01.npz:images, part02.npz:images, part03.npz:images, part04.npz:images, ...."
+    )
 
 
 def test_a_dataset_that_has_split_folders_as_classes_keeps_them(tmp_path):

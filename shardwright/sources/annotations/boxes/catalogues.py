@@ -115,12 +115,12 @@ class Catalogued(BoxedImages):
             by_folder = folder_splits({folder_of(path) for path in claims})
             has_train = any(claim.split == TRAIN for found in claims.values() for claim in found)
             used = {catalogue.path for catalogue in catalogues}
-            settled = (
-                self._settle(file, claims.get(path, []), by_folder.get(folder_of(path), OUTSIDE), has_train)
+            labelled = (
+                self._labelled(file, claims.get(path, []), by_folder.get(folder_of(path), OUTSIDE), has_train)
                 for path, file in files.items()
                 if path not in used
             )
-            for some in self.in_parts(settled):
+            for some in self.in_parts(labelled):
                 descriptions = (entry and pack(entry.annotation()) for _, entry in some)
                 items = [item for item, _ in some]
                 yield from self.references(items, descriptions, self._ages(items, claims, blobs))
@@ -174,7 +174,7 @@ class Catalogued(BoxedImages):
             )
         return claims, list(strays.values())
 
-    def _settle(
+    def _labelled(
         self, file: File, claims: list[_Claim], folder_split: str | None, has_train: bool
     ) -> tuple[LabelledFile, Entry | None]:
         if not claims:

@@ -21,6 +21,7 @@ from shardwright.sources.annotations.boxes.catalogues import Catalogue, Catalogu
 from shardwright.sources.annotations.boxes.image_names import folder_of, stem_of
 from shardwright.sources.annotations.boxes.json_stream import list_entries
 from shardwright.sources.annotations.evidence import AnnotatedFormat, Evidence
+from shardwright.sources.doubts import Doubt, lookalikes
 from shardwright.sources.files import Blob, File, Tree, names
 from shardwright.sources.layouts.survey import Survey
 
@@ -159,9 +160,10 @@ class Coco(Catalogued):
         if not self.classes:
             raise blobs[0].error("has no categories. Export it again.")
         self.label_files = {**self.label_files, **{names.as_unicode(other.path): False for other in passed}}
-        self.warnings = names.lookalikes(self.classes)
+        self.warnings = lookalikes(self.classes)
         if others := [other.path for other in passed if not _SAME_OBJECTS.match(other.name)]:
-            self.warnings.append(f"The boxes in {names.some(others)} are not read. Choose the files with --labels.")
+            text = f"The boxes in {names.some(others)} are not read. Choose the files with --labels."
+            self.warnings.append(Doubt(text, ("--labels",)))
 
     def is_catalogue(self, blob: Blob) -> bool:
         return _has_objects(blob) is not None

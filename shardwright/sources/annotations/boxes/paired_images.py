@@ -22,9 +22,11 @@ from shardwright.sources.annotations.boxes.boxed_images import NO_ANNOTATION, Bo
 from shardwright.sources.annotations.boxes.image_names import ImageNames, folder_of, stem_of
 from shardwright.sources.annotations.boxes.partners import partners
 from shardwright.sources.annotations.side_files import SideFile
-from shardwright.sources.annotations.splits import OUTSIDE, UNLISTED, SplitList, folder_splits, settle_lists
+from shardwright.sources.annotations.splits import OUTSIDE, UNLISTED, SplitList, folder_splits, merge_lists
 from shardwright.sources.base import Unread
+from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import File, Tree, names
+from shardwright.sources.files.trees import NOT_AN_IMAGE
 from shardwright.sources.layouts.images import LabelledFile
 from shardwright.sources.layouts.survey import Survey, spread
 from shardwright.sources.limits import MAX_BOXES_BYTES
@@ -49,7 +51,7 @@ class Pairing:
     partners: dict[str, list[str]]
     used: set[str] = field(default_factory=set)  # further files that are read, and so get no row
     strays: list[LabelledFile] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Doubt] = field(default_factory=list)
 
 
 def sampled_evidence(
@@ -133,25 +135,27 @@ class PairedImages(BoxedImages):
     def by_lists(self, pairing: Pairing, lists: Sequence[tuple[str, str]], root: str = "") -> dict[str, str | None]:
         """The splits that lists, each a path and a split, give the images under `root`. Empty if they name none."""
         images = [image for image in pairing.images if lists and image.startswith(root)]
-        known, settled, strays = ImageNames(images, self.tree.left_out), list[SplitList](), []
+        known = ImageNames(images, self.tree.left_out)
+        matched: list[SplitList] = []
+        strays = []
         for path, split in lists:
             blob = self.tree.lookup(path)
             lines = [line for line in (blob.lines() if blob else ()) if not line.startswith("# ")]
             # A line may go on with the annotation's path or a flag.
             found = known.find([*lines, *(line.split()[0] for line in lines)], path, split)
             meant = [whole or first for whole, first in zip(found, found[len(lines) :], strict=False)]
-            settled.append(SplitList(path, split, [image for paths in meant for image in paths]))
+            matched.append(SplitList(path, split, [image for paths in meant for image in paths]))
             for line in dict.fromkeys(line for line, paths in zip(lines, meant, strict=True) if not paths):
                 strays.append(self.without_image(path, line, f"unpaired: there is no image {line!r}"))
         # trainval.txt adds to train only what the list for validation lacks.
-        held_out = {image for found in settled if found.split == "validation" for image in found.entries}
-        for listed in settled:
+        held_out = {image for found in matched if found.split == "validation" for image in found.entries}
+        for listed in matched:
             if stem_of(listed.path).lower() == "trainval":
                 listed.entries[:] = [image for image in listed.entries if image not in held_out]
-        splits, overlaps = settle_lists(settled)
+        splits, overlaps = merge_lists(matched)
         if not splits:
             unused = f"No line of {names.some(path for path, _ in lists)} names an image, so no split comes from there."
-            pairing.warnings += [unused] if strays else []
+            pairing.warnings += [Doubt(unused, kind="unused lists", subject=lists[0][0])] if strays else []
             return {}
         pairing.used.update(path for path, _ in lists)
         pairing.strays += strays
@@ -203,7 +207,7 @@ class PairedImages(BoxedImages):
         at_home = among_annotations or self.usual in folder.lower().split("/")
         if at_home and self._is_side(name) and not _NOTES.fullmatch(name):
             return file.with_fate("skipped", "unpaired: there is no image of this name")
-        return file.with_fate("skipped", "not a picture")
+        return file.with_fate("skipped", NOT_AN_IMAGE)
 
     def parts(self) -> Iterator[list[Item]]:
         return self.in_parts(self._items(self._pair()))

@@ -15,6 +15,7 @@ from shardwright.sources.annotations.boxes.catalogues import Catalogue, Catalogu
 from shardwright.sources.annotations.evidence import AnnotatedFormat, Evidence
 from shardwright.sources.annotations.splits import most_held_out
 from shardwright.sources.columns import GROUP_COLUMNS, choose, plain, split_named
+from shardwright.sources.doubts import Doubt, lookalikes
 from shardwright.sources.files import Blob, Tree, names
 from shardwright.sources.files.parquet_file import open_parquet
 from shardwright.sources.layouts.survey import Survey
@@ -62,7 +63,7 @@ def _header(rows: Sequence[Row]) -> int | None:
     return next((at for at, found in enumerate(titled) if found), None)
 
 
-def _spread_out(table: LabelTable) -> str | None:
+def _spread_out(table: LabelTable) -> Doubt | None:
     """Turns a column such as bbox, with four numbers in a cell, into four. Gives a warning on how it is read."""
     title = next((c for c in table.columns if plain(c) in _PREFIXES and c not in table.nested), None)
     if not title or _box_columns(table.columns):
@@ -77,10 +78,11 @@ def _spread_out(table: LabelTable) -> str | None:
     for (_, cells), box in zip(table.rows, boxes, strict=True):
         cells += box if len(box) == 4 else [" ".join(box)] * 4
     table.columns += [f"{title} {word}" for word in words]
-    return (
+    text = (
         f"The four numbers in {title!r} of {table.name} are taken as {', '.join(words)}. If they are not, put them in "
         "four columns whose titles say what they are."
     )
+    return Doubt(text, kind=f"four numbers as {words[2]}", subject=table.name)
 
 
 def _is_retinanet(table: LabelTable) -> bool:
@@ -233,12 +235,13 @@ class BoxTables(Catalogued):
             unit = "shares of the image" if found.relative else "pixels"
             self.summary = f"boxes from {', '.join(found.box.columns)} in {unit}"
             if not (found.label or options.label_column):
-                self.warnings.append(
+                text = (
                     f"No column of {found.table.name} is plainly the class, so every box is of the class "
                     f"{_NO_CLASS!r}. Name one with --label-column, or give --label-column none."
                 )
+                self.warnings.append(Doubt(text, ("--label-column",), kind="no class column", subject=found.table.name))
         self.all_numbers = self.numbered_annotations = all(label.isdecimal() and label.isascii() for label in labels)
-        self.warnings += names.lookalikes(labels)
+        self.warnings += lookalikes(labels)
 
     def is_catalogue(self, blob: Blob) -> bool:
         return _is_plain(blob) is not None

@@ -21,6 +21,7 @@ from shardwright.sources.annotations.boxes.yolo_settings import (
 )
 from shardwright.sources.annotations.evidence import AnnotatedFormat, Evidence
 from shardwright.sources.annotations.splits import OUTSIDE, UNLISTED
+from shardwright.sources.doubts import Doubt, lookalikes
 from shardwright.sources.files import Tree, names
 from shardwright.sources.layouts.survey import Survey
 
@@ -85,8 +86,9 @@ class Yolo(PairedImages):
         self.annotation_method = f"keypoints={self.keypoints}"
         self.label_files = {names.as_unicode(file.path): True for file in files}
         self.warnings = [warning for found in self.settings for warning in found.warnings]
-        self.warnings += names.lookalikes(self.classes or ())
-        self.warnings += ["Each row's box is read, and its keypoints are not."] * self.keypoints
+        self.warnings += lookalikes(self.classes or ())
+        if self.keypoints:
+            self.warnings.append(Doubt("Each row's box is read, and its keypoints are not."))
         super().__init__(tree, options)
 
     def splits(self, pairing: Pairing) -> Mapping[str, str | None]:
@@ -96,10 +98,9 @@ class Yolo(PairedImages):
         for found in self.settings:
             for split, place in found.places:
                 for path in _resolved(place, found.path, texts if place.lower().endswith(".txt") else folders):
-                    if declared.setdefault(path, split) != split:
-                        pairing.warnings.append(
-                            f"{found.path} gives {path} for both {declared[path]} and {split}. It is {declared[path]}."
-                        )
+                    if (first := declared.setdefault(path, split)) != split:
+                        text = f"{found.path} gives {path} for both {first} and {split}. It is {first}."
+                        pairing.warnings.append(Doubt(text, kind=f"both {first} and {split}", subject=path))
         lists = [(path, split) for path, split in declared.items() if path not in folders]
         if not declared:  # as Darknet and CVAT write them
             lists = next(filter(None, (self.lists_in(pairing, at) for at in ("", "data/"))), [])

@@ -11,6 +11,7 @@ from shardwright.errors import BuildFailure, ShardwrightError
 from shardwright.format.splits import KNOWN_SPLITS
 from shardwright.sources.annotations.boxes.catalogues import Catalogue
 from shardwright.sources.containers.container import checked_classes
+from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import Blob, names
 from shardwright.sources.layouts.survey import Survey
 from shardwright.sources.limits import MAX_UNNAMED_CLASS
@@ -28,7 +29,7 @@ class Settings(NamedTuple):
     classes: list[str]
     places: Sequence[tuple[str, str]] = ()  # a split, and a folder or a list as the file writes it
     keypoints: bool = False  # a row is a box followed by keypoints
-    warnings: Sequence[str] = ()
+    warnings: Sequence[Doubt] = ()
 
 
 def _load(blob: Blob) -> dict[str, Any]:
@@ -67,11 +68,10 @@ def read_settings(path: str, blob: Blob) -> Settings:
         for place in (found[key] if isinstance(found.get(key), list) else [found.get(key)])
         if place and isinstance(place, str) and place not in ("null", "~")
     ]
-    count = found.get("nc")
-    miscounted = isinstance(count, str) and count != str(len(classes))
-    warnings = (
-        [f"{blob.name} has {len(classes):,} names, but its nc is {names.some([str(count)])}."] if miscounted else []
-    )
+    warnings = []
+    if isinstance(count := found.get("nc"), str) and count != str(len(classes)):
+        text = f"{blob.name} has {len(classes):,} names, but its nc is {names.some([count])}."
+        warnings.append(Doubt(text, kind="miscounted names", subject=blob.name))
     return Settings(path, classes, places, "kpt_shape" in found, warnings)
 
 

@@ -1,4 +1,4 @@
-"""What the pixels of a source's masks stand for. It is settled once, from some of the masks, and a rebuild keeps it."""
+"""What the pixels of a source's masks stand for. It is decided once, from some of the masks, and a rebuild keeps it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +13,7 @@ from shardwright.labels.annotation import VOID, Annotation
 from shardwright.sources.annotations.masks.class_table import FORM, ClassTable
 from shardwright.sources.annotations.masks.pixels import MaskFile
 from shardwright.sources.annotations.masks.values import Counts, counted, in_strips, looked_up, written
+from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import names
 
 _ENOUGH = 12  # masks that are not blank
@@ -51,34 +52,37 @@ class Coding:
         """All that decides what it makes of a mask."""
         return self.kind, self.band, [*self.levels], self._lone_white
 
-    def doubts(self, table: ClassTable | None) -> list[str]:
-        counting = (
-            "Each mask's values count up from 0, as if they numbered its objects, and each is read as a class. If the "
-            "objects are all of one class, merge them with --class-map, as in 2=1,3=1. If not, name the classes in a "
-            "classes.txt."
-        )
-        return [*self._said_of_255(table), *([counting] if self.counting and not table else [])]
+    def doubts(self, table: ClassTable | None) -> list[Doubt]:
+        doubts = [Doubt(text, ("--mask-255",))] if (text := self._said_of_255(table)) else []
+        if self.counting and not table:
+            text = (
+                "Each mask's values count up from 0, as if they numbered its objects, and each is read as a class. If "
+                "the objects are all of one class, merge them with --class-map, as in 2=1,3=1. If not, name the "
+                "classes in a classes.txt."
+            )
+            doubts.append(Doubt(text, ("--class-map",)))
+        return doubts
 
-    def _said_of_255(self, table: ClassTable | None) -> list[str]:
+    def _said_of_255(self, table: ClassTable | None) -> str | None:
         if self.kind == "indices" and self.seen and self._lone_white == "void" and not (table and VOID in table.values):
-            return [
+            return (
                 f"The masks hold {self.seen}, so 255 is read as void: a pixel of no class. If it marks the objects, "
                 "give --mask-255 foreground. If it is one class among several, write a classes.csv with the columns "
                 "name,value."
-            ]
+            )
         if self.kind == "levels":
-            return [
+            return (
                 f"The masks hold the gray levels {', '.join(map(str, self.levels))}, so each is read as a class, and "
                 "255 too. If they are class indices and 255 is void, give --mask-255 void."
-            ]
+            )
         if self.kind == "binary":
-            return ["The masks hold only 0 and 255, so 255 is read as class 1. If it is void, give --mask-255 void."]
+            return "The masks hold only 0 and 255, so 255 is read as class 1. If it is void, give --mask-255 void."
         if self.kind == "blurred":
-            return [
+            return (
                 "The masks are black and white with blurred edges, so 128 to 255 are read as class 1, and the rest as "
                 "class 0. If they hold class indices, give --mask-255 void."
-            ]
-        return []
+            )
+        return None
 
     def _levels(self, mask: MaskFile) -> NDArray[Any] | None:
         if self.band == "alpha" and mask.alpha is not None:
@@ -213,7 +217,7 @@ def _is_blurred(counts: list[dict[int, int]], lossy: bool) -> bool:
     return 10 * between < total and (len(nearly_white) >= 4 or (lossy and any(max(found) > 200 for found in counts)))
 
 
-def settle(masks: Iterator[tuple[str, MaskFile]], table: ClassTable | None, asked: str | None) -> Coding | None:
+def find_coding(masks: Iterator[tuple[str, MaskFile]], table: ClassTable | None, asked: str | None) -> Coding | None:
     """`masks` are read only as far as needed. `asked` is --mask-255. None if none is readable, or all are black."""
     looks = _sample(masks, decided=bool(asked))
     if all(look.blank and 0 in look.colours for look in looks):

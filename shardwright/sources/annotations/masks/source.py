@@ -4,6 +4,7 @@ import dataclasses
 import json
 import posixpath
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -20,11 +21,12 @@ from shardwright.sources import ages
 from shardwright.sources.annotations import side_files
 from shardwright.sources.annotations.masks import pairs, tables
 from shardwright.sources.annotations.masks.class_table import ClassTable, read_class_table
-from shardwright.sources.annotations.masks.coding import Coding, settle
+from shardwright.sources.annotations.masks.coding import Coding, find_coding
 from shardwright.sources.annotations.masks.pixels import MaskFile, read_mask
 from shardwright.sources.annotations.side_files import SideFile
 from shardwright.sources.annotations.splits import OUTSIDE, UNLISTED, folder_splits
 from shardwright.sources.base import Unread
+from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import File, Tree, names
 from shardwright.sources.layouts.images import ImageFiles, LabelledFile
 from shardwright.sources.layouts.levels import find_layout
@@ -32,6 +34,7 @@ from shardwright.sources.layouts.survey import spread
 from shardwright.sources.limits import MAX_IMAGE_BYTES, too_large
 
 _APART = "--masks"  # stands for the folder of masks that lie outside the source, in their paths and keys
+_NO_IMAGE = "unpaired: no image goes with this mask"
 _FIRST_SAMPLE, _WHOLE_SAMPLE = 16, 400  # masks. The second is reached only if most are blank, or all hold 0 and 1
 
 
@@ -76,7 +79,7 @@ class _Join:
             )
         self.splits, self.no_split, self.lists, self.warnings = self._splits()
 
-    def _splits(self) -> tuple[dict[str, str | None], str, list[str], list[str]]:
+    def _splits(self) -> tuple[dict[str, str | None], str, list[str], list[Doubt]]:
         """Each image's split, the reason for leaving out one that has none, the lists that were used, and warnings."""
         if self.options.layout:
             layout = find_layout(self.tree, self.options.layout, classed=False)
@@ -100,7 +103,7 @@ class _Join:
         owners = {mask: image for image, mask in self.masks.items()}
         orphans = {path: role for path, role in self.roles.items() if path not in owners}
         excluded = [f.path for f in self.files if self.tree.left_out(f.path) and self.tree.named_as_image(f.path)]
-        reasons = dict.fromkeys(orphans, "unpaired: no image goes with this mask")
+        reasons = dict.fromkeys(orphans, _NO_IMAGE)
         reasons |= dict.fromkeys(pairs.partnered(excluded, orphans) if excluded else (), "a mask: of an excluded image")
         reasons |= dict.fromkeys((*self.others, *self.passed_over), "a mask: of a kind that is not read")
         reasons |= {mask: f"a mask: of {image}" for mask, image in owners.items()}
@@ -114,7 +117,7 @@ class _Join:
                 mask = self.mask_files.get(self.masks.get(file.path, ""))
                 yield _Item(LabelledFile(file, given_split=self.splits.get(file.path)), mask)
         for path, reason in reasons.items():  # outside the source, where only a fault is worth a row
-            if reason.startswith("unpaired"):
+            if reason == _NO_IMAGE:
                 key = path.replace(f"{_APART}/", "masks:", 1)
                 yield _Item(LabelledFile(File(f"{key}/", fate="skipped", reason=reason)))
 
@@ -135,8 +138,9 @@ class MaskedImages(ImageFiles):
         self.warnings = [*join.warnings, *([] if options.mask_255 else self.coding.doubts(self.table))]
         self.label_files = dict.fromkeys([*([self.table.path] if self.table else []), *join.lists], True)
         splits = sorted(set(filter(None, join.splits.values())), key=lambda name: (name != TRAIN, name))
-        self.summary = f"{self.coding.summary()}, as in {names.some(join.masks.values(), 1).removesuffix(', ...')}"
-        self.summary += f"; splits {names.some(splits)}" * bool(splits)
+        self.summary = f"{self.coding.summary()}, as in {names.some(islice(join.masks.values(), 1))}"
+        if splits:
+            self.summary += f"; splits {names.some(splits)}"
 
     def _class_table(self, join: _Join) -> ClassTable | None:
         if self.options.labels:
@@ -145,14 +149,14 @@ class MaskedImages(ImageFiles):
         return found or (tables.find_class_table(apart, apart.children("")[0]) if apart else None)
 
     def _coding(self, masks: list[File]) -> Coding:
-        """The dataset's own, unless the user has changed what it was settled from. Even then 255 keeps its meaning."""
+        """The dataset's own, unless the user has changed what it was decided from. Even then 255 keeps its meaning."""
         before, asked = self.tree.context.settled or {}, self.options.mask_255
         kept = Coding(**before["coding"]) if before.get("coding") and before["masks"] == self.options.masks else None
         table = xxhash.xxh3_64_hexdigest(self.table.meaning.encode()) if self.table else None
         if kept is None or before["table"] != table or asked not in (None, before["asked"], kept.reading_of_255):
-            kept = settle(self._sample(masks), self.table, asked or (kept.reading_of_255 if kept else None))
+            kept = find_coding(self._sample(masks), self.table, asked or (kept.reading_of_255 if kept else None))
         elif kept.kind == "indices" and not (kept.lone_white or kept.seen):  # formats 1 and 2 left that open
-            fresh = settle(self._sample(masks), self.table, asked) or kept
+            fresh = find_coding(self._sample(masks), self.table, asked) or kept
             kept = dataclasses.replace(kept, lone_white="foreground" if fresh.kind == "binary" else fresh.lone_white)
         coding = kept and dataclasses.asdict(kept)
         self.settled: dict[str, Any] = {"coding": coding, "masks": self.options.masks, "table": table}

@@ -11,7 +11,8 @@ from shardwright.format.splits import KNOWN_SPLITS, TRAIN
 from shardwright.labels.annotation import VOID
 from shardwright.options.labels import Labels, label_tables
 from shardwright.sources.annotations.masks.class_table import FILE_NAME, ClassTable, read_class_table
-from shardwright.sources.annotations.splits import SplitList, settle_lists
+from shardwright.sources.annotations.splits import SplitList, merge_lists
+from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import Blob, File, Tree, names
 
 _MOST_TABLES = 8
@@ -69,7 +70,7 @@ def _entry(line: str, known: set[str]) -> str | None:
 
 def listed_splits(
     tree: Tree, files: Iterable[File], images: Sequence[str]
-) -> tuple[dict[str, str], list[str], list[str]]:
+) -> tuple[dict[str, str], list[str], list[Doubt]]:
     """The split of each image that a list names, the paths of those lists, and warnings."""
     found = [file for file in files if _LIST.fullmatch(file.path) and not _OTHER_TASKS.search(file.path)]
     by_spelling: dict[str, list[str]] = {}
@@ -82,6 +83,6 @@ def listed_splits(
         word = str(_LIST.findall(blob.path)[0][1]).lower()
         if named := [image for entry in entries for image in by_spelling[entry]]:
             (both if word == "trainval" else lists).append(SplitList(blob.path, KNOWN_SPLITS.get(word, TRAIN), named))
-    splits, warnings = settle_lists(lists)
+    splits, warnings = merge_lists(lists)
     splits = {image: TRAIN for listed in both for image in listed.entries} | splits
     return splits, [listed.path for listed in (*lists, *both)], warnings
