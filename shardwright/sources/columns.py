@@ -15,6 +15,8 @@ from shardwright.sources.files import names
 LABEL_COLUMNS = ("label", "labels", "class", "classname", "classid", "labelname", "category", "target")
 GROUP_COLUMNS = ("group", "groupid")
 
+OPTIONS = ("group_column", "keep_columns")  # for any source that has columns, whatever its task
+
 _MISSING: dict[str, Any] = {"int64": -1, "float32": math.nan, "string": ""}
 
 
@@ -49,6 +51,14 @@ def split_named(value: str, where: str) -> str:
         return split_name(value)
     except ValueError as error:
         raise ShardwrightError(f"{where}: {error}.", "Correct it, or check --split-column.") from None
+
+
+def group_name(value: object) -> str | None:
+    """A stored number or name as a group. An empty one and NaN are no group, and 7.0 is the group 7."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    missing = value is None or (isinstance(value, float) and math.isnan(value))
+    return None if missing else str(value) or None
 
 
 def features_of(kinds: Mapping[str, str], values: Iterable[Any]) -> bytes | None:

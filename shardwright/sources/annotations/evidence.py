@@ -6,7 +6,9 @@ from functools import partial
 from typing import NamedTuple
 
 from shardwright.errors import ShardwrightError
+from shardwright.options.recipe import flag
 from shardwright.options.source import SourceOptions
+from shardwright.sources import columns
 from shardwright.sources.base import Source
 from shardwright.sources.doubts import Doubt
 from shardwright.sources.formats import Format, Inventory, Reading, refuse_unused, unused_options
@@ -36,8 +38,19 @@ class AnnotatedFormat(Format):
         return None
 
 
+def _can_use(format: AnnotatedFormat, options: SourceOptions, besides: Sequence[str] = ()) -> bool:
+    return not unused_options(options, (*_ALWAYS_USABLE, *format.options, *besides))
+
+
 def _open(format: AnnotatedFormat, evidence: Evidence, options: SourceOptions) -> Source:
-    refuse_unused(options, (*_ALWAYS_USABLE, *format.options), f"the {format.name} format")
+    usable = (*_ALWAYS_USABLE, *format.options)
+    refuse_unused(options, (*usable, *columns.OPTIONS), f"the {format.name} format")
+    if unused := unused_options(options, usable):
+        raise ShardwrightError(
+            f"{flag(unused[0])} names a column of a table or a container, and the {format.name} format, as in "
+            f"{evidence.example}, has no columns that are read. Drop it; --group-by takes groups from the images' "
+            f"paths. For a label table in place of the {format.task}, give --format folders."
+        )
     return evidence.make_source()
 
 
@@ -49,21 +62,22 @@ def annotated_reading(
     if options.format:
         asked = [format for format in formats if format.name == options.format]
     else:
-        asked = [format for format in formats if not unused_options(options, (*_ALWAYS_USABLE, *format.options))]
-    found = [
-        (format, seen) for format in asked if inventory.images and (seen := format.find(inventory.survey, options))
-    ]
+        # Asking for columns does not change the task: a format without any is still found, and then refuses.
+        asked = [format for format in formats if _can_use(format, options, besides=columns.OPTIONS)]
+    found = {format: seen for format in asked if inventory.images and (seen := format.find(inventory.survey, options))}
     if options.format and asked and inventory.images and not found:
         raise ShardwrightError(f"{tree.path} holds no {asked[0].expected}. Check SOURCE, --exclude and --format.")
-    meant = [(f, seen) for f, seen in found if options.format or (f.task == kept if kept else seen.plain)]
-    chosen = min(meant, key=lambda pair: not pair[1].plain, default=None)
+    meant = [
+        format for format, seen in found.items() if options.format or (format.task == kept if kept else seen.plain)
+    ]
+    chosen = max(meant, key=lambda format: (_can_use(format, options), found[format].plain), default=None)
     others = []
-    for format, seen in found:
-        if (format, seen) != chosen:
-            flag = f"--format {format.name}"
+    for format, seen in found.items():
+        if format is not chosen and _can_use(format, options):
+            advised = f"--format {format.name}"
             why = f", since this dataset keeps its task, {kept}" if kept not in (None, format.task) else ""
-            text = f"The {format.task} in {seen.example} are not read{why}. To read them, give {flag}."
-            others.append(Doubt(text, (flag,)))
+            text = f"The {format.task} in {seen.example} are not read{why}. To read them, give {advised}."
+            others.append(Doubt(text, (advised,)))
     if not chosen:
         return None, others
-    return Reading(chosen[0].name, inventory.images, partial(_open, *chosen, options), decisive=True), others
+    return Reading(chosen.name, inventory.images, partial(_open, chosen, found[chosen], options), decisive=True), others

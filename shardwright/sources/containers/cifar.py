@@ -148,7 +148,7 @@ def _open(found: ContainerFiles, options: SourceOptions) -> StackSource:
         kept = {name: partial(_labels, blob, _level(name, "--keep-columns")) for name in options.keep_columns}
         split = names.split_in(posixpath.basename(blob.path)) or "train"
         stacks.append(replace(stack, split=split, labels=partial(_labels, blob, level), kept=kept))
-    source = StackSource(stacks, _classes(found, first, level))
+    source = StackSource(stacks, _classes(found, first, level), dict.fromkeys(options.keep_columns, "int64"))
     batches = {match[1] for blob in found.claimed if (match := re.search(r"data_batch_(\d)", blob.path))}
     if batches and (absent := sorted(set("12345") - batches)):
         source.warnings = [Doubt(f"CIFAR-10 has five training batches. Not among those read: {', '.join(absent)}.")]

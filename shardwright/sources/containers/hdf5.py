@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from shardwright.errors import dimensions
 from shardwright.options.source import SourceOptions
 from shardwright.sources.containers.container import ContainerFiles, FallbackFormat
-from shardwright.sources.containers.named_arrays import NamedArray, open_arrays, partner_files
+from shardwright.sources.containers.named_arrays import OPTIONS, NamedArray, open_arrays, partner_files
 from shardwright.sources.containers.stacks import Stack, StackSource
 from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import Blob, names
@@ -149,6 +149,6 @@ FORMAT = FallbackFormat(
     "hdf5",
     r"(?!.*(model|weights)).*\.(h5|hdf5?)(\.gz)?",  # Keras saves its models as HDF5
     _open,
-    ("image_column", "label_column", "shape", "channel_axis", "multi_label", "target"),
+    OPTIONS,
     starts=_starts,
 )

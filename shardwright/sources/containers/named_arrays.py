@@ -17,16 +17,19 @@ from shardwright.format.manifest import MAX_LABEL_NUMBER
 from shardwright.format.splits import KNOWN_SPLITS, split_name
 from shardwright.labels.tasks.multi_label import MultiLabel
 from shardwright.options.source import SourceOptions
-from shardwright.sources import row_annotations
+from shardwright.sources import columns, row_annotations
 from shardwright.sources.containers.container import ContainerFiles, checked_classes, no_labels
 from shardwright.sources.containers.stacks import Stack, StackSource
 from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import Blob, names
 
+OPTIONS = ("image_column", "label_column", "shape", "channel_axis", *columns.OPTIONS, *row_annotations.OPTIONS)
+
 _IMAGE_WORDS = ("images", "image", "imgs", "img", "x", "data")
 _LABEL_WORDS = ("labels", "label", "targets", "target", "y")
 _CLASS_LISTS = ("classes", "class_names", "label_names", "target_names", "list_classes", "category_names")
 _CHANNELS = (1, 3, 4)
+_KINDS = {"b": "int64", "i": "int64", "u": "int64", "f": "float32", "S": "string", "U": "string"}  # by NumPy's kind
 
 
 @dataclass(frozen=True)
@@ -39,9 +42,8 @@ class NamedArray(ABC):
 
     @property
     def title(self) -> str:
-        return posixpath.basename("" if self.member.startswith("arr_") else self.member) or posixpath.basename(
-            self.file
-        )
+        named = self.member and not self.member.startswith("arr_")  # NumPy's name for an array that was given none
+        return posixpath.basename(self.member if named else self.file)
 
     def is_called(self, words: tuple[str, ...]) -> bool:
         return bool(set(words) & set(_words(self.title)))
@@ -128,6 +130,16 @@ def _targets(array: NamedArray) -> NDArray[np.float64]:
     return array.load().reshape(-1).astype(np.float64)
 
 
+def _column(array: NamedArray) -> NDArray[Any]:
+    """A number or a text for each image, for --keep-columns or --group-column."""
+    if array.dtype.kind in "SU":
+        return _labels(array)
+    values = array.load().reshape(-1)
+    if array.dtype.kind == "u" and int(values.max(initial=0)) >= 2**63:
+        raise array.blob.error(f"holds {values.max()}, which is too large for an int64. Save the array as text.")
+    return values
+
+
 def _channels_first(array: NamedArray, options: SourceOptions, notes: list[Doubt]) -> bool:
     first, last = array.shape[1], array.shape[3]
     if options.channel_axis:
@@ -175,10 +187,47 @@ def _stack(array: NamedArray, options: SourceOptions, notes: list[Doubt], **rest
     return array.stack(count=count, shape=tuple(sizes), axes=axes, dtype=dtype, **rest)
 
 
+def _is_named(array: NamedArray, name: str) -> bool:
+    return name == array.member or set(_words(name)) <= set(_words(array.title))
+
+
 def _chosen(arrays: list[NamedArray], name: str, flag: str) -> list[NamedArray]:
-    if chosen := [a for a in arrays if name == a.member or set(_words(name)) <= set(_words(a.title))]:
+    if chosen := [array for array in arrays if _is_named(array, name)]:
         return chosen
     raise ShardwrightError(f"{flag} {name!r}: there is no such array among {_listed(arrays)}.")
+
+
+def _columns(
+    images: list[NamedArray], arrays: list[NamedArray], name: str, flag: str, options: SourceOptions
+) -> dict[NamedArray, NamedArray]:
+    """For each array of images that has one, the array of this name that goes with it, as age_train with x_train."""
+    named, found = _chosen(arrays, name, flag), {}
+    for array in images:
+        pairing = array.pairing(options.image_column, name)
+        own = [other for other in named if other.pairing(options.image_column, name) == pairing]
+        if not own and len(images) == 1:
+            own = named
+        if len(own) > 1:
+            raise ShardwrightError(f"{flag} {name!r} may be any of {_listed(own)}. Give the array's whole name.")
+        for column in own:
+            if column.dtype.kind not in _KINDS or column.shape not in (array.shape[:1], (*array.shape[:1], 1)):
+                raise column.blob.error(
+                    f"holds {column.dtype} of shape {dimensions(column.shape)}, not one number or name for each image "
+                    f"of {array.blob.name}. Check {flag}."
+                )
+            found[array] = column
+    if not found:
+        raise ShardwrightError(
+            f"{flag} {name!r}: no images go with {_listed(named)}. Name them in pairs, such as x_train and {name}_train."
+        )
+    return found
+
+
+def _feature_kind(name: str, arrays: list[NamedArray]) -> str:
+    kinds = {_KINDS[array.dtype.kind] for array in arrays}
+    if len(kinds) > 1 and "string" in kinds:
+        raise ShardwrightError(f"--keep-columns {name!r}: {_listed(arrays)} mix text and numbers. Save them alike.")
+    return "float32" if len(kinds) > 1 else kinds.pop()
 
 
 def _listed(arrays: list[NamedArray]) -> str:
@@ -199,9 +248,10 @@ def partner_files(found: ContainerFiles) -> list[Blob]:
 def _pair(
     found: ContainerFiles, arrays: list[NamedArray], options: SourceOptions
 ) -> list[tuple[NamedArray, NamedArray | None]]:
-    chosen = options.image_column, options.target or options.label_column
-    if chosen[1]:
-        labels = _chosen(arrays, chosen[1], "--target" if options.target else "--label-column")
+    label = options.target or options.label_column
+    chosen = options.image_column, label
+    if label:
+        labels = _chosen(arrays, label, "--target" if options.target else "--label-column")
     else:
         labels = [array for array in arrays if array.is_called(_LABEL_WORDS) and len(array.shape) < 3]
     rest = [array for array in arrays if array not in labels]
@@ -258,8 +308,16 @@ def open_arrays(
 ) -> StackSource:
     lists = [array for array in arrays if array.title.lower() in _CLASS_LISTS and array.dtype.kind in "SU"]
     arrays = [array for array in arrays if array not in lists]
-    pairs = _pair(found, arrays, options)
+    group = None if options.group_column == "none" else options.group_column
+    carried = [array for name in options.keep_columns for array in _chosen(arrays, name, "--keep-columns")]
+    carried += _chosen(arrays, group, "--group-column") if group else []
+    # A carried array is not taken for the labels as well, unless its name or a flag says that it holds them.
+    label = options.target or options.label_column
+    apart = [a for a in carried if not (_is_named(a, label) if label else a.is_called(_LABEL_WORDS))]
+    pairs = _pair(found, [array for array in arrays if array not in apart], options)
     images = [array for array, _ in pairs]
+    kept = {name: _columns(images, arrays, name, "--keep-columns", options) for name in options.keep_columns}
+    groups = _columns(images, arrays, group, "--group-column", options) if group else {}
     whole_sets = [re.sub(r"[-_]?\d+$", "", array.file) for array in images if names.split_in(array.member)]
     found.one_set(whole_sets, max(whole_sets, default="") + posixpath.splitext(found.claimed[0].path)[1])
     partners = [labels for _, labels in pairs if labels]
@@ -277,7 +335,8 @@ def open_arrays(
         if not (options.label_column or options.target or labels.is_called(_LABEL_WORDS) or labels.member == "arr_1"):
             text = f"{labels.blob.name} is taken as the labels."
             notes.append(Doubt(text, kind="guessed labels", subject=labels.blob.name))
-    if unread := [array for array in arrays if not any(array in pair for pair in pairs)]:
+    read = [*images, *partners, *(array for column in (groups, *kept.values()) for array in column.values())]
+    if unread := [array for array in arrays if array not in read]:
         notes.append(Doubt(f"Not read: {_listed(unread)}."))
     stacks = [
         _stack(
@@ -287,6 +346,8 @@ def open_arrays(
             split=split,
             labels=labels and partial(load or partial(_labels, as_names=as_names), labels),
             label_file=labels and labels.blob,
+            kept={name: partial(_column, column[array]) for name, column in kept.items() if array in column},
+            groups=partial(_column, groups[array]) if array in groups else None,
         )
         for (array, labels), split in zip(pairs, _splits(images, folders_are_splits), strict=True)
     ]
@@ -297,6 +358,7 @@ def open_arrays(
                 f"{found.path} needs labels of one width for several labels. It has {_listed(arrays)}."
             )
         classes = classes or [str(column) for column in range(widths.pop())]
-    source = StackSource(stacks, classes)
+    features = {name: _feature_kind(name, list(column.values())) for name, column in kept.items()}
+    source = StackSource(stacks, classes, features)
     source.warnings, source.task, source.numbered_annotations = notes, task, load is _flags
     return source

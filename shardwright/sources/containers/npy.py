@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from shardwright.errors import dimensions
 from shardwright.options.source import SourceOptions
 from shardwright.sources.containers.container import ContainerFiles, ContainerFormat
-from shardwright.sources.containers.named_arrays import NamedArray, open_arrays, partner_files
+from shardwright.sources.containers.named_arrays import OPTIONS, NamedArray, open_arrays, partner_files
 from shardwright.sources.containers.stacks import Interleaved, Stack, StackSource
 from shardwright.sources.files import Blob, names
 from shardwright.sources.files.archives import Zip, is_zip
@@ -75,6 +75,6 @@ FORMAT = ContainerFormat(
     "numpy",
     r".*\.np[yz]",
     _open,
-    ("image_column", "label_column", "shape", "channel_axis", "multi_label", "target"),
+    OPTIONS,
     starts=lambda blob: blob.head(6) == b"\x93NUMPY",
 )

@@ -4,7 +4,7 @@ import csv
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, BinaryIO
@@ -23,7 +23,7 @@ from shardwright.sources.files import Blob, File, names
 from shardwright.sources.files.blobs import in_blocks
 from shardwright.sources.formats import Inventory, Reading
 from shardwright.sources.limits import BLOCK_BYTES, CHUNK_ARRAYS, MAX_TEXT_BYTES
-from shardwright.sources.tables.cells import as_numbers
+from shardwright.sources.tables.cells import Typed, as_numbers, typed, typed_value
 
 _NAMES = re.compile(r".*\.[ct]sv(\.(gz|xz|bz2))?", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
@@ -55,6 +55,10 @@ def _cells(line: str, separator: str) -> list[str]:
     return next(csv.reader([line.replace("\r", " ")], delimiter=separator, skipinitialspace=True))
 
 
+def _cell(cells: Sequence[str], column: int | None) -> str:
+    return "" if column is None else names.as_unicode(cells[column].strip())
+
+
 def _is_image(line: str) -> bool:
     """Whether it is a row of many numbers. A header may be one too, but then its numbers count the columns."""
     words = re.split(r'[,;\s"\[\]]+', line)
@@ -79,6 +83,8 @@ class _Table:
     pixels: Sequence[int]  # one column if its cell holds them all
     label: int | None
     split: int | None
+    group: int | None
+    kept: Mapping[str, int]  # by the feature's name
     numbered: bool  # the first lines' labels are label numbers
 
 
@@ -160,14 +166,17 @@ def _table(blob: Blob, options: SourceOptions, notes: list[Doubt]) -> _Table:
     )
     label = None if lacking else columns.choose(header, wanted, columns.LABEL_COLUMNS, flag, blob.name)
     split = columns.choose(header, options.split_column, _SPLIT_COLUMNS, "--split-column", blob.name)
+    group = columns.choose(header, options.group_column, (), "--group-column", blob.name)
+    kept = {name: columns.named(header, name, "--keep-columns", blob.name) for name in options.keep_columns}
+    spent = {label, split, group, *kept.values()}
     if len(pixels) > 1:
-        pixels = [column for column in pixels if header[column] not in (label, split)]
+        pixels = [column for column in pixels if header[column] not in spent]
     count = len(pixels) if len(pixels) > 1 else Counter(len(_values(row, pixels)) for row in rows).most_common(1)[0][0]
     _check_shape(blob, count, int(len(pixels) == width > 1), options)
     if options.shape and count > math.prod(options.shape):
         label = header[pixels.pop(_end_with_labels(blob, rows, notes))]
     taken = set(pixels)
-    rest = [name for column, name in enumerate(header) if column not in taken and name not in (label, split)]
+    rest = [name for column, name in enumerate(header) if column not in taken and name not in spent and name != label]
     rest = [name for name in rest if columns.plain(name) not in _ID_COLUMNS]
     if label is None and rest and not wanted:
         if len(rest) > 1:
@@ -180,12 +189,13 @@ def _table(blob: Blob, options: SourceOptions, notes: list[Doubt]) -> _Table:
         notes.append(Doubt(text, kind="unread columns", subject=blob.name))
     if label is None and not wanted and names.split_in(blob.path) != "test":
         notes.append(no_labels(blob))
-    label_at, split_at = (None if name is None else header.index(name) for name in (label, split))
+    label_at, split_at, group_at = (None if name is None else header.index(name) for name in (label, split, group))
+    kept_at = {name: header.index(column) for name, column in kept.items()}
     labels = [] if label_at is None else [row[label_at].strip() for row in rows]
     if options.multi_label:
         labels = [part for cell in labels for part in row_annotations.labels_in(cell, options.multi_label)]
     numbered = all(map(_is_label_number, filter(None, labels)))
-    return _Table(separator, lines[top][0] + named, width, pixels, label_at, split_at, numbered)
+    return _Table(separator, lines[top][0] + named, width, pixels, label_at, split_at, group_at, kept_at, numbered)
 
 
 class _PixelTables(ContainerSource):
@@ -207,7 +217,27 @@ class _PixelTables(ContainerSource):
                 "channel after another, give --channel-axis first."
             )
             notes.append(Doubt(text, ("--channel-axis",)))
-        self.warnings = notes
+        kept = self._kept_columns(options.keep_columns) if options.keep_columns else {}
+        self.features = {name: column.kind for name, column in kept.items()}
+        self._points = {name: column.point for name, column in kept.items()}
+        self.grouped = any(table.group is not None for table in self.tables.values())
+        self.warnings = [*notes, *(warning for column in kept.values() for warning in column.warnings)]
+
+    def _kept_columns(self, features: Sequence[str]) -> dict[str, Typed]:
+        """Every line has a say in a column's type, so the files are read through. Only distinct cells are held."""
+        places: dict[str, dict[str, str]] = {feature: {} for feature in features}  # where each cell first stands
+        for name, table in self.tables.items():
+            with self.blobs[name].open() as stream:
+                for number, _, text in _lines(stream, self.blobs[name]):
+                    cells = _cells(text, table.separator)
+                    if number >= table.first_line and len(cells) == table.width:
+                        for feature, column in table.kept.items():
+                            places[feature].setdefault(_cell(cells, column), f"{name} line {number}")
+        commas = any(table.separator == ";" for table in self.tables.values())
+        return {
+            feature: typed(feature, list(found), list(found.values()).__getitem__, decimal_commas=commas)
+            for feature, found in places.items()
+        }
 
     def chunks(self, part: str) -> Iterator[pa.Table]:
         blob, table = self.blobs[part], self.tables[part]
@@ -229,9 +259,18 @@ class _PixelTables(ContainerSource):
         cells = _cells(text, table.separator)
         if len(cells) != table.width:
             return {"fate": "rejected", "reason": f"wrong length: {len(cells):,} cells, and not {table.width:,}"}
-        label = "" if table.label is None else names.as_unicode(cells[table.label].strip())
-        split = "" if table.split is None else cells[table.split].strip()
-        found: dict[str, Any] = {"given_split": columns.split_named(split, where) if split else None}
+        label, split = _cell(cells, table.label), _cell(cells, table.split)
+        try:
+            kept = [
+                typed_value(_cell(cells, table.kept[n]), kind, self._points[n]) for n, kind in self.features.items()
+            ]
+        except ValueError:
+            raise self.blobs[name].error("changed during the build.", "Run it again.") from None
+        found: dict[str, Any] = {
+            "given_split": columns.split_named(split, where) if split else None,
+            "group": _cell(cells, table.group) or None,
+            "features": columns.features_of(self.features, kept),
+        }
         if self.options.target:
             return found | {"target": label}
         labels = row_annotations.labels_in(label, self.options.multi_label) if self.annotated else [label] * bool(label)
@@ -242,7 +281,8 @@ class _PixelTables(ContainerSource):
         return found | ({"labels": labels} if self.annotated else {"class_name": next(iter(labels), None)})
 
     def _references(self, name: str, held: list[dict[str, Any]]) -> pa.Table:
-        found = {key: [row.get(key) for row in held] for key in ("at", "size", "class_name", "fate", "reason")}
+        copied = ("at", "size", "class_name", "group", "features", "fate", "reason")
+        found = {key: [row.get(key) for row in held] for key in copied}
         splits = [row.get("given_split") or self.splits[name] for row in held]
         lines = [row["line"] for row in held]
         references = self.references(name, lines, given_split=splits, numbered=self.all_numbered, **found)
@@ -304,6 +344,14 @@ FORMAT = _PixelCsv(
     "csv",
     "",
     _PixelTables,
-    ("image_column", "label_column", "split_column", "shape", "channel_axis", *row_annotations.OPTIONS),
+    (
+        "image_column",
+        "label_column",
+        "split_column",
+        "shape",
+        "channel_axis",
+        *columns.OPTIONS,
+        *row_annotations.OPTIONS,
+    ),
     starts=_starts,
 )

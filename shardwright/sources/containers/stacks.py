@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from shardwright.errors import dimensions
 from shardwright.format import rows
-from shardwright.format.tfrecord import encode_features
 from shardwright.sources import row_annotations
+from shardwright.sources.columns import features_of, group_name
 from shardwright.sources.containers.container import ContainerSource
 from shardwright.sources.files import Blob, drain, read_exactly
 from shardwright.sources.limits import GZIP_PIECES, MAX_IMAGE_BYTES, rows_per_chunk, too_large
@@ -33,7 +33,8 @@ class Stack:
     lead: int = 0  # bytes before each image
     split: str | None = None
     labels: LoadValues | None = None  # numbers or names; in other tasks, a row of flags or a target
-    kept: Mapping[str, LoadValues] = field(default_factory=dict)  # numbers
+    kept: Mapping[str, LoadValues] = field(default_factory=dict)  # by feature. A split may lack some
+    groups: LoadValues | None = None
     label_file: Blob | None = None  # if they lie apart from the images
 
     def __post_init__(self) -> None:
@@ -97,11 +98,13 @@ def _annotated(references: pa.Table, values: NDArray[Any] | None) -> pa.Table:
 
 
 class StackSource(ContainerSource):
-    def __init__(self, stacks: Sequence[Stack], classes: Sequence[str] | None = None) -> None:
+    def __init__(
+        self, stacks: Sequence[Stack], classes: Sequence[str] | None = None, features: Mapping[str, str] = {}
+    ) -> None:
         super().__init__([stack.blob for stack in stacks], [stack.split for stack in stacks])
         self.classes = classes
         self.stacks = {stack.blob.name: stack for stack in stacks}
-        self.features = dict.fromkeys(stacks[0].kept, "int64")
+        self.features, self.grouped = features, any(stack.groups for stack in stacks)
         if not any(stack.count for stack in stacks):
             raise stacks[0].blob.error("holds no images.")
 
@@ -111,7 +114,8 @@ class StackSource(ContainerSource):
     def chunks(self, part: str) -> Iterator[pa.Table]:
         stack = self.stacks[part]
         labels = stack.labels() if stack.labels else None
-        kept = {name: load() for name, load in stack.kept.items()}
+        kept = [stack.kept[name]() if name in stack.kept else np.full(stack.count, None) for name in self.features]
+        groups = stack.groups() if stack.groups else None
         if labels is not None and len(labels) != stack.count:
             raise stack.blob.error(f"holds {stack.count:,} images, and there are {len(labels):,} labels for them.")
         stamp = f"{stack.blob.entry.stamp} {stack.shape} {stack.axes}"
@@ -119,7 +123,10 @@ class StackSource(ContainerSource):
             at = np.arange(start, min(start + stack.chunk_rows, stack.count))
             columns = {} if labels is None or self.annotated else self._labelled(part, labels[at])
             if kept:
-                columns["features"] = [encode_features({name: int(kept[name][i]) for name in kept}) for i in at]
+                values = zip(*(column[at].tolist() for column in kept), strict=True)
+                columns["features"] = [features_of(self.features, row) for row in values]
+            if groups is not None:
+                columns["group"] = list(map(group_name, groups[at].tolist()))
             references = self.references(part, at, at=at, size=stack.image_bytes, stamp=stamp, **columns)
             yield _annotated(references, None if labels is None else labels[at]) if self.annotated else references
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 from shardwright.errors import ShardwrightError
 from shardwright.labels.tasks.multi_label import MultiLabel
 from shardwright.options.source import SourceOptions
-from shardwright.sources import row_annotations
+from shardwright.sources import columns, row_annotations
 from shardwright.sources.containers.container import ContainerFiles, ContainerFormat, ContainerSource
 from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import Blob, File, in_blocks, names, read_exactly
@@ -27,7 +27,9 @@ _MEMBER = re.compile(r"((?:.*/)?[^./]*)\.?(.*)", re.DOTALL)
 _DOTTED_MEMBER = re.compile(r"(.*)\.([^./]*)", re.DOTALL)
 _LABEL_FIELD = re.compile(r"label|class|categor|target", re.IGNORECASE)
 _NUMBER = re.compile(r"-1|[0-9]{1,18}")
+_JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _PEEK = 64  # members
+_WIDENING = ("int64", "float32", "string")  # each kind of feature can hold the values of those before it
 
 
 @dataclass
@@ -36,6 +38,27 @@ class _Sample:
     endings: set[str] = field(default_factory=set)
     images: list[File] = field(default_factory=list)
     label: str | None = None
+    values: dict[str, Any] = field(default_factory=dict)  # of the group and the kept columns, as JSON types them
+
+
+def _json_fields(text: str) -> dict[str, Any]:
+    try:
+        found = json.loads(text)
+    except (ValueError, RecursionError):
+        return {}
+    return found if isinstance(found, dict) else {}
+
+
+def _member_value(text: str) -> Any:
+    """The number that a member holds, or else its text."""
+    return json.loads(text) if _JSON_NUMBER.fullmatch(text) else text
+
+
+def _kind_of(value: Any) -> str | None:
+    """The kind of feature that holds it. None for a list or an object."""
+    if isinstance(value, int):
+        return "int64" if -(2**63) <= value < 2**63 else "string"
+    return {float: "float32", str: "string"}.get(type(value))
 
 
 def _parted(path: str, at_last_dot: bool) -> tuple[str, str]:
@@ -44,11 +67,8 @@ def _parted(path: str, at_last_dot: bool) -> tuple[str, str]:
     return match[1], match[2].lower()
 
 
-def _field_names(text: bytes) -> list[str]:
-    try:
-        return [name for name, value in json.loads(text).items() if isinstance(value, str | int)]
-    except (ValueError, AttributeError, RecursionError):
-        return []
+def _field_names(text: str) -> list[str]:
+    return [name for name, value in _json_fields(text).items() if isinstance(value, str | int)]
 
 
 def _starts(blob: Blob) -> bool:
@@ -63,6 +83,8 @@ class WebDataset(ContainerSource):
         self.image = options.image_column and options.image_column.lower().lstrip(".")
         self.label, self.allow_outside = options.target or options.label_column or "cls", options.allow_outside
         self.separator, self.has_target = options.multi_label, bool(options.target)
+        self.group = None if options.group_column == "none" else options.group_column
+        self.carried = {*options.keep_columns, *filter(None, [self.group])}
         self.warnings = found.merged_folders()
         first = found.claimed[0]
         self.streamed = not first.unpacked().seekable
@@ -71,6 +93,8 @@ class WebDataset(ContainerSource):
         samples = self._samples(first.name, _PEEK)
         if self.image and not any(sample.images for sample in samples):
             raise first.error(f"starts with no member that ends in .{self.image}. Check --image-column.")
+        self.features = {name: self._kind(first, samples, name, "--keep-columns") for name in options.keep_columns}
+        self.grouped = bool(self.group and self._kind(first, samples, self.group, "--group-column"))
         self._choose_task(options, found.task, [sample.label for sample in samples if sample.label])
         if all(sample.label is None for sample in samples):
             if options.label_column or self.annotated:
@@ -87,6 +111,15 @@ class WebDataset(ContainerSource):
                 remedy = "If the archives stand for folders, such as one for each class, give --format folders."
             text = f"{first.name} has no .cls members, so its images are unlabelled (label -1)."
             self.warnings.append(Doubt(text, (flag,), remedy))
+
+    def _kind(self, blob: Blob, samples: list[_Sample], name: str, flag: str) -> str:
+        """The narrowest kind of feature that holds a column's values in the first samples."""
+        kinds = {_kind_of(sample.values[name]) for sample in samples if name in sample.values}
+        if not kinds:
+            raise blob.error(f"starts with no member or .json field called {name!r}. Check {flag}.")
+        if None in kinds:
+            raise blob.error(f"has lists or objects in {name!r}, not one value for an image. Check {flag}.")
+        return next(kind for kind in reversed(_WIDENING) if kind in kinds)
 
     def _choose_task(self, options: SourceOptions, kept: str | None, some: list[str]) -> None:
         lists = bool(some) and all(map(row_annotations.is_list, some))
@@ -112,6 +145,9 @@ class WebDataset(ContainerSource):
             raise blob.mislabelled("a tar archive")
         samples: list[_Sample] = []
         latest: dict[str, _Sample] = {}  # by key, since an unsorted tar scatters a sample's members
+        texts = {name.lower() for name in (self.label, *self.carried)}  # the endings of the members that are read
+        if most or self.carried or self.label != "cls":
+            texts.add("json")
         for info, stream in islice(tar_members(blob), most):
             path = names.as_unicode(member_path(blob, info.name, self.allow_outside))
             file, (key, ending) = File(path, info.size, at=info.offset_data), _parted(path, self.dotted)
@@ -123,12 +159,11 @@ class WebDataset(ContainerSource):
                 samples.append(latest[key])
             sample = latest[key]
             sample.endings.add(ending)
-            if most and ending == "json" and self.label == "cls":
-                self.fields |= dict.fromkeys(_field_names(read_exactly(stream, min(info.size, MAX_TEXT_BYTES))))
-            elif ending == self.label.lower() or (ending == "json" and self.label != "cls"):
+            if ending in texts:
                 text = read_exactly(stream, min(info.size, MAX_TEXT_BYTES)).decode("utf-8-sig", "replace")
-                label = text if ending == self.label.lower() else self._json_field(text)
-                sample.label = sample.label if label is None else label.strip()
+                self._read_text(sample, ending, text)
+                if most and ending == "json":
+                    self.fields |= dict.fromkeys(_field_names(text))
             elif self.image:
                 sample.images += [file.judged(None)] if ending == self.image else []
             else:
@@ -138,6 +173,32 @@ class WebDataset(ContainerSource):
                 both = " and ".join(image.path for image in sample.images)
                 raise blob.error(f"has two images in one sample, {both}. Choose an ending with --image-column.")
         return samples
+
+    def _read_text(self, sample: _Sample, ending: str, text: str) -> None:
+        """Takes from a member what it has of the label, the group and the kept columns."""
+        if ending == self.label.lower():
+            sample.label = text.strip()
+        elif ending == "json" and self.label != "cls" and (label := self._json_field(text)) is not None:
+            sample.label = label.strip()
+        fields = _json_fields(text) if ending == "json" and self.carried else {}
+        for name in self.carried:
+            value = _member_value(text.strip()) if ending == name.lower() else fields.get(name)
+            if value is not None and value != "":
+                sample.values[name] = names.as_unicode(value) if isinstance(value, str) else value
+
+    def _kept(self, part: str, sample: _Sample) -> bytes | None:
+        values = []
+        for name, kind in self.features.items():
+            if (value := sample.values.get(name)) is None:
+                values.append(None)
+                continue
+            if (own := _kind_of(value)) is None or _WIDENING.index(own) > _WIDENING.index(kind):
+                raise self.blobs[part].error(
+                    f"has {value!r} in {name!r} of {sample.first.path}, and the first samples have {kind} there. Write "
+                    "all its values alike, as in 1.0 and 1.5, or leave it out of --keep-columns."
+                )
+            values.append(str(value) if kind == "string" else value)
+        return columns.features_of(self.features, values)
 
     def _json_field(self, text: str) -> str | None:
         try:
@@ -171,11 +232,15 @@ class WebDataset(ContainerSource):
         for span in file_chunks([file.size for file in files], self.blobs[part].unpacked().seekable):
             chunk = files[span]
             labels = [None if f.fate else s.label for f, s in zip(chunk, samples[span], strict=True)]
-            columns: dict[str, Any] = {"class_name": None if self.annotated else labels, "numbered": False}
+            found: dict[str, Any] = {"class_name": None if self.annotated else labels, "numbered": False}
             if self.label == "cls" and not self.annotated:
-                columns = self.numbered(part, np.array([int(label or -1) for label in labels]))
-            columns |= {name: [getattr(file, name) for file in chunk] for name in ("at", "size", "fate", "reason")}
-            references = self.references(part, [file.path for file in chunk], **columns)
+                found = self.numbered(part, np.array([int(label or -1) for label in labels]))
+            if self.group:
+                found["group"] = [columns.group_name(sample.values.get(self.group)) for sample in samples[span]]
+            if self.features:
+                found["features"] = [self._kept(part, sample) for sample in samples[span]]
+            found |= {name: [getattr(file, name) for file in chunk] for name in ("at", "size", "fate", "reason")}
+            references = self.references(part, [file.path for file in chunk], **found)
             yield self._annotated(references, [label or "" for label in labels]) if self.annotated else references
 
     def _annotated(self, references: pa.Table, cells: list[str]) -> pa.Table:
@@ -198,6 +263,6 @@ FORMAT = ContainerFormat(
     "webdataset",
     names.TAR_NAMES,
     WebDataset,
-    ("image_column", "label_column", "allow_outside", *row_annotations.OPTIONS),
+    ("image_column", "label_column", "allow_outside", *columns.OPTIONS, *row_annotations.OPTIONS),
     starts=_starts,
 )

@@ -21,6 +21,7 @@ class Typed(NamedTuple):
     kind: str
     values: list[Any]  # a missing number is None
     warnings: Sequence[Doubt] = ()
+    point: str = "."  # the decimal mark
 
 
 def _number(point: str, thousands: str) -> re.Pattern[str]:
@@ -70,12 +71,23 @@ def typed(column: str, cells: Sequence[str], where: NameRow, *, decimal_commas: 
     numbers = {cell: _unmarked(plain, points[0]) for cell, plain in given.items()}
     if all(map(_INTEGER.fullmatch, numbers.values())):
         if numbers.keys() >= set(cells):
-            return Typed("int64", [int(numbers[cell]) for cell in cells])
+            return Typed("int64", [int(numbers[cell]) for cell in cells], point=points[0])
         if any(abs(int(number)) > 2**24 for number in numbers.values()):  # NaN needs a float32, which would round them
             row = next(row for row, cell in enumerate(cells) if cell not in numbers)
             text = f"{where(row)}: a long number is missing, so {column!r} is all text."
             return Typed("string", list(cells), [Doubt(text, kind="long number missing", subject=repr(column))])
-    return Typed("float32", [float(numbers[cell]) if cell in numbers else None for cell in cells])
+    return Typed("float32", [float(numbers[cell]) if cell in numbers else None for cell in cells], point=points[0])
+
+
+def typed_value(cell: str, kind: str, point: str) -> Any:
+    """One cell of a column to which `typed` gave this kind and decimal mark. Raises ValueError if it does not fit."""
+    if kind == "string":
+        return cell
+    if (plain := _plain(cell)) in _NO_NUMBER:
+        return None
+    if plain in ("true", "false"):
+        return int(plain == "true")
+    return int(_unmarked(plain, point)) if kind == "int64" else float(_unmarked(plain, point))
 
 
 def as_numbers(column: str, cells: Sequence[str], where: NameRow, *, decimal_commas: bool) -> list[float | None]:

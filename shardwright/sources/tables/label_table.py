@@ -48,6 +48,11 @@ class LabelTable:
     classes: Sequence[str] = ()  # in label order, where the file declares them
     item_types: dict[str, str] = field(default_factory=dict)  # of lists of numbers, where the file declares them
 
+    def title(self, given: str) -> str:
+        """The title that a flag's value stands for. A flag may give a column's number, from 1."""
+        numbered = given not in self.columns and given.isdecimal() and 0 < int(given) <= len(self.columns)
+        return self.columns[int(given) - 1] if numbered else given
+
     def values(self, column: str, *, lists: bool = False) -> list[str]:
         """With `lists`, a list comes as Python writes it."""
         if column in self.nested and not lists:

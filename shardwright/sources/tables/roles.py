@@ -145,9 +145,7 @@ def find_roles(
     """`others` has the columns other than labels of wider tables. After those, a table may lack what a flag names."""
 
     def resolve(name: str | None) -> str | None:
-        """A flag may give a column's number, from 1."""
-        numbered = name and name not in table.columns and name.isdecimal() and 0 < int(name) <= len(table.columns)
-        return table.columns[int(name or 0) - 1] if numbered else name
+        return name and table.title(name)
 
     def lacks(name: str | None) -> bool:
         wanted = {plain(part) for part in (name or "").split(",")} if name else set()

@@ -1,11 +1,11 @@
 """A table with a row for each box. The titles of its columns say what the four numbers are."""
 
 import contextlib
+import functools
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from shardwright.errors import BuildFailure, ShardwrightError
 from shardwright.labels.annotation import Annotation, Corners, Object
@@ -14,12 +14,12 @@ from shardwright.sources.annotations.boxes.boxed_images import stated_size
 from shardwright.sources.annotations.boxes.catalogues import Catalogue, Catalogued, Entry
 from shardwright.sources.annotations.evidence import AnnotatedFormat, Evidence
 from shardwright.sources.annotations.splits import most_held_out
-from shardwright.sources.columns import GROUP_COLUMNS, choose, plain, split_named
+from shardwright.sources.columns import GROUP_COLUMNS, choose, named, plain, split_named
 from shardwright.sources.doubts import Doubt, lookalikes
 from shardwright.sources.files import Blob, Tree, names
 from shardwright.sources.files.parquet_file import open_parquet
 from shardwright.sources.layouts.survey import Survey
-from shardwright.sources.tables.cells import as_flags, as_names, as_number, typed
+from shardwright.sources.tables.cells import Typed, as_flags, as_names, as_number, typed, typed_value
 from shardwright.sources.tables.label_table import LabelTable, Row, read_label_table
 from shardwright.sources.tables.workbooks import WORKBOOK_SIGNATURES
 
@@ -139,11 +139,13 @@ class _Table:
         if not (key := key or next(iter(self._free[:1]), None)):
             raise blob.error("has no column of file names. Add one.")
         self.key, self._free = key, [column for column in self._free if column != key]
-        self.label = self._take(
-            options.label_column, "--label-column", _LABELS, _LABEL_IDS, ("6",) * (not table.headed)
-        )
+        untitled = () if table.headed else ("6",)  # RetinaNet's last column
+        self.label = self._take(options.label_column, "--label-column", _LABELS, _LABEL_IDS, untitled)
         self.split = self._take(options.split_column, "--split-column", ("split",))
         self.group = self._take(options.group_column, "--group-column", GROUP_COLUMNS)
+        self.kept = {
+            name: named(table.columns, table.title(name), "--keep-columns", table.name) for name in options.keep_columns
+        }
         sides = [
             (f"image{side}", f"img{side}", f"img{side[0]}", f"image{side[0]}", side) for side in ("height", "width")
         ]
@@ -160,9 +162,9 @@ class _Table:
             )
 
     def _take(self, given: str | None, flag: str, *tiers: Sequence[str]) -> str | None:
+        """The column that the flag names, or else the one with a title from the first tier that has any."""
         among = self.table.columns if given else self._free
-        if given and given.isdecimal() and given not in among and 0 < int(given) <= len(among):
-            given = among[int(given) - 1]
+        given = given and self.table.title(given)
         return next(filter(None, (choose(among, given, usual, flag, self.table.name) for usual in tiers)), None)
 
     def _cells(self, column: str | None) -> list[str]:
@@ -192,16 +194,61 @@ class _Table:
             x, y = x - third / 2, y - fourth / 2
         return (y, x, fourth, third) if self.box.form == "corners" else (y, x, y + fourth, x + third)
 
-    def entries(self) -> Iterator[Entry]:
-        keys, splits, groups = self._names(self.key), self._cells(self.split), self._names(self.group)
+    @functools.cached_property
+    def rows_by_image(self) -> dict[str, list[int]]:
+        found = defaultdict[str, list[int]](list)
+        for row, key in enumerate(self._names(self.key)):
+            found[key].append(row)
+        return found
+
+    def _first_rows(self, column: str) -> list[int]:
+        """For each image, its first row that has a value in the column, or else its first row."""
+        cells = self.table.values(column)
+        return [next((row for row in rows if cells[row]), rows[0]) for rows in self.rows_by_image.values()]
+
+    def telling_rows(self, column: str) -> list[int]:
+        """The rows that decide a column's type. An empty cell counts only if its image has no value at all."""
+        filled = (row for row, cell in enumerate(self.table.values(column)) if cell)
+        return sorted({*filled, *self._first_rows(column)})
+
+    def _of_images(self, column: str, values: Sequence[Any], remedy: str) -> list[Any]:
+        """For each image, the one value that its rows have in a column. An empty cell agrees with any other."""
+        cells, firsts = self.table.values(column), self._first_rows(column)
+        for (key, rows), first in zip(self.rows_by_image.items(), firsts, strict=True):
+            for row in rows:
+                if key and cells[row] and values[row] != values[first]:
+                    raise ShardwrightError(
+                        f"{self.table.name}: {key!r} has {cells[first]!r} in the column {column!r} on {self.at(first)}, "
+                        f"and {cells[row]!r} on {self.at(row)}. An image has one value for all its boxes.",
+                        f"Correct a row, or {remedy}.",
+                    )
+        return [values[row] for row in firsts]
+
+    def _groups(self) -> list[str]:
+        if not self.group:
+            return [""] * len(self.rows_by_image)
+        return self._of_images(self.group, self._names(self.group), "give --group-column none")
+
+    def _kept_values(self, name: str, kind: str, point: str) -> list[Any]:
+        column = self.kept[name]
+        try:
+            values = [typed_value(cell, kind, point) for cell in self.table.values(column)]
+        except ValueError:
+            raise ShardwrightError(
+                f"The columns of {self.table.name} changed during the build. Run it again."
+            ) from None
+        return self._of_images(column, values, "leave it out of --keep-columns")
+
+    def entries(self, features: Mapping[str, str], points: Mapping[str, str]) -> Iterator[Entry]:
+        """`features` and `points` have the kind and the decimal mark of each kept column."""
+        splits, groups = self._cells(self.split), self._groups()
+        kept = [self._kept_values(name, kind, points[name]) for name, kind in features.items()]
         boxes = list(zip(*map(self.table.values, self.box.columns), strict=True))
         sizes = list(zip(*map(self._cells, self.size), strict=True))
         flags = [as_flags(self.table.values(column)) for column in self.ignore]
-        by_image = defaultdict[str, list[int]](list)
-        for row, key in enumerate(keys):
-            by_image[key].append(row)
-        for key, rows in by_image.items():
-            objects, problem, place = [], None if key else "the row names no image", self.at(rows[0])
+        for number, (key, rows) in enumerate(self.rows_by_image.items()):
+            objects = []
+            problem, place = None if key else "the row names no image", self.at(rows[0])
             for row in rows:
                 if all(cell.lower() in _NO_VALUE for cell in boxes[row]):  # an image without objects
                     continue
@@ -214,9 +261,25 @@ class _Table:
             size = stated_size(*map(as_number, sizes[rows[0]]))
             own = [split_named(splits[row], f"{self.table.name} {self.at(row)}") for row in rows if splits[row]]
             problem = problem or ("its split is empty" if self.split and not own else None)
-            annotation = partial(Annotation, objects=objects, size=size, relative=self.relative)
-            split, group = most_held_out(own) if own else None, groups[rows[0]] or None
-            yield Entry(key, place, annotation, problem, split, group)
+            annotation = functools.partial(Annotation, objects=objects, size=size, relative=self.relative)
+            split = most_held_out(own) if own else None
+            values = tuple(column[number] for column in kept)
+            yield Entry(key, place, annotation, problem, split, groups[number] or None, values)
+
+
+def _typed(tables: Sequence[_Table], name: str) -> Typed:
+    """The feature that a kept column makes, over all tables."""
+    places = [(found, row) for found in tables for row in found.telling_rows(found.kept[name])]
+    columns = {found: found.table.values(found.kept[name]) for found in tables}
+    cells = [columns[found][row] for found, row in places]
+    if any(found.kept[name] in found.table.texts for found in tables):
+        return Typed("string", cells)
+
+    def where(number: int) -> str:
+        found, row = places[number]
+        return f"{found.table.name} {found.at(row)}"
+
+    return typed(name, cells, where, decimal_commas=any(found.table.separator == ";" for found in tables))
 
 
 class BoxTables(Catalogued):
@@ -226,10 +289,16 @@ class BoxTables(Catalogued):
 
     def __init__(self, tree: Tree, options: SourceOptions, catalogues: list[Catalogue]) -> None:
         super().__init__(tree, options, catalogues)
-        self.options, self.warnings, labels = options, [], set[str]()
-        for catalogue in catalogues:
-            found = _Table(catalogue.blob(tree), options)
-            labels.update(item.label for entry in found.entries() for item in entry.annotation().objects)
+        self.options = options
+        tables = [_Table(catalogue.blob(tree), options) for catalogue in catalogues]
+        kept = {name: _typed(tables, name) for name in options.keep_columns}
+        self.features = {name: column.kind for name, column in kept.items()}
+        self._points = {name: column.point for name, column in kept.items()}
+        self.warnings = [warning for column in kept.values() for warning in column.warnings]
+        labels: set[str] = set()
+        for found in tables:
+            entries = found.entries(self.features, self._points)
+            labels.update(item.label for entry in entries for item in entry.annotation().objects)
             self.warnings += [found.doubt] if found.doubt else []
             self.grouped |= bool(found.group)
             unit = "shares of the image" if found.relative else "pixels"
@@ -247,28 +316,30 @@ class BoxTables(Catalogued):
         return _is_plain(blob) is not None
 
     def entries(self, blob: Blob) -> contextlib.AbstractContextManager[list[Entry]]:
-        return contextlib.nullcontext(list(_Table(blob, self.options).entries()))
+        return contextlib.nullcontext(list(_Table(blob, self.options).entries(self.features, self._points)))
 
 
 def _find(survey: Survey, options: SourceOptions) -> Evidence | None:
     tree = survey.tree
     candidates = given = Catalogue.given(tree, options)
     if given and options.format:
-        return Evidence(given[0].path, partial(BoxTables, tree, options, given))
+        return Evidence(given[0].path, functools.partial(BoxTables, tree, options, given))
+    if _box_columns(options.keep_columns) and not options.format:
+        return None  # the four numbers are wanted as features, beside a class for each image
     if not given:
         tables = ([file.path for file in files if _TABLE.search(file.path)] for files in survey.sample.values())
         candidates = [Catalogue(path) for paths in tables if len(paths) <= _MOST_TABLES for path in sorted(paths)]
     found = {}
     for candidate in candidates:
+        if not given and _OUTPUT.search(candidate.name):
+            continue
         with contextlib.suppress(ShardwrightError, BuildFailure):  # the format `folders` says what is wrong with it
-            if (given or not _OUTPUT.search(candidate.name)) and (
-                plainly := _is_plain(candidate.blob(tree), bool(given))
-            ) is not None:
+            if (plainly := _is_plain(candidate.blob(tree), bool(given))) is not None:
                 found[candidate] = plainly
     if not found:
         return None
     return Evidence(
-        next(iter(found)).path, partial(BoxTables, tree, options, given or list(found)), any(found.values())
+        next(iter(found)).path, functools.partial(BoxTables, tree, options, given or list(found)), any(found.values())
     )
 
 
@@ -278,5 +349,5 @@ FORMAT = AnnotatedFormat(
     "boxes",
     _find,
     "table with columns such as xmin, ymin, xmax and ymax",
-    ("labels", "key_column", "label_column", "split_column", "group_column"),
+    ("labels", "key_column", "label_column", "split_column", "group_column", "keep_columns"),
 )
