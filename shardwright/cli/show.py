@@ -16,7 +16,7 @@ _SAMPLE = 36
 @click.option("--count", type=click.IntRange(1), metavar="N", help=f"Images in the sample.  [default: {_SAMPLE}]")
 @click.option("--split", metavar="NAME", help="Sample this split only.")
 @click.option("--class", "class_name", metavar="NAME", help="Sample this class only.")
-@click.option("--seed", type=int, metavar="N", help="Draws another sample.")
+@click.option("--seed", type=int, metavar="N", help="Chooses another sample.")
 def show(
     dataset: str,
     keys: tuple[str, ...],

@@ -1,30 +1,61 @@
 """How a manifest describes a feature that comes from annotations."""
 
-from typing import Literal
+import functools
+import importlib
+import pkgutil
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated
 
+from pydantic import AfterValidator, ConfigDict
+
+from shardwright.errors import ShardwrightError
 from shardwright.format.document import Document
+
+if TYPE_CHECKING:
+    from shardwright.labels.kind import Kind
+
+# Each module of this package is the kind of its name. It is imported only when a feature of that kind is used.
+_KINDS = "shardwright.labels.kinds"
+
+
+@functools.cache
+def _known(kind: str) -> str:
+    names = [module.name for module in pkgutil.iter_modules(importlib.import_module(_KINDS).__path__)]
+    if kind not in names:
+        raise ShardwrightError(
+            f"A feature has the kind {kind!r}, and this Shardwright knows only {', '.join(names)}. If a newer release "
+            "built the dataset, upgrade Shardwright."
+        )
+    return kind
+
+
+@functools.cache
+def _class_of(kind: str) -> "type[Kind]":
+    found: type[Kind] = importlib.import_module(f"{_KINDS}.{kind}").KIND
+    return found
 
 
 class Feature(Document):
-    """A feature that comes from annotations. Its kind says how it is stored, and whether it moves with the image."""
+    """A kind may keep further keys of its own here, and finds them in `model_extra`."""
 
-    kind: Literal[
-        "number",  # one float32
-        "label_set",  # label ids, ascending
-        "boxes",  # ymin, xmin, ymax, xmax for each object, as float32 shares of the stored image
-        "labels",  # a label id for each object
-        "flags",  # 0 or 1 for each object
-        "object_masks",  # a gray PNG of 0 and 1 for each object
-        "class_mask",  # a gray PNG of label ids, with 255 for void
-        "array",  # little-endian bytes, with the lengths of its axes in NAME/shape
-    ]
+    model_config = ConfigDict(extra="allow")
+
+    kind: Annotated[str, AfterValidator(_known)]
     dtype: str | None = None  # of an array, as is the shape, with null where it varies
     shape: tuple[int | None, ...] | None = None
 
     @property
     def holds_labels(self) -> bool:
-        return self.kind in ("label_set", "labels", "class_mask")
+        return _class_of(self.kind).holds_labels
 
     @property
     def is_spatial(self) -> bool:
-        return self.kind in ("boxes", "object_masks", "class_mask")
+        return _class_of(self.kind).spatial
+
+
+Features = Mapping[str, Feature]  # by name, in the order in which a record has them
+
+
+def kinds_of(features: Features) -> "list[Kind]":
+    """For each feature, the object that stores, checks, counts, moves and draws it."""
+    return [_class_of(feature.kind)(name, feature) for name, feature in features.items()]

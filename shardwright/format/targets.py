@@ -1,14 +1,12 @@
 """What a model is to predict from a record, by the kinds of a manifest's features."""
 
-from collections.abc import Mapping
+from shardwright.format.feature import Features, kinds_of
 
-from shardwright.format.feature import Feature
-
-Target = str | dict[str, str]  # the name of a feature, or such names under the keys that Keras gives them
+TargetNames = str | dict[str, str]  # the name of one feature, or several under the keys that Keras gives them
 
 
-def target(features: Mapping[str, Feature]) -> Target:
-    names = {feature.kind: name for name, feature in features.items()}
-    if "boxes" in names:
-        return {"boxes": names["boxes"], "labels": names["labels"]}
-    return names.get("class_mask") or names.get("label_set") or names.get("number") or "label"
+def target(features: Features) -> TargetNames:
+    names = {kind.target_key: kind.name for kind in kinds_of(features) if kind.target_key}
+    if len(names) > 1:
+        return names
+    return next(iter(names.values()), "label")

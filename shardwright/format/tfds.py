@@ -1,11 +1,12 @@
 """The files with which `tfds.builder_from_directory` opens a version's folder. TFDS itself is not imported."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
-from shardwright.format.feature import Feature
+from shardwright.format.feature import kinds_of
 from shardwright.format.manifest import Manifest
-from shardwright.format.targets import Target, target
+from shardwright.format.targets import TargetNames, target
 
 _TEMPLATE = "{SPLIT}-{SHARD_X_OF_Y}.{FILEFORMAT}"
 _EVERY_SPLIT = "all"  # TFDS keeps this name for the union, and opens no dataset that uses it
@@ -39,63 +40,55 @@ def files(manifest: Manifest, number: int) -> dict[str, bytes]:
     found = {name: json.dumps(document, indent=1).encode() for name, document in documents.items()}
     # TFDS reads a name a line and strips it, so any other name would come back changed, or shift the labels.
     if manifest.classes and all(name.strip().splitlines() == [name] for name in manifest.classes):
-        lists = [name for name, feature in manifest.annotations.items() if feature.kind in ("label_set", "labels")]
+        lists = [kind.name for kind in kinds_of(manifest.annotations) if kind.lists_labels]
         for feature in ("label", *lists):
             found[f"{feature}.labels.txt"] = "".join(f"{name}\n" for name in manifest.classes).encode()
     return found
 
 
-def _nest(names: Target) -> dict[str, Any]:
+def _nest(names: TargetNames) -> dict[str, Any]:
     if isinstance(names, str):
         return {"featureKey": names}
     return {"dict": {"dict": {key: _nest(name) for key, name in names.items()}}}
 
 
-def _feature(path: str, kind: str, **content: Any) -> dict[str, Any]:
-    return {"pythonClassName": f"tensorflow_datasets.core.features.{path}", kind: content}
+def entry(path: str, key: str, **content: Any) -> dict[str, Any]:
+    """A feature in features.json, by the path of TFDS's class for it and the key under which that finds its content."""
+    return {"pythonClassName": f"tensorflow_datasets.core.features.{path}", key: content}
 
 
-def _tensor(dtype: str, shape: list[str], encoding: str = "none") -> dict[str, Any]:
-    return _feature("tensor_feature.Tensor", "tensor", shape={"dimensions": shape}, dtype=dtype, encoding=encoding)
+def _shape(sides: Sequence[int | None]) -> dict[str, list[str]]:
+    return {"dimensions": [str(-1 if side is None else side) for side in sides]}
 
 
-def _image(shape: list[str], dtype: str) -> dict[str, Any]:
-    return _feature("image_feature.Image", "image", shape={"dimensions": shape}, dtype=dtype)
+def tensor(dtype: str, shape: Sequence[int | None], encoding: str = "none") -> dict[str, Any]:
+    return entry("tensor_feature.Tensor", "tensor", shape=_shape(shape), dtype=dtype, encoding=encoding)
 
 
-def _label(manifest: Manifest) -> dict[str, Any]:
-    return _feature("class_label_feature.ClassLabel", "classLabel", numClasses=str(len(manifest.classes)))
+def _image(shape: Sequence[int | None], dtype: str) -> dict[str, Any]:
+    return entry("image_feature.Image", "image", shape=_shape(shape), dtype=dtype)
 
 
-def _annotation(feature: Feature, manifest: Manifest) -> dict[str, Any]:
-    if feature.kind == "array":
-        # With two unknown lengths TFDS would look for the bytes under another name, so such an array comes flat.
-        sides = [str(-1 if side is None else side) for side in feature.shape or ()]
-        return _tensor(str(feature.dtype), sides if sides.count("-1") < 2 else ["-1"], "bytes")
-    mask = _image([*(str(side or -1) for side in manifest.shape[:2]), "1"], "uint8")
-    single = {"number": _tensor("float32", []), "class_mask": mask}
-    listed = {
-        "boxes": _feature("bounding_boxes.BBoxFeature", "boundingBox", shape={"dimensions": ["4"]}, dtype="float32"),
-        "label_set": _label(manifest),
-        "labels": _label(manifest),
-        "flags": _tensor("int64", []),
-        "object_masks": mask,
-    }
-    if feature.kind in single:
-        return single[feature.kind]
-    return _feature("sequence_feature.Sequence", "sequence", feature=listed[feature.kind], length="-1")
+def mask(manifest: Manifest) -> dict[str, Any]:
+    return _image([*manifest.shape[:2], 1], "uint8")
+
+
+def label(manifest: Manifest) -> dict[str, Any]:
+    return entry("class_label_feature.ClassLabel", "classLabel", numClasses=str(len(manifest.classes)))
+
+
+def sequence(item: dict[str, Any]) -> dict[str, Any]:
+    return entry("sequence_feature.Sequence", "sequence", feature=item, length="-1")
 
 
 def _features(manifest: Manifest) -> dict[str, Any]:
-    shape = [str(side or -1) for side in manifest.shape[: 1 if manifest.vectors else 3]]
+    shape = manifest.shape[:1] if manifest.vectors else manifest.shape
     features = {
-        "data": _tensor(manifest.dtype, shape, "bytes")
-        if manifest.encoding == "raw"
-        else _image(shape, manifest.dtype),
-        "label": _label(manifest),
-        "key": _tensor("string", []),
+        "data": tensor(manifest.dtype, shape, "bytes") if manifest.encoding == "raw" else _image(shape, manifest.dtype),
+        "label": label(manifest),
+        "key": tensor("string", []),
         # TFDS takes a slash in a name for nesting.
-        **{name: _tensor(kind, []) for name, kind in manifest.features.items() if "/" not in name},
-        **{name: _annotation(feature, manifest) for name, feature in manifest.annotations.items()},
+        **{name: tensor(dtype, []) for name, dtype in manifest.features.items() if "/" not in name},
+        **{kind.name: kind.describe_to_tfds(manifest) for kind in kinds_of(manifest.annotations)},
     }
-    return _feature("features_dict.FeaturesDict", "featuresDict", features=features)
+    return entry("features_dict.FeaturesDict", "featuresDict", features=features)

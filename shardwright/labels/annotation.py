@@ -15,7 +15,7 @@ Corners = tuple[float, float, float, float]  # ymin, xmin, ymax, xmax
 
 @dataclass(frozen=True)
 class Painted:
-    """An object's pixels in a gray or palette PNG. It is decoded in its turn, since a photo may have hundreds."""
+    """An object's pixels in a gray or palette PNG. It stays encoded until needed, since a photo may have hundreds."""
 
     png: bytes
     value: int | None = None  # that its pixels have, where the PNG numbers the objects; otherwise any but 0
@@ -27,7 +27,7 @@ Outline = Sequence[Sequence[float]] | Mapping[str, Any] | NDArray[Any] | Painted
 
 
 class Fault(NamedTuple):
-    """It becomes a finding of the image."""
+    """Something wrong with an annotation, which becomes a finding of its image."""
 
     kind: str  # one of findings.OF_ANNOTATIONS
     detail: str  # what is wrong, and what was done about it
@@ -38,6 +38,7 @@ class Object(NamedTuple):
     box: Corners  # as written: neither clipped nor put in order
     ignore: bool = False  # a crowd, or difficult
     outline: Outline | None = None
+    extra: Mapping[str, Any] = {}  # as in `Annotation`
 
 
 class Mask(NamedTuple):
@@ -47,7 +48,7 @@ class Mask(NamedTuple):
 
 @dataclass(frozen=True)
 class Annotation:
-    """A task reads the fields that it is about, and `arrays` go with any."""
+    """Each feature of the task reads the fields that its kind is about. `arrays` go with any task."""
 
     labels: Sequence[str] = ()
     target: float | None = None
@@ -58,3 +59,4 @@ class Annotation:
     numbered: bool = False  # every label is a number in decimal, which becomes its label id
     arrays: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     faults: Sequence[Fault] = ()  # those that only the source can see
+    extra: Mapping[str, Any] = field(default_factory=dict)  # by feature, for a kind that has no field above

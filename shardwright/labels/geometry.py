@@ -14,7 +14,7 @@ from shardwright.images.preparing.resize import Fitting, border, fitting
 from shardwright.labels.annotation import Corners, Fault, Size
 from shardwright.options.image import MAX_PIXELS
 
-_OVERSHOOT = 0.05  # of a side: a box that is drawn this far past the edge says nothing about the frame
+_OVERSHOOT = 0.05  # of a side: boxes that end up to this far past the edge still count as fitting the frame
 
 
 def alike(one: Size, other: Size) -> bool:
@@ -46,14 +46,19 @@ class Geometry:
         return (self.shown[1], self.shown[0]) if self.turns and TURNS[self.orientation][0] else self.shown
 
     def _told_by(self, size: Size | None) -> Self | None:
-        """The one reading whose frame has this shape. A size tells only of a quarter turn, and not on a square."""
+        """The geometry whose frame has this shape, with `turns` decided, or None if both or neither have it.
+
+        A size can only show a quarter turn, and not on a square image.
+        """
         readings = [replace(self, turns=turns) for turns in (False, True)]
         for agrees in (tuple.__eq__, alike):
-            if len(fitting := [reading for reading in readings if size and agrees(reading.frame, size)]) == 1:
-                return fitting[0]
+            agreeing = [reading for reading in readings if size and agrees(reading.frame, size)]
+            if len(agreeing) == 1:
+                return agreeing[0]
         return None
 
     def _untold(self) -> tuple[Self, list[Fault]]:
+        """With `turns` decided where no size shows it: by --annotations-follow, or else with a fault."""
         if self.orientation == UPRIGHT or self.follow:
             return replace(self, turns=self.follow == "stored"), []
         return self, self._doubt("; its annotations are taken to lie on it as shown")
@@ -62,7 +67,7 @@ class Geometry:
         return [Fault("orientation", f"EXIF orientation {self.orientation} turns the image{detail}")]
 
     def for_mask(self, size: Size) -> tuple[Self, list[Fault]]:
-        """With `turns` decided. A mask's shape is no claim but a fact, so it comes before --annotations-follow."""
+        """With `turns` decided. A mask's shape cannot be misstated, so it overrides --annotations-follow."""
         return (told, []) if (told := self._told_by(size)) else self._untold()
 
     def for_boxes(self, stated: Size | None, reach: Sequence[float]) -> tuple[Self, Size | None, list[Fault]]:
@@ -91,24 +96,23 @@ class Geometry:
     def stored(self) -> Size:
         return self.size if self.size and self.fit == "pad" else (self._fitting.height, self._fitting.width)
 
-    def move_box(self, box: Corners) -> Corners:
-        """From shares of the frame to shares of the stored image. What a crop cuts off is clipped."""
-        ymin, xmin, ymax, xmax = box
+    def move_point(self, y: float, x: float) -> tuple[float, float]:
+        """From shares of the frame to shares of the stored image. A point that a crop cuts off goes to the edge."""
         swap, down, across = TURNS[self.orientation if self.turns else UPRIGHT]
         if swap:
-            ymin, xmin, ymax, xmax = xmin, ymin, xmax, ymax
-        (kept, rows, columns), stored = self._fitting, self.stored
-        top, left = border((rows, columns), stored)
+            y, x = x, y
+        y, x = y if down > 0 else 1 - y, x if across > 0 else 1 - x
+        kept, rows, columns = self._fitting
+        y = min(max((y * self.shown[0] - kept.top) / kept.height, 0), 1)
+        x = min(max((x * self.shown[1] - kept.left) / kept.width, 0), 1)
+        top, left = border((rows, columns), self.stored)
+        return (top + rows * y) / self.stored[0], (left + columns * x) / self.stored[1]
 
-        def y(share: float) -> float:
-            return (top + rows * min(max((share * self.shown[0] - kept.top) / kept.height, 0), 1)) / stored[0]
-
-        def x(share: float) -> float:
-            return (left + columns * min(max((share * self.shown[1] - kept.left) / kept.width, 0), 1)) / stored[1]
-
-        ymin, ymax = (ymin, ymax) if down > 0 else (1 - ymax, 1 - ymin)
-        xmin, xmax = (xmin, xmax) if across > 0 else (1 - xmax, 1 - xmin)
-        return y(ymin), x(xmin), y(ymax), x(xmax)
+    def move_box(self, box: Corners) -> Corners:
+        """From shares of the frame to shares of the stored image. What a crop cuts off is clipped."""
+        y, x = self.move_point(*box[:2])
+        other_y, other_x = self.move_point(*box[2:])
+        return min(y, other_y), min(x, other_x), max(y, other_y), max(x, other_x)
 
     def move_mask(self, mask: NDArray[Any], fill: int) -> NDArray[np.uint8]:
         """From the frame, at any scale, to the stored image by nearest neighbour. The borders get `fill`."""

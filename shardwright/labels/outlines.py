@@ -41,7 +41,7 @@ def fill(item: Object, extent: Size, frame: Size, faults: list[Fault], max_pixel
         raise Unreadable(f"annotation over a limit: an object of {item.label} {error}") from None
     except ValueError as error:
         faults.append(Fault("outline", f"an object of {item.label} {error}; its mask is its box"))
-    ymin, xmin, ymax, xmax = (share * frame[at % 2] for at, share in enumerate(item.box))
+    ymin, xmin, ymax, xmax = (share * side for share, side in zip(item.box, (*frame, *frame), strict=True))
     mask = np.zeros(frame, np.uint8)
     mask[int(ymin) : math.ceil(ymax), int(xmin) : math.ceil(xmax)] = 1
     return mask
@@ -50,8 +50,12 @@ def fill(item: Object, extent: Size, frame: Size, faults: list[Fault], max_pixel
 def _filled(outline: Outline | None, extent: Size, frame: Size, max_pixels: int) -> NDArray[Any]:
     if isinstance(outline, Painted):
         values = _png_values(outline.png, max_pixels)
-        own = values if values is None or outline.value is None else values == outline.value
-        outline = own if own is not None and (outline.value is None or own.any()) else outline.polygons
+        if values is not None and outline.value is None:
+            outline = values
+        elif values is not None and (own := values == outline.value).any():
+            outline = own
+        else:
+            outline = outline.polygons
     if isinstance(outline, np.ndarray):
         _check_size((len(outline), outline.shape[1]), frame, max_pixels)
         return np.asarray(outline != 0)
@@ -108,7 +112,8 @@ def _polygons(polygons: Sequence[Sequence[float]], extent: Size, frame: Size) ->
 
 
 def _runs(outline: Mapping[str, Any], frame: Size, max_pixels: int) -> NDArray[Any]:
-    size, counts, damaged = outline.get("size"), outline.get("counts"), ValueError("has a damaged RLE mask")
+    size, counts = outline.get("size"), outline.get("counts")
+    damaged = ValueError("has a damaged RLE mask")
     if not (isinstance(size, list | tuple) and [type(side) for side in size] == [int, int]):
         raise damaged
     _check_size((size[0], size[1]), frame, max_pixels)

@@ -22,6 +22,7 @@ from shardwright.history.verify import problems
 from shardwright.labels import features, soundness
 from shardwright.labels.annotation import Annotation, Object
 from shardwright.labels.colours import colour
+from shardwright.labels.mask_files import encode_mask
 from shardwright.labels.tasks.boxes import Boxes
 from support.annotated import build, write
 from support.builds import version_folder
@@ -98,14 +99,14 @@ def test_verify_and_validate_find_a_label_that_names_no_class(output, tmp_path):
         ({"box_ignore": []}, "differ in length"),
         ({"box_labels": [b"cat"]}, "no int64 list"),
         ({"box_masks": [b"\x89PNG\r\n\x1a\n"]}, "cannot be decoded"),
-        ({"box_masks": [features.encode_mask(np.ones((3, 3), np.uint8))]}, "wrong size"),
+        ({"box_masks": [encode_mask(np.ones((3, 3), np.uint8))]}, "wrong size"),
         ({"code/shape": [2, 1]}, "wrong size"),
     ],
 )
 def test_each_kind_of_damage_to_a_record_is_named(changed, said):
     kinds = Boxes(instance_masks=True).features | {"code": Feature(kind="array", dtype="uint8", shape=(None,))}
     values = {"boxes": [[0, 0, 1, 1]], "box_labels": np.array([0]), "box_ignore": [0], "code": np.uint8([1, 2])}
-    values["box_masks"] = [features.encode_mask(np.ones((2, 2), np.uint8))]
+    values["box_masks"] = [encode_mask(np.ones((2, 2), np.uint8))]
     lists = parse_example(tfrecord.example_of(features.encode(values, kinds, [1])))
     assert soundness.amounts(lists, kinds, 2, (2, 2)) == {1: 1}
     changed = {name: list(map(float, found)) if name == "boxes" else found for name, found in changed.items()}

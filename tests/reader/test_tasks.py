@@ -9,7 +9,8 @@ import shardwright
 from shardwright import ShardwrightError, load, load_balanced, load_weighted
 from shardwright.augment import CenterCrop
 from shardwright.reader.tensorflow import annotations
-from shardwright.reader.tensorflow.trail import Boxes
+from shardwright.reader.tensorflow.kinds.boxes import formatted
+from shardwright.reader.tensorflow.trail import MovedBoxes
 from support.reader import cluster, joined
 from support.tasks import COUNT, HEIGHT, OBJECTS, WIDTH, built, expected_arrays, mask_of, number_of
 
@@ -95,7 +96,7 @@ def test_a_crowd_takes_no_slot_of_a_target_and_stays_under_as_dict(of):
 @pytest.mark.parametrize("name", annotations.BoxFormat.__args__)
 def test_each_box_format_is_the_one_of_keras(name):
     low, high = tf.constant([[[2, 1]] * 2], tf.float64), tf.constant([[[9, 5]] * 2], tf.float64)
-    found = annotations._formatted(Boxes(low, high, tf.constant([[True, False]])), name, HEIGHT, WIDTH)
+    found = formatted(MovedBoxes(low, high, tf.constant([[True, False]])), name, HEIGHT, WIDTH)
     theirs = keras.utils.bounding_boxes.convert_format(np.float32([[2, 1, 9, 5]]), "xyxy", name, HEIGHT, WIDTH)
     np.testing.assert_allclose(found[0], [theirs[0], [-1] * 4], rtol=1e-6)
 

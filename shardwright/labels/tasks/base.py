@@ -1,19 +1,17 @@
-"""What every task answers: which features it adds, and how they are stratified, moved, checked and drawn."""
+"""What every task answers: which features a record has, and how images are stratified and relabelled."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Literal, Self
 
 from PIL import Image
 
 from shardwright.errors import ShardwrightError
-from shardwright.format.feature import Feature
+from shardwright.format.feature import Feature, Features, kinds_of
+from shardwright.labels import features
 from shardwright.labels.annotation import Annotation, Fault
 from shardwright.labels.geometry import Geometry
-
-Values = Mapping[str, Any]  # by feature, in the forms that `features.decode` gives
-Name = Callable[[str], str | None]  # a source's label to its class, or None if the list of classes has none for it
+from shardwright.labels.kind import Name, Placing, Values
 
 
 @dataclass(frozen=True)
@@ -28,31 +26,47 @@ class Placed:
 
 
 @dataclass(frozen=True)
-class Task(ABC):
+class Task:
     name: ClassVar[str]
     # What an image is stratified by, which also says how it can be balanced: by its class, by the rarest of its
     # classes, or by the quantile of its number.
     strata: ClassVar[Literal["class", "rarest", "quantile"]]
     unit: ClassVar[str] = "images"  # what is counted by class
-    spatial: ClassVar[bool] = False  # its annotations have places in the image
     relabels: ClassVar[bool] = False  # `relabelled` has a meaning for its annotations
 
-    @property
-    @abstractmethod
-    def features(self) -> dict[str, Feature]:
-        """Readers parse and move them by their kinds."""
+    extra: Features = field(default_factory=dict, kw_only=True, hash=False)  # what `having` has added
 
-    @abstractmethod
+    def own_features(self) -> dict[str, Feature]:
+        return {}
+
+    def having(self, extra: Features) -> Self:
+        """The task with these features after its own. One that has the name of its own takes that one's place."""
+        return replace(self, extra={**self.extra, **extra})
+
+    @property
+    def features(self) -> dict[str, Feature]:
+        return {**self.own_features(), **self.extra}
+
+    @property
+    def spatial(self) -> bool:
+        """Whether its annotations have places in the image."""
+        return any(feature.is_spatial for feature in self.features.values())
+
     def place(self, annotation: Annotation, geometry: Geometry, name: Name) -> Placed:
         """Checks the annotation, and moves it as its image was moved. Raises Unreadable if the two cannot be used."""
-
-    @abstractmethod
-    def caption(self, values: Values, classes: Sequence[str]) -> str:
-        """A few words on a record."""
+        placing = Placing(annotation, geometry, name)
+        values = {kind.name: kind.place(placing) for kind in kinds_of(self.features)}
+        if placing.amounts is None:
+            return Placed(values, target=placing.target, faults=placing.faults)
+        return Placed(values, list(placing.amounts), list(placing.amounts.values()), placing.target, placing.faults)
 
     def relabelled(self, annotation: Annotation, labels: Sequence[str]) -> Annotation:
         """The annotation with the classes that a line of --relabel names. Raises ShardwrightError if it cannot be."""
         raise ShardwrightError(f"--relabel cannot change an annotation of the task {self.name}.")
+
+    def caption(self, values: Values, classes: Sequence[str]) -> str:
+        """A few words on a record."""
+        return "; ".join(filter(None, (kind.caption(values[kind.name], classes) for kind in kinds_of(self.features))))
 
     def gist(self, values: Values) -> Values:
         """The values without what two exports of one annotation may differ in."""
@@ -60,13 +74,9 @@ class Task(ABC):
 
     def draw(self, image: Image.Image, values: Values, classes: Sequence[str]) -> Image.Image:
         """The stored image, at any scale, with the annotations on it."""
-        return image
+        return features.draw(image, values, self.features, classes)
 
 
 def still_numbered(annotation: Annotation, labels: Sequence[str]) -> bool:
     """Whether the labels that replace the annotation's own are label ids, as its own were."""
     return annotation.numbered and all(label.isdecimal() for label in labels)
-
-
-def unnamed(label: str, what: str) -> Fault:
-    return Fault("unknown_class", f"class {label} is beyond the list of classes, so {what}")

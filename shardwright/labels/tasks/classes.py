@@ -2,22 +2,15 @@
 
 from collections.abc import Sequence
 
-from shardwright.format.feature import Feature
 from shardwright.format.manifest import CLASSES
-from shardwright.labels.annotation import Annotation
-from shardwright.labels.geometry import Geometry
-from shardwright.labels.tasks.base import Name, Placed, Task, Values
+from shardwright.labels.kind import NO_LABEL, Values
+from shardwright.labels.tasks.base import Task
 
 
 class SingleClass(Task):
-    name, strata = CLASSES, "class"
-
-    @property
-    def features(self) -> dict[str, Feature]:
-        return {}
-
-    def place(self, annotation: Annotation, geometry: Geometry, name: Name) -> Placed:
-        return Placed()
+    name = CLASSES
+    strata = "class"
 
     def caption(self, values: Values, classes: Sequence[str]) -> str:
-        return classes[values["label"]] if values.get("label", -1) >= 0 else ""
+        label = values.get("label", NO_LABEL)
+        return super().caption(values, classes) if label == NO_LABEL else classes[label]

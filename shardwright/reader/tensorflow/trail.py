@@ -23,7 +23,7 @@ class Move(NamedTuple):
     turns: bool = False  # otherwise it only shifts, scales and flips
 
 
-class Boxes(NamedTuple):
+class MovedBoxes(NamedTuple):
     low: tf.Tensor  # [batch, boxes, 2] of float64 pixels
     high: tf.Tensor
     kept: tf.Tensor  # [batch, boxes]: it is no padding, and some of it is left
@@ -43,7 +43,7 @@ class Trail:
         moved = (tf.stack([zeros + move.width, zeros + move.height], 1) for move in self.moves)
         return [sides[:, None] for sides in (self.stored, *moved)]
 
-    def boxes(self, shares: tf.Tensor) -> Boxes:
+    def boxes(self, shares: tf.Tensor) -> MovedBoxes:
         """From [batch, boxes, 4] as they are stored, padded with -1: the tightest box round what is left of each."""
         frame, *frames = self._frames()
         low, high = (_pixels(corner[..., ::-1], frame) for corner in tf.split(shares, 2, 2))
@@ -62,7 +62,7 @@ class Trail:
         if edges:
             low, high = (tf.maximum(tf.minimum(end, frame), 0) for end in _bounds([*edges, _edges(low, high)]))
             kept &= _has_area(low, high, frame)
-        return Boxes(low, high, kept)
+        return MovedBoxes(low, high, kept)
 
     def places(self, height: Any, width: Any) -> tf.Tensor:
         """[batch, height, width]: the stored pixel that each one shows, counted by rows from 1, or 0 for none."""

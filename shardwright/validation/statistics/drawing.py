@@ -8,8 +8,7 @@ import xxhash
 from PIL import Image
 
 from shardwright import storage
-from shardwright.format import tfrecord
-from shardwright.format.example import parse_example
+from shardwright.format.feature import Features
 from shardwright.labels import features
 from shardwright.labels.tasks import TASKS
 from shardwright.labels.unlabelled import is_marked
@@ -18,17 +17,16 @@ from shardwright.validation.statistics.summary import ImageRow
 
 @dataclass(frozen=True)
 class Drawing:
-    task: str
-    annotations: features.Features
+    annotations: Features
     classes: Sequence[str]
 
     @classmethod
-    def of(cls, task: str, annotations: features.Features, classes: Sequence[str]) -> Self | None:
+    def of(cls, task: str, annotations: Features, classes: Sequence[str]) -> Self | None:
         """None for a task that has nothing to draw."""
-        return cls(task, annotations, classes) if TASKS[task].spatial else None
+        return cls(annotations, classes) if TASKS[task].having(annotations).spatial else None
 
     def on(self, small: Image.Image, image: ImageRow, root: str) -> Image.Image:
-        """An attachment that is missing or damaged is not drawn: a rebuild makes it again, but after validation."""
+        """A missing or damaged attachment is not drawn. A rebuild makes it again, but only after validation."""
         if not (where := image.attached):
             return small
         path = storage.join(root, where.store) if root else where.store
@@ -37,6 +35,6 @@ class Drawing:
             return small
         if where.guessed != where.labels:
             encoded = features.relabel(encoded, self.annotations, where.guessed, where.labels)
-        spatial = {name: feature for name, feature in self.annotations.items() if feature.kind != "array"}
-        values = features.decode(parse_example(tfrecord.example_of(encoded)), spatial)
-        return small if is_marked(values, spatial) else TASKS[self.task].draw(small, values, self.classes)
+        drawn = {name: each for name, each in self.annotations.items() if each.is_spatial or each.holds_labels}
+        values = features.decode(features.parse(encoded), drawn)
+        return small if is_marked(values, drawn) else features.draw(small, values, drawn, self.classes)

@@ -1,0 +1,132 @@
+"""`boxes`: ymin, xmin, ymax and xmax for each object, as float32 shares of the stored image.
+
+Placing the boxes decides which objects are kept, so they come before the other features of objects.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+
+from shardwright.format import tfds
+from shardwright.format.manifest import Manifest
+from shardwright.labels.annotation import Corners, Fault, Object, Size
+from shardwright.labels.colours import colour
+from shardwright.labels.geometry import alike, written
+from shardwright.labels.kind import KeptObject, Kind, Legend, Lists, Placing, Shape
+
+_THINNEST = 1e-6  # of the image's side: two edges closer than this may be one in float32
+_NAMED_FROM = 160  # pixels, below which a drawing has no room for names
+
+
+class BoxesKind(Kind):
+    stored_as = "float32"
+    of_objects = True
+    spatial = True
+    target_key = "boxes"
+
+    def place(self, placing: Placing) -> NDArray[np.float32]:
+        annotation, faults = placing.annotation, placing.faults
+        geometry, stated, doubts = placing.geometry.for_boxes(annotation.size, _reach(annotation.objects))
+        placing.geometry = geometry
+        placing.extent = _extent(stated, annotation.relative, geometry.frame, faults)
+        boxes = []
+        for item in _checked(annotation.objects, placing.extent, geometry.frame, faults):
+            if (class_name := placing.class_of(item.label, "its box is left out")) is None:
+                continue
+            if _is_empty(box := geometry.move_box(item.box)):
+                faults.append(Fault("box_cropped", f"the crop leaves nothing of a box of {item.label}"))
+                continue
+            placing.objects.append(KeptObject(item, class_name))
+            boxes.append(box)
+        if annotation.objects:
+            faults.extend(doubts)
+        return np.array(boxes, np.float32).reshape(-1, 4)
+
+    def decode(self, lists: Lists, size: Sequence[int]) -> NDArray[np.float32]:
+        return np.array(lists[self.name], np.float32).reshape(-1, 4)
+
+    def is_sound(self, value: NDArray[Any], size: Shape) -> bool:
+        low, high = value[:, :2], value[:, 2:]
+        return bool(((low >= 0) & (low < high) & (high <= 1)).all())
+
+    def largest(self, objects: int) -> tuple[int, int]:
+        return objects, 4
+
+    def mark(self, size: Size) -> list[float]:
+        return [0.0, 0.0, 1.0, 1.0]
+
+    def draw(self, image: Image.Image, value: NDArray[Any], legend: Legend) -> Image.Image:
+        pen = ImageDraw.Draw(image)
+        boxes = (value * np.array([image.height - 1, image.width - 1] * 2)).round().tolist()
+        for (ymin, xmin, ymax, xmax), label in zip(boxes, legend.object_labels, strict=True):
+            pen.rectangle((xmin, ymin, xmax, ymax), outline=colour(label))
+            if max(image.size) >= _NAMED_FROM:
+                name = legend.classes[label][:20]
+                pen.text((xmin + 2, ymin), name, colour(label), stroke_width=1, stroke_fill="black")
+        return image
+
+    def describe_to_tfds(self, manifest: Manifest) -> dict[str, Any]:
+        box = tfds.entry("bounding_boxes.BBoxFeature", "boundingBox", shape={"dimensions": ["4"]}, dtype="float32")
+        return tfds.sequence(box)
+
+
+KIND = BoxesKind
+
+
+def _reach(objects: Sequence[Object]) -> tuple[float, float]:
+    """The highest y and the highest x of any corner."""
+    boxes = [item.box for item in objects]
+    return (
+        max((max(ymin, ymax) for ymin, _, ymax, _ in boxes), default=0),
+        max((max(xmin, xmax) for _, xmin, _, xmax in boxes), default=0),
+    )
+
+
+def _extent(stated: Size | None, relative: bool, frame: Size, faults: list[Fault]) -> Size:
+    """What to divide the coordinates by. A stated size of the image's own shape says that it was resized since."""
+    scaled = stated is not None and alike(stated, frame)
+    if stated is not None and stated != frame:
+        reading = "scaled to it" if scaled or relative else "taken as its pixels"
+        faults.append(
+            Fault("stated_size", f"stated as {written(stated)}, but {written(frame)}; the boxes are {reading}")
+        )
+    if relative:
+        return 1, 1
+    return stated if stated and scaled else frame
+
+
+def _words(item: Object) -> str:
+    ymin, xmin, ymax, xmax = item.box
+    return f"{item.label} at x {xmin:g} to {xmax:g}, y {ymin:g} to {ymax:g}"
+
+
+def _checked(objects: Sequence[Object], extent: Size, frame: Size, faults: list[Fault]) -> Iterator[Object]:
+    """The objects that cover some of the image, with their boxes in shares of it. Each repair adds to `faults`."""
+    seen = set()
+    for item in objects:
+        ymin, xmin, ymax, xmax = (side / length for side, length in zip(item.box, (*extent, *extent), strict=True))
+        if ymin == ymax or xmin == xmax or not math.isfinite(ymin + xmin + ymax + xmax):
+            faults.append(Fault("box_empty", f"{_words(item)} has no area; it is left out"))
+            continue
+        if ymin > ymax or xmin > xmax:
+            faults.append(Fault("box_inverted", f"{_words(item)} ends before it starts; its corners are swapped"))
+            (ymin, ymax), (xmin, xmax) = sorted((ymin, ymax)), sorted((xmin, xmax))
+        box = max(ymin, 0), max(xmin, 0), min(ymax, 1), min(xmax, 1)
+        if _is_empty(box):
+            faults.append(Fault("box_outside", f"{_words(item)} covers none of the image; it is left out"))
+            continue
+        if (beyond := max(max(-ymin, ymax - 1) * frame[0], max(-xmin, xmax - 1) * frame[1])) > 1 - 1e-6:
+            faults.append(Fault("box_outside", f"{_words(item)} overshoots by {beyond:.4g} px; it is clipped"))
+        if (identity := (item.label, item.box, item.ignore)) in seen:
+            faults.append(Fault("box_repeated", f"{_words(item)} occurs again; both are kept"))
+        seen.add(identity)
+        yield item._replace(box=box)
+
+
+def _is_empty(box: Corners) -> bool:
+    ymin, xmin, ymax, xmax = box
+    return min(ymax - ymin, xmax - xmin) < _THINNEST

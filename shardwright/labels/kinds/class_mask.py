@@ -1,0 +1,98 @@
+"""`class_mask`: a gray PNG with a label for each pixel, and 255 for void."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from shardwright.errors import ShardwrightError
+from shardwright.format import tfds
+from shardwright.format.manifest import Manifest
+from shardwright.images.reject import Unreadable
+from shardwright.labels.annotation import VOID, Fault, Size
+from shardwright.labels.colours import colour
+from shardwright.labels.geometry import alike, written
+from shardwright.labels.kind import Kind, Legend, Lists, Placing, Shape, has_shape
+from shardwright.labels.mask_files import decode_mask, encode_mask
+from shardwright.labels.strips import histogram
+
+
+class ClassMaskKind(Kind):
+    stored_as = "string"
+    single = True
+    spatial = True
+    tints = True
+    holds_labels = True
+    void = VOID
+    target_key = "mask"
+
+    def place(self, placing: Placing) -> NDArray[Any]:
+        assert placing.annotation.mask is not None
+        values, labels = placing.annotation.mask
+        _fit_geometry(placing, (len(values), values.shape[1]))
+        moved = placing.geometry.move_mask(values, VOID)
+        pixels = histogram(moved)[:VOID]
+        classes, amounts = {}, Counter[str]()
+        for value in np.flatnonzero(pixels).tolist():
+            if (name := placing.name(labels[value])) is None:
+                detail = f"{pixels[value]:,} pixels have the value {labels[value]}, which has no class; they are void"
+                placing.faults.append(Fault("mask_value", detail))
+            else:
+                classes[value] = name
+                amounts[name] += int(pixels[value])
+        placing.amounts = dict(sorted(amounts.items()))
+        places = [list(placing.amounts).index(name) for name in classes.values()]
+        return self.with_labels(moved, list(classes), places)
+
+    def encode(self, value: NDArray[Any]) -> Lists:
+        return {self.name: [encode_mask(value)]}
+
+    def decode(self, lists: Lists, size: Sequence[int]) -> NDArray[Any]:
+        return np.require(decode_mask(lists[self.name][0]), requirements=["C", "W"])
+
+    def is_sound(self, value: NDArray[Any], size: Shape) -> bool:
+        return has_shape(value, size)
+
+    def labels(self, value: NDArray[Any]) -> NDArray[Any]:
+        return np.asarray(value[value != VOID])
+
+    def with_labels(self, value: NDArray[Any], old: Sequence[int], new: Sequence[int]) -> NDArray[Any]:
+        """Any other value becomes void."""
+        if max(new, default=0) >= VOID:
+            raise ShardwrightError(
+                f"A mask holds the label ids 0 to {VOID - 1}, and a class would get {max(new)}. Merge classes with "
+                "--class-map, or close the gaps in the ids with --renumber."
+            )
+        table = np.full(256, VOID, np.uint8)
+        table[list(old)] = new
+        return np.asarray(table[value])
+
+    def caption(self, value: NDArray[Any], classes: Sequence[str]) -> str:
+        present = np.flatnonzero(histogram(value)[:VOID]).tolist()
+        return ", ".join(classes[label] for label in present) or "all void"
+
+    def draw(self, image: Image.Image, value: NDArray[Any], legend: Legend) -> Image.Image:
+        """Each class tints its pixels, and void is darkened."""
+        tint = Image.fromarray(value).resize(image.size, Image.Resampling.NEAREST)
+        tint.putpalette([level for label in range(VOID) for level in colour(label)] + [0, 0, 0])
+        return Image.blend(image, tint.convert("RGB"), 0.45)
+
+    def describe_to_tfds(self, manifest: Manifest) -> dict[str, Any]:
+        return tfds.mask(manifest)
+
+
+KIND = ClassMaskKind
+
+
+def _fit_geometry(placing: Placing, size: Size) -> None:
+    """Decides which pixels a mask of this size lies on. It may be those at another scale, but not of another shape."""
+    placing.geometry, doubts = placing.geometry.for_mask(size)
+    placing.faults.extend(doubts)
+    if size != (frame := placing.geometry.frame):
+        problem = f"the mask is {written(size)}, and the image {written(frame)}"
+        if not alike(size, frame):
+            raise Unreadable(f"mask_size: {problem}")
+        placing.faults.append(Fault("mask_size", f"{problem}; it is scaled to fit"))

@@ -1,0 +1,31 @@
+"""`flags`: for each object, 1 if it is to be ignored, as a crowd is, and otherwise 0."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardwright.format import tfds
+from shardwright.format.manifest import Manifest
+from shardwright.labels.annotation import Size
+from shardwright.labels.kind import Kind, Placing, Shape
+
+
+class FlagsKind(Kind):
+    stored_as = "int64"
+    of_objects = True
+
+    def place(self, placing: Placing) -> NDArray[np.int64]:
+        return np.array([item.source.ignore for item in placing.objects], np.int64)
+
+    def is_sound(self, value: NDArray[Any], size: Shape) -> bool:
+        return bool(np.isin(value, (0, 1)).all())
+
+    def mark(self, size: Size) -> list[int]:
+        return [1]
+
+    def describe_to_tfds(self, manifest: Manifest) -> dict[str, Any]:
+        return tfds.sequence(tfds.tensor("int64", []))
+
+
+KIND = FlagsKind

@@ -1,0 +1,29 @@
+"""`label_set`: the labels of an image, in ascending order."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardwright.labels.kind import Placing, Shape
+from shardwright.labels.label_list import LabelListKind
+
+
+class LabelSetKind(LabelListKind):
+    def place(self, placing: Placing) -> NDArray[Any]:
+        classes = {placing.class_of(label, "it is left out") for label in dict.fromkeys(placing.annotation.labels)}
+        placing.amounts = dict.fromkeys(sorted(filter(None, classes)), 1)
+        return np.arange(len(placing.amounts))
+
+    def is_sound(self, value: NDArray[Any], size: Shape) -> bool:
+        return bool((np.diff(value) > 0).all())
+
+    def with_labels(self, value: NDArray[Any], old: Sequence[int], new: Sequence[int]) -> NDArray[Any]:
+        return np.sort(super().with_labels(value, old, new))
+
+    def caption(self, value: NDArray[Any], classes: Sequence[str]) -> str:
+        return ", ".join(classes[label] for label in value) or "no labels"
+
+
+KIND = LabelSetKind

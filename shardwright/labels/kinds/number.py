@@ -1,0 +1,38 @@
+"""`number`: one float32, which is NaN for an image that has none."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from shardwright.format import tfds
+from shardwright.format.manifest import Manifest
+from shardwright.images.reject import Unreadable
+from shardwright.labels.kind import Kind, Lists, Placing
+
+
+class NumberKind(Kind):
+    stored_as = "float32"
+    single = True
+    target_key = "target"
+
+    def place(self, placing: Placing) -> np.float32:
+        if (target := placing.annotation.target) is None:
+            return np.float32(math.nan)
+        if not abs(target) <= float(np.finfo(np.float32).max):
+            raise Unreadable(f"bad target: {target} is no number that float32 can hold")
+        placing.target = target
+        return np.float32(target)
+
+    def decode(self, lists: Lists, size: Sequence[int]) -> float:
+        return float(lists[self.name][0])
+
+    def caption(self, value: float, classes: Sequence[str]) -> str:
+        return "" if math.isnan(value) else f"{value:g}"
+
+    def describe_to_tfds(self, manifest: Manifest) -> dict[str, Any]:
+        return tfds.tensor("float32", [])
+
+
+KIND = NumberKind

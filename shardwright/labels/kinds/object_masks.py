@@ -1,0 +1,57 @@
+"""`object_masks`: a gray PNG of 0 and 1 for each object."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from shardwright.format import tfds
+from shardwright.format.manifest import Manifest
+from shardwright.labels import outlines
+from shardwright.labels.annotation import Size
+from shardwright.labels.colours import colour
+from shardwright.labels.kind import Kind, Legend, Lists, Placing, Shape, has_shape
+from shardwright.labels.mask_files import decode_mask, encode_mask
+
+_OPACITY = np.uint8(100)  # of 255
+
+
+class ObjectMasksKind(Kind):
+    stored_as = "string"
+    of_objects = True
+    spatial = True
+    tints = True
+
+    def place(self, placing: Placing) -> list[bytes]:
+        """Each is encoded at once, since a hundred masks of a large photo would fill the memory."""
+        geometry, files = placing.geometry, []
+        for item in placing.objects:
+            mask = outlines.fill(item.source, placing.extent, geometry.frame, placing.faults, geometry.max_pixels)
+            files.append(encode_mask(geometry.move_mask(mask, 0)))
+        return files
+
+    def encode(self, value: list[bytes]) -> Lists:
+        return {self.name: value}
+
+    def decode(self, lists: Lists, size: Sequence[int]) -> NDArray[np.uint8]:
+        masks = [decode_mask(file) for file in lists[self.name]]
+        return np.stack(masks) if masks else np.zeros((0, *size), np.uint8)
+
+    def is_sound(self, value: NDArray[Any], size: Shape) -> bool:
+        return not len(value) or (has_shape(value[0], size) and value.max() <= 1)
+
+    def mark(self, size: Size) -> list[bytes]:
+        return [encode_mask(np.ones(size, np.uint8))]
+
+    def draw(self, image: Image.Image, value: NDArray[Any], legend: Legend) -> Image.Image:
+        for mask, label in zip(value, legend.object_labels, strict=True):
+            image.paste(colour(label), mask=Image.fromarray(mask * _OPACITY).resize(image.size))
+        return image
+
+    def describe_to_tfds(self, manifest: Manifest) -> dict[str, Any]:
+        return tfds.sequence(tfds.mask(manifest))
+
+
+KIND = ObjectMasksKind

@@ -1,0 +1,32 @@
+"""What the kinds have in common whose value is a plain list of labels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardwright.format import tfds
+from shardwright.format.manifest import Manifest
+from shardwright.labels.annotation import Size
+from shardwright.labels.kind import NO_LABEL, Kind
+
+
+class LabelListKind(Kind):
+    stored_as = "int64"
+    holds_labels = True
+    lists_labels = True
+    target_key = "labels"
+
+    def labels(self, value: NDArray[Any]) -> NDArray[Any]:
+        return value[:0] if value.tolist() == [NO_LABEL] else value
+
+    def with_labels(self, value: NDArray[Any], old: Sequence[int], new: Sequence[int]) -> NDArray[Any]:
+        ids = dict(zip(old, new, strict=True))
+        return np.array([ids[label] for label in value.tolist()], np.int64)
+
+    def mark(self, size: Size) -> list[int]:
+        return [NO_LABEL]
+
+    def describe_to_tfds(self, manifest: Manifest) -> dict[str, Any]:
+        return tfds.sequence(tfds.label(manifest))
