@@ -1,6 +1,8 @@
 """Reading a version back, to see that it is what its manifest says."""
 
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import BinaryIO, cast
 
 import numpy as np
@@ -9,7 +11,7 @@ import xxhash
 from shardwright import storage
 from shardwright.format import findings, rows, tfrecord
 from shardwright.format.example import parse_example
-from shardwright.format.manifest import Shard
+from shardwright.format.manifest import Shard, Split
 from shardwright.format.version import Version
 from shardwright.labels import soundness
 
@@ -34,27 +36,43 @@ class _Summing:
         return data
 
 
+@dataclass
+class _Tally:
+    """What the records that have been read hold."""
+
+    records: int = 0
+    having: Counter[int] = field(default_factory=Counter)  # by label, the records that have the class
+    amounts: Counter[int] = field(default_factory=Counter)  # by label, its objects or pixels
+    keys: bytearray = field(default_factory=bytearray)  # a hash of 16 bytes for each record
+
+    def agrees_with(self, split: Split, classes: int) -> bool:
+        return (
+            self.records == split.count
+            and [self.having[label] for label in range(classes)] == split.class_counts
+            and [self.amounts[label] for label in range(classes)] == (split.annotation_counts or [0] * classes)
+        )
+
+
 def problems(version: Version) -> Iterator[str]:
     """A sentence for each thing that is wrong."""
     manifest = version.manifest
     missing = {name for name in manifest.files() if storage.stat(version.file(name)) is None}
     yield from (f"{version.file(name)} is missing." for name in sorted(missing))
-    keys = bytearray()  # 16 bytes a record
+    keys = bytearray()
     for name, split in manifest.splits.items():
-        labels, whole = _no_counts(version), True
+        tally = _Tally(keys=keys)
+        whole = True
         for shard in split.shards:
             if missing & {shard.file, shard.offsets}:
                 whole = False
                 continue
             try:
-                _read_shard(version, shard, labels, keys)
+                _read_shard(version, shard, tally)
             except ValueError as error:
                 whole = False
                 yield f"{version.file(shard.file)}: {error}."
-        single, having, amounts = labels
-        expected = split.count, split.class_counts, split.annotation_counts or [0] * len(manifest.classes)
-        if whole and (single.sum(), (single + having)[:-1].tolist(), amounts[:-1].tolist()) != expected:
-            yield f"The {single.sum():,} records of {name} do not have the manifest's counts by class."
+        if whole and not tally.agrees_with(split, len(manifest.classes)):
+            yield f"The {tally.records:,} records of {name} do not have the manifest's counts by class."
     if repeated := len(keys) // 16 - len(np.unique(np.frombuffer(keys, "V16"))):
         yield f"{repeated:,} records repeat another record's key."
     if not missing & set(manifest.index):
@@ -69,35 +87,34 @@ def problems(version: Version) -> Iterator[str]:
 def is_whole(version: Version, shard: Shard) -> bool:
     """Whether a shard and its offsets are what the manifest says. It reads both."""
     try:
-        _read_shard(version, shard, _no_counts(version), bytearray())
+        _read_shard(version, shard, _Tally())
     except (FileNotFoundError, ValueError):
         return False
     return True
 
 
-def _no_counts(version: Version) -> np.ndarray:
-    """By label, with -1 last: the records of that class, those that have it among others, and its objects or pixels."""
-    return np.zeros((3, len(version.manifest.classes) + 1), np.int64)
-
-
-def _read_shard(version: Version, shard: Shard, counts: np.ndarray, keys: bytearray) -> None:
-    offsets, manifest, (labels, having, amounts) = [], version.manifest, counts
+def _read_shard(version: Version, shard: Shard, tally: _Tally) -> None:
+    """Raises ValueError for the first thing that is wrong."""
+    manifest = version.manifest
+    classes = len(manifest.classes)
+    offsets = []
     with storage.open_read(version.file(shard.file)) as file:
         stream = _Summing(file)
         for offset, content in tfrecord.read_records(cast(BinaryIO, stream), shard.bytes):
             match lists := parse_example(content):
-                case {"data": [bytes()], "label": [int(label)], "key": [bytes(key)]} if -1 <= label < len(labels) - 1:
-                    labels[label] += 1
-                    keys += xxhash.xxh3_128_digest(key)
+                case {"data": [bytes()], "label": [int(label)], "key": [bytes(key)]} if -1 <= label < classes:
+                    tally.records += 1
+                    tally.having[label] += 1
+                    tally.keys += xxhash.xxh3_128_digest(key)
                 case _:
                     raise tfrecord.CorruptRecord(offset, "lacks its data, its key or a valid label")
             if manifest.annotations:
                 try:
-                    found = soundness.amounts(lists, manifest.annotations, len(manifest.classes), manifest.shape[:2])
+                    found = soundness.amounts(lists, manifest.annotations, classes, manifest.shape[:2])
                 except ValueError as error:
                     raise tfrecord.CorruptRecord(offset, str(error)) from None
-                having[list(found)] += 1
-                amounts[list(found)] += np.array(list(found.values()), np.int64)
+                tally.having.update(found.keys())
+                tally.amounts.update(found)
             offsets.append(offset)
     if len(offsets) != shard.count:
         raise ValueError(f"it has {len(offsets):,} records, not {shard.count:,}")
@@ -115,7 +132,8 @@ def _index_problems(version: Version) -> Iterator[str]:
         except ValueError as error:
             yield f"{error}."
             return
-        inputs, records = inputs + len(table), records + int(rows.array(table["copies"], 0).sum())
-    expected = sum(version.manifest.fates.values()), sum(version.counts.values())
-    if (inputs, records) != expected:
-        yield f"The index has {inputs:,} inputs and {records:,} records, not {expected[0]:,} and {expected[1]:,}."
+        inputs += len(table)
+        records += int(rows.array(table["copies"], 0).sum())
+    due_inputs, due_records = sum(version.manifest.fates.values()), sum(version.counts.values())
+    if (inputs, records) != (due_inputs, due_records):
+        yield f"The index has {inputs:,} inputs and {records:,} records, not {due_inputs:,} and {due_records:,}."

@@ -86,7 +86,8 @@ def render(files: Files, view: View, bounds: tf.Tensor, antialias: bool, then: T
     # The largest ratio that leaves at least the pixels of the result. From here on, lengths are in decoded pixels.
     allowed = tf.reduce_min(abs(step), 1, keepdims=True) >= tf.constant(_RATIOS[1:], tf.float64)
     level = tf.reduce_sum(tf.cast(allowed & ~files.is_png[:, None], tf.int32), 1)
-    ratio, decoders = tf.gather(tf.constant(_RATIOS, tf.float64), level)[:, None], tf.where(files.is_png, _PNG, level)
+    ratio = tf.gather(tf.constant(_RATIOS, tf.float64), level)[:, None]
+    decoders = tf.where(files.is_png, _PNG, level)
     step, origin, sides = step / ratio, origin / ratio, tf.math.ceil(files.sides / ratio)
     if None in files.shape[:2] and not (antialias or view.exact or view.trail):
         return _resized_boxes(files, decoders, origin, origin + step * size, sides, size, then)
@@ -98,7 +99,8 @@ def render(files: Files, view: View, bounds: tf.Tensor, antialias: bool, then: T
     high = tf.minimum(tf.math.ceil(tf.reduce_max(ends, 0) + radius - 0.5), high)
     first, stop = tf.maximum(low - _MARGIN, 0), tf.minimum(high + _MARGIN, sides)
 
-    most, count = (1, 1) if view.exact else (2, 4 if antialias else 2)  # the longest step, and the taps that it needs
+    most = 1 if view.exact else 2  # the longest step that the taps can take
+    count = 2 * most if antialias and not view.exact else most  # of taps
     lines = tf.stack([origin - first, step, radius, low - first, high - first], 1)  # [batch, 5, 2]
     fits = tf.reduce_all(abs(step) <= most, 1)
     window = tf.cast(tf.concat([first, stop - first], 1), tf.int32)
@@ -147,7 +149,8 @@ def _resized_boxes(
         return then(restore(tf.where(mirrored[:, None, None, None], values[:, :, ::-1], values), files.dtype))
 
     values = _each(one, [files.data, decoders, tf.cast(tf.concat([first, stop - first], 1), tf.int32)], tf.float32)
-    flipped, rows = end < start, tf.range(size[0])
+    flipped = end < start
+    rows = tf.range(size[0])
     values = tf.ensure_shape(values, [files.data.shape[0], 1, *size, files.channels])
     return finish(values, tf.where(flipped[:, :1], rows[::-1], rows), flipped[:, 1])
 

@@ -1,4 +1,4 @@
-"""Every move that a batch of images has made since it was stored, along which its boxes and masks then go at once.
+"""The moves that a batch of images has made since it was stored. Its boxes and masks follow them all at the end.
 
 So a mask is sampled once, however many steps there are. Vectors of two are (x, y) throughout, as in a view's matrices.
 """

@@ -1,4 +1,4 @@
-"""Geometry that is put off, so that a rotation, a crop and a flip cost one pass over the pixels together."""
+"""Images with moves that are yet to be made, so that a rotation, a crop and a flip cost one pass over the pixels."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -50,10 +50,8 @@ class View:
     def fitted(self, size: Size, fit: Fit) -> "View":
         """The view that `decode.decode` gives with `size` and `fit`."""
         zeros = tf.zeros(self.images.shape[0], tf.float64)
-        given, target = (
-            tf.stack([zeros + self.width, zeros + self.height]),
-            tf.constant(size[::-1], tf.float64)[:, None],
-        )
+        given = tf.stack([zeros + self.width, zeros + self.height])
+        target = tf.constant(size[::-1], tf.float64)[:, None]
         kept = tf.maximum(tf.round(target * tf.reduce_min(given / target, 0)), 1) if fit == "crop" else given
         inner = tf.maximum(tf.round(given * tf.reduce_min(target / given, 0)), 1) if fit == "pad" else target
         step = kept / inner
@@ -81,21 +79,22 @@ class View:
 
 def _select(images: tf.Tensor, maps: tf.Tensor, height: int, width: int) -> tf.Tensor:
     maps //= 2**_FRACTION_BITS
-    for axis, form, length in ((1, 1, height), (2, 0, width)):
-        taken = maps[:, form, form, None] * tf.range(length) + maps[:, form, 2, None]
-        images = tf.gather(images, taken, axis=axis, batch_dims=1)
-    return images
+    columns = maps[:, 0, 0, None] * tf.range(width) + maps[:, 0, 2, None]
+    rows = maps[:, 1, 1, None] * tf.range(height) + maps[:, 1, 2, None]
+    return tf.gather(tf.gather(images, rows, axis=1, batch_dims=1), columns, axis=2, batch_dims=1)
 
 
 def _interpolate(images: tf.Tensor, maps: tf.Tensor, height: int, width: int, reflect: bool) -> tf.Tensor:
     """Bilinear. Beyond the edges lie reflections, or else zeros."""
     batch, rows, columns, channels = images.shape
-    pixels, first = tf.reshape(images, [-1, channels]), tf.range(batch)[:, None, None] * (rows * columns)
+    pixels = tf.reshape(images, [-1, channels])
+    first = tf.range(batch)[:, None, None] * (rows * columns)  # where each image starts among the pixels
 
     def neighbours(form: tf.Tensor, length: int) -> tuple[list[tf.Tensor], tf.Tensor, tf.Tensor]:
         by_x, by_y, constant = tf.unstack(form[:, None, None], axis=3)
         at = by_x * tf.range(width) + by_y * tf.range(height)[:, None] + constant
-        below, weight = tf.bitwise.right_shift(at, _FRACTION_BITS), tf.bitwise.right_shift(at, _FRACTION_BITS - 8) & 255
+        below = tf.bitwise.right_shift(at, _FRACTION_BITS)
+        weight = tf.bitwise.right_shift(at, _FRACTION_BITS - 8) & 255
         reflected = [tf.minimum(tf.maximum(i, -1 - i), 2 * length - 1 - i) for i in (below, below + 1)]
         nearest = below + tf.bitwise.right_shift(weight, 7)
         places = [tf.clip_by_value(i, 0, length - 1) for i in reflected]
@@ -104,7 +103,8 @@ def _interpolate(images: tf.Tensor, maps: tf.Tensor, height: int, width: int, re
     def blend(pair: list[tf.Tensor], weight: tf.Tensor) -> tf.Tensor:
         return pair[0] + (pair[1] - pair[0]) * weight
 
-    (xs, across, x_inside), (ys, down, y_inside) = neighbours(maps[:, 0], columns), neighbours(maps[:, 1], rows)
+    xs, across, x_inside = neighbours(maps[:, 0], columns)
+    ys, down, y_inside = neighbours(maps[:, 1], rows)
     corners = [[tf.cast(tf.gather(pixels, first + y * columns + x), tf.float32) for x in xs] for y in ys]
     values = blend([blend(pair, across) for pair in corners], down)
     return restore(values if reflect else tf.where((x_inside & y_inside)[..., None], values, 0.0), images.dtype)

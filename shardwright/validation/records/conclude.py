@@ -81,16 +81,17 @@ def _describe(summary: Summary, target: Target) -> Statistics:
     def by_label(what: str) -> dict[str, list[int]]:
         return {split: [summary.counts[what, split, label] for label in order] for split in splits}
 
-    task, records = TASKS[target.expected.task], {s: [counts[n] for n in order] for s, counts in labels.items()}
-    of_sets = {"records": by_label("having"), "annotations": {"unit": task.unit, "counts": by_label("amount")}}
+    task = TASKS[target.expected.task]
+    classes: Statistics = {"labels": order, "names": [known.get(label, str(label)) for label in order]}
+    if task.strata == "rarest":
+        classes["records"] = by_label("having")
+        classes["annotations"] = {"unit": task.unit, "counts": by_label("amount")}
+    else:
+        classes["records"] = {split: [counts[label] for label in order] for split, counts in labels.items()}
     return {
         **({"all": section(splits)} if splits else {}),
         "splits": {split: section([split]) for split in splits},
-        "classes": {
-            "labels": order,
-            "names": [known.get(label, str(label)) for label in order],
-            **(of_sets if task.strata == "rarest" else {"records": records}),
-        },
+        "classes": classes,
     }
 
 

@@ -5,7 +5,7 @@ import struct
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +29,8 @@ from shardwright.validation.statistics.survey import SAMPLED_CLASSES
 
 FEATURES = {"data": "BYTES", "label": "INT", "key": "BYTES"}
 
-_BATCH_RECORDS, _BATCH_BYTES = 4096, 1 << 24
+_BATCH_RECORDS = 4096
+_BATCH_BYTES = 1 << 24
 _MAX_RECORD = 2**31 - 1  # protobuf's limit
 _LABELS = 1 << 17  # counted exactly, up to this many different ones
 _SIZES = 1024
@@ -38,7 +39,12 @@ _KEYS = 1 << 14  # the distinct count is within about 1%
 _SIGNATURES = {"jpeg": b"\xff\xd8\xff", "png": b"\x89PNG\r\n\x1a\n"}
 _PNG_CHANNELS = {0: 1, 2: 3, 4: 2, 6: 4}
 
-Record = tuple[int, bytes]  # its offset, and its content
+
+class _Record(NamedTuple):
+    offset: int
+    content: bytes
+    label: int = -1  # this and the key are known once it is decoded
+    key: bytes = b""
 
 
 def _decoder() -> Any:
@@ -66,11 +72,11 @@ class _Scan:
         if storage.stat(file.path) is None:
             self._fault("count", None, "is missing")
             return summary, None
-        batch: list[Record] = []
+        batch: list[_Record] = []
         size = 0
         for record in self._records():
             batch.append(record)
-            size += len(record[1])
+            size += len(record.content)
             if len(batch) >= _BATCH_RECORDS or size >= _BATCH_BYTES:
                 self._decode(batch)
                 batch, size = [], 0
@@ -89,7 +95,7 @@ class _Scan:
             where = self._file.path if offset is None else f"{self._file.path}: the record at byte {offset}"
             self._summary.keep(kind, EXAMPLES, [((self._file.path, offset or 0), [ImageRow(f"{where} {problem}")])])
 
-    def _records(self) -> Iterator[Record]:
+    def _records(self) -> Iterator[_Record]:
         with storage.open_read(self._file.path) as stored:
             head = stored.read(tfrecord.HEADER)
             stored.seek(0)
@@ -101,7 +107,7 @@ class _Scan:
                 try:
                     for offset, content in tfrecord.read_records(stream, _MAX_RECORD):
                         self._read += 1
-                        yield start + offset, content
+                        yield _Record(start + offset, content)
                 except tfrecord.CorruptRecord as error:
                     at = start + error.offset
                     if error.problem == "fails its CRC":  # its length was sound, so the next record can be found
@@ -114,19 +120,21 @@ class _Scan:
                     self._fault("corrupt", None, f"is damaged gzip: {error}")
                 return
 
-    def _decode(self, batch: list[Record]) -> None:
+    def _decode(self, batch: list[_Record]) -> None:
         if not batch:
             return
         try:
-            decoded = _decoder().DecodeBatch([content for _, content in batch])
+            decoded = _decoder().DecodeBatch([record.content for record in batch])
         except RuntimeError as error:  # one bad record fails the whole batch, so bisect to find it
             if len(batch) > 1:
                 self._decode(batch[: len(batch) // 2])
                 self._decode(batch[len(batch) // 2 :])
             elif "wrong type" in str(error):
-                self._fault("missing_feature", batch[0][0], "has a feature of another type than bytes, int64, bytes")
+                self._fault(
+                    "missing_feature", batch[0].offset, "has a feature of another type than bytes, int64, bytes"
+                )
             else:
-                self._fault("corrupt", batch[0][0], "is no tf.train.Example")
+                self._fault("corrupt", batch[0].offset, "is no tf.train.Example")
             return
         self._examine(batch, decoded)
 
@@ -136,7 +144,7 @@ class _Scan:
             held[topic] = kind(size)
         held[topic].AddValues(values)
 
-    def _examine(self, batch: list[Record], decoded: pa.RecordBatch) -> None:
+    def _examine(self, batch: list[_Record], decoded: pa.RecordBatch) -> None:
         split, counts = self._file.split, self._summary.counts
         counts["records", split] += len(batch)
         single = {name: rows.array(pc.list_value_length(decoded[name]), 0) == 1 for name in FEATURES}
@@ -145,7 +153,7 @@ class _Scan:
             counts["missing", split, name] += int((~single[name]).sum())
         for at in np.flatnonzero(~np.all(list(single.values()), axis=0)):
             lacking = " or ".join(name for name in FEATURES if not single[name][at])
-            self._fault("missing_feature", batch[at][0], f"has no single value for {lacking}")
+            self._fault("missing_feature", batch[at].offset, f"has no single value for {lacking}")
 
         self._keys.append(keys)
         self._sketch("keys", sketches.KmvSketch, _KEYS, keys)
@@ -154,13 +162,15 @@ class _Scan:
         label_of[single["label"]] = rows.array(labels)
         if (limit := self._expected.class_count) is not None:
             for at in np.flatnonzero((label_of < -1) | (label_of >= limit)):
-                self._fault("label_range", batch[at][0], f"has label {label_of[at]}")
+                self._fault("label_range", batch[at].offset, f"has label {label_of[at]}")
         if len(data):
             key_of = dict(zip(np.flatnonzero(single["key"]).tolist(), keys.to_pylist(), strict=True))
             having = np.flatnonzero(single["data"]).tolist()
-            self._payloads(data, [(*batch[at], int(label_of[at]), key_of.get(at, b"")) for at in having])
+            self._payloads(
+                data, [batch[at]._replace(label=int(label_of[at]), key=key_of.get(at, b"")) for at in having]
+            )
 
-    def _payloads(self, data: pa.Array, records: list[tuple[int, bytes, int, bytes]]) -> None:
+    def _payloads(self, data: pa.Array, records: list[_Record]) -> None:
         expected, summary = self._expected, self._summary
         sizes = rows.array(pc.binary_length(data))
         self._bins.append(binned("payload_bytes", pa.repeat(self._file.split, len(data)), sizes.astype(np.float64)))
@@ -174,49 +184,55 @@ class _Scan:
             # The usual size is known only once all files are read, so keep the extremes: any wrong size is among them.
             order = np.argsort(sizes, kind="stable").tolist()
             for topic, sign, some in (("smallest", 1, order[:EXAMPLES]), ("largest", -1, order[::-1][:EXAMPLES])):
-                found = ((int(sizes[at]), self._file.path, records[at][0]) for at in some)
+                found = ((int(sizes[at]), self._file.path, records[at].offset) for at in some)
                 summary.keep(topic, EXAMPLES, (((sign * size, path, offset), []) for size, path, offset in found))
-        for at, (offset, content, label, key) in enumerate(records):
-            shape, problem = expected.shape, None
-            if encoded:
-                shape, problem = _check_encoded(data[at].as_py(), expected)
-            elif expected.raw_size not in (None, sizes[at]):
-                problem = f"has {sizes[at]:,} bytes of data, not {expected.raw_size:,}"
-            if problem:
-                self._fault("payload_size", offset, problem)
-                continue
-            present = self._annotations(offset, content, shape)
-            if present is None or None in shape or (shape[0] or 0) * (shape[1] or 0) > _SHOWN_PIXELS:
-                continue
-            if shown := list(filter(self._wants, present or [label])):
-                image = self._image((offset, content), data[at].as_py(), shape, encoded)
-                image = image._replace(key=key.decode(errors="backslashreplace"), label=label)
-                for each in shown:
-                    summary.keep(("class", each), EXAMPLES, [((offset, self._file.path), [image])])
+        for record, payload in zip(records, data, strict=True):
+            self._payload(record, payload.as_py(), encoded)
 
-    def _annotations(self, offset: int, content: bytes, shape: Any) -> Counter[int] | None:
+    def _payload(self, record: _Record, payload: bytes, encoded: bool) -> None:
+        """Checks a record's image and annotations, and keeps it for the gallery if that wants it."""
+        expected = self._expected
+        shape, problem = expected.shape, None
+        if encoded:
+            shape, problem = _check_encoded(payload, expected)
+        elif expected.raw_size not in (None, len(payload)):
+            problem = f"has {len(payload):,} bytes of data, not {expected.raw_size:,}"
+        if problem:
+            self._fault("payload_size", record.offset, problem)
+            return
+        present = self._annotations(record, shape)
+        if present is None or None in shape or (shape[0] or 0) * (shape[1] or 0) > _SHOWN_PIXELS:
+            return
+        if shown := list(filter(self._wants, present or [record.label])):
+            image = self._image(record, payload, shape, encoded)
+            for label in shown:
+                self._summary.keep(("class", label), EXAMPLES, [((record.offset, self._file.path), [image])])
+
+    def _annotations(self, record: _Record, shape: Any) -> Counter[int] | None:
         """Checks and counts them. Gives the amount of each class, or None if they are not sound."""
         expected, split = self._expected, self._file.split
         if not expected.annotations:
             return Counter()
         try:
-            found = amounts(parse_example(content), expected.annotations, expected.class_count or 0, shape[:2])
+            found = amounts(parse_example(record.content), expected.annotations, expected.class_count or 0, shape[:2])
         except ValueError as error:
-            self._fault("annotation", offset, str(error))
+            self._fault("annotation", record.offset, str(error))
             return None
         self._summary.counts.update({("having", split, label): 1 for label in found})
         self._summary.counts.update({("amount", split, label): amount for label, amount in found.items()})
         return found
 
-    def _image(self, record: Record, payload: bytes, shape: Any, encoded: bool) -> ImageRow:
-        (offset, content), path = record, self._file.path
-        start = content.find(payload)
-        at, tail = offset + tfrecord.HEADER + start, content[start + len(payload) :]
+    def _image(self, record: _Record, payload: bytes, shape: Any, encoded: bool) -> ImageRow:
+        """Where the payload lies in the file. All that follows it in the record serves as its attachment."""
+        start = record.content.find(payload)
+        tail = record.content[start + len(payload) :]
+        path, at = self._file.path, record.offset + tfrecord.HEADER + start
         attached = Attached(path, at + len(payload), len(tail), xxhash.xxh3_128_digest(tail))
-        image = ImageRow("", self._file.split, None, None, path, at, len(payload), xxhash.xxh3_128_digest(payload))
+        key = record.key.decode(errors="backslashreplace")
+        image = ImageRow(key, self._file.split, None, None, path, at, len(payload), xxhash.xxh3_128_digest(payload))
         height, width, channels = shape
         image = image._replace(height=height, width=width, channels=channels, dtype=self._expected.dtype)
-        return image._replace(encoding="original" if encoded else "raw", attached=attached)
+        return image._replace(label=record.label, encoding="original" if encoded else "raw", attached=attached)
 
     def _wants(self, label: int) -> bool:
         """Whether the gallery wants another image of this label. It shows the first few of the lowest labels."""

@@ -17,6 +17,8 @@ from shardwright.options.image import DtypeOption
 from shardwright.validation.report.model import RecordFormat
 
 RESULT = "result.json"  # in the report folder
+_SIDE = r"\s*([1-9]\d{0,5})\s*"
+_SHAPE = re.compile(f"{_SIDE}[x×,]{_SIDE}[x×,]{_SIDE}")
 
 
 class RecordFile(NamedTuple):
@@ -72,7 +74,7 @@ def _expected(shape: str | None, dtype: str | None) -> RecordFormat:
         if dtype:
             raise ShardwrightError("--dtype needs --shape, such as --shape 28x28x1.")
         return RecordFormat()
-    if not (sides := re.fullmatch(r"\s*{0}\s*[x×,]\s*{0}\s*[x×,]\s*{0}\s*".format(r"([1-9]\d{0,5})"), shape.lower())):
+    if not (sides := _SHAPE.fullmatch(shape.lower())):
         raise ShardwrightError(f"--shape {shape!r}: write height, width and channels, as in 28x28x1.")
     try:
         dtype = DtypeOption(dtype=dtype).dtype
