@@ -11,7 +11,6 @@ from shardwright.cli.build import BuildCommand, refusals, run_build, run_setting
 from shardwright.cli.flags import chosen_options, recipe_flags
 from shardwright.errors import ShardwrightError
 from shardwright.options.recipe import Recipe
-from shardwright.options.validation import lasting
 
 
 class _RebuildCommand(BuildCommand):
@@ -52,11 +51,8 @@ def rebuild(
             raise ShardwrightError("DATASET and --source must not be empty. For the current folder, write a dot.")
         as_json, beam_options = run_settings(ctx, given, config, as_json)
         source, options = StoredRecipe.of(Version.open(output)).repeated(source, given, _names(unset), add)
-    repeated = {name: lasting(value) if name == "accept" else value for name, value in options.items()}
-    stored = shlex.join(
-        words({name: value for name, value in repeated.items() if name not in given and value not in (None, [])})
-    )
-    note = f"From the stored recipe: {stored}" if stored else None
+    stored = {name: value for name, value in options.items() if name not in given and value not in (None, [])}
+    note = f"From the stored recipe: {shlex.join(words(stored))}" if stored else None
     if run_build(source, output, options, beam_options, as_json, note).status == "blocked":
         sys.exit(BLOCKED)
 

@@ -1,10 +1,9 @@
 """manifest.json: all that a reader needs to know about one version."""
 
 import json
-import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from shardwright import storage
 from shardwright.errors import ShardwrightError, brief
@@ -46,11 +45,11 @@ class Anomaly(Document):
     causes: list[Annotated[str, AfterValidator(brief)]] = []  # of an error: the first files, each with what is wrong
     new: bool = False  # the previous version lacked it, or had less of it
     fix: str | None = None  # a whole command. It names the dataset's path, so a manifest leaves it out
+    fix_accepts: bool = False  # the command accepts a problem or raises a limit, instead of mending it
 
     @property
     def fix_title(self) -> str:
-        """Accepting a problem, or raising its limit, is no fix for it."""
-        return "if meant" if re.search(" --(accept|max-rejected) ", self.fix or "") else "fix"
+        return "if meant" if self.fix_accepts else "fix"
 
 
 class Manifest(Document):
@@ -59,7 +58,7 @@ class Manifest(Document):
     created: str  # ISO 8601, UTC
     release: int | None = None  # the number that it was built to have, from which a lost entry is restored
     source: str | None = None  # with `recipe` and `min_age`, what `rebuild` repeats; null for one that is no path
-    recipe: dict[str, Any]
+    recipe: dict[str, Any]  # every option that `Recipe.record` gives, whichever release wrote the version
     min_age: float = 0
     libraries: dict[str, str]
     preparation: str  # digest of all that decides a payload: versions share payloads only when it is equal
@@ -92,8 +91,12 @@ class Manifest(Document):
     corrections: list[str] = []  # the file with the images of each line of --relabel and the exclusions, if any
     corrections_digest: str = ""
     index: list[str] = []
-    findings: list[str] = []  # never empty, but in a version from before findings were kept
-    reports: list[str] = []  # the report, statistics, schema and anomalies, and other files that no reader needs
+    findings: list[str] = []  # empty only where the version did not keep its findings
+    repeats: list[str] = []  # under --keep-shards, a list of the oversampled copies for each shard that has any
+    reports: list[str] = []  # the report, statistics, schema and anomalies, and the description for TensorFlow Datasets
+    # These are true of every version that is written, and so are not stored. Only format/upgrade/ makes them false.
+    has_looks: bool = Field(True, exclude=True)  # the index and the memory say what each image looks like
+    has_sorted_captions: bool = Field(True, exclude=True)  # an image's caption is the same for its boxes in any order
 
     @classmethod
     def read(cls, folder: str) -> Self:
@@ -108,11 +111,11 @@ class Manifest(Document):
             return cls.model_validate(manifests.upgraded(document))
         except FileNotFoundError:
             raise ShardwrightError(f"{path} is missing: that version was pruned, or is not copied whole.") from None
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise ShardwrightError(f"{path} is damaged. Restore it, or roll back to an earlier version.") from error
 
     def shards(self) -> list[tuple[str, Shard]]:
-        """Each with its split."""
+        """Every shard, with the name of its split."""
         return [(name, shard) for name, split in self.splits.items() for shard in split.shards]
 
     @property
@@ -120,12 +123,13 @@ class Manifest(Document):
         return any(feature.is_spatial for feature in self.annotations.values())
 
     def unlabelled(self, split: Split) -> int:
-        """The records whose `label` is -1, as all are where the task is another than classes."""
+        """The number of records whose `label` is -1. In any task but classes, that is all of them."""
         return split.count - (sum(split.class_counts) if self.task == CLASSES else 0)
 
     def class_sizes(self) -> dict[str, int]:
         """The records that have each class, over all splits, without the empty classes."""
-        sums = map(sum, zip(*(split.class_counts for split in self.splits.values()), strict=True))
+        by_split = [split.class_counts for split in self.splits.values()]
+        sums = map(sum, zip(*by_split, strict=True))
         return {name: total for name, total in zip(self.classes, sums, strict=False) if total}
 
     def classes_for(self, task: str) -> list[str]:
@@ -134,10 +138,10 @@ class Manifest(Document):
 
     def files(self) -> list[str]:
         """Everything that belongs to the version, besides the manifest."""
-        shards = [shard for split in self.splits.values() for shard in split.shards]
         return [
-            *(s.file for s in shards),
-            *(s.offsets for s in shards),
+            *(shard.file for _, shard in self.shards()),
+            *(shard.offsets for _, shard in self.shards()),
+            *self.repeats,
             *self.index,
             *self.memory,
             *self.corrections,

@@ -11,7 +11,6 @@ from shardwright.errors import ShardwrightError
 from shardwright.format import rows
 from shardwright.format.manifest import Manifest
 from shardwright.format.version import Version
-from shardwright.options.recipe import Recipe
 
 _COLUMNS = ("key", "content_hash", "class_name", "split", "copies", "fate", "caption", "annotation_hash")
 
@@ -108,17 +107,12 @@ def _moves(table: pa.Table, before: pa.ChunkedArray, after: pa.ChunkedArray) -> 
 def summaries(old: Version, new: Version) -> dict[str, dict[str, dict[str, Any]]]:
     """The options, libraries and statistics that differ: section, name, and then `from` and `to`."""
     before, after = old.manifest, new.manifest
-    defaults = Recipe.parse({}).record()  # for the options that a version predates
+    form = {"task", "shape", "dtype", "encoding", "mean", "std"}
     amounts = _moved(_class_counts(before, "annotation_counts"), _class_counts(after, "annotation_counts"), 0)
     return {
-        "recipe": _moved(defaults | before.recipe, defaults | after.recipe),
+        "recipe": _moved(before.recipe, after.recipe),
         "libraries": _moved(before.libraries, after.libraries),
-        "statistics": _moved(
-            *(
-                m.model_dump(mode="json", include={"task", "shape", "dtype", "encoding", "mean", "std"})
-                for m in (before, after)
-            )
-        ),
+        "statistics": _moved(before.model_dump(mode="json", include=form), after.model_dump(mode="json", include=form)),
         "counts": _moved(old.counts, new.counts, 0),
         "class_counts": _moved(_class_counts(before), _class_counts(after), 0),
         **({"annotation_counts": amounts} if before.annotations or after.annotations else {}),

@@ -1,10 +1,13 @@
 """Which versions hold splits that the current one does not know.
 
-A draw lasts from a first build or a --resplit until the next --resplit. Each build takes over what the earlier versions
-of its draw knew, so only a rollback, or a version written without a memory, leaves anything to look for.
+A division lasts from a first build or a --resplit until the next --resplit. Each build takes over what the earlier
+versions of its division knew. So there is something to look for only after a rollback, or where a version has no memory
+or no looks.
 """
 
+import contextlib
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from shardwright.errors import ShardwrightError
 from shardwright.format import releases
@@ -12,17 +15,18 @@ from shardwright.format.manifest import Manifest
 from shardwright.format.splits import TRAIN
 from shardwright.history.versions import contents
 
-_DIVISION = ("split", "split_by", "group_by", "group_column")
-_LOOKS_SINCE = 3  # the format version
+_SPLIT_OPTIONS = ("split", "split_by", "group_by", "group_column")
 
 
 @dataclass(frozen=True)
 class Past:
+    """What a build must know about the splits that earlier versions gave."""
+
     draw: str | None = None
     others: tuple[tuple[int, str], ...] = ()  # the number and id of each version to learn from, newest first
     rows: int = 0  # in their indexes and memories
     exposed: bool = False  # `prune` may remove some of them, so the next build should take them over
-    matters: bool = False  # --split divides, or the draw has held an image out. Otherwise nothing is remembered
+    matters: bool = False  # --split divides, or the division has held an image out. Otherwise nothing is remembered
     built: int = 0  # the release that built the current version. A rollback has abandoned any later one
     divided: tuple[str, ...] = ()  # the splits that this run's --split names
     reopened: tuple[str, ...] = ()  # those that it divides anew
@@ -30,85 +34,94 @@ class Past:
 
     @property
     def newest(self) -> int:
-        """The release that built the draw's newest version, abandoned or not."""
+        """The release that built the division's newest version, abandoned or not."""
         return max([self.built, *(number for number, _ in self.others)])
 
 
-def _has_splits(manifest: Manifest) -> bool:
-    return bool(manifest.splits.keys() - {TRAIN} or manifest.memory or manifest.recipe.get("split"))
+class _Earlier(NamedTuple):
+    division: str  # that of the current version
+    built: int  # the release that built the current version
+    others: dict[int, Manifest]  # the versions to learn from, newest first, by the release that built them
 
 
-def past(root: str, number: int, current: Manifest, divides: bool = False, looks: bool = False) -> Past:
-    """What a build has to know besides `current`, the version of release `number`. It `divides` under --split.
-
-    With `looks`, also the versions in whose shards it may see images that an older memory knows only by their hashes.
-    """
-
-    def has_all(manifest: Manifest) -> bool:
-        return bool(manifest.draw) and not (looks and manifest.format_version < _LOOKS_SINCE)
-
-    matters = divides or _has_splits(current)
-    if has_all(current) and releases.read(root, number).rollback_to is None:
-        return Past(current.draw, matters=matters, built=number)
-    draws, built = _line(root, number)
-    draw, found = current.draw or draws[number], []
-    own = next((at for at, manifest in built.items() if manifest.id == current.id), number)
-    for at, manifest in reversed(built.items()):
-        # Where no draw is recorded, the version that began it may be pruned, so the options have to agree too.
-        recorded = manifest.draw and (current.draw or at > own)
-        if draws[at] != draw or not (recorded or _divided_alike(manifest, current)):
-            continue
-        if manifest.id != current.id and _has_splits(manifest):
-            found.append((at, manifest))
-        files = {*manifest.index, *manifest.memory}
-        if has_all(manifest) and files <= contents(releases.version_folder(root, manifest.id)).keys():
-            break
+def past(root: str, number: int, current: Manifest, divides: bool) -> Past:
+    """What a build has to know besides `current`, the version of release `number`. It `divides` under --split."""
+    earlier = _earlier(root, number, current, needs_looks=True)
+    others = earlier.others.values()
     return Past(
-        draw,
-        tuple((at, manifest.id) for at, manifest in found),
-        sum(sum(manifest.fates.values()) + manifest.remembered for _, manifest in found),
-        any(manifest.draw is None for _, manifest in found),
-        matters or bool(found),
-        own,
+        earlier.division,
+        others=tuple((at, manifest.id) for at, manifest in earlier.others.items()),
+        rows=sum(sum(manifest.fates.values()) + manifest.remembered for manifest in others),
+        exposed=any(manifest.draw is None for manifest in others),
+        matters=divides or _has_splits(current) or bool(others),
+        built=earlier.built,
     )
-
-
-def _divided_alike(one: Manifest, other: Manifest) -> bool:
-    if one.recipe.get("split") is None and other.recipe.get("split") is None:
-        return True
-    return one.pooled == other.pooled and all(one.recipe.get(name) == other.recipe.get(name) for name in _DIVISION)
-
-
-def _line(root: str, last: int) -> tuple[dict[int, str], dict[int, Manifest]]:
-    """The draw of each release, and the manifests that are left, by the release that built them."""
-    draws: dict[int, str] = {}
-    built, draw = {}, "first"
-    for number in (number for number in releases.numbers(root) if number <= last):
-        try:
-            release = releases.read(root, number)
-            if release.rollback_to:
-                draw = draws.get(release.rollback_to, draw)
-            else:
-                manifest = built[number] = Manifest.read(releases.version_folder(root, release.id))
-                draw = manifest.draw or (manifest.id if manifest.recipe.get("resplit") else draw)
-        except ShardwrightError:
-            pass  # a pruned or damaged version has no splits to learn from
-        draws[number] = draw
-    return draws, built
 
 
 def keepers(root: str) -> list[str]:
     """The ids of the versions whose splits the next build must still take over, as after a rollback."""
     try:
-        release = releases.current(root)
-        if release is None:
+        if (release := releases.current(root)) is None:
             return []
-        others = past(root, release.number, Manifest.read(releases.version_folder(root, release.id))).others
-        return [
-            version
-            for number, version in others
-            if number > (release.rollback_to or release.number)
-            or Manifest.read(releases.version_folder(root, version)).draw
-        ]
+        current = Manifest.read(releases.version_folder(root, release.id))
+        others = _earlier(root, release.number, current, needs_looks=False).others
     except ShardwrightError:
         return []  # no build can start from this release either
+    restored = release.rollback_to or release.number
+    return [manifest.id for number, manifest in others.items() if number > restored or manifest.draw]
+
+
+def _earlier(root: str, number: int, current: Manifest, needs_looks: bool) -> _Earlier:
+    """Goes back through the division's versions, up to one that remembers all those before it.
+
+    With `needs_looks`, a memory that knows images only by their hashes does not end the search, since the looks can
+    still be taken from earlier shards.
+    """
+
+    def remembers(manifest: Manifest) -> bool:
+        return bool(manifest.draw) and (manifest.has_looks or not needs_looks)
+
+    if current.draw and remembers(current) and releases.read(root, number).rollback_to is None:
+        return _Earlier(current.draw, number, {})
+    division_of, manifests = _history(root, number)
+    division = current.draw or division_of[number]
+    built = next((at for at, manifest in manifests.items() if manifest.id == current.id), number)
+    others = {}
+    for at, manifest in reversed(manifests.items()):
+        # A version that does not name its division may belong to another, so its options have to agree too.
+        named = manifest.draw and (current.draw or at > built)
+        if division_of[at] != division or not (named or _divided_alike(manifest, current)):
+            continue
+        if manifest.id != current.id and _has_splits(manifest):
+            others[at] = manifest
+        files = {*manifest.index, *manifest.memory}
+        if remembers(manifest) and files <= contents(releases.version_folder(root, manifest.id)).keys():
+            break
+    return _Earlier(division, built, others)
+
+
+def _has_splits(manifest: Manifest) -> bool:
+    return bool(manifest.splits.keys() - {TRAIN} or manifest.memory or manifest.recipe["split"])
+
+
+def _divided_alike(one: Manifest, other: Manifest) -> bool:
+    if one.recipe["split"] is None and other.recipe["split"] is None:
+        return True
+    return one.pooled == other.pooled and all(one.recipe[name] == other.recipe[name] for name in _SPLIT_OPTIONS)
+
+
+def _history(root: str, last: int) -> tuple[dict[int, str], dict[int, Manifest]]:
+    """The division of each release, and the manifests that are left, by the release that built them."""
+    division_of: dict[int, str] = {}
+    manifests = {}
+    division = "first"
+    for number in (number for number in releases.numbers(root) if number <= last):
+        with contextlib.suppress(ShardwrightError):  # a pruned or damaged version has no splits to learn from
+            release = releases.read(root, number)
+            if release.rollback_to:
+                division = division_of.get(release.rollback_to, division)
+            else:
+                manifests[number] = Manifest.read(releases.version_folder(root, release.id))
+                division = manifests[number].draw or division
+        division_of[number] = division
+    return division_of, manifests

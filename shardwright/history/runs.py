@@ -13,6 +13,7 @@ from shardwright.errors import BuildFailure, ShardwrightError, brief, is_interru
 from shardwright.format import releases
 from shardwright.format.document import Document
 from shardwright.format.manifest import REPORT, Anomaly
+from shardwright.format.upgrade import results
 from shardwright.storage import disk
 
 RESULT = "result.json"
@@ -38,7 +39,7 @@ class Run(Document):
     reshuffled_because: str | None = None
     # What a run that succeeded was given, for `rebuild`.
     source: str | None = None
-    recipe: dict[str, Any] | None = None
+    recipe: dict[str, Any] = {}
     min_age: float = 0
 
     @property
@@ -144,8 +145,7 @@ def _started(run_id: str) -> datetime.datetime:
 def _parse(root: str, run_id: str, content: bytes, entry: storage.Entry) -> Run:
     known = {"id": run_id, "started": _started(run_id)}
     try:
-        # A result from before they had times has its file's.
-        run = Run.model_validate({"finished": entry.modified} | json.loads(content) | known)
+        run = Run.model_validate(results.upgraded(json.loads(content), entry.modified) | known)
     except (ValueError, TypeError):
         damaged = {"status": "failed", "error": f"{entry.path} is damaged.", "finished": entry.modified}
         return Run.model_validate(damaged | known)

@@ -79,6 +79,11 @@ def typed(name: str, value: object) -> str:
     return "not given" if value is None else str(value)
 
 
+def changed(name: str, before: object, now: object) -> str:
+    """A clause for a message, such as "--seed was 0 and is 1"."""
+    return f"{flag(name)} was {typed(name, before)} and is {typed(name, now)}"
+
+
 def choices(annotation: Any) -> Iterator[str]:
     """The words that an option of this type takes."""
     for argument in typing.get_args(annotation):

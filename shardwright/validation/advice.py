@@ -14,28 +14,38 @@ Remedy = Mapping[str, Any]  # options; a list among them is added to the recipe'
 def usual_remedy(kind: str, manifest: Manifest) -> Remedy | None:
     """The options that make an anomaly of this kind go away, where the recipe does not have them yet."""
     recipe = manifest.recipe
-    if kind in DROPPABLE and kind not in recipe.get("drop", ()):
+    if kind in DROPPABLE and kind not in recipe["drop"]:
         return {"drop": [kind]}
-    if kind == "duplicate" and not recipe.get("dedupe"):
+    if kind == "duplicate" and not recipe["dedupe"]:
         return {"dedupe": True}
     if kind in ("cropped", "box_cropped"):
         return {"fit": "pad"}
-    if kind == "imbalance" and recipe.get("balance") == "none":
+    if kind == "imbalance" and recipe["balance"] == "none":
         return {"balance": "undersample" if manifest.task == CLASSES else "oversample"}
     return None
 
 
 def for_warnings(anomalies: Sequence[Anomaly], manifest: Manifest, invocation: Invocation | None) -> list[Anomaly]:
-    """Of a build that is not blocked. Each command adds to the stored recipe, so they can be run in any order."""
-    remedies = (usual_remedy(anomaly.kind, manifest) for anomaly in anomalies)
-    fixes = (invocation.amended(remedy) if invocation and remedy else None for remedy in remedies)
-    return [anomaly.model_copy(update={"fix": fix}) for anomaly, fix in zip(anomalies, fixes, strict=True)]
+    """The warnings of a build that is not blocked, each with its own command.
+
+    Each command adds to the stored recipe, so they can be run in any order.
+    """
+    advised = []
+    for anomaly in anomalies:
+        remedy = usual_remedy(anomaly.kind, manifest)
+        advised.append(
+            anomaly.model_copy(update={"fix": invocation.amended(remedy) if invocation and remedy else None})
+        )
+    return advised
 
 
 def for_errors(
     anomalies: Sequence[Anomaly], remedies: Sequence[Remedy | None], manifest: Manifest, invocation: Invocation | None
 ) -> list[Anomaly]:
-    """Of a blocked build. Its errors share one command, which mends each that it can and accepts the others."""
+    """The anomalies of a blocked build. Its errors share one command, which mends what it can and accepts the rest.
+
+    `remedies` has, for each anomaly, the options that its check named, if any.
+    """
     if invocation is None or not manifest.splits:
         return list(anomalies)
     changes: dict[str, Any] = {}
@@ -49,8 +59,8 @@ def for_errors(
             changes[name] = joined(so_far, value) if name in ADDED else value
     if accepted := changes.get("accept"):
         changes["fail_on"] = [kind for kind in manifest.recipe["fail_on"] if kind not in accepted]
-    fix = invocation.repeated(changes)
-    return [anomaly.model_copy(update={"fix": fix if anomaly.severity == "error" else None}) for anomaly in anomalies]
+    fix = {"fix": invocation.repeated(changes), "fix_accepts": "accept" in changes or "max_rejected" in changes}
+    return [anomaly.model_copy(update=fix) if anomaly.severity == "error" else anomaly for anomaly in anomalies]
 
 
 def is_new(anomaly: Anomaly, parent: Manifest) -> bool:

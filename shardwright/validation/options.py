@@ -20,14 +20,13 @@ class ValidationOptions(CheckOptions):
 
 
 def same_options(names: Iterable[str], old: Manifest, new: Manifest) -> bool:
-    """Whether two versions agree on these recorded options, but for the seed, which changes no count.
+    """Whether two versions agree on these recorded options. The seed is ignored, since it changes no count.
 
-    A file counts only by being given. Its path may be another every night, and that explains nothing.
+    For an option that names a file, only whether it is given counts: the path may be another every night.
     """
-    defaults = Recipe.model_construct().model_dump(mode="json")  # for an option that the old version predates
 
     def value(manifest: Manifest, name: str) -> object:
-        given = manifest.recipe.get(name, defaults[name])
-        return bool(given) if IS_PATH in Recipe.model_fields[name].metadata else given
+        is_path = IS_PATH in Recipe.model_fields[name].metadata
+        return bool(manifest.recipe[name]) if is_path else manifest.recipe[name]
 
     return all(value(old, name) == value(new, name) for name in names if name != "seed" and name in new.recipe)

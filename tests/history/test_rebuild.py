@@ -11,7 +11,8 @@ import pytest
 from shardwright import Dataset, ShardwrightError
 from shardwright.cli.build import build as build_command
 from shardwright.format.version import Version
-from shardwright.history.recipes import StoredRecipe, words
+from shardwright.history.recipes import StoredRecipe
+from shardwright.options.commands import words
 from shardwright.options.recipe import Recipe
 from support.builds import build, class_folders, version_folder
 from support.history import add, run, run_json

@@ -1,7 +1,9 @@
+import sys
+
 import pytest
 
 from shardwright.errors import ShardwrightError
-from shardwright.images.decoding import heic, kinds
+from shardwright.images.decoding import kinds
 from shardwright.images.reject import Unreadable
 from support.builds import build, class_folders
 from support.images import HEIC, prepared
@@ -18,8 +20,8 @@ def test_a_trailer_after_a_heic_is_harmless():
 
 
 def test_without_a_decoder_only_a_source_with_heic_stops(tmp_path, monkeypatch):
-    monkeypatch.setattr(heic, "_DISTRIBUTIONS", ("no-such-decoder",))
-    kinds.plugin.cache_clear()
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    kinds.reader.cache_clear()
     photos = class_folders(tmp_path / "photos", {"cat": 3, "dog": 3})
     (photos / "cat/phone.heic").write_bytes(HEIC)
     with pytest.raises(ShardwrightError, match="pip install pillow-heif"):

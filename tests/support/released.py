@@ -10,6 +10,7 @@ def as_released(output, draws=False):
     """No version has looks. Without `draws` none keeps a memory either."""
     for path in output.glob("versions/*/manifest.json"):
         manifest = json.loads(path.read_text()) | {"format_version": 1, "preparation": "0" * 16}
+        manifest["reports"] += manifest.pop("repeats")
         if not draws:
             manifest = {key: value for key, value in manifest.items() if key not in ("draw", "memory", "remembered")}
             shutil.rmtree(path.parent / "memory", ignore_errors=True)

@@ -10,7 +10,7 @@ import simplejpeg
 from PIL import ExifTags, Image, ImageFile
 
 from shardwright.images.color import Pixels
-from shardwright.images.decoding import heic, jpeg, kinds, png, switches
+from shardwright.images.decoding import jpeg, kinds, png, switches
 from shardwright.images.decoding.losses import Loss
 from shardwright.images.decoding.raster import Raster, mode_of
 from shardwright.images.decoding.samples import read_samples
@@ -43,7 +43,7 @@ def decode(content: bytes, options: ImageOptions) -> Decoded:
         return bare
     reader = kinds.reader(format)
     if not reader:
-        kinds.plugin(format)  # a missing decoder must stop the build, and not reject the image
+        kinds.plugin(format)  # a decoder that cannot be imported must stop the build, and not reject the image
     try:
         with switches.for_decoding(options.max_pixels):
             found = reader.read(content, options) if reader else None
@@ -100,7 +100,7 @@ def _keeps_16_bits(pixels: Pixels, options: ImageOptions) -> bool:
 def _decode(image: ImageFile.ImageFile, format: str, content: bytes, options: ImageOptions) -> Decoded:
     height, width, mode = image.height, image.width, image.mode
     check_pixels(height, width, options.max_pixels)
-    if format == "HEIC" and heic.lacks_pixels(content):
+    if format == "HEIC" and kinds.cut_box(content) == b"mdat":  # libheif may paint over the pixels that it lacks
         raise EOFError("truncated")
     if format == "JPEG":
         swap, down, across = TURNS[turn := _orientation(image)]

@@ -9,7 +9,6 @@ from typing import Any
 from PIL.ImageFile import ImageFile
 
 from shardwright.errors import ShardwrightError
-from shardwright.images.decoding import heic
 from shardwright.images.reject import Unreadable
 
 # Each format's signature, and the one Pillow plug-in that ever sees such a file, if any.
@@ -25,7 +24,7 @@ _FORMATS = {
     "WEBP": (rb"RIFF....WEBP", "PIL.WebPImagePlugin.WebPImageFile"),
     "PPM": (rb"P[1-6]\s", "PIL.PpmImagePlugin.PpmImageFile"),
     "AVIF": (rb"....ftyp(?:avi[fs]|m[is]f1(?:....){1,5}avi[fs])", "PIL.AvifImagePlugin.AvifImageFile"),
-    "HEIC": (rb"....ftyp(?:he[iv][cxms]|m[is]f1)", ".as_plugin.HeifImageFile"),
+    "HEIC": (rb"....ftyp(?:he[iv][cxms]|m[is]f1)", "pillow_heif.as_plugin.HeifImageFile"),
 }
 _SIGNATURE = re.compile(b"|".join(b"(?P<%b>%b)" % (name.encode(), s) for name, (s, _) in _FORMATS.items()), re.DOTALL)
 
@@ -82,23 +81,46 @@ def unsupported(kind: str) -> Unreadable:
     return Unreadable(f"unsupported {kind}: this kind of file is not read; convert it to PNG or TIFF")
 
 
-@functools.cache
-def reader(format: str) -> Any:
-    """The format's own module, or None. Without its library the build stops: sound images must not become rejects."""
+def _check_installed(format: str) -> None:
+    """Without a format's decoder the build stops, since sound images must not become rejects."""
     if format == "DICOM" and not importlib.util.find_spec("pydicom"):
         raise ShardwrightError(
             "The source holds DICOM files, and their decoder is not installed. Run `pip install pydicom` "
             "(the `dicom` extra), or leave those files out with --exclude."
         )
+    if format == "HEIC" and not importlib.util.find_spec("pillow_heif"):
+        raise ShardwrightError(
+            "The source holds HEIC images, and their decoder is not installed. Run `pip install pillow-heif` "
+            "(the `heic` extra, whose wheels are under the GPL), or leave those files out with --exclude '*.heic' "
+            "--exclude '*.HEIC'."
+        )
+
+
+@functools.cache
+def reader(format: str) -> Any:
+    """Our own module for the format, or None if Pillow alone reads it. Stops the build if a decoder is missing."""
+    _check_installed(format)
     return importlib.import_module(_READERS[format], __package__) if format in _READERS else None
 
 
 @functools.cache
 def plugin(format: str) -> type[ImageFile]:
     module, _, name = _FORMATS[format][1].rpartition(".")
-    package = heic.package() if format == "HEIC" else None
-    found: type[ImageFile] = getattr(importlib.import_module(module, package), name)
+    found: type[ImageFile] = getattr(importlib.import_module(module), name)
     return found
+
+
+def cut_box(content: bytes) -> bytes | None:
+    """The name of the box inside which a HEIC or AVIF file ends, if there is one."""
+    at = 0
+    while at < len(content):
+        length, name = int.from_bytes(content[at : at + 4]), content[at + 4 : at + 8]
+        if length == 1:  # a 64-bit length follows
+            length = int.from_bytes(content[at + 8 : at + 16])
+        if at + length > len(content):
+            return name
+        at += length or len(content)  # 0 stands for the rest of the file
+    return None
 
 
 def ends_early(content: bytes, format: str) -> bool:
@@ -116,9 +138,6 @@ def ends_early(content: bytes, format: str) -> bool:
             return int.from_bytes(content[4:8], "little") + 8 > len(content)
         case "TIFF":  # many writers put the directory last
             return int.from_bytes(content[4:8], "little" if content[0] == ord("I") else "big") >= len(content)
-        case "AVIF" | "HEIC":  # each box starts with its length; 0 means the rest, and 1 a 64-bit length
-            at = 0
-            while (length := int.from_bytes(content[at : at + 4])) > 1:
-                at += length
-            return at > len(content)
+        case "AVIF" | "HEIC":
+            return cut_box(content) is not None
     return False

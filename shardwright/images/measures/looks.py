@@ -159,7 +159,7 @@ def of_images(images: Pixels) -> pa.Array:
 
 
 def unpack(column: pa.ChunkedArray) -> Looks:
-    """A null, as in a row from before this column, becomes the looks of a flat image."""
+    """A null becomes the looks of a flat image."""
     values = column.fill_null(pa.scalar(bytes(FIELDS.itemsize), column.type)).combine_chunks()
     if not len(values):
         return np.zeros(0, FIELDS)

@@ -5,7 +5,6 @@ import platform
 import zlib
 from importlib.metadata import PackageNotFoundError, version
 
-from shardwright.images.decoding import heic
 from shardwright.images.preparing import transform
 from shardwright.options.image import ImageOptions
 
@@ -16,11 +15,10 @@ RULES, TRANSFORM = "picture-rules", "transform"  # the keys of `method` that nam
 
 def method(options: ImageOptions) -> dict[str, str]:
     """Also fails early where --transform names no function."""
-    found = {
-        name: version(name) for name in ("numpy", "pillow", "simplejpeg", "tifffile", "imagecodecs")
-    } | heic.decoder()
-    with contextlib.suppress(PackageNotFoundError):
-        found["pydicom"] = version("pydicom")
+    found = {name: version(name) for name in ("numpy", "pillow", "simplejpeg", "tifffile", "imagecodecs")}
+    for optional in ("pillow-heif", "pydicom"):
+        with contextlib.suppress(PackageNotFoundError):
+            found[optional] = version(optional)
     if options.size:  # the resizer has code for each kind of processor, and each may round differently
         found["pic-scale"] = f"{version('pic-scale')} {platform.machine()}"
     found |= {"zlib": zlib.ZLIB_RUNTIME_VERSION, RULES: str(REVISION)}

@@ -12,7 +12,7 @@ from shardwright.format.manifest import MANIFEST, Manifest, Shard
 from shardwright.format.version import Version
 from shardwright.history import verify
 from shardwright.history.versions import contents
-from shardwright.options.recipe import Recipe, flag, typed
+from shardwright.options.recipe import Recipe, changed
 from shardwright.planning import keeping
 from shardwright.planning.classes import Classes
 from shardwright.planning.draft import Draft
@@ -39,10 +39,10 @@ def reshuffle_reason(root: str, previous: Manifest, recipe: Recipe) -> str | Non
     if recipe.no_reuse:
         return "--no-reuse was given"
     for name in ("seed", "shards"):
-        if (before := previous.recipe.get(name)) != (now := getattr(recipe, name)):
-            return f"{flag(name)} was {typed(name, before)} and is {typed(name, now)}"
+        if previous.recipe[name] != getattr(recipe, name):
+            return changed(name, previous.recipe[name], getattr(recipe, name))
     images = previous.fates["written"] + previous.fates["deferred"]
-    if sum(split.count for split in previous.splits.values()) > images and not previous.recipe.get("keep_shards"):
+    if sum(split.count for split in previous.splits.values()) > images and not previous.recipe["keep_shards"]:
         return "the previous version was oversampled without --keep-shards, and does not list where its repeats lie"
     if any(shard.bytes > storage.largest_link(root) for _, shard in previous.shards()):
         return "a shard is too large for the store to copy. Give more --shards"
@@ -73,9 +73,10 @@ def listings(_: object, previous: Previous) -> Iterator[tuple[str, int]]:
     """The files that say where records lie, each with the number of its shard, or -1 for a file of the index."""
     manifest = manifest_of(previous)
     yield from ((name, -1) for name in manifest.index)
-    listed = set(manifest.reports)
+    listed = set(manifest.repeats)
     for number, (_, shard) in enumerate(manifest.shards()):
-        yield from [(name, number)] if (name := repeats_name(shard.file)) in listed else []
+        if (name := repeats_name(shard.file)) in listed:
+            yield name, number
 
 
 def read_stored(listing: tuple[str, int], previous: Previous, count: int) -> Iterator[pa.Table]:
@@ -133,7 +134,7 @@ def to_carry(outcome: str, draft: Draft, previous: Previous) -> Iterator[list[Ca
     if outcome != "published" or draft.kept is None:
         return
     manifest, found = manifest_of(previous), []
-    stored, listed = manifest.shards(), set(manifest.reports)
+    stored, listed = manifest.shards(), set(manifest.repeats)
     for number, name in draft.kept.names().items():
         split, old = stored[number]
         # The checksum is the one from when the shard was written, so `verify` finds any damage since.
@@ -145,7 +146,8 @@ def to_carry(outcome: str, draft: Draft, previous: Previous) -> Iterator[list[Ca
 def carry(shards: list[Carried], previous: Previous, output: Output) -> None:
     def link(shard: Carried) -> None:
         names = {shard.old.file: shard.new.file, shard.old.offsets: shard.new.offsets}
-        names |= {repeats_name(shard.old.file): repeats_name(shard.new.file)} if shard.has_repeats else {}
+        if shard.has_repeats:
+            names[repeats_name(shard.old.file)] = repeats_name(shard.new.file)
         for old, new in names.items():
             storage.link(storage.join(str(previous.folder), old), storage.join(output.version_folder, new))
 

@@ -1,5 +1,6 @@
 """The last step of a build: the manifest, the release entry and the run's result."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from shardwright import storage
@@ -23,21 +24,26 @@ def publish(
 ) -> BuildResult:
     """Publishes if that is the outcome, and leaves the run's result. Doing it again changes nothing."""
     status: Status = "unchanged" if outcome == "repeated" else outcome
-    is_ours = outcome in ("published", "repeated")
-    elsewhere = {"unchanged": previous.folder, "blocked": output.run_folder}.get(outcome)
-    folder, manifest = output.version_folder if is_ours else elsewhere, draft.manifest
-    if folder and status != "unchanged":
-        for name, content in verdict.files.items():
-            storage.write(storage.join(folder, name), content)
+    manifest = draft.manifest
+    # The folder that holds the report. A dry run that plans a version has none.
+    folder = {
+        "published": output.version_folder,
+        "repeated": output.version_folder,
+        "unchanged": previous.folder,
+        "blocked": output.run_folder,
+    }.get(outcome)
+    if status == "blocked":
+        _write_all(output.run_folder, verdict.files)
     if status == "published":
-        for name in manifest.corrections:
-            storage.write(storage.join(output.version_folder, name), draft.corrected.file)
-        _release(_with_tfds_files(_complete(manifest, verdict, written), output), output)
+        complete = _complete(manifest, verdict, written)
+        reports = verdict.files | tfds.files(complete, output.number)
+        _write_all(output.version_folder, reports | dict.fromkeys(manifest.corrections, draft.corrected.file))
+        _release(complete.model_copy(update={"reports": sorted(reports)}), output)
     restored = draft.to_restore if status in ("planned", "published") else 0
     counts = {name: split.count for name, split in manifest.splits.items()}
     result = BuildResult(
         status=status,
-        version=output.number if is_ours else previous.number or None,
+        version=output.number if outcome in ("published", "repeated") else previous.number or None,
         found=sum(manifest.fates.values()),
         decoded=draft.decoded + restored + sum(w.decoded for w in written),
         decoded_because=differences(previous.manifest(), manifest),
@@ -52,7 +58,8 @@ def publish(
     )
     given = manifest.model_dump(mode="json", include={"source", "recipe", "min_age"})
     runs.finish(output.run_folder, result.model_dump(mode="json") | given)
-    # A blocked run keeps its staging for the next. A run whose leftovers this one saw is dead, or has lost the race.
+    # A blocked run keeps its staging for the next. Other runs' leftovers can go once this one has published, since
+    # those runs are dead or have lost the race.
     if status in ("published", "unchanged") and not output.dry_run:
         storage.delete_tree(storage.join(output.root, output.staging))
         for leftover in previous.leftovers if status == "published" else ():
@@ -77,21 +84,23 @@ def _complete(manifest: Manifest, verdict: Verdict, written: list[Written]) -> M
         if (count := sum(shard.count for shard in shards)) != split.count:
             raise RuntimeError(f"{split.count} records were planned for {name}, but {count} were written")
         splits[name] = split.model_copy(update={"shards": shards})
-    index = sorted(w.index for w in written if w.index)
-    # The lists of repeats go among the reports, which `prune` and `verify` of every release know.
-    listed = sorted([*verdict.files, *(w.repeats for w in written if w.repeats)])
-    reports = {"reports": listed, "findings": sorted(w.findings for w in written if w.findings)}
-    memory = {"memory": sorted(w.memory for w in written if w.memory), "remembered": sum(w.remembered for w in written)}
-    judged = {"anomalies": [a.model_copy(update={"fix": None}) for a in verdict.anomalies], "peaks": verdict.peaks}
-    return manifest.model_copy(update={"splits": splits, "index": index, **judged, **reports, **memory})
+    return manifest.model_copy(
+        update={
+            "splits": splits,
+            "index": sorted(w.index for w in written if w.index),
+            "findings": sorted(w.findings for w in written if w.findings),
+            "repeats": sorted(w.repeats for w in written if w.repeats),
+            "memory": sorted(w.memory for w in written if w.memory),
+            "remembered": sum(w.remembered for w in written),
+            "anomalies": [anomaly.model_copy(update={"fix": None}) for anomaly in verdict.anomalies],
+            "peaks": verdict.peaks,
+        }
+    )
 
 
-def _with_tfds_files(manifest: Manifest, output: Output) -> Manifest:
-    """They are listed among the reports, which `prune` and `verify` of every release know."""
-    files = tfds.files(manifest, output.number)
+def _write_all(folder: str, files: Mapping[str, bytes]) -> None:
     for name, content in files.items():
-        storage.write(storage.join(output.version_folder, name), content)
-    return manifest.model_copy(update={"reports": sorted([*manifest.reports, *files])})
+        storage.write(storage.join(folder, name), content)
 
 
 def _release(manifest: Manifest, output: Output) -> None:

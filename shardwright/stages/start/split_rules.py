@@ -16,28 +16,27 @@ _UNDIVIDED = {TRAIN: 1.0}
 
 
 def past_of(root: str, number: int, current: Manifest | None, recipe: Recipe, run_id: str) -> draws.Past:
-    """The draw that this run belongs to. `current` is the version of release `number`."""
+    """The division that this run belongs to. `current` is the version of release `number`."""
     if current is None or recipe.resplit:
         return draws.Past(run_id)
     reopened, divided = _reopened(current, recipe), tuple(recipe.split or ())
-    past = draws.past(root, number, current, divides=bool(divided), looks=True)
+    past = draws.past(root, number, current, divides=bool(divided))
     return replace(past, divided=divided, reopened=reopened, by_class=recipe.split_by == "class")
 
 
 def _reopened(current: Manifest, recipe: Recipe) -> tuple[str, ...]:
     """The splits that --split divides anew: those that are to shrink, or all if other images now belong together."""
     before, now = current.recipe, recipe.record()
-    old, new = (options.get("split") or _UNDIVIDED for options in (before, now))
-    changed = [name for name in ("split", *_UNIT_OPTIONS) if before.get(name) != now[name]]
-    regrouped = recipe.split is not None and any(name in _UNIT_OPTIONS for name in changed)
+    old, new = before["split"] or _UNDIVIDED, now["split"] or _UNDIVIDED
+    regrouped = [name for name in _UNIT_OPTIONS if before[name] != now[name]] if recipe.split else []
     reopened = tuple(name for name, share in old.items() if regrouped or new.get(name, 0) < share)
     held_out = [name for name in reopened if name != TRAIN]
     if held_out and "held_out" not in recipe.accept:
-        name = changed[-1] if regrouped else "split"
+        name = regrouped[-1] if regrouped else "split"
         raise ShardwrightError(
-            f"{flag(name)} was {_shown(before.get(name))} for the current version, and is {_shown(now[name])} now. "
+            f"{flag(name)} was {_shown(before[name])} for the current version, and is {_shown(now[name])} now. "
             f"That would move images from {' and '.join(held_out)} to train. Use the same value, or add --accept "
-            "held_out, which leaves alone any split that the source holds out. --resplit draws those anew too."
+            "held_out, which leaves alone any split that the source holds out. --resplit divides those anew too."
         )
     return reopened
 
