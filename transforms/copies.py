@@ -37,9 +37,7 @@ class ConfirmNearCopies(beam.PTransform):
         self._preparer = preparer
 
     def expand(self, partitions: beam.PCollection) -> PCollections:
-        images = partitions | Apply(
-            near_copies.searchable, confirm.ABOUT, columns=(*near_copies.COLUMNS, *confirm.ABOUT)
-        )
+        images = partitions | Apply(confirm.searchable, columns=confirm.COLUMNS)
         chunks = images | "Pairs" >> _Pairs() | Repartition(*_BY_IMAGE) | Generate(confirm.chunks)
         pairs = redistribute(chunks) | Apply(confirm.confirm, self._preparer, pool=True)
         return pairs | "Sets" >> _Sets(), pairs | Apply(confirm.confirmed) | "Confirmed sets" >> _Sets()

@@ -23,7 +23,7 @@ from shardwright.transforms.operations.exchange import (
 from shardwright.transforms.operations.maps import Amend, Apply, Generate, PCollections
 
 _RECORD = (*digests.RECORD, "fate")
-_TIERS = ("split", "class_name", "tier")
+_TIERS = ("split", "label", "tier")
 _DEAL = ("fate", "reason", "deferred", "copies", "repeats", "class_images", "class_records")
 _STORED = ("split", "copies", "stored_shards")
 

@@ -6,14 +6,16 @@ import apache_beam as beam
 import pyarrow as pa
 from apache_beam.pvalue import AsSingleton
 
+from shardwright.options.plan import PlanOptions
 from shardwright.planning import (
-    class_sets,
+    balance,
     classes,
     duplicates,
     grouping,
     near_copies,
     near_sets,
     order,
+    repeats,
     splits,
     strata,
 )
@@ -41,11 +43,10 @@ from shardwright.transforms.recall import Recall
 from shardwright.validation.reviewed import Reviewed
 
 # The columns that planning reads and sets. The others stay parked until the rows are measured and written.
-_IDENTITY = ("pixel_hash", "group", "class_name", "fate", "split", "previous_split", "stratum", "wish")
+_IDENTITY = ("pixel_hash", "group", "class_names", "fate", "split", "previous_split", "stratum", "wish")
 _DEDUPE = (*_IDENTITY, "key", "reason", "caption")
-_CLASS = ("class_name", "numbered", "label", "fate", "reason", "split")
-_CLASSES = (*_CLASS, "class_names")
-_RANK = (*_CLASS, "key", "deferred", "copies", "repeats")
+_STRATUM = ("split", "label", "fate")
+_RANK = (*_STRATUM, "key", "reason", "deferred", "copies", "repeats")
 
 
 class Planned(NamedTuple):
@@ -98,9 +99,9 @@ class Plan(beam.PTransform):
             rows = (rows, droppable, *first) | Drop(options.drop, reviewed)
 
         decided = (rows, *first) | CountClasses(late or settings, self._previous)
-        rows = rows | Amend(classes.label, AsSingleton(decided), columns=_CLASSES)
-        if options.balance == "oversample" and settings.task.strata == "rarest":
-            rows, decided = (rows, decided) | Repeat(options.seed)
+        rows = rows | Amend(classes.label, AsSingleton(decided), columns=classes.LABELLED)
+        if settings.task.strata == "rarest" and (balance.is_asked_for(options) or options.min_per_class):
+            rows, decided = (rows, decided) | Repeat(options)
         if self._previous.keeps_shards:
             rows, *kept = (rows, decided) | KeepShards(options, self._previous)
         else:
@@ -121,7 +122,7 @@ class CountClasses(beam.PTransform):
 
     def expand(self, inputs: PCollections) -> beam.PCollection:
         counts, known = (
-            inputs[0] | Apply(classes.count, columns=_CLASSES),
+            inputs[0] | Apply(classes.count, columns=classes.COUNTED),
             (*self._known, *map(AsSingleton, inputs[1:])),
         )
         return counts | Reduce(drafting.decide_classes, *known, merge=classes.merge_counts, output=classes.Classes)
@@ -196,20 +197,27 @@ class Balance(beam.PTransform):
 
     def expand(self, inputs: PCollections) -> beam.PCollection:
         labelled, decided = inputs[0], AsSingleton(inputs[1])
-        counts = labelled | Summarise(order.count_strata, decided, columns=_CLASSES)
+        counts = labelled | Summarise(order.count_strata, decided, columns=_STRATUM)
         offsets = counts | Repartition(by_hash(grouping.stratum_hash)) | Apply(grouping.offsets)
         return (labelled, offsets) | JoinBack(order.rank, self._seed, columns=_RANK)
 
 
 class Repeat(beam.PTransform):
-    """(labelled partitions, the Classes) to the same, with train images to be repeated by their rarest class."""
+    """(labelled partitions, the Classes) to the same, with the `repeats` of images that may have several classes."""
 
-    def __init__(self, seed: int) -> None:
-        self._seed = seed
+    def __init__(self, options: PlanOptions) -> None:
+        self._options = options
 
     def expand(self, inputs: PCollections) -> PCollections:
-        partitions, decided = inputs[0], AsSingleton(inputs[1])
-        partitions = partitions | Amend(class_sets.repeat, decided, self._seed, columns=class_sets.REPEAT)
-        counts = partitions | Apply(class_sets.count_records, columns=class_sets.REPEAT, output=object)
-        merge = class_sets.merge_tallies
-        return partitions, counts | Reduce(class_sets.with_repeats, decided, merge=merge, output=classes.Classes)
+        partitions, decided, options, columns = inputs[0], AsSingleton(inputs[1]), self._options, repeats.COLUMNS
+        partitions = partitions | Amend(repeats.by_factor, decided, options, options.seed, columns=columns)
+        if repeats.are_dealt(options):
+            claims = partitions | Summarise(repeats.claims, decided, options, options.seed, columns=columns)
+            claims = claims | "By order" >> Repartition(by_hash(repeats.claim_order))
+            counts = claims | Summarise(repeats.count_claims)
+            offsets = counts | "By class" >> Repartition(by_hash(grouping.stratum_hash)) | Apply(grouping.offsets)
+            dealt = (claims, offsets) | JoinBack(repeats.deal_claims)
+            partitions = (partitions, dealt) | JoinBack(repeats.take_dealt, options, columns=columns)
+        sizes = partitions | Apply(repeats.count_sizes, columns=columns, output=repeats.Sizes)
+        merge = repeats.merge_sizes
+        return partitions, sizes | Reduce(repeats.with_sizes, decided, options, merge=merge, output=classes.Classes)

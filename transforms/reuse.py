@@ -36,7 +36,7 @@ def _counted_after(table: pa.Table, count: int, *_: object) -> pa.Table:
 
 
 class Reuse(beam.PTransform):
-    """`rows.SCANNED` to (references, memory).
+    """`rows.SELECTED` to (references, memory).
 
     In the references only new content is still `pending`, and each row has its `previous_split`. The memory is empty
     unless there are earlier splits to keep. Then it is (parked tables of `rows.MEMORY`, the number of partitions that

@@ -19,7 +19,7 @@ from shardwright.transforms.operations.maps import Apply, Generate, report
 
 
 class Scan(beam.PTransform):
-    """The pipeline, or what `Open` gives, to `rows.SCANNED`, reading no pixels. Long annotations wait in staging."""
+    """The pipeline, or what `Open` gives, to `rows.SELECTED`, reading no pixels. Long annotations wait in staging."""
 
     def __init__(self, source: Source, selection: Selection, output: Output, annotated: bool) -> None:
         self._source, self._selection, self._output, self._annotated = source, selection, output, annotated

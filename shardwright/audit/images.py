@@ -11,7 +11,7 @@ from PIL import Image
 
 from shardwright import storage
 from shardwright.errors import BuildFailure, ShardwrightError
-from shardwright.format import hashing, rows
+from shardwright.format import hashing, indexes, rows
 from shardwright.images.color import Pixels
 from shardwright.images.payload import decode_payload
 
@@ -23,7 +23,7 @@ _READ_BYTES = 32 * 2**20  # of payloads in memory at once
 def written(index_file: str) -> pa.Table:
     """A row for each image in a shard, however often it was oversampled. An unlabelled one has the label -1."""
     try:
-        table = rows.read_parquet(index_file, [*IMAGE.names, "copies"])
+        table = indexes.read(index_file, [*IMAGE.names, "copies"])
     except ValueError as error:
         raise ShardwrightError(str(error)) from error
     table = table.filter(rows.array(table["copies"], 0) > 0).select(IMAGE.names)

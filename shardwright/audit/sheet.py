@@ -11,11 +11,10 @@ from PIL import Image, ImageDraw, ImageFont
 
 from shardwright.audit import images
 from shardwright.errors import ShardwrightError
-from shardwright.format import hashing, rows
+from shardwright.format import hashing, indexes, lists, rows
 from shardwright.format.version import Version
 from shardwright.labels.tasks import TASKS
 from shardwright.labels.unlabelled import is_marked
-from shardwright.planning import class_sets
 from shardwright.planning.grouping import look_up
 from shardwright.reader import lookup
 from shardwright.validation.wording import listed
@@ -54,9 +53,7 @@ def sample(version: Version, count: int, seed: int, split: str | None, class_nam
         split = next(name for name, known in version.manifest.splits.items() if known is version.split(split))
     kept = images.IMAGE.empty_table()
     for file in version.index_files():
-        table = images.written(file)
-        if version.manifest.annotations:
-            table = _under_one_class(table, file, version, class_name)
+        table = _under_one_class(images.written(file), file, version, class_name)
         if split is not None:
             table = table.filter(pc.equal(table["split"], split))
         if class_name is not None:
@@ -72,9 +69,10 @@ def sample(version: Version, count: int, seed: int, split: str | None, class_nam
 
 
 def _under_one_class(table: pa.Table, index_file: str, version: Version, class_name: str | None) -> pa.Table:
-    """An image with a set of classes stands for the one that was asked for, or else for its rarest."""
-    manifest, index = version.manifest, rows.read_parquet(index_file, ["key", "labels"], rows.ANNOTATED_INDEX)
-    labels, owners = class_sets.members(look_up(table["key"], index, "key"), "labels")
+    """An image with several classes stands for the one that was asked for, or else for its rarest."""
+    manifest, stored = version.manifest, indexes.read(index_file, ["key", "labels"])
+    labels, owners = lists.entries(look_up(table["key"], stored, "key")["labels"])
+    labels, owners = labels.drop_null(), owners[rows.mask(labels.is_valid())]
     sizes = np.sum([split.class_counts for split in manifest.splits.values()], axis=0)
     sizes[[name == class_name for name in manifest.classes]] = 0
     rarest_last, chosen = np.argsort(-sizes[rows.array(labels)], kind="stable"), rows.array(table["label"]).copy()

@@ -132,17 +132,17 @@ def index(dataset: str, version: int | None, fate: str | None) -> None:
 
     If the last run was blocked, it is that run's. DATASET may also be the folder of a blocked run.
     """
-    from shardwright.format import rows
+    from shardwright.format import indexes
 
-    print_csv(rows.PUBLIC, _index_rows(_index_files(dataset, version), fate))
+    print_csv(indexes.PUBLIC, _index_rows(_index_files(dataset, version), fate))
 
 
 def _index_rows(files: list[str], fate: str | None) -> Iterator[tuple[object, ...]]:
-    from shardwright.format import rows
+    from shardwright.format import indexes
 
     for path in files:
         try:
-            table = rows.read_parquet(path, list(rows.PUBLIC.values())).sort_by("key")
+            table = indexes.public(indexes.read(path, indexes.BEHIND_PUBLIC)).sort_by("key")
         except ValueError as error:
             raise ShardwrightError(str(error)) from error
         found = zip(*(column.to_pylist() for column in table.columns), strict=True)

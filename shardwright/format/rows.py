@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from shardwright import storage
+from shardwright.format import lists
 
 HASH = pa.binary(16)  # XXH3-128
 
@@ -27,8 +28,8 @@ MEASURES: list[pa.Field] = [
 REFERENCE = pa.schema(
     [
         ("key", pa.string()),
-        ("class_name", pa.string()),  # null: unlabelled
-        ("numbered", pa.bool_()),  # class_name is a label number in decimal, which becomes the label id
+        ("class_name", pa.string()),  # null where it has none, or its annotation has the classes
+        ("numbered", pa.bool_()),  # its classes are label numbers in decimal, which become the label ids
         ("given_split", pa.string()),  # the source's own, normalised; null counts as train
         ("group", pa.string()),
         ("size", pa.int64()),  # bytes in the source
@@ -39,6 +40,24 @@ REFERENCE = pa.schema(
         ("features", pa.binary()),  # further features of the record, from tfrecord.encode_features
         ("fate", pa.string()),  # one of manifest.FATES; null while the input is still in play
         ("reason", pa.string()),  # "cause" or "cause: details"
+    ]
+)
+
+# The classes of an image, in every task. One class is a list of one.
+CLASSES = pa.schema(
+    [
+        ("class_names", pa.list_(pa.string())),  # sorted; null if nobody has labelled it, and in a task without classes
+        ("class_amounts", pa.list_(pa.int64())),  # the objects or pixels of each, or else 1
+    ]
+)
+
+# An input under the recipe's names and corrections, which is what Scan makes of a reference.
+SELECTED = pa.schema(
+    [
+        *(field for field in REFERENCE if field.name != "class_name"),
+        *CLASSES,
+        ("relabel", pa.string()),  # what a line of --relabel gives it, as written there
+        ("relabelled_from", pa.string()),  # and what the source had given it, or "" for nothing
     ]
 )
 
@@ -75,47 +94,36 @@ PREPARED = pa.schema(
 # What the plan decided.
 PLANNED = pa.schema(
     [
-        ("relabelled_from", pa.string()),  # the source's class, or "" for none, where --relabel lists the key
         ("previous_split", pa.string()),
         ("split", pa.string()),
-        ("label", pa.int32()),
+        ("labels", pa.list_(pa.int32())),  # the id of each of `class_names`, or null for one that is left out as rare
+        ("label", pa.int32()),  # the record's feature of that name: -1 unless the task gives an image one class
         ("copies", pa.int32()),  # records written for this input: 0, 1, or more when oversampled
         ("shard", pa.string()),  # of the first copy, relative to the version
         ("offset", pa.int64()),
     ]
 )
 
-INDEX = pa.schema([*REFERENCE, *PREPARED, *PLANNED])
-
-# What Annotate found. Only the rows and the index of a dataset with annotations or arrays have these columns.
+FAULT = pa.struct([("kind", pa.string()), ("detail", pa.string())])
+# What Annotate found. On their way, only the rows of a dataset with annotations or arrays have these columns.
 ANNOTATED = pa.schema(
     [
         ("annotation_stamp", HASH),  # equal stamps promise equal columns and attachments
         ("annotation_hash", HASH),  # of what the record says, whatever the label ids
         ("caption", pa.string()),  # equal for copies of an image that are annotated alike
-        ("class_names", pa.list_(pa.string())),  # in a task where an image has a set of classes
-        ("class_amounts", pa.list_(pa.int64())),  # objects or pixels of each
-        ("labels", pa.list_(pa.int32())),  # the label id of each, from the plan
         ("target", pa.float32()),
         ("array_forms", pa.list_(pa.string())),  # "name dtype 32,32"
-        ("faults", pa.list_(pa.string())),  # "kind: detail"
+        ("faults", pa.list_(FAULT)),
         ("attached_hash", HASH),  # of the attachment: the encoded features, which end the record
         ("attached_size", pa.int64()),
     ]
 )
-ANNOTATED_INDEX = pa.schema([*INDEX, *ANNOTATED])
+INDEX = pa.schema([*SELECTED, *PREPARED, *PLANNED, *ANNOTATED])
 # Where an attachment lies, and the id that each of `class_names` has in it.
 ATTACHED = pa.schema(
     [("attached_store", pa.string()), ("attached_offset", pa.int64()), ("attached_labels", pa.list_(pa.int32()))]
 )
 
-# The columns of the index that users see, each with its stored name.
-PUBLIC = {
-    **{name: name for name in ("key", "fate", "reason", "split", "label")},
-    "class": "class_name",
-    **{name: name for name in ("group", "copies", "shard", "offset", "source_format", "source_height", "source_width")},
-    "relabelled_from": "relabelled_from",
-}
 # What a version keeps of earlier ones.
 MEMORY = pa.schema(
     [
@@ -129,7 +137,9 @@ MEMORY = pa.schema(
 HELD = pa.schema([("held_as", pa.string()), ("held_split", pa.string()), ("held_in", pa.int64())])
 ROW = pa.schema(
     [
-        *INDEX,
+        *SELECTED,
+        *PREPARED,
+        *PLANNED,
         ("annotation", pa.binary()),  # from stages/annotate/descriptions.py
         ("chunk", pa.int64()),  # rows that are best read together
         ("deferred", pa.bool_()),  # changing or too young; in play only with its previous payload
@@ -142,14 +152,6 @@ ROW = pa.schema(
 )
 
 # The columns that stages add on the way, none of which is stored.
-SCANNED = pa.schema(
-    [
-        *REFERENCE,
-        *(ROW.field(name) for name in ("split", "chunk", "deferred")),  # `split` is null where --split decides
-        *(ROW.field(name) for name in ("paired", "waits")),
-        ("pending", pa.bool_()),  # in play, and still without a payload
-    ]
-)
 PARTITION = pa.schema([("partition", pa.int64()), ("partition_count", pa.int64())])  # the same in a whole table
 RANKED = pa.schema([*ROW, *PARTITION, ("class_rank", pa.int64())])  # from 0 in its split and class, in shuffled order
 RECORD = pa.schema(
@@ -241,8 +243,15 @@ def in_play(table: pa.Table) -> NDArray[np.bool_]:
     return array(table["fate"].is_null())
 
 
+def one_class(names: pa.Array | pa.ChunkedArray) -> dict[str, pa.Array]:
+    """The columns of CLASSES for images that each have one class, or a null."""
+    classes = lists.of_one(names)
+    ones = pa.repeat(pa.scalar(1, pa.int64()), len(classes.values))
+    return {"class_names": classes, "class_amounts": lists.with_entries(classes, ones)}
+
+
 def is_annotated(table: pa.Table) -> bool:
-    return "annotation_hash" in table.column_names
+    return "annotation_hash" in table.column_names and table["annotation_hash"].null_count < len(table)
 
 
 def stored_sizes(table: pa.Table) -> NDArray[np.int64]:
@@ -251,10 +260,10 @@ def stored_sizes(table: pa.Table) -> NDArray[np.int64]:
     return sizes + array(table["attached_size"], 0) if "attached_size" in table.column_names else sizes
 
 
-def described_class(table: pa.Table) -> pa.ChunkedArray:
-    """What two copies of an image must agree on: the class, or else the caption of the annotation."""
-    has_caption = "caption" in table.column_names
-    return pc.coalesce(table["class_name"], table["caption"]) if has_caption else table["class_name"]
+def labelling(table: pa.Table) -> pa.Array | pa.ChunkedArray:
+    """What two copies of an image must agree on: the caption of the annotation, or else the classes."""
+    classes = lists.joined(table["class_names"])
+    return pc.coalesce(table["caption"], classes) if "caption" in table.column_names else classes
 
 
 def as_parquet(table: pa.Table) -> bytes:
@@ -269,14 +278,17 @@ def write_parquet(path: str, table: pa.Table, *, durable: bool = True) -> None:
     storage.write(path, as_parquet(table), durable=durable)
 
 
-def read_parquet(path: str, names: Sequence[str] | None = None, schema: pa.Schema = INDEX) -> pa.Table:
-    """Stored rows, in today's schema. Raises FileNotFoundError, or ValueError for a damaged file."""
-    schema = schema if names is None else pa.schema([schema.field(name) for name in names])
+def read_columns(path: str, names: Sequence[str]) -> pa.Table:
+    """Those of them that the file has. Raises FileNotFoundError, or ValueError for a damaged file."""
     data = storage.read(path)
     try:
         # Use no threads: an Arrow thread that releases `data` while Python exits aborts the process.
         file = pq.ParquetFile(pa.BufferReader(data), pre_buffer=False, page_checksum_verification=True)
-        present = [name for name in schema.names if name in file.schema_arrow.names]
-        return conform(file.read(present, use_threads=False), schema)
+        return file.read([name for name in names if name in file.schema_arrow.names], use_threads=False)
     except (pa.ArrowException, OSError) as error:  # no I/O is left here: Arrow reports bad pages as OSError
         raise ValueError(f"{path} is damaged: {error}") from error
+
+
+def read_parquet(path: str, schema: pa.Schema) -> pa.Table:
+    """A stored table that is no index, with nulls for the columns that it lacks."""
+    return conform(read_columns(path, schema.names), schema)

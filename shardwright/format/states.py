@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from shardwright.format import digests, hashing, rows
 
 SCHEMA = pa.schema([(name, pa.uint64()) for name in ("content", "state", "named")])
-_STATE = ("class_name", "given_split", "features", "caption")
-_NAMED = ("class_name", "given_split", "features", "annotation_hash", "key")
+_STATE = ("class_names", "given_split", "features", "caption")
+_NAMED = ("class_names", "given_split", "features", "annotation_hash", "key")
 COLUMNS = ("fate", "content_hash", "caption", *_NAMED)
 # Under other values of these options, the same source gives other states.
 OPTIONS = ("keep_columns", "arrays", "classes", "class_map")
@@ -29,7 +29,7 @@ def usable(table: pa.Table) -> pa.Table:
 
 def of_rows(table: pa.Table) -> pa.Table:
     """A row of SCHEMA for each."""
-    table = rows.conform(table, pa.schema(map(rows.ANNOTATED_INDEX.field, COLUMNS)))
+    table = rows.conform(table, pa.schema(map(rows.INDEX.field, COLUMNS)))
     state, named = (digests.of_rows(table, names) >> _SPARE_BITS for names in (_STATE, _NAMED))
     return pa.table([hashing.of_digests(table["content_hash"]), state, named], schema=SCHEMA)
 

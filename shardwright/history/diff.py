@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwright.errors import ShardwrightError
-from shardwright.format import rows
+from shardwright.format import indexes, rows
 from shardwright.format.manifest import Manifest
 from shardwright.format.version import Version
 
-_COLUMNS = ("key", "content_hash", "class_name", "split", "copies", "fate", "caption", "annotation_hash")
+_COLUMNS = ("key", "content_hash", "label", "split", "copies", "fate", "caption", "annotation_hash")
 
 # Rows are matched by key. Of the rest, those with equal content are one image under a new name.
 _MATCHES = (("key",), ("content_hash", "class_name"), ("content_hash",))
@@ -60,11 +60,11 @@ def moved_once(changes: Mapping[str, pa.Table]) -> dict[str, pa.Table]:
 
 def _index(version: Version) -> pa.Table:
     try:
-        return pa.concat_tables(
-            rows.read_parquet(path, _COLUMNS, rows.ANNOTATED_INDEX) for path in version.index_files()
-        )
+        table = pa.concat_tables(indexes.read(path, _COLUMNS) for path in version.index_files())
     except (FileNotFoundError, ValueError) as error:
         raise ShardwrightError(f"Version {version.number} cannot be compared: {error}. Restore that file.") from error
+    names = pa.array([None, *version.manifest.classes], pa.string())  # from label -1
+    return rows.put(table, class_name=names.take(rows.array(table["label"], -1) + 1))
 
 
 def _match(left: pa.Table, right: pa.Table, columns: Sequence[str]) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:

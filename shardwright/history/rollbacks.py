@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from shardwright import storage
 from shardwright.errors import ShardwrightError
-from shardwright.format import releases, rows, states
+from shardwright.format import indexes, releases, rows, states
 from shardwright.format.document import Document
 from shardwright.format.manifest import Manifest
 from shardwright.format.version import Version
@@ -100,7 +100,7 @@ def _described(left: Version, restored: Manifest) -> Abandoned:
 
 
 def _states(version: Version) -> pa.Table:
-    tables = (rows.read_parquet(path, states.COLUMNS, rows.ANNOTATED_INDEX) for path in version.index_files())
+    tables = (indexes.read(path, states.COLUMNS) for path in version.index_files())
     return states.summed(pa.concat_tables([states.of_rows(states.usable(table)) for table in tables]))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import xxhash
 
 from shardwright import storage
-from shardwright.format import findings, rows, tfrecord
+from shardwright.format import findings, indexes, rows, tfrecord
 from shardwright.format.example import parse_example
 from shardwright.format.manifest import Shard, Split
 from shardwright.format.version import Version
@@ -128,7 +128,7 @@ def _index_problems(version: Version) -> Iterator[str]:
     inputs = records = 0
     for name in version.manifest.index:
         try:
-            table = rows.read_parquet(version.file(name))
+            table = indexes.read(version.file(name))
         except ValueError as error:
             yield f"{error}."
             return

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from shardwright.format import tfrecord
 from shardwright.format.example import parse_example
 from shardwright.format.feature import Features, kinds_of
-from shardwright.labels.kind import Legend, Lists, Values
+from shardwright.labels.kind import Kind, Legend, Lists, Values
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -34,18 +34,28 @@ def encode(values: Values, features: Features, labels: Sequence[int]) -> bytes:
     for kind in kinds_of(features):
         value = values[kind.name]
         if kind.holds_labels:
-            value = kind.with_labels(value, range(len(labels)), labels)
+            value = kind.with_labels(value, dict(enumerate(labels)))
         lists.update(kind.encode(value))
     return serialise(lists, features)
 
 
-def relabel(attachment: bytes, features: Features, old: Sequence[int], new: Sequence[int]) -> bytes:
-    """What `encode` would have given with the labels `new` in place of `old`."""
-    lists = parse(attachment)
-    for kind in kinds_of(features):
+def relabel(attachment: bytes, features: Features, old: Sequence[int], new: Sequence[int | None]) -> bytes:
+    """What `encode` would have given with the labels `new` in place of `old`. A None takes that class out."""
+    lists, kinds = parse(attachment), kinds_of(features)
+    if taken_out := {label for label, replacement in zip(old, new, strict=True) if replacement is None}:
+        kept = [label not in taken_out for label in _object_labels(lists, kinds)]
+        for name in (name for kind in kinds if kind.of_objects for name in kind.stored_types()):
+            entries_each = len(lists[name]) // len(kept)
+            lists[name] = [entry for at, entry in enumerate(lists[name]) if kept[at // entries_each]]
+    replacements = {label: replacement for label, replacement in zip(old, new, strict=True) if replacement is not None}
+    for kind in kinds:
         if kind.holds_labels:
-            lists.update(kind.encode(kind.with_labels(kind.decode(lists, (0, 0)), old, new)))
+            lists.update(kind.encode(kind.with_labels(kind.decode(lists, (0, 0)), replacements)))
     return serialise(lists, features)
+
+
+def _object_labels(values: Values, kinds: Sequence[Kind]) -> list[int]:
+    return [int(label) for kind in kinds if kind.of_objects and kind.lists_labels for label in values[kind.name]]
 
 
 def decode(lists: Lists, features: Features, size: Sequence[int] = (0, 0)) -> dict[str, Any]:
@@ -56,10 +66,8 @@ def decode(lists: Lists, features: Features, size: Sequence[int] = (0, 0)) -> di
 def draw(image: "Image.Image", values: Values, features: Features, classes: Sequence[str]) -> "Image.Image":
     """The stored image, at any scale, with the decoded values of its spatial features on it."""
     kinds = kinds_of(features)
-    object_labels = [
-        int(label) for kind in kinds if kind.of_objects and kind.lists_labels for label in values[kind.name]
-    ]
+    legend = Legend(classes, _object_labels(values, kinds))
     for kind in sorted(kinds, key=lambda kind: not kind.tints):
         if kind.spatial:
-            image = kind.draw(image.convert("RGB"), values[kind.name], Legend(classes, object_labels))
+            image = kind.draw(image.convert("RGB"), values[kind.name], legend)
     return image

@@ -73,7 +73,7 @@ class Kind(ABC):
 
     stored_as: ClassVar[Literal["int64", "float32", "string"]]  # the type of its list in an Example
     single: ClassVar[bool] = False  # that list has exactly one entry
-    of_objects: ClassVar[bool] = False  # a value has an item for each object
+    of_objects: ClassVar[bool] = False  # its lists have equally many entries for each object
     spatial: ClassVar[bool] = False  # it has a place in the image, and so moves with it
     tints: ClassVar[bool] = False  # it is drawn as an area, under any lines
     holds_labels: ClassVar[bool] = False  # then it implements `labels` and `with_labels`
@@ -107,8 +107,8 @@ class Kind(ABC):
         """Its labels, each as many times as it counts towards the amount of its class."""
         raise NotImplementedError
 
-    def with_labels(self, value: Any, old: Sequence[int], new: Sequence[int]) -> Any:
-        """The value with the labels `new` in place of `old`."""
+    def with_labels(self, value: Any, replacements: Mapping[int, int]) -> Any:
+        """The value with each label replaced, and without those that have no replacement."""
         raise NotImplementedError
 
     def largest(self, objects: int) -> tuple[int, ...] | None:

@@ -1,6 +1,6 @@
 """What the kinds have in common whose value is a plain list of labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -21,9 +21,8 @@ class LabelListKind(Kind):
     def labels(self, value: NDArray[Any]) -> NDArray[Any]:
         return value[:0] if value.tolist() == [NO_LABEL] else value
 
-    def with_labels(self, value: NDArray[Any], old: Sequence[int], new: Sequence[int]) -> NDArray[Any]:
-        ids = dict(zip(old, new, strict=True))
-        return np.array([ids[label] for label in value.tolist()], np.int64)
+    def with_labels(self, value: NDArray[Any], replacements: Mapping[int, int]) -> NDArray[Any]:
+        return np.array([replacements[label] for label in value.tolist() if label in replacements], np.int64)
 
     def mark(self, size: Size) -> list[int]:
         return [NO_LABEL]

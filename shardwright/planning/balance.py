@@ -15,6 +15,10 @@ MAX_RECORDS = 10_000_000
 MAX_GROWTH = 100
 
 
+def is_asked_for(options: BalanceOptions) -> bool:
+    return options.balance != "none" or options.max_per_class is not None
+
+
 def check_records(records: int, images: int, options: BalanceOptions) -> None:
     if records > max(MAX_RECORDS, MAX_GROWTH * images):
         raise ShardwrightError(

@@ -12,26 +12,32 @@ from natsort import natsorted, ns
 from numpy.typing import NDArray
 
 from shardwright.errors import ShardwrightError
-from shardwright.format import rows
+from shardwright.format import lists, rows
 from shardwright.format.manifest import MAX_LABEL_NUMBER, Anomaly
 from shardwright.format.splits import TRAIN
 from shardwright.options.plan import BalanceOptions
-from shardwright.planning import balance, class_sets
+from shardwright.planning import balance
 from shardwright.planning.grouping import positions, total_by
 from shardwright.planning.splits import Shares, assign_classes
 
-_KEYS = ["class_name", "split", "in_set"]
+COUNTED = ("class_names", "split", "numbered", "fate")  # the columns that `count` reads
+LABELLED = (*COUNTED, "labels", "label", "reason")  # and that `label` works on
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
 _FEW_NUMBERS, _MOST_GAP = 2**16, 100  # beyond so many label numbers, one in so many must be in use
 _SHARE_TOLERANCE = 0.15  # of a split's size, or of the rest if that is smaller: 20% may come out as 17% to 23%
-# An image that has a set of classes counts as unlabelled, and once more for each of them with `in_set`.
+# The `count` of a split's images that have a class, or no class at all. Each image is `leading` in one of its rows.
 _CENSUS = pa.schema(
-    [*map(rows.ROW.field, ("class_name", "split", "numbered")), ("in_set", pa.bool_()), ("count", pa.int64())]
+    [
+        ("class_name", pa.string()),
+        *map(rows.ROW.field, ("split", "numbered")),
+        *((name, pa.int64()) for name in ("count", "leading")),
+    ]
 )
 
 
 @dataclass(frozen=True)
 class ClassRules:
+    exclusive: bool = True  # the task gives an image one class, which is its record's `label`
     declared: tuple[str, ...] = ()  # in label order, from --classes or the source
     binding: bool = False  # they came from --classes
     previous: tuple[str, ...] = ()
@@ -48,27 +54,26 @@ class Classes:
     names: list[str]
     rare: list[str]
     class_splits: dict[str, str]
-    # By split, a count for each label and a last one for the unlabelled, so that label -1 indexes it.
+    exclusive: bool
+    having: dict[str, NDArray[Any]]  # by split and label, the images that have the class
+    # By split and by the records' `label`, which is what the shuffle stratifies by. The last count is that of label -1.
     images: dict[str, NDArray[Any]]
     records: dict[str, NDArray[Any]]
     warnings: list[Anomaly]
-    having: dict[str, NDArray[Any]] = field(default_factory=dict)  # by split and label, the images with it in their set
     reserved: list[str] = field(default_factory=list)  # those that hold the ids after `names`, and have no image
 
 
 def count(table: pa.Table) -> pa.Table:
-    table = rows.only(table, rows.in_play(table))
-    each = rows.put(table.select(["class_name", "split"]), numbered=table["numbered"].fill_null(False), in_set=False)
-    if "class_names" in table.column_names:
-        names, owners = class_sets.members(table, "class_names")
-        each = pa.concat_tables([each, rows.put(each.take(owners), class_name=names, in_set=True)])
-    return merge_counts([rows.put(each, count=1)])
+    each = lists.spread(rows.only(table.select(COUNTED), rows.in_play(table)), "class_names", "class_name")
+    return merge_counts([rows.conform(rows.put(each, numbered=each["numbered"].fill_null(False), count=1), _CENSUS)])
 
 
 def merge_counts(counts: Iterable[pa.Table]) -> pa.Table:
     merged = _CENSUS.empty_table()
     for more in counts:
-        merged = total_by(pa.concat_tables([merged, more]), _KEYS, numbered="all", count="sum").select(_CENSUS.names)
+        both = pa.concat_tables([merged, more])
+        merged = total_by(both, ["class_name", "split"], numbered="all", count="sum", leading="sum")
+        merged = merged.select(_CENSUS.names)
     return merged
 
 
@@ -85,24 +90,32 @@ def decide(census: pa.Table, rules: ClassRules, options: BalanceOptions) -> Clas
     if rules.shares and rules.by_class:
         pooled = census.filter(census["split"].is_null())["class_name"].drop_null().to_pylist()
         class_splits = assign_classes(pooled, dict(rules.previous_splits), rules.shares)
-        census = _by_class(census, class_splits)
+        census = rows.put(census, split=_split_by_class(census["split"], census["class_name"], class_splits))
     names = _label_order(sizes.filter(~too_few), rules, class_splits)
     names, reserved = _without_reserved(names, sizes["class_name"].to_pylist(), rules)
 
     labels = rows.array(positions(census["class_name"], pa.array(names, pa.string())), -1)
-    splits, in_set, counts = (rows.array(census[name]) for name in ("split", "in_set", "count"))
+    splits, counts, leading = (rows.array(census[name]) for name in ("split", "count", "leading"))
+    record_labels = labels if rules.exclusive else np.full(len(labels), -1)
     images, having = {}, {}
     for split in sorted(set(splits), key=lambda name: (name != TRAIN, name != "validation", name)):
-        images[split], having[split] = np.zeros(len(names) + 1, np.int64), np.zeros(len(names), np.int64)
-        for sums, among in ((images[split], (splits == split) & ~in_set), (having[split], (splits == split) & in_set)):
-            np.add.at(sums, labels[among], counts[among])
-    _check_train(images, having, rules, options)
+        among = splits == split
+        having[split] = _by_label(labels[among], counts[among], len(names))[:-1]
+        images[split] = _by_label(record_labels[among], leading[among], len(names))
+    _check_train(having, rules, options)
 
     records, warnings = dict(images), _split_warnings(images, names, rules)
     if TRAIN in images:
         records[TRAIN] = np.append(balance.targets(images[TRAIN][:-1], options), images[TRAIN][-1])
         warnings += balance.warnings(images[TRAIN][:-1], records[TRAIN][:-1], names)
-    return Classes(names, rare.to_pylist(), class_splits, images, records, warnings, having, reserved)
+    return Classes(names, rare.to_pylist(), class_splits, rules.exclusive, having, images, records, warnings, reserved)
+
+
+def _by_label(labels: NDArray[Any], counts: NDArray[Any], classes: int) -> NDArray[np.int64]:
+    """The sum for each label, and a last one for label -1."""
+    sums = np.zeros(classes + 1, np.int64)
+    np.add.at(sums, labels, counts)
+    return sums
 
 
 def _without_reserved(names: list[str], present: list[str], rules: ClassRules) -> tuple[list[str], list[str]]:
@@ -114,10 +127,10 @@ def _without_reserved(names: list[str], present: list[str], rules: ClassRules) -
     return names[:end], names[end:]
 
 
-def _by_class(table: pa.Table, class_splits: dict[str, str]) -> pa.Table:
-    at = positions(table["class_name"], pa.array(class_splits, pa.string()))
-    chosen = pa.array(class_splits.values(), pa.string()).take(at).fill_null(TRAIN)
-    return rows.put(table, split=pc.coalesce(table["split"], chosen))
+def _split_by_class(own: pa.ChunkedArray, names: lists.Column, class_splits: dict[str, str]) -> pa.ChunkedArray:
+    """A row without a split of its `own` gets that of its class, or else train."""
+    at = positions(names, pa.array(class_splits, pa.string()))
+    return pc.coalesce(own, pa.array(class_splits.values(), pa.string()).take(at).fill_null(TRAIN))
 
 
 def _label_order(sizes: pa.Table, rules: ClassRules, class_splits: dict[str, str]) -> list[str]:
@@ -156,6 +169,11 @@ def _numbered(present: list[str], declared: list[str], previous: list[str]) -> t
             f"This dataset's labels have names, such as {previous[0]!r}, but the source gives only numbers. "
             "Give the same --classes as before, or build into a new folder."
         )
+    if named := sorted(name for name in present if not name.isdecimal()):
+        raise ShardwrightError(
+            f"--relabel gives the class {named[0]!r}, but the source's labels are numbers without names. Give a "
+            "number, or name the numbers with --classes."
+        )
     if (highest := max(map(int, present))) > MAX_LABEL_NUMBER:
         raise ShardwrightError(f"Label {highest} is above {MAX_LABEL_NUMBER:,}. Give such labels as text.")
     if highest >= max(_FEW_NUMBERS, _MOST_GAP * len(present), len(previous)):
@@ -166,20 +184,18 @@ def _numbered(present: list[str], declared: list[str], previous: list[str]) -> t
     return [str(number) for number in range(highest + 1)], previous
 
 
-def _check_train(
-    images: dict[str, NDArray[Any]], having: dict[str, NDArray[Any]], rules: ClassRules, options: BalanceOptions
-) -> None:
-    if not images:
+def _check_train(having: dict[str, NDArray[Any]], rules: ClassRules, options: BalanceOptions) -> None:
+    if not having:
         return
-    if rules.shares and not set(rules.shares.names) & set(images):
+    if rules.shares and not set(rules.shares.names) & set(having):
         raise ShardwrightError(
-            f"--split divides the train split, but the source has only {', '.join(images)}. Add --resplit to pool "
+            f"--split divides the train split, but the source has only {', '.join(having)}. Add --resplit to pool "
             "and divide everything."
         )
-    if options.balance != "none" or options.max_per_class:
-        if TRAIN not in images:
-            raise ShardwrightError(f"Balancing applies to the train split, but there is only {', '.join(images)}.")
-        if not (images[TRAIN][:-1].any() or having[TRAIN].any()):
+    if balance.is_asked_for(options):
+        if TRAIN not in having:
+            raise ShardwrightError(f"Balancing applies to the train split, but there is only {', '.join(having)}.")
+        if not having[TRAIN].any():
             raise ShardwrightError("Balancing needs labels, but no train image has one. Drop --balance, or add labels.")
 
 
@@ -196,28 +212,49 @@ def _split_warnings(images: dict[str, NDArray[Any]], names: list[str], rules: Cl
         message = f"--split leaves {' and '.join(empty)} empty: "
         message += "there are too few images, groups or classes to divide. Images that look alike count as one."
     elif not (rules.by_class or rules.drops) and (np.abs(got.sum(axis=1) - sizes) > allowed).any():
-        off = np.abs(got - due).max(axis=0)
-        worst = [*map(repr, names), "the unlabelled"][int(off.argmax())]
-        message = f"The splits came out as {shares}, " + (
-            "because groups and copies stay together, earlier assignments are kept, and rare classes go to every split."
-            if not got[:, :-1].any()
-            else f"with {worst} {off.max():,.1f} images from its share, because groups and copies stay together "
-            "and earlier assignments are kept."
-            if off.max() > 1 + 1e-6
-            else "because each class is divided on its own, and many are too small for these shares. "
-            "--min-per-class leaves small classes out."
-        )
+        message = f"The splits came out as {shares}, {_why_off(got, due, names)}"
     else:
         return []
     return [Anomaly(kind="split", severity="warning", message=message)]
 
 
+def _why_off(got: NDArray[Any], due: NDArray[Any], names: list[str]) -> str:
+    """`got` and `due` are images by split and label."""
+    if not got[:, :-1].any():
+        return (
+            "because groups and copies stay together, earlier assignments are kept, and rare classes go to every split."
+        )
+    off = np.abs(got - due).max(axis=0)
+    if off.max() <= 1 + 1e-6:
+        return (
+            "because each class is divided on its own, and many are too small for these shares. "
+            "--min-per-class leaves small classes out."
+        )
+    worst = [*map(repr, names), "the unlabelled"][int(off.argmax())]
+    return (
+        f"with {worst} {off.max():,.1f} images from its share, because groups and copies stay together and earlier "
+        "assignments are kept."
+    )
+
+
 def label(table: pa.Table, classes: Classes) -> pa.Table:
-    """Gives the rows their label ids, and the fates and splits that follow from their classes."""
-    rare = rows.array(positions(table["class_name"], pa.array(classes.rare, pa.string())).is_valid())
-    table = rows.put_where(table, rows.in_play(table) & rare, fate="excluded", reason="rare class: --min-per-class")
+    """Gives the rows their label ids, and the fates and splits that follow from their classes.
+
+    A rare class gets no id, so Write takes it out of the annotations. An image that has no other class is excluded.
+    """
+    names, owners = lists.entries(table["class_names"])
+    is_rare = rows.mask(positions(names, pa.array(classes.rare, pa.string())).is_valid())
+    rare_count = np.bincount(owners[is_rare], minlength=len(table))
+    only_rare = (rare_count > 0) & (rare_count == lists.lengths(table["class_names"]))
+    table = rows.put_where(
+        table, rows.in_play(table) & only_rare, fate="excluded", reason="rare class: --min-per-class"
+    )
+
     playing = rows.in_play(table)
-    table = rows.put_where(table, playing, split=_by_class(table, classes.class_splits)["split"])
-    table = rows.put(table, label=positions(table["class_name"], pa.array(classes.names, pa.string())))
-    table = rows.put_where(table, playing & rows.mask(table["class_name"].is_null()), label=-1)
-    return class_sets.label(table, classes.names) if "class_names" in table.column_names else table
+    split = _split_by_class(table["split"], lists.first(table["class_names"]), classes.class_splits)
+    ids = positions(names, pa.array(classes.names, pa.string()))
+    label = lists.first(lists.with_entries(table["class_names"], ids)) if classes.exclusive else None
+    table = rows.put(
+        table, label=label, labels=lists.with_entries(table["class_names"], pc.if_else(is_rare, None, ids))
+    )
+    return rows.put_where(table, playing, split=split, label=table["label"].fill_null(-1))

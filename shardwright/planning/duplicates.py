@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwright.format import hashing, rows
+from shardwright.format import hashing, reasons, rows
 from shardwright.format.splits import TRAIN
 from shardwright.planning.grouping import look_up, total_by
 
@@ -17,7 +17,7 @@ def best_copies(table: pa.Table) -> pa.Table:
     """For each distinct image, its best copy here, and the lowest and highest class name that it has."""
     table = rows.only(table, rows.in_play(table))
     split = pc.coalesce(table["split"], table["previous_split"], pa.scalar(TRAIN))
-    label = rows.described_class(table)
+    label = rows.labelling(table)
     copies = {
         "pixel_hash": table["pixel_hash"],
         "trained_on": pc.equal(split, TRAIN),
@@ -46,7 +46,7 @@ def mark(table: pa.Table, chosen: pa.Table | None) -> pa.Table:
     reason = pc.if_else(
         conflict,
         pc.binary_join_element_wise(
-            "label conflict: the same picture is under ", best["low"], " and ", best["high"], ""
+            f"{reasons.LABEL_CONFLICT}: the same picture is under ", best["low"], " and ", best["high"], ""
         ),
         pc.binary_join_element_wise("identical: to ", best["key"], ""),
     )

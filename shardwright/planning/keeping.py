@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from shardwright.format import digests, hashing, rows
+from shardwright.format import digests, hashing, lists, rows
 from shardwright.format.manifest import Manifest
 from shardwright.options.plan import MAX_SHARDS
 from shardwright.planning import balance, order
@@ -47,7 +47,7 @@ FRESH = ("fresh_copies", "fresh_rank", "fresh_images", "first_range", "range_cou
 
 
 def wanted(table: pa.Table) -> pa.Table:
-    return pa.table({"digest": digests.of_rows(rows.only(table, rows.in_play(table)))})
+    return pa.table({"digest": digests.of_records(rows.only(table, rows.in_play(table)))})
 
 
 def digest(table: pa.Table) -> hashing.Hashes:
@@ -68,7 +68,7 @@ def find(sought: pa.Table | None, stored: pa.Table | None) -> pa.Table:
     first = look_up(sought["digest"], stored.filter(copy == 1), "digest")
     found = rows.put(
         sought.select(["digest", "origin"]),
-        stored_shards=_lists(lengths, shards),
+        stored_shards=lists.of_lengths(lengths, pa.array(shards)),
         **{name: first[name] for name in _FOUND.names[1:]},
     )
     return found.filter(lengths > 0)
@@ -77,12 +77,8 @@ def find(sought: pa.Table | None, stored: pa.Table | None) -> pa.Table:
 def note_found(table: pa.Table, found: pa.Table | None) -> pa.Table:
     if found is None:
         return rows.put(table, **{column.name: pa.nulls(len(table), column.type) for column in _FOUND})
-    found = look_up(pa.chunked_array([digests.of_rows(table)]), found, "digest")
+    found = look_up(pa.chunked_array([digests.of_records(table)]), found, "digest")
     return rows.put(table, **{name: found[name] for name in _FOUND.names})
-
-
-def _lists(lengths: NDArray[Any], values: NDArray[Any]) -> pa.Array:
-    return pa.ListArray.from_arrays(np.append(0, np.cumsum(lengths)).astype(np.int32), values.astype(np.int32))
 
 
 def _spread(lengths: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -93,7 +89,7 @@ def _spread(lengths: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.int64]
 
 def _shard_of(table: pa.Table, image: NDArray[Any], copy: NDArray[Any]) -> NDArray[np.int64]:
     """The shard that holds each of these copies, which count from 0, or -1."""
-    lengths = rows.array(pc.list_value_length(table["stored_shards"]), 0).astype(np.int64)
+    lengths = lists.lengths(table["stored_shards"])
     shards = np.append(rows.array(pc.list_flatten(table["stored_shards"])), -1).astype(np.int64)
     return shards[np.where(copy < lengths[image], (np.cumsum(lengths) - lengths)[image] + copy, -1)]
 
@@ -133,7 +129,7 @@ def _ranks(table: pa.Table, offsets: pa.Table | None, seed: int) -> NDArray[np.i
     """For the rows with a tier: their rank in their stratum, by tier and then by hash; and that stratum's size."""
     found = np.zeros((2, len(table)), np.int64)
     if offsets is not None:
-        mine = order.shuffled(_tiered(table.select(["key", "split", "class_name", "tier"])), seed)
+        mine = order.shuffled(_tiered(table.select(["key", "split", "label", "tier"])), seed)
         at, lanes = rows.array(mine["at"]), _lanes(mine)
         known = look_up(lanes, rows.put(offsets, lane=_lanes(offsets)), "lane")
         found[:, at] = rows.array(known["before"]) + sum_before(lanes, np.ones_like(at)), rows.array(known["total"])
@@ -239,7 +235,7 @@ def mark(table: pa.Table, kept: Kept) -> pa.Table:
     split = positions(table["split"], pa.array(kept.fresh_records, pa.string()))
     return rows.put(
         table,
-        fresh_copies=_lists(counts, copy[is_fresh]),
+        fresh_copies=lists.of_lengths(counts, pa.array(copy[is_fresh], pa.int32())),
         kept_shard=pa.array(names.values(), pa.string()).take(at),
         tier=pa.array(np.zeros(len(table), np.int64), mask=counts == 0),
         first_range=pa.array(np.cumsum(ranges) - ranges).take(split),
@@ -261,13 +257,11 @@ def records(table: pa.Table, classes: Classes, seed: int) -> Iterator[pa.Table]:
         yield from order.records(table, classes, seed)
         return
     table = rows.only(table, table["fresh_images"].cast(pa.bool_()))
-    counts = rows.array(pc.list_value_length(table["fresh_copies"])).astype(np.int64)
+    counts = lists.lengths(table["fresh_copies"])
     copies, (image, turn) = rows.array(pc.list_flatten(table["fresh_copies"])).astype(np.int64), _spread(counts)
     rank, images, first_range, ranges = (rows.array(table[name]) for name in FRESH[1:])
-    hashes, table = (
-        order.place_hash(table, seed),
-        table.drop_columns([*FRESH, *{"stored_shards"} & {*table.column_names}]),
-    )
+    hashes = order.place_hash(table, seed)
+    table = table.select([name for name in table.column_names if name not in (*FRESH, "stored_shards")])
     for first in range(0, len(image), order.RANGE_RECORDS):
         batch = slice(first, first + order.RANGE_RECORDS)
         at, copy = image[batch], copies[batch]

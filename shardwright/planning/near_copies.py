@@ -54,7 +54,7 @@ def searchable(table: pa.Table, about: tuple[str, ...] = ()) -> pa.Table:
     image, found = hashing.of_digests(table["pixel_hash"]), looks.unpack(table["looks"])
     levels = hashing.mix(found.view("<u8").reshape(len(found), -1)[:, -1])  # of the contrast and the brightness
     if about:  # that comparison also asks for the class
-        levels = hashing.mix(levels + hashing.of_text(table["class_name"].fill_null("")))
+        levels = hashing.mix(levels + hashing.of_text(table["own_class"].fill_null("")))
     entry = image ^ levels >> np.uint64(48)  # entries sort as their images do
     at = _one_of_each(entry)[1]
     images = rows.put(table.select(["looks", "partition_count"]), image=image, entry=entry, **_tints(table))

@@ -40,12 +40,12 @@ def place_hash(table: pa.Table, seed: int) -> hashing.Hashes:
 
 
 def strata(table: pa.Table) -> pa.ChunkedArray:
-    return pc.binary_join_element_wise(table["split"], table["class_name"].fill_null(""), "/")
+    return pc.binary_join_element_wise(table["split"], table["label"].cast(pa.string()), "/")
 
 
 def count_strata(table: pa.Table, classes: Classes) -> pa.Table:
     """For each split and class, its `weight` here, and its `images` and `records` in the whole dataset."""
-    table = rows.only(table.select(["split", "class_name", "label"]), rows.in_play(table))
+    table = rows.only(table.select(["split", "label"]), rows.in_play(table))
     counts = total_by(rows.put(table, weight=1), table.column_names, weight="sum")
     whole = {name: sizes(counts, getattr(classes, name)) for name in ("images", "records")}
     return pa.table({"stratum": strata(counts), "weight": counts["weight"], **whole})
@@ -68,7 +68,7 @@ def rank(table: pa.Table, offsets: pa.Table | None, seed: int) -> pa.Table:
     ranks, copies = np.zeros((2, len(table)), np.int64)
     if offsets is not None:
         at = np.flatnonzero(rows.in_play(table))
-        mine = shuffled(rows.put(table.select(["key", "split", "class_name"]).take(at), at=at), seed)
+        mine = shuffled(rows.put(table.select(["key", "split", "label"]).take(at), at=at), seed)
         at, stratum = rows.array(mine["at"]), strata(mine)
         found = look_up(stratum, offsets, "stratum")
         ranks[at] = rows.array(found["before"]) + sum_before(stratum, np.ones_like(at))
@@ -92,9 +92,10 @@ def records(table: pa.Table, classes: Classes, seed: int) -> Iterator[pa.Table]:
         return
     ends = np.cumsum(rows.array(table["copies"]), dtype=np.int64)
     starts = ends - rows.array(table["copies"])
-    images, length = sizes(table, classes.images), sizes(table, classes.records)
-    if rows.is_annotated(table):  # an image with a set of classes is repeated on its own, and not in rounds of a class
-        length = np.where(rows.mask(table["labels"].is_valid()), images * rows.array(table["copies"]), length)
+    images = sizes(table, classes.images)
+    # An image without a label of its own is repeated by itself, and not in rounds of a class.
+    by_itself = rows.array(table["label"]) < 0
+    length = np.where(by_itself, images * rows.array(table["copies"]), sizes(table, classes.records))
     hashes = place_hash(table, seed)
     ranges = np.array([range_count(int(counts.sum())) for counts in classes.records.values()])
     splits = rows.array(positions(table["split"], pa.array(classes.records, pa.string())))

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from shardwright.format import hashing, rows
+from shardwright.format import hashing, lists, rows
 from shardwright.options.plan import SplitOptions
 from shardwright.planning.grouping import firsts, look_up, offsets, positions, sum_before, total_by
 
@@ -71,7 +71,7 @@ def members_of(table: pa.Table, shares: Shares) -> pa.Table:
     kept = pa.array([None if name in shares.reopened else name for name in shares.names], pa.string())
     members = {
         "unit": hashing.keyed(units, shares.seed, "split"),
-        "stratum": table["stratum"] if stratified else table["class_name"].fill_null(""),
+        "stratum": table["stratum"] if stratified else lists.first(table["class_names"]).fill_null(""),
         "choice": positions(table["previous_split"], kept).fill_null(OPEN),
         "weight": rows.in_play(table).astype(np.int64),
         "wish": table["wish"] if stratified else pa.nulls(len(table), pa.int64()),
@@ -88,7 +88,7 @@ def absent_members(memory: pa.Table, shares: Shares) -> pa.Table:
     """Remembered rows as members of their units. None of them is open, so none is sent back."""
     memory = memory.filter(pc.or_(memory["group"].is_valid(), memory["pixel_hash"].is_valid()))
     members = members_of(
-        rows.conform(memory, pa.schema([*rows.MEMORY, *map(rows.ROW.field, ("class_name", "fate"))])), shares
+        rows.conform(memory, pa.schema([*rows.MEMORY, *map(rows.ROW.field, ("class_names", "fate"))])), shares
     )
     units = total_by(members.filter(rows.array(members["choice"]) != OPEN), ["unit", "stratum", "choice"])
     return rows.put(rows.conform(rows.put(units, weight=0), _MEMBERS), origin=-1, partition_count=1)

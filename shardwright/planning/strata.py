@@ -13,18 +13,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from shardwright.format import hashing, rows
-from shardwright.planning import class_sets, splits
+from shardwright.format import hashing, lists, rows
+from shardwright.planning import splits
 from shardwright.planning.grouping import positions, sum_before, total_by
 from shardwright.planning.splits import OPEN, Shares
 
-COLUMNS = ("key", "pixel_hash", "group", "class_name", "fate", "split", "previous_split", "class_names", "target")
+COLUMNS = ("key", "pixel_hash", "group", "fate", "split", "previous_split", "class_names", "target")
 _CANDIDATES = 24  # open units that are kept of each class, to choose among
 _TARGETS = 20_000  # from which the quantiles are taken
 _MOST_QUANTILES = 64
 
 _CANDIDATE = pa.schema(
-    [("name", pa.string()), ("unit", pa.uint64()), ("key", pa.string()), rows.ANNOTATED.field("class_names")]
+    [("name", pa.string()), ("unit", pa.uint64()), ("key", pa.string()), rows.ROW.field("class_names")]
 )
 _TARGET = pa.schema([("hash", pa.uint64()), rows.ANNOTATED.field("target")])
 
@@ -46,7 +46,8 @@ class Strata(NamedTuple):
 
 def sketch(table: pa.Table, shares: Shares) -> Sketch:
     table = table.filter(rows.in_play(table) & rows.mask(table["split"].is_null()))
-    units, (names, owners) = splits.members_of(table, shares), class_sets.members(table, "class_names")
+    units = splits.members_of(table, shares)
+    names, owners = lists.entries(table["class_names"])
     each = pa.table({"name": names})
     each = rows.put(each, **{name: units[name].take(owners) for name in ("unit", "choice")}, count=1)
     counts = total_by(each, ["name", "choice"], count="sum").to_pylist()
@@ -110,7 +111,7 @@ def _wishes(pool: Sketch, rarest_first: list[str], shares: Shares) -> dict[int, 
 
 def assign(table: pa.Table, strata: Strata, shares: Shares) -> pa.Table:
     """Gives the rows their `stratum` and their `wish`."""
-    names, owners = class_sets.members(table, "class_names")
+    names, owners = lists.entries(table["class_names"])
     none = len(strata.rarest_first)
     numbers = np.full(len(table), none)
     np.minimum.at(numbers, owners, rows.array(positions(names, pa.array(strata.rarest_first, pa.string())), none))

@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 
 from shardwright import storage
 from shardwright.errors import ShardwrightError
-from shardwright.format import rows
+from shardwright.format import indexes, lists, rows
 from shardwright.format.version import Version
 from shardwright.reader.records import REMEDY, Records
 
 
 def read_file(path: str, columns: Sequence[str]) -> pa.Table:
     try:
-        return rows.read_parquet(path, columns, rows.ANNOTATED_INDEX)
+        return indexes.read(path, columns)
     except (FileNotFoundError, ValueError) as error:
         raise ShardwrightError(f"{error}. {REMEDY}") from error
 
@@ -27,7 +27,7 @@ def read(version: Version, columns: Sequence[str]) -> Iterator[pa.Table]:
 
 def public_table(version: Version) -> pa.Table:
     """A row for every input, in the order of the keys, with the columns of `shardwright index`."""
-    return pa.concat_tables(read(version, list(rows.PUBLIC.values()))).rename_columns(list(rows.PUBLIC)).sort_by("key")
+    return indexes.public(pa.concat_tables(read(version, indexes.BEHIND_PUBLIC))).sort_by("key")
 
 
 def labelled_records(records: Records) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
@@ -39,11 +39,7 @@ def labelled_records(records: Records) -> tuple[NDArray[np.int64], NDArray[np.in
             f"Balanced batches take turns among classes, and this dataset of the task {version.manifest.task!r} has "
             "none. To sample some records more often, use load_weighted or Dataset.weighted_sampler."
         )
-    several = any(feature.holds_labels for feature in version.manifest.annotations.values())
-    table = pa.concat_tables(read(version, ["shard", "offset", "labels" if several else "label"])).drop_null()
-    if several:
-        lists = table["labels"].combine_chunks()
-        table = table.drop_columns("labels").take(lists.value_parent_indices()).append_column("label", lists.flatten())
+    table = lists.spread(pa.concat_tables(read(version, ["shard", "offset", "labels"])), "labels", "label").drop_null()
     by_shard = table.group_by("shard", use_threads=False).aggregate([("offset", "list"), ("label", "list")])
     row_of = {version.file(shard): row for row, shard in enumerate(by_shard["shard"].to_pylist())}
     numbers, labels = [np.zeros(0, np.int64)], [np.zeros(0, np.int32)]
@@ -52,5 +48,4 @@ def labelled_records(records: Records) -> tuple[NDArray[np.int64], NDArray[np.in
             stored = np.frombuffer(storage.read(offsets), "<i8")
             numbers.append(start + np.searchsorted(stored, rows.array(by_shard["offset_list"][row].values)))
             labels.append(rows.array(by_shard["label_list"][row].values))
-    number, label = np.concatenate(numbers), np.concatenate(labels)
-    return number[label >= 0], label[label >= 0]
+    return np.concatenate(numbers), np.concatenate(labels)

@@ -1,7 +1,7 @@
 """`class_mask`: a gray PNG with a label for each pixel, and 255 for void."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,8 +44,8 @@ class ClassMaskKind(Kind):
                 classes[value] = name
                 amounts[name] += int(pixels[value])
         placing.amounts = dict(sorted(amounts.items()))
-        places = [list(placing.amounts).index(name) for name in classes.values()]
-        return self.with_labels(moved, list(classes), places)
+        places = {value: list(placing.amounts).index(name) for value, name in classes.items()}
+        return self.with_labels(moved, places)
 
     def encode(self, value: NDArray[Any]) -> Lists:
         return {self.name: [encode_mask(value)]}
@@ -59,15 +59,15 @@ class ClassMaskKind(Kind):
     def labels(self, value: NDArray[Any]) -> NDArray[Any]:
         return np.asarray(value[value != VOID])
 
-    def with_labels(self, value: NDArray[Any], old: Sequence[int], new: Sequence[int]) -> NDArray[Any]:
+    def with_labels(self, value: NDArray[Any], replacements: Mapping[int, int]) -> NDArray[Any]:
         """Any other value becomes void."""
-        if max(new, default=0) >= VOID:
+        if (highest := max(replacements.values(), default=0)) >= VOID:
             raise ShardwrightError(
-                f"A mask holds the label ids 0 to {VOID - 1}, and a class would get {max(new)}. Merge classes with "
+                f"A mask holds the label ids 0 to {VOID - 1}, and a class would get {highest}. Merge classes with "
                 "--class-map, or close the gaps in the ids with --renumber."
             )
         table = np.full(256, VOID, np.uint8)
-        table[list(old)] = new
+        table[list(replacements)] = list(replacements.values())
         return np.asarray(table[value])
 
     def caption(self, value: NDArray[Any], classes: Sequence[str]) -> str:

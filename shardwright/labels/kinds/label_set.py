@@ -1,6 +1,6 @@
 """`label_set`: the labels of an image, in ascending order."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,8 @@ class LabelSetKind(LabelListKind):
     def is_sound(self, value: NDArray[Any], size: Shape) -> bool:
         return bool((np.diff(value) > 0).all())
 
-    def with_labels(self, value: NDArray[Any], old: Sequence[int], new: Sequence[int]) -> NDArray[Any]:
-        return np.sort(super().with_labels(value, old, new))
+    def with_labels(self, value: NDArray[Any], replacements: Mapping[int, int]) -> NDArray[Any]:
+        return np.sort(super().with_labels(value, replacements))
 
     def caption(self, value: NDArray[Any], classes: Sequence[str]) -> str:
         return ", ".join(classes[label] for label in value) or "no labels"

@@ -18,9 +18,11 @@ from shardwright.labels import features
 from shardwright.labels.annotation import Annotation
 from shardwright.labels.geometry import Geometry
 from shardwright.labels.tasks.base import Placed, Task
+from shardwright.labels.tasks.multi_label import MultiLabel
 from shardwright.options.recipe import Recipe
 from shardwright.sources.base import Source
 from shardwright.sources.limits import MAX_UNNAMED_CLASS
+from shardwright.sources.row_annotations import is_list, labels_in
 from shardwright.stages.scan.selection import Naming
 
 # Raise this with any change that alters what is read, found or stored of an annotation.
@@ -38,6 +40,7 @@ class Annotator:
     fit: str
     follow: str | None
     max_pixels: int
+    separator: str | None  # of --multi-label
     method: bytes  # digest of all that decides the result, besides the annotation and its image's geometry
 
     @classmethod
@@ -49,7 +52,8 @@ class Annotator:
         named = named if source.numbered_annotations else dataclasses.replace(named, by_number=())
         described = repr((REVISION, task, arrays, named, follow, preparation, source.annotation_method)).encode()
         method = xxhash.xxh3_128_digest(described)
-        return cls(task, arrays, naming, likely, recipe.size, recipe.fit, follow, recipe.max_pixels, method)
+        geometry = recipe.size, recipe.fit, follow, recipe.max_pixels
+        return cls(task, arrays, naming, likely, *geometry, recipe.multi_label, method)
 
     @functools.cached_property
     def features(self) -> dict[str, Feature]:
@@ -76,8 +80,13 @@ class Annotator:
         else:
             stated = annotation.mask.values.shape if annotation.mask else annotation.size
             geometry = Geometry((stated[0], stated[1]) if stated and min(stated) > 0 else _UNKNOWN_SIZE)
-        numbered = annotation.numbered
-        placed = self.task.place(annotation, geometry, lambda label: self._name(label, numbered, row["key"]))
+        numbered, relabelled_from = annotation.numbered, None
+        placed = self.task.place(annotation, geometry, lambda label: self._name(label, annotation.numbered, row["key"]))
+        if row["relabel"] and self.task.relabels:
+            own = placed.classes
+            relabelled_from = self.task.caption(placed.values, ()) if own is None else ", ".join(own)
+            corrected = self._relabelled(annotation, row["relabel"], row["key"])
+            placed = self.task.place(corrected, geometry, lambda name: name)
         values, labels = {**placed.values, **annotation.arrays}, self._labels(placed.classes or (), numbered)
         columns = {
             "annotation_hash": _digest(values, placed),
@@ -85,14 +94,30 @@ class Annotator:
             "class_names": placed.classes,
             "class_amounts": placed.amounts,
             "numbered": numbered,
+            "relabelled_from": relabelled_from,
             "target": placed.target,
             "array_forms": [
                 f"{name} {a.dtype.name} {','.join(map(str, a.shape))}" for name, a in annotation.arrays.items()
             ],
-            "faults": [f"{kind}: {shortened(detail, 300)}" for kind, detail in (*annotation.faults, *placed.faults)],
+            "faults": [
+                {"kind": kind, "detail": shortened(detail, 300)}
+                for kind, detail in (*annotation.faults, *placed.faults)
+            ],
             "attached_labels": labels,
         }
         return columns, features.encode(values, self.features, labels)
+
+    def _relabelled(self, annotation: Annotation, line: str, key: str) -> Annotation:
+        """With what a line of --relabel gives it, under the dataset's own names."""
+        given = [line]
+        if isinstance(self.task, MultiLabel):  # written as in the label table, or as a list
+            given = labels_in(line if self.separator or is_list(line) else f"[{line}]", self.separator)
+        if self.task.strata != "quantile":
+            given = [self.naming.given(label, annotation.numbered and label.isdecimal(), key) for label in given]
+        try:
+            return self.task.relabelled(annotation, given)
+        except ShardwrightError as error:
+            raise ShardwrightError(f"{key}: {error}") from None
 
     def _name(self, label: str, numbered: bool, key: str) -> str | None:
         if numbered and self.naming.by_number and int(label) >= len(self.naming.by_number):

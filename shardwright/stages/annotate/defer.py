@@ -21,14 +21,24 @@ from shardwright.options.source import SourceOptions
 from shardwright.planning.grouping import look_up
 from shardwright.sources.base import Source
 from shardwright.stages.annotate import placing
+from shardwright.stages.correct import relabel
 from shardwright.stages.run.previous import Previous
 from shardwright.stages.scan.selection import Selection, own_splits
 
 WAITING = ("key", "fate", "deferred", "paired", "waits")  # the columns that tell whether a row waits
-_LABELLING = ("class_name", "numbered", "given_split", "group", "features")
+_LABELLING = (*rows.CLASSES.names, "relabelled_from", "numbered", "given_split", "group", "features")
 _ANNOTATION = (*rows.ANNOTATED.names, *rows.ATTACHED.names)
-_STORED = ("key", "fate", "relabelled_from", "split", "previous_split", *_LABELLING, *rows.PREPARED.names)
-_EARLIER = pa.schema([*map(rows.INDEX.field, _STORED), *rows.ANNOTATED, *rows.ATTACHED])
+_STORED = (
+    "key",
+    "fate",
+    "relabel",
+    "split",
+    "previous_split",
+    *_LABELLING,
+    *rows.PREPARED.names,
+    *rows.ANNOTATED.names,
+)
+_EARLIER = pa.schema([*map(rows.INDEX.field, _STORED), *rows.ATTACHED])
 # With other values of these, the same files give other labels.
 _READING = (*SourceOptions.model_fields.keys() - {"labels"}, "class_map", "group_by")
 
@@ -87,10 +97,10 @@ def index_files(census: Census, previous: Previous) -> list[str]:
 
 def read_earlier(path: str) -> Iterator[pa.Table]:
     try:
-        table = rows.read_parquet(path, [*_STORED, "label", *rows.ANNOTATED.names], rows.ANNOTATED_INDEX)
+        table = placing.read_stored(path, _STORED)
     except (FileNotFoundError, ValueError):  # Reuse reports it, unless this run starts afresh
         return
-    yield rows.conform(placing.with_places(table), _EARLIER)
+    yield rows.conform(table, _EARLIER)
 
 
 def match(waiting: pa.Table | None, earlier: pa.Table | None) -> pa.Table:
@@ -101,28 +111,25 @@ def match(waiting: pa.Table | None, earlier: pa.Table | None) -> pa.Table:
     return rows.put(found, key=waiting["key"], origin=waiting["origin"])
 
 
-def _source_class(table: pa.Table) -> pa.ChunkedArray:
-    """The class before any --relabel."""
-    name = pc.coalesce(table["relabelled_from"], table["class_name"])
-    return pc.if_else(pc.equal(name, ""), pa.scalar(None, pa.string()), name)
+def _own(table: pa.Table, names: Iterable[str]) -> list[str]:
+    """Those of these columns that the table has. Without annotations it lacks theirs."""
+    return [name for name in names if name in table.column_names]
 
 
 def _unchanged(table: pa.Table, earlier: pa.Table) -> NDArray[np.bool_]:
     """The rows in play that were read whole, and say what they said before."""
-    names = ["content_hash", "given_split", "group", "features", *["annotation_hash"] * rows.is_annotated(table)]
-    same = [rows.alike(table[name], earlier[name]) for name in names]
-    same += [
-        rows.alike(_source_class(table), _source_class(earlier)),
-        rows.in_play(table),
-        ~rows.mask(table["deferred"]),
-    ]
-    return np.asarray(np.logical_and.reduce(same))
+    same = rows.in_play(table) & ~rows.mask(table["deferred"])
+    for name in _own(table, ("content_hash", "given_split", "group", "features", "annotation_hash")):
+        same &= rows.alike(table[name], earlier[name])
+    return same & rows.alike(relabel.source_labels(table), relabel.source_labels(earlier))
 
 
 def apply(partition: pa.Table, matched: pa.Table, deferral: Deferral) -> pa.Table:
     earlier = look_up(partition["key"], matched, "key")
     changed = _waits(partition) & ~_unchanged(partition, earlier)
     kept = changed & rows.mask(earlier["store"].is_valid()) & deferral.keeps_records
+    if deferral.selection.classes_in_annotations:  # a stored attachment has the correction of its own night
+        kept &= rows.alike(partition["relabel"], earlier["relabel"])
     # What is skipped, or was rejected before, is no news.
     rejected, was_rejected = (rows.mask(pc.equal(table["fate"], "rejected")) for table in (partition, earlier))
     left_out = changed & ~kept & (rows.in_play(partition) | (rejected & ~was_rejected))
@@ -136,11 +143,9 @@ def apply(partition: pa.Table, matched: pa.Table, deferral: Deferral) -> pa.Tabl
 
 def _keep(table: pa.Table, kept: NDArray[np.bool_], earlier: pa.Table, deferral: Deferral) -> pa.Table:
     """These rows are in play with their earlier records. This run's --relabel applies to them."""
-    corrected, source_class = rows.mask(table["relabelled_from"].is_valid()), _source_class(earlier)
-    earlier = rows.put(earlier, class_name=pc.if_else(corrected, table["class_name"], source_class))
-    names = [*_LABELLING, *rows.PREPARED.names, *(_ANNOTATION if rows.is_annotated(table) else ())]
+    names = _own(table, (*_LABELLING, *rows.PREPARED.names, *_ANNOTATION))
     table = rows.put_where(table, kept, fate=None, **{name: earlier[name] for name in names})
-    table = rows.put_where(table, kept & corrected, relabelled_from=source_class.fill_null(""))
+    table = deferral.selection.relabelled(table)
     if deferral.keeps_splits:
         table = rows.put_where(table, kept, previous_split=pc.coalesce(earlier["split"], earlier["previous_split"]))
     return rows.put_where(table, kept, split=own_splits(table, deferral.selection))
@@ -148,5 +153,5 @@ def _keep(table: pa.Table, kept: NDArray[np.bool_], earlier: pa.Table, deferral:
 
 def _leave_out(table: pa.Table, left_out: NDArray[np.bool_]) -> pa.Table:
     """The hashes stay, since by them a later version finds the image's split."""
-    names = ["split", "store", "store_offset", *(_ANNOTATION if rows.is_annotated(table) else ())]
+    names = _own(table, ("split", "store", "store_offset", *_ANNOTATION))
     return rows.put_where(table, left_out, fate="deferred", **dict.fromkeys(names))

@@ -6,6 +6,7 @@ are the same.
 """
 
 import uuid
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ import xxhash
 
 from shardwright import storage
 from shardwright.errors import brief
-from shardwright.format import hashing, rows, tfrecord
+from shardwright.format import hashing, indexes, lists, reasons, rows, tfrecord
 from shardwright.format.findings import OF_ANNOTATIONS
 from shardwright.images.reject import Unreadable
 from shardwright.planning.grouping import look_up
@@ -25,10 +26,12 @@ from shardwright.stages.prepare.staging import STAGING_BYTES, Preparer
 from shardwright.stages.run.previous import Previous
 
 _GEOMETRY = ("source_height", "source_width", "orientation")
-NEEDED = ("key", "annotation", "file", "at", *_GEOMETRY)  # to annotate a row
+_STAMPED = ("annotation", "relabel", *_GEOMETRY)  # with the method, all that decides an attachment
+NEEDED = ("key", "file", "at", *_STAMPED)  # to annotate a row
 WANTED = (*NEEDED, "fate", "deferred", "chunk")
-CHANGED = ("key", "fate", "reason", "split", "numbered")
-_FOUND = pa.schema([*rows.ANNOTATED, *rows.ATTACHED, rows.ROW.field("numbered")])
+_CLASSES = (*rows.CLASSES.names, "numbered", "relabelled_from")
+CHANGED = ("key", "fate", "reason", "split", *_CLASSES)
+_FOUND = pa.schema([*rows.ANNOTATED, *rows.ATTACHED, *map(rows.ROW.field, _CLASSES)])
 _MATCHED = pa.schema([*map(rows.ROW.field, WANTED), *_FOUND, ("origin", pa.int64())])
 _RESULT = pa.schema([*map(rows.ROW.field, ("key", "fate", "reason")), *_FOUND, ("origin", pa.int64())])
 
@@ -38,10 +41,9 @@ def wanted(partition: pa.Table, preparer: Preparer) -> pa.Table:
     assert preparer.annotator is not None
     current = rows.in_play(partition) & ~rows.mask(partition["deferred"])
     table, method = rows.only(partition.select(WANTED), current), preparer.annotator.method
-    stamps = [
-        xxhash.xxh3_128_digest(b"%s%r%s" % (method, geometry, descriptions.identity(annotation)))
-        for annotation, *geometry in zip(*(table[name].to_pylist() for name in ("annotation", *_GEOMETRY)), strict=True)
-    ]
+    stamps = []
+    for annotation, *others in zip(*(table[name].to_pylist() for name in _STAMPED), strict=True):
+        stamps.append(xxhash.xxh3_128_digest(b"%s%r%s" % (method, others, descriptions.identity(annotation))))
     return rows.put(table, annotation_stamp=pa.array(stamps, rows.HASH))
 
 
@@ -61,13 +63,18 @@ def index_files(_: object, previous: Previous) -> list[str]:
 
 def read_known(path: str) -> pa.Table:
     """The attachments in an index file's shard. Reuse reports a file that cannot be read."""
-    located = ("key", "label", "features", "store", "store_offset", "payload_size")
-    table = rows.read_parquet(path, [*located, "numbered", *rows.ANNOTATED.names], rows.ANNOTATED_INDEX)
-    return rows.conform(with_places(table.filter(table["store"].is_valid())), _FOUND)
+    table = read_stored(path, [name for name in _FOUND.names if name not in rows.ATTACHED.names])
+    return rows.conform(table.filter(table["store"].is_valid()), _FOUND)
 
 
-def with_places(table: pa.Table) -> pa.Table:
-    """Rows of an index with the columns of `rows.ATTACHED`. They mean nothing for a row without a record."""
+def read_stored(path: str, names: Sequence[str]) -> pa.Table:
+    """These columns of an index file and those of `rows.ATTACHED`. `store` is null unless a row has a whole record.
+
+    A record from which --min-per-class took a class is not whole, since that class may have grown since.
+    """
+    located = ("key", "label", "labels", "features", "store", "store_offset", "payload_size")
+    table = indexes.read(path, list({*located, *names}))
+    table = rows.put_where(table, lists.have_nulls(table["labels"]), store=None)
     columns = (column.to_pylist() for column in (table["label"].fill_null(-1), table["key"], table["features"]))
     tails = [len(tfrecord.example_tail(label, key.encode(), kept)) for label, key, kept in zip(*columns, strict=True)]
     offsets = rows.array(table["store_offset"], 0) + rows.array(table["payload_size"], 0) + np.array(tails, np.int64)
@@ -125,10 +132,11 @@ def annotate_chunk(table: pa.Table, preparer: Preparer) -> pa.Table:
 def attach(partition: pa.Table, results: pa.Table | None) -> pa.Table:
     """The rows with the columns of `rows.ANNOTATED` and `rows.ATTACHED`."""
     found = look_up(partition["key"], _RESULT.empty_table() if results is None else results, "key")
-    table = rows.put(partition, **{name: found[name] for name in _FOUND.names if name != "numbered"})
-    table = rows.put_where(table, found["class_names"].is_valid(), numbered=found["numbered"])
+    table = rows.put(partition, **{name: found[name] for name in _FOUND.names if name not in _CLASSES})
+    has_caption = found["caption"].is_valid()  # an annotation that is only arrays has none, and leaves the class alone
+    table = rows.put_where(table, has_caption, **{name: found[name] for name in _CLASSES})
     table = rows.put_where(table, found["fate"].is_valid(), fate=found["fate"], reason=found["reason"], split=None)
-    # An input that was left out for a fault of its annotation has that fault as its reason.
-    faulty = pc.match_substring_regex(table["reason"], f"^({'|'.join(OF_ANNOTATIONS)}): ")
-    alone = pa.ListArray.from_arrays(np.arange(len(table) + 1, dtype=np.int32), table["reason"].combine_chunks())
-    return rows.put_where(table, faulty, faults=alone)
+    # An input that was left out for a fault of its annotation has the fault's kind as its cause.
+    kinds, details = reasons.causes(table["reason"]), reasons.details(table["reason"])
+    faults = lists.of_one(pa.StructArray.from_arrays([kinds, details], fields=list(rows.FAULT)))
+    return rows.put_where(table, pc.is_in(kinds, pa.array(OF_ANNOTATIONS)), faults=faults)

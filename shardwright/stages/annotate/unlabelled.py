@@ -22,9 +22,10 @@ from shardwright.labels.annotation import Annotation
 from shardwright.planning.grouping import look_up
 from shardwright.stages.annotate import placing
 from shardwright.stages.annotate.annotator import Annotator
+from shardwright.stages.correct import relabel
 from shardwright.stages.prepare.staging import Preparer
 
-EVIDENCE = ("fate", "given_split", "class_names")
+EVIDENCE = ("fate", "given_split", "class_names", "relabelled_from")
 NEEDED = (*placing.NEEDED, "height", "width")  # to annotate a row that may get the mark
 _REPLACED = (
     *("annotation_hash", "caption", "class_names", "class_amounts", "attached_hash", "attached_size"),
@@ -36,7 +37,8 @@ Splits = frozenset[str]
 
 
 def labelled_splits(partition: pa.Table) -> Splits:
-    has_labels = rows.in_play(partition) & (rows.array(pc.list_value_length(partition["class_names"]), 0) > 0)
+    """By what the source says. One line of --relabel must not turn the other images of its split into negatives."""
+    has_labels = rows.in_play(partition) & rows.mask(pc.not_equal(relabel.source_labels(partition), ""))
     return frozenset(pc.unique(partition["given_split"].filter(has_labels).drop_null()).to_pylist())
 
 
@@ -54,6 +56,7 @@ def mark(partition: pa.Table, labelled: Splits, preparer: Preparer) -> pa.Table:
             f"--resplit would pool the source's {pc.min(pooled)} split into train, and none of its images has a "
             "label. Leave that split out with --exclude, or drop --resplit to divide train alone."
         )
+    due &= rows.mask(partition["relabel"].is_null())
     wrong = current & (due != rows.mask(partition["class_names"].is_null()))
     if not wrong.any():
         return partition

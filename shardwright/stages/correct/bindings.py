@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from shardwright import storage
 from shardwright.errors import ShardwrightError
-from shardwright.format import corrections, rows
+from shardwright.format import corrections, indexes, rows
 from shardwright.format.corrections import Binding, Line
 from shardwright.format.manifest import BY_NAME, Manifest
 from shardwright.planning.corrections import WITNESSES, Image
@@ -46,7 +46,7 @@ def are_readable(previous: Previous, accepted: bool) -> bool:
 def index_tables(folder: str | None, columns: Sequence[str]) -> Iterator[pa.Table]:
     for name in Manifest.read(folder).index if folder else ():
         try:
-            yield rows.read_parquet(storage.join(str(folder), name), columns)
+            yield indexes.read(storage.join(str(folder), name), columns)
         except (FileNotFoundError, ValueError):
             continue  # Reuse refuses a damaged index, unless the user starts afresh
 
@@ -56,9 +56,9 @@ def from_index(folder: str, rule: Exclusions) -> list[Binding]:
     """The bindings of a version that stores none, as formats 1 and 2 do not. Today's lines stand for those it had."""
     option = "exclude_from" if Manifest.read(folder).recipe.get("exclude_from") else "exclude"
     found, groups = [], defaultdict[Line, list[str]](list)
-    for table in index_tables(folder, ("key", "content_hash", "class_name", "relabelled_from", "reason")):
-        for row in table.filter(table["relabelled_from"].is_valid()).to_pylist():
-            line = Line("relabel", relabel.plain(row["key"]), row["class_name"])
+    for table in index_tables(folder, ("key", "content_hash", "relabel", "reason")):
+        for row in table.filter(table["relabel"].is_valid()).to_pylist():
+            line = Line("relabel", relabel.plain(row["key"]), row["relabel"])
             found.append(Binding(line, row["key"], row["content_hash"]))
         keys = table["key"].filter(pc.equal(table["reason"], BY_NAME)).to_pylist()
         found += [Binding(line, key) for key in keys for line in rule.naming(key)]

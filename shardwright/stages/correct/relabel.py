@@ -6,19 +6,20 @@ import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwright import storage
 from shardwright.errors import ShardwrightError
-from shardwright.format import rows
+from shardwright.format import lists, rows
 from shardwright.format.manifest import Anomaly
 from shardwright.sources.files.blobs import Blob
 from shardwright.sources.tables.label_table import Row, read_label_table
 from shardwright.validation.wording import counted, listed
 
 _KEYS = ("key", "file", "filename", "file_name", "path", "image")
-_CLASSES = ("class", "label", "class_name")
+_CLASSES = ("class", "label", "class_name", "classes", "labels", "target")
 
 Name = Callable[[str, bool, str], str]  # spells a class as the source does, given whether it is a number, and a key
 
@@ -67,7 +68,7 @@ def _read(path: str, run_id: str) -> dict[str, str]:
             )
         if (earlier := classes.setdefault(plain(cells[key]), name)) != name:
             raise ShardwrightError(
-                f"{where} puts {cells[key]!r} in {name!r}, and an earlier one in {earlier!r}. Keep one."
+                f"{where} puts {cells[key]!r} in {name!r}, and an earlier one in {earlier!r}. Keep one line."
             )
     return classes
 
@@ -82,25 +83,29 @@ class Relabelling:
     def classes(self) -> dict[str, str]:
         return _read(self.path, self.run_id)
 
-    def apply(self, table: pa.Table, name: Name) -> pa.Table:
-        """By key alone. Correct amends that where an image has moved."""
-        classes = self.classes()
-        return apply(
-            table, {key: classes[plain(key)] for key in table["key"].to_pylist() if plain(key) in classes}, name
-        )
+    def by_key(self, table: pa.Table) -> pa.Table:
+        """Gives each row the line that names its key. Correct amends that where an image has moved."""
+        classes, nothing = self.classes(), pa.nulls(len(table), pa.string())
+        given = pa.array([classes.get(plain(key)) for key in table["key"].to_pylist()], pa.string())
+        return rows.put(table, relabel=given, relabelled_from=nothing)
 
 
-def apply(table: pa.Table, labels: Mapping[str, str | None], name: Name) -> pa.Table:
-    """Gives these keys their classes, or for None the source's again, which `relabelled_from` keeps meanwhile."""
-    if "relabelled_from" not in table.column_names:
-        table = rows.put(table, relabelled_from=pa.nulls(len(table), pa.string()))
-    keys, numbered = table["key"].to_pylist(), rows.mask(table["numbered"])
-    own = pc.coalesce(table["relabelled_from"], table["class_name"], "")
-    restored = [key in labels for key in keys]
-    table = rows.put_where(table, restored, class_name=pc.if_else(pc.equal(own, ""), None, own), relabelled_from=None)
-    new = [labels.get(key) for key in keys]
-    new = [label and name(label, numbered[at] and label.isdecimal(), keys[at]) for at, label in enumerate(new)]
-    return rows.put_where(table, [label is not None for label in new], relabelled_from=own, class_name=new)
+def source_labels(table: pa.Table) -> pa.ChunkedArray:
+    """What the source says of each image, before any --relabel. It is empty where that is nothing."""
+    return pc.coalesce(table["relabelled_from"], lists.joined(table["class_names"]), "")
+
+
+def reclass(table: pa.Table, name: Name) -> pa.Table:
+    """For images of one class: gives each that of its `relabel`, and one that no longer has any the source's again."""
+    concerned = rows.mask(table["relabel"].is_valid()) | rows.mask(table["relabelled_from"].is_valid())
+    own = source_labels(table)
+    names: list[str | None] = [None] * len(table)
+    for at in np.flatnonzero(concerned).tolist():
+        given, numbered, key = (table[column][at].as_py() for column in ("relabel", "numbered", "key"))
+        names[at] = name(given, numbered and given.isdecimal(), key) if given else own[at].as_py() or None
+    relabelled_from = pc.if_else(table["relabel"].is_valid(), own, None)
+    classes = rows.one_class(pa.array(names, pa.string()))
+    return rows.put_where(table, concerned, relabelled_from=relabelled_from, **classes)
 
 
 def invented(relabelled: Mapping[str, int], sizes: Mapping[str, int], known: Collection[str]) -> list[Anomaly]:

@@ -27,8 +27,8 @@ from shardwright.stages.run.previous import Previous
 from shardwright.stages.scan.exclusions import Exclusions
 from shardwright.stages.scan.selection import Selection
 
-SIGHTED = ("key", "fate", "reason", "class_name", "relabelled_from", "content_hash")
-AMENDED = (*SIGHTED, "numbered", "split", "deferred", *rows.PREPARED.names)
+SIGHTED = ("key", "fate", "reason", "class_names", "relabelled_from", "content_hash")
+AMENDED = (*SIGHTED, "class_amounts", "relabel", "numbered", "split", "deferred", *rows.PREPARED.names)
 
 
 @dataclass(frozen=True)
@@ -93,9 +93,9 @@ def sight(table: pa.Table, given: Corrections) -> Sightings:
     contents = pa.array({binding.content for binding in earlier if binding.content}, rows.HASH)
     by_name = pa.array([stem(key) in stems or bool(given.naming(key)) for key in keys], pa.bool_())
     images = {}
-    for row in table.filter(pc.or_(by_name, pc.is_in(table["content_hash"], contents))).to_pylist():
-        source_class = row["class_name"] if row["relabelled_from"] is None else row["relabelled_from"] or None
-        images[row["key"]] = Image(row["key"], row["content_hash"], None, bool(row["content_hash"]), source_class)
+    seen = table.filter(pc.or_(by_name, pc.is_in(table["content_hash"], contents)))
+    for row in rows.put(seen, own=relabel.source_labels(seen)).to_pylist():
+        images[row["key"]] = Image(row["key"], row["content_hash"], None, bool(row["content_hash"]), row["own"] or None)
 
     excluded = table["key"].filter(pc.equal(table["reason"], BY_NAME)).to_pylist()
     bound = {binding.key for binding in earlier if binding.line.label is None and not binding.witness}
@@ -151,7 +151,9 @@ def _by_accident(followed: Followed, lines: list[Line], earlier: list[Binding], 
 
 def apply(table: pa.Table, corrected: Corrected, selection: Selection) -> pa.Table:
     if corrected.labels:
-        table = relabel.apply(table, corrected.labels, selection.naming.given)
+        keys = table["key"].to_pylist()
+        moved = [key in corrected.labels for key in keys]
+        table = selection.relabelled(rows.put_where(table, moved, relabel=list(map(corrected.labels.get, keys))))
     excluded = pc.is_in(table["key"], pa.array(corrected.excluded, pa.string()))
     nothing = dict.fromkeys(("split", *rows.PREPARED.names))  # as if it had never been read, which next time it is not
     return rows.put_where(table, excluded, fate="excluded", reason=BY_NAME, deferred=False, **nothing)

@@ -29,7 +29,7 @@ def _read(output: Output) -> pa.Table:
     tables = [_SCHEMA.empty_table()]
     for entry in storage.children(_folder(output))[0]:
         try:
-            tables.append(rows.read_parquet(entry.path, schema=_SCHEMA))
+            tables.append(rows.read_parquet(entry.path, _SCHEMA))
         except (FileNotFoundError, ValueError):
             continue  # its pairs are compared again
     return pa.concat_tables(tables)

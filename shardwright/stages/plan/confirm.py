@@ -15,13 +15,14 @@ import pyarrow.compute as pc
 import xxhash
 
 from shardwright import storage
-from shardwright.format import rows
+from shardwright.format import lists, rows
 from shardwright.images.color import Pixels
 from shardwright.images.measures.likeness import compare
 from shardwright.images.payload import decode_payload
 from shardwright.images.preparing.process import Unreadable, prepare
 from shardwright.images.preparing.resize import border, fitting
 from shardwright.options.image import ImageOptions
+from shardwright.planning import near_copies
 from shardwright.sources.base import Unread
 from shardwright.stages.plan import comparisons
 from shardwright.stages.prepare import fetching
@@ -29,15 +30,24 @@ from shardwright.stages.prepare.staging import Preparer
 
 KINDS = frozenset(("near_leak", "near_duplicate"))  # of --drop
 # What is carried along with each image.
-ABOUT = (
-    *("key", "class_name", "size", "stamp", "modified", "file", "at"),
+_ABOUT = (
+    *("key", "own_class", "size", "stamp", "modified", "file", "at"),
     *("store", "store_offset", "payload_size", "payload_hash"),
     *("height", "width", "channels", "dtype", "encoding", "source_height", "source_width"),
 )
+COLUMNS = (*near_copies.COLUMNS, *_ABOUT, "class_names", "caption")  # that `searchable` reads
 _CHUNK_BYTES = 32 * 2**20  # of payloads that a worker holds
 _LEAST_PAIR_BYTES = _CHUNK_BYTES // 1024  # what a pair of tiny images counts for, so that those too are shared out
 
 _About = dict[str, Any]
+
+
+def searchable(table: pa.Table) -> pa.Table:
+    """`near_copies.searchable`, with what a comparison needs. The classes of an annotation play no part in it."""
+    own_class = lists.first(table["class_names"])
+    if "caption" in table.column_names:
+        own_class = pc.if_else(table["caption"].is_null(), own_class, None)
+    return near_copies.searchable(rows.put(table, own_class=own_class), _ABOUT)
 
 
 def chunks(pairs: pa.Table) -> Iterator[pa.Table]:
@@ -91,7 +101,7 @@ def _question(one: _About, other: _About) -> int:
 
 
 def _same_class(one: _About, other: _About) -> bool:
-    return len({one["class_name"], other["class_name"]} - {None}) < 2
+    return len({one["own_class"], other["own_class"]} - {None}) < 2
 
 
 def _answers(asked: dict[int, tuple[_About, _About]], preparer: Preparer) -> dict[int, bool | None]:

@@ -56,6 +56,7 @@ def decide_classes(
     options, manifest = settings.options, previous.manifest()
     reserved = previous.rollbacks.reserved if manifest and manifest.task == settings.task.name else ()
     rules = ClassRules(
+        exclusive=settings.task.strata == "class",
         declared=settings.naming.declared,
         binding=settings.naming.binding,
         previous=(*(manifest.classes_for(settings.task.name) if manifest else ()), *reserved),
@@ -88,7 +89,7 @@ def _correction_warnings(
                 f"{listed(texts)}. `shardwright findings` lists them all, and `shardwright index` the keys."
             )
             yield Anomaly(kind="layout", severity="warning", message=message, count=len(texts), examples=texts[:12])
-    manifest, sizes = previous.manifest(), sum(classes.images.values(), np.zeros(len(classes.names) + 1, int))
+    manifest, sizes = previous.manifest(), sum(classes.having.values(), np.zeros(len(classes.names), int))
     known = {*settings.naming.declared, *(manifest.classes if manifest else ())}
     yield from relabel.invented(totals.relabelled, dict(zip(classes.names, sizes.tolist(), strict=False)), known)
 
@@ -120,13 +121,13 @@ def draft(
         **settings.known,
         fingerprint=fingerprint,
         inputs_digest=_digest(totals.inputs_digest),
-        annotations=settings.task.features | totals.annotated.array_features(),
-        largest=totals.annotated.largest(settings.task.features),
+        annotations=settings.task.features | totals.labels.array_features(),
+        largest=totals.labels.largest(settings.task.features),
         classes=classes.names,
         shape=(form.get("height"), form.get("width"), form.get("channels")),
         dtype=form.get("dtype", "uint8"),
         encoding=form.get("encoding", "raw"),
-        splits={split: _split(split, classes, totals, settings.task) for split in records},
+        splits={split: _split(split, classes, totals) for split in records},
         mean=mean,
         std=std,
         fates={fate: totals.fates[fate] for fate in FATES},
@@ -142,7 +143,7 @@ def draft(
         manifest = _with_kept_shards(manifest, kept, keep.manifest_of(previous))
     warnings = [Anomaly(kind="layout", severity="warning", message=note) for note in settings.source_warnings]
     warnings += [*classes.warnings, *_correction_warnings(totals, classes, corrected, settings, previous)]
-    images = {split: (counts[:-1] + classes.having.get(split, 0)).tolist() for split, counts in classes.images.items()}
+    images = {split: classes.having[split].tolist() for split in records}
     unchanged = not previous.past.exposed and _unchanged(manifest, previous)
     work = totals.decoded, totals.to_restore, totals.payload_bytes.total()
     return Draft(manifest, images, warnings, unchanged, sharding, *work, kept, corrected)
@@ -160,14 +161,12 @@ def _with_kept_shards(manifest: Manifest, kept: Kept, parent: Manifest) -> Manif
     return manifest.model_copy(update={"fingerprint": fingerprint, "splits": splits})
 
 
-def _split(name: str, classes: Classes, totals: Totals, task: Task) -> Split:
-    counts, annotated = classes.records[name], totals.annotated
-    if task.strata != "rarest":
-        return Split(count=int(counts.sum()), class_counts=counts[:-1].tolist())
-    having, amounts = (
-        [t[name, at] for at in range(len(classes.names))] for t in (annotated.records, annotated.amounts)
+def _split(name: str, classes: Classes, totals: Totals) -> Split:
+    return Split(
+        count=int(classes.records[name].sum()),
+        class_counts=totals.labels.by_label(name, "records", len(classes.names)),
+        annotation_counts=[] if classes.exclusive else totals.labels.by_label(name, "amounts", len(classes.names)),
     )
-    return Split(count=int(counts.sum()), class_counts=having, annotation_counts=amounts)
 
 
 def _digest(*values: object) -> str:

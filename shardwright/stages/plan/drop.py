@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwright.format import rows
+from shardwright.format import reasons, rows
 from shardwright.planning import classes
 from shardwright.planning.grouping import look_up
 from shardwright.validation.reviewed import Reviewed
@@ -12,7 +12,6 @@ from shardwright.validation.statistics.examined import examine
 
 MARKED = ("key", "fate", "reason")  # the columns that `note_reviewed` and `mark` work on
 _DROPPED = pa.schema([("key", pa.string()), ("reason", pa.string())])
-_CONFLICT = "label conflict"  # how --dedupe's reason begins
 
 
 def note_reviewed(table: pa.Table, reviewed: Reviewed) -> pa.Table:
@@ -53,8 +52,9 @@ def choose(table: pa.Table, found: pa.Table | None, kinds: tuple[str, ...]) -> p
 
 def mark(table: pa.Table, dropped: pa.Table | None, kinds: tuple[str, ...]) -> pa.Table:
     if "label_conflict" in kinds:  # --dedupe has dropped these already, and would go on warning of them
-        reason = pc.replace_substring(table["reason"], _CONFLICT, "label_conflict", max_replacements=1)
-        table = rows.put_where(table, pc.starts_with(table["reason"], _CONFLICT), fate="excluded", reason=reason)
+        in_conflict = pc.equal(reasons.causes(table["reason"]), reasons.LABEL_CONFLICT)
+        reason = pc.binary_join_element_wise("label_conflict", reasons.details(table["reason"]), ": ")
+        table = rows.put_where(table, in_conflict, fate="excluded", reason=reason)
     if dropped is None:
         return table
     reason = look_up(table["key"], dropped, "key")["reason"]

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwright import storage
-from shardwright.format import digests, releases, rows
+from shardwright.format import digests, indexes, releases, rows
 from shardwright.format.manifest import MANIFEST, Manifest, Shard
 from shardwright.format.version import Version
 from shardwright.history import verify
@@ -60,7 +60,7 @@ def repeats_name(shard_file: str) -> str:
 def repeats(records: pa.Table) -> pa.Table:
     """The further copies among a shard's records. The index has only each image's first."""
     records = records.select([*digests.present(records), "copy"]).filter(pc.greater(records["copy"], 1))
-    return rows.make(_REPEATS, digest=digests.of_rows(records), copy=records["copy"])
+    return rows.make(_REPEATS, digest=digests.of_records(records), copy=records["copy"])
 
 
 def manifest_of(previous: Previous) -> Manifest:
@@ -86,14 +86,12 @@ def read_stored(listing: tuple[str, int], previous: Previous, count: int) -> Ite
         if number >= 0:
             table = rows.put(rows.read_parquet(path, schema=_REPEATS), stored_shard=number)
         else:
-            schema = rows.ANNOTATED_INDEX if manifest_of(previous).annotations else rows.INDEX
-            names = [*digests.present(schema.empty_table()), "shard", "offset", "store_offset"]
-            index = rows.read_parquet(path, names, schema)
+            stored = indexes.read(path, [*digests.RECORD, "shard", "offset", "store_offset"])
             files = pa.array([shard.file for _, shard in manifest_of(previous).shards()], pa.string())
-            index = rows.put(index, stored_shard=positions(index["shard"], files))
-            index = rows.only(index, index["stored_shard"].is_valid())
-            offsets = {"stored_offset": index["offset"], "stored_payload_offset": index["store_offset"]}
-            table = rows.put(index, digest=digests.of_rows(index), copy=1, **offsets)
+            stored = rows.put(stored, stored_shard=positions(stored["shard"], files))
+            stored = rows.only(stored, stored["stored_shard"].is_valid())
+            offsets = {"stored_offset": stored["offset"], "stored_payload_offset": stored["store_offset"]}
+            table = rows.put(stored, digest=digests.of_records(stored), copy=1, **offsets)
     except (FileNotFoundError, ValueError):
         return
     yield rows.put(rows.conform(table, keeping.STORED), partition_count=count)

@@ -13,14 +13,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from shardwright.errors import ShardwrightError
-from shardwright.format import digests, rows
+from shardwright.format import digests, lists, rows
 from shardwright.format.splits import TRAIN
 from shardwright.planning import keeping
 from shardwright.planning.classes import Classes
-from shardwright.stages.plan.annotation_totals import AnnotationTotals
+from shardwright.stages.plan.label_totals import LabelTotals
 
 FORM = ("height", "width", "channels", "dtype", "encoding")
-_INPUT = ("key", "content_hash", "fate", "reason", "class_name", "split", "group", "faults")
+_INPUT = ("key", "content_hash", "fate", "reason", "class_names", "split", "group", "faults")
 _REMEDIES = {
     "channels": "Choose --color rgb or --color gray.",
     "dtype": "Convert them to one dtype; for image files, --dtype does that.",
@@ -44,7 +44,7 @@ class Totals:
     # By column and channel. None if not finite.
     sums: dict[tuple[str, int], Fraction | None] = field(default_factory=dict)
     relabelled: Counter[str] = field(default_factory=Counter)  # by class, the images that --relabel puts there
-    annotated: AnnotationTotals = field(default_factory=AnnotationTotals)
+    labels: LabelTotals = field(default_factory=LabelTotals)
     records_digest: int = 0
     inputs_digest: int = 0
 
@@ -53,7 +53,7 @@ class Totals:
             getattr(self, name).update(getattr(other, name))
         for name in ("decoded", "to_restore", "pixels", "records_digest", "inputs_digest"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
-        self.annotated.add(other.annotated)
+        self.labels.add(other.labels)
         for name, (low, high) in other.extremes.items():
             mine = self.extremes.get(name, (low, high))
             self.extremes[name] = min(low, mine[0]), max(high, mine[1])
@@ -77,16 +77,17 @@ def of_partition(table: pa.Table, classes: Classes, seed: int) -> Totals:
         decoded=int(fresh.sum()),
         to_restore=int((written & ~fresh & rows.mask(table["store"].is_null())).sum()),
         extremes=extremes(table, written | rows.array(pc.equal(table["fate"], "balanced_out"))),
-        annotated=AnnotationTotals.of(table),
-        inputs_digest=digests.total(table, _INPUT),
+        labels=LabelTotals.of(table),
+        inputs_digest=digests.total(digests.of_rows(table, _INPUT)),
     )
     usable = pc.is_in(table["fate"], pa.array(["written", "balanced_out"]))
-    totals.relabelled = _tally(table["class_name"].filter(pc.and_(usable, table["relabelled_from"].is_valid())))
+    relabelled = table["class_names"].filter(pc.and_(usable, table["relabel"].is_valid()))
+    totals.relabelled = _tally(lists.entries(relabelled)[0])
     fresh_order = [name for name in keeping.FRESH if name in table.column_names]
     needed = table.select([*digests.present(table), "copies", "class_rank", *fresh_order])
     needed = rows.put(needed, payload_size=rows.stored_sizes(table))
     for records in keeping.records(needed, classes, seed):
-        totals.records_digest += digests.total(records, (*digests.RECORD, "sort_key"))
+        totals.records_digest += digests.total(digests.of_records(records, "sort_key"))
         totals.range_sizes.update(_tally(records["sort_range"]))
         for split in classes.records:
             sizes = records["payload_size"].filter(pc.equal(records["split"], split))

@@ -37,7 +37,7 @@ def read(table: pa.Table, source: Source) -> tuple[pa.Table, Iterator[Content | 
     """The rows in the order of reading, and their contents."""
     table = table.sort_by([("file", "ascending"), ("at", "ascending"), ("key", "ascending")])
     recent = rows.array(table["modified"], 0.0) > time.time() - CLOCK_TICK
-    return rows.put_where(table, recent, unsure=True), source.read(table.select(rows.REFERENCE.names))
+    return rows.put_where(table, recent, unsure=True), source.read(rows.conform(table, rows.REFERENCE))
 
 
 def for_later_runs(table: pa.Table) -> pa.Table:

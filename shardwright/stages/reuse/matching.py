@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from shardwright import storage
 from shardwright.errors import ShardwrightError
-from shardwright.format import hashing, releases, rows
+from shardwright.format import hashing, indexes, releases, rows
 from shardwright.planning.grouping import firsts, look_up
 from shardwright.sources.base import Content, Unread
 from shardwright.stages.prepare import fetching
@@ -72,7 +72,7 @@ def read_known(file: EarlierFile, previous: Previous) -> Iterator[pa.Table]:
             table = memory.read(file.path, previous)
         else:
             names = ["key", "stamp", *memory.INDEX_COLUMNS, *rows.PREPARED.names]
-            table = memory.of_index(rows.read_parquet(file.path, names), file.version, previous)
+            table = memory.of_index(indexes.read(file.path, names), file.version, previous)
     except (FileNotFoundError, ValueError) as error:
         # Staging is not flushed to disk, and its own run may have removed it. Damage is a reason to roll back.
         if not current or not (previous.keeps_splits or previous.reuses_payloads):

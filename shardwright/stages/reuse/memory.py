@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from shardwright import storage
-from shardwright.format import rows
+from shardwright.format import lists, rows
 from shardwright.format.splits import TRAIN
 from shardwright.planning.grouping import look_up, positions, total_by
 from shardwright.stages.reuse import stored_looks
@@ -37,7 +37,7 @@ def class_splits(previous: Previous) -> dict[str, str]:
 
 
 def read(path: str, previous: Previous) -> pa.Table:
-    table = rows.read_parquet(path, schema=rows.MEMORY)
+    table = rows.read_parquet(path, rows.MEMORY)
     return _rolled_back(rows.put(table, used_in=pc.coalesce(table["used_in"], table["version"])), previous)
 
 
@@ -84,14 +84,13 @@ def _stays(table: pa.Table, previous: Previous) -> NDArray[np.bool_]:
     past = previous.past
     if past.by_class:
         splits = class_splits(previous)
-        drawn = pa.array(splits.values(), pa.string()).take(
-            positions(table["class_name"], pa.array(splits, pa.string()))
-        )
-        drawn = pc.if_else(table["class_name"].is_null(), TRAIN, drawn)
+        names = lists.first(table["class_names"])
+        given = pa.array(splits.values(), pa.string()).take(positions(names, pa.array(splits, pa.string())))
+        given = pc.if_else(names.is_null(), TRAIN, given)
     else:
         kept = pa.array([name for name in past.divided if name not in past.reopened], pa.string())
-        drawn = kept.take(positions(table["previous_split"], kept))
-    return rows.mask(pc.equal(pc.coalesce(table["split"], drawn), table["previous_split"]))
+        given = kept.take(positions(table["previous_split"], kept))
+    return rows.mask(pc.equal(pc.coalesce(table["split"], given), table["previous_split"]))
 
 
 def by_key(table: pa.Table, known: pa.Table, same: NDArray[np.bool_], previous: Previous) -> tuple[pa.Table, pa.Table]:

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow.compute as pc
 
 from shardwright import storage
-from shardwright.format import releases, rows
+from shardwright.format import indexes, releases
 from shardwright.format.manifest import Manifest
 from shardwright.history.draws import Past
 from shardwright.history.rollbacks import InForce
@@ -45,7 +45,7 @@ class Previous:
         manifest, unconfirmed = self.manifest(), dict(splits)
         for name in manifest.index if manifest else ():
             try:
-                table = rows.read_parquet(storage.join(str(self.folder), name), ["key", "given_split", "fate"])
+                table = indexes.read(storage.join(str(self.folder), name), ["key", "given_split", "fate"])
             except (FileNotFoundError, ValueError):
                 continue  # the build reports a damaged index when it reads the rest
             table = table.filter(pc.equal(table["fate"], "written"))

@@ -12,13 +12,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from shardwright.errors import ShardwrightError
-from shardwright.format import hashing, rows
+from shardwright.format import hashing, lists, rows
 from shardwright.format.hashing import Hashes
 from shardwright.format.splits import TRAIN
 from shardwright.planning.grouping import look_up, total_by
 
 REASON = "not in the --sample"
-COLUMNS = ("key", "class_name", "given_split", "fate")  # that a draw reads
+COLUMNS = ("key", "class_names", "given_split", "fate")  # that sampling reads
 
 _MARGIN = 5  # times √n. By Hoeffding's inequality, a cut-off lies further from its place with a chance below e^-49
 _LOWEST, _HIGHEST = np.uint64(0), np.uint64(2**64 - 1)
@@ -32,7 +32,8 @@ class Draws(NamedTuple):
 
 
 def _strata(table: pa.Table) -> Hashes:
-    return hashing.mix(hashing.of_text(table["given_split"].fill_null(TRAIN))) ^ hashing.of_text(table["class_name"])
+    splits, classes = table["given_split"].fill_null(TRAIN), lists.first(table["class_names"])
+    return hashing.mix(hashing.of_text(splits)) ^ hashing.of_text(classes)
 
 
 def draw(table: pa.Table, seed: int) -> Draws:

@@ -1,4 +1,4 @@
-"""The recipe's say in a scan: what is left out, and the groups, class names and splits of the rest."""
+"""Applying the recipe to what a scan finds: what is left out, and the groups, classes and splits of the rest."""
 
 import difflib
 import functools
@@ -19,6 +19,7 @@ from shardwright.format.manifest import BY_NAME
 from shardwright.format.splits import TRAIN
 from shardwright.planning.grouping import positions
 from shardwright.planning.renames import renamed
+from shardwright.stages.correct import relabel
 from shardwright.stages.correct.relabel import Relabelling
 from shardwright.storage.text import read_text
 
@@ -107,6 +108,11 @@ class Selection:
     pooled: bool  # --split divides everything, and not the source's train split alone
     min_age: float
     relabel: Relabelling | None = None
+    classes_in_annotations: bool = False  # which only Annotate reads, so that it applies --relabel too
+
+    def relabelled(self, table: pa.Table) -> pa.Table:
+        """The rows with the classes that their column `relabel` gives them, as far as that can be done here."""
+        return table if self.classes_in_annotations else relabel.reclass(table, self.naming.given)
 
 
 def _group(table: pa.Table, pattern: str) -> pa.Table:
@@ -146,7 +152,7 @@ def own_splits(table: pa.Table, selection: Selection) -> pa.ChunkedArray:
 
 
 def select(references: pa.Table, selection: Selection) -> pa.Table:
-    """The references with `split`, `deferred`, and `pending` for those that need a payload."""
+    """Rows of `rows.SELECTED` with their `split`, `deferred`, and `pending` for those that need a payload."""
     table = references
     if selection.is_excluded:
         excluded = [selection.is_excluded(key) for key in table["key"].to_pylist()]
@@ -155,8 +161,9 @@ def select(references: pa.Table, selection: Selection) -> pa.Table:
         table = _group(table, selection.group_by)
     if selection.naming.declared or selection.naming.class_map:
         table = _name(table, selection.naming)
+    table = rows.put(table.drop_columns("class_name"), **rows.one_class(table["class_name"]))
     if selection.relabel:
-        table = selection.relabel.apply(table, selection.naming.given)
+        table = selection.relabelled(selection.relabel.by_key(table))
     playing = rows.in_play(table)
     # A date far in the future says nothing about a file's age, and must not defer it for ever.
     young = playing & (abs(time.time() - rows.array(table["modified"], 0.0)) < selection.min_age)

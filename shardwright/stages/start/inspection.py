@@ -10,7 +10,7 @@ import pyarrow as pa
 from natsort import natsorted, ns
 
 from shardwright.errors import brief, dimensions
-from shardwright.format import rows
+from shardwright.format import lists, rows
 from shardwright.format.splits import TRAIN
 from shardwright.images.decoding.probe import probe
 from shardwright.images.preparing.process import Unreadable, prepare
@@ -157,6 +157,7 @@ def _count(found: Inspection, chunks: list[pa.Table], others: Counter[str], decl
     counts: Counter[tuple[str | None, str]] = Counter()
     left_out: Counter[str] = Counter()
     for chunk in chunks:
+        chunk = lists.spread(chunk, "class_names", "class_name")
         for key, name, split, fate, reason in zip(
             *(chunk[column].to_pylist() for column in ("key", "class_name", "given_split", "fate", "reason")),
             strict=True,
@@ -211,7 +212,7 @@ def _some_contents(source: Source, chunks: list[pa.Table]) -> Iterator[Content]:
         head = table.slice(0, 128)
         some = head.take(np.unique(np.linspace(0, len(head) - 1, _SAMPLED // len(chosen), dtype=int)))
         some = some.sort_by([("file", "ascending"), ("at", "ascending"), ("key", "ascending")])
-        for content in source.read(some.select(rows.REFERENCE.names)):
+        for content in source.read(rows.conform(some, rows.REFERENCE)):
             if not isinstance(content, Unread):
                 yield content
             if time.monotonic() > deadline:

@@ -52,7 +52,8 @@ def selection(source: Source | None, recipe: Recipe, run_id: str, pooled: bool) 
     if relabel:
         relabel.classes()  # refuses a bad table now, not on a worker
     excluded = exclusion_rule(recipe, run_id)
-    return Selection(naming, excluded, recipe.group_by, tuple(recipe.split or ()), pooled, recipe.min_age, relabel)
+    splits, in_annotations = tuple(recipe.split or ()), bool(source and source.task.features)
+    return Selection(naming, excluded, recipe.group_by, splits, pooled, recipe.min_age, relabel, in_annotations)
 
 
 def settings(

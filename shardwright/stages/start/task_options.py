@@ -1,4 +1,4 @@
-"""The task's say in a build: which one a dataset keeps, and which options it changes or refuses."""
+"""Which task a rebuild reads its source for, and which options a task changes or refuses."""
 
 from shardwright.errors import ShardwrightError
 from shardwright.format.manifest import Manifest
@@ -9,7 +9,7 @@ from shardwright.sources.base import Source
 
 _NAME_A_TASK = ("format", "multi_label", "target", "masks")
 _OF_IMAGES = ("size", "color", "encoding")
-_NEED_ONE_CLASS = {"max_per_class": None, "min_per_class": None, "relabel": None, "split_by": "image"}
+_NEED_CLASSES = ("balance", "max_per_class", "min_per_class")
 
 
 def kept_task(recipe: Recipe, parent: Manifest | None) -> str | None:
@@ -36,14 +36,12 @@ def check_options(recipe: Recipe, source: Source) -> None:
     for name in _OF_IMAGES if source.vectors else ():
         if getattr(recipe, name) not in (None, "raw", "native"):
             raise ShardwrightError(f"{flag(name)} is for images, and these samples are vectors. Drop it.")
-    if task.strata == "class":
-        return
-    why = f"in the task {task.name} an image has {'no class' if task.strata == 'quantile' else 'several classes'}"
-    for name, unset in _NEED_ONE_CLASS.items():
-        if getattr(recipe, name) != unset:
-            raise ShardwrightError(
-                f"{flag(name)} {getattr(recipe, name)} needs one class an image, and {why}. Drop it."
-            )
-    if recipe.balance != "none" and (recipe.balance, task.strata) != ("oversample", "rarest"):
-        remedy = "--balance oversample repeats images by their rarest class" if task.strata == "rarest" else "Drop it"
-        raise ShardwrightError(f"--balance {recipe.balance} cannot be exact, since {why}. {remedy}.")
+    if recipe.split_by == "class" and task.strata != "class":
+        raise ShardwrightError(f"--split-by class needs one class an image, which the task {task.name} lacks. Drop it.")
+    if recipe.relabel and task.features and not task.relabels:
+        raise ShardwrightError(
+            f"--relabel gives a whole image a class, which means nothing in the task {task.name}. Drop it."
+        )
+    for name in _NEED_CLASSES if task.strata == "quantile" else ():
+        if (value := getattr(recipe, name)) not in (None, "none"):
+            raise ShardwrightError(f"{flag(name)} {value} needs classes, and the task {task.name} has none. Drop it.")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from shardwright import storage
-from shardwright.format import rows
+from shardwright.format import indexes, rows
 from shardwright.history import rollbacks
 from shardwright.planning.draft import Draft
 from shardwright.stages.run.previous import Previous
@@ -30,7 +30,7 @@ def index_files(_: object, draft: Draft, previous: Previous) -> list[str]:
 
 def old_images(path: str, draft: Draft, previous: Previous) -> Iterator[pa.Table]:
     try:
-        table = rows.read_parquet(path, comparison.COLUMNS, rows.ANNOTATED_INDEX)
+        table = indexes.read(path, comparison.COLUMNS)
     except (FileNotFoundError, ValueError):
         return  # Reuse refuses a damaged index, unless the user starts afresh
     yield comparison.images(table, _terms(draft, previous))

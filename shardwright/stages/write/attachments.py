@@ -32,7 +32,7 @@ class Attachments:
             if attachment is None:
                 folder = self._preparer.output.run_folder
                 raise BuildFailure(f"A staging file under {folder} was removed or damaged. Build again.")
-            if given and guessed != given:
+            if guessed and guessed != given:
                 attachment = features.relabel(attachment, annotator.features, guessed, given)
             self._written.append((xxhash.xxh3_128_digest(attachment), len(attachment)))
             whole.append(tail + attachment)

@@ -197,6 +197,5 @@ def _write_index(table: pa.Table, folder: str, stem: str) -> str | None:
     if not len(table):
         return None
     name = f"index/{stem}.parquet"
-    schema = rows.ANNOTATED_INDEX if rows.is_annotated(table) else rows.INDEX
-    rows.write_parquet(storage.join(folder, name), rows.conform(fetching.for_later_runs(table), schema))
+    rows.write_parquet(storage.join(folder, name), rows.conform(fetching.for_later_runs(table), rows.INDEX))
     return name

@@ -143,7 +143,7 @@ def _balance_advice(manifest: Manifest) -> str:
     if manifest.task == CLASSES:
         return "Use --balance undersample or oversample, or train with the dataset's class weights."
     if manifest.recipe["balance"] == "none":
-        return "--balance oversample repeats the images of rare classes."
+        return "--balance oversample repeats the images of rare classes, and --max-per-class thins out common ones."
     return "Repeating images cannot even that out: weigh the classes in the loss."
 
 

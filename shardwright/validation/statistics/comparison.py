@@ -7,15 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwright.format import digests, findings, hashing, rows, states
+from shardwright.format import digests, findings, hashing, lists, rows, states
 from shardwright.format.manifest import Manifest
 from shardwright.format.splits import TRAIN
-from shardwright.planning import class_sets
 from shardwright.planning.grouping import look_up, total_by
 from shardwright.validation.options import same_options
 from shardwright.validation.statistics.summary import EXAMPLES, Summary, aggregate
 
-COLUMNS = (*states.COLUMNS, "relabelled_from", "class_names", "target")
+COLUMNS = (*states.COLUMNS, "relabel", "target")
 # A row for each content and set of labels. `labels` is a digest, and zero for none. `lone` is the image's class among
 # those that only one of the two versions has, if it has just one.
 _IMAGES = pa.schema(
@@ -52,10 +51,8 @@ class Terms:
 
 def images(table: pa.Table, terms: Terms) -> pa.Table:
     """From one partition, or one file of an index."""
-    table = states.usable(rows.conform(table, pa.schema(map(rows.ANNOTATED_INDEX.field, COLUMNS))))
-    names, owners = class_sets.members(table, "class_names")
-    single = np.flatnonzero(rows.mask(table["class_name"].is_valid()))
-    names, owners = pa.chunked_array([names, *table["class_name"].drop_null().chunks]), np.r_[owners, single]
+    table = states.usable(rows.conform(table, pa.schema(map(rows.INDEX.field, COLUMNS))))
+    names, owners = lists.entries(table["class_names"])
     renamed = rows.mask(pc.is_in(names, pa.array(terms.renamed, pa.string())))
     renamed_count = np.bincount(owners[renamed], minlength=len(table))
 
@@ -71,10 +68,10 @@ def images(table: pa.Table, terms: Terms) -> pa.Table:
     each = rows.put(
         each,
         labels=labels,
-        relabelled=table["relabelled_from"].is_valid(),
+        relabelled=table["relabel"].is_valid(),
         key=table["key"],
         given_split=table["given_split"].fill_null(TRAIN),
-        words=rows.described_class(table),
+        words=rows.labelling(table),
         lone=names.take(pa.array(lone, mask=renamed_count != 1)),
     )
     return _merged(rows.conform(each, _IMAGES))

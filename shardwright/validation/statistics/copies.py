@@ -32,7 +32,7 @@ TOPICS = {
     "duplicate": "duplicate",
 }
 SIDE_BY_SIDE = 4  # the most images shown in one example
-_SENT = ("key", "split", "class_name", "size", "area", "image", "written", "reviewed")
+_SENT = ("key", "split", "labelling", "size", "area", "image", "written", "reviewed")
 _BEST = [("area", "descending"), ("size", "descending"), ("key", "ascending")]
 _RESULT = pa.schema(
     [
@@ -122,7 +122,7 @@ def _find(topic: str, table: pa.Table, among: Mask, differing: NDArray[Any]) -> 
     other = table.take(np.where(apart, best, second[sets])[found])
     # No copy of a conflict can be trusted. Where a person has accepted some members, those are the ones to keep.
     spare = ~reviewed & (apart | (seen > 0) | (topic == "label_conflict"))
-    names = {"other_key": other["key"], "other_split": other["split"], "other_class": other["class_name"]}
+    names = {"other_key": other["key"], "other_split": other["split"], "other_class": other["labelling"]}
     return rows.put(table.filter(found), topic=topic, spare=spare[found], **names)
 
 
@@ -139,10 +139,10 @@ def compare_identical(table: pa.Table | None, told: pa.Table | None, drop: tuple
     if not len(table):
         return table
     images, written = rows.array(pc.equal(table["of"], "image")), rows.array(table["written"])
-    splits, labelled = _codes(table["split"]), rows.mask(table["class_name"].is_valid())
+    splits, labelled = _codes(table["split"]), rows.mask(table["labelling"].is_valid())
     found = pa.concat_tables(
         [
-            _find("label_conflict", table, images & labelled, _codes(table["class_name"])),
+            _find("label_conflict", table, images & labelled, _codes(table["labelling"])),
             _find("leak", table, images & written, splits),
             _find("group_leak", table, ~images, splits),
             _find("duplicate", table, images, np.arange(len(table))),
@@ -184,7 +184,7 @@ def to_origins(found: pa.Table) -> pa.Table:
     """What the partitions need of the findings. Of each set a few members that differ are `shown` as its example."""
     tables = []
     for topic, table in _by_topic(found):
-        differing = {"label_conflict": "class_name", "near_duplicate": "image", "duplicate": "key"}.get(topic, "split")
+        differing = {"label_conflict": "labelling", "near_duplicate": "image", "duplicate": "key"}.get(topic, "split")
         shown = _is_first(combined(set_hash(table), _codes(table[differing])))
         shown &= sum_before(table["set"], shown.astype(np.int64)) < (2 if topic == "duplicate" else SIDE_BY_SIDE)
         tables.append(rows.put(table, shown=shown).select(_RETURNED))

@@ -84,7 +84,7 @@ def read(folder: str) -> Statistics:
 
 
 def _totals(tallies: pa.Table, what: str) -> dict[str, int]:
-    table = aggregate([tallies.filter(pc.equal(tallies["what"], what)).select(["value", "count"])])
+    table = aggregate([tallies.filter(pc.equal(tallies["what"], what)).select(["value", "leading"])])
     counts = {value or "unknown": int(count) for value, count in zip(*table.to_pydict().values(), strict=True)}
     return dict(Counter(dict(sorted(counts.items()))).most_common())
 

@@ -11,9 +11,9 @@ from shardwright.format import hashing, rows
 from shardwright.validation.statistics import quality
 from shardwright.validation.statistics.summary import ATTACHED, ImageRow
 
-_KEPT = (*ImageRow._fields, *ATTACHED, "class_name", "fate", "discarded", "faults", *rows.PARTITION.names)
+_KEPT = (*ImageRow._fields, *ATTACHED, "fate", "discarded", "faults", *rows.PARTITION.names)
 _KEPT += tuple(rows.HELD.names)
-COLUMNS = (*_KEPT, "pixel_hash", "group", "copies", "sum", "sum_squares")  # that `examine` reads
+COLUMNS = (*_KEPT, "class_names", "pixel_hash", "group", "copies", "sum", "sum_squares")  # that `examine` reads
 
 
 def _text_hashes(column: pa.ChunkedArray) -> hashing.Hashes:
@@ -36,7 +36,7 @@ def examine(table: pa.Table, reviewed: NDArray[np.bool_]) -> pa.Table:
     height, width = quality.source_sides(table)
     return rows.put(
         table.select([name for name in _KEPT if name in table.column_names]),
-        class_name=rows.described_class(table),
+        labelling=rows.labelling(table),
         written=written,
         compared=written | rows.mask(pc.equal(table["fate"], "balanced_out")),
         reviewed=reviewed,
@@ -53,4 +53,4 @@ def standing(table: pa.Table) -> hashing.Hashes:
 
 
 def class_hashes(table: pa.Table) -> hashing.Hashes:
-    return _text_hashes(table["class_name"])
+    return _text_hashes(table["labelling"])

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwright.format import findings, rows
+from shardwright.format import findings, lists, rows
+from shardwright.format.reasons import LABEL_CONFLICT, causes
 from shardwright.format.splits import TRAIN
-from shardwright.planning.class_sets import members
 from shardwright.planning.grouping import positions
 from shardwright.validation.statistics import copies, held_out, quality
 from shardwright.validation.statistics.summary import EXAMPLES, ImageRow, Summary, image_rows
@@ -37,13 +37,13 @@ def reasons(topic: str, found: pa.Table) -> pa.ChunkedArray:
 def _details(topic: str, found: pa.Table) -> pa.ChunkedArray:
     text = _joined(f"{_RELATIONS[topic]} an image in ", found["other_split"])
     if topic != "group_leak":
-        elsewhere = pc.not_equal(found["class_name"], found["other_class"]).fill_null(False)
+        elsewhere = pc.not_equal(found["labelling"], found["other_class"]).fill_null(False)
         text = pc.if_else(elsewhere, _joined(text, ", under ", found["other_class"]), text)
     return text
 
 
 def _rows(table: pa.Table, kind: str, detail: Any, **more: Any) -> pa.Table:
-    named = {"key": table["key"], "split": table["split"], "class": table["class_name"]}
+    named = {"key": table["key"], "split": table["split"], "class": table["labelling"]}
     return rows.make(findings.SCHEMA, kind=kind, detail=detail, **named, **more)
 
 
@@ -75,14 +75,13 @@ def set_examples(summary: Summary, topic: str) -> list[list[ImageRow]]:
 
 def _annotation_faults(summary: Summary, table: pa.Table) -> Iterator[pa.Table]:
     """A finding for each fault. Under its kind the summary counts the images, and under (kind, "faults") those."""
-    faults, owners = members(table, "faults")
-    parts = pc.split_pattern(faults, ": ", max_splits=1)
-    kinds, details = pc.list_element(parts, 0), pc.list_element(parts, 1)
+    faults, owners = lists.entries(table["faults"])
+    kinds, details = faults.flatten()
     for kind in pc.unique(kinds).to_pylist():
         among = rows.array(pc.equal(kinds, kind))
         _keep(summary, kind, table.take(np.unique(owners[among])))
         summary.counts[kind, "faults"] = int(among.sum())
-        found = _rows(table.select(["key", "split", "class_name"]).take(owners[among]), kind, details.filter(among))
+        found = _rows(table.select(["key", "split", "labelling"]).take(owners[among]), kind, details.filter(among))
         first = found.take(pc.sort_indices(found, [("key", "ascending"), ("detail", "ascending")])[:1]).to_pylist()[0]
         summary.keep((kind, "first"), 1, [((first["key"], first["detail"]), [])])
         yield found
@@ -111,7 +110,7 @@ def of_partition(
             _keep(summary, name, some := table.filter(poor), name)
             tables.append(_rows(some, "quality", quality.WORDS[name]))
     rejected = rows.mask(pc.equal(table["fate"], "rejected"))
-    conflicts = rows.mask(pc.starts_with(table["reason"], "label conflict"))
+    conflicts = rows.mask(pc.equal(causes(table["reason"]), LABEL_CONFLICT))
     for topic, kind, among in (("unread", "rejected", rejected), ("dropped_conflict", "label_conflict", conflicts)):
         if (among & ~reviewed).any():
             _keep(summary, topic, some := table.filter(among & ~reviewed))

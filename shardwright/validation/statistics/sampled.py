@@ -22,9 +22,9 @@ def add_to(
 ) -> tuple[dict[str, list[ImageRow]], dict[ImageRow, bytes]]:
     """Also returns the report's gallery and its thumbnails, which come from the same decoding of the same images."""
     by_class, by_split = summary.samples("class"), summary.samples("split")
-    of_labels = by_class | summary.samples("having")
-    gallery = pixels.gallery({manifest.classes[label]: images for label, images in of_labels.items()} or by_split)
-    labelled = _within_budget(by_class.values(), budget=80_000_000, at_least=120)
+    gallery = pixels.gallery({manifest.classes[label]: images for label, images in by_class.items()} or by_split)
+    of_one_class = (images for label, images in by_class.items() if images[0].label == label)
+    labelled = _within_budget(of_one_class, budget=80_000_000, at_least=120)
     plain = _within_budget(by_split.values(), budget=20_000_000, at_least=30)
     shown = itertools.chain(*gallery.values())
     drawing = Drawing.of(manifest.task, manifest.annotations, manifest.classes)

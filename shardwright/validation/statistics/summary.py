@@ -23,7 +23,7 @@ class Attached(NamedTuple):
     size: int
     hash: bytes
     guessed: tuple[int, ...] = ()  # the ids that its classes have there
-    labels: tuple[int, ...] = ()  # and in the dataset
+    labels: tuple[int | None, ...] = ()  # and in the dataset, where a rare one has none
 
 
 ATTACHED = ("attached_store", "attached_offset", "attached_size", "attached_hash", "attached_labels", "labels")
@@ -63,7 +63,7 @@ def image_rows(table: pa.Table, at: Any) -> list[ImageRow]:
 
 def _image_row(row: dict[str, Any]) -> ImageRow:
     store, offset, size, digest, guessed, labels = (row.pop(name, None) for name in ATTACHED)
-    attached = Attached(store, offset, size, digest, tuple(guessed), tuple(labels)) if labels else None
+    attached = Attached(store, offset, size, digest, tuple(guessed), tuple(labels)) if guessed else None
     return ImageRow(**row, attached=attached)
 
 

@@ -9,10 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from shardwright.format import hashing, rows
+from shardwright.format import hashing, lists, reasons, rows
 from shardwright.format.manifest import BY_NAME, Manifest
 from shardwright.format.splits import TRAIN
-from shardwright.planning import class_sets
 from shardwright.validation.statistics.distribution import Floats, binned, finite
 from shardwright.validation.statistics.quality import source_sides
 from shardwright.validation.statistics.summary import EXAMPLES, Summary, aggregate, image_rows
@@ -24,7 +23,7 @@ MAX_CHANNELS = 16  # further channels get no statistics
 REJECTS = 200  # rejected inputs listed in the report
 SAMPLED_CLASSES = 100
 _CLASS_SAMPLE = 1200  # images, over all sampled classes
-_TALLIED = ["split", "class_name", "given_split"]
+_TALLIED = ["split", "class_names", "given_split"]
 _SPLIT_SAMPLE = 150
 
 
@@ -94,17 +93,14 @@ def survey(table: pa.Table, scope: Scope) -> Summary:
         _measure(summary, written, scope)
         _sample(summary, written, scope)
         _count_losses(summary, written)
-    if len(written) and rows.is_annotated(written):
-        _survey_annotations(summary, written, scope)
     return summary
 
 
 def _labelled(table: pa.Table) -> pa.Table:
     """The usable images that have a class, an object, a labelled pixel or a target."""
-    labelled = rows.mask(table["class_name"].is_valid())
-    if rows.is_annotated(table):
-        labelled = labelled | rows.mask(table["target"].is_valid())
-        labelled |= rows.array(pc.list_value_length(table["class_names"]), 0) > 0
+    labelled = lists.lengths(table["class_names"]) > 0
+    if "target" in table.column_names:
+        labelled |= rows.mask(table["target"].is_valid())
     usable = is_written(table) | rows.mask(pc.equal(table["fate"], "balanced_out"))
     return rows.only(table.select(_TALLIED), labelled & usable)
 
@@ -118,10 +114,13 @@ def _keep(summary: Summary, topic: Any, limit: int, table: pa.Table, at: Any, by
 
 
 def _tallies(table: pa.Table, written: pa.Table) -> pa.Table:
-    """A `count` of inputs for each `split`, `class_name`, `what` (such as "formats") and `value` (such as "JPEG")."""
+    """A `count` of inputs for each `split`, `class_name`, `what` (such as "formats") and `value` (such as "JPEG").
+
+    An input counts under each of its classes, and as `leading` under one of them.
+    """
     found = rows.only(table, pc.not_equal(table["fate"], "skipped"))
     left_out = table.filter(~is_written(table))
-    cause = pc.replace_substring_regex(left_out["reason"].fill_null(""), r"(?s):.*", "")
+    cause = reasons.causes(left_out["reason"]).fill_null("")
     waiting = rows.mask(pc.equal(found["fate"], "deferred")) & ~is_written(found)
     read = rows.only(found.select(_TALLIED), ~waiting & ~rows.mask(pc.equal(found["reason"], BY_NAME)))
     labelled = _labelled(table)
@@ -135,7 +134,8 @@ def _tallies(table: pa.Table, written: pa.Table) -> pa.Table:
     ]
     tables = []
     for what, some, values in counted:
-        ones = rows.put(some.select(["split", "class_name"]), value=values, count=np.ones(len(some)))
+        each = lists.spread(rows.put(some.select(["split", "class_names"]), value=values), "class_names", "class_name")
+        ones = rows.put(each.drop_columns("leading"), leading=each["leading"].cast(pa.float64()), count=1.0)
         tables.append(rows.put(aggregate([ones]), what=what))
     return pa.concat_tables(tables)
 
@@ -163,6 +163,8 @@ def _measure(summary: Summary, table: pa.Table, scope: Scope) -> None:
     shapes = (width / height) / (rows.array(table["width"]) / rows.array(table["height"]))
     lost = 1 - np.minimum(shapes, 1 / shapes)
     bins.append(binned("cropped", table["split"], lost))
+    if "target" in table.column_names and len(known := table.select(["split", "target"]).drop_null()):
+        bins.append(binned("target", known["split"], rows.array(known["target"]).astype(np.float64)))
     summary.tables["bins"] = pa.concat_tables(bins)
 
 
@@ -177,20 +179,12 @@ def _count_losses(summary: Summary, table: pa.Table) -> None:
         _keep(summary, ("discarded", loss), EXAMPLES, table, having)
 
 
-def _survey_annotations(summary: Summary, table: pa.Table, scope: Scope) -> None:
-    labels, owners = class_sets.members(table, "labels")
-    for label in scope.classes:
-        _keep(summary, ("having", label), EXAMPLES, table, owners[rows.array(labels) == label])
-    if len(known := table.select(["split", "target"]).drop_null()):
-        targets = binned("target", known["split"], rows.array(known["target"]).astype(np.float64))
-        summary.tables["bins"] = pa.concat_tables([summary.tables["bins"], targets])
-
-
 def _sample(summary: Summary, table: pa.Table, scope: Scope) -> None:
     for split in table["split"].unique().to_pylist():
         members = np.flatnonzero(rows.array(pc.equal(table["split"], split)))
         _keep(summary, ("split", split), _SPLIT_SAMPLE, table, members)
-    labels, held_out = rows.array(table["label"]), rows.array(pc.not_equal(table["split"], TRAIN))
+    labels, owners = lists.entries(table["labels"])
+    labels, held_out = rows.array(labels, -1), rows.array(pc.not_equal(table["split"], TRAIN))
     for label in scope.classes:
-        members = np.flatnonzero(labels == label)
+        members = owners[labels == label]
         _keep(summary, ("class", label), _CLASS_SAMPLE // len(scope.classes), table, members, held_out)

@@ -1,6 +1,5 @@
-"""The sums over annotated rows that a manifest needs."""
+"""The sums over the classes and arrays of the records, which a manifest needs."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -9,9 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwright.errors import ShardwrightError
-from shardwright.format import rows
+from shardwright.format import digests, lists, rows
 from shardwright.format.feature import Feature
-from shardwright.planning import class_sets
 from shardwright.planning.grouping import total_by
 
 
@@ -25,32 +23,50 @@ class _Form(NamedTuple):
         return f"{self.key} has {self.dtype} with {len(self.shape)} {'axis' if len(self.shape) == 1 else 'axes'}"
 
 
+_SUMS = pa.schema([*map(rows.ROW.field, ("split", "label")), ("records", pa.int64()), ("amounts", pa.int64())])
+
+
+def _summed(table: pa.Table) -> pa.Table:
+    return rows.conform(total_by(table, ["split", "label"], records="sum", amounts="sum"), _SUMS)
+
+
 @dataclass
-class AnnotationTotals:
-    records: Counter[tuple[str, int]] = field(default_factory=Counter)  # by split and label, as is the next
-    amounts: Counter[tuple[str, int]] = field(default_factory=Counter)
-    arrays: dict[str, _Form] = field(default_factory=dict)
+class LabelTotals:
+    sums: pa.Table = field(default_factory=_SUMS.empty_table)  # the records that have a class, and its amount in them
     most: int = 0  # objects or pixels in one image
+    arrays: dict[str, _Form] = field(default_factory=dict)
 
     @classmethod
     def of(cls, table: pa.Table) -> Self:
-        if not rows.is_annotated(table):
-            return cls()
-        totals = cls(*class_sets.tally(table))
-        written = table.select(["key", "array_forms", "class_amounts"]).filter(rows.array(table["copies"]) > 0)
-        amounts, owners = class_sets.members(written, "class_amounts")
-        totals.most = int(np.bincount(owners, rows.array(amounts)).max(initial=0))
+        names = digests.present(table, ("key", "split", "copies", "labels", "class_amounts", "array_forms"))
+        written = rows.only(table.select(names), rows.array(table["copies"]) > 0)
+        labels, owners = lists.entries(written["labels"])
+        amounts = rows.array(lists.entries(written["class_amounts"])[0]) * rows.mask(labels.is_valid())
+        copies = rows.array(written["copies"]).astype(np.int64)[owners]
+        each = rows.make(
+            _SUMS, split=written["split"].take(owners), label=labels, records=copies, amounts=copies * amounts
+        )
+        totals = cls(_summed(each.drop_null()), int(np.bincount(owners, amounts).max(initial=0)))
+        if "array_forms" in names:
+            totals._add_arrays(written)
+        return totals
+
+    def by_label(self, split: str, column: str, classes: int) -> list[int]:
+        """The `records` or the `amounts` of each class in one split."""
+        sums, counts = self.sums.filter(pc.equal(self.sums["split"], split)), np.zeros(classes, np.int64)
+        counts[rows.array(sums["label"])] = rows.array(sums[column])
+        return list(counts.tolist())
+
+    def _add_arrays(self, written: pa.Table) -> None:
         forms = written["array_forms"].combine_chunks()
         distinct = pa.table({"form": forms.flatten(), "key": written["key"].take(pc.list_parent_indices(forms))})
         for row in total_by(distinct, ["form"], key="min").to_pylist():
             name, dtype, shape = row["form"].rsplit(" ", 2)
             sides = tuple(int(side) for side in shape.split(",") if side)
-            totals._add_array(name, _Form(row["key"], dtype, sides, sides))
-        return totals
+            self._add_array(name, _Form(row["key"], dtype, sides, sides))
 
-    def add(self, other: "AnnotationTotals") -> None:
-        self.records.update(other.records)
-        self.amounts.update(other.amounts)
+    def add(self, other: "LabelTotals") -> None:
+        self.sums = _summed(pa.concat_tables([self.sums, other.sums]))
         self.most = max(self.most, other.most)
         for name, form in other.arrays.items():
             self._add_array(name, form)
