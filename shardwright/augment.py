@@ -19,8 +19,6 @@ from shardwright.reader.tensorflow.steps import (
     face,
     imagenet,
 )
-from shardwright.reader.tensorflow.steps import Crop as _Sized  # noqa: F401
-from shardwright.reader.tensorflow.steps import resolve as _resolve  # noqa: F401
 
 __all__ = [
     "CenterCrop",

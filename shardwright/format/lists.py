@@ -1,13 +1,13 @@
 """Columns that hold a list for each row, such as an image's classes. A null list says that nothing is known."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 def _whole(column: Column) -> pa.Array:

@@ -115,8 +115,9 @@ def count_sizes(table: pa.Table) -> Sizes:
 def merge_sizes(parts: Iterable[Sizes]) -> Sizes:
     merged = Sizes(Counter(), Counter(), Counter())
     for part in parts:
-        for total, more in zip(merged, part, strict=True):
-            total.update(more)
+        merged.images.update(part.images)
+        merged.records.update(part.records)
+        merged.train_records.update(part.train_records)
     return merged
 
 

@@ -68,6 +68,10 @@ def version_folder(output, version=None):
 
 
 def index(output, version=None):
-    """The index's rows, by key."""
+    """The index's rows, by key. `class_name` is a row's one class, or None if it has several or none."""
     tables = [pq.read_table(path) for path in (version_folder(output, version) / "index").glob("*.parquet")]
-    return {row["key"]: row for row in pa.concat_tables(tables).to_pylist()}
+    found = {row["key"]: row for row in pa.concat_tables(tables).to_pylist()}
+    for row in found.values():
+        names = row.get("class_names") or ()
+        row.setdefault("class_name", names[0] if len(names) == 1 else None)
+    return found

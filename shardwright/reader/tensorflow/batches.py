@@ -8,7 +8,6 @@ from typing import Any, Self, TypedDict
 
 import tensorflow as tf
 
-from shardwright import augment as augmentation
 from shardwright.errors import ShardwrightError
 from shardwright.reader import arguments
 from shardwright.reader.permutation import mix
@@ -16,6 +15,7 @@ from shardwright.reader.records import Records
 from shardwright.reader.samplers.replicas import Replicas
 from shardwright.reader.samplers.sampler import NUMBER, Sampler
 from shardwright.reader.tensorflow import arrays, decode, regions
+from shardwright.reader.tensorflow import steps as augmentation
 from shardwright.reader.tensorflow.annotations import Annotations, BoxFormat, PadTo
 from shardwright.reader.tensorflow.trail import Trail
 from shardwright.reader.tensorflow.view import View
@@ -97,7 +97,7 @@ class Finish:
             fit = "pad" if annotations.is_spatial else "crop"
         arguments.one_of("fit", fit, decode.Fit)
         sides = None if size is None else arguments.height_and_width(size)
-        steps, sides = augmentation._resolve(augment, sides, records.shape)
+        steps, sides = augmentation.resolve(augment, sides, records.shape)
         if sides is None and None in records.shape[:2] and (replicas.batch_size > 1 or steps) and not _crops(steps):
             raise ShardwrightError(
                 "The images vary in size, and a batch has one size. To train on crops of the whole image, give "
@@ -189,12 +189,12 @@ def _check_unused(name: str, records: Records, annotations: Annotations) -> None
 
 def _upright(steps: Sequence[augmentation.Step]) -> list[augmentation.Step]:
     """The leading crops and flips, which need no pixels to be planned."""
-    return list(itertools.takewhile(lambda step: isinstance(step, augmentation._Sized | augmentation.Flip), steps))
+    return list(itertools.takewhile(lambda step: isinstance(step, augmentation.Crop | augmentation.Flip), steps))
 
 
 def _crops(steps: Sequence[augmentation.Step]) -> bool:
     """Whether the steps give images one size before they need any pixels."""
-    return any(isinstance(step, augmentation._Sized) for step in _upright(steps))
+    return any(isinstance(step, augmentation.Crop) for step in _upright(steps))
 
 
 def _large_enough(step: augmentation.Step, cropped: View, files: regions.Files, contents: tf.Tensor) -> Any:

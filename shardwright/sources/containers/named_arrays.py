@@ -218,7 +218,8 @@ def _columns(
             found[array] = column
     if not found:
         raise ShardwrightError(
-            f"{flag} {name!r}: no images go with {_listed(named)}. Name them in pairs, such as x_train and {name}_train."
+            f"{flag} {name!r}: no images go with {_listed(named)}. Name them in pairs, such as x_train and "
+            f"{name}_train."
         )
     return found
 

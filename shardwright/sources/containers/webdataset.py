@@ -187,7 +187,7 @@ class WebDataset(ContainerSource):
                 sample.values[name] = names.as_unicode(value) if isinstance(value, str) else value
 
     def _kept(self, part: str, sample: _Sample) -> bytes | None:
-        values = []
+        values: list[Any] = []
         for name, kind in self.features.items():
             if (value := sample.values.get(name)) is None:
                 values.append(None)

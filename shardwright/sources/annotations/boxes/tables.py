@@ -218,8 +218,9 @@ class _Table:
             for row in rows:
                 if key and cells[row] and values[row] != values[first]:
                     raise ShardwrightError(
-                        f"{self.table.name}: {key!r} has {cells[first]!r} in the column {column!r} on {self.at(first)}, "
-                        f"and {cells[row]!r} on {self.at(row)}. An image has one value for all its boxes.",
+                        f"{self.table.name}: {key!r} has {cells[first]!r} in the column {column!r} on "
+                        f"{self.at(first)}, and {cells[row]!r} on {self.at(row)}. An image has one value for all its "
+                        "boxes.",
                         f"Correct a row, or {remedy}.",
                     )
         return [values[row] for row in firsts]
