@@ -138,10 +138,10 @@ def test_the_example_pipeline(tmp_path):
 def test_reading_the_index_leaves_no_thread_to_abort_the_exit(built):
     script = """
 import sys, psutil, pyarrow
-from shardwright.format import rows
+from shardwright.format import indexes
 pyarrow.array([0])
 before = psutil.Process().num_threads()
-print(len(rows.read_parquet(sys.argv[1])) > 0, psutil.Process().num_threads() - before)
+print(len(indexes.read(sys.argv[1])) > 0, psutil.Process().num_threads() - before)
 """
     file = next(built.glob("out/versions/*/index/*.parquet"))
     assert subprocess.check_output([sys.executable, "-c", script, file], text=True).split() == ["True", "0"]

@@ -111,7 +111,8 @@ def judge(folder, images, labels, splits="train", *, parts=1, parent=None, colum
     table = rows.make(
         rows.ROW,
         key=keys,
-        class_name=[str(label) if label >= 0 else None for label in labels],
+        **rows.one_class(pa.array([str(label) if label >= 0 else None for label in labels], pa.string())),
+        labels=[[label] if label >= 0 else None for label in labels],
         label=labels,
         split=splits,
         given_split=splits,

@@ -9,8 +9,11 @@ from shardwright.planning.splits import Shares
 
 
 def decided(counts, **rules):
-    plain = {"numbered": False, "in_set": False}
-    rows = [{"class_name": name, "split": split, "count": n, **plain} for name, split, n in counts if n]
+    rows = [
+        {"class_name": name, "split": split, "numbered": False, "count": n, "leading": n}
+        for name, split, n in counts
+        if n
+    ]
     return classes.decide(pa.Table.from_pylist(rows), classes.ClassRules(**rules), BalanceOptions())
 
 

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shardwright import ShardwrightError
-from shardwright.format import rows
+from shardwright.format import lists, rows
 from shardwright.options.plan import BalanceOptions, PlanOptions
 from shardwright.pipelines.running import runners
 from shardwright.planning import classes, order
@@ -34,9 +34,8 @@ def inputs(sizes, **columns):
     names = [f"c{label}" for label, size in enumerate(sizes) for _ in range(size)]
     keys = [f"{name}/{i}" for i, name in enumerate(names)]
     images = [hashlib.md5(str(image).encode()).digest() for image in columns.pop("image", keys)]
-    return rows.make(
-        rows.ROW, key=keys, class_name=names, pixel_hash=images, deferred=False, payload_size=1, store="x", **columns
-    )
+    columns = rows.one_class(pa.array(names, pa.string())) | columns
+    return rows.make(rows.ROW, key=keys, pixel_hash=images, deferred=False, payload_size=1, store="x", **columns)
 
 
 GATHERED = defaultdict(list)
@@ -70,6 +69,7 @@ def plan(table, parts=1, seed=0, shares=None, by_class=False, dedupe=False, shar
         runners.run(graph, [], [])
     planned, placed = pa.concat_tables(GATHERED["rows"]), pa.concat_tables(GATHERED["records"])
     assert (set(planned.schema), set(placed.schema)) == (set(rows.RANKED), set(rows.PLACED))
+    planned, placed = (rows.put(table, class_name=lists.joined(table["class_names"])) for table in (planned, placed))
     ordered = defaultdict(list)
     shown = ["key", "copy", "split", "class_name", "position", "shard_number"]
     for record in placed.select(shown).sort_by("position").to_pylist():
@@ -219,7 +219,7 @@ def test_dedupe_keeps_a_held_out_copy_then_the_lowest_key_and_none_in_conflict(s
     ],
 )
 def test_label_ids(present, numbered, rules, expected):
-    census = classes.count(rows.make(rows.ROW, class_name=present, numbered=numbered, split="train"))
+    census = classes.count(rows.make(rows.ROW, **rows.one_class(pa.array(present)), numbered=numbered, split="train"))
     if isinstance(expected, str):
         with pytest.raises(ShardwrightError, match=expected):
             classes.decide(census, classes.ClassRules(**rules), BalanceOptions())

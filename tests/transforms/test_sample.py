@@ -20,7 +20,7 @@ def decided(tables, share):
 @pytest.fixture(scope="module")
 def tables():
     names = np.repeat(list(SIZES), list(SIZES.values()))
-    table = rows.make(rows.REFERENCE, key=np.arange(len(names)).astype(str), class_name=names)
+    table = rows.make(rows.SELECTED, key=np.arange(len(names)).astype(str), **rows.one_class(pa.array(names)))
     return [table.take(np.arange(first, len(table), 3)) for first in range(3)]
 
 
@@ -36,4 +36,4 @@ def test_the_cut_offs_are_those_of_sorting_each_class_and_few_hashes_meet(tables
 
 def test_keys_that_do_not_hash_evenly_are_refused_and_never_sampled_wrongly():
     with pytest.raises(ShardwrightError, match="do not hash evenly"):
-        decided([rows.make(rows.REFERENCE, key=["same"] * 40_000, class_name="cat")], 0.0001)
+        decided([rows.make(rows.SELECTED, key=["same"] * 40_000)], 0.0001)

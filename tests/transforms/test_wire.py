@@ -12,7 +12,7 @@ KEYS = pa.table({"key": [f"{i}.jpg" for i in range(COUNT)]})
 MIXED = rows.make(
     rows.RECORD,
     key=KEYS["key"],
-    class_name=[None if i % 7 == 0 else "猫" * (i % 3) for i in range(COUNT)],
+    group=[None if i % 7 == 0 else "猫" * (i % 3) for i in range(COUNT)],
     features=[b"\0" * (i % 2) for i in range(COUNT)],
     sum=[[float(i)] * (i % 4) for i in range(COUNT)],
     content_hash=[i.to_bytes(16) for i in range(COUNT)],
