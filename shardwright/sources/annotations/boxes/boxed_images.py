@@ -34,7 +34,7 @@ def pack(annotation: Annotation) -> bytes:
 def unpack(description: bytes) -> Annotation:
     objects, size, relative, numbered, faults = json.loads(description)
     return Annotation(
-        objects=[Object(label, tuple(box), ignore, outline) for label, box, ignore, outline in objects],
+        objects=[Object(label, tuple(box), *others) for label, box, *others in objects],
         size=size and tuple(size),
         relative=relative,
         numbered=numbered,
