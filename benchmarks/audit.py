@@ -47,7 +47,7 @@ def plant(table: pa.Table, classes: int, seed: int, look_alike: bool) -> tuple[n
 def audit(table: pa.Table, classes: int) -> pa.Table:
     """The functions of the pipeline, without Beam between them."""
     fitted = classifier.fit([classifier.class_sample(table, classes, 1)], classes)
-    visits = cells.assign(table, cells.draw([cells.even_sample(table, 1)], len(table)))
+    visits = cells.assign(table, cells.find_cells([cells.even_sample(table, 1)], len(table)))
     each = (visits.filter(rows.array(visits["cell"]) == cell) for cell in np.unique(visits["cell"]))
     return pa.concat_tables(judge.by_embeddings(cell, fitted, classes, "") for cell in each).sort_by("key")
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from shardwright import storage
 from shardwright.audit.given import Given
-from shardwright.audit.job import Corrections, Job
+from shardwright.audit.job import EarlierReview, Job
 from shardwright.audit.model import Model
 from shardwright.audit.report import RESULT
 from shardwright.errors import ShardwrightError
@@ -33,7 +33,7 @@ def graph(root: "beam.Pipeline", job: Job) -> "beam.PCollection":
     return (partitions | Judge(job, staging), unmatched, embedded) | WriteReport(job, staging)
 
 
-def _corrections(version: Version) -> Corrections:
+def _earlier_review(version: Version) -> EarlierReview:
     """From the files that the version's recipe names, as they are today."""
     warnings = []
 
@@ -48,7 +48,7 @@ def _corrections(version: Version) -> Corrections:
     relabel = read("relabel", lambda path: Relabelling(path, run_id).classes())
     reviewed = read("reviewed", lambda path: Reviewed(path, run_id).keys().values())
     exclude = read("exclude_from", lambda path: read_text(path, "--exclude-from").splitlines())
-    return Corrections(dict(relabel), list(reviewed), [line.strip() for line in exclude if line.strip()], warnings)
+    return EarlierReview(dict(relabel), list(reviewed), [line.strip() for line in exclude if line.strip()], warnings)
 
 
 def plan(
@@ -78,7 +78,7 @@ def plan(
         source = Given(storage.absolute(embeddings or predictions or ""), classes)
         if storage.stat(source.path) is None:
             raise ShardwrightError(f"{source.flag}: there is no file {source.path}.")
-    return Job(version, source, report, cache or "", _corrections(version))
+    return Job(version, source, report, cache or "", _earlier_review(version))
 
 
 def audit(job: Job, beam_options: Sequence[str], workers: int | None) -> dict[str, Any] | None:

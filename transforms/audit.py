@@ -109,9 +109,9 @@ class Judge(beam.PTransform):
             partitions | Apply(classifier.class_sample, classes, parts) | Reduce(classifier.fit, classes, output=Any)
         )
         total = sum(job.version.counts.values())
-        drawn = partitions | Apply(cells.even_sample, parts) | Reduce(cells.draw, total, output=Any)
+        found = partitions | Apply(cells.even_sample, parts) | Reduce(cells.find_cells, total, output=Any)
         visits = (
-            partitions | "Park partitions" >> Park(self._staging) | Apply(cells.assign, AsSingleton(drawn), pool=True)
+            partitions | "Park partitions" >> Park(self._staging) | Apply(cells.assign, AsSingleton(found), pool=True)
         )
         gathered = redistribute((visits,) | Join([by_column("cell")], None) | "Park cells" >> Park(self._staging))
         return gathered | Apply(judge.by_embeddings, AsSingleton(fitted), classes, job.version.root, pool=True)

@@ -120,7 +120,7 @@ def _run(
     )
     excluded = corrections.rule if corrections and corrections.rule.lines() else None
     cluster = not runners.is_local(beam_options)
-    options, settled = recipe.part(SourceOptions), parent.settled if parent else {}
+    options, settled = recipe.part(SourceOptions), parent.reading if parent else {}
     source = open_source(
         path,
         options,

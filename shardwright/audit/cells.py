@@ -37,7 +37,7 @@ def _nearest(embeddings: NDArray[np.float32], centres: NDArray[np.float32]) -> N
     return np.asarray(search.kneighbors(embeddings, return_distance=False))
 
 
-def draw(samples: Iterable[pa.Table], total: int) -> Cells | None:
+def find_cells(samples: Iterable[pa.Table], total: int) -> Cells | None:
     """None where all `total` images fit in one cell."""
     if total <= ONE_CELL or not (tables := list(samples)):
         return None
@@ -55,6 +55,6 @@ def assign(table: pa.Table, cells: Cells | None) -> pa.Table:
     if cells is None:
         return rows.put(table, cell=0, guest=False)
     nearest = _nearest(vectors.matrix(table), cells.centres)  # images × visits
-    draws = hashing.fraction(hashing.keyed(images.key_hash(table), 0, "audit cell"))
-    numbers = (np.cumsum(cells.pieces) - cells.pieces)[nearest] + (draws[:, None] * cells.pieces[nearest]).astype(int)
+    shares = hashing.fraction(hashing.keyed(images.key_hash(table), 0, "audit cell"))
+    numbers = (np.cumsum(cells.pieces) - cells.pieces)[nearest] + (shares[:, None] * cells.pieces[nearest]).astype(int)
     return pa.concat_tables(rows.put(table, cell=cell, guest=visit > 0) for visit, cell in enumerate(numbers.T))

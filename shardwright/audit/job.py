@@ -8,7 +8,7 @@ from shardwright.format.version import Version
 
 
 @dataclass(frozen=True)
-class Corrections:
+class EarlierReview:
     """What the files of the version's recipe already hold. The page saves it again, so a second review loses none."""
 
     relabel: dict[str, str] = field(default_factory=dict)  # class by key
@@ -23,7 +23,7 @@ class Job:
     source: Model | Given
     report: str  # a folder
     cache: str  # the folder of the model's embeddings
-    corrections: Corrections
+    earlier: EarlierReview
 
     @property
     def class_count(self) -> int:

@@ -69,7 +69,7 @@ def render(found: Shortlist, job: Job, warnings: Sequence[str]) -> str:
     for row in examples:
         typical.setdefault(row["label"], []).append({"key": row["key"], "image": small[row["key"]]})
 
-    earlier = job.corrections
+    earlier = job.earlier
     return _template().render(
         title=f"{storage.name(version.root)}, version {version.number}",
         judged=found.judged,

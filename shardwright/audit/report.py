@@ -70,8 +70,8 @@ def _cells(table: pa.Table, *columns: str) -> Iterator[tuple[Any, ...]]:
 def conclude(
     judged: Iterable[pa.Table], gaps: Iterable[tuple[Unmatched, Unmatched]], job: Job, embedded: Iterable[int]
 ) -> None:
-    found = shortlist(judged, job.corrections.reviewed)
-    warnings = [*_warnings(job, list(gaps), found.judged), *job.corrections.warnings]
+    found = shortlist(judged, job.earlier.reviewed)
+    warnings = [*_warnings(job, list(gaps), found.judged), *job.earlier.warnings]
     if not found.judged:
         raise ShardwrightError(f"Version {job.version.number} of {job.version.root} has no images.")
     if not len(found.typical):

@@ -59,10 +59,10 @@ def sample(version: Version, count: int, seed: int, split: str | None, class_nam
         if class_name is not None:
             table = table.filter(pc.equal(table["label"], classes.index(class_name)))
         table = pa.concat_tables([kept, table])
-        labels, draws = rows.array(table["label"]), hashing.keyed(images.key_hash(table), seed, "show")
-        order = np.lexsort((draws, labels))
+        labels, hashes = rows.array(table["label"]), hashing.keyed(images.key_hash(table), seed, "show")
+        order = np.lexsort((hashes, labels))
         turn = np.arange(len(table)) - np.searchsorted(labels[order], labels[order])
-        kept = table.take(order[np.lexsort((draws[order], turn))[:count]])
+        kept = table.take(order[np.lexsort((hashes[order], turn))[:count]])
     if not len(kept):
         raise ShardwrightError(f"Version {version.number} has no image of that --class in that --split.")
     return kept.sort_by([("label", "ascending"), ("key", "ascending")])

@@ -15,7 +15,7 @@ from shardwright.cli.history import duration
 from shardwright.errors import printable
 
 if TYPE_CHECKING:
-    from shardwright.history.runs import Run
+    from shardwright.history.runs import RunResult
     from shardwright.history.status import Status
 
 
@@ -41,7 +41,7 @@ def status(root: str, max_age: float | None, as_json: bool) -> None:
         sys.exit(FAILED)
 
 
-def run_document(run: "Run | None") -> dict[str, Any] | None:
+def run_document(run: "RunResult | None") -> dict[str, Any] | None:
     if run is None:
         return None
     return run.model_dump(mode="json", exclude={"source", "recipe", "min_age", "error"}) | {"why": run.why}

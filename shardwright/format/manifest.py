@@ -3,7 +3,7 @@
 import json
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, ConfigDict, Field
 
 from shardwright import storage
 from shardwright.errors import ShardwrightError, brief
@@ -53,6 +53,8 @@ class Anomaly(Document):
 
 
 class Manifest(Document):
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)  # an alias is the documented key
+
     format_version: int = FORMAT_VERSION
     id: str
     created: str  # ISO 8601, UTC
@@ -71,7 +73,7 @@ class Manifest(Document):
     features: dict[str, Literal["int64", "float32", "string"]] = {}  # scalars besides data, label and key
     task: str = CLASSES
     annotations: dict[str, Feature] = {}  # the task's features, and then the arrays
-    settled: dict[str, Any] = {}  # how the source's doubtful input was read, such as 255 in masks
+    reading: dict[str, Any] = Field({}, alias="settled")  # of the source's doubtful input, such as 255 in masks
     vectors: bool = False  # each sample is a vector, as long as the height
     largest: dict[str, tuple[int, ...]] = {}  # for boxes, arrays and vectors, a shape that holds any record's
     splits: dict[str, Split]  # those with records
@@ -82,7 +84,8 @@ class Manifest(Document):
     pooled: bool = False  # the source's own splits were set aside by --resplit
     renumbered: bool = False  # since a --renumber, a class gets a label id only once it has an image
     class_splits: dict[str, str] = {}  # under --split-by class
-    draw: str | None = None  # equal for versions with no --resplit between them; null for one that keeps no memory
+    # Equal for versions with no --resplit between them; null for one that keeps no memory.
+    division: str | None = Field(None, alias="draw")
     memory: list[str] = []  # files with the splits of earlier versions
     remembered: int = 0  # rows in those
     peaks: dict[str, int] = {}  # the counts that have been higher since a person last accepted a loss
@@ -108,11 +111,19 @@ class Manifest(Document):
                     f"{path} has format version {document['format_version']}, and this Shardwright reads up to "
                     f"{FORMAT_VERSION}. Upgrade Shardwright."
                 )
-            return cls.model_validate(manifests.upgraded(document))
+            return cls.of_document(document)
         except FileNotFoundError:
             raise ShardwrightError(f"{path} is missing: that version was pruned, or is not copied whole.") from None
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
+        except (ValueError, KeyError, TypeError) as error:
             raise ShardwrightError(f"{path} is damaged. Restore it, or roll back to an earlier version.") from error
+
+    @classmethod
+    def of_document(cls, document: Any) -> Self:
+        """From the JSON of any format, as today's. Raises ValueError if it is no manifest."""
+        try:
+            return cls.model_validate(manifests.upgraded(document))
+        except (KeyError, TypeError, AttributeError) as error:
+            raise ValueError("it is no manifest") from error
 
     def shards(self) -> list[tuple[str, Shard]]:
         """Every shard, with the name of its split."""

@@ -17,7 +17,7 @@ MARK = r"\.[0-9a-f]{32}\.(holding|pruning)"
 LEASE = 600  # seconds after which a mark counts as a dead process's
 
 
-def purpose(entry: storage.Entry) -> str | None:
+def purpose(entry: storage.FileEntry) -> str | None:
     """What a live mark is for. None for any other file."""
     mark = re.fullmatch(MARK, storage.name(entry.path))
     return mark[1] if mark and time.time() - entry.modified < LEASE else None

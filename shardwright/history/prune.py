@@ -11,9 +11,9 @@ from shardwright.errors import ShardwrightError
 from shardwright.format import releases
 from shardwright.format.manifest import MANIFEST, Manifest
 from shardwright.format.releases import RUNS, VERSIONS
-from shardwright.history import claims, draws, record, status, versions
+from shardwright.history import claims, divisions, record, status, versions
 
-Files = dict[str, storage.Entry]  # by path relative to their folder
+Files = dict[str, storage.FileEntry]  # by path relative to their folder
 
 _SCRATCH = rf"(.*/)?\.[0-9a-f]{{32}}\.partial|{claims.MARK}"
 _STEM = r"[a-z0-9_-]+-\d{5}-of-\d{5}"
@@ -99,7 +99,7 @@ def _plan(
             manifests[run] = Manifest.read(releases.version_folder(root, run))
         except ShardwrightError as error:  # it may be a newer Shardwright's, whose files we cannot tell from a user's
             reasons[run] = str(error)
-    reasons |= dict.fromkeys(draws.keepers(root), "the next version needs its splits")
+    reasons |= dict.fromkeys(divisions.keepers(root), "the next version needs its splits")
     if not line:
         reasons |= dict.fromkeys(manifests, "the dataset's releases are missing")
 

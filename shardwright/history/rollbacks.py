@@ -86,9 +86,9 @@ def record(root: str, release: releases.Release) -> None:
 
 
 def _described(left: Version, restored: Manifest) -> Abandoned:
-    manifest, defaults = left.manifest, Recipe.parse({}).record()
-    was, now = defaults | manifest.recipe, defaults | restored.recipe
-    decisive = defaults.keys() - {*CheckOptions.model_fields, "keep_shards"}
+    manifest = left.manifest
+    was, now = manifest.recipe, restored.recipe
+    decisive = (was.keys() & now.keys()) - {*CheckOptions.model_fields, "keep_shards"}
     return Abandoned(
         version=left.number,
         task=manifest.task,
@@ -129,7 +129,7 @@ def in_force(version: Version, recipe: Recipe) -> InForce:
 
 def brought_back(root: str, old: Manifest, new: Manifest) -> list[str]:
     """How the new version's recipe would change to an abandoned one, as clauses for a message."""
-    before, clauses = Recipe.parse({}).record() | old.recipe, []
+    before, clauses = old.recipe, []
     shaping = (*states.OPTIONS, *(states.SPATIAL_OPTIONS if new.is_spatial else ()))
     reshaped = [name for name in shaping if before[name] != new.recipe[name]]
     for abandoned in (read(root, name) for name in new.rollbacks):

@@ -21,7 +21,7 @@ RESULT = "result.json"
 LOCKED, STARTED = "running", "started"
 
 
-class Run(Document):
+class RunResult(Document):
     """A run as `shardwright status` gives it. One that is `unfinished` may be running elsewhere, or be dead."""
 
     id: str
@@ -109,14 +109,14 @@ def ids(root: str) -> list[str]:
     return sorted(filter(releases.RUN_ID.fullmatch, names))
 
 
-def read(root: str, since: str = "") -> list[Run]:
+def read(root: str, since: str = "") -> list[RunResult]:
     """The runs whose ids are not below `since`, in the order in which they ended or were last seen at work."""
     wanted, published = [run for run in ids(root) if run >= since], _newest_release(root, releases.numbers(root))
     found = storage.concurrently(root, lambda run: _read(root, run, published.get(run)), wanted)
     return [run for _, run in sorted(filter(None, found), key=lambda pair: (pair[0], pair[1].id))]
 
 
-def _read(root: str, run_id: str, release: releases.Release | None) -> tuple[float, Run] | None:
+def _read(root: str, run_id: str, release: releases.Release | None) -> tuple[float, RunResult] | None:
     place = folder(root, run_id)
     # Look at the lock first: a run lets go of it only after it has written its result.
     alive = not storage.is_remote(root) and disk.is_locked(storage.join(place, LOCKED))
@@ -135,20 +135,20 @@ def _read(root: str, run_id: str, release: releases.Release | None) -> tuple[flo
         known = failure(error) | {"finished": seen}
     elif not alive and storage.join(place, LOCKED) in (entry.path for entry in entries):
         known = {"status": "failed", "error": "It left no result: it was killed, or its machine or disk failed."}
-    return seen, Run(id=run_id, started=_started(run_id), **known)
+    return seen, RunResult(id=run_id, started=_started(run_id), **known)
 
 
 def _started(run_id: str) -> datetime.datetime:
     return datetime.datetime.fromisoformat(run_id.partition("-")[0])
 
 
-def _parse(root: str, run_id: str, content: bytes, entry: storage.Entry) -> Run:
+def _parse(root: str, run_id: str, content: bytes, entry: storage.FileEntry) -> RunResult:
     known = {"id": run_id, "started": _started(run_id)}
     try:
-        run = Run.model_validate(results.upgraded(json.loads(content), entry.modified) | known)
+        run = RunResult.model_validate(results.upgraded(json.loads(content), entry.modified) | known)
     except (ValueError, TypeError):
         damaged = {"status": "failed", "error": f"{entry.path} is damaged.", "finished": entry.modified}
-        return Run.model_validate(damaged | known)
+        return RunResult.model_validate(damaged | known)
     # The dataset may have been moved since, and a report may have been pruned.
     report = run.report and storage.join(root, *run.report.split("/")[-3:])
     exit_status = {"published": 0, "unchanged": 0, "blocked": 3}.get(run.status, run.exit_status)

@@ -9,15 +9,15 @@ from shardwright.errors import ShardwrightError
 from shardwright.format import releases
 from shardwright.format.version import Version
 from shardwright.history import runs
-from shardwright.history.runs import Run
+from shardwright.history.runs import RunResult
 from shardwright.history.versions import contents, lacking
 
 
 @dataclass(frozen=True)
 class Status:
     version: Version | None  # the current one
-    last_run: Run | None  # the last to end
-    under_way: Run | None  # a later one that has not
+    last_run: RunResult | None  # the last to end
+    under_way: RunResult | None  # a later one that has not
     last_success: datetime.datetime | None
     problems: list[str]  # any of them makes the exit status 1
 
@@ -53,24 +53,24 @@ def age(time: datetime.datetime) -> float:
     return (datetime.datetime.now(datetime.UTC) - time).total_seconds()
 
 
-def since(version: Version) -> list[Run]:
+def since(version: Version) -> list[RunResult]:
     """The runs that ended with this version as the current one."""
     return [run for run in runs.read(version.root, version.manifest.id[:15]) if run.version == version.number]
 
 
-def blocked_since(version: Version) -> tuple[Run | None, bool]:
+def blocked_since(version: Version) -> tuple[RunResult | None, bool]:
     """The last run that was blocked from replacing this version, and whether a later one found it up to date."""
-    found: list[Run] = []
+    found: list[RunResult] = []
     with contextlib.suppress(PermissionError):  # a reader of the versions need not be allowed to see the runs
         found = since(version) if version.number == releases.numbers(version.root)[-1] else []
     blocked = [run for run in found if run.status == "blocked"]
     return (blocked[-1], found[-1].succeeded) if blocked else (None, False)
 
 
-def blocked_last(root: str) -> Run | None:
+def blocked_last(root: str) -> RunResult | None:
     """The last run that came to a verdict, if it was blocked and no version has been made current since."""
     numbers = releases.numbers(root)
-    found: list[Run] = []
+    found: list[RunResult] = []
     with contextlib.suppress(PermissionError):  # a reader of the versions need not be allowed to see the runs
         found = runs.read(root)
     last = next((run for run in reversed(found) if run.succeeded or run.status == "blocked"), None)

@@ -31,12 +31,12 @@ class VersionListing:
     shared_bytes: int = 0  # of those, what is stored only once for this and an earlier version
 
 
-def contents(folder: str) -> dict[str, storage.Entry]:
+def contents(folder: str) -> dict[str, storage.FileEntry]:
     """The files below a folder, by relative path."""
     return {entry.path.removeprefix(f"{folder}/"): entry for entry in storage.walk(folder)}
 
 
-def lacking(manifest: Manifest, files: Mapping[str, storage.Entry]) -> list[str]:
+def lacking(manifest: Manifest, files: Mapping[str, storage.FileEntry]) -> list[str]:
     """The version's files that are missing, or are shards of the wrong size."""
     sizes = {shard.file: shard.bytes for split in manifest.splits.values() for shard in split.shards}
     return [name for name in manifest.files() if name not in files or sizes.get(name) not in (None, files[name].size)]

@@ -61,7 +61,9 @@ class SelectOptions(Options):
             raise ValueError("identical images are left out by --dedupe")
         return known_kinds(names, DROPPABLE, "that can be dropped")
 
-    relabel: OptionalPath = option(None, "A table of key and class that overrides the source's labels.", metavar="FILE")
+    relabel: OptionalPath = option(
+        None, "A table of key and new class, labels or number that overrides the source's.", metavar="FILE"
+    )
     class_map: dict[str, str] | None = option(
         None, "Rename classes under their ids, or merge them.", metavar="OLD=NEW,..."
     )
@@ -145,10 +147,16 @@ class SplitOptions(SeedOption):
 class BalanceOptions(Options):
     balance: Literal["none", "undersample", "oversample"] | int = option(
         "none",
-        "Bring the train classes to the size of the smallest, of the largest, or to N.",
+        "Bring the train classes to the size of the smallest, of the largest, or to N, roughly if an image has several.",
         metavar="none|undersample|oversample|N",
     )
-    max_per_class: int | None = option(None, "Cap the train classes at this size.", metavar="N", ge=1, le=MAX_COUNT)
+    max_per_class: int | None = option(
+        None,
+        "Cap the train classes at this size, roughly if an image has several.",
+        metavar="N",
+        ge=1,
+        le=MAX_COUNT,
+    )
 
     @field_validator("balance", mode="before")
     @classmethod

@@ -42,7 +42,7 @@ class SourceOptions(DtypeOption):
     image_column: str | None = option(None, "The container's column or feature of images.", metavar="NAME")
     label_column: str | None = option(None, "The column of labels; fine or coarse for CIFAR-100.", metavar="NAME")
     split_column: str | None = option(None, "The column of splits.", metavar="NAME")
-    group_column: str | None = option(None, "Rows with one value in this column stay in one split.", metavar="NAME")
+    group_column: str | None = option(None, "Images with one value in this column stay in one split.", metavar="NAME")
     keep_columns: Annotated[tuple[str, ...], COMMA_SEPARATED] = option(
         (), "Carry these columns into the records as features.", metavar="NAME,..."
     )

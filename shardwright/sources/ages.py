@@ -22,7 +22,7 @@ def since(modified: float | None) -> float | None:
     return None if modified is None else abs(time.time() - modified)
 
 
-def now(read: storage.Entry) -> float | None:
+def now(read: storage.FileEntry) -> float | None:
     """Of a file that was read in this state. Ask after its images were found, or a change in between is missed."""
     entry = storage.stat(read.path)
     return since(entry.modified) if entry and entry.stamp == read.stamp else CHANGING

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from shardwright.labels.annotation import Annotation
 from shardwright.labels.tasks.base import Task
 from shardwright.labels.tasks.classes import SingleClass
-from shardwright.storage import Entry
+from shardwright.storage import FileEntry
 
 if TYPE_CHECKING:  # it imports `files`, which imports this module
     from shardwright.sources.doubts import Doubt
@@ -44,7 +44,7 @@ class Source(ABC):
     warnings: Sequence["Doubt"] = ()  # what is doubtful about the reading
     split_warnings: Sequence["Doubt"] = ()  # what is doubtful only if --split divides the images one by one
     label_files: Mapping[str, bool] = {}  # each file that looks like labels, and whether it is used
-    shared_files: Sequence[Entry] = ()  # those that label many images, as they were when the source was opened
+    shared_files: Sequence[FileEntry] = ()  # those that label many images, as they were when the source was opened
     paired: bool = True  # more than its path labels an image, so the two can change apart
     remote_files: bool = False  # reading an input is a request to a bucket
     streamed: bool = False  # its inputs are image files in a stream that cannot seek, so one chunk may hold them all

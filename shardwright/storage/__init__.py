@@ -17,9 +17,9 @@ from urllib.parse import unquote, urlsplit
 
 from shardwright.errors import ShardwrightError
 from shardwright.storage import disk
-from shardwright.storage.entry import Entry
+from shardwright.storage.entry import FileEntry
 
-__all__ = ["Entry"]
+__all__ = ["FileEntry"]
 
 _SCHEMES = {"s3a": "s3", "gcs": "gs"}  # as Hadoop and fsspec spell them
 _SPAN = 8 * 2**20  # the longest merged read: a longer one is no faster, and several are in memory at once
@@ -100,24 +100,24 @@ def name(path: str) -> str:
     return path.rpartition("/")[2]
 
 
-def stat(path: str) -> Entry | None:
+def stat(path: str) -> FileEntry | None:
     """The file at `path`, or None for a folder or nothing."""
-    return cast(Entry | None, _store(path).stat(path))
+    return cast(FileEntry | None, _store(path).stat(path))
 
 
-def children(folder: str) -> tuple[list[Entry], list[str]]:
+def children(folder: str) -> tuple[list[FileEntry], list[str]]:
     """The files and the folders directly in `folder`, sorted. A missing folder has none."""
-    return cast(tuple[list[Entry], list[str]], _store(folder).children(folder))
+    return cast(tuple[list[FileEntry], list[str]], _store(folder).children(folder))
 
 
-def walk(folder: str) -> Iterator[Entry]:
+def walk(folder: str) -> Iterator[FileEntry]:
     """Every file below `folder`, without entering linked folders."""
-    return cast(Iterator[Entry], _store(folder).walk(folder))
+    return cast(Iterator[FileEntry], _store(folder).walk(folder))
 
 
-def walk_after(folder: str, after: str) -> Iterator[Entry]:
+def walk_after(folder: str, after: str) -> Iterator[FileEntry]:
     """`walk` in a bucket, from the first file whose path under `folder` sorts after this one."""
-    return cast(Iterator[Entry], _store(folder).walk(folder, after))
+    return cast(Iterator[FileEntry], _store(folder).walk(folder, after))
 
 
 def open_read(path: str) -> BinaryIO:
@@ -125,9 +125,9 @@ def open_read(path: str) -> BinaryIO:
     return cast(BinaryIO, _store(path).open_read(path))
 
 
-def read_many(paths: Sequence[str]) -> Iterator[tuple[bytes, Entry] | None]:
+def read_many(paths: Sequence[str]) -> Iterator[tuple[bytes, FileEntry] | None]:
     """Whole files in the order given, each with its entry as of the end of the read; None for a missing one."""
-    return cast(Iterator[tuple[bytes, Entry] | None], _store(paths[0]).read_many(paths)) if paths else iter(())
+    return cast(Iterator[tuple[bytes, FileEntry] | None], _store(paths[0]).read_many(paths)) if paths else iter(())
 
 
 def concurrently(folder: str, function: Callable[[In], Out], items: Sequence[In]) -> Iterator[Out]:

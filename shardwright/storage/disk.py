@@ -9,18 +9,18 @@ import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
-from shardwright.storage.entry import Entry
+from shardwright.storage.entry import FileEntry
 
 GAP = 4096  # ranges closer than this are fetched in one read
 
 
-def _entry(path: str, status: os.stat_result) -> Entry:
+def _entry(path: str, status: os.stat_result) -> FileEntry:
     # The change time catches an edit that keeps the size and restores the modification time.
     stamp = f"{status.st_size:x}-{status.st_mtime_ns:x}-{status.st_ctime_ns:x}"
-    return Entry(path, status.st_size, status.st_mtime, stamp)
+    return FileEntry(path, status.st_size, status.st_mtime, stamp)
 
 
-def stat(path: str) -> Entry | None:
+def stat(path: str) -> FileEntry | None:
     try:
         status = os.stat(path)
     except (FileNotFoundError, NotADirectoryError):
@@ -28,7 +28,7 @@ def stat(path: str) -> Entry | None:
     return _entry(path, status) if modes.S_ISREG(status.st_mode) else None
 
 
-def children(folder: str) -> tuple[list[Entry], list[str]]:
+def children(folder: str) -> tuple[list[FileEntry], list[str]]:
     files, folders = [], []
     try:
         names = sorted(os.listdir(folder))
@@ -43,7 +43,7 @@ def children(folder: str) -> tuple[list[Entry], list[str]]:
     return files, folders
 
 
-def walk(folder: str) -> Iterator[Entry]:
+def walk(folder: str) -> Iterator[FileEntry]:
     files, folders = children(folder)
     yield from files
     for inner in folders:
@@ -55,7 +55,7 @@ def open_read(path: str) -> BinaryIO:
     return open(path, "rb")
 
 
-def read_many(paths: Iterable[str]) -> Iterator[tuple[bytes, Entry] | None]:
+def read_many(paths: Iterable[str]) -> Iterator[tuple[bytes, FileEntry] | None]:
     for path in paths:
         try:
             with open(path, "rb", buffering=0) as file:

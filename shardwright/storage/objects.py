@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
 
-from shardwright.storage.entry import Entry
+from shardwright.storage.entry import FileEntry
 from shardwright.storage.sending import gzip_encoded, send
 
 if TYPE_CHECKING:
@@ -67,10 +67,10 @@ def _checked(path: str, meta: "ObjectMeta") -> "ObjectMeta":
     return meta
 
 
-def _entry(path: str, meta: "ObjectMeta") -> Entry:
+def _entry(path: str, meta: "ObjectMeta") -> FileEntry:
     modified = meta["last_modified"].timestamp()
     tag = (meta["e_tag"] or f"{int(modified):x}").strip('"')
-    return Entry(path, meta["size"], modified, f"{meta['size']:x}-{tag}")
+    return FileEntry(path, meta["size"], modified, f"{meta['size']:x}-{tag}")
 
 
 def ahead(function: Callable[[In], Out], items: Sequence[In]) -> Iterator[Out]:
@@ -90,7 +90,7 @@ def ahead(function: Callable[[In], Out], items: Sequence[In]) -> Iterator[Out]:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def stat(path: str) -> Entry | None:
+def stat(path: str) -> FileEntry | None:
     with contextlib.suppress(FileNotFoundError):
         meta = _read(path, lambda store, key: store.head(key) if key else None)
         return _entry(path, _checked(path, meta)) if meta else None
@@ -101,7 +101,7 @@ def _key(path: str) -> str:
     return path.partition("://")[2].partition("/")[2]
 
 
-def _listed(folder: str, metas: Iterable["ObjectMeta"]) -> Iterator[Entry]:
+def _listed(folder: str, metas: Iterable["ObjectMeta"]) -> Iterator[FileEntry]:
     key = _key(folder)
     root = folder.removesuffix(key).rstrip("/")
     for meta in metas:
@@ -109,14 +109,14 @@ def _listed(folder: str, metas: Iterable["ObjectMeta"]) -> Iterator[Entry]:
             yield _entry(f"{root}/{meta['path']}", meta)
 
 
-def children(folder: str) -> tuple[list[Entry], list[str]]:
+def children(folder: str) -> tuple[list[FileEntry], list[str]]:
     folder = folder.rstrip("/")
     listing = send(folder, lambda store, key: store.list_with_delimiter(key or None))
     folders = sorted({f"{folder}/{prefix.rpartition('/')[2]}" for prefix in listing["common_prefixes"]})
     return sorted(_listed(folder, listing["objects"])), folders
 
 
-def walk(folder: str, after: str = "") -> Iterator[Entry]:
+def walk(folder: str, after: str = "") -> Iterator[FileEntry]:
     folder = folder.rstrip("/")
     last, in_order = _key(f"{folder}/{after}") if after else "", True
     pages = None
@@ -138,7 +138,7 @@ def walk(folder: str, after: str = "") -> Iterator[Entry]:
             yield entry
 
 
-def _without_markers(page: Sequence[Entry]) -> list[Entry]:
+def _without_markers(page: Sequence[FileEntry]) -> list[FileEntry]:
     """obstore drops the slash from the empty object "folder/" that marks a folder, so it looks like an empty file.
 
     The folder's content follows its marker, and a file has a file's ending. Only the rest need a request.
@@ -215,7 +215,7 @@ def open_read(path: str) -> BinaryIO:
     return io.BufferedReader(_Reader(path))
 
 
-def _whole(path: str) -> tuple[bytes, Entry] | None:
+def _whole(path: str) -> tuple[bytes, FileEntry] | None:
     try:
         data, meta = _get(path)
     except FileNotFoundError:
@@ -223,7 +223,7 @@ def _whole(path: str) -> tuple[bytes, Entry] | None:
     return data, _entry(path, meta)
 
 
-def read_many(paths: Sequence[str]) -> Iterator[tuple[bytes, Entry] | None]:
+def read_many(paths: Sequence[str]) -> Iterator[tuple[bytes, FileEntry] | None]:
     return ahead(_whole, paths)
 
 

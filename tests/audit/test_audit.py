@@ -89,7 +89,7 @@ def test_a_crowd_of_equal_embeddings_is_divided(monkeypatch):
     monkeypatch.setattr(cells, "ONE_CELL", 10)
     monkeypatch.setattr(cells, "MAX_CELL", 200)
     crowd = pa.table({"key": list(map(str, range(2000))), "vector": vectors.column(np.ones((2000, 4), np.float16))})
-    visits = cells.assign(crowd, cells.draw([crowd], 2000))
+    visits = cells.assign(crowd, cells.find_cells([crowd], 2000))
     assert len(visits) == 2000 and np.bincount(visits["cell"]).max() < 260
 
 

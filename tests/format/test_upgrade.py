@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from shardwright.format.manifest import Manifest
 from shardwright.format.version import Version
 from shardwright.history.recipes import StoredRecipe
 from shardwright.history.verify import problems
@@ -28,6 +29,16 @@ def test_an_older_recipe_has_every_option(number):
     assert manifest.recipe.keys() == Recipe.parse({}).record().keys()
     assert Recipe.parse(manifest.recipe).record() == manifest.recipe
     assert manifest.has_looks == manifest.has_sorted_captions == (number >= 3)
+
+
+def test_the_documented_keys_of_a_manifest_are_read_and_written():
+    (path,) = (FIXTURES / "format-2").glob("versions/*/manifest.json")
+    stored = json.loads(path.read_text()) | {"settled": {"masks": "seg"}}
+    manifest = Manifest.of_document(stored)
+    assert (manifest.division, manifest.reading) == (stored["draw"], {"masks": "seg"})
+    written = json.loads(manifest.model_dump_json())
+    assert written.keys() >= stored.keys()
+    assert (written["draw"], written["settled"]) == (stored["draw"], stored["settled"])
 
 
 def test_the_recipe_in_an_older_result_is_upgraded_too(tmp_path):

@@ -193,13 +193,16 @@ def test_the_next_frames_of_a_video_are_other_images(given, output):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("draws", [False, True])
-def test_versions_without_looks_have_them_in_their_shards(given, output, tmp_path, draws):
-    options = {"size": 48, **({"split": "train=0.99,other=0.01"} if draws else {})}  # a crop, as the photos are 64×48
+@pytest.mark.parametrize("remembers", [False, True])
+def test_versions_without_looks_have_them_in_their_shards(given, output, tmp_path, remembers):
+    options = {
+        "size": 48,
+        **({"split": "train=0.99,other=0.01"} if remembers else {}),
+    }  # a crop, as the photos are 64×48
     publish(given, output, **options)
     (given / "test/cat/00.png").rename(tmp_path / "deleted.png")
     publish(given, output, **options)
-    as_released(output, draws)
+    as_released(output, remembers)
     Image.open(tmp_path / "deleted.png").save(given / "train/cat/back.jpg", quality=90)
     saved_again(given, {"test/cat/01.png": "train/cat/mirrored.png"}, ImageOps.mirror)
     expected = {"train/cat/back.jpg": "test/cat/00.png", "train/cat/mirrored.png": "test/cat/01.png"}

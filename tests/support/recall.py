@@ -21,7 +21,7 @@ class Shot(NamedTuple):
 
 
 def as_rows(shots, version=None):
-    collector = looks.Collector()
+    collector = looks.LooksCollector()
     for shot in shots:
         collector.add(looks.Whole(shot.pixels, *shot.pixels.shape[:2]))
     return rows.make(

@@ -6,12 +6,12 @@ import shutil
 import pyarrow.parquet as pq
 
 
-def as_released(output, draws=False):
-    """No version has looks. Without `draws` none keeps a memory either."""
+def as_released(output, remembers=False):
+    """No version has looks. Without `remembers` none keeps a memory either."""
     for path in output.glob("versions/*/manifest.json"):
         manifest = json.loads(path.read_text()) | {"format_version": 1, "preparation": "0" * 16}
         manifest["reports"] += manifest.pop("repeats")
-        if not draws:
+        if not remembers:
             manifest = {key: value for key, value in manifest.items() if key not in ("draw", "memory", "remembered")}
             shutil.rmtree(path.parent / "memory", ignore_errors=True)
         path.write_text(json.dumps(manifest))

@@ -96,7 +96,7 @@ def _white(pixels: Pixels) -> int:
     return int(np.iinfo(pixels.dtype).max) if pixels.dtype in DEPTHS else 1
 
 
-class Collector:
+class LooksCollector:
     """The looks of images that come one by one. They are worked out many at a time, which is several times as fast."""
 
     def __init__(self) -> None:
@@ -153,7 +153,7 @@ class Collector:
 
 def of_images(images: Pixels) -> pa.Array:
     """The column for N×H×W×C images of any numeric dtype."""
-    collector = Collector()
+    collector = LooksCollector()
     collector.add_all(images)
     return collector.column()
 

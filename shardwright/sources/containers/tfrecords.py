@@ -91,7 +91,7 @@ def own_manifest(found: ContainerFiles, shard: Blob) -> Manifest | None:
     if not (blob := found.beside(shard, f"../{MANIFEST}")):
         return None
     try:
-        return Manifest.model_validate(json.loads(blob.text()))
+        return Manifest.of_document(json.loads(blob.text()))
     except (ValueError, RecursionError):
         return None
 

@@ -72,7 +72,7 @@ def _window(stream: BinaryIO, start: int, size: int) -> BinaryIO:
 
 @dataclass(frozen=True)
 class Blob:
-    entry: storage.Entry  # the file on the store
+    entry: storage.FileEntry  # the file on the store
     name: str  # how keys begin: the path under the source, or "archive:member"
     path: str  # the same without the archive's name
     size: int | None  # unknown for a compressed stream
@@ -80,7 +80,7 @@ class Blob:
     seekable: bool = True  # whether a seek is cheap
 
     @classmethod
-    def of(cls, entry: storage.Entry, name: str) -> Self:
+    def of(cls, entry: storage.FileEntry, name: str) -> Self:
         return cls(entry, name, name, entry.size)
 
     @property

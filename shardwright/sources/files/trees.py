@@ -162,7 +162,7 @@ class Folder(Tree):
             raise ShardwrightError(f"{path!r} leads out of the bucket that holds {self.path}. Give the file's own URL.")
         return full
 
-    def _file(self, entry: storage.Entry) -> File:
+    def _file(self, entry: storage.FileEntry) -> File:
         return File(entry.path[len(self.path.rstrip("/")) + 1 :], entry.size, entry.modified, entry.stamp)
 
     def listing(self, folder: str = "") -> Iterator[File]:
@@ -250,7 +250,7 @@ class Folder(Tree):
             return file.with_fate("rejected", f"broken link: to {names.as_unicode(os.readlink(path))}")
         return file.with_fate(VANISHED.fate, VANISHED.reason)
 
-    def find(self, path: str) -> storage.Entry | None:
+    def find(self, path: str) -> storage.FileEntry | None:
         try:
             return storage.stat(full) if (full := self._resolved(path)) else None
         except OSError as error:
@@ -261,7 +261,7 @@ class Folder(Tree):
     def blob(self, file: File) -> Blob | None:
         name = names.as_unicode(file.path)
         if file.size is not None and file.modified is not None and file.stamp is not None:
-            return Blob.of(storage.Entry(self._full(file.path), file.size, file.modified, file.stamp), name)
+            return Blob.of(storage.FileEntry(self._full(file.path), file.size, file.modified, file.stamp), name)
         with self._naming_unreadable():
             try:
                 if (entry := self.find(file.path)) and not storage.is_remote(entry.path):

@@ -62,7 +62,7 @@ class Deferral:
 
 
 def _read_alike(parent: Manifest, source: Source, recipe: Recipe) -> bool:
-    before, now = Recipe.parse({}).record() | parent.recipe, recipe.record()
+    before, now = parent.recipe, recipe.record()
     same_features = {*parent.annotations} == {*source.task.features, *source.arrays}
     return same_features and parent.task == source.task.name and all(before[name] == now[name] for name in _READING)
 

@@ -188,9 +188,8 @@ def _moments(totals: Totals, dtype: str) -> tuple[list[float] | None, list[float
 def _decisive(manifest: Manifest) -> tuple[object, ...]:
     """What a new version would differ in. Checks decide no content, and a file counts by its effect, not its path."""
     paths = {name for name, option in Recipe.model_fields.items() if IS_PATH in option.metadata}
-    recorded = Recipe.parse({}).record() | manifest.recipe  # an option that a version predates was at its default
     by_effect = {*paths, *CheckOptions.model_fields, "keep_shards"}
-    recipe = {name: value for name, value in recorded.items() if name not in by_effect}
+    recipe = {name: value for name, value in manifest.recipe.items() if name not in by_effect}
     inputs = manifest.inputs_digest, manifest.corrections_digest
     return manifest.fingerprint, inputs, manifest.preparation, manifest.pooled, recipe
 

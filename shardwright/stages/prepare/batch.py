@@ -55,7 +55,7 @@ class Batch:
         self._form_at: list[int] = []
         self._forms: dict[tuple[Any, ...], int] = {}  # the distinct values of _FORM, numbered
         self._unmeasured: list[NDArray[Any]] = []
-        self._looks = looks.Collector()
+        self._looks = looks.LooksCollector()
         self._measured: list[dict[str, Any]] = []
 
     def add(self, run: list[Any]) -> None:

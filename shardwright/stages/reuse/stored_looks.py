@@ -16,7 +16,7 @@ _FLAT = np.zeros((1, 1, 1), np.uint8)
 
 def of_payloads(table: pa.Table, root: str) -> pa.Array:
     """Of each row's prepared pixels. A payload that is damaged or gone has the looks of a flat image."""
-    collector = looks.Collector()
+    collector = looks.LooksCollector()
     batch = np.cumsum(rows.array(table["payload_size"])) // _HELD_BYTES
     for members in np.split(np.arange(len(table)), np.flatnonzero(np.diff(batch)) + 1):
         some = table.select(COLUMNS).take(members)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from shardwright import storage
 from shardwright.format import indexes, releases
 from shardwright.format.manifest import Manifest
-from shardwright.history.draws import Past
+from shardwright.history.divisions import Past
 from shardwright.history.rollbacks import InForce
 
 # The graph holds `Previous` many times over and a manifest grows with its dataset, so each process reads it instead.

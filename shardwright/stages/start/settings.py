@@ -80,11 +80,11 @@ def settings(
         "features": dict(source.features) if source else {},
         "task": task.name,
         "vectors": bool(source and source.vectors),
-        "settled": dict(source.settled) if source else {},
+        "reading": dict(source.settled) if source else {},
         "pooled": pooled,
         "renumbered": recipe.renumber or bool(manifest and manifest.renumbered),
         "rollbacks": list(previous.rollbacks.names),
-        "draw": previous.past.draw,
+        "division": previous.past.division,
     }
     Reviewed(recipe.reviewed, output.run_id).keys()  # a missing file is refused before any work
     chosen = selection(source, recipe, output.run_id, pooled)

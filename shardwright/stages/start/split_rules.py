@@ -8,19 +8,19 @@ from dataclasses import replace
 from shardwright.errors import ShardwrightError
 from shardwright.format.manifest import Manifest
 from shardwright.format.splits import TRAIN
-from shardwright.history import draws
+from shardwright.history import divisions
 from shardwright.options.recipe import Recipe, flag
 
 _UNIT_OPTIONS = ("split_by", "group_by", "group_column")  # they say what stays together
 _UNDIVIDED = {TRAIN: 1.0}
 
 
-def past_of(root: str, number: int, current: Manifest | None, recipe: Recipe, run_id: str) -> draws.Past:
+def past_of(root: str, number: int, current: Manifest | None, recipe: Recipe, run_id: str) -> divisions.Past:
     """The division that this run belongs to. `current` is the version of release `number`."""
     if current is None or recipe.resplit:
-        return draws.Past(run_id)
+        return divisions.Past(run_id)
     reopened, divided = _reopened(current, recipe), tuple(recipe.split or ())
-    past = draws.past(root, number, current, divides=bool(divided))
+    past = divisions.past(root, number, current, divides=bool(divided))
     return replace(past, divided=divided, reopened=reopened, by_class=recipe.split_by == "class")
 
 

@@ -83,7 +83,7 @@ def _expected(shape: str | None, dtype: str | None) -> RecordFormat:
     return RecordFormat((int(sides[1]), int(sides[2]), int(sides[3])), dtype or "uint8")
 
 
-def _matching(given: str) -> list[storage.Entry]:
+def _matching(given: str) -> list[storage.FileEntry]:
     path = storage.absolute(given)
     if entry := storage.stat(path):
         return [entry]

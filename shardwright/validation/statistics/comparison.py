@@ -26,7 +26,6 @@ _IMAGES = pa.schema(
         ("origin", pa.int64()),
     ]
 )
-_CAPTIONS_SINCE = 3  # the first format whose captions are the same for boxes in any order
 _FOUND = pa.schema([*findings.SCHEMA, ("origin", pa.int64())])
 
 
@@ -44,7 +43,7 @@ class Terms:
         was, now = (set(manifest.class_sizes()) for manifest in (old, new))
         before, after = ((manifest.recipe.get("class_map") or {}).items() for manifest in (old, new))
         mapped = {name for pair in before ^ after for name in pair}
-        same_frames = same_options(("size", "fit"), old, new) and old.format_version >= _CAPTIONS_SINCE
+        same_frames = same_options(("size", "fit"), old, new) and old.has_sorted_captions
         places = new.is_spatial and same_frames and was <= now and not mapped
         return cls(frozenset((was ^ now) | mapped), places, bool(new.rollbacks))
 

@@ -22,7 +22,7 @@ _SPLIT_OPTIONS = ("split", "split_by", "group_by", "group_column")
 class Past:
     """What a build must know about the splits that earlier versions gave."""
 
-    draw: str | None = None
+    division: str | None = None
     others: tuple[tuple[int, str], ...] = ()  # the number and id of each version to learn from, newest first
     rows: int = 0  # in their indexes and memories
     exposed: bool = False  # `prune` may remove some of them, so the next build should take them over
@@ -52,7 +52,7 @@ def past(root: str, number: int, current: Manifest, divides: bool) -> Past:
         earlier.division,
         others=tuple((at, manifest.id) for at, manifest in earlier.others.items()),
         rows=sum(sum(manifest.fates.values()) + manifest.remembered for manifest in others),
-        exposed=any(manifest.draw is None for manifest in others),
+        exposed=any(manifest.division is None for manifest in others),
         matters=divides or _has_splits(current) or bool(others),
         built=earlier.built,
     )
@@ -68,7 +68,7 @@ def keepers(root: str) -> list[str]:
     except ShardwrightError:
         return []  # no build can start from this release either
     restored = release.rollback_to or release.number
-    return [manifest.id for number, manifest in others.items() if number > restored or manifest.draw]
+    return [manifest.id for number, manifest in others.items() if number > restored or manifest.division]
 
 
 def _earlier(root: str, number: int, current: Manifest, needs_looks: bool) -> _Earlier:
@@ -79,17 +79,17 @@ def _earlier(root: str, number: int, current: Manifest, needs_looks: bool) -> _E
     """
 
     def remembers(manifest: Manifest) -> bool:
-        return bool(manifest.draw) and (manifest.has_looks or not needs_looks)
+        return bool(manifest.division) and (manifest.has_looks or not needs_looks)
 
-    if current.draw and remembers(current) and releases.read(root, number).rollback_to is None:
-        return _Earlier(current.draw, number, {})
+    if current.division and remembers(current) and releases.read(root, number).rollback_to is None:
+        return _Earlier(current.division, number, {})
     division_of, manifests = _history(root, number)
-    division = current.draw or division_of[number]
+    division = current.division or division_of[number]
     built = next((at for at, manifest in manifests.items() if manifest.id == current.id), number)
     others = {}
     for at, manifest in reversed(manifests.items()):
         # A version that does not name its division may belong to another, so its options have to agree too.
-        named = manifest.draw and (current.draw or at > built)
+        named = manifest.division and (current.division or at > built)
         if division_of[at] != division or not (named or _divided_alike(manifest, current)):
             continue
         if manifest.id != current.id and _has_splits(manifest):
@@ -122,6 +122,6 @@ def _history(root: str, last: int) -> tuple[dict[int, str], dict[int, Manifest]]
                 division = division_of.get(release.rollback_to, division)
             else:
                 manifests[number] = Manifest.read(releases.version_folder(root, release.id))
-                division = manifests[number].draw or division
+                division = manifests[number].division or division
         division_of[number] = division
     return division_of, manifests
