@@ -147,7 +147,8 @@ class SplitOptions(SeedOption):
 class BalanceOptions(Options):
     balance: Literal["none", "undersample", "oversample"] | int = option(
         "none",
-        "Bring the train classes to the size of the smallest, of the largest, or to N, roughly if an image has several.",
+        "Bring the train classes to the size of the smallest, of the largest, or to N, "
+        "roughly if an image has several.",
         metavar="none|undersample|oversample|N",
     )
     max_per_class: int | None = option(

@@ -195,10 +195,9 @@ def test_the_next_frames_of_a_video_are_other_images(given, output):
 @pytest.mark.slow
 @pytest.mark.parametrize("remembers", [False, True])
 def test_versions_without_looks_have_them_in_their_shards(given, output, tmp_path, remembers):
-    options = {
-        "size": 48,
-        **({"split": "train=0.99,other=0.01"} if remembers else {}),
-    }  # a crop, as the photos are 64×48
+    options = {"size": 48}  # a crop, as the photos are 64×48
+    if remembers:
+        options["split"] = "train=0.99,other=0.01"
     publish(given, output, **options)
     (given / "test/cat/00.png").rename(tmp_path / "deleted.png")
     publish(given, output, **options)

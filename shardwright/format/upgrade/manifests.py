@@ -26,13 +26,15 @@ _ACCEPTED_ONCE = ("shrink", "schema", "drift")
 _RENAMED_KINDS = {"mask": "class_mask", "masks": "object_masks"}
 
 
-def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
+def upgraded(stored: dict[str, Any]) -> dict[str, Any]:
     """`format_version` stays as it was stored, since the version's other files are still in that format."""
-    manifest["recipe"] = upgraded_recipe(manifest["recipe"])
-    for feature in manifest.get("annotations", {}).values():
-        feature["kind"] = _RENAMED_KINDS.get(feature["kind"], feature["kind"])
-    if manifest["format_version"] < 3:
-        listed = manifest.get("reports", [])
+    manifest: dict[str, Any] = stored | {"recipe": upgraded_recipe(stored["recipe"])}
+    manifest["annotations"] = {
+        name: feature | {"kind": _RENAMED_KINDS.get(feature["kind"], feature["kind"])}
+        for name, feature in stored.get("annotations", {}).items()
+    }
+    if stored["format_version"] < 3:
+        listed = stored.get("reports", [])
         manifest["repeats"] = [name for name in listed if name.startswith("repeats/")]
         manifest["reports"] = [name for name in listed if not name.startswith("repeats/")]
         manifest["has_looks"] = False
