@@ -104,6 +104,25 @@ def test_corrections(photos):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("task", "labels", "flags", "feature", "expected"),
+    [
+        ("multi-label", "file,tags\n1.png,elm\n2.png,ash;oak\n", "--multi-label ';'", "labels", [0, 2]),
+        ("regression", "file,age\n1.png,1\n2.png,2\n", "--target age", "target", 7.5),
+        ("boxes", "file,x1,y1,x2,y2,class\n1.png,1,1,5,5,cat\n2.png,1,1,5,5,dog\n", "", "box_labels", [1]),
+    ],
+)
+def test_a_line_of_relabel_in_other_tasks(photos, task, labels, flags, feature, expected):
+    for name in ("1.png", "2.png"):
+        save(Path("images", name), noise(name))
+    Path("labels.csv").write_text(labels)
+    (line,) = re.findall(rf"^\| `{task}` \| `(.*?)` \|", (ROOT / "docs/corrections.md").read_text(), re.MULTILINE)
+    Path("fixes.csv").write_text(f"key,class\n{line}\n")
+    run_commands(f"shardwright build images out --labels labels.csv {flags} --relabel fixes.csv")
+    np.testing.assert_array_equal(Dataset.open("out").record("1.png")[feature], expected)
+
+
+@pytest.mark.slow
 def test_an_audit_and_its_three_files(photos):
     build(photos, "out", size=16)
     keys = [record["key"] for record in records("out")]
