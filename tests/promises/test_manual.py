@@ -107,10 +107,11 @@ def test_corrections(photos):
 @pytest.mark.parametrize(
     ("task", "labels", "flags", "feature", "expected"),
     [
-        ("multi-label", "file,tags\n1.png,elm\n2.png,ash;oak\n", "--multi-label ';'", "labels", [0, 2]),
+        ("multi-label", "file,tags\n1.png,elm\n2.png,ash;elm;oak\n", "--multi-label ';'", "labels", [0, 2]),
         ("regression", "file,age\n1.png,1\n2.png,2\n", "--target age", "target", 7.5),
-        ("boxes", "file,x1,y1,x2,y2,class\n1.png,1,1,5,5,cat\n2.png,1,1,5,5,dog\n", "", "box_labels", [1]),
+        ("boxes", "1.png,1,1,5,5,cat\n2.png,1,1,5,5,cat\n2.png,2,2,6,6,dog\n", "", "box_labels", [1]),
     ],
+    ids=["multi-label", "regression", "boxes"],
 )
 def test_a_line_of_relabel_in_other_tasks(photos, task, labels, flags, feature, expected):
     for name in ("1.png", "2.png"):
