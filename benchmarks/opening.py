@@ -15,7 +15,7 @@ from shardwright.options.recipe import Recipe
 from shardwright.options.source import SourceOptions
 from shardwright.sources import open_source
 from shardwright.stages.scan import opening
-from shardwright.stages.start.lookups import start
+from shardwright.stages.start.lookups import look_up_previous, new_run
 from shardwright.stages.start.settings import settings
 
 
@@ -28,7 +28,9 @@ def cost(folder: Path, options: dict[str, str], who: str) -> tuple[float, int]:
     recipe, before = Recipe.parse(options), used()
     source = open_source(str(folder / "images"), recipe.part(SourceOptions), for_cluster=who != "driver")
     if who == "worker":
-        opener = opening.opener(source, recipe, settings(source, recipe, *start(str(folder / "out"), recipe), None))
+        previous = look_up_previous(str(folder / "out"), recipe, None, "run")
+        output, previous = new_run(previous, recipe, None, "run", str(folder / "out/runs/run"))
+        opener = opening.opener(source, recipe, settings(source, recipe, output, previous, None))
         (share,) = opening.whole(None, source.folder)
         pieces = list(opening.list_share(share, source.folder, opener.build.output, last=True))
         before = time.process_time(), before[1]

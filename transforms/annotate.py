@@ -5,7 +5,7 @@ import pyarrow as pa
 from apache_beam.pvalue import AsSingleton
 
 from shardwright.stages.annotate import placing
-from shardwright.stages.prepare.staging import Preparer
+from shardwright.stages.annotate.annotator import Annotator
 from shardwright.stages.run.previous import Previous
 from shardwright.transforms.operations.exchange import (
     Join,
@@ -29,24 +29,24 @@ def _read_known(path: str, count: int) -> pa.Table:
 class Annotate(beam.PTransform):
     """Parked partitions of `rows.ROW` to the same with `rows.ANNOTATED` and `rows.ATTACHED`."""
 
-    def __init__(self, preparer: Preparer, previous: Previous) -> None:
-        self._preparer, self._previous = preparer, previous
+    def __init__(self, annotator: Annotator, previous: Previous) -> None:
+        self._annotator, self._previous = annotator, previous
 
     def expand(self, partitions: beam.PCollection) -> beam.PCollection:
-        preparer, previous, reused = self._preparer, self._previous, []
+        annotator, previous, reused = self._annotator, self._previous, []
         if placing.can_reuse(previous):
             lengths = partitions | Apply(len, output=int, columns=("fate",))
             count = AsSingleton(lengths | Reduce(partition_count, previous.row_count(), merge=sum, output=int))
-            wanted = partitions | Summarise(placing.wanted, preparer, columns=placing.WANTED, count=count)
+            wanted = partitions | Summarise(placing.wanted, annotator, columns=placing.WANTED, count=count)
             files = partitions.pipeline | beam.Impulse() | Generate(placing.index_files, previous, output=str)
             known = redistribute(files, "Deal files") | Apply(_read_known, count)
             by_stamp = by_hash(placing.stamp_hash)
             matched = (wanted, known) | "By stamp" >> Join([by_stamp, by_stamp], placing.match)
             wanted, reused = matched | Apply(placing.not_reused), [matched | Apply(placing.reused)]
         else:
-            wanted = partitions | Summarise(placing.wanted, preparer, columns=placing.WANTED)
+            wanted = partitions | Summarise(placing.wanted, annotator, columns=placing.WANTED)
         chunks = redistribute(wanted | Repartition(by_column("chunk")), "Deal chunks")
-        results = chunks | Apply(placing.annotate_chunk, preparer, pool=True)
+        results = chunks | Apply(placing.annotate_chunk, annotator, pool=True)
         if reused:
             results = (results, *reused) | beam.Flatten()
         return (partitions, results) | JoinBack(placing.attach, columns=placing.CHANGED)

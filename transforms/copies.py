@@ -4,7 +4,8 @@ import apache_beam as beam
 
 from shardwright.planning import near_copies, near_sets
 from shardwright.stages.plan import confirm
-from shardwright.stages.prepare.staging import Preparer
+from shardwright.stages.prepare.originals import Originals
+from shardwright.stages.run.output import Output
 from shardwright.transforms.operations.exchange import Join, Repartition, Summarise, by_column, by_hash, redistribute
 from shardwright.transforms.operations.maps import Apply, Generate, PCollections
 from shardwright.validation.statistics import copies
@@ -33,13 +34,13 @@ class FindNearCopies(beam.PTransform):
 class ConfirmNearCopies(beam.PTransform):
     """Parked partitions to (the near copies that their pixels do not refute, those that the pixels bear out)."""
 
-    def __init__(self, preparer: Preparer) -> None:
-        self._preparer = preparer
+    def __init__(self, originals: Originals, output: Output) -> None:
+        self._originals, self._output = originals, output
 
     def expand(self, partitions: beam.PCollection) -> PCollections:
         images = partitions | Apply(confirm.searchable, columns=confirm.COLUMNS)
         chunks = images | "Pairs" >> _Pairs() | Repartition(*_BY_IMAGE) | Generate(confirm.chunks)
-        pairs = redistribute(chunks) | Apply(confirm.confirm, self._preparer, pool=True)
+        pairs = redistribute(chunks) | Apply(confirm.confirm, self._originals, self._output, pool=True)
         return pairs | "Sets" >> _Sets(), pairs | Apply(confirm.confirmed) | "Confirmed sets" >> _Sets()
 
 

@@ -22,7 +22,7 @@ from shardwright.planning import (
 from shardwright.planning.draft import Draft
 from shardwright.stages.plan import confirm, drafting, drop, totals
 from shardwright.stages.plan.drafting import PlanSettings
-from shardwright.stages.prepare.staging import Preparer
+from shardwright.stages.prepare.originals import Originals
 from shardwright.stages.run.previous import Previous
 from shardwright.transforms.copies import ConfirmNearCopies, FindNearCopies
 from shardwright.transforms.drop import Drop
@@ -63,9 +63,9 @@ class Plan(beam.PTransform):
     """
 
     def __init__(
-        self, settings: PlanSettings, previous: Previous, preparer: Preparer, opened: beam.PCollection | None = None
+        self, settings: PlanSettings, previous: Previous, originals: Originals, opened: beam.PCollection | None = None
     ) -> None:
-        self._settings, self._previous, self._preparer, self._opened = settings, previous, preparer, opened
+        self._settings, self._previous, self._originals, self._opened = settings, previous, originals, opened
 
     def expand(self, inputs: PCollections) -> PCollections:
         rows, memory, corrected = inputs
@@ -79,7 +79,7 @@ class Plan(beam.PTransform):
         if memory:
             rows = (rows, memory) | Recall(self._previous)
         if confirm.KINDS.intersection(options.drop):
-            near, droppable = rows | ConfirmNearCopies(self._preparer)
+            near, droppable = rows | ConfirmNearCopies(self._originals, settings.output)
         elif shares or options.drop:
             near = droppable = rows | Apply(near_copies.searchable, columns=near_copies.COLUMNS) | FindNearCopies()
 
@@ -89,7 +89,7 @@ class Plan(beam.PTransform):
         if shares and settings.task.strata != "class":
             rows = rows | Stratify(shares)
         if shares:
-            rows = (rows, memory, near) | AssignSplits(shares, settings.staging_folder)
+            rows = (rows, memory, near) | AssignSplits(shares, settings.output.staging_folder)
         if options.dedupe and (settings.grouped or late):
             rows = rows | "Dedupe in splits" >> Dedupe(late, if_grouped=True)
         first: tuple[beam.PCollection, ...] = ()

@@ -11,7 +11,7 @@ from apache_beam.pvalue import AsSingleton
 
 from shardwright.planning.order import shuffle_hash
 from shardwright.stages.prepare import checks, chunking, decoding, streams
-from shardwright.stages.prepare.staging import Preparer
+from shardwright.stages.prepare.preparer import Preparer
 from shardwright.stages.run import disk_space
 from shardwright.stages.run.disk_space import DiskSpace, Workload
 from shardwright.transforms.operations import engine

@@ -6,7 +6,7 @@ import apache_beam as beam
 import pyarrow as pa
 from apache_beam.pvalue import AsList, AsSingleton
 
-from shardwright.stages.prepare.staging import Preparer
+from shardwright.stages.prepare.preparer import Preparer
 from shardwright.stages.reuse import matching, new_files
 from shardwright.stages.run.previous import Previous
 from shardwright.transforms.operations.coder import Rows
@@ -72,11 +72,11 @@ class Reuse(beam.PTransform):
         if previous.has_memory:
             memory = joined | "Memory" >> Apply(lambda pair: pair[1]) | Park(self._folder), count
 
-        # An input that its key and stamp do not settle is hashed, and looked for by its content.
-        chunks = redistribute(matched | Apply(matching.unsettled) | Repartition(by_column("chunk")), "Deal chunks")
+        # An input that is not recognised by its key and stamp is hashed, and looked for by its content.
+        chunks = redistribute(matched | Apply(matching.unrecognised) | Repartition(by_column("chunk")), "Deal chunks")
         hashed = chunks | Apply(matching.hash_chunk, preparer, previous, decodes, pool=True)
         by_content = by_hash(matching.content_hash)
         contents = (hashed | Summarise(matching.wanted_contents), known | Apply(matching.distinct_contents))
         found = contents | "By content" >> Join([by_content, by_content], matching.find_contents)
         chunks = (hashed, found) | JoinBack(matching.match_contents, previous)
-        return (matched | Apply(matching.settled), chunks) | beam.Flatten(), memory
+        return (matched | Apply(matching.recognised), chunks) | beam.Flatten(), memory

@@ -55,7 +55,7 @@ class Sample(beam.PTransform):
         counts = parked | Apply(sample.count, columns=sample.COLUMNS)
         sizes = AsSingleton(counts | Reduce(sample.merge_counts, merge=sample.merge_counts, output=Rows))
         contenders = parked | Apply(sample.contenders, sizes, share, seed, columns=sample.COLUMNS)
-        parts = (contenders,) | Join([by_hash(_stratum, FAN_OUT)], sample.decide, share, output=sample.Draws)
-        # Each stratum has one draw left, so keeping all of them only puts the parts together.
-        highest = AsSingleton(parts | Reduce(sample.cut_offs, 1.0, output=sample.Draws))
+        parts = (contenders,) | Join([by_hash(_stratum, FAN_OUT)], sample.decide, share, output=sample.Tickets)
+        # Each stratum has one ticket left, so keeping all of them only puts the parts together.
+        highest = AsSingleton(parts | Reduce(sample.cut_offs, 1.0, output=sample.Tickets))
         return parked | Apply(sample.thin, highest, seed)

@@ -6,7 +6,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import AsIter, AsSingleton
 
-from shardwright.stages.prepare.staging import Preparer
+from shardwright.stages.run.output import Output
 from shardwright.stages.run.previous import Previous
 from shardwright.stages.validate import checking
 from shardwright.transforms.compare import Compare
@@ -42,8 +42,8 @@ beam.coders.registry.register_coder(Summary, _SummaryCoder)
 class Validate(beam.PTransform):
     """`Planned` to (one Verdict, each partition's findings). Without checks, as in a dry run, nothing is checked."""
 
-    def __init__(self, checks: checking.Checks | None, previous: Previous, preparer: Preparer) -> None:
-        self._checks, self._previous, self._preparer = checks, previous, preparer
+    def __init__(self, checks: checking.Checks | None, previous: Previous, output: Output) -> None:
+        self._checks, self._previous, self._output = checks, previous, output
 
     def expand(self, plan: PCollections) -> PCollections:
         checks, previous = self._checks, self._previous
@@ -56,7 +56,7 @@ class Validate(beam.PTransform):
             compared, changed = plan | Compare(previous)
             summaries.append(compared)
             further.append(changed)
-        *found, findings = (plan, *further) | Find(options, previous, self._preparer.output)
+        *found, findings = (plan, *further) | Find(options, previous, self._output)
         merged = (AsIter(part | f"Merge {i}" >> Merge(merge)) for i, part in enumerate((*summaries, *found)))
-        verdict = plan.draft | Apply(checking.judge, checks, previous, self._preparer, *merged, output=Verdict)
+        verdict = plan.draft | Apply(checking.judge, checks, previous, *merged, output=Verdict)
         return verdict, (findings,)

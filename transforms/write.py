@@ -5,8 +5,10 @@ from apache_beam.pvalue import AsSingleton
 
 from shardwright.planning.classes import Classes
 from shardwright.planning.order import Sharding
+from shardwright.stages.annotate.annotator import Annotator
 from shardwright.stages.plan import keep
-from shardwright.stages.prepare.staging import Preparer, restore
+from shardwright.stages.prepare.preparer import Preparer
+from shardwright.stages.prepare.staging import restore
 from shardwright.stages.run import disk_space
 from shardwright.stages.run.disk_space import DiskSpace
 from shardwright.stages.run.output import Output
@@ -21,8 +23,8 @@ from shardwright.transforms.operations.maps import Apply, Generate, PCollections
 class Write(beam.PTransform):
     """(`Planned`, the Verdict, the findings, the memory) to (the run's one `Outcome`, a `Written` for each file)."""
 
-    def __init__(self, preparer: Preparer, space: DiskSpace, previous: Previous) -> None:
-        self._preparer, self._space, self._previous = preparer, space, previous
+    def __init__(self, preparer: Preparer, annotator: Annotator | None, space: DiskSpace, previous: Previous) -> None:
+        self._preparer, self._annotator, self._space, self._previous = preparer, annotator, space, previous
 
     def expand(self, inputs: PCollections) -> PCollections:
         plan, verdict, findings, memory = inputs
@@ -43,7 +45,7 @@ class Write(beam.PTransform):
             # Not a Flatten of the rows themselves: Java's fuser refuses one whose input other stages read too.
             records = (records, restored) | "All records" >> beam.Flatten()
         shards = (records, sharding) | SortIntoShards(output)
-        written = shards | Generate(writing.write_shard, preparer, output=Written, pool=True)
+        written = shards | Generate(writing.write_shard, preparer, self._annotator, output=Written, pool=True)
         report(written, "written", lambda written: written.shard.count if written.shard else 0)
 
         others = [plan.rows | Generate(writing.write_other_rows, outcome, output, output=Written)]

@@ -10,15 +10,16 @@ from apache_beam.transforms.window import GlobalWindows
 
 from shardwright import storage
 from shardwright.errors import ShardwrightError
+from shardwright.format import releases
 from shardwright.options.image import ImageOptions
 from shardwright.options.recipe import Recipe, from_keywords
 from shardwright.options.source import SourceOptions
 from shardwright.stages.correct.resolving import Corrections
 from shardwright.stages.prepare import user_elements
-from shardwright.stages.prepare.staging import Preparer
+from shardwright.stages.prepare.preparer import Preparer
 from shardwright.stages.run import error_log
 from shardwright.stages.scan.selection import Selection
-from shardwright.stages.start.lookups import start
+from shardwright.stages.start.lookups import look_up_previous, new_run
 from shardwright.stages.start.settings import settings
 from shardwright.storage import outages
 from shardwright.transforms.beam_internals import PlainDoFn
@@ -78,15 +79,17 @@ class WriteDataset(beam.PTransform):
         self._output, self._recipe = storage.absolute(output), Recipe.parse(from_keywords(options))
 
     def expand(self, images: beam.PCollection) -> beam.PCollection:
-        output, previous = start(self._output, self._recipe)
-        build = settings(None, self._recipe, output, previous, Corrections.of(self._recipe, output, previous))
+        recipe, run_id = self._recipe, releases.new_run_id()
+        previous = look_up_previous(self._output, recipe, None, run_id)
+        output, previous = new_run(previous, recipe, None, run_id, storage.join(self._output, releases.RUNS, run_id))
+        build = settings(None, recipe, output, previous, Corrections.of(recipe, previous, None, run_id))
         decode = beam.ParDo(_PrepareElements(build.selection, build.preparer)).with_output_types(Rows)
         with recording_errors(output.run_folder):
             decoded = images | beam.WindowInto(GlobalWindows()) | "Decode" >> decode
             decoded, memory = decoded | Reuse(build.preparer, previous)
             rows = decoded | Prepare(build.preparer, build.space)
             rows, corrected = rows | Correct(build.corrections, build.selection)
-            plan = (rows, memory, corrected) | Plan(build.plan, previous, build.preparer)
-            verdict, findings = plan | Validate(build.checks, previous, build.preparer)
-            written = (plan, verdict, findings, memory) | Write(build.preparer, build.space, previous)
+            plan = (rows, memory, corrected) | Plan(build.plan, previous, build.originals)
+            verdict, findings = plan | Validate(build.checks, previous, output)
+            written = (plan, verdict, findings, memory) | Write(build.preparer, None, build.space, previous)
             return (plan, verdict, written) | Publish(output, previous)

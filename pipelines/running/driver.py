@@ -19,6 +19,7 @@ from shardwright.options.run import is_dry
 from shardwright.options.source import SourceOptions
 from shardwright.pipelines.running import notebook, runners
 from shardwright.sources import open_source
+from shardwright.sources.base import Source
 from shardwright.sources.tables import frames
 from shardwright.stages.correct.resolving import Corrections
 from shardwright.stages.publish import blocking
@@ -29,8 +30,8 @@ from shardwright.stages.run.previous import Previous
 from shardwright.stages.scan import opening
 from shardwright.stages.start import task_options
 from shardwright.stages.start.inspection import headline
-from shardwright.stages.start.lookups import check_apart, start
-from shardwright.stages.start.settings import settings
+from shardwright.stages.start.lookups import check_apart, look_up_previous, new_run
+from shardwright.stages.start.settings import Settings, settings
 from shardwright.transforms.operations import engine
 
 _LOG = logging.getLogger(__name__)
@@ -87,67 +88,68 @@ def drive(
                     raise ShardwrightError(_EMPTY)
                 source = storage.absolute(source)
                 check_apart(source, output)
-            # A dry run leaves its result on this machine, so it runs here.
-            scratch = stack.enter_context(tempfile.TemporaryDirectory()) if recipe.dry_run else None
-            run, previous = start(output, recipe, scratch, source if is_path else None, run_id)
+            named = source if is_path else None
+            previous = look_up_previous(output, recipe, named, run_id)
             if announce_changes:
                 announce_changes(previous.recipe_changes)
+            run_folder = storage.join(output, releases.RUNS, run_id)
+            if recipe.dry_run:  # it leaves its result on this machine, so it runs here
+                run_folder, beam_options = stack.enter_context(tempfile.TemporaryDirectory()), ()
             if not is_path:
                 from shardwright.sources.arrays import spill
 
-                stack.callback(storage.delete_tree, storage.join(run.run_folder, "input"))
-                source = spill(source, storage.join(run.run_folder, "input"))
+                stack.callback(storage.delete_tree, folder := storage.join(run_folder, "input"))
+                source = spill(source, folder)
             if in_memory:
-                stack.callback(storage.delete_tree, folder := storage.join(run.run_folder, "labels"))
+                stack.callback(storage.delete_tree, folder := storage.join(run_folder, "labels"))
                 recipe = recipe.model_copy(update={"labels": parse_labels(frames.as_files(labels, folder))})
-            return _run(source, recipe, run, previous, () if recipe.dry_run else beam_options, progress, announce)
+
+            corrections = Corrections.of(recipe, previous, named, run_id)
+            opened = _open(source, recipe, previous, corrections, cluster=not runners.is_local(beam_options))
+            recipe = task_options.with_defaults(recipe, opened.task.spatial)
+            run, previous = new_run(previous, recipe, named, run_id, run_folder)
+            if announce:
+                announce(headline(source, opened, recipe.class_map or {}))
+            build = settings(opened, recipe, run, previous, corrections)
+            tables = [table for _, table in label_tables(recipe.labels)]
+            paths = [path for path in (source, output, *tables, recipe.exclude_from) if path]
+            return _run(build, opening.opener(opened, recipe, build), paths, beam_options, recipe.workers, progress)
     except OSError as error:
         raise BuildFailure(f"The build failed on an I/O error: {error}") from error
 
 
-def _run(
-    path: str,
-    recipe: Recipe,
-    run: Output,
-    previous: Previous,
-    beam_options: Sequence[str],
-    progress: engine.Progress | None,
-    announce: Callable[[str], None] | None,
-) -> BuildResult:
-    corrections, kept = (
-        Corrections.of(recipe, run, previous),
-        task_options.kept_task(recipe, parent := previous.manifest()),
-    )
-    excluded = corrections.rule if corrections and corrections.rule.lines() else None
-    cluster = not runners.is_local(beam_options)
-    options, settled = recipe.part(SourceOptions), parent.reading if parent else {}
-    source = open_source(
+def _open(path: str, recipe: Recipe, previous: Previous, corrections: Corrections | None, cluster: bool) -> Source:
+    parent = previous.manifest()
+    return open_source(
         path,
-        options,
-        excluded,
+        recipe.part(SourceOptions),
+        corrections.rule if corrections and corrections.rule.lines() else None,
         previous.read_otherwise,
-        kept,
-        settled=settled,
+        task_options.kept_task(recipe, parent),
+        settled=parent.reading if parent else {},
         for_cluster=cluster,
         max_pixels=recipe.max_pixels,
     )
-    if (adapted := task_options.with_defaults(recipe, source.task.spatial)) is not recipe:
-        recipe = adapted  # it makes other payloads, so the run has others to reuse
-        run, previous = start(run.root, recipe, run.run_folder if run.dry_run else None, run.source, run.run_id)
-    if announce:
-        announce(headline(path, source, recipe.class_map or {}))
-    build = settings(source, recipe, run, previous, corrections)
-    opener = opening.opener(source, recipe, build)
+
+
+def _run(
+    build: Settings,
+    opener: opening.Opener | None,
+    paths: Sequence[str],
+    beam_options: Sequence[str],
+    workers: int | None,
+    progress: engine.Progress | None,
+) -> BuildResult:
+    """`paths` are those that the job's workers must reach."""
+    run = build.output
 
     def graph(pipeline: Any) -> object:
         from shardwright.pipelines.build import graph  # loads Beam, while the workers start
 
         return graph(pipeline, build, opener)
 
-    tables = [table for _, table in label_tables(recipe.labels)]
-    paths = [path for path in (path, run.root, *tables, recipe.exclude_from) if path]
     try:
-        with runners.engine(beam_options, recipe.workers, progress):
+        with runners.engine(beam_options, workers, progress):
             finished = runners.run(graph, beam_options, paths, lambda: _cancel(run))
     except BaseException as error:
         if isinstance(error, BuildFailure) and (blocked := blocking.blocked_result(run.run_folder)):
@@ -156,12 +158,12 @@ def _run(
         with contextlib.suppress(OSError):  # the error at hand matters more
             cause = (runs.recorded_error(run.run_folder) if isinstance(error, Exception) else None) or error
         with contextlib.suppress(OSError):
-            _abandon(run, embedded=not cluster)
+            _abandon(run, embedded=runners.is_local(beam_options))
         if cause is error:
             raise
         raise cause from None
     if not finished:
-        return BuildResult(status="submitted", version=previous.number or None)
+        return BuildResult(status="submitted", version=build.previous.number or None)
     return BuildResult.model_validate_json(storage.read(storage.join(run.run_folder, runs.RESULT)))
 
 

@@ -52,13 +52,13 @@ def plan(table, parts=1, seed=0, shares=None, by_class=False, dedupe=False, shar
     split_by = "class" if by_class else "image"
     options = PlanOptions(seed=seed, split=split, split_by=split_by, dedupe=dedupe, shards=shards, **balance)
     known = {"id": "", "created": "", "recipe": {}, "libraries": {}, "preparation": ""}
-    settings = PlanSettings(options, Naming((), False, ()), known=known)
+    settings = PlanSettings(options, Naming((), False, ()), Output("", "", 1, "", ""), known=known)
 
     def graph(root):
         route = by_hash(functools.partial(order.shuffle_hash, seed=seed), parts)
         partitions = root | beam.Impulse() | Apply(lambda _: table) | Repartition(route) | Park("")
         corrected = (partitions | Correct(None, None))[1]
-        planned = (partitions, (), corrected) | Plan(settings, Previous(""), preparer=None)
+        planned = (partitions, (), corrected) | Plan(settings, Previous(""), originals=None)
         records = planned.rows | Generate(writing.records, "published", AsSingleton(planned.classes), seed)
         sharding = planned.draft | "Sharding" >> Apply(lambda draft: draft.sharding, output=order.Sharding)
         _ = planned.rows | "Rows" >> Apply(gather, "rows", output=object)

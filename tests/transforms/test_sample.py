@@ -27,7 +27,7 @@ def tables():
 @pytest.mark.parametrize("share", [0.00001, 0.1, 0.5, 1.0])
 def test_the_cut_offs_are_those_of_sorting_each_class_and_few_hashes_meet(tables, share):
     found, contenders = decided(tables, share)
-    strata, hashes = sample.draw(pa.concat_tables(tables), 7)
+    strata, hashes = sample.tickets(pa.concat_tables(tables), 7)
     for stratum, highest in zip(np.unique(strata), found.hashes, strict=True):
         own = np.sort(hashes[strata == stratum])
         assert highest == own[max(1, int(len(own) * share + 0.5)) - 1]

@@ -1,4 +1,4 @@
-"""The settings with which one image's annotation is named, placed and encoded."""
+"""Annotate's settings, and how they turn one image's annotation into columns and an attachment."""
 
 import dataclasses
 import functools
@@ -14,7 +14,7 @@ from shardwright.format.feature import Feature
 from shardwright.format.manifest import Manifest
 from shardwright.images.orientation import RESHAPED, UPRIGHT
 from shardwright.images.reject import Unreadable
-from shardwright.labels import features
+from shardwright.labels import features, unlabelled
 from shardwright.labels.annotation import Annotation
 from shardwright.labels.geometry import Geometry
 from shardwright.labels.tasks.base import Placed, Task
@@ -23,6 +23,8 @@ from shardwright.options.recipe import Recipe
 from shardwright.sources.base import Source
 from shardwright.sources.limits import MAX_UNNAMED_CLASS
 from shardwright.sources.row_annotations import is_list, labels_in
+from shardwright.stages.prepare.checks import check_reshaped
+from shardwright.stages.run.output import Output
 from shardwright.stages.scan.selection import Naming
 
 # Raise this with any change that alters what is read, found or stored of an annotation.
@@ -32,6 +34,8 @@ _UNKNOWN_SIZE = (2**20, 2**20)  # in a dry run, of an image that is not decoded 
 
 @dataclass(frozen=True)
 class Annotator:
+    source: Source
+    output: Output
     task: Task
     arrays: tuple[str, ...]
     naming: Naming
@@ -44,16 +48,16 @@ class Annotator:
     method: bytes  # digest of all that decides the result, besides the annotation and its image's geometry
 
     @classmethod
-    def of(cls, source: Source, recipe: Recipe, naming: Naming, parent: Manifest | None, preparation: str) -> Self:
+    def of(cls, source: Source, recipe: Recipe, naming: Naming, parent: Manifest | None, output: Output) -> Self:
         task, arrays, follow = source.task, tuple(source.arrays), recipe.annotations_follow
         likely = tuple(dict.fromkeys([*(parent.classes_for(task.name) if parent else ()), *naming.declared]))
         # Names that the source declares decide nothing unless they name numbers, so a new class reads nothing again.
         named = naming if naming.binding else dataclasses.replace(naming, declared=())
         named = named if source.numbered_annotations else dataclasses.replace(named, by_number=())
-        described = repr((REVISION, task, arrays, named, follow, preparation, source.annotation_method)).encode()
+        described = repr((REVISION, task, arrays, named, follow, output.preparation, source.annotation_method)).encode()
         method = xxhash.xxh3_128_digest(described)
         geometry = recipe.size, recipe.fit, follow, recipe.max_pixels
-        return cls(task, arrays, naming, likely, *geometry, recipe.multi_label, method)
+        return cls(source, output, task, arrays, naming, likely, *geometry, recipe.multi_label, method)
 
     @functools.cached_property
     def features(self) -> dict[str, Feature]:
@@ -63,16 +67,10 @@ class Annotator:
     def _likely_ids(self) -> dict[str, int]:
         return {name: label for label, name in enumerate(self.likely)}
 
-    def check_unchanged(self, key: str, orientation: int | None) -> None:
-        if orientation == RESHAPED and self.task.spatial:
-            raise ShardwrightError(
-                f"--transform changed the size of {key}, so its {self.task.name} would no longer lie on it. Let the "
-                "function change only the values of the pixels, and resize with --size."
-            )
-
     def columns(self, annotation: Annotation, row: dict[str, Any]) -> tuple[dict[str, Any], bytes]:
         """Its columns of `rows.ANNOTATED`, and its attachment. Raises Unreadable."""
-        self.check_unchanged(row["key"], row["orientation"])
+        if row["orientation"] == RESHAPED:
+            check_reshaped(row["key"], self.task)
         if row["source_height"]:
             shown = row["source_height"], row["source_width"]
             orientation = row["orientation"] or UPRIGHT
@@ -105,7 +103,15 @@ class Annotator:
             ],
             "attached_labels": labels,
         }
-        return columns, features.encode(values, self.features, labels)
+        attachment = features.encode(values, self.features, labels)
+        return self._marked(columns, attachment, row) if row.get("unlabelled") else (columns, attachment)
+
+    def _marked(self, columns: dict[str, Any], attachment: bytes, row: dict[str, Any]) -> tuple[dict[str, Any], bytes]:
+        """The same for an image that nobody has annotated."""
+        size = row["height"] or 1, row["width"] or 1  # a dry run does not know it
+        columns |= dict.fromkeys(("caption", "class_names", "class_amounts", "attached_labels"))
+        columns["annotation_hash"] = xxhash.xxh3_128_digest(b"unlabelled" + columns["annotation_hash"])
+        return columns, unlabelled.marked(attachment, self.features, size)
 
     def _relabelled(self, annotation: Annotation, line: str, key: str) -> Annotation:
         """With what a line of --relabel gives it, under the dataset's own names."""

@@ -22,7 +22,8 @@ from shardwright.images.reject import Unreadable
 from shardwright.planning.grouping import look_up
 from shardwright.sources.base import Unread
 from shardwright.stages.annotate import descriptions
-from shardwright.stages.prepare.staging import STAGING_BYTES, Preparer
+from shardwright.stages.annotate.annotator import Annotator
+from shardwright.stages.prepare.staging import STAGING_BYTES
 from shardwright.stages.run.previous import Previous
 
 _GEOMETRY = ("source_height", "source_width", "orientation")
@@ -36,11 +37,10 @@ _MATCHED = pa.schema([*map(rows.ROW.field, WANTED), *_FOUND, ("origin", pa.int64
 _RESULT = pa.schema([*map(rows.ROW.field, ("key", "fate", "reason")), *_FOUND, ("origin", pa.int64())])
 
 
-def wanted(partition: pa.Table, preparer: Preparer) -> pa.Table:
+def wanted(partition: pa.Table, annotator: Annotator) -> pa.Table:
     """A deferred image has its previous pixels, and Defer gives it the annotation of those."""
-    assert preparer.annotator is not None
     current = rows.in_play(partition) & ~rows.mask(partition["deferred"])
-    table, method = rows.only(partition.select(WANTED), current), preparer.annotator.method
+    table, method = rows.only(partition.select(WANTED), current), annotator.method
     stamps = []
     for annotation, *others in zip(*(table[name].to_pylist() for name in _STAMPED), strict=True):
         stamps.append(xxhash.xxh3_128_digest(b"%s%r%s" % (method, others, descriptions.identity(annotation))))
@@ -96,10 +96,9 @@ def not_reused(matched: pa.Table) -> pa.Table:
     return matched.filter(matched["attached_store"].is_null()).select([*WANTED, "annotation_stamp", "origin"])
 
 
-def annotate_chunk(table: pa.Table, preparer: Preparer) -> pa.Table:
+def annotate_chunk(table: pa.Table, annotator: Annotator) -> pa.Table:
     """Reads, places and stages these rows' annotations."""
-    source, annotator, output = preparer.source, preparer.annotator, preparer.output
-    assert source is not None and annotator is not None
+    source, output = annotator.source, annotator.output
     table = table.sort_by([("file", "ascending"), ("at", "ascending"), ("key", "ascending")])
     annotations = source.annotations(descriptions.fetch(table["annotation"].to_pylist(), output))
     results: list[dict[str, Any]] = []

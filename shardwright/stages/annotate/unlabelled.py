@@ -4,26 +4,21 @@ Most formats write "nothing here" and "not annotated" alike, so only a whole spl
 row has no list of classes, where others may have an empty one, and its attachment has the mark.
 """
 
-import dataclasses
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import xxhash
 from numpy.typing import NDArray
 
 from shardwright.errors import BuildFailure, ShardwrightError
 from shardwright.format import rows
 from shardwright.format.splits import TRAIN
 from shardwright.labels import unlabelled
-from shardwright.labels.annotation import Annotation
 from shardwright.planning.grouping import look_up
 from shardwright.stages.annotate import placing
 from shardwright.stages.annotate.annotator import Annotator
 from shardwright.stages.correct import relabel
-from shardwright.stages.prepare.staging import Preparer
 
 EVIDENCE = ("fate", "given_split", "class_names", "relabelled_from")
 NEEDED = (*placing.NEEDED, "height", "width")  # to annotate a row that may get the mark
@@ -46,7 +41,7 @@ def merge(parts: Iterable[Splits]) -> Splits:
     return frozenset[str]().union(*parts)
 
 
-def mark(partition: pa.Table, labelled: Splits, preparer: Preparer) -> pa.Table:
+def mark(partition: pa.Table, labelled: Splits, annotator: Annotator) -> pa.Table:
     """Annotates again the rows that lack a mark which is due, or have reused one that is not."""
     split = partition["given_split"]
     due = rows.mask(split.is_valid()) & ~rows.mask(pc.is_in(split, pa.array([TRAIN, *labelled])))
@@ -60,28 +55,14 @@ def mark(partition: pa.Table, labelled: Splits, preparer: Preparer) -> pa.Table:
     wrong = current & (due != rows.mask(partition["class_names"].is_null()))
     if not wrong.any():
         return partition
-    again = annotate_again(partition.filter(wrong), due[wrong], preparer)
+    again = annotate_again(partition.filter(wrong), due[wrong], annotator)
     if len(failed := again.filter(again["fate"].is_valid())):
         raise BuildFailure(f"The annotation of {failed['key'][0]} changed during the build. Build again.")
     found = look_up(partition["key"], again, "key")
     return rows.put_where(partition, wrong, **{name: found[name] for name in _REPLACED})
 
 
-def annotate_again(table: pa.Table, due: NDArray[np.bool_], preparer: Preparer) -> pa.Table:
-    """`annotate.annotate_chunk`, with the mark on the rows where it is due, if the task has one."""
-    plain = preparer.annotator
-    assert plain is not None
-    marking = _Marking(**{field.name: getattr(plain, field.name) for field in dataclasses.fields(plain)})
-    table = rows.put(table.select(NEEDED), due=due & unlabelled.needs_mark(plain.features))
-    return placing.annotate_chunk(table, dataclasses.replace(preparer, annotator=marking))
-
-
-class _Marking(Annotator):
-    def columns(self, annotation: Annotation, row: dict[str, Any]) -> tuple[dict[str, Any], bytes]:
-        columns, attachment = super().columns(annotation, row)
-        if not row["due"]:
-            return columns, attachment
-        size = row["height"] or 1, row["width"] or 1  # a dry run does not know it
-        columns |= dict.fromkeys(("caption", "class_names", "class_amounts", "attached_labels"))
-        columns["annotation_hash"] = xxhash.xxh3_128_digest(b"unlabelled" + columns["annotation_hash"])
-        return columns, unlabelled.marked(attachment, self.features, size)
+def annotate_again(table: pa.Table, due: NDArray[np.bool_], annotator: Annotator) -> pa.Table:
+    """`placing.annotate_chunk`, with the mark on the rows where it is due, if the task has one."""
+    table = rows.put(table.select(NEEDED), unlabelled=due & unlabelled.needs_mark(annotator.features))
+    return placing.annotate_chunk(table, annotator)

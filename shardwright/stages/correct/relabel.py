@@ -15,7 +15,7 @@ from shardwright.errors import ShardwrightError
 from shardwright.format import lists, rows
 from shardwright.format.manifest import Anomaly
 from shardwright.sources.files.blobs import Blob
-from shardwright.sources.tables.label_table import Row, read_label_table
+from shardwright.sources.tables.label_table import EmptyTable, Row, read_label_table
 from shardwright.validation.wording import counted, listed
 
 _KEYS = ("key", "file", "filename", "file_name", "path", "image")
@@ -41,10 +41,10 @@ def _read(path: str, run_id: str) -> dict[str, str]:
         raise ShardwrightError(f"--relabel: there is no file {path}.")
     try:
         table = read_label_table(Blob.of(entry, storage.name(path)), _header, lambda cell: "." in cell or "/" in cell)
+    except EmptyTable:  # a review that changed no label
+        return {}
     except ShardwrightError as error:
-        if str(error).endswith("has no rows."):  # a review that changed no label
-            return {}
-        raise ShardwrightError(f"--relabel: {str(error).removeprefix('--labels: ')}") from None
+        raise ShardwrightError(f"--relabel: {error}") from None
     titles = [title.lower() for title in table.columns]
     if "suggested" in titles:
         raise ShardwrightError(

@@ -22,7 +22,6 @@ from shardwright.planning.corrections import WITNESSES, Followed, Image, Lost, f
 from shardwright.planning.draft import Corrected
 from shardwright.stages.correct import bindings, relabel
 from shardwright.stages.correct.relabel import Relabelling
-from shardwright.stages.run.output import Output
 from shardwright.stages.run.previous import Previous
 from shardwright.stages.scan.exclusions import Exclusions
 from shardwright.stages.scan.selection import Selection
@@ -41,19 +40,19 @@ class Corrections:
     same_files: tuple[str, ...]  # the options that name the file that they named then
 
     @classmethod
-    def of(cls, recipe: Recipe, output: Output, previous: Previous) -> Self | None:
+    def of(cls, recipe: Recipe, previous: Previous, source: str | None, run_id: str) -> Self | None:
         """None if neither this build nor the last has any."""
         manifest = previous.manifest()
         had_any = bindings.were_made(manifest)
         if not (had_any or any(getattr(recipe, name) for name in bindings.OPTIONS)):
             return None
-        rule = Exclusions(recipe.exclude, recipe.exclude_from, output.run_id)
+        rule = Exclusions(recipe.exclude, recipe.exclude_from, run_id)
         if bindings.are_readable(previous, "corrections" in recipe.accept):
-            rule = bindings.following(rule, output.source, str(previous.folder))
+            rule = bindings.following(rule, source, str(previous.folder))
         stored = previous.stored_recipe
         same = tuple(name for name in ("relabel", "exclude_from") if getattr(recipe, name) == stored.get(name))
-        relabelling = Relabelling(recipe.relabel, output.run_id) if recipe.relabel else None
-        return cls(rule, relabelling, output.source, previous.folder, had_any, same)
+        relabelling = Relabelling(recipe.relabel, run_id) if recipe.relabel else None
+        return cls(rule, relabelling, source, previous.folder, had_any, same)
 
     def classes(self) -> dict[str, str]:
         return self.relabelling.classes() if self.relabelling else {}

@@ -23,10 +23,9 @@ from shardwright.images.preparing.process import Unreadable, prepare
 from shardwright.images.preparing.resize import border, fitting
 from shardwright.options.image import ImageOptions
 from shardwright.planning import near_copies
-from shardwright.sources.base import Unread
 from shardwright.stages.plan import comparisons
-from shardwright.stages.prepare import fetching
-from shardwright.stages.prepare.staging import Preparer
+from shardwright.stages.prepare.originals import Originals
+from shardwright.stages.run.output import Output
 
 KINDS = frozenset(("near_leak", "near_duplicate"))  # of --drop
 # What is carried along with each image.
@@ -61,19 +60,17 @@ def chunks(pairs: pa.Table) -> Iterator[pa.Table]:
         yield from map(pairs.take, np.split(np.arange(len(pairs)), np.flatnonzero(np.diff(numbers)) + 1))
 
 
-def _payloads(images: list[_About], preparer: Preparer) -> dict[bytes, bytes]:
+def _payloads(images: list[_About], originals: Originals, root: str) -> dict[bytes, bytes]:
     """By their hashes. That of an input which has changed since it was scanned may be missing."""
     wanted = {image["payload_hash"]: image for image in images}
     stored = [image for image in wanted.values() if image["store"]]
-    ranges = [(storage.join(preparer.output.root, i["store"]), i["store_offset"], i["payload_size"]) for i in stored]
+    ranges = [(storage.join(root, i["store"]), i["store_offset"], i["payload_size"]) for i in stored]
     found = {xxhash.xxh3_128_digest(payload): payload for payload in storage.read_ranges(ranges)}
     lacking = [image for digest, image in wanted.items() if digest not in found]
-    if lacking and preparer.source is not None:
-        for content in fetching.read(pa.Table.from_pylist(lacking, rows.ROW), preparer.source)[1]:
-            if not isinstance(content, Unread):
-                with contextlib.suppress(Unreadable):
-                    payload = prepare(content, preparer.options).payload
-                    found[xxhash.xxh3_128_digest(payload)] = payload
+    for _, content in originals.read(lacking):
+        with contextlib.suppress(Unreadable):
+            payload = prepare(content, originals.options).payload
+            found[xxhash.xxh3_128_digest(payload)] = payload
     return found
 
 
@@ -104,9 +101,9 @@ def _same_class(one: _About, other: _About) -> bool:
     return len({one["own_class"], other["own_class"]} - {None}) < 2
 
 
-def _answers(asked: dict[int, tuple[_About, _About]], preparer: Preparer) -> dict[int, bool | None]:
+def _answers(asked: dict[int, tuple[_About, _About]], originals: Originals, root: str) -> dict[int, bool | None]:
     """For the pairs whose pixels can be had."""
-    payloads = _payloads([image for pair in asked.values() for image in pair], preparer)
+    payloads = _payloads([image for pair in asked.values() for image in pair], originals, root)
 
     @functools.lru_cache(maxsize=2)  # the pairs of one image follow each other
     def decoded(digest: bytes, encoding: str, dtype: str, *shape: int) -> Pixels:
@@ -115,7 +112,7 @@ def _answers(asked: dict[int, tuple[_About, _About]], preparer: Preparer) -> dic
     def judge(one: _About, other: _About) -> bool | None:
         """None where the pixels cannot tell."""
         form = ("payload_hash", "encoding", "dtype", "height", "width", "channels")
-        a, b = (_unpadded(decoded(*(i[name] for name in form)), i, preparer.options) for i in (one, other))
+        a, b = (_unpadded(decoded(*(i[name] for name in form)), i, originals.options) for i in (one, other))
         detail = min(
             min(i["source_height"] / len(p), i["source_width"] / p.shape[1]) for i, p in ((one, a), (other, b))
         )
@@ -128,13 +125,13 @@ def _answers(asked: dict[int, tuple[_About, _About]], preparer: Preparer) -> dic
     return {question: judge(*pair) for question, pair in at_hand.items()}
 
 
-def confirm(pairs: pa.Table, preparer: Preparer) -> pa.Table:
+def confirm(pairs: pa.Table, originals: Originals, output: Output) -> pa.Table:
     """The pairs that their pixels do not refute, both ways round. Those that the pixels bear out are `confirmed`."""
     both = list(zip(pairs["one"].to_pylist(), pairs["other"].to_pylist(), strict=True))
     questions = [_question(*pair) for pair in both]
-    known = comparisons.known(questions, preparer.output)
-    new = _answers({q: pair for q, pair in zip(questions, both, strict=True) if q not in known}, preparer)
-    comparisons.keep(new, preparer.output)
+    known = comparisons.known(questions, output)
+    new = _answers({q: pair for q, pair in zip(questions, both, strict=True) if q not in known}, originals, output.root)
+    comparisons.keep(new, output)
     judged = pa.array(map((known | new).get, questions), pa.bool_())
     pairs = rows.put(pairs.select(["image", "neighbour", "partition_count"]), confirmed=judged.fill_null(False))
     pairs = pairs.filter(judged.fill_null(True))

@@ -31,6 +31,7 @@ from shardwright.stages.correct import relabel
 from shardwright.stages.plan import keep
 from shardwright.stages.plan.totals import Totals, check_form, merge
 from shardwright.stages.reuse import memory
+from shardwright.stages.run.output import Output
 from shardwright.stages.run.previous import Previous
 from shardwright.stages.scan.selection import Naming
 from shardwright.validation.wording import counted, listed
@@ -42,10 +43,10 @@ _FULL_SCALE = {"uint8": 255, "uint16": 65535}
 class PlanSettings:
     options: PlanOptions
     naming: Naming
+    output: Output
     grouped: bool = False
     known: dict[str, Any] = field(default_factory=dict)  # the fields of the manifest that no input decides
     source_warnings: tuple[str, ...] = ()
-    staging_folder: str = ""
     task: Task = field(default_factory=SingleClass)
 
 
@@ -68,7 +69,7 @@ def decide_classes(
     )
     census, mapping = merge_counts(counts), options.class_map or {}
     present = set(census["class_name"].drop_null().to_pylist())
-    changes = renames.since(manifest.recipe.get("class_map") or {} if manifest else {}, mapping, present)
+    changes = renames.since((manifest and manifest.recipe["class_map"]) or {}, mapping, present)
     rules = followed = renames.follow(rules, census, mapping, changes)
     if settings.known.get("renumbered"):
         rules, census = renames.without_gaps(rules, present, options.renumber), rows.put(census, numbered=False)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from shardwright.errors import ShardwrightError
 from shardwright.format import digests, lists, rows
-from shardwright.format.feature import Feature
+from shardwright.format.feature import Feature, kinds_of
 from shardwright.planning.grouping import total_by
 
 
@@ -84,8 +84,8 @@ class LabelTotals:
         )
 
     def largest(self, features: dict[str, Feature]) -> dict[str, tuple[int, ...]]:
-        boxes = {name: (self.most, 4) for name, feature in features.items() if feature.kind == "boxes"}
-        return {**boxes, **{name: form.largest for name, form in sorted(self.arrays.items())}}
+        shapes = {kind.name: shape for kind in kinds_of(features) if (shape := kind.largest(self.most))}
+        return shapes | {name: form.largest for name, form in sorted(self.arrays.items())}
 
     def array_features(self) -> dict[str, Feature]:
         return {name: Feature(kind="array", dtype=f.dtype, shape=f.shape) for name, f in sorted(self.arrays.items())}

@@ -8,5 +8,6 @@ batch.py          makes their payloads and measures, in memory
 staging.py        writes those to a staging file
 checks.py         refuses mixed sizes and repeated keys
 
+preparer.py has the settings, and originals.py lets later stages look at a few inputs again.
 user_elements.py takes the place of the first four for `WriteDataset`, whose images come from the user's pipeline.
 """

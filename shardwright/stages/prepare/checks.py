@@ -5,6 +5,7 @@ import pyarrow.compute as pc
 
 from shardwright.errors import ShardwrightError
 from shardwright.format import rows
+from shardwright.labels.tasks.base import Task
 from shardwright.stages.plan import totals
 
 
@@ -14,6 +15,15 @@ def check_sizes(table: pa.Table) -> None:
     mixed = any(pc.count_distinct(form[name]).as_py() > 1 for name in ("height", "width"))
     if mixed and "raw" in pc.unique(form["encoding"]).to_pylist():
         totals.check_form(totals.extremes(table, rows.in_play(table)))
+
+
+def check_reshaped(key: str, task: Task) -> None:
+    """For an image whose size --transform has changed."""
+    if task.spatial:
+        raise ShardwrightError(
+            f"--transform changed the size of {key}, so its {task.name} would no longer lie on it. Let the "
+            "function change only the values of the pixels, and resize with --size."
+        )
 
 
 def check_keys(partition: pa.Table) -> None:

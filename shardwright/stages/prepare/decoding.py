@@ -10,7 +10,8 @@ import xxhash
 from shardwright.format import rows
 from shardwright.sources.base import Content, Unread
 from shardwright.stages.prepare import checks, fetching
-from shardwright.stages.prepare.staging import Preparer, stage
+from shardwright.stages.prepare.preparer import Preparer
+from shardwright.stages.prepare.staging import stage
 
 
 class Portion(NamedTuple):

@@ -3,7 +3,6 @@
 import itertools
 import uuid
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -13,29 +12,15 @@ from shardwright import storage
 from shardwright.errors import BuildFailure
 from shardwright.format import rows
 from shardwright.images.orientation import RESHAPED
-from shardwright.options.image import ImageOptions
 from shardwright.planning.grouping import look_up
 from shardwright.planning.order import shuffle_hash
-from shardwright.sources.base import Content, Source, Unread
-from shardwright.stages.annotate.annotator import Annotator
-from shardwright.stages.prepare import fetching
+from shardwright.sources.base import Content, Unread
+from shardwright.stages.prepare import checks, fetching
 from shardwright.stages.prepare.batch import Batch, runs
-from shardwright.stages.run.output import Output
+from shardwright.stages.prepare.preparer import Preparer
 
 STAGING_BYTES = 32 * 2**20  # payloads that a worker holds before it writes them
 _WRITE_BYTES = 2**18  # and that it joins for one write
-
-
-@dataclass(frozen=True)
-class Preparer:
-    """All that it takes to turn a row into a stored payload."""
-
-    source: Source | None  # None for WriteDataset, whose inputs cannot be read again
-    options: ImageOptions
-    seed: int
-    output: Output
-    keeps_all_classes: bool = True  # no --min-per-class
-    annotator: Annotator | None = None  # for a source with annotations or arrays
 
 
 def stage(table: pa.Table, contents: Iterable[Content | Unread], preparer: Preparer) -> Iterator[pa.Table]:
@@ -57,8 +42,8 @@ def stage(table: pa.Table, contents: Iterable[Content | Unread], preparer: Prepa
 
 def _store(table: pa.Table, batch: Batch, preparer: Preparer) -> pa.Table:
     prepared = batch.columns()
-    if preparer.annotator and (at := pc.index(prepared["orientation"], RESHAPED).as_py()) >= 0:
-        preparer.annotator.check_unchanged(table["key"][at].as_py(), RESHAPED)  # now, and not after the last image
+    if (at := pc.index(prepared["orientation"], RESHAPED).as_py()) >= 0:
+        checks.check_reshaped(table["key"][at].as_py(), preparer.task)  # now, and not after the last image
     name = storage.join(preparer.output.staging, uuid.uuid4().hex)  # of this attempt alone: a bundle may run twice
     # In the order of the shuffle, each shard's payloads lie together.
     order = np.argsort(shuffle_hash(table, preparer.seed))

@@ -14,7 +14,7 @@ from shardwright.format import rows
 from shardwright.sources.limits import file_chunks
 from shardwright.stages.prepare import fetching
 from shardwright.stages.prepare.decoding import Portion
-from shardwright.stages.prepare.staging import Preparer
+from shardwright.stages.prepare.preparer import Preparer
 
 
 def marked(chunk: pa.Table, preparer: Preparer, to_decode: int, processes: int) -> pa.Table:

@@ -12,7 +12,8 @@ from shardwright.format import rows
 from shardwright.sources.base import Content
 from shardwright.stages.prepare.chunking import to_decode
 from shardwright.stages.prepare.decoding import give_fates
-from shardwright.stages.prepare.staging import Preparer, stage
+from shardwright.stages.prepare.preparer import Preparer
+from shardwright.stages.prepare.staging import stage
 from shardwright.stages.scan.selection import Selection, select
 
 Element = tuple[str, str | None, bool, Content]  # key, class name, whether that is a label number, content

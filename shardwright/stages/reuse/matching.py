@@ -18,7 +18,7 @@ from shardwright.format import hashing, indexes, releases, rows
 from shardwright.planning.grouping import firsts, look_up
 from shardwright.sources.base import Content, Unread
 from shardwright.stages.prepare import fetching
-from shardwright.stages.prepare.staging import Preparer
+from shardwright.stages.prepare.preparer import Preparer
 from shardwright.stages.reuse import memory, new_files
 from shardwright.stages.run.previous import Previous
 from shardwright.stages.scan.listing import rechunk
@@ -107,7 +107,7 @@ def _take_prepared(table: pa.Table, mask: NDArray[np.bool_], found: pa.Table) ->
 
 
 def _recognise(table: pa.Table, previous: Previous) -> pa.Table:
-    """Settles the rows whose content is what the previous version has under their key."""
+    """A row whose content is what the previous version has under its key needs no decoding, and need not wait."""
     same = _equal(table["seen_hash"], table["known_hash"]) & rows.in_play(table)
     table = rows.put_where(table, same, deferred=False, reason=None)
     prepared = rows.mask(table["content_hash"].is_valid())
@@ -124,19 +124,19 @@ def match_keys(references: pa.Table | None, known: pa.Table | None, previous: Pr
     table = rows.put(table, known_hash=old["content_hash"], seen_hash=seen)
     table = _take_prepared(table, rows.mask(table["pending"]) & rows.mask(old["same_preparation"]), old)
     table = _recognise(table, previous)
-    return memory.by_key(table, known, rows.in_play(table) & ~_unsettled(table), previous)
+    return memory.by_key(table, known, rows.in_play(table) & ~_needs_content(table), previous)
 
 
-def _unsettled(table: pa.Table) -> NDArray[np.bool_]:
+def _needs_content(table: pa.Table) -> NDArray[np.bool_]:
     return rows.in_play(table) & (rows.mask(table["pending"]) | ~_equal(table["seen_hash"], table["known_hash"]))
 
 
-def settled(table: pa.Table) -> pa.Table:
-    return rows.only(table.select(REUSED.names), ~_unsettled(table))
+def recognised(table: pa.Table) -> pa.Table:
+    return rows.only(table.select(REUSED.names), ~_needs_content(table))
 
 
-def unsettled(table: pa.Table) -> pa.Table:
-    return rechunk(table.filter(_unsettled(table)))
+def unrecognised(table: pa.Table) -> pa.Table:
+    return rechunk(table.filter(_needs_content(table)))
 
 
 def hash_chunk(table: pa.Table, preparer: Preparer, previous: Previous, decodes: bool) -> pa.Table:
@@ -168,7 +168,7 @@ def _hash(table: pa.Table, contents: Iterable[Content | Unread], previous: Previ
 
 
 def wanted_contents(table: pa.Table) -> pa.Table:
-    wanted = pc.unique(table["seen_hash"].filter(_unsettled(table)).drop_null())
+    wanted = pc.unique(table["seen_hash"].filter(_needs_content(table)).drop_null())
     return pa.table({"content_hash": wanted})
 
 

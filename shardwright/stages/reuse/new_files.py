@@ -17,7 +17,8 @@ from shardwright import storage
 from shardwright.format import hashing, rows
 from shardwright.sources.base import Content, Unread
 from shardwright.stages.prepare.chunking import to_decode
-from shardwright.stages.prepare.staging import Preparer, stage
+from shardwright.stages.prepare.preparer import Preparer
+from shardwright.stages.prepare.staging import stage
 from shardwright.stages.run.previous import Previous
 
 MOST_KNOWN = 25_000_000  # every worker holds four bytes for each

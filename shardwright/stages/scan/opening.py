@@ -92,4 +92,5 @@ def open_listed(pieces: Iterable[Piece], opener: Opener) -> Opened:
     else:
         items = itertools.chain.from_iterable(source.parts())
         parts = [stored_source.store(part, output) for part in opener.source.in_parts(items, PIECE_FILES)]
-    return Opened(stored_source.for_workers(source, output), build.selection, plan, parts)
+    assert build.preparer.source is not None
+    return Opened(build.preparer.source, build.selection, plan, parts)

@@ -24,7 +24,7 @@ _MARGIN = 5  # times √n. By Hoeffding's inequality, a cut-off lies further fro
 _LOWEST, _HIGHEST = np.uint64(0), np.uint64(2**64 - 1)
 
 
-class Draws(NamedTuple):
+class Tickets(NamedTuple):
     """Pairs of a stratum and a hash: one for each input, or each stratum's highest hash that is kept."""
 
     strata: Hashes
@@ -36,9 +36,9 @@ def _strata(table: pa.Table) -> Hashes:
     return hashing.mix(hashing.of_text(splits)) ^ hashing.of_text(classes)
 
 
-def draw(table: pa.Table, seed: int) -> Draws:
+def tickets(table: pa.Table, seed: int) -> Tickets:
     table = rows.only(table.select(COLUMNS), rows.in_play(table))
-    return Draws(_strata(table), hashing.keyed(hashing.of_text(table["key"]), seed, "sample"))
+    return Tickets(_strata(table), hashing.keyed(hashing.of_text(table["key"]), seed, "sample"))
 
 
 def count(table: pa.Table) -> pa.Table:
@@ -60,7 +60,7 @@ def _kept(sizes: NDArray[np.int64], share: float) -> NDArray[np.int64]:
 
 def contenders(table: pa.Table, counts: pa.Table, share: float, seed: int) -> pa.Table:
     """Each `hash` that may be its stratum's cut-off. Those below and those above are one row each, with a `weight`."""
-    strata, hashes = draw(table, seed)
+    strata, hashes = tickets(table, seed)
     sizes = rows.array(look_up(pa.chunked_array([strata]), counts, "stratum")["size"])
     off = (hashes / 2.0**64 * sizes - _kept(sizes, share)) / np.sqrt(sizes)
     hashes = np.where(off < -_MARGIN, _LOWEST, np.where(off > _MARGIN, _HIGHEST, hashes))
@@ -69,7 +69,7 @@ def contenders(table: pa.Table, counts: pa.Table, share: float, seed: int) -> pa
     )
 
 
-def decide(contending: pa.Table, share: float) -> Draws:
+def decide(contending: pa.Table, share: float) -> Tickets:
     """The cut-offs, from all that `contenders` gave for some strata."""
     strata, hashes, weights = (rows.array(contending[name]) for name in ("stratum", "hash", "weight"))
     found = _cut_offs(strata, hashes, weights, share)
@@ -80,23 +80,23 @@ def decide(contending: pa.Table, share: float) -> Draws:
     return found
 
 
-def cut_offs(parts: Iterable[Draws], share: float) -> Draws:
-    """From the draws of all inputs."""
+def cut_offs(parts: Iterable[Tickets], share: float) -> Tickets:
+    """From the tickets of all inputs."""
     nothing = np.zeros(0, np.uint64)
-    strata, hashes = map(np.concatenate, zip(Draws(nothing, nothing), *parts, strict=True))
+    strata, hashes = map(np.concatenate, zip(Tickets(nothing, nothing), *parts, strict=True))
     return _cut_offs(strata, hashes, np.ones(len(strata), np.int64), share)
 
 
-def _cut_offs(strata: Hashes, hashes: Hashes, weights: NDArray[np.int64], share: float) -> Draws:
+def _cut_offs(strata: Hashes, hashes: Hashes, weights: NDArray[np.int64], share: float) -> Tickets:
     order = np.lexsort((hashes, strata))
     distinct, starts = np.unique(strata[order], return_index=True)
     before = np.r_[0, np.cumsum(weights[order])]
     last = before[starts] + _kept(np.diff(before[starts], append=before[-1]), share)
-    return Draws(distinct, hashes[order][np.searchsorted(before, last) - 1])
+    return Tickets(distinct, hashes[order][np.searchsorted(before, last) - 1])
 
 
-def thin(table: pa.Table, highest: Draws, seed: int) -> pa.Table:
+def thin(table: pa.Table, highest: Tickets, seed: int) -> pa.Table:
     playing, dropped = rows.in_play(table), np.zeros(len(table), bool)
-    strata, hashes = draw(table, seed)
+    strata, hashes = tickets(table, seed)
     dropped[playing] = hashes > highest.hashes[np.searchsorted(highest.strata, strata)]
     return rows.put_where(table, dropped, fate="excluded", reason=REASON, split=None, pending=False, deferred=False)

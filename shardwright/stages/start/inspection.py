@@ -93,7 +93,7 @@ def inspect(
             break
         chunks.append(select(references, selection))
     if share:
-        highest = sample.cut_offs((sample.draw(chunk, seed) for chunk in chunks), share)
+        highest = sample.cut_offs((sample.tickets(chunk, seed) for chunk in chunks), share)
         chunks = [sample.thin(chunk, highest, seed) for chunk in chunks]
     _count(found, chunks, others, selection.naming.declared)
     found.task, found.unlabelled = source.task.name, {} if source.task.features else found.unlabelled

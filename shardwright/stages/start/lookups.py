@@ -1,5 +1,6 @@
 """What the driver checks and looks up before a build starts."""
 
+import dataclasses
 import importlib.metadata
 import json
 import os
@@ -27,40 +28,47 @@ from shardwright.stages.start import split_rules
 from shardwright.stages.start.task_options import with_defaults
 
 
-def start(
-    root: str, recipe: Recipe, scratch: str | None = None, source: str | None = None, run_id: str | None = None
-) -> tuple[Output, Previous]:
-    """A new run on the current version. With `scratch`, the run's own files go there and not into the dataset."""
+def look_up_previous(root: str, recipe: Recipe, source: str | None, run_id: str) -> Previous:
+    """What the dataset holds, as far as that can be said before the source is opened. `new_run` adds the payloads."""
     check_end(root)
     _check_output(root)
     release = releases.current(root)
-    number, folder = (release.number, releases.version_folder(root, release.id)) if release else (0, None)
-    manifest = Manifest.read(folder) if folder else None
-    run_id = run_id or releases.new_run_id()
-    past = split_rules.past_of(root, number, manifest, recipe, run_id)
-
-    image = recipe.part(ImageOptions)
-    described = [image.model_dump(mode="json"), method(image), [field.name for field in MEASURES]]
-    preparation = xxhash.xxh3_64_hexdigest(json.dumps(described, sort_keys=True).encode())
-    run_folder = scratch or storage.join(root, releases.RUNS, run_id)
-    as_before = with_defaults(recipe, bool(manifest and manifest.is_spatial))
-    stored = StoredRecipe.of(Version(root, number, manifest, False)) if manifest else None
-    reshuffled_because = keep.reshuffle_reason(root, manifest, recipe) if manifest and recipe.keep_shards else None
-    output = Output(root, run_id, number + 1, run_folder, preparation, recipe.dry_run, recipe.keep_shards, source)
-    return output, Previous(
+    if release is None:
+        return Previous(
+            root, past=split_rules.past_of(root, 0, None, recipe, run_id), reuses_payloads=not recipe.no_reuse
+        )
+    folder = releases.version_folder(root, release.id)
+    manifest = Manifest.read(folder)
+    stored = StoredRecipe.of(Version(root, release.number, manifest, False))
+    reshuffled_because = keep.reshuffle_reason(root, manifest, recipe) if recipe.keep_shards else None
+    return Previous(
         root,
-        number,
+        release.number,
         folder,
-        past,
-        leftovers=() if recipe.no_reuse else _leftovers(root, preparation),
-        same_preparation=manifest is not None and manifest.preparation == preparation,
+        split_rules.past_of(root, release.number, manifest, recipe, run_id),
         reuses_payloads=not recipe.no_reuse,
         keeps_splits=not recipe.resplit,
-        keeps_shards=manifest is not None and recipe.keep_shards and not reshuffled_because,
+        keeps_shards=recipe.keep_shards and not reshuffled_because,
         reshuffled_because=reshuffled_because,
-        recipe_changes=tuple(stored.changes(source, as_before)) if stored else (),
-        stored_recipe=stored.options | {"source": stored.source, "min_age": stored.min_age} if stored else {},
-        rollbacks=rollbacks.in_force(stored.version, recipe) if stored else rollbacks.InForce(),
+        recipe_changes=tuple(stored.changes(source, with_defaults(recipe, manifest.is_spatial))),
+        stored_recipe=stored.options | {"source": stored.source, "min_age": stored.min_age},
+        rollbacks=rollbacks.in_force(stored.version, recipe),
+    )
+
+
+def new_run(
+    previous: Previous, recipe: Recipe, source: str | None, run_id: str, run_folder: str
+) -> tuple[Output, Previous]:
+    """Where the run writes, and which earlier payloads it can use. The recipe has the defaults of the source's task."""
+    image, root, manifest = recipe.part(ImageOptions), previous.root, previous.manifest()
+    described = [image.model_dump(mode="json"), method(image), [field.name for field in MEASURES]]
+    preparation = xxhash.xxh3_64_hexdigest(json.dumps(described, sort_keys=True).encode())
+    number = previous.number + 1
+    output = Output(root, run_id, number, run_folder, preparation, recipe.dry_run, recipe.keep_shards, source)
+    return output, dataclasses.replace(
+        previous,
+        leftovers=() if recipe.no_reuse else _leftovers(root, preparation),
+        same_preparation=manifest is not None and manifest.preparation == preparation,
     )
 
 

@@ -17,7 +17,9 @@ from shardwright.stages.annotate.defer import Deferral
 from shardwright.stages.correct.relabel import Relabelling
 from shardwright.stages.correct.resolving import Corrections
 from shardwright.stages.plan.drafting import PlanSettings
-from shardwright.stages.prepare.staging import Preparer
+from shardwright.stages.prepare.originals import Originals
+from shardwright.stages.prepare.preparer import Preparer
+from shardwright.stages.run import stored_source
 from shardwright.stages.run.disk_space import DiskSpace
 from shardwright.stages.run.output import Output
 from shardwright.stages.run.previous import Previous
@@ -32,15 +34,19 @@ from shardwright.validation.reviewed import Reviewed
 
 
 class Settings(NamedTuple):
+    """In the order of the stages. One that is None leaves its stage out."""
+
     output: Output
     previous: Previous
     selection: Selection
     preparer: Preparer
     space: DiskSpace
-    plan: PlanSettings
-    checks: Checks | None
-    deferral: Deferral | None
     corrections: Corrections | None
+    annotator: Annotator | None
+    deferral: Deferral | None
+    plan: PlanSettings
+    originals: Originals
+    checks: Checks | None
 
 
 def selection(source: Source | None, recipe: Recipe, run_id: str, pooled: bool) -> Selection:
@@ -95,25 +101,21 @@ def settings(
     warnings = unanswered(source.warnings, recipe.class_map or {}) if source else []
     if source and recipe.split and recipe.split_by == "image" and not grouped:
         warnings += source.split_warnings
+    portable = source and stored_source.for_workers(source, output)
     annotator = None
-    if source and source.annotated:
-        annotator = Annotator.of(source, recipe, chosen.naming, manifest, output.preparation)
+    if source and portable and source.annotated:
+        annotator = dataclasses.replace(Annotator.of(source, recipe, chosen.naming, manifest, output), source=portable)
+    originals, doubts = Originals(portable, image), tuple(with_redo(warnings))
     return Settings(
         output,
         previous,
         chosen,
-        Preparer(source, image, recipe.seed, output, not recipe.min_per_class, annotator),
+        Preparer(portable, image, recipe.seed, output, task, keeps_all_classes=not recipe.min_per_class),
         DiskSpace.of(recipe, output, manifest),
-        PlanSettings(
-            recipe.part(PlanOptions),
-            chosen.naming,
-            grouped,
-            known,
-            tuple(with_redo(warnings)),
-            output.staging_folder,
-            task,
-        ),
-        None if recipe.dry_run else Checks(recipe.part(ValidationOptions), invocation),
-        Deferral.of(source, recipe, chosen, previous) if source else None,
         corrections,
+        annotator,
+        Deferral.of(source, recipe, chosen, previous) if source else None,
+        PlanSettings(recipe.part(PlanOptions), chosen.naming, output, grouped, known, doubts, task),
+        originals,
+        None if recipe.dry_run else Checks(recipe.part(ValidationOptions), invocation, originals),
     )

@@ -14,7 +14,7 @@ from shardwright.options.commands import Invocation
 from shardwright.options.recipe import flag
 from shardwright.planning import near_copies
 from shardwright.planning.draft import Draft
-from shardwright.stages.prepare.staging import Preparer
+from shardwright.stages.prepare.originals import Originals
 from shardwright.stages.run.output import Output
 from shardwright.stages.run.previous import Previous
 from shardwright.stages.validate import uncropped
@@ -31,6 +31,7 @@ from shardwright.validation.verdict import Verdict
 class Checks(NamedTuple):
     options: ValidationOptions
     invocation: Invocation | None  # from which the commands that fix anomalies are made
+    originals: Originals  # for the report
 
 
 def unchecked(draft: Draft) -> Verdict:
@@ -63,9 +64,7 @@ def unmatched_lines(_: object, draft: Draft, previous: Previous) -> Iterator[pa.
         yield rows.put(rows.make(findings.SCHEMA, kind="layout", key=[x.text for x in lines], detail=details), origin=0)
 
 
-def judge(
-    draft: Draft, checks: Checks, previous: Previous, preparer: Preparer, *summaries: Iterable[Summary]
-) -> Verdict:
+def judge(draft: Draft, checks: Checks, previous: Previous, *summaries: Iterable[Summary]) -> Verdict:
     manifest = previous.manifest()
     if manifest and verdict.settled(draft, manifest):
         return verdict.repeated(manifest, checks.invocation)
@@ -74,7 +73,7 @@ def judge(
         parent = verdict.Parent(
             manifest, previous.folder, rollbacks.brought_back(previous.root, manifest, draft.manifest)
         )
-    summary, whole = merge(itertools.chain(*summaries)), functools.partial(uncropped.thumbnails, preparer)
+    summary, whole = merge(itertools.chain(*summaries)), functools.partial(uncropped.thumbnails, checks.originals)
     return verdict.judge(summary, draft, checks.options, previous.root, parent, checks.invocation, whole)
 
 

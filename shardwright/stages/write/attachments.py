@@ -10,27 +10,27 @@ from shardwright.format import rows
 from shardwright.labels import features
 from shardwright.planning.grouping import firsts, look_up
 from shardwright.stages.annotate import unlabelled
-from shardwright.stages.prepare.staging import Preparer
+from shardwright.stages.annotate.annotator import Annotator
 
 
 class Attachments:
-    def __init__(self, preparer: Preparer) -> None:
-        self._preparer = preparer
+    def __init__(self, annotator: Annotator | None) -> None:
+        self._annotator = annotator
         self._written: list[tuple[bytes, int]] = []
 
     def after(self, tails: list[bytes], records: pa.Table) -> list[bytes]:
         """Each record's tail with its attachment. One that is damaged is made again from the source."""
-        if (annotator := self._preparer.annotator) is None:
+        if (annotator := self._annotator) is None:
             return tails
-        found = self._fetch(records)
+        found = _fetch(records, annotator.output.root)
         if None in found:
-            records = self._restored(records, [attachment is None for attachment in found])
-            found = self._fetch(records)
+            records = _restored(records, [attachment is None for attachment in found], annotator)
+            found = _fetch(records, annotator.output.root)
         whole = []
         labels = (records[name].to_pylist() for name in ("attached_labels", "labels"))
         for tail, attachment, guessed, given in zip(tails, found, *labels, strict=True):
             if attachment is None:
-                folder = self._preparer.output.run_folder
+                folder = annotator.output.run_folder
                 raise BuildFailure(f"A staging file under {folder} was removed or damaged. Build again.")
             if guessed and guessed != given:
                 attachment = features.relabel(attachment, annotator.features, guessed, given)
@@ -46,26 +46,28 @@ class Attachments:
         hashes, sizes = zip(*written, strict=True)
         return rows.put(records, attached_hash=hashes, attached_size=sizes)
 
-    def _fetch(self, records: pa.Table) -> list[bytes | None]:
-        paths = pc.binary_join_element_wise(self._preparer.output.root, records["attached_store"], "/").to_pylist()
-        starts, sizes, hashes = (records[f"attached_{name}"].to_pylist() for name in ("offset", "size", "hash"))
-        found = storage.read_ranges(list(zip(paths, starts, sizes, strict=True)))
-        return [data if xxhash.xxh3_128_digest(data) == due else None for data, due in zip(found, hashes, strict=True)]
 
-    def _restored(self, records: pa.Table, damaged: list[bool]) -> pa.Table:
-        if len(kept := records["key"].filter(rows.mask(records["deferred"]) & damaged)):
-            raise BuildFailure(
-                f"{kept[0]} is deferred, and its annotation in the current version is damaged. Build again once its "
-                "files are older than --min-age."
-            )
-        lost = firsts(records.select([*unlabelled.NEEDED, "labels"]).filter(damaged), "key")
-        again = unlabelled.annotate_again(lost, rows.mask(lost["labels"].is_null()), self._preparer)
-        found = look_up(records["key"], again, "key")
-        changed = ~rows.mask(pc.equal(found["annotation_hash"], records["annotation_hash"])) & damaged
-        if changed.any():
-            raise BuildFailure(
-                f"The annotation of {records['key'][int(changed.argmax())]} changed during the build. Build again; "
-                "if that fails too, add --no-reuse."
-            )
-        names = (*rows.ATTACHED.names, "attached_hash", "attached_size")
-        return rows.put_where(records, damaged, **{name: found[name] for name in names})
+def _fetch(records: pa.Table, root: str) -> list[bytes | None]:
+    paths = pc.binary_join_element_wise(root, records["attached_store"], "/").to_pylist()
+    starts, sizes, hashes = (records[f"attached_{name}"].to_pylist() for name in ("offset", "size", "hash"))
+    found = storage.read_ranges(list(zip(paths, starts, sizes, strict=True)))
+    return [data if xxhash.xxh3_128_digest(data) == due else None for data, due in zip(found, hashes, strict=True)]
+
+
+def _restored(records: pa.Table, damaged: list[bool], annotator: Annotator) -> pa.Table:
+    if len(kept := records["key"].filter(rows.mask(records["deferred"]) & damaged)):
+        raise BuildFailure(
+            f"{kept[0]} is deferred, and its annotation in the current version is damaged. Build again once its "
+            "files are older than --min-age."
+        )
+    lost = firsts(records.select([*unlabelled.NEEDED, "labels"]).filter(damaged), "key")
+    again = unlabelled.annotate_again(lost, rows.mask(lost["labels"].is_null()), annotator)
+    found = look_up(records["key"], again, "key")
+    changed = ~rows.mask(pc.equal(found["annotation_hash"], records["annotation_hash"])) & damaged
+    if changed.any():
+        raise BuildFailure(
+            f"The annotation of {records['key'][int(changed.argmax())]} changed during the build. Build again; "
+            "if that fails too, add --no-reuse."
+        )
+    names = (*rows.ATTACHED.names, "attached_hash", "attached_size")
+    return rows.put_where(records, damaged, **{name: found[name] for name in names})

@@ -18,9 +18,11 @@ from shardwright.planning import keeping, order
 from shardwright.planning.classes import Classes
 from shardwright.planning.draft import Draft
 from shardwright.planning.grouping import firsts, look_up
+from shardwright.stages.annotate.annotator import Annotator
 from shardwright.stages.plan import keep
 from shardwright.stages.prepare import fetching
-from shardwright.stages.prepare.staging import Preparer, restore
+from shardwright.stages.prepare.preparer import Preparer
+from shardwright.stages.prepare.staging import restore
 from shardwright.stages.reuse import memory
 from shardwright.stages.run import disk_space, ranges
 from shardwright.stages.run.output import Output
@@ -134,13 +136,13 @@ def _blocks(
             yield tfrecord.frame_all(examples), lengths, [tfrecord.HEADER + len(head) for head in heads]
 
 
-def write_shard(planned: pa.Table, preparer: Preparer) -> list[Written]:
+def write_shard(planned: pa.Table, preparer: Preparer, annotator: Annotator | None) -> list[Written]:
     """Writes the shard and its offsets, and an index file for each of its pieces."""
     split, name, output = planned["split"][0].as_py(), planned["shard"][0].as_py(), preparer.output
     stem, repeats = keep.stem(name), []
     offsets_name = f"offsets/{stem}.offsets"
     store = storage.join(releases.VERSIONS, output.run_id, name)
-    payloads, attachments, checksum = _Payloads(preparer), Attachments(preparer), xxhash.xxh3_128()
+    payloads, attachments, checksum = _Payloads(preparer), Attachments(annotator), xxhash.xxh3_128()
     count, size, indexes, piece_count = 0, 0, [], pieces.count(planned)
     with (
         storage.create(storage.join(output.version_folder, offsets_name)) as offsets,
