@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from shardwright.errors import ShardwrightError, dimensions
+from shardwright.format.feature import kinds_of
 from shardwright.format.findings import Findings
 from shardwright.format.splits import TRAIN
 from shardwright.format.version import Splits, Version
@@ -19,7 +20,6 @@ from shardwright.reader.samplers import BalancedSampler, Epochs, EpochSampler, R
 from shardwright.reader.sequence import RecordSequence
 
 _CLASSES_SHOWN = 10
-_VOID = 255
 
 
 @dataclass(frozen=True)
@@ -84,11 +84,11 @@ class Dataset:
 
         A class of boxes counts by its objects. One of masks counts by its pixels, and void, 255, gets 0 as well.
         """
-        train, features = self._stored.split(TRAIN), self._stored.manifest.annotations.values()
+        train, kinds = self._stored.split(TRAIN), kinds_of(self._stored.manifest.annotations)
         counts = train.annotation_counts or train.class_counts
-        share = sum(counts) / max(1, sum(map(bool, counts)))
+        share = sum(counts) / max(1, sum(count > 0 for count in counts))
         weights = {label: share / count if count else 0.0 for label, count in enumerate(counts)}
-        return weights | {_VOID: 0.0} if any(feature.kind == "class_mask" for feature in features) else weights
+        return weights | {kind.void: 0.0 for kind in kinds if kind.void is not None}
 
     def class_counts(self, split: Splits = TRAIN) -> list[int]:
         """By label, the records that have the class."""
@@ -203,7 +203,7 @@ class Dataset:
 
     def __str__(self) -> str:
         manifest, classes = self._stored.manifest, self.classes
-        arrays = {name: feature for name, feature in manifest.annotations.items() if feature.kind == "array"}
+        arrays = {name: feature for name, feature in manifest.annotations.items() if feature.dtype}
         targets = [name for name in manifest.annotations if name not in arrays]
         lines = {}
         if manifest.vectors:

@@ -15,7 +15,7 @@ from shardwright.errors import ShardwrightError
 from shardwright.format.version import Splits, Version
 from shardwright.reader import foreign
 from shardwright.reader.records import Records
-from shardwright.reader.samplers import BalancedSampler, Epochs, EpochSampler, Remainder, WeightedSampler
+from shardwright.reader.samplers import BalancedSampler, Epochs, EpochSampler, Remainder, Sampler, WeightedSampler
 from shardwright.reader.tensorflow.batches import DEFAULTS, BatchOptions, Finish
 from shardwright.reader.tensorflow.pipeline import assemble, replicas_of, variable_reader
 
@@ -88,9 +88,7 @@ def load(
     sampler = EpochSampler(
         records, batch_size, shuffle=shuffle, seed=seed, epochs=epochs, start_step=start_step, remainder=remainder
     )
-    replicas = replicas_of(sampler, context)
-    finish = Finish.checked(sampler, replicas, options, trains=shuffle)
-    return assemble(sampler, replicas, finish, sliced=context is not None)
+    return _batches(sampler, context, options, trains=shuffle)
 
 
 @_listing_options
@@ -117,8 +115,7 @@ def load_balanced(
     sampler = BalancedSampler(
         records, classes_per_batch, images_per_class, seed=seed, steps=steps, start_step=start_step
     )
-    replicas = replicas_of(sampler, context)
-    return assemble(sampler, replicas, Finish.checked(sampler, replicas, options), sliced=context is not None)
+    return _batches(sampler, context, options)
 
 
 @_listing_options
@@ -144,8 +141,14 @@ def load_weighted(
     records = Records.of(_open(dataset, version), split)
     read_weights = variable_reader(weights, records.count)
     sampler = WeightedSampler(records, read_weights, batch_size, seed=seed, steps=steps, start_step=start_step)
+    return _batches(sampler, context, options)
+
+
+def _batches(
+    sampler: Sampler, context: tf.distribute.InputContext | None, options: BatchOptions, trains: bool = True
+) -> tf.data.Dataset:
     replicas = replicas_of(sampler, context)
-    return assemble(sampler, replicas, Finish.checked(sampler, replicas, options), sliced=context is not None)
+    return assemble(sampler, replicas, Finish.checked(sampler, replicas, options, trains), sliced=context is not None)
 
 
 def _open(dataset: object, version: int | None) -> Version:

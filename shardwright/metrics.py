@@ -85,12 +85,13 @@ def equal_error_rate(embeddings: ArrayLike, labels: ArrayLike, *, metric: _Metri
     impostor.sort()
     # The curve rises only at a genuine distance, so its corners lie just before and at each of those.
     steps = np.unique(genuine)
-    accepted, false = (
-        np.concatenate([[0], np.stack([pairs.searchsorted(steps), pairs.searchsorted(steps, "right")], 1).ravel()])
-        / len(pairs)
-        for pairs in (genuine, impostor)
-    )
-    return float(np.interp(1, accepted + false, false))
+
+    def accepted(distances: _Floats) -> _Floats:
+        before, at = distances.searchsorted(steps), distances.searchsorted(steps, "right")
+        return np.append(0, np.column_stack([before, at])) / len(distances)
+
+    rightly, falsely = accepted(genuine), accepted(impostor)
+    return float(np.interp(1, rightly + falsely, falsely))  # where the share refused, 1 - rightly, equals the other
 
 
 def _nearest(points: _Floats, metric: _Metric = "euclidean") -> NDArray[np.intp]:

@@ -54,8 +54,17 @@ class Feature(Document):
 
 
 Features = Mapping[str, Feature]  # by name, in the order in which a record has them
+TargetNames = str | dict[str, str]  # the name of one feature, or several under the keys that Keras gives them
 
 
 def kinds_of(features: Features) -> "list[Kind]":
     """For each feature, the object that stores, checks, counts, moves and draws it."""
     return [_class_of(feature.kind)(name, feature) for name, feature in features.items()]
+
+
+def target(features: Features) -> TargetNames:
+    """What a model is to predict from a record."""
+    names = {kind.target_key: kind.name for kind in kinds_of(features) if kind.target_key}
+    if len(names) > 1:
+        return names
+    return next(iter(names.values()), "label")

@@ -4,9 +4,8 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from shardwright.format.feature import kinds_of
+from shardwright.format.feature import TargetNames, kinds_of, target
 from shardwright.format.manifest import Manifest
-from shardwright.format.targets import TargetNames, target
 
 _TEMPLATE = "{SPLIT}-{SHARD_X_OF_Y}.{FILEFORMAT}"
 _EVERY_SPLIT = "all"  # TFDS keeps this name for the union, and opens no dataset that uses it

@@ -29,7 +29,7 @@ def parse(attachment: bytes) -> dict[str, Any]:
 
 
 def encode(values: Values, features: Features, labels: Sequence[int]) -> bytes:
-    """The attachment for a `Placed`'s values. `labels` has the label of each of its classes."""
+    """The attachment for the values of `PlacedFeatures`. `labels` has the label of each of their classes."""
     lists: dict[str, Any] = {}
     for kind in kinds_of(features):
         value = values[kind.name]

@@ -23,6 +23,7 @@ def alike(one: Size, other: Size) -> bool:
 
 
 def _holds(size: Size, reach: Sequence[float]) -> bool:
+    """Whether boxes that reach to this y and x fit in an image of this size."""
     return all(far <= side * (1 + _OVERSHOOT) + 1 for far, side in zip(reach, size, strict=True))
 
 
@@ -43,7 +44,8 @@ class Geometry:
     @property
     def frame(self) -> Size:
         """The size of the pixels that the annotations lie on."""
-        return (self.shown[1], self.shown[0]) if self.turns and TURNS[self.orientation][0] else self.shown
+        swap, _, _ = TURNS[self.orientation if self.turns else UPRIGHT]
+        return (self.shown[1], self.shown[0]) if swap else self.shown
 
     def _told_by(self, size: Size | None) -> Self | None:
         """The geometry whose frame has this shape, with `turns` decided, or None if both or neither have it.
@@ -118,12 +120,13 @@ class Geometry:
         """From the frame, at any scale, to the stored image by nearest neighbour. The borders get `fill`."""
         mask = upright(mask, self.orientation) if self.turns else mask
         kept, rows, columns = self._fitting
-        for axis, (start, length, count) in enumerate(
-            [(kept.top, kept.height, rows), (kept.left, kept.width, columns)]
-        ):
+
+        def nearest(axis: int, start: float, length: float, count: int) -> NDArray[np.intp]:
             centres = (start + (np.arange(count) + 0.5) * length / count) * mask.shape[axis] / self.shown[axis]
-            nearest = centres.astype(np.intp).clip(0, mask.shape[axis] - 1)
-            mask = mask.take(nearest, 1) if axis else mask[nearest]  # `take` would first copy a mask that is turned
+            return centres.astype(np.intp).clip(0, mask.shape[axis] - 1)
+
+        down, across = nearest(0, kept.top, kept.height, rows), nearest(1, kept.left, kept.width, columns)
         canvas, (top, left) = np.full(self.stored, fill, np.uint8), border((rows, columns), self.stored)
-        canvas[top : top + rows, left : left + columns] = mask
+        # Index the rows, since `take` would first copy a mask that is turned.
+        canvas[top : top + rows, left : left + columns] = mask[down].take(across, 1)
         return canvas

@@ -116,7 +116,7 @@ class Kind(ABC):
         return None
 
     def mark(self, size: Size) -> Sequence[Any] | None:
-        """Its list in an unlabelled record, which has one object. None leaves the list as it is."""
+        """What it stores in an unlabelled record, as `unlabelled.py` describes. None leaves its list as it is."""
         return None
 
     def caption(self, value: Any, classes: Sequence[str]) -> str:

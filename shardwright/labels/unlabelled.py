@@ -7,8 +7,7 @@ is to be ignored, so that an evaluation can leave it out. A number has NaN for t
 from shardwright.format.feature import Features, kinds_of
 from shardwright.labels.annotation import Size
 from shardwright.labels.features import parse, serialise
-from shardwright.labels.kind import NO_LABEL as NO_LABEL
-from shardwright.labels.kind import Values
+from shardwright.labels.kind import NO_LABEL, Values
 
 
 def needs_mark(features: Features) -> bool:

@@ -20,9 +20,8 @@ class Downloader:
         self._records, self._keep_offsets = records, keep_offsets
         self._kept: dict[int, NDArray[np.int64]] = {}
         if not isinstance(records.offsets, list):
-            self._kept = dict(
-                enumerate(np.split(records.offsets, np.cumsum(np.add(records.counts[:-1], 1), dtype=int)))
-            )
+            ends = np.cumsum([count + 1 for count in records.counts])
+            self._kept = dict(enumerate(np.split(records.offsets, ends[:-1])))
 
     def download(
         self, shards: NDArray[np.int64], firsts: NDArray[np.int64], counts: NDArray[np.int64]

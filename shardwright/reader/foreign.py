@@ -1,15 +1,11 @@
 """Other people's data/label/key shards, which have no manifest: one pass over the record headers makes one."""
 
 import array
-import fnmatch
-import glob
 import math
 import os
-import re
 import struct
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -23,6 +19,7 @@ from shardwright.format.splits import TRAIN
 from shardwright.format.version import Splits
 from shardwright.reader import arguments
 from shardwright.reader.records import Records
+from shardwright.storage import globs
 
 _TARGETS = ("boxes", "mask", "labels", "target")  # of the tasks in which `label` is always -1
 _IMAGES = (b"\xff\xd8\xff", b"\x89PNG")
@@ -44,8 +41,9 @@ def survey(
             "To resize a dataset's images use size=, and to keep their dtype scale='none'."
         )
     sides, kind = _layout(shape, dtype)
+    entries = [entry for pattern in given for entry in _match(storage.absolute(pattern))]
     # Sorted, so that workers agree even where each has listed a folder for itself.
-    sizes = dict(sorted(found for pattern in given for found in _match(storage.absolute(pattern)) if found[1]))
+    sizes = dict(sorted((entry.path, entry.size) for entry in entries if entry.size))
     if not sizes:
         raise ShardwrightError(f"{patterns} holds no records.")
     if split != TRAIN:
@@ -87,33 +85,13 @@ def _layout(shape: Any, dtype: DTypeLike | None) -> tuple[tuple[int | None, ...]
     return tuple(None if axis is None else arguments.whole("shape", axis, 1, 2**31 - 1) for axis in axes), kind
 
 
-def _match(pattern: str) -> list[tuple[str, int]]:
-    """Paths and sizes."""
-    if entry := storage.stat(pattern):  # a real name is never taken as a glob, be it a file's or a local folder's
-        found = [entry]
-    elif storage.is_remote(pattern):
-        folder = re.split(r"[*?[]", pattern)[0].rpartition("/")[0]
-        found = [entry for entry in storage.walk(folder) if _fits(entry.path.split("/"), pattern.split("/"))]
-    else:
-        root = next(parent for parent in Path(pattern).parents if parent.is_dir())
-        names = glob.glob(os.path.relpath(pattern, root), root_dir=root, recursive=True)
-        found = [entry for name in names if (entry := storage.stat(str(root / name)))]
-    if not found:
-        raise ShardwrightError(
-            f"No file matches {pattern}. With shape= and dtype=, give TFRecord files, as in 'folder/*.tfrecord'; "
-            "a built dataset needs neither."
-        )
-    return [(entry.path, entry.size) for entry in found]
-
-
-def _fits(names: list[str], parts: list[str]) -> bool:
-    """As `glob` matches a path: only `**` spans folders, and no wildcard matches a leading dot."""
-    if not names or not parts:
-        return not names and not parts
-    visible = parts[0].startswith(".") or not names[0].startswith(".")
-    if parts[0] == "**":
-        return _fits(names, parts[1:]) or (visible and (_fits(names[1:], parts) or _fits(names[1:], parts[1:])))
-    return visible and fnmatch.fnmatchcase(names[0], parts[0]) and _fits(names[1:], parts[1:])
+def _match(pattern: str) -> list[storage.FileEntry]:
+    if found := globs.matching(pattern):
+        return found
+    raise ShardwrightError(
+        f"No file matches {pattern}. With shape= and dtype=, give TFRecord files, as in 'folder/*.tfrecord'; "
+        "a built dataset needs neither."
+    )
 
 
 def _first_example(path: str, file: BinaryIO, size: int) -> dict[str, list[Any]]:
@@ -126,7 +104,8 @@ def _first_example(path: str, file: BinaryIO, size: int) -> dict[str, list[Any]]
 
 
 def _encoding(path: str, example: dict[str, list[Any]], shape: tuple[int | None, ...], dtype: np.dtype[Any]) -> str:
-    if [[type(value) for value in example.get(name, ())] for name in ("data", "label")] != [[bytes], [int]]:
+    types = {name: [type(value) for value in values] for name, values in example.items()}
+    if types.get("data") != [bytes] or types.get("label") != [int]:
         raise ShardwrightError(
             f"{path} has the features {', '.join(sorted(example))}, and needs one `data` of bytes and one integer "
             "`label`. `shardwright build` converts other layouts."

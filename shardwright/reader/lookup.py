@@ -16,9 +16,10 @@ from shardwright.reader.sequence import Record, Shards
 
 # `file` is the number of an index file, and `shard` is -1 for an input that has no record.
 _ENTRY = np.dtype([("offset", "i8"), ("shard", "i4"), ("copies", "i4"), ("file", "i4")])
+_COPY = re.compile(r"(?P<original>.*)//(?P<number>[2-9]|[1-9]\d{1,9})", re.DOTALL)  # the key of an oversampled copy
 
 
-class _Keys:
+class _KeyIndex:
     """Where each key's record lies, in 28 bytes an input. Keys are held as hashes, and confirmed in the record."""
 
     def __init__(self, version: Version) -> None:
@@ -61,7 +62,7 @@ class _Keys:
         return None
 
 
-_keys = functools.lru_cache(maxsize=4)(_Keys)  # a published version never changes
+_keys = functools.lru_cache(maxsize=4)(_KeyIndex)  # a published version never changes
 
 
 def record(version: Version, key: str) -> Record:
@@ -71,7 +72,7 @@ def record(version: Version, key: str) -> Record:
     if found := keys.record(key):
         return found
     # The index lists an oversampled image once, and its copies differ only in their keys.
-    if (copy := re.fullmatch(r"(?s)(.*)//([2-9]|[1-9]\d{1,9})", key)) and (found := keys.record(copy[1], int(copy[2]))):
+    if (copy := _COPY.fullmatch(key)) and (found := keys.record(copy["original"], int(copy["number"]))):
         return found | {"key": key}
     where = f"Version {version.number} of {version.root}"
     if fate := keys.fate(key):

@@ -11,6 +11,7 @@ from shardwright.errors import ShardwrightError
 from shardwright.format.version import Splits, Version
 from shardwright.reader.arguments import split_names
 
+ABSENT = {"int64": -1, "float32": float("nan"), "string": ""}  # what stands for an empty cell of a kept column
 REMEDY = "Restore it, or roll back to an earlier version; `shardwright verify` lists all damage."
 UNREADABLE = f" is missing, cut off, corrupt or unreadable. {REMEDY}"
 
@@ -27,7 +28,7 @@ class Records:
     dtype: str
     encoding: str
     features: dict[str, str]
-    classes: int | None = None
+    classes: int = 0
     version: Version | None = None
     stratified: bool = True  # false where --keep-shards has put a night's records after the others
     splits: tuple[str, ...] = ()
@@ -59,6 +60,10 @@ class Records:
     @property
     def count(self) -> int:
         return sum(self.counts)
+
+    @property
+    def vectors(self) -> bool:
+        return self.version is not None and self.version.manifest.vectors
 
     @property
     def starts(self) -> NDArray[np.int64]:

@@ -18,11 +18,10 @@ from shardwright.format.version import Splits, Version
 from shardwright.images.payload import decode_payload
 from shardwright.labels.features import decode
 from shardwright.reader.batch_sampler import Numbering, SampledNumber
-from shardwright.reader.records import REMEDY, Records
+from shardwright.reader.records import ABSENT, REMEDY, Records
 
 Record = dict[str, Any]
 
-_ABSENT = {"int64": -1, "float32": float("nan"), "string": b""}  # as `load` fills an empty cell
 _AHEAD_BYTES = 8 << 20  # what iterating fetches at a time
 
 
@@ -85,7 +84,7 @@ def _decoded(manifest: Manifest, content: bytes) -> Record:
         "key": features["key"][0].decode(),
     }
     for name, kind in manifest.features.items():
-        (value,) = features.get(name) or [_ABSENT[kind]]
+        (value,) = features.get(name) or [ABSENT[kind]]
         record[name] = value.decode() if isinstance(value, bytes) else value
     return record | decode(features, manifest.annotations, pixels.shape)
 

@@ -119,7 +119,8 @@ def _checked(objects: Sequence[Object], extent: Size, frame: Size, faults: list[
         if _is_empty(box):
             faults.append(Fault("box_outside", f"{_words(item)} covers none of the image; it is left out"))
             continue
-        if (beyond := max(max(-ymin, ymax - 1) * frame[0], max(-xmin, xmax - 1) * frame[1])) > 1 - 1e-6:
+        beyond = max(max(-ymin, ymax - 1) * frame[0], max(-xmin, xmax - 1) * frame[1])
+        if beyond > 1 - 1e-6:  # a whole pixel, but for rounding
             faults.append(Fault("box_outside", f"{_words(item)} overshoots by {beyond:.4g} px; it is clipped"))
         if (identity := (item.label, item.box, item.ignore)) in seen:
             faults.append(Fault("box_repeated", f"{_words(item)} occurs again; both are kept"))

@@ -3,8 +3,10 @@
 from shardwright.labels.tasks.base import Task
 from shardwright.labels.tasks.boxes import Boxes
 from shardwright.labels.tasks.classes import SingleClass
-from shardwright.labels.tasks.masks import Masks
+from shardwright.labels.tasks.masks import ClassMasks
 from shardwright.labels.tasks.multi_label import MultiLabel
 from shardwright.labels.tasks.regression import Regression
 
-TASKS: dict[str, Task] = {task.name: task for task in (SingleClass(), MultiLabel(), Regression(), Boxes(), Masks())}
+TASKS: dict[str, Task] = {
+    task.name: task for task in (SingleClass(), MultiLabel(), Regression(), Boxes(), ClassMasks())
+}

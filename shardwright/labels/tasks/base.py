@@ -15,8 +15,8 @@ from shardwright.labels.kind import Name, Placing, Values
 
 
 @dataclass(frozen=True)
-class Placed:
-    """An annotation on the stored image. In `values`, a class is its place in `classes`."""
+class PlacedFeatures:
+    """An annotation's features on the stored image. In `values`, a class is its place in `classes`."""
 
     values: Values = field(default_factory=dict)
     classes: Sequence[str] | None = None  # sorted; None in a task that has no set of classes for an image
@@ -40,7 +40,7 @@ class Task:
         return {}
 
     def having(self, extra: Features) -> Self:
-        """The task with these features after its own. One that has the name of its own takes that one's place."""
+        """The task with these features after its own. A feature that has the name of one of its own replaces that."""
         return replace(self, extra={**self.extra, **extra})
 
     @property
@@ -48,17 +48,23 @@ class Task:
         return {**self.own_features(), **self.extra}
 
     @property
+    def one_class(self) -> bool:
+        """Whether an image has one class, which the record's `label` holds. In any other task that is always -1."""
+        return self.strata == "class"
+
+    @property
     def spatial(self) -> bool:
         """Whether its annotations have places in the image."""
         return any(feature.is_spatial for feature in self.features.values())
 
-    def place(self, annotation: Annotation, geometry: Geometry, name: Name) -> Placed:
+    def place(self, annotation: Annotation, geometry: Geometry, name: Name) -> PlacedFeatures:
         """Checks the annotation, and moves it as its image was moved. Raises Unreadable if the two cannot be used."""
         placing = Placing(annotation, geometry, name)
         values = {kind.name: kind.place(placing) for kind in kinds_of(self.features)}
-        if placing.amounts is None:
-            return Placed(values, target=placing.target, faults=placing.faults)
-        return Placed(values, list(placing.amounts), list(placing.amounts.values()), placing.target, placing.faults)
+        classes = amounts = None
+        if placing.amounts is not None:
+            classes, amounts = list(placing.amounts), list(placing.amounts.values())
+        return PlacedFeatures(values, classes, amounts, placing.target, placing.faults)
 
     def relabelled(self, annotation: Annotation, labels: Sequence[str]) -> Annotation:
         """The annotation with the classes that a line of --relabel names. Raises ShardwrightError if it cannot be."""

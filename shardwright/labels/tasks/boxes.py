@@ -12,10 +12,10 @@ from shardwright.images.reject import Unreadable
 from shardwright.labels.annotation import Annotation
 from shardwright.labels.geometry import Geometry
 from shardwright.labels.kind import Name, Values
-from shardwright.labels.tasks.base import Placed, Task, still_numbered
+from shardwright.labels.tasks.base import PlacedFeatures, Task, still_numbered
 
 MAX_OBJECTS = 100_000  # in one image
-_GRID, _GRID_OFFSET = 127, 0.3719
+_GRID, _GRID_OFFSET = 127, 0.3719  # for `gist`: cells along a side, and the share of one by which they are shifted
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Boxes(Task):
             own["box_masks"] = Feature(kind="object_masks")
         return own
 
-    def place(self, annotation: Annotation, geometry: Geometry, name: Name) -> Placed:
+    def place(self, annotation: Annotation, geometry: Geometry, name: Name) -> PlacedFeatures:
         if (count := len(annotation.objects)) > MAX_OBJECTS:
             raise Unreadable(f"annotation over a limit: it has {count:,} objects, and the limit is {MAX_OBJECTS:,}")
         return super().place(annotation, geometry, name)

@@ -4,7 +4,7 @@ from shardwright.format.feature import Feature
 from shardwright.labels.tasks.base import Task
 
 
-class Masks(Task):
+class ClassMasks(Task):
     name = "masks"
     strata = "rarest"
     unit = "pixels"

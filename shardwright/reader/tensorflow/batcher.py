@@ -1,15 +1,13 @@
 """What every kind of feature answers for `load`: how it is parsed, padded and batched, and how it follows its image."""
 
 import functools
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import tensorflow as tf
 
-from shardwright.format.feature import Feature
-from shardwright.format.targets import TargetNames
-from shardwright.labels.kind import Shape
+from shardwright.format.feature import TargetNames
+from shardwright.labels.kind import Kind, Shape
 from shardwright.reader.tensorflow.trail import Trail
 
 Batch = dict[str, tf.Tensor]
@@ -85,31 +83,39 @@ class Batching:
 
 
 @dataclass(frozen=True)
-class Batcher(ABC):
-    """A subclass is a kind's TensorFlow side, and an instance is one feature of that kind in one call of `load`."""
+class Batcher:
+    """A subclass is a kind's TensorFlow side, and an instance is one feature of that kind in one call of `load`.
 
-    name: str
-    feature: Feature
+    As it stands, it yields the stored values. A spatial kind overrides `finish`, to follow the image's trail.
+    """
+
+    kind: Kind
     form: BatchForm
 
+    item_shape: ClassVar[Shape] = ()  # of one entry, where the kind is a list
+    padding: ClassVar[Any] = -1  # what parsing pads such a list with, up to the longest in its batch
     ignores_objects: ClassVar[bool] = False  # where it is not yielded, it says which objects to leave out
 
-    @abstractmethod
+    @property
+    def name(self) -> str:
+        return self.kind.name
+
     def specifications(self) -> dict[str, Any]:
         """Its lists, for `tf.io.parse_example`."""
+        dtype = tf.as_dtype(self.kind.stored_as)
+        if self.kind.single:
+            return {self.name: tf.io.FixedLenFeature([], dtype)}
+        listed = tf.io.FixedLenSequenceFeature(self.item_shape, dtype, allow_missing=True, default_value=self.padding)
+        return {self.name: listed}
 
-    @abstractmethod
     def finish(self, batching: Batching) -> tf.Tensor:
         """The feature as it is yielded."""
+        values = batching.parsed[self.name]
+        return batching.of_kept_objects(values, self.padding) if self.kind.of_objects else values
 
     def weights(self, values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
         """For a target, the weights of the records in the shape of its losses, as Keras needs them."""
         return weights
-
-
-def listed(dtype: tf.DType, padding: Any, item_shape: Shape = ()) -> Any:
-    """The specification of a list that parsing pads to the longest in its batch."""
-    return tf.io.FixedLenSequenceFeature(item_shape, dtype, allow_missing=True, default_value=padding)
 
 
 def padded(values: tf.Tensor, padding: Any) -> tf.Tensor:

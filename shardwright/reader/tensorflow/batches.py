@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self, TypedDict
+from typing import Any, Self
 
 import tensorflow as tf
 
@@ -14,9 +14,9 @@ from shardwright.reader.permutation import mix
 from shardwright.reader.records import Records
 from shardwright.reader.samplers.replicas import Replicas
 from shardwright.reader.samplers.sampler import NUMBER, Sampler
-from shardwright.reader.tensorflow import arrays, decode, regions
+from shardwright.reader.tensorflow import decode, regions
 from shardwright.reader.tensorflow import steps as augmentation
-from shardwright.reader.tensorflow.annotations import Annotations, BoxFormat, PadTo
+from shardwright.reader.tensorflow.annotations import AnnotationOptions, Annotations
 from shardwright.reader.tensorflow.trail import Trail
 from shardwright.reader.tensorflow.view import View
 
@@ -26,19 +26,13 @@ _SMALL_PIXELS = 128 * 128  # below this, planning a region costs more than decod
 _LENGTH = "length"  # of a sample that is a vector
 
 
-class BatchOptions(TypedDict, total=False):
+class BatchOptions(AnnotationOptions, total=False):
     """The keywords that say what form a batch takes. The docstring of `load` describes them."""
 
     size: int | tuple[int, int] | None
     fit: decode.Fit | None
     augment: Augment
     scale: decode.Scaling
-    channels_first: bool
-    one_hot: bool | int
-    as_dict: bool
-    box_format: BoxFormat
-    max_boxes: int | None
-    pad_to: PadTo
 
 
 DEFAULTS = BatchOptions(
@@ -69,7 +63,7 @@ class Finish:
     as_dict: bool
 
     @classmethod
-    def checked(cls, sampler: Sampler, replicas: Replicas, given: BatchOptions, trains: bool = True) -> Self:
+    def checked(cls, sampler: Sampler, replicas: Replicas, given: BatchOptions, trains: bool) -> Self:
         """`trains` says that the records come in a random order, which no evaluation needs."""
         if unknown := given.keys() - DEFAULTS.keys():
             raise TypeError(f"Unexpected keyword argument {min(unknown)!r}.")
@@ -77,18 +71,10 @@ class Finish:
         size, fit, augment = options["size"], options["fit"], options["augment"]
         channels_first, as_dict = options["channels_first"], options["as_dict"]
         scaled = decode.checked_scale(records, options["scale"], trains)
-        annotations = Annotations.checked(
-            records,
-            options["one_hot"],
-            options["box_format"],
-            options["max_boxes"],
-            options["pad_to"],
-            channels_first,
-            as_dict,
-        )
+        annotations = Annotations.checked(records, options)
         if as_dict and sampler.adaptive:
             _check_unused(NUMBER, records, annotations)
-        if _has_vectors(records):
+        if records.vectors:
             _refuse_for_vectors(size=size, fit=fit, augment=augment, channels_first=channels_first)
             if as_dict:
                 _check_unused(_LENGTH, records, annotations)
@@ -98,7 +84,8 @@ class Finish:
         arguments.one_of("fit", fit, decode.Fit)
         sides = None if size is None else arguments.height_and_width(size)
         steps, sides = augmentation.resolve(augment, sides, records.shape)
-        if sides is None and None in records.shape[:2] and (replicas.batch_size > 1 or steps) and not _crops(steps):
+        sizes_vary = None in records.shape[:2] and sides is None and not _crops(steps)
+        if sizes_vary and (replicas.batch_size > 1 or steps):
             raise ShardwrightError(
                 "The images vary in size, and a batch has one size. To train on crops of the whole image, give "
                 "augment='imagenet' with size=224, or start augment= with a crop. size=224 alone takes their middle."
@@ -107,10 +94,9 @@ class Finish:
 
     def __call__(self, contents: tf.Tensor, keys: tf.Tensor, real: tf.Tensor, remainder: str, **more: tf.Tensor) -> Any:
         batch = decode.parse(self.records, contents, self.as_dict, self.annotations.specifications()) | more
-        vectors = _has_vectors(self.records)
-        if vectors:
-            dtype, longest = tf.as_dtype(self.records.dtype), self.annotations.largest["data"]
-            images, batch[_LENGTH] = arrays.vectors(batch["data"], dtype, longest, self.scale)
+        if self.records.vectors:
+            dtype, longest = tf.as_dtype(self.records.dtype), self.annotations.form.largest["data"]
+            images, batch[_LENGTH] = decode.vectors(batch["data"], dtype, longest, self.scale)
             trail = None
         else:
             images, trail = self._images(contents, batch["data"], keys)
@@ -125,21 +111,26 @@ class Finish:
                 batch["key"] = tf.where(counted, batch["key"], "")
         if self.as_dict:
             return batch
-        inputs = {name: batch[name] for name in ("data", _LENGTH)} if vectors else batch["data"]
+        inputs = {name: batch[name] for name in ("data", _LENGTH)} if self.records.vectors else batch["data"]
         return inputs, *self.annotations.beside_image(batch), *(batch[name] for name in more)
 
     def _images(self, contents: tf.Tensor, data: tf.Tensor, keys: tf.Tensor) -> tuple[tf.Tensor, Trail | None]:
-        """Decoded, augmented and scaled, and for boxes or masks the way that they went."""
+        """The images, decoded, augmented and scaled. With them the trail of their moves, if a feature is spatial."""
         height, width, _ = self.records.shape
         size = None if self.size == (height, width) else self.size
         small = height is not None and width is not None and height * width < _SMALL_PIXELS
         if self.records.encoding == "raw" or small or not (size or _crops(self.steps)):
-            images = decode.decode(self.records, data, self.size, self.fit)
-            return self._augmented(View.of(images, self._fitting(data, size)), keys, 0)
+            images, trail = decode.decode(self.records, data, self.size, self.fit), None
+            if self.annotations.is_spatial:
+                fitted, _ = regions.Files.of(self.records, data).view(size, self.fit, with_trail=True)
+                trail = fitted.trail
+            return self._augmented(View.of(images, trail), keys, 0)
         files = regions.Files.of(self.records, data)
-        view, bounds = files.view(size, self.fit, Trail(files.sides[:, ::-1]) if self.annotations.is_spatial else None)
+        view, bounds = files.view(size, self.fit, with_trail=self.annotations.is_spatial)
+        # Plan the leading steps before decoding, but not on padded images, where a crop might hold only padding.
+        planned = [] if size and self.fit == "pad" else _upright(self.steps)
         done = 0
-        for step in [] if size and self.fit == "pad" else _upright(self.steps):  # a crop might hold only padding
+        for step in planned:
             if isinstance(step, augmentation.ResizedCrop) and not view.exact:  # a second resizing has its own filter
                 break
             before, view = view, step._apply(view, mix(keys, done))
@@ -147,30 +138,19 @@ class Finish:
                 with tf.control_dependencies([_large_enough(step, view, files, contents)]):
                     bounds = tf.identity(bounds)
             done += 1
-        render = partial(regions.render, files, view, bounds, bool(size))
+        render = partial(regions.render, files, view, bounds, size is not None)
         if done == len(self.steps):
             return render(self._scaled), view.trail
         return self._augmented(View.of(render(tf.identity), view.trail), keys, done)
 
-    def _fitting(self, data: tf.Tensor, size: decode.Size | None) -> Trail | None:
-        """The trail of images that are decoded whole."""
-        if not self.annotations.is_spatial:
-            return None
-        files = regions.Files.of(self.records, data)
-        return files.view(size, self.fit, Trail(files.sides[:, ::-1]))[0].trail
-
     def _augmented(self, view: View, keys: tf.Tensor, done: int) -> tuple[tf.Tensor, Trail | None]:
-        """After the steps beyond the first `done`, and scaled."""
+        """Applies the steps that follow the first `done`, and scales the images."""
         for place, step in enumerate(self.steps[done:], done):
             view = step._apply(view, mix(keys, place))
         return view.render(self._scaled), view.trail
 
     def _scaled(self, images: tf.Tensor) -> tf.Tensor:
         return decode.rescale(images, self.scale)
-
-
-def _has_vectors(records: Records) -> bool:
-    return records.version is not None and records.version.manifest.vectors
 
 
 def _refuse_for_vectors(**of_images: Any) -> None:
@@ -181,7 +161,7 @@ def _refuse_for_vectors(**of_images: Any) -> None:
 
 def _check_unused(name: str, records: Records, annotations: Annotations) -> None:
     """Refuses a stored feature that has the name of one which the reader adds."""
-    if name in records.features | annotations.features:
+    if name in records.features or name in annotations.batchers:
         raise ShardwrightError(
             f"as_dict=True would hide the kept column or array {name!r}. Leave it out, or rename that."
         )

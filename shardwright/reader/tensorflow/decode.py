@@ -1,4 +1,4 @@
-"""Serialised records to a batch of images, and stored values to the ones that a model takes."""
+"""Serialised records to a batch of images or vectors, and stored values to the ones that a model takes."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
@@ -8,8 +8,9 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from shardwright.errors import ShardwrightError
+from shardwright.labels.kind import Shape
 from shardwright.reader import arguments, scaling
-from shardwright.reader.records import Records
+from shardwright.reader.records import ABSENT, Records
 
 Size = tuple[int, int]
 Fit = Literal["crop", "pad", "stretch"]
@@ -18,7 +19,6 @@ Figures = float | Sequence[float] | NDArray[Any]  # one for all channels, or one
 Scaling = Scale | tuple[Figures, Figures]
 
 DCT = "INTEGER_ACCURATE"  # which the build decoded with too
-_ABSENT = {"int64": -1, "float32": float("nan"), "string": ""}
 
 
 class Standard(NamedTuple):
@@ -33,7 +33,7 @@ def parse(records: Records, contents: tf.Tensor, everything: bool, more: dict[st
     wanted = {"data": tf.io.FixedLenFeature([], tf.string), "label": tf.io.FixedLenFeature([], tf.int64), **more}
     if everything:
         others = {"key": "string", **records.features}
-        wanted |= {name: tf.io.FixedLenFeature([], kind, _ABSENT[kind]) for name, kind in others.items()}
+        wanted |= {name: tf.io.FixedLenFeature([], kind, ABSENT[kind]) for name, kind in others.items()}
     return dict(tf.io.parse_example(contents, wanted))
 
 
@@ -50,6 +50,19 @@ def decode(records: Records, data: tf.Tensor, size: Size | None, fit: Fit) -> tf
 
     images = tf.map_fn(decode_one, data, fn_output_signature=dtype)
     return tf.ensure_shape(images, [data.shape[0], *(size or (height, width)), channels or 3])
+
+
+def vectors(data: tf.Tensor, dtype: tf.DType, largest: Shape, scale: Scale | Standard) -> tuple[tf.Tensor, tf.Tensor]:
+    """The vectors, and their lengths. Each is scaled before it is padded, so that the padding stays 0."""
+    lengths = tf.strings.length(data) // dtype.size
+    longest = tf.reduce_max(lengths) if largest[0] is None else largest[0]
+
+    def padded(content: tf.Tensor) -> tf.Tensor:
+        values = rescale(from_octets(tf.io.decode_raw(content, tf.uint8), [1, 1, -1, 1], dtype), scale)
+        return tf.pad(tf.reshape(values, [-1]), [[0, longest - tf.size(values)]])
+
+    values = tf.map_fn(padded, data, fn_output_signature=dtype if scale == "none" else tf.float32)
+    return tf.ensure_shape(values, [data.shape[0], *largest]), tf.cast(lengths, tf.int64)
 
 
 def from_octets(octets: tf.Tensor, shape: Sequence[int | None], dtype: tf.DType) -> tf.Tensor:

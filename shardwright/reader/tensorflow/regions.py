@@ -55,10 +55,10 @@ class Files(NamedTuple):
     def channels(self) -> int:
         return self.shape[2] or 3
 
-    def view(self, size: Size | None, fit: Fit, trail: Trail | None) -> tuple[View, tf.Tensor]:
+    def view(self, size: Size | None, fit: Fit, with_trail: bool) -> tuple[View, tf.Tensor]:
         """The images, fitted to `size`, and [batch, 2, 2]: the first and the end of the pixels in use."""
         height, width = tf.unstack(self.sides, axis=1) if None in self.shape[:2] else self.shape[:2]
-        whole = View(self.data, height, width, trail=trail)
+        whole = View(self.data, height, width, trail=Trail(self.sides[:, ::-1]) if with_trail else None)
         if size is None:
             return whole, tf.stack([self.sides * 0, self.sides], 1)
         fitted = whole.fitted(size, fit)

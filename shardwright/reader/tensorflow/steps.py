@@ -263,11 +263,11 @@ def resolve(
         return face((round((stored[0] or 1) * 8 / 9), round((stored[1] or 1) * 8 / 9))), None
     if augment is None:
         return [], size
-    steps = list(augment) if isinstance(augment, list | tuple) else [augment]
+    steps: list[Any] = list(augment) if isinstance(augment, list | tuple) else [augment]
     for step in steps:
         if not isinstance(step, Step):
             raise ShardwrightError(
                 f"augment={step!r}: it must be 'cifar', 'face', 'imagenet', or steps from shardwright.augment. "
                 "A function of your own goes in shardwright.augment.NumpyFunction."
             )
-    return steps, size  # type: ignore[return-value]
+    return steps, size

@@ -14,8 +14,8 @@ from shardwright.errors import ShardwrightError, brief
 from shardwright.format import rows
 from shardwright.format.manifest import MAX_LABEL_NUMBER
 from shardwright.labels.annotation import Annotation, Object, Painted
+from shardwright.labels.kind import NO_LABEL
 from shardwright.labels.tasks.boxes import Boxes
-from shardwright.labels.unlabelled import NO_LABEL
 from shardwright.options.source import SourceOptions
 from shardwright.sources.annotations.boxes.boxed_images import pack, stated_size, unpack
 from shardwright.sources.containers import tfrecords

@@ -17,7 +17,7 @@ from shardwright.images.reject import Unreadable
 from shardwright.labels import features, unlabelled
 from shardwright.labels.annotation import Annotation
 from shardwright.labels.geometry import Geometry
-from shardwright.labels.tasks.base import Placed, Task
+from shardwright.labels.tasks.base import PlacedFeatures, Task
 from shardwright.labels.tasks.multi_label import MultiLabel
 from shardwright.options.recipe import Recipe
 from shardwright.sources.base import Source
@@ -142,7 +142,7 @@ class Annotator:
             return [self._likely_ids[name] for name in classes]
         return list(map(int, classes) if numbered and all(map(str.isdecimal, classes)) else range(len(classes)))
 
-    def _caption(self, placed: Placed) -> str | None:
+    def _caption(self, placed: PlacedFeatures) -> str | None:
         """Equal for two copies of an image only if they are annotated alike."""
         words = self.task.caption(placed.values, placed.classes or ())
         if self.task.spatial or shortened(words) != words:
@@ -150,7 +150,7 @@ class Annotator:
         return words or None
 
 
-def _digest(values: Any, placed: Placed) -> bytes:
+def _digest(values: Any, placed: PlacedFeatures) -> bytes:
     """Of what a record says, whatever ids its classes get."""
     digest = xxhash.xxh3_128(repr(placed.classes).encode())
     for name, value in values.items():

@@ -1,8 +1,5 @@
 """What `shardwright validate` was asked to read, and what its records should hold."""
 
-import fnmatch
-import glob
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +11,7 @@ from shardwright.format import releases
 from shardwright.format.manifest import MANIFEST
 from shardwright.format.version import Version
 from shardwright.options.image import DtypeOption
+from shardwright.storage import globs
 from shardwright.validation.report.model import RecordFormat
 
 RESULT = "result.json"  # in the report folder
@@ -84,21 +82,12 @@ def _expected(shape: str | None, dtype: str | None) -> RecordFormat:
 
 
 def _matching(given: str) -> list[storage.FileEntry]:
-    path = storage.absolute(given)
-    if entry := storage.stat(path):
-        return [entry]
-    if storage.is_remote(path):
-        folder = re.split(r"[*?\[]", path)[0].rpartition("/")[0]
-        found = [entry for entry in storage.walk(folder) if fnmatch.fnmatchcase(entry.path, path)]
-    else:  # glob the path as typed: made absolute, a [ or * in the working folder's name would act as a pattern
-        names = glob.glob(os.path.expanduser(given), recursive=True)
-        found = [entry for name in names if (entry := storage.stat(storage.absolute(name)))]
-    if not found:
-        raise ShardwrightError(
-            f"{given} is no dataset and matches no file. Give the OUTPUT of `shardwright build`, or TFRecord files, "
-            "as in 'records/*.tfrecord'."
-        )
-    return found
+    if found := globs.matching(given):
+        return found
+    raise ShardwrightError(
+        f"{given} is no dataset and matches no file. Give the OUTPUT of `shardwright build`, or TFRecord files, "
+        "as in 'records/*.tfrecord'."
+    )
 
 
 def check_report_folder(folder: str) -> None:

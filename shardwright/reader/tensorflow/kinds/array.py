@@ -12,17 +12,17 @@ from shardwright.reader.tensorflow.decode import from_octets
 class ArrayBatcher(Batcher):
     @property
     def _varies(self) -> bool:
-        return None in (self.feature.shape or ())
+        return None in (self.kind.feature.shape or ())
 
     def specifications(self) -> dict[str, Any]:
-        found = {self.name: tf.io.FixedLenFeature([], tf.string)}
+        found = super().specifications()
         if self._varies:
             found[SHAPE.format(self.name)] = tf.io.FixedLenFeature([len(self.form.largest[self.name])], tf.int64)
         return found
 
     def finish(self, batching: Batching) -> tf.Tensor:
         data, largest = batching.parsed[self.name], self.form.largest[self.name]
-        dtype = tf.as_dtype(self.feature.dtype)
+        dtype = tf.as_dtype(self.kind.feature.dtype)
         if not self._varies:
             return from_octets(tf.io.decode_raw(data, tf.uint8), [data.shape[0], *largest], dtype)
         shapes = batching.parsed[SHAPE.format(self.name)]

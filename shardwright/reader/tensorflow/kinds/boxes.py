@@ -6,19 +6,20 @@ from typing import Any
 import tensorflow as tf
 
 from shardwright.labels.kind import NO_LABEL
-from shardwright.reader.tensorflow.batcher import Batcher, Batching, listed, padded
+from shardwright.reader.tensorflow.batcher import Batcher, Batching, padded
 from shardwright.reader.tensorflow.trail import MovedBoxes
 
 
 class BoxesBatcher(Batcher):
-    def specifications(self) -> dict[str, Any]:
-        return {self.name: listed(tf.float32, -1.0, [4])}
+    item_shape = (4,)
 
     def finish(self, batching: Batching) -> tf.Tensor:
         assert batching.trail is not None
         parsed, form = batching.parsed, self.form
         boxes = batching.trail.boxes(padded(parsed[self.name], -1.0))
-        kept = boxes.kept & (padded(parsed[form.ignore], -1) == 0) if form.ignore else boxes.kept
+        kept = boxes.kept
+        if form.ignore:
+            kept &= padded(parsed[form.ignore], -1) == 0
         batching.keep_objects(kept, form.objects)
         corners = batching.of_kept_objects(formatted(boxes, form.box_format, *batching.size), -1.0)
         if not form.ignore or isinstance(form.target, str):

@@ -1,7 +1,5 @@
 """`class_mask`: an image of labels with one channel, or one-hot with zeros for void."""
 
-from typing import Any
-
 import tensorflow as tf
 
 from shardwright.labels.annotation import VOID
@@ -12,9 +10,6 @@ class ClassMaskBatcher(Batcher):
     @property
     def _channel_axis(self) -> int:
         return 1 if self.form.channels_first else 3
-
-    def specifications(self) -> dict[str, Any]:
-        return {self.name: tf.io.FixedLenFeature([], tf.string)}
 
     def finish(self, batching: Batching) -> tf.Tensor:
         mask = tf.cast(batching.masks(batching.parsed[self.name][:, None], VOID)[:, 0], tf.int32)

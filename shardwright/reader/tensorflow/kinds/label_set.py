@@ -1,19 +1,15 @@
 """`label_set`: a multi-hot vector for each image."""
 
 import math
-from typing import Any
 
 import tensorflow as tf
 
 from shardwright.labels.kind import NO_LABEL
-from shardwright.reader.tensorflow.batcher import Batcher, Batching, listed
-
-_PADDING = -2  # since -1 marks an unlabelled record
+from shardwright.reader.tensorflow.batcher import Batcher, Batching
 
 
 class LabelSetBatcher(Batcher):
-    def specifications(self) -> dict[str, Any]:
-        return {self.name: listed(tf.int64, _PADDING)}
+    padding = -2  # since -1 marks an unlabelled record
 
     def finish(self, batching: Batching) -> tf.Tensor:
         """NaN for an unlabelled record, since zeros would say that it has none of the classes."""

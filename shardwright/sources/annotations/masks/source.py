@@ -15,7 +15,7 @@ from shardwright.format import rows
 from shardwright.format.splits import TRAIN
 from shardwright.images.reject import Unreadable
 from shardwright.labels.annotation import Annotation
-from shardwright.labels.tasks.masks import Masks
+from shardwright.labels.tasks.masks import ClassMasks
 from shardwright.options.source import SourceOptions
 from shardwright.sources import ages
 from shardwright.sources.annotations import side_files
@@ -125,7 +125,7 @@ class _Join:
 class MaskedImages(ImageFiles):
     """The join runs on the driver for its errors and warnings, and again on a worker, since it is too big to pickle."""
 
-    task, numbered_annotations = Masks(), True
+    task, numbered_annotations = ClassMasks(), True
 
     def __init__(self, tree: Tree, place: MaskPlace, options: SourceOptions) -> None:
         super().__init__(tree)

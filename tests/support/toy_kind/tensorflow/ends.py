@@ -2,12 +2,11 @@
 
 import tensorflow as tf
 
-from shardwright.reader.tensorflow.batcher import Batcher, listed
+from shardwright.reader.tensorflow.batcher import Batcher
 
 
 class EndsBatcher(Batcher):
-    def specifications(self):
-        return {self.name: listed(tf.float32, -1.0, [2, 2])}
+    item_shape = (2, 2)
 
     def finish(self, batching):
         shares, trail = batching.parsed[self.name], batching.trail
