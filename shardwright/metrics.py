@@ -88,7 +88,7 @@ def equal_error_rate(embeddings: ArrayLike, labels: ArrayLike, *, metric: _Metri
 
     def accepted(distances: _Floats) -> _Floats:
         before, at = distances.searchsorted(steps), distances.searchsorted(steps, "right")
-        return np.append(0, np.column_stack([before, at])) / len(distances)
+        return np.asarray(np.append(0, np.column_stack([before, at])) / len(distances))
 
     rightly, falsely = accepted(genuine), accepted(impostor)
     return float(np.interp(1, rightly + falsely, falsely))  # where the share refused, 1 - rightly, equals the other

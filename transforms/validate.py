@@ -22,15 +22,16 @@ class _SummaryCoder(beam.coders.Coder):
     """A summary's tables have rows for each class, so they go as all tables do: compressed, or into the spool."""
 
     def encode(self, summary: Summary) -> bytes:
-        tables = {name: TableCoder().encode(table) for name, table in summary.tables.items()}
-        return pickle.dumps(vars(summary) | {"tables": tables})
+        tables = {name: TableCoder().encode(table) for name, table in summary.aggregates.items()}
+        return pickle.dumps(vars(summary) | {"aggregates": tables})
 
     def decode(self, data: bytes) -> Summary:
         fields = pickle.loads(data)
-        return Summary(**fields | {"tables": {name: TableCoder().decode(t) for name, t in fields["tables"].items()}})
+        tables = {name: TableCoder().decode(table) for name, table in fields["aggregates"].items()}
+        return Summary(**fields | {"aggregates": tables})
 
     def estimate_size(self, summary: Summary) -> int:
-        return sum(map(TableCoder().estimate_size, summary.tables.values()))
+        return sum(map(TableCoder().estimate_size, summary.aggregates.values()))
 
     def to_type_hint(self) -> Any:
         return Summary

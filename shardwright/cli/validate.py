@@ -55,7 +55,7 @@ def validate(
     if as_json:
         click.echo(json.dumps(result, indent=1))
     else:
-        say(_text(result, target.classes or []))
+        say(_text(result, target.expected.classes or []))
     if result["status"] == "failed":
         sys.exit(BLOCKED)
 

@@ -123,7 +123,7 @@ class Geometry:
 
         def nearest(axis: int, start: float, length: float, count: int) -> NDArray[np.intp]:
             centres = (start + (np.arange(count) + 0.5) * length / count) * mask.shape[axis] / self.shown[axis]
-            return centres.astype(np.intp).clip(0, mask.shape[axis] - 1)
+            return np.asarray(centres.clip(0, mask.shape[axis] - 1), np.intp)
 
         down, across = nearest(0, kept.top, kept.height, rows), nearest(1, kept.left, kept.width, columns)
         canvas, (top, left) = np.full(self.stored, fill, np.uint8), border((rows, columns), self.stored)

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from shardwright.format.manifest import CLASSES, Anomaly, Manifest
+from shardwright.format.manifest import Anomaly, Manifest
+from shardwright.labels.tasks import TASKS
 from shardwright.options.commands import ADDED, Invocation, joined
 from shardwright.options.validation import DROPPABLE
 
@@ -21,7 +22,9 @@ def usual_remedy(kind: str, manifest: Manifest) -> Remedy | None:
     if kind in ("cropped", "box_cropped"):
         return {"fit": "pad"}
     if kind == "imbalance" and recipe["balance"] == "none":
-        return {"balance": "undersample" if manifest.task == CLASSES else "oversample"}
+        # Undersampling evens single classes out exactly. Where images have several, the rare classes bring the common
+        # ones along, so it would give up most of the images and still leave an imbalance. Oversampling loses none.
+        return {"balance": "undersample" if TASKS[manifest.task].one_class else "oversample"}
     return None
 
 
@@ -33,9 +36,8 @@ def for_warnings(anomalies: Sequence[Anomaly], manifest: Manifest, invocation: I
     advised = []
     for anomaly in anomalies:
         remedy = usual_remedy(anomaly.kind, manifest)
-        advised.append(
-            anomaly.model_copy(update={"fix": invocation.amended(remedy) if invocation and remedy else None})
-        )
+        fix = invocation.amended(remedy) if invocation and remedy else None
+        advised.append(anomaly.model_copy(update={"fix": fix}))
     return advised
 
 

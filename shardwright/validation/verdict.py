@@ -39,8 +39,8 @@ class Verdict:
         return any(anomaly.severity == "error" for anomaly in self.anomalies)
 
 
-def settled(draft: Draft, parent: Manifest | None) -> bool:
-    """Whether the previous version holds the same and was judged by the same rules, so that no check need run."""
+def is_known(draft: Draft, parent: Manifest | None) -> bool:
+    """Whether the verdict is known without any check: the previous version holds the same, and had the same rules."""
     if not (draft.unchanged and parent and parent.findings):
         return False
     # A key of --reviewed that matches nothing changes no row, so only the checks can tell that the file has changed.
@@ -51,7 +51,7 @@ def settled(draft: Draft, parent: Manifest | None) -> bool:
 
 
 def repeated(parent: Manifest, invocation: Invocation | None) -> Verdict:
-    """The verdict of a settled build: the previous one, less its anomalies about a change, since nothing changed."""
+    """The verdict that `is_known`: the previous one, less its anomalies about a change, since nothing changed."""
     lasting = [anomaly for anomaly in parent.anomalies if anomaly.kind not in CHANGE_KINDS]
     return Verdict(advice.for_warnings([a.model_copy(update={"new": False}) for a in lasting], parent, invocation))
 
@@ -65,30 +65,32 @@ def judge(
     invocation: Invocation | None = None,
     uncropped: "Callable[[set[ImageRow]], dict[ImageRow, bytes]] | None" = None,
 ) -> Verdict:
-    """Computes the statistics from the merged summary, runs every check, grades the anomalies and draws the report."""
+    """Computes the statistics from the merged summary, runs every check, grades the anomalies and makes the report."""
     # Imported here, so that a process that only reads a Verdict loads no image library, protobuf or Jinja.
-    from shardwright.validation import checks
+    from shardwright.validation.checks import CHANGE_CHECKS, CONTENT_CHECKS, content, shrink, unchecked
+    from shardwright.validation.checks.change import Change
     from shardwright.validation.report import files, model
     from shardwright.validation.statistics import describe, distribution, drawing, pixels, sampled
 
-    distributions = distribution.by_measure(summary.tables.get("bins"))
+    distributions = distribution.by_measure(summary.aggregates.get("bins"))
     statistics = describe.describe(summary, draft, distributions)
     gallery, thumbnails = sampled.add_to(statistics, summary, draft.manifest, output, options.seed)
 
-    evidence = checks.content.Evidence(draft, options, summary, distributions, statistics, gallery)
-    found = [anomaly for check in checks.CONTENT_CHECKS for anomaly in check(evidence)]
+    observed = content.Observations(draft, options, summary, distributions, statistics, gallery)
+    found = [anomaly for check in CONTENT_CHECKS for anomaly in check(observed)]
     change = None
     if parent:
-        before = describe.read(parent.folder)
-        known = options, summary, draft.corrected, parent.abandoned
-        change = checks.change.Change(parent.manifest, draft.manifest, before, statistics, *known)
-        found += [] if draft.unchanged else [anomaly for check in checks.CHANGE_CHECKS for anomaly in check(change)]
-    statistics["unchecked"] = checks.unchecked.reasons(evidence, change)
-    found += checks.unchecked.asked_for(statistics["unchecked"], options)
+        old, new, before = parent.manifest, draft.manifest, describe.read(parent.folder)
+        change = Change(old, new, before, statistics, options, summary, draft.corrected, parent.abandoned)
+        if not draft.unchanged:
+            found += [anomaly for check in CHANGE_CHECKS for anomaly in check(change)]
+    statistics["unchecked"] = unchecked.reasons(observed, change)
+    found += unchecked.asked_for(statistics["unchecked"], options)
     # Errors come first, then the order of KINDS. A kind that is not listed there comes last.
     found.sort(key=lambda anomaly: (not anomaly.is_error(options), (*KINDS, anomaly.kind).index(anomaly.kind)))
     anomalies = [anomaly.graded(options) for anomaly in found]
-    anomalies = [a.model_copy(update={"new": advice.is_new(a, parent.manifest)}) if parent else a for a in anomalies]
+    if parent:
+        anomalies = [each.model_copy(update={"new": advice.is_new(each, parent.manifest)}) for each in anomalies]
     if blocked := any(anomaly.severity == "error" for anomaly in anomalies):
         anomalies = advice.for_errors(anomalies, [anomaly.remedy for anomaly in found], draft.manifest, invocation)
     else:
@@ -96,13 +98,13 @@ def judge(
     graded = [(anomaly, ungraded.examples) for anomaly, ungraded in zip(anomalies, found, strict=True)]
 
     examples = {image for anomaly in found for images in anomaly.examples for image in images}
-    drawn = drawing.Drawing.of(draft.manifest.task, draft.manifest.annotations, draft.manifest.classes)
-    thumbnails |= uncropped(examples) if uncropped and not drawn else {}
+    drawn = drawing.Drawing.of(draft.manifest.annotations, draft.manifest.classes)
+    if uncropped and not drawn:  # annotations lie on the stored image, and would not fit the whole one
+        thumbnails |= uncropped(examples)
     thumbnails |= pixels.load(output, shown=examples.difference(thumbnails), drawing=drawn)[1]
     rejects = [image for (image,) in summary.examples("rejected")]
-    listing = f"shardwright findings {shlex.quote(output)} " + (
-        f"--run {draft.manifest.id}" if blocked else f"--version {draft.manifest.release}"
-    )
+    which = f"--run {draft.manifest.id}" if blocked else f"--version {draft.manifest.release}"
+    listing = f"shardwright findings {shlex.quote(output)} {which}"
     name = storage.name(output)
     report = model.Report(name, draft.manifest, statistics, graded, gallery, thumbnails, rejects, listing)
-    return Verdict(anomalies, files.render(report), checks.shrink.peaks(change) if change else {})
+    return Verdict(anomalies, files.render(report), shrink.peaks(change) if change else {})

@@ -7,6 +7,4 @@ from shardwright.labels.tasks.masks import ClassMasks
 from shardwright.labels.tasks.multi_label import MultiLabel
 from shardwright.labels.tasks.regression import Regression
 
-TASKS: dict[str, Task] = {
-    task.name: task for task in (SingleClass(), MultiLabel(), Regression(), Boxes(), ClassMasks())
-}
+TASKS: dict[str, Task] = {task.name: task() for task in (SingleClass, MultiLabel, Regression, Boxes, ClassMasks)}

@@ -39,12 +39,12 @@ def unchecked(draft: Draft) -> Verdict:
 
 
 def searchable(table: pa.Table, draft: Draft, previous: Previous) -> Iterator[pa.Table]:
-    if not verdict.settled(draft, previous.manifest()):
+    if not verdict.is_known(draft, previous.manifest()):
         yield near_copies.searchable(table)
 
 
 def examine_partition(table: pa.Table, draft: Draft, previous: Previous, reviewed: Reviewed) -> Iterator[pa.Table]:
-    if not verdict.settled(draft, previous.manifest()):
+    if not verdict.is_known(draft, previous.manifest()):
         yield copies.with_members(examine(table, reviewed.among(table["key"])))
 
 
@@ -52,21 +52,21 @@ def survey_partition(
     table: pa.Table, draft: Draft, options: ValidationOptions, previous: Previous
 ) -> Iterator[Summary]:
     """The partition's summary. Nothing if no check need run."""
-    if not verdict.settled(draft, previous.manifest()):
+    if not verdict.is_known(draft, previous.manifest()):
         scope = survey.Scope.of(draft.manifest, options.seed)
         yield survey.survey(survey.in_sample_order(table, scope.seed), scope)
 
 
 def unmatched_lines(_: object, draft: Draft, previous: Previous) -> Iterator[pa.Table]:
     """A finding for each line of the corrections that matches no input."""
-    if (lines := draft.corrected.unmatched) and not verdict.settled(draft, previous.manifest()):
+    if (lines := draft.corrected.unmatched) and not verdict.is_known(draft, previous.manifest()):
         details = [f"this line of {flag(line.option)} matches no input" for line in lines]
         yield rows.put(rows.make(findings.SCHEMA, kind="layout", key=[x.text for x in lines], detail=details), origin=0)
 
 
 def judge(draft: Draft, checks: Checks, previous: Previous, *summaries: Iterable[Summary]) -> Verdict:
     manifest = previous.manifest()
-    if manifest and verdict.settled(draft, manifest):
+    if manifest and verdict.is_known(draft, manifest):
         return verdict.repeated(manifest, checks.invocation)
     parent = None
     if manifest and previous.folder:

@@ -1,23 +1,12 @@
 """Every check is a function that yields UngradedAnomalies, and is listed here."""
 
-from shardwright.validation.checks import (
-    annotations,
-    change,
-    changes,
-    content,
-    decisions,
-    discarded,
-    dropped,
-    held_out,
-    shrink,
-    unchecked,
-)
+from shardwright.validation.checks import annotations, changes, content, decisions, discarded, shrink
 
-CONTENT_CHECKS = (  # each takes a content.Evidence
+CONTENT_CHECKS = (  # each takes a content.Observations
     content.rejected,
-    held_out.held_out,
+    content.held_out,
     content.copies,
-    dropped.dropped,
+    content.dropped,
     content.classes,
     content.quality,
     content.cropped,
@@ -39,5 +28,3 @@ CHANGE_CHECKS = (  # each takes a change.Change, and runs only when something di
     changes.class_drift,
     changes.pixel_drift,
 )
-
-__all__ = ["CHANGE_CHECKS", "CONTENT_CHECKS", "change", "content", "shrink", "unchecked"]

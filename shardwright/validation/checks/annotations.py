@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from shardwright.format.findings import OF_ANNOTATIONS
-from shardwright.validation.checks.content import Evidence
+from shardwright.validation.checks.content import Observations
 from shardwright.validation.checks.ungraded import UngradedAnomaly
 from shardwright.validation.wording import counted
 
@@ -28,14 +28,14 @@ _WORDS = {
 }
 
 
-def faults(evidence: Evidence) -> Iterator[UngradedAnomaly]:
-    summary = evidence.summary
+def faults(observed: Observations) -> Iterator[UngradedAnomaly]:
+    summary = observed.summary
     for kind in OF_ANNOTATIONS:
         if count := summary.counts[kind, "faults"]:
             thing, problem, remedy = _WORDS[kind]
             things = counted(count, thing, "boxes" if thing == "box" else f"{thing}s")
             where = "" if count == summary.counts[kind] else f", in {counted(summary.counts[kind], 'image')}"
-            ((key, detail),) = summary.ranked((kind, "first"))
+            key, detail = min(summary.ranked((kind, "faults")))
             message = f"{things} {problem}{where}. In {key}: {detail}. {remedy}".rstrip()
             examples = summary.examples(kind)
             stored = [images for images in examples if images[0].store]

@@ -40,9 +40,8 @@ def classes_gone(change: Change) -> Iterator[UngradedAnomaly]:
             chosen = set(maps[1].values())
             remedy["class_map"] = dict((now, was) if was in chosen else (was, now) for was, now in pairs.items())
             mapping = f" {shlex.quote(class_map_text(maps[1] | remedy['class_map']))}"
-            message += (
-                f" After a rename, add --class-map{mapping * (len(mapping) < _SPELLED_MAP)}, which keeps the label ids."
-            )
+            spelled = mapping if len(mapping) < _SPELLED_MAP else ""
+            message += f" After a rename, add --class-map{spelled}, which keeps the label ids."
         if len(pairs) < len(gone):
             remedy["accept"] = ["shrink"]
         message += " Check that the source is complete. If this is meant, use --accept shrink."
@@ -53,14 +52,17 @@ def classes_gone(change: Change) -> Iterator[UngradedAnomaly]:
 
 def _renames(change: Change, gone: list[str]) -> dict[str, str]:
     """For each lost class, the new class that most of its unchanged images are in."""
-    table, lost, old = change.summary.tables.get("renames"), set(gone), change.old.class_sizes()
-    moves = table.sort_by([("count", "ascending"), ("now", "descending")]).to_pylist() if table is not None else []
-    return dict(sorted({m["was"]: m["now"] for m in moves if m["was"] in lost and m["now"] not in old}.items()))
+    if (table := change.summary.aggregates.get("renames")) is None:
+        return {}
+    lost, old = set(gone), change.old.class_sizes()
+    moves = table.sort_by([("count", "ascending"), ("now", "descending")]).to_pylist()  # so the largest move wins
+    renames = {move["was"]: move["now"] for move in moves if move["was"] in lost and move["now"] not in old}
+    return dict(sorted(renames.items()))
 
 
 def label_change(change: Change) -> Iterator[UngradedAnomaly]:
     """In each of the source's splits, since a small one may have a file of labels to itself."""
-    table, share = change.summary.tables.get("compared"), change.options.max_label_change
+    table, share = change.summary.aggregates.get("compared"), change.options.max_label_change
     splits = table.sort_by("given_split").to_pylist() if table is not None and change.same_labelling else []
     whole: dict[str, Any] = {name: sum(split[name] for split in splits) for name in ("changed", "images")}
     for part in (whole, *splits):
@@ -101,9 +103,8 @@ def schema(change: Change) -> Iterator[UngradedAnomaly]:
         was, now = ("×".join(str(side or "any") for side in shape) for shape in (old.shape, new.shape))
         changed.insert(0, f"the shape from {was} to {now}")
     for name, feature in old.annotations.items():
-        was_now = feature, new.annotations.get(name, feature)
-        if not _reads_as(*was_now):
-            changed.append("the array {!r} from {} to {}".format(name, *(f"{f.dtype} {f.shape}" for f in was_now)))
+        if not _reads_as(feature, later := new.annotations.get(name, feature)):
+            changed.append(f"the array {name!r} from {feature.dtype} {feature.shape} to {later.dtype} {later.shape}")
     if changed:
         message = (
             f"Under the same recipe the source has changed {' and '.join(changed)}, which may break whatever reads "
@@ -144,7 +145,8 @@ def pixel_drift(change: Change) -> Iterator[UngradedAnomaly]:
         return
     old, new = (statistics.get("baseline", {}) for statistics in (change.before, change.after))
     moves = {name: _moved(old[name], new[name]) for name in new if name in old}
-    if moves and moves[most := max(moves, key=moves.__getitem__)] > change.options.max_drift:
+    most = max(moves, key=lambda name: moves[name], default=None)
+    if most and moves[most] > change.options.max_drift:
         message = (
             f"The pixel distribution has moved since the previous version. Most of all, the mean "
             f"{most.replace('channel_', 'of channel ')} went from {old[most]['mean']:.3g} to "

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shardwright.format.manifest import CLASSES, Manifest
+from shardwright.format.manifest import Manifest
 from shardwright.format.splits import TRAIN
+from shardwright.labels.tasks import TASKS
 from shardwright.labels.unlabelled import needs_mark
+from shardwright.options.validation import DROPPABLE
 from shardwright.planning.draft import Draft
 from shardwright.validation.checks.ungraded import UngradedAnomaly
 from shardwright.validation.options import ValidationOptions
@@ -24,7 +26,9 @@ _SKEW_AT_LEAST = 10  # a smaller difference between the largest class and the sm
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Observations:
+    """What a check of the content sees."""
+
     draft: Draft
     options: ValidationOptions
     summary: Summary  # counts and examples, merged over all partitions
@@ -33,37 +37,62 @@ class Evidence:
     gallery: Mapping[str, list[ImageRow]]  # a few images of each sampled class
 
 
-def rejected(evidence: Evidence) -> Iterator[UngradedAnomaly]:
-    fates, limit = evidence.draft.manifest.fates, evidence.options.max_rejected
-    count = evidence.summary.counts["unread"]  # the rejected inputs that nobody has reviewed
+def rejected(observed: Observations) -> Iterator[UngradedAnomaly]:
+    fates, limit = observed.draft.manifest.fates, observed.options.max_rejected
+    count = observed.summary.counts["unread"]  # the rejected inputs that nobody has reviewed
     read = sum(fates.values()) - fates.get("skipped", 0) - fates.get("excluded", 0)
-    keys = [image.key for (image,) in evidence.summary.examples("unread")]
-    first = [f"{image.key}: {image.reason}" for (image,) in evidence.summary.examples("unread")]
-    left_out = evidence.statistics["left_out"]
+    keys = [image.key for (image,) in observed.summary.examples("unread")]
+    first = [f"{image.key}: {image.reason}" for (image,) in observed.summary.examples("unread")]
+    left_out = observed.statistics["left_out"]
     native = ""
     if any(f"rejected: {cause}" in left_out for cause in ("no range", "no colours")):
         native = " --color native reads images of many bands, and of signed, 32-bit or floating-point samples."
-    if not evidence.draft.manifest.splits:
+    if not observed.draft.manifest.splits:
         causes = "; ".join(f"{n:,} {cause.removesuffix(': ')}" for cause, n in list(left_out.items())[:3])
         message = f"No image is left to write ({causes}). The index gives the reason for each.{native}"
         yield UngradedAnomaly("rejected", message, count, blocks=True, overridable=False, keys=keys, causes=first)
     elif count:
-        causes = ", ".join([f"{n:,} {c[10:]}" for c, n in left_out.items() if c.startswith("rejected: ")][:3])
-        blocks = count / read > limit
+        by_cause = [(n, c.removeprefix("rejected: ")) for c, n in left_out.items() if c.startswith("rejected: ")]
+        causes = ", ".join(f"{n:,} {cause}" for n, cause in by_cause[:3])
         message = (
             f"{count:,} of {counted(read, 'input')} ({percent(count / read)}) could not be read: {causes}.{native}"
         )
-        advice = (
-            f" That is above --max-rejected {limit:g}. Repair or exclude them, or raise the limit, which is stored."
-        )
+        if blocks := count / read > limit:
+            message += (
+                f" That is above --max-rejected {limit:g}. Repair or exclude them, or raise the limit, which is stored."
+            )
         # A higher limit still blocks a worse night, which --accept would not.
-        remedy = None if "rejected" in evidence.options.fail_on else {"max_rejected": (100 * count // read + 1) / 100}
-        message += advice * blocks
+        remedy = None if "rejected" in observed.options.fail_on else {"max_rejected": (100 * count // read + 1) / 100}
         yield UngradedAnomaly("rejected", message, count, blocks=blocks, keys=keys, causes=first, remedy=remedy)
 
 
-def copies(evidence: Evidence) -> Iterator[UngradedAnomaly]:
-    counts, examples = evidence.summary.counts, functools.partial(set_examples, evidence.summary)
+def held_out(observed: Observations) -> Iterator[UngradedAnomaly]:
+    """No image that was ever held out is in train. planning/recall/ has marked those images."""
+    if count := observed.summary.counts["held_out"]:
+        message = (
+            f"{counted(count, 'image that was', 'images that were')} held out in an earlier version, as the same file "
+            "or as a copy, would be in train. Scores on the held-out splits of that version would then flatter. "
+            "Move them back or exclude them, or add --accept held_out if this is meant."
+        )
+        yield UngradedAnomaly("held_out", message, count, observed.summary.examples("held_out"), blocks=True)
+
+
+def dropped(observed: Observations) -> Iterator[UngradedAnomaly]:
+    """A --drop that takes most of the images is more likely wrong about them than they are bad."""
+    left_out, fates = observed.statistics["left_out"], observed.draft.manifest.fates
+    by_kind = {kind: count for kind in DROPPABLE if (count := left_out.get(f"excluded: {kind}"))}
+    count, kept = sum(by_kind.values()), fates.get("written", 0) + fates.get("balanced_out", 0)
+    if count > kept > 0:  # with nothing left, `rejected` blocks
+        causes = ", ".join(f"{n:,} as {kind}" for kind, n in by_kind.items())
+        message = (
+            f"--drop leaves out {count:,} of {counted(count + kept, 'image')} ({percent(count / (count + kept))}): "
+            f"{causes}. The index gives the reason for each. If this is meant, use --accept dropped."
+        )
+        yield UngradedAnomaly("dropped", message, count, blocks=True)
+
+
+def copies(observed: Observations) -> Iterator[UngradedAnomaly]:
+    counts, examples = observed.summary.counts, functools.partial(set_examples, observed.summary)
     if count := counts["leak"]:
         message = (
             f"{counted(count, 'image is', 'images are')} in more than one split, pixel for pixel, which flatters "
@@ -76,7 +105,7 @@ def copies(evidence: Evidence) -> Iterator[UngradedAnomaly]:
             "--resplit with --split keeps each group together."
         )
         yield UngradedAnomaly("leak", message, count, examples("group_leak"))
-    if count := evidence.summary.count_distinct("near_leak"):
+    if count := observed.summary.count_distinct("near_leak"):
         message = (
             f"{counted(count, 'image looks', 'images look')} like a resized, recompressed or mirrored copy of one in "
             "another split. --drop near_leak keeps only the held-out copy."
@@ -90,7 +119,7 @@ def copies(evidence: Evidence) -> Iterator[UngradedAnomaly]:
         yield UngradedAnomaly("label_conflict", message, count, examples("label_conflict"))
     if count := counts["dropped_conflict"]:
         message = f"--dedupe dropped {counted(count, 'input')} whose image is under more than one label."
-        dropped = evidence.summary.examples("dropped_conflict")
+        dropped = observed.summary.examples("dropped_conflict")
         yield UngradedAnomaly("label_conflict", message, count, dropped, overridable=False)
     if count := counts["duplicate"]:
         spare = counts["duplicate", "rows"] - count
@@ -99,7 +128,7 @@ def copies(evidence: Evidence) -> Iterator[UngradedAnomaly]:
             f"{counted(spare, 'spare copy', 'spare copies')}. --dedupe drops identical images."
         )
         yield UngradedAnomaly("duplicate", message, spare, examples("duplicate"))
-    if count := evidence.summary.count_distinct("near_duplicate"):
+    if count := observed.summary.count_distinct("near_duplicate"):
         message = (
             f"{counted(count, 'image looks', 'images look')} like a resized, recompressed or mirrored copy of another "
             "in the same split. --drop near_duplicate keeps the best of each set."
@@ -107,9 +136,10 @@ def copies(evidence: Evidence) -> Iterator[UngradedAnomaly]:
         yield UngradedAnomaly("near_duplicate", message, count, examples("near_duplicate"))
 
 
-def classes(evidence: Evidence) -> Iterator[UngradedAnomaly]:
-    names, options = evidence.draft.manifest.classes, evidence.options
-    counts = {name: np.array(split.class_counts, np.int64) for name, split in evidence.draft.manifest.splits.items()}
+def classes(observed: Observations) -> Iterator[UngradedAnomaly]:
+    manifest, options, labelled = observed.draft.manifest, observed.options, observed.statistics["labelled"]
+    names = manifest.classes
+    counts = {name: np.array(split.class_counts, np.int64) for name, split in manifest.splits.items()}
     somewhere = sum(counts.values(), np.zeros(len(names), np.int64)) > 0
     for split, sizes in counts.items():
         absent = [names[label] for label in np.flatnonzero(somewhere & (sizes == 0))]
@@ -117,9 +147,8 @@ def classes(evidence: Evidence) -> Iterator[UngradedAnomaly]:
         if absent and sizes.any() and options.split_by != "class":
             message = f"The {split} split has no image of {counted(len(absent), 'class', 'classes')}: {listed(absent)}."
             yield UngradedAnomaly("missing_class", message, len(absent))
-    manifest, labelled = evidence.draft.manifest, evidence.statistics["labelled"]
     if needs_mark(manifest.annotations) and not manifest.recipe.get("labels"):  # a table says so itself
-        for split in sorted((evidence.statistics["read"].keys() & counts.keys()) - {TRAIN, *labelled}):
+        for split in sorted((observed.statistics["read"].keys() & counts.keys()) - {TRAIN, *labelled}):
             message = (
                 f"No image of the {split} split has a label, so it is stored as unlabelled, and no score counts it. "
                 "If it is meant to hold only negatives, give it one labelled image."
@@ -132,40 +161,42 @@ def classes(evidence: Evidence) -> Iterator[UngradedAnomaly]:
         if most > options.max_imbalance * least and most - least >= _SKEW_AT_LEAST:
             message = (
                 f"The largest train class, {quoted(names[largest])}, has {most / least:,.1f} times the images of "
-                f"the smallest, {quoted(names[smallest])} ({most:,} and {least:,}). "
-                + _balance_advice(evidence.draft.manifest)
+                f"the smallest, {quoted(names[smallest])} ({most:,} and {least:,}). {_balance_advice(manifest)}"
             )
             small = (train > 0) & (train * options.max_imbalance < most)
             yield UngradedAnomaly("imbalance", message, int(small.sum()))
 
 
 def _balance_advice(manifest: Manifest) -> str:
-    if manifest.task == CLASSES:
+    if TASKS[manifest.task].one_class:
         return "Use --balance undersample or oversample, or train with the dataset's class weights."
     if manifest.recipe["balance"] == "none":
-        return "--balance oversample repeats the images of rare classes, and --max-per-class thins out common ones."
-    return "Repeating images cannot even that out: weigh the classes in the loss."
+        return (
+            "--balance oversample repeats the images of rare classes. --balance undersample evens out more, but leaves "
+            "out images."
+        )
+    return "Balancing is approximate, since an image comes with all of its classes: weigh the classes in the loss."
 
 
-def quality(evidence: Evidence) -> Iterator[UngradedAnomaly]:
-    if count := evidence.summary.counts["not_finite"]:
+def quality(observed: Observations) -> Iterator[UngradedAnomaly]:
+    if count := observed.summary.counts["not_finite"]:
         message = (
             f"{counted(count, 'image holds', 'images hold')} NaN, infinity or a value too large to square. One such "
             "image in train leaves the dataset without a mean and std. Replace the values in a --transform, as "
             "numpy.nan_to_num(image, posinf=0, neginf=0) does, or raise shardwright.Reject there."
         )
-        yield UngradedAnomaly("quality", message, count, evidence.summary.examples("not_finite"))
-    if count := evidence.summary.counts["blank"]:
+        yield UngradedAnomaly("quality", message, count, observed.summary.examples("not_finite"))
+    if count := observed.summary.counts["blank"]:
         message = f"{counted(count, 'image is', 'images are')} blank: one flat colour."
-        yield UngradedAnomaly("quality", message, count, evidence.summary.examples("blank"))
+        yield UngradedAnomaly("quality", message, count, observed.summary.examples("blank"))
     for name, words in WORDS.items():
-        if name not in ("not_finite", "blank") and (count := evidence.summary.counts[name]):
+        if name not in ("not_finite", "blank") and (count := observed.summary.counts[name]):
             message = f"{counted(count, 'image is', 'images are')} {words} for this dataset."
-            yield UngradedAnomaly("quality", message, count, evidence.summary.examples(name))
+            yield UngradedAnomaly("quality", message, count, observed.summary.examples(name))
 
 
-def cropped(evidence: Evidence) -> Iterator[UngradedAnomaly]:
-    options, lost = evidence.options, evidence.distributions.get("cropped")
+def cropped(observed: Observations) -> Iterator[UngradedAnomaly]:
+    options, lost = observed.options, observed.distributions.get("cropped")
     # After a --transform the source's shape says nothing about what was cropped.
     if options.fit == "crop" and options.size and not options.transform and lost:
         count = int(lost.counts[lost.lows > options.max_cropped].sum())
@@ -174,11 +205,11 @@ def cropped(evidence: Evidence) -> Iterator[UngradedAnomaly]:
                 f"--fit crop cuts over {percent(options.max_cropped)} off {count:,} of {counted(lost.count, 'image')}"
                 f", and typically {lost.quantile(0.5):.0%}. --fit pad keeps all of each, or give --size their shape."
             )
-            yield UngradedAnomaly("cropped", message, count, evidence.summary.examples("cropped"))
+            yield UngradedAnomaly("cropped", message, count, observed.summary.examples("cropped"))
 
 
-def label_signal(evidence: Evidence) -> Iterator[UngradedAnomaly]:
-    if (scores := evidence.statistics.get("label_signal")) and scores["verdict"] == "unrelated":
+def label_signal(observed: Observations) -> Iterator[UngradedAnomaly]:
+    if (scores := observed.statistics.get("label_signal")) and scores["verdict"] == "unrelated":
         means, nearest = scores["nearest_class_mean_accuracy"], scores["nearest_neighbor_accuracy"]
         message = (
             f"The labels look unrelated to the images. On {scores['pictures']:,} thumbnails the nearest class mean "
@@ -187,13 +218,13 @@ def label_signal(evidence: Evidence) -> Iterator[UngradedAnomaly]:
             f"{scores['equal_error_rate']['value']:.0%}. Check that labels and images are in step; classes that "
             "differ only in fine detail look like this too."
         )
-        examples = [images[:4] for images in evidence.gallery.values()][:4]
+        examples = [images[:4] for images in observed.gallery.values()][:4]
         yield UngradedAnomaly("label_signal", message, scores["pictures"], examples)
 
 
-def unmatched_reviews(evidence: Evidence) -> Iterator[UngradedAnomaly]:
-    matched = evidence.summary.tables["reviewed"]["key"].to_pylist()
-    if keys := Reviewed(evidence.options.reviewed, evidence.draft.manifest.id).unmatched(matched):
+def unmatched_reviews(observed: Observations) -> Iterator[UngradedAnomaly]:
+    matched = observed.summary.aggregates["reviewed"]["key"].to_pylist()
+    if keys := Reviewed(observed.options.reviewed, observed.draft.manifest.id).unmatched(matched):
         message = (
             f"{counted(len(keys), 'key of --reviewed matches', 'keys of --reviewed match')} no input: {listed(keys)}. "
             "`shardwright index` lists the keys."
@@ -201,6 +232,6 @@ def unmatched_reviews(evidence: Evidence) -> Iterator[UngradedAnomaly]:
         yield UngradedAnomaly("layout", message, len(keys), keys=keys[:EXAMPLES])
 
 
-def draft_warnings(evidence: Evidence) -> Iterator[UngradedAnomaly]:
+def draft_warnings(observed: Observations) -> Iterator[UngradedAnomaly]:
     """Passes on what the source and the plan warned of, so that --fail-on applies to that too."""
-    return (UngradedAnomaly(w.kind, w.message, w.count, keys=w.examples) for w in evidence.draft.warnings)
+    return (UngradedAnomaly(w.kind, w.message, w.count, keys=w.examples) for w in observed.draft.warnings)

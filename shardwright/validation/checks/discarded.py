@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from shardwright.images.decoding.losses import Loss
-from shardwright.validation.checks.content import Evidence
+from shardwright.validation.checks.content import Observations
 from shardwright.validation.checks.ungraded import UngradedAnomaly
+from shardwright.validation.statistics.summary import EXAMPLES
 from shardwright.validation.wording import counted
 
 _WORDS = {
@@ -19,9 +20,9 @@ _WORDS = {
 }
 
 
-def discarded(evidence: Evidence) -> Iterator[UngradedAnomaly]:
-    summary, manifest = evidence.summary, evidence.draft.manifest
-    recipe, images = manifest.recipe, summary.counts["discarded", "of"]
+def discarded(observed: Observations) -> Iterator[UngradedAnomaly]:
+    summary, manifest = observed.summary, observed.draft.manifest
+    recipe, images = manifest.recipe, summary.counts["written"]
     counts = {loss: count for loss in _WORDS if (count := summary.counts["discarded", loss.value])}
     if recipe.get("dtype") == "uint8":  # asked for in so many words
         counts.pop(Loss.DEPTH, None)
@@ -35,27 +36,30 @@ def discarded(evidence: Evidence) -> Iterator[UngradedAnomaly]:
     advice = ""
     if keepable := set(counts) - {Loss.FRAMES}:
         advice = f" To keep that, build again with {_flags(keepable, recipe, manifest.shape)}."
-        if Loss.DEPTH in keepable and recipe.get("color") != "native":
-            advice += " --dtype uint16 keeps the depth alone." * (len(keepable) > 1)
+        if Loss.DEPTH in keepable and len(keepable) > 1 and recipe.get("color") != "native":
+            advice += " --dtype uint16 keeps the depth alone."
     examples = {image: [image] for loss in counts for (image,) in summary.examples(("discarded", loss.value))}
-    yield UngradedAnomaly("discarded", f"{found}.{advice}", max(counts.values()), list(examples.values())[:12])
+    yield UngradedAnomaly("discarded", f"{found}.{advice}", max(counts.values()), [*examples.values()][:EXAMPLES])
 
 
 def _flags(losses: set[Loss], recipe: Mapping[str, Any], shape: tuple[int | None, ...]) -> str:
-    """With whatever else of the recipe must change, for the option to work."""
+    """The flag that keeps what was lost, with whatever else of the recipe must change for it to work."""
     encoding = recipe.get("encoding")
     if losses == {Loss.DEPTH}:
         jpeg = encoding == "jpeg" or (not encoding and recipe.get("fit") == "shorter")
-        flags = ["--dtype uint16", *["--encoding png"] * jpeg]
+        flags = ["--dtype uint16", "--encoding png"] if jpeg else ["--dtype uint16"]
     else:
         flags = ["--color native"]
         if losses <= {Loss.DEPTH, Loss.ALPHA, Loss.ALPHA_BAND} and None in shape[:2]:
             flags.append("--encoding png")
         else:
-            flags += ["--encoding raw"] * (encoding not in (None, "raw"))
+            if encoding not in (None, "raw"):
+                flags.append("--encoding raw")
             if None in shape[:2]:  # raw records need one size
                 flags.append("--fit crop" if recipe.get("size") else "--size 256")
         if recipe.get("fit") == "pad" and any(recipe["background"]):
             flags.append("--background 0")
     lossless = losses != {Loss.DEPTH} or "--encoding png" in flags
-    return " ".join(flags) + " and without --quality" * (lossless and recipe.get("quality", 95) != 95)
+    if lossless and recipe.get("quality", 95) != 95:
+        flags.append("and without --quality")
+    return " ".join(flags)

@@ -95,7 +95,8 @@ def _labels(change: Change) -> Iterator[Count]:
 
     was, now = ({name: sum(s.annotation_counts) for name, s in m.splits.items()} for m in (change.old, change.new))
     alike = _same_records(change) and same_frames and change.same("class_map")
-    things = {"images": "labels", "pixels": "labelled pixels"}.get(unit := TASKS[change.new.task].unit, unit)
+    unit = TASKS[change.new.task].unit
+    things = {"images": "labels", "pixels": "labelled pixels"}.get(unit, unit)
     for split, old, new in _by_split(was, now):
         words = f"The number of {things}" + (f" in the {split} split" if split else "")
         images = change.old.splits[split].count if split else _usable(change)[0]
@@ -173,6 +174,5 @@ def _anomaly(change: Change, count: Count, causes: list[str]) -> UngradedAnomaly
 def _more_left_out(change: Change) -> list[str]:
     before = change.before.get("left_out", {})
     grown = ((count - before.get(cause, 0), cause) for cause, count in change.after["left_out"].items())
-    return [
-        f"{more:,} more inputs are {cause.removesuffix(': ')}" for more, cause in sorted(grown)[::-1][:2] if more > 0
-    ]
+    most = sorted(grown, reverse=True)[:2]
+    return [f"{more:,} more inputs are {cause.removesuffix(': ')}" for more, cause in most if more > 0]

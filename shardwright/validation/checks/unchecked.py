@@ -2,25 +2,25 @@
 
 from collections.abc import Iterator, Mapping
 
-from shardwright.format.manifest import CLASSES
+from shardwright.labels.tasks import TASKS
 from shardwright.validation.checks.change import Change
-from shardwright.validation.checks.content import Evidence
+from shardwright.validation.checks.content import Observations
 from shardwright.validation.checks.ungraded import UngradedAnomaly
 from shardwright.validation.options import ValidationOptions
 
 
-def reasons(evidence: Evidence, change: Change | None) -> dict[str, str]:
+def reasons(observed: Observations, change: Change | None) -> dict[str, str]:
     """By kind, why its check could not run. A first version has no change to check, and so lacks nothing."""
-    splits, found = evidence.draft.manifest.splits, dict[str, str]()
-    if not evidence.summary.counts["patterned"]:
+    splits, found = observed.draft.manifest.splits, dict[str, str]()
+    if not observed.summary.counts["patterned"]:
         found |= dict.fromkeys(("near_leak", "near_duplicate"), "no image has a pattern to compare")
     if len(splits) == 1:
         found |= dict.fromkeys(("leak", "near_leak"), f"there is only the split {next(iter(splits))}")
-    if evidence.draft.manifest.task != CLASSES:
+    if not TASKS[observed.draft.manifest.task].one_class:
         found["label_signal"] = "it needs one class an image"
     elif not any(any(split.class_counts) for split in splits.values()):
         found |= dict.fromkeys(("label_conflict", "label_signal"), "no image has a class")
-    elif (evidence.statistics.get("label_signal") or {}).get("verdict", "unknown") == "unknown":
+    elif (observed.statistics.get("label_signal") or {}).get("verdict", "unknown") == "unknown":
         found["label_signal"] = "there are too few images or classes to tell"
     if change and not change.before:
         found["drift"] = "the previous version's statistics.json is lost"

@@ -60,9 +60,9 @@ def _describe(summary: Summary, target: Target) -> Statistics:
     splits = [split for split in dict.fromkeys(file.split for file in target.files) if summary.counts["records", split]]
     labels = {split: _estimates(summary, "labels", split) for split in splits}
     seen = {label for counts in labels.values() for label in counts if label != -1}
-    known = dict(enumerate(target.classes or ()))
+    known = dict(enumerate(target.expected.classes or ()))
     order = sorted(seen.union(known))
-    bins = summary.tables.get("bins")
+    bins = summary.aggregates.get("bins")
     whole = by_measure(bins)
 
     def section(within: list[str]) -> Statistics:
@@ -81,11 +81,10 @@ def _describe(summary: Summary, target: Target) -> Statistics:
     def by_label(what: str) -> dict[str, list[int]]:
         return {split: [summary.counts[what, split, label] for label in order] for split in splits}
 
-    task = TASKS[target.expected.task]
     classes: Statistics = {"labels": order, "names": [known.get(label, str(label)) for label in order]}
-    if task.strata == "rarest":
+    if any(feature.holds_labels for feature in target.expected.annotations.values()):
         classes["records"] = by_label("having")
-        classes["annotations"] = {"unit": task.unit, "counts": by_label("amount")}
+        classes["annotations"] = {"unit": TASKS[target.expected.task].unit, "counts": by_label("amount")}
     else:
         classes["records"] = {split: [counts[label] for label in order] for split, counts in labels.items()}
     return {
@@ -101,19 +100,22 @@ def conclude(summary: Summary, target: Target, folder: str) -> None:
     classes = statistics["classes"]
     names = {-1: "unlabelled", **dict(zip(classes["labels"], classes["names"], strict=True))}
     gallery = pixels.gallery({names[label]: some for label, some in summary.samples("class").items() if label in names})
-    drawing = Drawing.of(target.expected.task, target.expected.annotations, target.classes or ())
+    drawing = Drawing.of(target.expected.annotations, target.expected.classes or ())
     _, thumbnails = pixels.load("", shown=itertools.chain(*gallery.values()), drawing=drawing)
     anomalies = [anomaly.graded() for anomaly in _anomalies(summary, statistics)]
     report = model.Report(target.name, target.expected, statistics, [(a, ()) for a in anomalies], gallery, thumbnails)
     for name, content in files.render(report).items():
         storage.write(storage.join(folder, name), content)
-    totals = zip(classes["labels"], map(sum, zip(*classes["records"].values(), strict=True)), strict=False)
-    unlabelled = "annotations" not in classes and statistics.get("all", {}).get("unlabelled")
+    whole, totals = statistics.get("all", {}), Counter[int]()
+    if whole.get("unlabelled") and "annotations" not in classes:
+        totals[-1] = whole["unlabelled"]
+    for counts in classes["records"].values():
+        totals.update(dict(zip(classes["labels"], counts, strict=True)))
     result = {
         "status": "failed" if any(anomaly.severity == "error" for anomaly in anomalies) else "passed",
         "files": len(target.files),
-        "records": statistics.get("all", {}).get("records", 0),
-        "labels": {**({-1: unlabelled} if unlabelled else {}), **dict(totals)},
+        "records": whole.get("records", 0),
+        "labels": totals,
         "report": storage.join(folder, REPORT),
         "anomalies": [anomaly.model_dump() for anomaly in anomalies],
     }

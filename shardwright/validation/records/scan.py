@@ -84,7 +84,7 @@ class _Scan:
         if file.records not in (None, self._read):
             self._fault("count", None, f"holds {self._read:,} records, and the manifest says {file.records:,}")
         if self._bins:
-            summary.tables["bins"] = aggregate(self._bins)
+            summary.aggregates["bins"] = aggregate(self._bins)
         keys = rows.put(pa.table({"key": pa.chunked_array(self._keys)}), file=file.path) if self._keys else None
         return summary, keys
 
@@ -160,15 +160,14 @@ class _Scan:
         self._sketch("labels", sketches.MisraGriesSketch, _LABELS, labels.cast(pa.string()))
         label_of = np.full(len(batch), -1)
         label_of[single["label"]] = rows.array(labels)
-        if (limit := self._expected.class_count) is not None:
-            for at in np.flatnonzero((label_of < -1) | (label_of >= limit)):
+        if (classes := self._expected.classes) is not None:
+            for at in np.flatnonzero((label_of < -1) | (label_of >= len(classes))):
                 self._fault("label_range", batch[at].offset, f"has label {label_of[at]}")
         if len(data):
             key_of = dict(zip(np.flatnonzero(single["key"]).tolist(), keys.to_pylist(), strict=True))
             having = np.flatnonzero(single["data"]).tolist()
-            self._payloads(
-                data, [batch[at]._replace(label=int(label_of[at]), key=key_of.get(at, b"")) for at in having]
-            )
+            records = [batch[at]._replace(label=int(label_of[at]), key=key_of.get(at, b"")) for at in having]
+            self._payloads(data, records)
 
     def _payloads(self, data: pa.Array, records: list[_Record]) -> None:
         expected, summary = self._expected, self._summary
@@ -210,11 +209,11 @@ class _Scan:
 
     def _annotations(self, record: _Record, shape: Any) -> Counter[int] | None:
         """Checks and counts them. Gives the amount of each class, or None if they are not sound."""
-        expected, split = self._expected, self._file.split
+        expected, split, classes = self._expected, self._file.split, len(self._expected.classes or ())
         if not expected.annotations:
             return Counter()
         try:
-            found = amounts(parse_example(record.content), expected.annotations, expected.class_count or 0, shape[:2])
+            found = amounts(parse_example(record.content), expected.annotations, classes, shape[:2])
         except ValueError as error:
             self._fault("annotation", record.offset, str(error))
             return None

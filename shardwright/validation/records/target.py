@@ -31,7 +31,6 @@ class Target:
     name: str
     files: list[RecordFile]
     expected: RecordFormat
-    classes: list[str] | None = None
 
     @classmethod
     def find(cls, paths: Sequence[str], version: int | None, shape: str | None, dtype: str | None) -> Self:
@@ -54,17 +53,16 @@ class Target:
             for name, split in manifest.splits.items()
             for path, shard in zip(version.shard_files(name), split.shards, strict=True)
         ]
-        classes = manifest.classes
         expected = RecordFormat(
             manifest.shape,
             manifest.dtype,
             manifest.encoding,
-            len(classes),
+            manifest.classes,
             manifest.features,
             manifest.task,
             manifest.annotations,
         )
-        return cls(f"{storage.name(version.root)}, version {version.number}", files, expected, classes)
+        return cls(f"{storage.name(version.root)}, version {version.number}", files, expected)
 
 
 def _expected(shape: str | None, dtype: str | None) -> RecordFormat:

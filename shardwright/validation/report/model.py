@@ -1,4 +1,4 @@
-"""What the report's files are drawn from, in a build and in `shardwright validate` alike."""
+"""What the report's files are made from, in a build and in `shardwright validate` alike."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ class RecordFormat:
     shape: tuple[int | None, int | None, int | None] = (None, None, None)
     dtype: str = "uint8"
     encoding: str = "unknown"
-    class_count: int | None = None
+    classes: list[str] | None = None  # None for files with no manifest
     features: Mapping[str, str] = field(default_factory=dict)
     task: str = CLASSES
     annotations: Mapping[str, Feature] = field(default_factory=dict)
@@ -41,3 +41,9 @@ class Report:
     thumbnails: Mapping[ImageRow, bytes]
     rejects: Sequence[ImageRow] | None = None  # None for records that were read back, not built
     listing: str = ""  # the command that lists the findings of this build
+
+    @property
+    def class_names(self) -> dict[int, str]:
+        """By label. The labels of files with no manifest may have gaps."""
+        classes = self.statistics["classes"]
+        return dict(zip(classes.get("labels", range(len(classes["names"]))), classes["names"], strict=True))

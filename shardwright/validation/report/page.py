@@ -10,7 +10,6 @@ import jinja2
 import numpy as np
 
 from shardwright.format.splits import TRAIN
-from shardwright.labels.tasks import TASKS
 from shardwright.validation.report.model import Report
 from shardwright.validation.statistics.describe import Statistics
 from shardwright.validation.wording import counted
@@ -50,8 +49,8 @@ def _class_table(statistics: Statistics) -> dict[str, Any]:
         counts, _ = np.histogram(sizes, min(24, int(np.ptp(sizes)) + 1))
         histogram = {"counts": counts.tolist(), "edges": [sizes.min(), sizes.max()], "median": np.median(sizes)}
     lead_before, lead_after = before.get(lead, sizes), records.get(lead, sizes)
-    counted = classes.get("annotations", {"unit": "images"})
-    amounts = {} if counted["unit"] == "images" else counted["counts"]
+    unit = classes.get("annotations", {}).get("unit", "images")
+    amounts = {} if unit == "images" else classes["annotations"]["counts"]
     rows = [
         {
             "label": classes["labels"][i] if "labels" in classes else i,
@@ -67,7 +66,7 @@ def _class_table(statistics: Statistics) -> dict[str, Any]:
         "hidden": len(names) - len(rows),
         "histogram": histogram,
         "lead": lead,
-        "others": [split for split in splits if split != lead] + [f"{split} {counted['unit']}" for split in amounts],
+        "others": [split for split in splits if split != lead] + [f"{split} {unit}" for split in amounts],
         "balanced": list(lead_before) != list(lead_after),
         "top": max([1, *(row[count] for row in rows for count in ("before", "after"))]),
     }
@@ -83,13 +82,12 @@ def _template() -> jinja2.Template:
 
 
 def render(report: Report) -> str:
-    classes, task = report.statistics["classes"], report.record_format.task
     return _template().render(
         vars(report),
         errors=sum(anomaly.severity == "error" for anomaly, _ in report.graded),
         table=_class_table(report.statistics),
-        names=dict(zip(classes.get("labels", range(len(classes["names"]))), classes["names"], strict=True)),
+        names=report.class_names,
         thumbnails={image: base64.b64encode(jpeg).decode() for image, jpeg in report.thumbnails.items()},
         titles=_TITLES,
-        drawn=TASKS[task].spatial,
+        drawn=any(feature.is_spatial for feature in report.record_format.annotations.values()),
     )

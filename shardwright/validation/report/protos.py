@@ -3,6 +3,7 @@
 They describe the three features of a record. What is known of the pixels is in the custom statistics of `data`.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,8 +11,9 @@ import numpy as np
 from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import anomalies_pb2, schema_pb2, statistics_pb2
 
-from shardwright.format.manifest import CLASSES, Anomaly
+from shardwright.format.manifest import Anomaly
 from shardwright.labels.features import stored_types
+from shardwright.labels.tasks import TASKS
 from shardwright.validation.report.model import Report
 from shardwright.validation.statistics.describe import Statistics
 
@@ -31,19 +33,18 @@ _REASONS = {"shrink": "COMPARATOR_LOW_NUM_EXAMPLES", "missing_feature": "FEATURE
 
 
 def files(report: Report) -> dict[str, bytes]:
-    statistics, anomalies = report.statistics, [anomaly for anomaly, _ in report.graded]
     schema = _schema(report)
     protos = {
-        "statistics": _statistics(statistics, report.record_format.task),
+        "statistics": _statistics(report.statistics, _label_names(report)),
         "schema": schema,
-        "anomalies": _anomalies(anomalies, schema),
+        "anomalies": _anomalies([anomaly for anomaly, _ in report.graded], schema),
     }
     return {f"{name}.pbtxt": text_format.MessageToString(p, as_utf8=False).encode() for name, p in protos.items()}
 
 
-def _labels(statistics: Statistics) -> list[int]:
-    classes = statistics["classes"]
-    return list(classes.get("labels", range(len(classes["names"]))))
+def _label_names(report: Report) -> dict[int, str]:
+    """The classes that the feature `label` can hold."""
+    return report.class_names if TASKS[report.record_format.task].one_class else {}
 
 
 def _schema(report: Report) -> Any:
@@ -54,7 +55,7 @@ def _schema(report: Report) -> Any:
     if stored.encoding in ("jpeg", "png", "original"):
         data.image_domain.SetInParent()
     data.annotation.comment.append(f"encoding={stored.encoding} dtype={stored.dtype} shape={list(stored.shape)}")
-    labels = _labels(statistics) if stored.task == CLASSES else []
+    labels = list(_label_names(report))
     unlabelled = statistics.get("all", {}).get("unlabelled")
     label.int_domain.min = min([*labels, -1] if unlabelled or not labels else labels)
     label.int_domain.max = max(labels, default=-1)
@@ -65,7 +66,7 @@ def _schema(report: Report) -> Any:
     return schema
 
 
-def _statistics(statistics: Statistics, task: str) -> Any:
+def _statistics(statistics: Statistics, names: dict[int, str]) -> Any:
     datasets = statistics_pb2.DatasetFeatureStatisticsList()
     by_split = {name: np.array(counts, np.int64) for name, counts in statistics["classes"]["records"].items()}
     if "all" not in statistics:
@@ -79,7 +80,7 @@ def _statistics(statistics: Statistics, task: str) -> Any:
             stats.min_num_bytes, stats.avg_num_bytes, stats.max_num_bytes = sizes["min"], sizes["mean"], sizes["max"]
         _image_statistics(data.custom_stats, section)
         counts = sum(by_split.values()) if name == _ALL else by_split[name]
-        _label(label, statistics, np.asarray(counts) * (task == CLASSES), section["unlabelled"])
+        _label(label, names, np.asarray(counts)[: len(names)], section["unlabelled"])
         key.bytes_stats.unique = section.get("distinct_keys", section["records"])
     return datasets
 
@@ -115,11 +116,10 @@ def _image_statistics(custom: Any, section: Statistics) -> None:
             custom.add(name=f"channel_{channel}_{name}", num=value)
 
 
-def _label(feature: Any, statistics: Statistics, counts: np.ndarray, unlabelled: int) -> None:
-    names = statistics["classes"]["names"]
-    top = np.argsort(-counts, kind="stable")[:_TOP_CLASSES]
-    feature.custom_stats.add(name="classes", rank_histogram=_ranks([(names[i], counts[i]) for i in top if counts[i]]))
-    values, weights = np.array([-1, *_labels(statistics)], np.float64), np.r_[unlabelled, counts]
+def _label(feature: Any, names: dict[int, str], counts: np.ndarray, unlabelled: int) -> None:
+    commonest = Counter(dict(zip(names, counts.tolist(), strict=True))).most_common(_TOP_CLASSES)
+    feature.custom_stats.add(name="classes", rank_histogram=_ranks([(names[i], n) for i, n in commonest if n]))
+    values, weights = np.array([-1, *names], np.float64), np.r_[unlabelled, counts]
     order = np.argsort(values, kind="stable")
     values, weights = (array[order][weights[order] > 0] for array in (values, weights))
     if len(values):

@@ -1,4 +1,4 @@
-"""Each image against what the previous version, and those that were rolled back, said of it. They meet by content."""
+"""Comparing each image with what the previous version, and any that was rolled back, said of the same content."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -12,7 +12,7 @@ from shardwright.format.manifest import Manifest
 from shardwright.format.splits import TRAIN
 from shardwright.planning.grouping import look_up, total_by
 from shardwright.validation.options import same_options
-from shardwright.validation.statistics.summary import EXAMPLES, Summary, aggregate
+from shardwright.validation.statistics.summary import Summary, aggregate
 
 COLUMNS = (*states.COLUMNS, "relabel", "target")
 # A row for each content and set of labels. `labels` is a digest, and zero for none. `lone` is the image's class among
@@ -31,7 +31,7 @@ _FOUND = pa.schema([*findings.SCHEMA, ("origin", pa.int64())])
 
 @dataclass(frozen=True)
 class Terms:
-    """On which the labels of two versions compare."""
+    """The terms on which the labels of two versions are compared."""
 
     # Classes that only one version has, or that --class-map treats differently, count as one. So a rename is no change.
     renamed: frozenset[str]
@@ -49,7 +49,7 @@ class Terms:
 
 
 def images(table: pa.Table, terms: Terms) -> pa.Table:
-    """From one partition, or one file of an index."""
+    """The rows of _IMAGES for one partition, or for one file of an index."""
     table = states.usable(rows.conform(table, pa.schema(map(rows.INDEX.field, COLUMNS))))
     names, owners = lists.entries(table["class_names"])
     renamed = rows.mask(pc.is_in(names, pa.array(terms.renamed, pa.string())))
@@ -97,17 +97,11 @@ def compare(new: pa.Table | None, old: pa.Table | None, abandoned: pa.Table | No
     found = [rows.conform(_label_changes(summary, new, old), _FOUND)]
     if abandoned is not None:
         found.append(rows.conform(_brought_back(new, old, abandoned), _FOUND))
-        _keep(summary, "rollback", found[-1])
+        summary.count_findings("rollback", found[-1])
     gone = old.filter(pc.invert(pc.is_in(old["content"], new["content"])))
-    _keep(summary, "gone", rows.put(gone, detail="gone, changed or left out"))
+    summary.count_findings("gone", rows.put(gone, detail="gone, changed or left out"))
     summary.counts["added"] = len(new) - int(rows.mask(pc.is_in(new["content"], old["content"])).sum())
     return summary, pa.concat_tables(found)
-
-
-def _keep(summary: Summary, topic: str, found: pa.Table) -> None:
-    first = found.select(["key", "detail"]).sort_by("key")[:EXAMPLES].to_pylist()
-    summary.counts[topic] = len(found)
-    summary.keep(topic, EXAMPLES, [((row["key"], row["detail"]), []) for row in first])
 
 
 def _label_changes(summary: Summary, new: pa.Table, old: pa.Table) -> pa.Table:
@@ -121,17 +115,17 @@ def _label_changes(summary: Summary, new: pa.Table, old: pa.Table) -> pa.Table:
 
     same = rows.mask(pc.is_in(pairs(old), pairs(new)))
     compared = rows.put(old.select(["given_split"]), images=np.ones(len(old)), changed=(~same).astype(np.float64))
-    summary.tables["compared"] = aggregate([compared])
+    summary.aggregates["compared"] = aggregate([compared])
     now = look_up(old["content"], new, "content")
     renames = pa.table({"was": old["lone"], "now": now["lone"], "count": np.ones(len(old))}).drop_null()
-    summary.tables["renames"] = aggregate([renames])
+    summary.aggregates["renames"] = aggregate([renames])
 
     old, now = old.filter(~same), now.filter(~same)
     was, words = (pc.replace_substring_regex(t["words"].fill_null("no label"), r" #\w{8}$", "") for t in (old, now))
     words = pc.if_else(pc.equal(was, words), "in other places", words)
     detail = pc.binary_join_element_wise("was ", was, ", and is now ", words, "")
     found = rows.put(now.select(["key", "origin"]), kind="label_change", detail=detail)
-    _keep(summary, "label_change", found)
+    summary.count_findings("label_change", found)
     return found
 
 

@@ -17,7 +17,7 @@ from shardwright.format import hashing, rows
 from shardwright.format.splits import TRAIN
 from shardwright.planning import near_sets
 from shardwright.planning.grouping import look_up, positions, sum_before
-from shardwright.validation.statistics.examined import class_hashes, combined, standing
+from shardwright.validation.statistics.examined import combined, text_hashes
 from shardwright.validation.statistics.summary import Summary
 
 Mask = NDArray[np.bool_]
@@ -63,12 +63,14 @@ def with_members(examined: pa.Table) -> pa.Table:
 
     The best of the rows that are alike is a member by itself, so that every duplicate has another key to name.
     """
-    alike = combined(rows.array(examined["image"]), class_hashes(examined), same := standing(examined))
-    in_group = combined(rows.array(examined["group"], 0), same)
+    # Rows of one image or group need not be told apart if they also agree on these.
+    standing = combined(text_hashes(examined["split"]), *(rows.array(examined[n]) for n in ("written", "reviewed")))
+    alike = combined(rows.array(examined["image"]), text_hashes(examined["labelling"]), standing)
+    in_group = combined(rows.array(examined["group"], 0), standing)
     compared, grouped = rows.array(examined["compared"]), rows.mask(examined["group"].is_valid())
     at = np.flatnonzero(compared & _repeated(alike))
     at = at[rows.array(pc.sort_indices(examined.select(["area", "size", "key"]).take(at), _BEST))]
-    alike[at[~_is_first(alike[at])]] ^= np.uint64(1)
+    alike[at[~_is_first(alike[at])]] ^= np.uint64(1)  # all but the best become a second member
     return rows.put(
         examined,
         by_image=pa.array(alike, mask=~compared),

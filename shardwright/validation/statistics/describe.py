@@ -1,4 +1,4 @@
-"""statistics.json: the merged summary, by split and by class. The report and the protos are drawn from it."""
+"""statistics.json: the merged summary, by split and by class. The report and the protos are made from it."""
 
 import json
 from collections import Counter
@@ -25,7 +25,7 @@ Statistics = dict[str, Any]
 def describe(summary: Summary, draft: Draft, distributions: Mapping[str, Distribution]) -> Statistics:
     """The statistics that need no pixels. `distributions` are those of all splits together."""
     manifest = draft.manifest
-    tallies, sums = summary.tables["tallies"], summary.tables.get("classes", pa.table({}))
+    tallies, sums = summary.aggregates["tallies"], summary.aggregates.get("classes", pa.table({}))
     channels = channel_count(manifest)
     edges = {
         name: distributions[name].edges() for name in ("target", *REPORTED, "payload_bytes") if name in distributions
@@ -34,7 +34,7 @@ def describe(summary: Summary, draft: Draft, distributions: Mapping[str, Distrib
     def section(split: str | None) -> Statistics:
         within = [counts for name, counts in manifest.splits.items() if split in (name, None)]
         counted, summed = (t if split is None else t.filter(pc.equal(t["split"], split)) for t in (tallies, sums))
-        measures = distributions if split is None else by_measure(summary.tables["bins"], split)
+        measures = distributions if split is None else by_measure(summary.aggregates["bins"], split)
         mean, std = _channels(aggregate([rows.put(summed, split="", label=0)]), channels)
         return {
             "pictures": measures["brightness"].count,
@@ -84,8 +84,9 @@ def read(folder: str) -> Statistics:
 
 
 def _totals(tallies: pa.Table, what: str) -> dict[str, int]:
+    """Inputs by value, the commonest first."""
     table = aggregate([tallies.filter(pc.equal(tallies["what"], what)).select(["value", "leading"])])
-    counts = {value or "unknown": int(count) for value, count in zip(*table.to_pydict().values(), strict=True)}
+    counts = {row["value"] or "unknown": int(row["leading"]) for row in table.to_pylist()}
     return dict(Counter(dict(sorted(counts.items()))).most_common())
 
 
@@ -116,7 +117,8 @@ def _class_means(sums: pa.Table, classes: int, channels: int) -> Statistics:
     labels, counts = sums["label"].to_pylist(), rows.array(sums["count"])
 
     def by_label(values: Floats) -> list[Any]:
-        return list(map(dict(zip(labels, rounded(values), strict=True)).get, range(classes)))
+        found = dict(zip(labels, rounded(values), strict=True))
+        return [found.get(label) for label in range(classes)]
 
     mean, std = _channels(sums, channels)
     return {

@@ -10,7 +10,6 @@ from PIL import Image
 from shardwright import storage
 from shardwright.format.feature import Features
 from shardwright.labels import features
-from shardwright.labels.tasks import TASKS
 from shardwright.labels.unlabelled import is_marked
 from shardwright.validation.statistics.summary import ImageRow
 
@@ -21,9 +20,9 @@ class Drawing:
     classes: Sequence[str]
 
     @classmethod
-    def of(cls, task: str, annotations: Features, classes: Sequence[str]) -> Self | None:
-        """None for a task that has nothing to draw."""
-        return cls(annotations, classes) if TASKS[task].having(annotations).spatial else None
+    def of(cls, annotations: Features, classes: Sequence[str]) -> Self | None:
+        """None where there is nothing to draw."""
+        return cls(annotations, classes) if any(each.is_spatial for each in annotations.values()) else None
 
     def on(self, small: Image.Image, image: ImageRow, root: str) -> Image.Image:
         """A missing or damaged attachment is not drawn. A rebuild makes it again, but only after validation."""

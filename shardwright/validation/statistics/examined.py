@@ -11,12 +11,12 @@ from shardwright.format import hashing, rows
 from shardwright.validation.statistics import quality
 from shardwright.validation.statistics.summary import ATTACHED, ImageRow
 
-_KEPT = (*ImageRow._fields, *ATTACHED, "fate", "discarded", "faults", *rows.PARTITION.names)
-_KEPT += tuple(rows.HELD.names)
+_KEPT = (*ImageRow._fields, *ATTACHED, "fate", "discarded", "faults", *rows.PARTITION.names, *rows.HELD.names)
 COLUMNS = (*_KEPT, "class_names", "pixel_hash", "group", "copies", "sum", "sum_squares")  # that `examine` reads
 
 
-def _text_hashes(column: pa.ChunkedArray) -> hashing.Hashes:
+def text_hashes(column: pa.ChunkedArray) -> hashing.Hashes:
+    """For a column of few distinct texts, each of which is hashed once."""
     coded = column.combine_chunks().dictionary_encode("encode")
     return np.asarray(hashing.of_text(coded.dictionary)[rows.array(coded.indices)])
 
@@ -41,16 +41,7 @@ def examine(table: pa.Table, reviewed: NDArray[np.bool_]) -> pa.Table:
         compared=written | rows.mask(pc.equal(table["fate"], "balanced_out")),
         reviewed=reviewed,
         image=hashing.of_digests(table["pixel_hash"]),
-        group=pa.array(_text_hashes(table["group"]), mask=rows.mask(table["group"].is_null())),
+        group=pa.array(text_hashes(table["group"]), mask=rows.mask(table["group"].is_null())),
         area=height * width,
         **quality.measures(table),
     )
-
-
-def standing(table: pa.Table) -> hashing.Hashes:
-    """Equal for rows that a comparison of copies need not tell apart, given that their image or group is the same."""
-    return combined(_text_hashes(table["split"]), rows.array(table["written"]), rows.array(table["reviewed"]))
-
-
-def class_hashes(table: pa.Table) -> hashing.Hashes:
-    return _text_hashes(table["labelling"])

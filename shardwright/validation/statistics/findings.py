@@ -11,7 +11,7 @@ from shardwright.format import findings, lists, rows
 from shardwright.format.reasons import LABEL_CONFLICT, causes
 from shardwright.format.splits import TRAIN
 from shardwright.planning.grouping import positions
-from shardwright.validation.statistics import copies, held_out, quality
+from shardwright.validation.statistics import copies, quality
 from shardwright.validation.statistics.summary import EXAMPLES, ImageRow, Summary, image_rows
 
 _SHOWN = EXAMPLES * copies.SIDE_BY_SIDE
@@ -47,15 +47,6 @@ def _rows(table: pa.Table, kind: str, detail: Any, **more: Any) -> pa.Table:
     return rows.make(findings.SCHEMA, kind=kind, detail=detail, **named, **more)
 
 
-def _keep(summary: Summary, topic: str, table: pa.Table, by: str | None = None) -> None:
-    """Counts the rows, and keeps as examples those with the lowest values of `by`, and then the lowest keys."""
-    order = [name for name in (by, "key") if name]
-    first = table.take(pc.sort_indices(table, [(name, "ascending") for name in order])[:EXAMPLES])
-    ranks = zip(*(first[name].to_pylist() for name in order), strict=True)
-    summary.counts[topic] = len(table)
-    summary.keep(topic, EXAMPLES, zip(ranks, ([i] for i in image_rows(first, np.arange(len(first)))), strict=True))
-
-
 def _keep_shown(summary: Summary, table: pa.Table, found: pa.Table) -> None:
     """Keeps this partition's images of the lowest sets. `set_examples` puts each set together again."""
     found = found.filter(found["shown"]).sort_by([("set", "ascending"), ("key", "ascending")])
@@ -74,17 +65,24 @@ def set_examples(summary: Summary, topic: str) -> list[list[ImageRow]]:
 
 
 def _annotation_faults(summary: Summary, table: pa.Table) -> Iterator[pa.Table]:
-    """A finding for each fault. Under its kind the summary counts the images, and under (kind, "faults") those."""
+    """A finding for each fault. The summary counts the images under the kind, and the faults under (kind, "faults")."""
     faults, owners = lists.entries(table["faults"])
     kinds, details = faults.flatten()
     for kind in pc.unique(kinds).to_pylist():
         among = rows.array(pc.equal(kinds, kind))
-        _keep(summary, kind, table.take(np.unique(owners[among])))
-        summary.counts[kind, "faults"] = int(among.sum())
+        summary.count_images(kind, table.take(np.unique(owners[among])))
         found = _rows(table.select(["key", "split", "labelling"]).take(owners[among]), kind, details.filter(among))
-        first = found.take(pc.sort_indices(found, [("key", "ascending"), ("detail", "ascending")])[:1]).to_pylist()[0]
-        summary.keep((kind, "first"), 1, [((first["key"], first["detail"]), [])])
+        summary.count_findings((kind, "faults"), found)
         yield found
+
+
+def _once_held_out(summary: Summary, table: pa.Table) -> pa.Table:
+    """The train images that an earlier version held out. Neither balancing nor --reviewed excuses one."""
+    trained_on = rows.array(table["compared"]) & rows.mask(pc.equal(table["split"], TRAIN))
+    found = table.filter(trained_on & rows.mask(table["held_as"].is_valid()))
+    summary.count_images("held_out", found)
+    detail = _joined("was in ", found["held_split"], " in version ", found["held_in"].cast(pa.string()))
+    return _rows(found, "held_out", detail, other_key=found["held_as"])
 
 
 def to_partition(partition: int, bounds: quality.Bounds) -> pa.Table:
@@ -107,27 +105,27 @@ def of_partition(
         tables.append(_rows(some, copies.TOPICS[topic], _details(topic, some), other_key=some["other_key"]))
     for name, poor in quality.poor(table, bounds):
         if poor.any():
-            _keep(summary, name, some := table.filter(poor), name)
+            some = table.filter(poor)
+            summary.count_images(name, some, by=name)
             tables.append(_rows(some, "quality", quality.WORDS[name]))
     rejected = rows.mask(pc.equal(table["fate"], "rejected"))
     conflicts = rows.mask(pc.equal(causes(table["reason"]), LABEL_CONFLICT))
     for topic, kind, among in (("unread", "rejected", rejected), ("dropped_conflict", "label_conflict", conflicts)):
-        if (among & ~reviewed).any():
-            _keep(summary, topic, some := table.filter(among & ~reviewed))
+        if len(some := table.filter(among & ~reviewed)):
+            summary.count_images(topic, some)
             tables.append(_rows(some, kind, some["reason"]))
     if len(some := table.filter(rows.array(table["written"]) & (rows.array(table["cropped"]) > max_cropped))):
-        _keep(summary, "cropped", rows.put(some, kept=pc.negate(some["cropped"])), "kept")
+        summary.count_images("cropped", rows.put(some, kept=pc.negate(some["cropped"])), by="kept")
         lost = pa.array(np.rint(100 * rows.array(some["cropped"])).astype(np.int64)).cast(pa.string())
         tables.append(_rows(some, "cropped", _joined("loses ", lost, "% to the crop")))
     if len(some := table.filter(rows.array(table["written"]) & rows.mask(table["discarded"].is_valid()))):
         tables.append(_rows(some, "discarded", some["discarded"]))
-    if len(some := held_out.in_train(table)):
-        _keep(summary, "held_out", some)
-        tables.append(_rows(some, "held_out", some["detail"], other_key=some["held_as"]))
+    if "held_as" in table.column_names:
+        tables.append(_once_held_out(summary, table))
     if "faults" in table.column_names:
         tables += _annotation_faults(summary, table.filter(~reviewed))
     summary.counts["patterned"] = int((~np.isnan(rows.array(table["dark"]))).sum())  # neither blank nor spoilt
-    summary.tables["reviewed"] = table.select(["key"]).filter(reviewed)
+    summary.aggregates["reviewed"] = table.select(["key"]).filter(reviewed)
     return summary, rows.put(pa.concat_tables(tables), partition=table["partition"][0].as_py())
 
 

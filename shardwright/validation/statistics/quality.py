@@ -1,7 +1,7 @@
-"""Poor images: what is measured of each, where the dataset's own distribution draws the line, and who lies beyond.
+"""Poor images: what is measured of each, the bounds that the dataset's own distribution gives, and who lies beyond.
 
-The line is drawn over every image that was prepared, whatever its fate. Dropping the poor ones then does not move it,
-and so lays no further images bare.
+The bounds come from every image that was prepared, whatever its fate. So dropping the poor ones does not move them,
+and makes no further image poor.
 """
 
 from collections.abc import Iterable, Iterator
@@ -32,10 +32,9 @@ WORDS = {
 Bounds = dict[str, float]  # by measure: the highest value that is poor
 
 
-def full_scales(table: pa.Table) -> Floats:
-    """What each row's pixel values are divided by, as for the manifest's mean."""
-    at = rows.array(pc.index_in(table["dtype"], pa.array(["uint8", "uint16"])), 2)
-    return np.asarray(np.array([255.0, 65535.0, 1.0])[at])
+def full_scale(dtype: str | None) -> int:
+    """What pixel values are divided by, as for the manifest's mean."""
+    return {"uint8": 255, "uint16": 65535}.get(dtype or "", 1)
 
 
 def source_sides(table: pa.Table) -> tuple[Floats, Floats]:
@@ -43,10 +42,19 @@ def source_sides(table: pa.Table) -> tuple[Floats, Floats]:
     return rows.array(height, 1).astype(np.float64), rows.array(width, 1).astype(np.float64)
 
 
+def cropped(table: pa.Table) -> Floats:
+    """The share of each source image that a crop to its stored shape cuts off."""
+    height, width = source_sides(table)
+    ratios = (width / height) / (rows.array(table["width"], 1) / rows.array(table["height"], 1))
+    return np.asarray(1 - np.minimum(ratios, 1 / ratios))
+
+
 def measures(table: pa.Table) -> dict[str, NDArray[Any]]:
     """A column for each of WORDS, and `cropped`. A measure is NaN for a row that it cannot judge."""
     sums, squares = (table[name].combine_chunks() for name in ("sum", "sum_squares"))
-    row, scale = rows.array(pc.list_parent_indices(sums)), full_scales(table)
+    row, dtypes = rows.array(pc.list_parent_indices(sums)), table["dtype"].unique()
+    scales = np.array([full_scale(dtype) for dtype in dtypes.to_pylist()], np.float64)
+    scale = scales[rows.array(pc.index_in(table["dtype"], dtypes))]
     height, width = (rows.array(table[side], 1).astype(np.float64) for side in ("height", "width"))
     channels = np.bincount(row, minlength=len(table))
 
@@ -67,8 +75,7 @@ def measures(table: pa.Table) -> dict[str, NDArray[Any]]:
     tall, wide = source_sides(table)
     values = (brightness, relative, np.sqrt(tall * wide), wide / tall, tall / wide)
     judged = {name: np.where(known & ~spoilt & ~blank, v, np.nan) for name, v in zip(_TIMES, values, strict=True)}
-    shapes = (wide / tall) / (width / height)
-    return {"not_finite": spoilt, "blank": blank, **judged, "cropped": 1 - np.minimum(shapes, 1 / shapes)}
+    return {"not_finite": spoilt, "blank": blank, **judged, "cropped": cropped(table)}
 
 
 def distributions(examined: pa.Table) -> pa.Table:

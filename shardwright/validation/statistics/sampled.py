@@ -11,8 +11,9 @@ from shardwright.validation.statistics import label_signal, pixels
 from shardwright.validation.statistics.describe import Statistics
 from shardwright.validation.statistics.distribution import rounded
 from shardwright.validation.statistics.drawing import Drawing
+from shardwright.validation.statistics.quality import full_scale
 from shardwright.validation.statistics.summary import ImageRow, Summary
-from shardwright.validation.statistics.survey import channel_count, full_scale
+from shardwright.validation.statistics.survey import channel_count
 
 _PIXEL_BARS = 32
 
@@ -23,11 +24,12 @@ def add_to(
     """Also returns the report's gallery and its thumbnails, which come from the same decoding of the same images."""
     by_class, by_split = summary.samples("class"), summary.samples("split")
     gallery = pixels.gallery({manifest.classes[label]: images for label, images in by_class.items()} or by_split)
+    # Only where an image has one class does its `label` hold that, and only then can labels be scored.
     of_one_class = (images for label, images in by_class.items() if images[0].label == label)
     labelled = _within_budget(of_one_class, budget=80_000_000, at_least=120)
     plain = _within_budget(by_split.values(), budget=20_000_000, at_least=30)
     shown = itertools.chain(*gallery.values())
-    drawing = Drawing.of(manifest.task, manifest.annotations, manifest.classes)
+    drawing = Drawing.of(manifest.annotations, manifest.classes)
     grids, thumbnails = pixels.load(output, shown, [*labelled, *plain], channel_count(manifest), drawing)
     labelled = [image for image in labelled if image in grids]
 

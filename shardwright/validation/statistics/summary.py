@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from shardwright.format import hashing
 
@@ -73,15 +74,28 @@ Rank = tuple[Any, ...]  # the value that orders examples, then values that break
 @dataclass
 class Summary:
     counts: Counter[Any] = field(default_factory=Counter)
-    tables: dict[str, pa.Table] = field(default_factory=dict)  # by name; `aggregate` merges them
+    aggregates: dict[str, pa.Table] = field(default_factory=dict)  # by name, totals that `aggregate` merges
     # By topic: how many examples to keep, and those with the lowest ranks so far. An example is a list of images.
     kept: dict[Any, tuple[int, dict[Rank, list[ImageRow]]]] = field(default_factory=dict)
     distinct: dict[str, hashing.Hashes] = field(default_factory=dict)  # by name, the lowest hashes seen
     sketches: dict[Any, Any] = field(default_factory=dict)  # tfx-bsl's, which only `validate` uses
 
     def keep(self, topic: Any, limit: int, ranked: Iterable[tuple[Rank, list[ImageRow]]]) -> None:
-        both = [*self.kept.get(topic, (limit, {}))[1].items(), *ranked]
-        self.kept[topic] = (limit, dict(sorted(dict(both).items())[:limit]))
+        both = self.ranked(topic) | dict(ranked)
+        self.kept[topic] = (limit, dict(sorted(both.items())[:limit]))
+
+    def count_images(self, topic: str, table: pa.Table, by: str = "key", limit: int = EXAMPLES) -> None:
+        """Counts the rows, and keeps as examples those with the lowest values of `by`, and then the lowest keys."""
+        first = pc.sort_indices(table, [(by, "ascending"), ("key", "ascending")])[:limit]
+        pairs = zip(table[by].take(first).to_pylist(), image_rows(table, first), strict=True)
+        self.counts[topic] = len(table)
+        self.keep(topic, limit, [((value, image.key), [image]) for value, image in pairs])
+
+    def count_findings(self, topic: Any, found: pa.Table) -> None:
+        """Counts the rows, and keeps the lowest pairs of `key` and `detail`, as ranks that have no image."""
+        first = found.select(["key", "detail"]).sort_by([("key", "ascending"), ("detail", "ascending")])[:EXAMPLES]
+        self.counts[topic] = len(found)
+        self.keep(topic, EXAMPLES, [((row["key"], row["detail"]), []) for row in first.to_pylist()])
 
     def ranked(self, topic: Any) -> dict[Rank, list[ImageRow]]:
         return self.kept[topic][1] if topic in self.kept else {}
@@ -117,8 +131,9 @@ def merge(summaries: Iterable[Summary]) -> Summary:
     merged = Summary()
     for summary in summaries:
         merged.counts.update(summary.counts)
-        for name, table in summary.tables.items():
-            merged.tables[name] = aggregate([merged.tables[name], table]) if name in merged.tables else table
+        for name, table in summary.aggregates.items():
+            so_far = merged.aggregates.get(name)
+            merged.aggregates[name] = table if so_far is None else aggregate([so_far, table])
         for topic, (limit, ranked) in summary.kept.items():
             merged.keep(topic, limit, ranked.items())
         for name, hashes in summary.distinct.items():

@@ -13,7 +13,7 @@ from shardwright.format import hashing, lists, reasons, rows
 from shardwright.format.manifest import BY_NAME, Manifest
 from shardwright.format.splits import TRAIN
 from shardwright.validation.statistics.distribution import Floats, binned, finite
-from shardwright.validation.statistics.quality import source_sides
+from shardwright.validation.statistics.quality import cropped, full_scale, source_sides
 from shardwright.validation.statistics.summary import EXAMPLES, Summary, aggregate, image_rows
 
 REPORTED = ("brightness", "contrast", "sharpness", "source_height", "source_width", "aspect_ratio", "source_bytes")
@@ -25,11 +25,6 @@ SAMPLED_CLASSES = 100
 _CLASS_SAMPLE = 1200  # images, over all sampled classes
 _TALLIED = ["split", "class_names", "given_split"]
 _SPLIT_SAMPLE = 150
-
-
-def full_scale(dtype: str) -> int:
-    """What pixel values are divided by, as for the manifest's mean."""
-    return {"uint8": 255, "uint16": 65535}.get(dtype, 1)
 
 
 def channel_count(manifest: Manifest) -> int:
@@ -49,10 +44,10 @@ def is_written(table: pa.Table) -> NDArray[np.bool_]:
 
 def by_channel(table: pa.Table, name: str, channels: int) -> Floats:
     """A column of sums by channel, as means a pixel: rows × channels. A gray image repeats its one channel."""
-    lists = table[name].combine_chunks()
-    offsets = rows.array(lists.offsets)
+    sums = table[name].combine_chunks()
+    offsets = rows.array(sums.offsets)
     at = offsets[:-1, None] + np.minimum(np.arange(channels), np.diff(offsets)[:, None] - 1)
-    return np.asarray(finite(rows.array(lists.values)[at]) / _pixels(table)[:, None])
+    return np.asarray(finite(rows.array(sums.values)[at]) / _pixels(table)[:, None])
 
 
 def _pixels(table: pa.Table) -> Floats:
@@ -85,10 +80,8 @@ def survey(table: pa.Table, scope: Scope) -> Summary:
     """Summarises one partition, which `in_sample_order` has sorted."""
     summary = Summary()
     written = rows.only(table, is_written(table))
-    summary.tables["tallies"] = _tallies(table, written)
-    rejected = np.flatnonzero(rows.array(pc.equal(table["fate"], "rejected"), False))
-    first = rejected[rows.array(pc.sort_indices(table["key"].take(rejected)))[:REJECTS]]
-    summary.keep("rejected", REJECTS, (((p.key,), [p]) for p in image_rows(table, first)))
+    summary.aggregates["tallies"] = _tallies(table, written)
+    summary.count_images("rejected", table.filter(pc.equal(table["fate"], "rejected")), limit=REJECTS)
     if len(written):
         _measure(summary, written, scope)
         _sample(summary, written, scope)
@@ -154,25 +147,21 @@ def _measure(summary: Summary, table: pa.Table, scope: Scope) -> None:
     sums = {"count": np.ones(len(table)), "pixels": pixels, **measures}
     for channel in range(scope.channels):
         sums[f"sum_{channel}"], sums[f"squares_{channel}"] = means[:, channel] * pixels, squares[:, channel] * pixels
-    summary.tables["classes"] = aggregate([rows.put(table.select(["split", "label"]), **sums)])
+    summary.aggregates["classes"] = aggregate([rows.put(table.select(["split", "label"]), **sums)])
 
     distributed = {**measures, "payload_bytes": finite(rows.array(table["payload_size"]))}
     distributed |= {f"channel_{channel}": means[:, channel] for channel in range(scope.channels)}
     bins = [binned(name, table["split"], values) for name, values in distributed.items()]
 
-    shapes = (width / height) / (rows.array(table["width"]) / rows.array(table["height"]))
-    lost = 1 - np.minimum(shapes, 1 / shapes)
-    bins.append(binned("cropped", table["split"], lost))
+    bins.append(binned("cropped", table["split"], cropped(table)))
     if "target" in table.column_names and len(known := table.select(["split", "target"]).drop_null()):
         bins.append(binned("target", known["split"], rows.array(known["target"]).astype(np.float64)))
-    summary.tables["bins"] = pa.concat_tables(bins)
+    summary.aggregates["bins"] = pa.concat_tables(bins)
 
 
 def _count_losses(summary: Summary, table: pa.Table) -> None:
-    summary.counts["discarded", "of"] = len(table)
-    at = np.flatnonzero(rows.array(table["discarded"].is_valid()))
-    lists = pc.split_pattern(table["discarded"].take(at).combine_chunks(), ",")
-    losses, owners = lists.flatten(), at[rows.array(pc.list_parent_indices(lists))]
+    summary.counts["written"] = len(table)
+    losses, owners = lists.entries(pc.split_pattern(table["discarded"], ","))
     for loss in losses.unique().to_pylist():
         having = owners[rows.array(pc.equal(losses, loss))]
         summary.counts["discarded", loss] = len(having)
