@@ -58,6 +58,7 @@ def test_the_page_runs_in_a_notebook(data):
     shown = {
         "DataLoader(": "print(tuple(images.shape), 'tensorflow' in __import__('sys').modules)",
         "world_size": "print([len(batch) for batch in batches])",
+        "weighted_sampler": "print(len(balanced), tuple(images.shape), weights[numbers].unique().tolist())",
         "data.index()": "print(len(records), len(both))",
         "grain.": "print(images.shape)",
         "tfds.": "print(len(list(half)))",
@@ -70,7 +71,8 @@ def test_the_page_runs_in_a_notebook(data):
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
     nbclient.execute(notebook)
     printed = ["".join(o.text for o in cell.outputs if o.get("name") == "stdout") for cell in notebook.cells[1::2]]
-    assert "".join(printed).splitlines() == ["(8, 3, 224, 224) False", "[16]", "72 90", "(16, 10, 12, 3)", "36", "0"]
+    expected = ["(8, 3, 224, 224) False", "[16]", "10 (16, 3, 224, 224) [0.5]", "72 90", "(16, 10, 12, 3)", "36", "0"]
+    assert "".join(printed).splitlines() == expected
     assert shardwright.Dataset.open("roses").classes == ["bloom", "bud"]
 
 
