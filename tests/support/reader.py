@@ -44,6 +44,7 @@ def publish(root, images, *, shards=3, labels=None, keys=None, extras=None, **ma
         ]
     label, shard, offset = zip(*index, strict=True)
     table = rows.make(rows.INDEX, label=np.int32(label), shard=shard, offset=np.int64(offset), split="train", copies=1)
+    table = rows.put(table, labels=[[one] if one >= 0 else None for one in label])
     rows.write_parquet(storage.join(folder, "index/0.parquet"), table, durable=False)
     class_counts = np.bincount(labels[labels >= 0]).tolist()
     fields = {
