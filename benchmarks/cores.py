@@ -11,7 +11,7 @@ import outputs
 from harness import HERE, PHOTO_FLAGS, Contender, target
 from scale import SPLIT
 
-from shardwright.pipelines.running.pool import MOST_THREADS
+from shardwright.pipelines.running.local import MOST_THREADS
 from shardwright.transforms.operations.exchange import PARTITION_ROWS
 
 PREDICTED_CORES = 32

@@ -1,6 +1,5 @@
 """`shardwright audit`: rank a version's images by how likely their label is wrong."""
 
-import json
 import uuid
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -83,9 +82,6 @@ def plan(
 
 def audit(job: Job, beam_options: Sequence[str], workers: int | None) -> dict[str, Any] | None:
     """The result, whose files are in `job.report`. None when the job was only translated, for another to start."""
-    result = storage.join(job.report, RESULT)
-    storage.delete([result])
     paths = [job.version.root, job.report, job.source.path if isinstance(job.source, Given) else job.cache]
-    with runners.engine(beam_options, workers):
-        ran = runners.run(lambda root: graph(root, job), beam_options, paths)
-    return dict(json.loads(storage.read(result))) if ran else None
+    result = storage.join(job.report, RESULT)
+    return runners.run_for_result(lambda root: graph(root, job), result, beam_options, workers, paths)

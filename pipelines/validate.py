@@ -1,6 +1,5 @@
 """`shardwright validate`: read TFRecords back, and report on what they hold."""
 
-import json
 import platform
 from collections.abc import Sequence
 from typing import Any
@@ -28,12 +27,12 @@ def validate(target: Target, folder: str, beam_options: Sequence[str], workers: 
     """The result, whose files are in `folder`. None when the job was only translated, for another to start."""
     check_report_folder(folder)
     _need_tfx_bsl()
-    result = storage.join(folder, RESULT)
-    storage.delete([result])
-    with runners.engine(beam_options, 1 if len(target.files) == 1 else workers):
-        runners.load_beam()
-        from shardwright.transforms.validate_records import ValidateRecords
 
-        paths = [folder, *(file.path for file in target.files[:1])]
-        ran = runners.run(lambda root: root | ValidateRecords(target, folder), beam_options, paths)
-    return dict(json.loads(storage.read(result))) if ran else None
+    def graph(root: Any) -> object:
+        from shardwright.transforms.validate_records import ValidateRecords  # loads Beam, while the workers start
+
+        return root | ValidateRecords(target, folder)
+
+    workers = 1 if len(target.files) == 1 else workers
+    paths = [folder, *(file.path for file in target.files[:1])]
+    return runners.run_for_result(graph, storage.join(folder, RESULT), beam_options, workers, paths)

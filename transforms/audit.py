@@ -60,10 +60,6 @@ def _hashes(cached: pa.Table) -> pa.Table:
     return cached.select(["pixel_hash"])
 
 
-def _count(table: pa.Table) -> int:
-    return len(table)
-
-
 class FindVectors(beam.PTransform):
     """Images to partitions with the column `vector`, what stayed unmatched, and counts of newly embedded images."""
 
@@ -79,7 +75,7 @@ class FindVectors(beam.PTransform):
             missing = (found, cached | Apply(_hashes)) | "Uncached" >> Join([route] * 2, vectors.uncached, output=Any)
             pieces = redistribute(missing | "Pieces" >> Generate(lambda tables: tables), "Deal pieces")
             new = pieces | RunInference(_Handler(job.source, job.version.root, job.cache)).with_output_types(Rows)
-            supplied, embedded = (cached, new) | beam.Flatten(), new | Apply(_count, output=int)
+            supplied, embedded = (cached, new) | beam.Flatten(), new | Apply(len, output=int)
             on, flag = "pixel_hash", "--model"
         else:
             route = by_hash(images.key_hash, _parts(job))
@@ -105,14 +101,12 @@ class Judge(beam.PTransform):
         job, parts, classes = self._job, _parts(self._job), self._job.class_count
         if job.predicted:
             return partitions | Apply(judge.by_predictions)
-        fitted = (
-            partitions | Apply(classifier.class_sample, classes, parts) | Reduce(classifier.fit, classes, output=Any)
-        )
+        samples = partitions | Apply(classifier.class_sample, classes, parts)
+        fitted = samples | Reduce(classifier.fit, classes, output=Any)
         total = sum(job.version.counts.values())
         found = partitions | Apply(cells.even_sample, parts) | Reduce(cells.find_cells, total, output=Any)
-        visits = (
-            partitions | "Park partitions" >> Park(self._staging) | Apply(cells.assign, AsSingleton(found), pool=True)
-        )
+        parked = partitions | "Park partitions" >> Park(self._staging)
+        visits = parked | Apply(cells.assign, AsSingleton(found), pool=True)
         gathered = redistribute((visits,) | Join([by_column("cell")], None) | "Park cells" >> Park(self._staging))
         return gathered | Apply(judge.by_embeddings, AsSingleton(fitted), classes, job.version.root, pool=True)
 

@@ -16,7 +16,7 @@ from apache_beam.utils import interactive_utils
 class PlainDoFn(beam.DoFn):
     """A DoFn with no state or timers.
 
-    Beam looks for those in the signature of every method that `dir` lists, eight times for each DoFn. That adds a sixth
+    Beam looks for those in the signature of every method that `dir` lists, eight times for each DoFn. That adds half
     to a small build's CPU time, so `dir` lists only `process`.
     """
 
@@ -27,7 +27,7 @@ class PlainDoFn(beam.DoFn):
 class CachedOptions(PipelineOptions):
     """Options that keep their views.
 
-    Beam asks for several a transform and builds a parser for each, which adds a sixth to a small build's CPU time.
+    Beam asks for several a transform and builds a parser for each, which adds half to a small build's CPU time.
     """
 
     def view_as(self, cls: type) -> Any:

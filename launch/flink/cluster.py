@@ -292,7 +292,8 @@ def main() -> int:
     with cluster() as flink:
         options = beam_options(flink.address, jar)
         if command:
-            return supervise([*command, *["--"] * ("--" not in command), *options], flink.tend)
+            separator = [] if "--" in command else ["--"]
+            return supervise([*command, *separator, *options], flink.tend)
         print(f"Flink is at http://{flink.address} until Ctrl-C. End a command with:")
         print(f"-- {shlex.join(options)}", flush=True)
         return supervise([], flink.tend)

@@ -1,21 +1,35 @@
 """The engine of a build on this machine: tables wait in a spool, and calls go to threads and worker processes.
 
-Beam's one embedded worker would take large tables in turn. Threads are enough to work on several at once, since Arrow
-and NumPy release Python's lock for nearly all of that work. Unlike processes, they need no copy of the tables.
+Beam's in-process runner pays for every stage once a worker (31 s for 25 empty stages at 32 workers), hangs when a
+worker process dies, and opens ports to talk to them. So it runs with one embedded worker, and work on pixels goes to a
+pool whose processes never import Beam. This module imports none either, so the pool can start while Beam loads.
+
+That one worker would take large tables in turn. Threads are enough to work on several at once, since Arrow and NumPy
+release Python's lock for nearly all of that work. Unlike processes, they need no copy of the tables.
 """
 
+import contextlib
 import itertools
+import os
+import signal
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from multiprocessing import resource_tracker
 from typing import Any, NamedTuple
 
+import loky
 import pyarrow as pa
 
 from shardwright.errors import BuildFailure
-from shardwright.transforms.operations.engine import Calls, Engine, Length, Place, Progress
+from shardwright.pipelines.running import worker
+from shardwright.storage import outages
+from shardwright.transforms.operations.engine import Calls, Engine, Length, Place, Progress, current, use
 from shardwright.transforms.operations.spool import Spool
 
+# A second process uses the core while the first waits for a store. More would only cost memory and time to start.
+WORKERS_PER_CORE = 2
+MOST_THREADS = 8  # for tables. Each holds a partition, and more would mostly wait for Python's lock
 LARGE_ROWS = 8192  # work on a smaller table is mostly Python, for which threads only take turns
 _LARGE_BYTES = 16 * 2**20
 
@@ -56,6 +70,40 @@ class LocalEngine(Engine):
     def report(self, stage: str, count: int) -> None:
         if self.progress:
             self.progress(stage, count)
+
+
+def _start_workers(pool: Executor) -> None:
+    """The workers inherit a blocked SIGINT. Ctrl-C reaches the whole group, and it is for the driver to end them."""
+    resource_tracker.ensure_running()  # first, because starting it later would unblock SIGINT
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        pool.submit(int)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextlib.contextmanager
+def engine(workers: int | None, progress: Progress | None = None, repeats: bool = False) -> Iterator[None]:
+    cores = loky.cpu_count()
+    workers = min(workers or cores, WORKERS_PER_CORE * cores)
+    with contextlib.ExitStack() as stack:
+        spool = stack.enter_context(contextlib.closing(Spool()))
+        local = LocalEngine(workers, spool, progress, repeats)
+        if workers > 1:
+            # Unlike multiprocessing, loky does not run the user's main module again in each worker.
+            known = os.getpid(), outages.reached()
+            processes = loky.ProcessPoolExecutor(workers, initializer=worker.start, initargs=known, env=worker.ENV)
+            stack.callback(processes.shutdown, kill_workers=True)
+            _start_workers(processes)
+            local.processes = Pool(processes, workers)
+
+            thread_count = min(workers, MOST_THREADS)
+            threads = ThreadPoolExecutor(thread_count, "tables", initializer=use, initargs=(local,))
+            stack.callback(threads.shutdown, cancel_futures=True)
+            local.threads = Pool(threads, thread_count)
+        stack.callback(use, current())
+        use(local)
+        yield
 
 
 def _advance(outputs: Iterator[Any], count: int) -> tuple[list[Any], Iterator[Any]]:

@@ -6,19 +6,22 @@ Beam is imported inside functions only, so that a local build's worker processes
 import argparse
 import contextlib
 import gc
-import importlib.abc
+import importlib
+import json
 import logging
 import re
-import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from shardwright import storage
 from shardwright.errors import BuildFailure, ShardwrightError
-from shardwright.pipelines.running import pool
+from shardwright.pipelines.running import local, worker
 from shardwright.transforms.operations.engine import Progress
 
 if TYPE_CHECKING:
     import apache_beam as beam
+
+Graph = Callable[["beam.Pipeline"], object]
 
 _STAGE = re.compile(r" \[while running '.*'\]$")
 
@@ -38,41 +41,44 @@ _UNUSED_LOCALLY = (
 )
 
 
-class _Unused(importlib.abc.MetaPathFinder):
-    def find_spec(self, name: str, *_: object) -> None:
-        if name in _UNUSED_LOCALLY:
-            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+class _Choice(NamedTuple):
+    """Where a job runs."""
+
+    direct: bool  # on Beam's own runner for one machine
+    embedded: bool  # and in this process
+    local: bool  # and with one worker
+    repeats: bool  # every bundle is run again
 
 
-def _choice(beam_options: Sequence[str]) -> argparse.Namespace:
-    """The options that decide where a job runs, read without Beam."""
+def _choice(beam_options: Sequence[str]) -> _Choice:
+    """Read without Beam."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     for name in ("--runner", "--direct_num_workers", "--direct_running_mode", "--direct_runner_bundle_repeat"):
         parser.add_argument(name, nargs="?")
-    choice = parser.parse_known_args(list(beam_options))[0]
-    # Beam's DirectRunner would first download Prism. FnApiRunner is the engine that it falls back on.
-    name = (choice.runner or "fnapi").rpartition(".")[2].lower().removesuffix("runner")
-    choice.here = name in ("fnapi", "direct", "switchingdirect")
-    choice.embedded = choice.here and choice.direct_running_mode in (None, "in_memory")
-    return choice
+    given, _ = parser.parse_known_args(list(beam_options))
+    runner = (given.runner or "fnapi").rpartition(".")[2].lower().removesuffix("runner")
+    direct = runner in ("fnapi", "direct", "switchingdirect")
+    embedded = direct and given.direct_running_mode in (None, "in_memory")
+    one_worker = given.direct_num_workers in (None, "1")
+    return _Choice(direct, embedded, embedded and one_worker, bool(given.direct_runner_bundle_repeat))
 
 
 def is_embedded(beam_options: Sequence[str]) -> bool:
     """Whether the job runs in this process and its worker pool."""
-    return bool(_choice(beam_options).embedded)
+    return _choice(beam_options).embedded
 
 
 def is_local(beam_options: Sequence[str]) -> bool:
-    """Whether the job runs on Beam's embedded engine with one worker. Any other gets the engine of a cluster."""
-    return is_embedded(beam_options) and _choice(beam_options).direct_num_workers in (None, "1")
+    """Whether the job gets the local engine. Any other gets that of a cluster."""
+    return _choice(beam_options).local
 
 
 def engine(
     beam_options: Sequence[str], workers: int | None, progress: Progress | None = None
 ) -> contextlib.AbstractContextManager[None]:
     """The local engine, if the job `is_local`."""
-    repeats = bool(_choice(beam_options).direct_runner_bundle_repeat)
-    return pool.engine(workers, progress, repeats) if is_local(beam_options) else contextlib.nullcontext()
+    choice = _choice(beam_options)
+    return local.engine(workers, progress, choice.repeats) if choice.local else contextlib.nullcontext()
 
 
 def trim_imports(beam_options: Sequence[str]) -> Callable[[], None]:
@@ -81,10 +87,7 @@ def trim_imports(beam_options: Sequence[str]) -> Callable[[], None]:
     It is for our own commands, which call the function that it returns when they end. Beam goes on lacking what was
     hidden while it loaded, so it is never for a caller's interpreter.
     """
-    if not _choice(beam_options).here:
-        return lambda: None
-    sys.meta_path.insert(0, finder := _Unused())
-    return lambda: sys.meta_path.remove(finder)
+    return worker.hide_modules(_UNUSED_LOCALLY if _choice(beam_options).direct else ())
 
 
 @contextlib.contextmanager
@@ -111,7 +114,7 @@ def load_beam() -> None:
 
 
 def run(
-    graph: Callable[["beam.Pipeline"], object],
+    graph: Graph,
     beam_options: Sequence[str],
     paths: Sequence[str],
     interrupted: Callable[[], None] = lambda: None,
@@ -126,14 +129,26 @@ def run(
     from shardwright.transforms.beam_internals import not_interactive
 
     choice = _choice(beam_options)
+    # Beam's DirectRunner would first download Prism. FnApiRunner is the one that it falls back on.
+    flags = [*beam_options, "--runner=FnApiRunner"] if choice.direct else [*beam_options]
     with _quiet(), not_interactive():
-        job = submission.Submission([*beam_options, *["--runner=FnApiRunner"] * choice.here], paths)
+        job = submission.Submission(flags, paths)
         graph(job.pipeline)
         if not choice.embedded:
             return remote.run(job, interrupted)
         with _as_raised():
             job.pipeline.run().wait_until_finish()
     return True
+
+
+def run_for_result(
+    graph: Graph, result: str, beam_options: Sequence[str], workers: int | None, paths: Sequence[str]
+) -> dict[str, Any] | None:
+    """What the graph writes to the JSON file `result`. None when the job was only translated, for another to start."""
+    storage.delete([result])
+    with engine(beam_options, workers):
+        finished = run(graph, beam_options, paths)
+    return dict(json.loads(storage.read(result))) if finished else None
 
 
 @contextlib.contextmanager

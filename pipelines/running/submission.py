@@ -76,7 +76,8 @@ class Submission:
     """An empty pipeline with these options. `paths` are what its workers must be able to reach."""
 
     def __init__(self, flags: list[str], paths: Sequence[str]) -> None:
-        self._flags, values = flags, _parse(flags, strict=False)
+        self._flags = flags
+        values = _parse(flags, strict=False)
         self.flink: flink.FlinkJob | None = None
         self.sent = False  # whether a job server has been told to start the job
         self._servers: list[Any] = []

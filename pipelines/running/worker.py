@@ -1,4 +1,4 @@
-"""The start of a local worker process."""
+"""The start of a local worker process, and keeping a process from loading modules that it has no use for."""
 
 import importlib
 import importlib.abc
@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Callable, Collection
 
 from shardwright.storage import outages
 
@@ -22,21 +23,31 @@ def start(driver: int, buckets: frozenset[str]) -> None:
     importlib.import_module("shardwright.stages.write.writing")
 
 
-class _NoPandas(importlib.abc.MetaPathFinder):
+class _Hider(importlib.abc.MetaPathFinder):
+    def __init__(self, names: Collection[str]) -> None:
+        self._names = names
+
     def find_spec(self, name: str, *_: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(name=name)
+        if name in self._names:
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+
+def hide_modules(names: Collection[str]) -> Callable[[], None]:
+    """Makes them look uninstalled, until the function that it returns is called."""
+    hider = _Hider(names)
+    sys.meta_path.insert(0, hider)
+    return lambda: sys.meta_path.remove(hider)
 
 
 def load_arrow_without_pandas() -> None:
     """Arrow imports pandas to look at its first array, for 0.4 s and 50 MB a process. It asks only once."""
     import pyarrow
 
-    sys.meta_path.insert(0, finder := _NoPandas())
+    show_again = hide_modules(["pandas"])
     try:
         pyarrow.array([0])
     finally:
-        sys.meta_path.remove(finder)
+        show_again()
 
 
 def _end_with(driver: int) -> None:

@@ -15,7 +15,7 @@ from shardwright.history.verify import problems
 from shardwright.options.plan import BalanceOptions
 from shardwright.options.recipe import Recipe, flag
 from shardwright.options.run import seconds
-from shardwright.pipelines.running import pool
+from shardwright.pipelines.running import local
 from shardwright.planning import balance, order
 from shardwright.stages.write import writing
 from tests.support.builds import build, class_folders, index, shard_bytes, version_folder
@@ -90,7 +90,7 @@ def test_a_dry_run_does_not_take_the_source_size_for_the_size_of_the_output(sour
 def test_no_more_than_two_workers_a_core_start(monkeypatch):
     monkeypatch.setattr(loky, "cpu_count", lambda: 1)
     before = set(psutil.Process().children())
-    with pool.engine(6):
+    with local.engine(6):
         started = set(psutil.Process().children()) - before
         assert sum("resource_tracker" not in " ".join(process.cmdline()) for process in started) == 2
 

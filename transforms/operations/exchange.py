@@ -225,7 +225,8 @@ def Summarise(function: Callable[..., pa.Table], *args: Any, columns: Columns = 
 
     `by_hash` makes as many partitions of the summaries as there were, or else `count`, which may be a side input.
     """
-    columns = columns and (*columns, *rows.PARTITION.names)
+    if columns:
+        columns = (*columns, *rows.PARTITION.names)
     return function.__name__ >> Apply(_summarise, function, count, *args, columns=columns)
 
 
@@ -235,7 +236,7 @@ def counted(table: pa.Table, count: int) -> pa.Table:
 
 
 class _AsRow(PlainDoFn):
-    """Not an `Apply`, which would load the table."""
+    """Makes a `Parked` a row that a `Join` can route. It is not an `Apply`, which would load the table."""
 
     def process(self, parked: Any) -> Iterator[Any]:
         yield pa.table({"partition": [parked.partition], "parked": [pickle.dumps(parked)]})
@@ -267,18 +268,20 @@ class JoinBack(beam.PTransform):
         self, function: Callable[..., pa.Table], *args: Any, columns: Columns = None, only_summarised: bool = False
     ) -> None:
         super().__init__(function.__name__)
-        self._function, self._args, self._loading = function, args, (columns, only_summarised)
+        self._function, self._args, self._columns, self._only_summarised = function, args, columns, only_summarised
 
     def expand(self, inputs: PCollections) -> beam.PCollection:
-        (partitions, summaries), routes = inputs, [by_column("partition"), by_column("origin")]
+        partitions, summaries = inputs
+        routes = [by_column("partition"), by_column("origin")]
         if partitions.element_type is not Parked:
             return inputs | Join(routes, self._function, *self._args)
         names = partitions | "Names" >> beam.ParDo(_AsRow()).with_output_types(Rows)
-        return (names, summaries) | Join(routes, _amend, self._function, *self._loading, *self._args, output=Parked)
+        how = self._function, self._columns, self._only_summarised
+        return (names, summaries) | Join(routes, _amend, *how, *self._args, output=Parked)
 
 
 class _KeyInTurn(PlainDoFn):
-    """Gives the elements each of `count` keys in turn. Every worker starts at another."""
+    """Gives the elements each of `count` keys in turn. Every worker starts at a random one."""
 
     def __init__(self, count: int) -> None:
         self._count = count

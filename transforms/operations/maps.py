@@ -132,7 +132,7 @@ def Amend(function: Callable[..., pa.Table], *args: Any, columns: Columns = None
 
 
 class _Report(PlainDoFn):
-    """Not an `Apply`, since a progress display is for one thread."""
+    """It is not an `Apply`, which may run in other threads: a progress display is for one."""
 
     def __init__(self, stage: str, count: Callable[[Any], int]) -> None:
         self._stage, self._count = stage, count
