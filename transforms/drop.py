@@ -19,8 +19,10 @@ class Drop(beam.PTransform):
         self._kinds, self._reviewed = kinds, reviewed
 
     def expand(self, inputs: PCollections) -> beam.PCollection:
-        (partitions, near, *classes), kinds = inputs, self._kinds
-        bounds, counted = None, AsSingleton(classes[0]) if classes else None
+        partitions, near, *classes = inputs
+        kinds = self._kinds
+        counted = AsSingleton(classes[0]) if classes else None
+        bounds = None
         if "quality" in kinds:
             parts = partitions | Apply(drop.distributions, columns=COLUMNS)
             bounds = AsSingleton(parts | Reduce(quality.bounds, merge=quality.merge, output=object))

@@ -24,7 +24,7 @@ def check_records(records: int, images: int, options: BalanceOptions) -> None:
         raise ShardwrightError(
             f"--balance {options.balance} would make at least {records:,} records of {images:,} images. The limit is "
             f"{MAX_RECORDS:,} records, or {MAX_GROWTH} times the images if that is more. Give a lower --balance N or "
-            "--max-per-class, or draw even batches in training with load_balanced."
+            "--max-per-class, or sample even batches in training with load_balanced."
         )
 
 

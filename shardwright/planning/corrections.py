@@ -148,15 +148,19 @@ def follow(
         result.images[line] = list(dict.fromkeys(found))
     _give_way(result.images, fresh, named)
 
+    def is_away(old: Binding, line: Line, now: list[Binding]) -> bool:
+        if old.witness:
+            return not now
+        return not located[old] and line not in fresh
+
     for line in lines:
         now = [Binding(line, image.key, image.content, image.stamp) for image in result.images[line]]
         now += [Binding(line, key, witness=True) for key in witnesses.get(line, ())]
         if not now:
             result.unmatched.append(line)
         # An image that is away for a night is still known when it comes back.
-        away = [old for old in bound[line.name] if (not now if old.witness else not located[old] and line not in fresh)]
-        result.bindings += [*_with_contents(now, bound[line.name]), *(old._replace(line=line) for old in away)]
-        result.bindings += [] if now or away else [Binding(line)]
+        away = [old._replace(line=line) for old in bound[line.name] if is_away(old, line, now)]
+        result.bindings += [*_with_contents(now, bound[line.name]), *away] or [Binding(line)]
     matched = {line.name for line in witnesses}
     astray = [bindings for name, bindings in bound.items() if name not in matched]
     result.lost = sorted({*_lost_images(result.images, located, search, images), *_lost_groups(astray, search, images)})
@@ -176,8 +180,8 @@ def _give_way(images: dict[Line, list[Image]], fresh: set[Line], named: Mapping[
     """
     followers = defaultdict[tuple[bool, str], list[Line]](list)
     for line, found in images.items():
-        for image in () if line in fresh else found:
-            if image != named.get(line):
+        for image in found:
+            if line not in fresh and image != named.get(line):
                 followers[line.label is None, image.key].append(line)
     waiting = sorted(fresh, key=str)
     while waiting:
@@ -212,6 +216,5 @@ def _lost_groups(groups: Iterable[Sequence[Binding]], search: _Search, images: M
     """
     for binding in (binding for bindings in groups for binding in bindings if binding.witness):
         own = images.get(str(binding.key))
-        yield from (
-            Lost(image.key, binding.line) for image in ([own] if own else search.by_name(binding)) if image.usable
-        )
+        back = [own] if own else search.by_name(binding)
+        yield from (Lost(image.key, binding.line) for image in back if image.usable)

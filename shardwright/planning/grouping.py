@@ -43,8 +43,8 @@ def sum_before(strata: pa.ChunkedArray, weights: NDArray[Any]) -> NDArray[np.int
 
 
 def offsets(counts: pa.Table) -> pa.Table:
-    """Adds `before`: the `weight` of each `stratum` in lower partitions. Ranks within a partition start there."""
-    counts = counts.sort_by("origin")
+    """Adds `before`, where ranks start: the `weight` of the `stratum` in any lower tiers, then in lower partitions."""
+    counts = counts.sort_by([(name, "ascending") for name in ("tier", "origin") if name in counts.column_names])
     return rows.put(counts, before=sum_before(counts["stratum"], rows.array(counts["weight"])))
 
 

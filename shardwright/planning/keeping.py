@@ -21,9 +21,9 @@ from numpy.typing import NDArray
 from shardwright.format import digests, hashing, lists, rows
 from shardwright.format.manifest import Manifest
 from shardwright.options.plan import MAX_SHARDS
-from shardwright.planning import balance, order
+from shardwright.planning import order
 from shardwright.planning.classes import Classes
-from shardwright.planning.grouping import look_up, positions, sum_before, total_by
+from shardwright.planning.grouping import look_up, offsets, positions, total_by
 
 # A split may have this many shards beyond those of an even cut, or as many again if that is more.
 SPARE_SHARDS = 16
@@ -97,54 +97,17 @@ def _shard_of(table: pa.Table, image: NDArray[Any], copy: NDArray[Any]) -> NDArr
 def prefer(table: pa.Table, classes: Classes, stored_shards: int) -> pa.Table:
     """Gives the rows in play a `tier`. Records are dealt round a class, and the lower tiers get the last round."""
     playing = rows.in_play(table)
-    images, records, tier = np.zeros((3, len(table)), np.int64)
     mine = rows.only(table.select(["split", "label"]), playing)
-    images[playing], records[playing] = order.sizes(mine, classes.images), order.sizes(mine, classes.records)
-    shard = _shard_of(table, np.flatnonzero(playing), records[playing] // images[playing])
+    whole_rounds = order.sizes(mine, classes.records) // order.sizes(mine, classes.images)
+    shard = _shard_of(table, np.flatnonzero(playing), whole_rounds)  # of the copy that the last round would give
+    tier = np.zeros(len(table), np.int64)
     tier[playing] = np.where(shard < 0, _TIERS, shard * _TIERS // max(stored_shards, 1))
-    return rows.put(table, tier=pa.array(tier, mask=~playing), class_images=images, class_records=records)
-
-
-def _lanes(table: pa.Table) -> pa.ChunkedArray:
-    return pc.binary_join_element_wise(table["tier"].cast(pa.string()), table["stratum"], "/")
-
-
-def _tiered(table: pa.Table) -> pa.Table:
-    table = rows.put(table, stratum=order.strata(table), at=np.arange(len(table)))
-    return rows.only(table, table["tier"].is_valid())
-
-
-def count_tiers(table: pa.Table) -> pa.Table:
-    return total_by(rows.put(_tiered(table), weight=1), ["stratum", "tier"], weight="sum")
-
-
-def tier_offsets(counts: pa.Table) -> pa.Table:
-    """Adds `before`, the images of the stratum in lower tiers and then in lower partitions, and `total`."""
-    counts = counts.sort_by([("tier", "ascending"), ("origin", "ascending")])
-    totals = look_up(counts["stratum"], total_by(counts, ["stratum"], weight="sum"), "stratum")["weight"]
-    return rows.put(counts, before=sum_before(counts["stratum"], rows.array(counts["weight"])), total=totals)
-
-
-def _ranks(table: pa.Table, offsets: pa.Table | None, seed: int) -> NDArray[np.int64]:
-    """For the rows with a tier: their rank in their stratum, by tier and then by hash; and that stratum's size."""
-    found = np.zeros((2, len(table)), np.int64)
-    if offsets is not None:
-        mine = order.shuffled(_tiered(table.select(["key", "split", "label", "tier"])), seed)
-        at, lanes = rows.array(mine["at"]), _lanes(mine)
-        known = look_up(lanes, rows.put(offsets, lane=_lanes(offsets)), "lane")
-        found[:, at] = rows.array(known["before"]) + sum_before(lanes, np.ones_like(at)), rows.array(known["total"])
-    return found
-
-
-def deal(table: pa.Table, offsets: pa.Table | None, seed: int) -> pa.Table:
-    """`order.rank`, by tier first."""
-    ranks, images = _ranks(table, offsets, seed)[0], np.maximum(rows.array(table["class_images"]), 1)
-    return order.with_copies(table, ranks, balance.copies(ranks, images, rows.array(table["class_records"])))
+    return rows.put(table, tier=pa.array(tier, mask=~playing))
 
 
 @dataclass
 class Tally:
-    """What the plan wants."""
+    """The records that the plan wants, and their sizes."""
 
     records: Counter[int] = field(default_factory=Counter)  # by the shard that holds them
     stored_bytes: Counter[int] = field(default_factory=Counter)  # of their payloads
@@ -167,8 +130,9 @@ def tally(table: pa.Table) -> Tally:
 def merge(tallies: Iterable[Tally]) -> Tally:
     merged = Tally()
     for more in tallies:
-        for name, counter in vars(merged).items():
-            counter.update(getattr(more, name))
+        merged.records.update(more.records)
+        merged.stored_bytes.update(more.stored_bytes)
+        merged.split_bytes.update(more.split_bytes)
     return merged
 
 
@@ -201,7 +165,8 @@ class Kept:
 
 def decide(wanted: Tally, classes: Classes, previous: Manifest, damaged: Collection[int], asked: int | None) -> Kept:
     """`asked` is --shards, which sets the size of new shards as it does for an even cut."""
-    stored, records = previous.shards(), {split: int(counts.sum()) for split, counts in classes.records.items()}
+    stored = previous.shards()
+    records = {split: int(counts.sum()) for split, counts in classes.records.items()}
     even = {split: order.shard_count(count, wanted.split_bytes[split], asked) for split, count in records.items()}
     whole = [number for number, (_, shard) in enumerate(stored) if wanted.records[number] == shard.count]
     lost = [stored[number][1].file for number in sorted(damaged)]
@@ -231,20 +196,30 @@ def mark(table: pa.Table, kept: Kept) -> pa.Table:
     counts = np.bincount(image[is_fresh], minlength=len(table))
     first = np.where(copies > 0, _shard_of(table, np.arange(len(table)), np.zeros_like(copies)), -1)
     at = positions(pa.chunked_array([first]), pa.array(names, pa.int64()))
-    ranges = np.array([order.range_count(count) for count in kept.fresh_records.values()], np.int64)
-    split = positions(table["split"], pa.array(kept.fresh_records, pa.string()))
+    first_range, range_count = order.ranges_of(table, kept.fresh_records)
     return rows.put(
         table,
         fresh_copies=lists.of_lengths(counts, pa.array(copy[is_fresh], pa.int32())),
         kept_shard=pa.array(names.values(), pa.string()).take(at),
         tier=pa.array(np.zeros(len(table), np.int64), mask=counts == 0),
-        first_range=pa.array(np.cumsum(ranges) - ranges).take(split),
-        range_count=pa.array(ranges).take(split),
+        first_range=first_range,
+        range_count=range_count,
     )
 
 
-def rank_fresh(table: pa.Table, offsets: pa.Table | None, seed: int) -> pa.Table:
-    ranks, images = _ranks(table, offsets, seed)
+def fresh_offsets(counts: pa.Table) -> pa.Table:
+    """`offsets`, with the `images` of each stratum that have fresh copies."""
+    totals = total_by(counts, ["stratum"], weight="sum")
+    return offsets(rows.put(counts, images=look_up(counts["stratum"], totals, "stratum")["weight"]))
+
+
+def rank_fresh(table: pa.Table, starts: pa.Table | None, seed: int) -> pa.Table:
+    """`starts` is this partition's part of `fresh_offsets`."""
+    ranks, images = np.zeros((2, len(table)), np.int64)
+    if starts is not None:
+        found = order.ranks_in_strata(table, starts, seed)
+        at = rows.array(found["at"])
+        ranks[at], images[at] = rows.array(found["rank"]), rows.array(found["images"])
     return rows.put(table, fresh_rank=ranks, fresh_images=images)
 
 
@@ -254,18 +229,10 @@ def records(table: pa.Table, classes: Classes, seed: int) -> Iterator[pa.Table]:
     Where each image has one record and no shard stays, the order is that of a build without --keep-shards.
     """
     if "fresh_copies" not in table.column_names:
-        yield from order.records(table, classes, seed)
-        return
+        return order.records(table, classes, seed)
     table = rows.only(table, table["fresh_images"].cast(pa.bool_()))
-    counts = lists.lengths(table["fresh_copies"])
-    copies, (image, turn) = rows.array(pc.list_flatten(table["fresh_copies"])).astype(np.int64), _spread(counts)
-    rank, images, first_range, ranges = (rows.array(table[name]) for name in FRESH[1:])
-    hashes = order.place_hash(table, seed)
+    turns, copies = lists.lengths(table["fresh_copies"]), pc.list_flatten(table["fresh_copies"])
+    rank, images, first_range, range_count = (rows.array(table[name]) for name in FRESH[1:])
+    rounds = order.Rounds(turns, rank, images, turns * images, first_range, range_count)
     table = table.select([name for name in table.column_names if name not in (*FRESH, "stored_shards")])
-    for first in range(0, len(image), order.RANGE_RECORDS):
-        batch = slice(first, first + order.RANGE_RECORDS)
-        at, copy = image[batch], copies[batch]
-        fraction = hashing.fraction(hashing.mix(hashes[at] + copy.astype(np.uint64)))
-        sort_key = (turn[batch] * images[at] + rank[at] + fraction) / (counts[at] * images[at])
-        within = np.minimum((sort_key * ranges[at]).astype(np.int64), ranges[at] - 1)
-        yield rows.put(table.take(at), copy=copy + 1, sort_key=sort_key, sort_range=first_range[at] + within)
+    return order.in_rounds(table, rounds, seed, rows.array(copies).astype(np.int64))

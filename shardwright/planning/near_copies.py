@@ -8,8 +8,6 @@ because a copy keeps its brightness.
 An image is named by the first half of its pixel hash, so identical images are one, and splits play no part.
 """
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -55,8 +53,8 @@ def searchable(table: pa.Table, about: tuple[str, ...] = ()) -> pa.Table:
     levels = hashing.mix(found.view("<u8").reshape(len(found), -1)[:, -1])  # of the contrast and the brightness
     if about:  # that comparison also asks for the class
         levels = hashing.mix(levels + hashing.of_text(table["own_class"].fill_null("")))
-    entry = image ^ levels >> np.uint64(48)  # entries sort as their images do
-    at = _one_of_each(entry)[1]
+    entry = image ^ (levels >> np.uint64(48))  # entries sort as their images do
+    _, at = np.unique(entry, return_index=True)
     images = rows.put(table.select(["looks", "partition_count"]), image=image, entry=entry, **_tints(table))
     if about:
         images = rows.put(images, about=rows.put(table.select(about), entry=entry).to_struct_array())
@@ -67,13 +65,6 @@ def _distinct(values: Integers) -> Integers:
     """`np.unique`, which by its hash table takes twenty times as long for a million integers."""
     values = np.sort(values)
     return values[np.diff(values, prepend=-1) > 0]
-
-
-def _one_of_each(names: hashing.Hashes) -> tuple[hashing.Hashes, Integers]:
-    """The distinct names in order, and a row of each. Any will do, which spares the stable sort of `np.unique`."""
-    order = np.argsort(names)
-    once = order[np.r_[True, np.diff(names[order]) > 0]]
-    return names[once], once
 
 
 def _least_certain(values: NDArray[np.int8]) -> NDArray[np.int16]:
@@ -111,13 +102,9 @@ def to_buckets(images: pa.Table) -> pa.Table:
     return rows.put(images.take(at), destination=destination)
 
 
-def _brightness_ranks(found: looks.Looks) -> Integers:
-    """Equally bright rows keep their order. One sort of integers is five times as fast as a stable `argsort`."""
-    bits = (found["brightness"] + np.float32(0)).view(np.int32).astype(np.int64)
-    rising = bits ^ (bits >> 31 & 0x7FFFFFFF)  # a negative float's bits run the other way
-    ranks = np.empty(len(bits), np.int64)
-    ranks[np.sort(rising << 32 | np.arange(len(bits))) & 0xFFFFFFFF] = np.arange(len(bits))
-    return ranks
+def window(first: Integers, middle: Integers, last: Integers) -> Integers:
+    """Where the CAP places round `middle` begin, for a bucket that reaches from `first` up to `last`."""
+    return np.asarray(np.clip(middle - CAP // 2, first, np.maximum(first, last - CAP)))
 
 
 def pairs(table: pa.Table) -> pa.Table:
@@ -127,7 +114,8 @@ def pairs(table: pa.Table) -> pa.Table:
     """
     to_confirm = "about" in table.column_names
     part, parts = table["partition"][0].as_py(), table["partition_count"][0].as_py()
-    names, once = _one_of_each(rows.array(table["entry"]))  # several partitions may have sent one
+    _, once = np.unique(rows.array(table["entry"]), return_index=True)  # several partitions may have sent one
+    count = len(once)
     images = looks.unpack(table["looks"].take(once))
     tints = np.stack([rows.array(table[name])[once] for name in _TINTS], axis=1)
 
@@ -138,11 +126,15 @@ def pairs(table: pa.Table) -> pa.Table:
         found[close[np.abs(tints[a[close]] - tints[b[close]]).max(axis=1) > _MAX_TINT_CHANGE]] = np.inf
         return found
 
+    def numbered(a: Integers, b: Integers) -> Integers:
+        """One number for each pair, the same both ways round."""
+        return np.asarray(np.minimum(a, b) * count + np.maximum(a, b))
+
     at, bucket = probes(images["signature"])
-    brightness_rank = _brightness_ranks(images)
+    brightness_rank = np.argsort(np.argsort(images["brightness"], kind="stable"))
     order = np.flatnonzero(owner(bucket, parts) == part)
-    order = order[np.argsort(bucket[order] * len(names) + brightness_rank[at[order]])]
-    at, bucket, is_own = at[order], bucket[order], order < len(names)
+    order = order[np.argsort(bucket[order] * count + brightness_rank[at[order]])]
+    at, bucket, is_own = at[order], bucket[order], order < count
     starts = np.flatnonzero(np.diff(bucket, prepend=-1))
     sizes = np.diff(starts, append=len(at))
 
@@ -150,12 +142,12 @@ def pairs(table: pa.Table) -> pa.Table:
     # larger than the cap, and spares the pairs among them, so a thousand frames of one scene make a thousand pairs.
     hub = np.repeat(np.minimum.reduceat(at, starts), sizes)
     at_hub = np.isfinite(distances(at, hub))
-    found: list[NDArray[Any]] = [hub[at_hub] * len(names) + at[at_hub]]
+    found = [numbered(hub[at_hub], at[at_hub])]
     at_hub |= at == hub
 
     own, before = np.flatnonzero(is_own), np.r_[0, np.cumsum(is_own)]
     first, last = np.repeat(before[starts], sizes), np.repeat(before[starts + sizes], sizes)
-    first = np.clip(before[:-1] - CAP // 2, first, np.maximum(first, last - CAP))
+    first = window(first, before[:-1], last)
     probing = np.arange(len(at))
     least, nearest = np.full(len(at), np.inf), at.copy()
     for offset in range(CAP):
@@ -173,10 +165,10 @@ def pairs(table: pa.Table) -> pa.Table:
             least[mine[nearer]], nearest[mine[nearer]] = distance[nearer], theirs[nearer]
         a, b = at[probing[apart]], at[probed[apart]]
         close = np.isfinite(distances(a, b))
-        found.append(_distinct(np.minimum(a, b)[close] * len(names) + np.maximum(a, b)[close]))
-    found.append((np.minimum(at, nearest) * len(names) + np.maximum(at, nearest))[at != nearest])
+        found.append(_distinct(numbered(a[close], b[close])))
+    found.append(numbered(at, nearest)[at != nearest])
 
-    low, high = (once[side] for side in np.divmod(_distinct(np.concatenate(found)), len(names)))
+    low, high = (once[side] for side in np.divmod(_distinct(np.concatenate(found)), count))
     image = rows.array(table["image"])
     differ = image[low] != image[high]
     one, other = np.r_[low[differ], high[differ]], np.r_[high[differ], low[differ]]

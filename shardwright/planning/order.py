@@ -8,7 +8,7 @@ by it, so any stretch of it has the split's class mix, and an image's copies lie
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ from shardwright.format import hashing, rows
 from shardwright.options.plan import MAX_SHARDS
 from shardwright.planning import balance
 from shardwright.planning.classes import Classes
-from shardwright.planning.grouping import look_up, positions, sum_before, total_by
+from shardwright.planning.grouping import positions, sum_before, total_by
 
 RANGE_RECORDS = 100_000
 SHARD_BYTES = 128 * 2**20
@@ -35,24 +35,36 @@ def shuffled(table: pa.Table, seed: int) -> pa.Table:
     return rows.put(table, hash=shuffle_hash(table, seed)).sort_by([("hash", "ascending"), ("key", "ascending")])
 
 
-def place_hash(table: pa.Table, seed: int) -> hashing.Hashes:
-    return hashing.keyed(hashing.of_text(table["key"]), seed, "place")
+def _tiered(table: pa.Table) -> pa.Table:
+    """The rows to rank, with their `stratum` and where they stood (`at`).
+
+    A class is ranked by `tier` first. Without that column, all rows in play are in one tier.
+    """
+    if "tier" not in table.column_names:
+        table = rows.put(table, tier=pa.array(np.zeros(len(table), np.int64), mask=~rows.in_play(table)))
+    table = table.select([name for name in ("key", "split", "label", "tier") if name in table.column_names])
+    table = rows.only(rows.put(table, at=np.arange(len(table))), table["tier"].is_valid())
+    return rows.put(table, stratum=pc.binary_join_element_wise(table["split"], table["label"].cast(pa.string()), "/"))
 
 
-def strata(table: pa.Table) -> pa.ChunkedArray:
-    return pc.binary_join_element_wise(table["split"], table["label"].cast(pa.string()), "/")
+def _lanes(table: pa.Table) -> pa.ChunkedArray:
+    """A lane is one tier of one stratum."""
+    return pc.binary_join_element_wise(table["tier"].cast(pa.string()), table["stratum"], "/")
+
+
+def count_tiers(table: pa.Table) -> pa.Table:
+    """The `weight` here of each tier of each split and class."""
+    return total_by(rows.put(_tiered(table), weight=1), ["stratum", "split", "label", "tier"], weight="sum")
 
 
 def count_strata(table: pa.Table, classes: Classes) -> pa.Table:
-    """For each split and class, its `weight` here, and its `images` and `records` in the whole dataset."""
-    table = rows.only(table.select(["split", "label"]), rows.in_play(table))
-    counts = total_by(rows.put(table, weight=1), table.column_names, weight="sum")
-    whole = {name: sizes(counts, getattr(classes, name)) for name in ("images", "records")}
-    return pa.table({"stratum": strata(counts), "weight": counts["weight"], **whole})
+    """`count_tiers`, with the `images` and `records` of each split and class in the whole dataset."""
+    counts = count_tiers(table)
+    return rows.put(counts, images=sizes(counts, classes.images), records=sizes(counts, classes.records))
 
 
 def sizes(table: pa.Table, by_split: dict[str, NDArray[Any]]) -> NDArray[Any]:
-    """For each row, its class's entry."""
+    """For each row, what `by_split` has for its split and label."""
     if not len(table):
         return np.zeros(0, np.int64)
     splits = rows.array(positions(table["split"], pa.array(by_split, pa.string())))
@@ -60,24 +72,26 @@ def sizes(table: pa.Table, by_split: dict[str, NDArray[Any]]) -> NDArray[Any]:
     return found
 
 
-def rank(table: pa.Table, offsets: pa.Table | None, seed: int) -> pa.Table:
-    """Gives every row its `class_rank`, its `copies` and its final fate.
+def ranks_in_strata(table: pa.Table, offsets: pa.Table, seed: int) -> pa.Table:
+    """For each row to rank: where it stands (`at`), its `rank` by tier and then by hash, and its row of `offsets`.
 
     Partitions must be ranges of `shuffle_hash`, lowest first.
     """
+    mine = shuffled(_tiered(table), seed)
+    lanes = _lanes(mine)
+    found = offsets.take(positions(lanes, _lanes(offsets)))
+    ranks = rows.array(found["before"]) + sum_before(lanes, np.ones(len(mine), np.int64))
+    return rows.put(found, at=mine["at"], rank=ranks)
+
+
+def rank(table: pa.Table, offsets: pa.Table | None, seed: int) -> pa.Table:
+    """Gives every row its `class_rank`, its `copies` and its final fate. Its `repeats`, if any, are its copies."""
     ranks, copies = np.zeros((2, len(table)), np.int64)
     if offsets is not None:
-        at = np.flatnonzero(rows.in_play(table))
-        mine = shuffled(rows.put(table.select(["key", "split", "label"]).take(at), at=at), seed)
-        at, stratum = rows.array(mine["at"]), strata(mine)
-        found = look_up(stratum, offsets, "stratum")
-        ranks[at] = rows.array(found["before"]) + sum_before(stratum, np.ones_like(at))
+        found = ranks_in_strata(table, offsets, seed)
+        at = rows.array(found["at"])
+        ranks[at] = rows.array(found["rank"])
         copies[at] = balance.copies(ranks[at], rows.array(found["images"]), rows.array(found["records"]))
-    return with_copies(table, ranks, copies)
-
-
-def with_copies(table: pa.Table, ranks: NDArray[Any], copies: NDArray[Any]) -> pa.Table:
-    """`copies` are as dealt round each class. The rows' own `repeats` take their place, if they have any."""
     playing = rows.in_play(table)
     copies = rows.array(table["repeats"]) if "repeats" in table.column_names else copies
     table = rows.put(table, class_rank=ranks, copies=copies)
@@ -88,27 +102,47 @@ def with_copies(table: pa.Table, ranks: NDArray[Any], copies: NDArray[Any]) -> p
 def records(table: pa.Table, classes: Classes, seed: int) -> Iterator[pa.Table]:
     """A row for each record, with its `copy` number from 1, its `sort_key` and its `sort_range`, in batches."""
     table = rows.only(table, rows.array(table["copies"]) > 0)
-    if not len(table):
-        return
-    ends = np.cumsum(rows.array(table["copies"]), dtype=np.int64)
-    starts = ends - rows.array(table["copies"])
-    images = sizes(table, classes.images)
+    copies, images = rows.array(table["copies"]), sizes(table, classes.images)
     # An image without a label of its own is repeated by itself, and not in rounds of a class.
     by_itself = rows.array(table["label"]) < 0
-    length = np.where(by_itself, images * rows.array(table["copies"]), sizes(table, classes.records))
-    hashes = place_hash(table, seed)
-    ranges = np.array([range_count(int(counts.sum())) for counts in classes.records.values()])
-    splits = rows.array(positions(table["split"], pa.array(classes.records, pa.string())))
-    for first in range(0, int(ends[-1]), RANGE_RECORDS):
-        numbers = np.arange(first, min(first + RANGE_RECORDS, int(ends[-1])))
+    length = np.where(by_itself, images * copies, sizes(table, classes.records))
+    ranges = ranges_of(table, {split: int(counts.sum()) for split, counts in classes.records.items()})
+    return in_rounds(table, Rounds(copies, rows.array(table["class_rank"]), images, length, *ranges), seed)
+
+
+class Rounds(NamedTuple):
+    """Where the records of each image stand in the sequence that goes round its class."""
+
+    turns: NDArray[Any]  # how many records it gets, one in each round
+    rank: NDArray[Any]  # its place in a round
+    images: NDArray[Any]  # the length of a round
+    length: NDArray[Any]  # and that of the sequence
+    first_range: NDArray[Any]  # of the sort ranges of its split
+    range_count: NDArray[Any]
+
+
+def in_rounds(table: pa.Table, rounds: Rounds, seed: int, copies: NDArray[Any] | None = None) -> Iterator[pa.Table]:
+    """The work of `records`. `copies` says which copy each record is, from 0, where that is not its round."""
+    hashes = hashing.keyed(hashing.of_text(table["key"]), seed, "place")
+    ends, total = np.cumsum(rounds.turns, dtype=np.int64), int(rounds.turns.sum())
+    for first in range(0, total, RANGE_RECORDS):
+        numbers = np.arange(first, min(first + RANGE_RECORDS, total))
         at = np.searchsorted(ends, numbers, side="right")
-        copy = numbers - starts[at]
+        own = Rounds(*(column[at] for column in rounds))
+        turn = numbers - (ends[at] - own.turns)
+        copy = turn if copies is None else copies[numbers]
         fraction = hashing.fraction(hashing.mix(hashes[at] + copy.astype(np.uint64)))
-        sort_key = (copy * images[at] + rows.array(table["class_rank"])[at] + fraction) / length[at]
-        within = np.minimum((sort_key * ranges[splits[at]]).astype(np.int64), ranges[splits[at]] - 1)
-        sort_range = (np.cumsum(ranges) - ranges)[splits[at]] + within
-        once_each = len(at) == len(table) == ends[-1]
+        sort_key = (turn * own.images + own.rank + fraction) / own.length
+        sort_range = own.first_range + np.minimum((sort_key * own.range_count).astype(np.int64), own.range_count - 1)
+        once_each = len(at) == len(table) == total
         yield rows.put(table if once_each else table.take(at), copy=copy + 1, sort_key=sort_key, sort_range=sort_range)
+
+
+def ranges_of(table: pa.Table, records: dict[str, int]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """For each row, the first sort range of its split, and how many that has: none, if `records` lacks the split."""
+    counts = np.array([*map(range_count, records.values()), 0], np.int64)
+    split = rows.array(positions(table["split"], pa.array(records, pa.string())), len(records))
+    return (np.cumsum(counts) - counts)[split], counts[split]
 
 
 def range_count(records: int) -> int:
@@ -140,12 +174,12 @@ class Sharding:
         found, first_range, first_shard = [], 0, 0
         long = any(self.records[split] > shards * SHARD_RECORDS for split, shards in self.shards.items())
         for split, records in self.records.items():
-            of_split = {"records": records, "shards": self.shards[split], "first_shard": first_shard, "long": long}
-            of_split["kept"], start = self.kept.get(split, 0), 0
+            shards, kept, start = self.shards[split], self.kept.get(split, 0), 0
+            of_split = {"records": records, "shards": shards, "first_shard": first_shard, "long": long, "kept": kept}
             for number in range(first_range, first_range + range_count(records)):
                 found.append({"sort_range": number, "start": start, **of_split})
                 start += self.range_sizes.get(number, 0)
-            first_range, first_shard = first_range + range_count(records), first_shard + self.shards[split]
+            first_range, first_shard = first_range + range_count(records), first_shard + shards
         return pa.Table.from_pylist(found)
 
 

@@ -40,17 +40,17 @@ class Shares:
         return cls(tuple(options.split), tuple(options.split.values()), options.seed, reopened)
 
 
-def apportion(shares: Shares, settled: NDArray[Any], free: NDArray[Any], offset: NDArray[Any]) -> NDArray[np.int64]:
-    """Where each split ends among a class's `free` items, given those `settled` in each split: classes × splits.
+def apportion(shares: Shares, assigned: NDArray[Any], free: NDArray[Any], offset: NDArray[Any]) -> NDArray[np.int64]:
+    """Where each split ends among a class's `free` items, given those `assigned` to each split: classes × splits.
 
     Cutting at share × size + offset leaves every split within one item of its share. With offsets spread over [0, 1),
     the roundings of many small classes cancel instead of adding up.
     """
-    size = settled.sum(axis=1) + free
+    size = assigned.sum(axis=1) + free
     ideal = np.round(size[:, None] * (np.cumsum(shares.shares) / sum(shares.shares)), 6)
     offset = np.minimum(np.maximum(offset, 1 - ideal[:, 0] + 1e-7), 1 - 1e-7)  # no class goes without a train image
     sizes = np.diff(np.floor(ideal + offset[:, None]).astype(np.int64), axis=1, prepend=0)
-    lacking = np.cumsum(np.maximum(sizes - settled, 0), axis=1)
+    lacking = np.cumsum(np.maximum(sizes - assigned, 0), axis=1)
     whole = np.maximum(lacking[:, -1:], 1)
     ends: NDArray[np.int64] = (lacking * free[:, None] + (offset[:, None] * whole).astype(np.int64)) // whole
     return ends
@@ -87,9 +87,8 @@ def count_members(table: pa.Table, shares: Shares) -> pa.Table:
 def absent_members(memory: pa.Table, shares: Shares) -> pa.Table:
     """Remembered rows as members of their units. None of them is open, so none is sent back."""
     memory = memory.filter(pc.or_(memory["group"].is_valid(), memory["pixel_hash"].is_valid()))
-    members = members_of(
-        rows.conform(memory, pa.schema([*rows.MEMORY, *map(rows.ROW.field, ("class_names", "fate"))])), shares
-    )
+    schema = pa.schema([*rows.MEMORY, rows.ROW.field("class_names"), rows.ROW.field("fate")])
+    members = members_of(rows.conform(memory, schema), shares)
     units = total_by(members.filter(rows.array(members["choice"]) != OPEN), ["unit", "stratum", "choice"])
     return rows.put(rows.conform(rows.put(units, weight=0), _MEMBERS), origin=-1, partition_count=1)
 
@@ -115,9 +114,9 @@ def join_near(members: pa.Table | None, near: pa.Table | None) -> pa.Table:
     if near is None:
         return members
     joins = look_up(members["unit"], near, "unit")["joins"]
-    has_near, settled = rows.mask(joins.is_valid()), rows.array(members["choice"]) != OPEN
-    votes = rows.put(members, unit=joins, weight=0).filter(has_near & settled)
-    free = ~np.isin(unit_hash(members), unit_hash(members)[settled])
+    has_near, assigned = rows.mask(joins.is_valid()), rows.array(members["choice"]) != OPEN
+    votes = rows.put(members, unit=joins, weight=0).filter(has_near & assigned)
+    free = ~np.isin(unit_hash(members), unit_hash(members)[assigned])
     return pa.concat_tables([rows.put_where(members, has_near & free, unit=joins), votes])
 
 
@@ -127,7 +126,7 @@ def _majority(members: pa.Table, column: str, ties: str) -> pa.Table:
     return firsts(totals.sort_by([("weight", "descending"), (column, ties)]), "unit")
 
 
-def _settle(members: pa.Table) -> tuple[pa.Table, pa.Table]:
+def _join_units(members: pa.Table) -> tuple[pa.Table, pa.Table]:
     """The members, with new ones joined to their units; and the open units in order, each under its main class."""
     is_open = rows.array(members["choice"]) == OPEN
     home = look_up(members["unit"], _majority(members.filter(~is_open), "choice", "descending"), "unit")["choice"]
@@ -141,35 +140,34 @@ def _settle(members: pa.Table) -> tuple[pa.Table, pa.Table]:
 
 
 def count_classes(members: pa.Table, shares: Shares) -> pa.Table:
-    """For each class, its open `weight` here, and the weight settled in each split."""
-    members, units = _settle(members)
+    """For each class, its open `weight` here, and the weight that each split has already."""
+    members, units = _join_units(members)
     choice, weight = rows.array(members["choice"]), rows.array(members["weight"])
-    settled = {f"in {name}": weight * (choice == i) for i, name in enumerate(shares.names)}
+    assigned = {f"in {name}": weight * (choice == i) for i, name in enumerate(shares.names)}
     both = [
-        pa.table({"stratum": members["stratum"], "weight": np.zeros_like(weight), **settled}),
-        rows.put(units.select(["stratum", "weight"]), **dict.fromkeys(settled, 0)),
+        pa.table({"stratum": members["stratum"], "weight": np.zeros_like(weight), **assigned}),
+        rows.put(units.select(["stratum", "weight"]), **dict.fromkeys(assigned, 0)),
     ]
-    return total_by(pa.concat_tables(both), ["stratum"], weight="sum", **dict.fromkeys(settled, "sum"))
+    return total_by(pa.concat_tables(both), ["stratum"], weight="sum", **dict.fromkeys(assigned, "sum"))
 
 
 def quotas(class_counts: pa.Table, shares: Shares) -> pa.Table:
     """Adds, for each class, where each split ends among its open weight."""
     class_counts = offsets(class_counts)
-    settled = [f"in {name}" for name in shares.names]
-    classes = total_by(class_counts, ["stratum"], weight="sum", **dict.fromkeys(settled, "sum"))
+    assigned = [f"in {name}" for name in shares.names]
+    classes = total_by(class_counts, ["stratum"], weight="sum", **dict.fromkeys(assigned, "sum"))
     offset = hashing.fraction(hashing.keyed(hashing.of_text(classes["stratum"]), shares.seed, "rounding"))
-    counts = np.stack([rows.array(classes[name]) for name in settled], axis=1)
+    counts = np.stack([rows.array(classes[name]) for name in assigned], axis=1)
     ends = apportion(shares, counts, rows.array(classes["weight"]), offset)
     at = rows.array(positions(class_counts["stratum"], classes["stratum"]))
-    return rows.put(
-        class_counts, offset=offset[at], **{f"end {name}": ends[at, i] for i, name in enumerate(shares.names)}
-    )
+    named_ends = {f"end {name}": ends[at, i] for i, name in enumerate(shares.names)}
+    return rows.put(class_counts, offset=offset[at], **named_ends)
 
 
 def assign_units(members: pa.Table, class_quotas: pa.Table, shares: Shares) -> pa.Table:
     """The split of each unit that has open members, for each partition that holds them."""
     was_open = rows.array(members["choice"]) == OPEN
-    members, units = _settle(members)
+    members, units = _join_units(members)
     of_class = look_up(units["stratum"], class_quotas, "stratum")
     weight = rows.array(units["weight"])
     start = rows.array(of_class["before"]) + sum_before(units["stratum"], weight)
@@ -199,7 +197,7 @@ def assign_classes(names: list[str], previous: dict[str, str], shares: Shares) -
     kept = {name: split for name, split in previous.items() if split in shares.names}
     free = [name for name in sorted(names) if name not in kept]
     order = np.argsort(hashing.keyed(hashing.of_text(free), shares.seed, "split"), kind="stable")
-    settled = [sum(kept.get(name) == split for name in names) for split in shares.names]
-    (ends,) = apportion(shares, np.array([settled]), np.array([len(free)]), np.array([0.5]))
+    assigned = [sum(kept.get(name) == split for name in names) for split in shares.names]
+    (ends,) = apportion(shares, np.array([assigned]), np.array([len(free)]), np.array([0.5]))
     choices = np.searchsorted(ends, np.arange(len(free)), side="right")
     return kept | {free[i]: shares.names[choice] for i, choice in zip(order, choices, strict=True)}

@@ -30,7 +30,7 @@ _TARGET = pa.schema([("hash", pa.uint64()), rows.ANNOTATED.field("target")])
 
 
 class Sketch(NamedTuple):
-    """Of the pool. It merges to the same in any order, and grows with the classes alone."""
+    """A summary of the images that have no split yet. It merges alike in any order, and grows with the classes."""
 
     images: int
     counts: Counter[tuple[str, int]]  # by class, and the split that its images have or OPEN
@@ -50,15 +50,14 @@ def sketch(table: pa.Table, shares: Shares) -> Sketch:
     names, owners = lists.entries(table["class_names"])
     each = pa.table({"name": names})
     each = rows.put(each, **{name: units[name].take(owners) for name in ("unit", "choice")}, count=1)
-    counts = total_by(each, ["name", "choice"], count="sum").to_pylist()
+    totals = total_by(each, ["name", "choice"], count="sum").to_pylist()
+    counts = Counter({(total["name"], total["choice"]): total["count"] for total in totals})
     each = rows.put(each, key=table["key"].take(owners), row=owners).filter(pc.equal(each["choice"], OPEN))
     each = _lowest_units(each)
     candidates = rows.conform(rows.put(each, class_names=table["class_names"].take(each["row"])), _CANDIDATE)
     hashes = hashing.keyed(hashing.of_text(table["key"]), shares.seed, "quantiles")
     targets = rows.make(_TARGET, hash=hashes, target=table["target"]).drop_null()
-    return merge(
-        [Sketch(len(table), Counter({(c["name"], c["choice"]): c["count"] for c in counts}), candidates, targets)]
-    )
+    return merge([Sketch(len(table), counts, candidates, targets)])
 
 
 def _lowest_units(candidates: pa.Table) -> pa.Table:

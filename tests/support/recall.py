@@ -56,8 +56,8 @@ def night(new, *, staying=(), left_tonight=(), left_earlier=(), parts=1):
         sent += [candidates.of_remembered(table.filter(~seeks), parts, present=True)]
     found = map(candidates.find, _parted(sent, lambda table: rows.array(table["destination"]), parts).values())
     found = _parted(found, lambda table: hashing.part_of(claims.image_hash(table), parts), parts)
-    settled = [claims.settle(table, CURRENT) for table in found.values()]
-    back = _parted(settled, lambda table: rows.array(table["origin"]), parts) if settled else {}
+    judged = [claims.judge(table, CURRENT) for table in found.values()]
+    back = _parted(judged, lambda table: rows.array(table["origin"]), parts) if judged else {}
     decided = pa.concat_tables(decision.decide(table, back.get(part), CURRENT) for part, table in partitions.items())
     decided = decided.filter(decided["used_in"].is_null()).select(["key", "previous_split", "held_as"])
     return {row["key"]: (row["previous_split"], row["held_as"]) for row in decided.to_pylist()}

@@ -1,7 +1,7 @@
 """For each seeker, the remembered images that it may be.
 
-Both sides send `tokens`: hashes of an image's content, of its pixels, of its looks and of its name. Equal tokens meet
-in one partition, and so do similar looks. A token is sent once for all rows that share it.
+Seekers and remembered images both send `tokens`: hashes of an image's content, pixels, looks and name. Equal tokens
+meet in one partition, and so do similar looks. A token is sent once for all rows that share it.
 """
 
 from enum import IntEnum
@@ -27,7 +27,7 @@ class By(IntEnum):
     NAME = 3  # the key, but for its ending
 
 
-COLUMNS = (*rows.MEMORY.names, "fate", *rows.PARTITION.names)  # that are read of tonight's rows
+COLUMNS = (*rows.MEMORY.names, "fate", *rows.PARTITION.names)  # that are read of this build's rows
 _LOSSLESS = pa.array(["array", "BMP", "PNG", "PPM", "TIFF"])
 _NEAREST = 3  # present images that a seeker keeps of one bucket, and as many others
 _BLOCK = 2**13  # probes at a time
@@ -35,7 +35,7 @@ _BLOCK = 2**13  # probes at a time
 _REMEMBERED = [
     ("image", pa.uint64()),  # from the content hash
     *map(rows.MEMORY.field, ("key", "previous_split", "version", "used_in")),
-    ("present", pa.bool_()),  # among tonight's images
+    ("present", pa.bool_()),  # among this build's images
 ]
 _ADDRESS = [("token", pa.uint64()), ("by", pa.int8()), ("origin", pa.int64()), ("partition_count", pa.int64())]
 # `origin` is null in a remembered image's token. `form` is the size of a source that was stored without loss, or 0.
@@ -60,7 +60,7 @@ def _forms(table: pa.Table) -> NDArray[np.int64]:
 
 
 def tokens(table: pa.Table) -> pa.Table:
-    """Up to four for each `row`. An image that is flat, or whose looks are not known, has no token for those."""
+    """Up to four tokens for each `row`. An image that is flat, or whose looks are not known, has no token for those."""
     seen, forms = looks.unpack(table["looks"]), _forms(table)
     of_looks = forms.astype(np.uint64)
     for word in seen.view("<u8").reshape(len(seen), seen.itemsize // 8).T:
@@ -84,17 +84,9 @@ def _routed(sent: pa.Table, table: pa.Table, count: int) -> pa.Table:
     for_looks = rows.array(sent["by"]) == By.LOOKS
     sent = rows.put(sent, looks=table["looks"].take(pa.array(rows.array(sent["row"]), mask=~for_looks)))
     sent = rows.conform(rows.put(sent, partition_count=count), _SENT)
-    if count == 1:
-        return rows.put(sent, destination=0)
-    exact, similar = sent.filter(~for_looks), sent.filter(for_looks)
-    at, bucket = near_copies.probes(looks.unpack(similar["looks"])["signature"])
-    at, destination = np.divmod(np.unique(at * count + near_copies.owner(bucket, count)), count)
-    return pa.concat_tables(
-        [
-            rows.put(exact, destination=hashing.part_of(rows.array(exact["token"]), count)),
-            rows.put(similar.take(at), destination=destination),
-        ]
-    )
+    exact = sent.filter(~for_looks)
+    exact = rows.put(exact, destination=hashing.part_of(rows.array(exact["token"]), count))
+    return pa.concat_tables([exact, near_copies.to_buckets(sent.filter(for_looks))])
 
 
 def _one_for_each_split(sent: pa.Table) -> pa.Table:
@@ -102,8 +94,8 @@ def _one_for_each_split(sent: pa.Table) -> pa.Table:
     shared = pc.value_counts(sent["token"])
     is_shared = rows.mask(pc.is_in(sent["token"], shared.field("values").filter(pc.greater(shared.field("counts"), 1))))
     some = rows.put(sent.filter(is_shared), used=pc.greater(sent["used_in"].filter(is_shared), 0))
-    order = [*((name, "descending") for name in ("used", "version", "used_in")), ("key", "ascending")]
-    some = some.sort_by([*order, ("image", "ascending")]).drop_columns("used")
+    newest_first = [(name, "descending") for name in ("used", "version", "used_in")]
+    some = some.sort_by([*newest_first, ("key", "ascending"), ("image", "ascending")]).drop_columns("used")
     best = total_by(rows.put(some, at=np.arange(len(some))), ["token", "previous_split"], at="min", present="any")
     return pa.concat_tables([sent.filter(~is_shared), rows.put(some.take(best["at"]), present=best["present"])])
 
@@ -131,7 +123,7 @@ def of_other_looks(seekers: pa.Table, other: pa.Array, count: int) -> pa.Table:
 
 
 def _paired(seekers: pa.Table, remembered: pa.Table, distance: NDArray[np.float32]) -> pa.Table:
-    """Candidates, from as many tokens of each side."""
+    """A candidate for each row of two tables of tokens that have the same length."""
     form = rows.array(seekers["form"])
     columns = {name: seekers[name] for name in ("token", "origin")}
     one, other = (looks.unpack(side["looks"]) for side in (seekers, remembered))
@@ -142,9 +134,10 @@ def _paired(seekers: pa.Table, remembered: pa.Table, distance: NDArray[np.float3
 
 
 def _equal(seekers: pa.Table, remembered: pa.Table) -> pa.Table:
-    one, other = (pa.table({"token": t["token"], n: np.arange(len(t))}) for t, n in ((seekers, "a"), (remembered, "b")))
+    one = pa.table({"token": seekers["token"], "seeker": np.arange(len(seekers))})
+    other = pa.table({"token": remembered["token"], "image": np.arange(len(remembered))})
     pairs = one.join(other, "token", join_type="inner", use_threads=False)
-    return _paired(seekers.take(pairs["a"]), remembered.take(pairs["b"]), np.zeros(len(pairs), np.float32))
+    return _paired(seekers.take(pairs["seeker"]), remembered.take(pairs["image"]), np.zeros(len(pairs), np.float32))
 
 
 def _similar(seekers: pa.Table, remembered: pa.Table, part: int, parts: int) -> pa.Table:
@@ -154,15 +147,16 @@ def _similar(seekers: pa.Table, remembered: pa.Table, part: int, parts: int) -> 
     remembered = remembered.sort_by([("token", "ascending"), ("previous_split", "ascending")])
     seen = np.concatenate([looks.unpack(remembered["looks"]), looks.unpack(seekers["looks"])])
     brightness = np.unique(seen["brightness"], return_inverse=True)[1]
-    own = near_copies.probes(seen["signature"][: len(remembered)])[1][: len(remembered)]
-    order = np.argsort(places := own * len(seen) + brightness[: len(remembered)], kind="stable")
+    _, buckets = near_copies.probes(seen["signature"][: len(remembered)])
+    places = buckets[: len(remembered)] * len(seen) + brightness[: len(remembered)]  # by own bucket, then brightness
+    order = np.argsort(places, kind="stable")
     places, present = places[order], rows.array(remembered["present"])
 
     at, bucket = near_copies.probes(seen["signature"][len(remembered) :])
     here = near_copies.owner(bucket, parts) == part
     at, bucket = at[here] + len(remembered), bucket[here] * len(seen)
     first, middle, last = (np.searchsorted(places, bucket + step) for step in (0, brightness[at], len(seen)))
-    first = np.clip(middle - near_copies.CAP // 2, first, np.maximum(first, last - near_copies.CAP))
+    first = near_copies.window(first, middle, last)
     found = [CANDIDATE.empty_table()]
     for start in range(0, len(at), _BLOCK):
         probe, step = np.nonzero(np.arange(near_copies.CAP) < (last - first)[start : start + _BLOCK, None])
@@ -189,6 +183,6 @@ def find(sent: pa.Table) -> pa.Table:
     seekers, remembered = sent.filter(seeks), sent.filter(~seeks)
     wanted = pc.or_(pc.equal(remembered["by"], By.LOOKS.value), pc.is_in(remembered["token"], seekers["token"]))
     remembered = _one_for_each_split(remembered.filter(wanted))
-    for_looks = [table.filter(pc.equal(table["by"], By.LOOKS.value)) for table in (seekers, remembered)]
-    exact = seekers.filter(pc.not_equal(seekers["by"], By.LOOKS.value))
-    return pa.concat_tables([_equal(exact, remembered), _similar(for_looks[0], for_looks[1], part, parts)])
+    seeks_looks, has_looks = (rows.array(table["by"]) == By.LOOKS for table in (seekers, remembered))
+    similar = _similar(seekers.filter(seeks_looks), remembered.filter(has_looks), part, parts)
+    return pa.concat_tables([_equal(seekers.filter(~seeks_looks), remembered), similar])

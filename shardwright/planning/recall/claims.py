@@ -15,12 +15,12 @@ def image_hash(candidates: pa.Table) -> hashing.Hashes:
     return rows.array(candidates["image"])
 
 
-def about(distance: NDArray[np.float32]) -> NDArray[np.float32]:
-    """The greatest distance that is no evidence against this one."""
+def with_noise(distance: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The greatest distance that still counts as equally close."""
     return np.asarray(1.5 * distance + _NOISE)
 
 
-def settle(candidates: pa.Table, current: int) -> pa.Table:
+def judge(candidates: pa.Table, current: int) -> pa.Table:
     """Completes `present`, and says whether the seeker has `replaced` the image.
 
     It has if the image was in version `current`, is gone now, and no other seeker is clearly more like it. So a name
@@ -37,5 +37,6 @@ def settle(candidates: pa.Table, current: int) -> pa.Table:
     )
     claims = look_up(claims["image"], total_by(claims, ["image"], nearest="min", present="any"), "image")
     present = rows.array(claims["present"])
-    tonight = ~present & (rows.array(candidates["version"]) == current)
-    return rows.put(candidates, present=present, replaced=tonight & (distance <= about(rows.array(claims["nearest"]))))
+    just_gone = ~present & (rows.array(candidates["version"]) == current)
+    is_nearest = distance <= with_noise(rows.array(claims["nearest"]))
+    return rows.put(candidates, present=present, replaced=just_gone & is_nearest)

@@ -1,7 +1,7 @@
 """Which of its candidates a seeker is, and what follows from that.
 
-Equal content or pixels settle it. Looks settle it only if nothing suggests a mere look-alike, such as the next frame of
-a video: the two must be close enough, and no other image that is still there may be nearly as close.
+Equal content or pixels are proof. Looks are enough only if nothing suggests a mere look-alike, such as the next frame
+of a video: the two must be close enough, and no other image that is still there may be nearly as close.
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ from shardwright.format.splits import TRAIN
 from shardwright.planning.grouping import look_up, total_by
 from shardwright.planning.recall import candidates
 from shardwright.planning.recall.candidates import CANDIDATE, By
-from shardwright.planning.recall.claims import about
+from shardwright.planning.recall.claims import with_noise
 
 Mask = NDArray[np.bool_]
 
@@ -23,7 +23,7 @@ _CLOSE = 0.06
 _ROUNDING = 0.01  # all that may part two copies of one size, when neither was compressed with loss
 _CROWDED = 3  # another image within this many times the distance makes both of them look-alikes
 _TIED = 1.15  # distances within this factor of each other do not say which image is nearer
-_SETTLED = pa.schema([*CANDIDATE, ("replaced", pa.bool_())])
+_JUDGED = pa.schema([*CANDIDATE, ("replaced", pa.bool_())])
 
 
 def _least(pairs: pa.Table, values: NDArray[np.floating], among: Mask) -> NDArray[np.float64]:
@@ -86,7 +86,7 @@ def _held_out(pairs: pa.Table) -> pa.Table:
     trained = pairs.filter(pc.and_(trained_on, used)).select(["row", "by", "distance", "used_in"])
     both = held.join(trained, "row", join_type="inner", right_suffix="_train", use_threads=False)
     by, by_train = rows.array(both["by"]), rows.array(both["by_train"])
-    as_near = rows.array(both["distance_train"]) <= about(rows.array(both["distance"]))
+    as_near = rows.array(both["distance_train"]) <= with_noise(rows.array(both["distance"]))
     as_sure = (by_train <= np.maximum(by, By.PIXELS)) & (as_near | (by == By.NAME))
     since = rows.array(both["used_in_train"]) >= rows.array(both["used_in"])
     return held.filter(~np.isin(rows.array(held["pair"]), rows.array(both["pair"])[as_sure & since]))
@@ -97,7 +97,7 @@ def _pairs(table: pa.Table, found: pa.Table, newest: int) -> pa.Table:
     at = np.flatnonzero(candidates.is_seeker(table, newest))
     sent = candidates.tokens(table.take(at))
     sent = pa.table({"token": sent["token"], "row": at[rows.array(sent["row"])]})
-    found = total_by(found, _SETTLED.names)  # several buckets may have given one
+    found = total_by(found, _JUDGED.names)  # several buckets may have given one
     pairs = sent.join(found, "token", join_type="inner", use_threads=False)
     same_name = candidates.names(pairs["key"]) == candidates.names(table["key"].take(pairs["row"]))
     pairs = _best_first(rows.put(pairs, same_name=same_name, own_split=table["previous_split"].take(pairs["row"])))
@@ -106,7 +106,7 @@ def _pairs(table: pa.Table, found: pa.Table, newest: int) -> pa.Table:
 
 def decide(table: pa.Table, found: pa.Table | None, newest: int) -> pa.Table:
     """Gives the seekers their `previous_split`, and those that must stay out of train the columns of `rows.HELD`."""
-    pairs = _pairs(table, _SETTLED.empty_table() if found is None else found, newest)
+    pairs = _pairs(table, _JUDGED.empty_table() if found is None else found, newest)
     every = pa.chunked_array([np.arange(len(table))])
     by, gone = rows.array(pairs["by"]), ~rows.array(pairs["present"])
 

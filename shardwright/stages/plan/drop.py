@@ -34,8 +34,9 @@ def examine_rows(
     """
     examined = examine(classes.label(table, counted) if counted else table, reviewed.among(table["key"]))
     examined = rows.put(examined, dropped=pa.nulls(len(examined), pa.string()))
-    for name, poor in reversed(list(quality.poor(examined, bounds))) if bounds is not None else ():
-        examined = rows.put_where(examined, poor, dropped=f"quality: {quality.WORDS[name]}")
+    if bounds is not None:
+        for name, poor in reversed(list(quality.poor(examined, bounds))):  # so that an image keeps its first reason
+            examined = rows.put_where(examined, poor, dropped=f"quality: {quality.WORDS[name]}")
     return copies.with_members(rows.put_where(examined, examined["dropped"].is_valid(), written=False, compared=False))
 
 
@@ -44,9 +45,8 @@ def choose(table: pa.Table, found: pa.Table | None, kinds: tuple[str, ...]) -> p
     tables = [rows.make(_DROPPED, key=table["key"], reason=table["dropped"]).drop_null()]
     for topic, some in copies.of_rows(table, found):
         if copies.TOPICS[topic] in kinds:
-            tables.append(
-                rows.make(_DROPPED, key=some["key"], reason=findings.reasons(topic, some)).filter(some["spare"])
-            )
+            found_here = rows.make(_DROPPED, key=some["key"], reason=findings.reasons(topic, some))
+            tables.append(found_here.filter(some["spare"]))
     return rows.put(pa.concat_tables(tables), origin=table["partition"][0].as_py())
 
 

@@ -81,7 +81,8 @@ def listings(_: object, previous: Previous) -> Iterator[tuple[str, int]]:
 
 def read_stored(listing: tuple[str, int], previous: Previous, count: int) -> Iterator[pa.Table]:
     """Tables of `keeping.STORED`. A file that cannot be read only keeps its shards from staying."""
-    path, number = storage.join(str(previous.folder), listing[0]), listing[1]
+    name, number = listing
+    path = storage.join(str(previous.folder), name)
     try:
         if number >= 0:
             table = rows.put(rows.read_parquet(path, schema=_REPEATS), stored_shard=number)

@@ -1,4 +1,4 @@
-"""What Recall sends to its search. Nothing is sent on a night when no image is new or has moved."""
+"""What Recall sends to its search. Nothing is sent when no image is new or has moved."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -22,9 +22,8 @@ def count_seekers(table: pa.Table, previous: Previous) -> Need:
 
 def count_stored(memory: pa.Table) -> Need:
     """The remembered images whose looks were taken from a shard."""
-    return Counter(
-        stored=int((rows.mask(memory["looks"].is_valid()) & rows.mask(memory["source_format"].is_null())).sum())
-    )
+    from_shard = rows.mask(memory["looks"].is_valid()) & rows.mask(memory["source_format"].is_null())
+    return Counter(stored=int(from_shard.sum()))
 
 
 def merge(needs: Iterable[Need]) -> Need:
