@@ -1,4 +1,4 @@
-"""The two ways in which a command can go wrong without a bug of ours, and the limits on what a message quotes."""
+"""The errors for bad input and for a failed job, and the limits on what a message quotes."""
 
 import re
 import signal
@@ -23,7 +23,10 @@ def printable(text: str) -> str:
 
 def shortened(text: str, most: int = _LINE) -> str:
     """The text without its middle, if it is longer than a line."""
-    return text if len(text) <= most else f"{text[: most // 2].rstrip(chr(92))}…{text[1 - most // 2 :]}"
+    if len(text) <= most:
+        return text
+    start = text[: most // 2].rstrip("\\")  # half an escape would swallow the ellipsis
+    return f"{start}…{text[1 - most // 2 :]}"
 
 
 def dimensions(shape: Iterable[int | None]) -> str:

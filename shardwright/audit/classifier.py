@@ -27,7 +27,7 @@ def fold_of(table: pa.Table) -> NDArray[np.int64]:
 def sample(table: pa.Table, groups: NDArray[np.int64], each: int) -> pa.Table:
     """At most `each` rows of every group, chosen by their keys alone."""
     order = np.lexsort((hashing.keyed(images.key_hash(table), 0, "audit sample"), groups))
-    rank = np.arange(len(table)) - np.searchsorted(groups[order], groups[order])
+    rank = images.ranks(groups[order])
     return table.select(["key", "label", "pixel_hash", "vector"]).take(order[rank < each])
 
 

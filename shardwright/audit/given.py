@@ -81,7 +81,7 @@ def _parquet(given: Given, file: BinaryIO) -> Iterator[Piece]:
     if (key := next((name for name in schema.names if _plain(name) in _KEY), None)) is None:
         raise given.error(f"has no column `key`. It has {listed(schema.names)}.")
     lists = [field.name for field in schema if hasattr(field.type, "value_field")]
-    if lists[1:]:
+    if len(lists) > 1:
         raise given.error(f"has several columns of lists: {listed(lists)}. Keep one.")
     columns = lists or _value_columns(given, schema.names)
     for batch in stored.iter_batches(_PIECE_ROWS, columns=[key, *columns], use_threads=False):
@@ -101,11 +101,12 @@ def _npz(given: Given, file: BinaryIO) -> Iterator[Piece]:
         for name in archive.files:
             member = archive.zip.open(f"{name}.npy")
             early = np.lib.format.read_magic(member) == (1, 0)
-            header = (np.lib.format.read_array_header_1_0 if early else np.lib.format.read_array_header_2_0)(member)
-            if header[2].hasobject and name == key:
+            read_header = np.lib.format.read_array_header_1_0 if early else np.lib.format.read_array_header_2_0
+            shape, by_column, dtype = read_header(member)
+            if dtype.hasobject and name == key:
                 raise given.error("holds its keys as pickled objects, which can run code. Save `keys.astype(str)`.")
-            if len(header[0]) == 2 and header[2].kind in "fiu":
-                tables.append((name, member, *header))
+            if len(shape) == 2 and dtype.kind in "fiu":
+                tables.append((name, member, shape, by_column, dtype))
         if key is None or len(tables) != 1:
             raise given.error(f"holds {listed(archive.files)}. It needs `keys`, and one 2-D array with a row for each.")
         ((name, member, shape, by_column, dtype),) = tables

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 import xxhash
+from numpy.typing import NDArray
 from PIL import Image
 
 from shardwright import storage
@@ -36,6 +37,11 @@ def key_hash(table: pa.Table) -> hashing.Hashes:
 
 def pixel_hash(table: pa.Table) -> hashing.Hashes:
     return hashing.of_digests(table["pixel_hash"])
+
+
+def ranks(groups: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Each row's place in its group, from 0, where the rows are sorted by group."""
+    return np.arange(len(groups)) - np.searchsorted(groups, groups)
 
 
 def _as_rgb(pixels: Pixels) -> Image.Image:

@@ -34,23 +34,26 @@ def unmatched(matched: Matched) -> tuple[Unmatched, Unmatched]:
     return lacking, stray
 
 
+def _merged(parts: Sequence[Unmatched]) -> tuple[int, str]:
+    """Their total, and the first keys as a message lists them."""
+    examples = sorted(key for part in parts for key in part.examples)
+    return sum(part.total for part in parts), listed(examples[:_EXAMPLES])
+
+
 def _warnings(job: Job, gaps: Sequence[tuple[Unmatched, Unmatched]], judged: int) -> Iterator[str]:
     if isinstance(job.source, Given):
-        lacking, stray = (
-            Unmatched(sum(gap[side].total for gap in gaps), sorted(key for gap in gaps for key in gap[side].examples))
-            for side in (0, 1)
-        )
-        lacked, strayed = listed(lacking.examples[:_EXAMPLES]), listed(stray.examples[:_EXAMPLES])
+        lacking, lacked = _merged([lacking for lacking, _ in gaps])
+        stray, strayed = _merged([stray for _, stray in gaps])
         if not judged:
             raise job.source.error(
                 f"has keys such as {strayed}, and the dataset none of them: its keys are such as {lacked}. "
                 "`shardwright index` lists them."
             )
-        if lacking.total:
-            have = counted(lacking.total, "image has", "images have")
+        if lacking:
+            have = counted(lacking, "image has", "images have")
             yield f"{have} no row in {job.source.flag} and went unchecked, such as {lacked}."
-        if stray.total:
-            yield f"{counted(stray.total, 'key')} in {job.source.flag} matched no image in a shard, such as {strayed}."
+        if stray:
+            yield f"{counted(stray, 'key')} in {job.source.flag} matched no image in a shard, such as {strayed}."
     if job.predicted:
         yield "Outliers and copies were not looked for: they need --model or --embeddings."
 

@@ -61,7 +61,7 @@ def sample(version: Version, count: int, seed: int, split: str | None, class_nam
         table = pa.concat_tables([kept, table])
         labels, hashes = rows.array(table["label"]), hashing.keyed(images.key_hash(table), seed, "show")
         order = np.lexsort((hashes, labels))
-        turn = np.arange(len(table)) - np.searchsorted(labels[order], labels[order])
+        turn = images.ranks(labels[order])
         kept = table.take(order[np.lexsort((hashes[order], turn))[:count]])
     if not len(kept):
         raise ShardwrightError(f"Version {version.number} has no image of that --class in that --split.")
@@ -88,7 +88,7 @@ def _caption(text: str, font: ImageFont.FreeTypeFont | ImageFont.ImageFont) -> s
 
 
 def _start(words: str) -> str:
-    """A list keeps its first items, which are the ones that there are most of."""
+    """A long list is cut to its first items, which are the commonest."""
     return f"{words[:_WORDS].rpartition(', ')[0]}, ..." if len(words) > _WORDS and ", " in words[:_WORDS] else words
 
 
@@ -107,8 +107,7 @@ def draw(version: Version, table: pa.Table) -> Image.Image:
             image, words = task.draw(image, values, classes), task.caption(values, classes)
         sheet.paste("#eee", (left, top, left + _SIDE, top + _SIDE))
         sheet.paste(image, (left + (_SIDE - image.width) // 2, top + (_SIDE - image.height) // 2))
-        pen.text(
-            (left, top + _SIDE + 1), _caption(f"{_start(words or 'unlabelled')} ({row['split']})", font), "black", font
-        )
+        title = f"{_start(words or 'unlabelled')} ({row['split']})"
+        pen.text((left, top + _SIDE + 1), _caption(title, font), "black", font)
         pen.text((left, top + _SIDE + _LINE), _caption(row["key"], font), "#555", font)
     return sheet

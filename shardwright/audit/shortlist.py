@@ -10,9 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from shardwright.audit import images
 from shardwright.audit.judge import JUDGED
 from shardwright.format import rows
 from shardwright.format.splits import TRAIN
+from shardwright.planning.grouping import firsts
 
 MAX_LISTED = 100_000  # rows in each CSV file
 TYPICAL = 3  # images of each class
@@ -40,8 +42,7 @@ def _top(kept: pa.Table, more: pa.Table, column: str) -> pa.Table:
 def _typical(table: pa.Table) -> pa.Table:
     table = table.filter(table["score"].is_valid())
     table = table.sort_by([(name, "ascending") for name in ("label", "score", "distance", "key")])
-    labels = rows.array(table["label"])
-    return table.filter(np.arange(len(table)) - np.searchsorted(labels, labels) < TYPICAL)
+    return table.filter(images.ranks(rows.array(table["label"])) < TYPICAL)
 
 
 def _outlier_distance(counts: NDArray[np.int64]) -> float:
@@ -58,8 +59,7 @@ def _oriented(row: dict[str, Any]) -> dict[str, Any]:
 def _first_pairs(copies: pa.Table) -> pa.Table:
     """One row for each copy, in the order of their keys."""
     copies = copies.sort_by([("key", "ascending"), (pc.field("original", "key"), "ascending")])
-    keys = rows.array(copies["key"])
-    return copies.filter(keys != np.concatenate([[None], keys])[:-1])[:MAX_LISTED]
+    return firsts(copies, "key")[:MAX_LISTED]
 
 
 def _composed(key: str) -> str:

@@ -55,7 +55,7 @@ def as_bad_input(error: BaseException) -> BaseException:
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         """A command that was asked for JSON prints JSON when it fails too."""
-        ctx.meta[JSON] = "--json" in itertools.takewhile("--".__ne__, ctx.args)
+        ctx.meta[JSON] = "--json" in itertools.takewhile(lambda word: word != "--", ctx.args)
         try:
             return super().invoke(ctx)
         except BaseException as error:

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from shardwright.cli.display import printable, say
+from shardwright.cli.display import say
+from shardwright.errors import printable
 
 
 @click.command()

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from shardwright import storage
-from shardwright.cli import BLOCKED, JSON, as_bad_input
+from shardwright.cli import BLOCKED, JSON, as_bad_input, display
 from shardwright.cli.flags import RecipeCommand, chosen_options, recipe_flags
 from shardwright.errors import ShardwrightError, is_interruption
+from shardwright.format import releases
+from shardwright.history.runs import record_failure
 from shardwright.options.recipe import Recipe, read_config
 
 if TYPE_CHECKING:
@@ -19,12 +21,9 @@ if TYPE_CHECKING:
 
 
 def _refused(output: str | None, dry_run: object, error: BaseException) -> None:
-    from shardwright.format.releases import new_run_id
-    from shardwright.history.runs import record_failure
-
     if output and not dry_run:
         with contextlib.suppress(ShardwrightError):  # the output itself is what is wrong
-            record_failure(storage.absolute(output), new_run_id(), as_bad_input(error))
+            record_failure(storage.absolute(output), releases.new_run_id(), as_bad_input(error))
 
 
 @contextlib.contextmanager
@@ -115,16 +114,13 @@ def run_settings(
 @contextlib.contextmanager
 def _outcome_noted(output: str, options: dict[str, Any]) -> Iterator[None]:
     """Adds to an interruption what became of the dataset."""
-    from shardwright.format import releases
-
     started = releases.now()
     try:
         yield
     except BaseException as error:
         if is_interruption(error) and not options.get("dry_run"):
             with contextlib.suppress(ShardwrightError, OSError):  # the interruption matters more
-                root = storage.absolute(output)
-                newest = next(iter(releases.readable(root, releases.numbers(root)[-1:]).values()), None)
+                newest = releases.newest(storage.absolute(output))
                 if newest and newest.created > started:
                     error.add_note(f"Version {newest.number} had already been published.")
                 else:
@@ -146,15 +142,16 @@ def run_build(
 ) -> "BuildResult":
     """Builds, with progress on a terminal, and prints the summary. `note` is said before the work begins."""
     gc.set_threshold(100_000)  # at Python's 700, collections that find nothing are a fifteenth of a small build
-    from shardwright.cli import display
     from shardwright.pipelines.running.driver import drive
     from shardwright.pipelines.running.runners import trim_imports
     from shardwright.pipelines.running.worker import load_arrow_without_pandas
     from shardwright.stages.publish.result import changes_said, summary
 
     def announce_changes(changes: Sequence[str]) -> None:
-        for line in [*changes_said(changes), *([note] if note and not as_json else [])]:
+        for line in changes_said(changes):
             display.opening(line, aside=as_json)
+        if note and not as_json:
+            display.opening(note)
 
     if not options.get("transform"):  # a user's function may need the modules that this hides
         load_arrow_without_pandas()

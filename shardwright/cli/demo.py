@@ -9,10 +9,14 @@ from pathlib import Path
 
 import click
 
+import shardwright
+from shardwright import storage
 from shardwright.cli import BLOCKED
+from shardwright.cli.build import run_build
 from shardwright.errors import ShardwrightError
+from shardwright.options.commands import words
 
-_OPTIONS = {"size": 28, "color": "gray", "split": "train=0.8,validation=0.2", "balance": "undersample"}
+_OPTIONS = {"size": 28, "color": "gray", "split": "train=0.8,validation=0.2", "balance": "undersample", "dedupe": True}
 _BATCH = 32
 
 
@@ -23,8 +27,6 @@ def demo(output: str) -> None:
 
     The images go to OUTPUT/images and the dataset to OUTPUT/dataset. OUTPUT is ./shardwright-demo unless given.
     """
-    from shardwright import storage
-    from shardwright.cli.build import run_build
     from shardwright.demo import lay_out
 
     if storage.is_remote(output):
@@ -34,11 +36,10 @@ def demo(output: str) -> None:
     _step(f"1. {images} holds a sample of Fashion-MNIST (Zalando Research, MIT License)")
     click.echo("Ten uneven class folders, with one cut-off file and one duplicate.")
 
-    flags = [part for name, value in _OPTIONS.items() for part in (f"--{name}", str(value))]
-    build = shlex.join(["shardwright", "build", images, dataset, *flags, "--dedupe"])
+    build = shlex.join(["shardwright", "build", images, dataset, *words(_OPTIONS)])
     _step(f"\n2. {build}")
     # A pool takes longer to start than these images take to decode.
-    result = run_build(images, dataset, {**_OPTIONS, "dedupe": True, "workers": 1})
+    result = run_build(images, dataset, {**_OPTIONS, "workers": 1})
     if result.status == "blocked":
         sys.exit(BLOCKED)
 
@@ -61,8 +62,6 @@ def _step(text: str) -> None:
 
 
 def _show_batch(path: str) -> None:
-    import shardwright
-
     with _native_logs_hidden():
         dataset = shardwright.Dataset.open(path)
         images, labels = next(shardwright.load(dataset, "train", batch_size=_BATCH).as_numpy_iterator())

@@ -11,11 +11,11 @@ import click
 
 from shardwright import storage
 from shardwright.cli import FAILED
-from shardwright.cli.display import printable, say
+from shardwright.cli.display import say
 from shardwright.cli.status import run_document, when
-from shardwright.errors import ShardwrightError
-from shardwright.format import releases
-from shardwright.format.manifest import CLASSES, FATES, REPORT
+from shardwright.errors import ShardwrightError, dimensions, printable
+from shardwright.format import indexes, releases
+from shardwright.format.manifest import CLASSES, FATES, REPORT, Manifest
 from shardwright.format.version import Version
 from shardwright.history.status import blocked_last, blocked_since
 from shardwright.storage.text import as_text
@@ -47,12 +47,11 @@ def info(dataset: str, version: int | None, as_json: bool) -> None:
         click.echo(json.dumps({"version": opened.number, **document}, indent=1))
         return
 
-    shape = "×".join("?" if size is None else str(size) for size in manifest.shape)
     click.echo(f"Version {opened.number} of {opened.root}, built {manifest.created}")
     if manifest.vectors:
         click.echo(f"  vectors      of up to {manifest.largest['data'][0]:,} {manifest.dtype} values")
     else:
-        click.echo(f"  images       {shape} {manifest.dtype}, {manifest.encoding}")
+        click.echo(f"  images       {dimensions(manifest.shape)} {manifest.dtype}, {manifest.encoding}")
     if manifest.annotations:
         click.echo(f"  task         {manifest.task}, with {printable(', '.join(manifest.annotations))}")
     for name, values in (("mean", manifest.mean), ("std", manifest.std)):
@@ -64,7 +63,10 @@ def info(dataset: str, version: int | None, as_json: bool) -> None:
         since = " A run after that found this version up to date." if mended else ""
         say(f"A later run was blocked by validation ({when(blocked.finished or blocked.started)}).{since}")
         say(f"  why          {printable(blocked.why or '')}\n  report       {blocked.report}\n")
+    _print_classes(manifest)
 
+
+def _print_classes(manifest: Manifest) -> None:
     splits_of, columns = manifest.splits.values(), {name: s.class_counts for name, s in manifest.splits.items()}
     if manifest.is_spatial:
         from shardwright.labels.tasks import TASKS
@@ -132,14 +134,10 @@ def index(dataset: str, version: int | None, fate: str | None) -> None:
 
     If the last run was blocked, it is that run's. DATASET may also be the folder of a blocked run.
     """
-    from shardwright.format import indexes
-
     print_csv(indexes.PUBLIC, _index_rows(_index_files(dataset, version), fate))
 
 
 def _index_rows(files: list[str], fate: str | None) -> Iterator[tuple[object, ...]]:
-    from shardwright.format import indexes
-
     for path in files:
         try:
             table = indexes.public(indexes.read(path, indexes.BEHIND_PUBLIC)).sort_by("key")
@@ -157,11 +155,12 @@ def verify(dataset: str, version: int | None) -> None:
     from shardwright.history.verify import problems
 
     opened = Version.open(dataset, version)
-    found = 0
-    for found, problem in enumerate(problems(opened), 1):  # noqa: B007
+    damaged = False
+    for problem in problems(opened):
         say(printable(problem), err=True)
-    if found:
+        damaged = True
+    if damaged:
         click.echo(f"Version {opened.number} is damaged. `build --no-reuse` writes it anew.", err=True)
         sys.exit(FAILED)
-    shards = sum(len(opened.shard_files(split)) for split in opened.counts)
+    shards = len(opened.manifest.shards())
     click.echo(f"Version {opened.number} is whole: {sum(opened.counts.values()):,} records in {shards:,} shards.")

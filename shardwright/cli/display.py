@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 
 import click
 
-from shardwright.errors import printable as printable
+from shardwright.errors import printable
 
 # For each stage that reports progress: its line in the display, and whether its count is that line's total.
 _LINES = {
@@ -27,12 +27,13 @@ _MARGIN = re.compile(r" +(?:\S+(?: \S+)? {2,})?|")  # an indented line's title, 
 
 def wrapped(line: str, width: int) -> str:
     """The line broken at spaces, and continued under its text. What is longer than a line is left whole."""
-    margin = title[0] if (title := _MARGIN.match(line)) else ""
     if _COMMAND.match(line):
         return line
+    margin = title[0] if (title := _MARGIN.match(line)) else ""
     lines = [margin]
     for spaces, word in _UNBROKEN.findall(line[len(margin) :]):
-        if word and len(margin) < len(lines[-1]) > width - len(spaces + word):
+        has_words = len(lines[-1]) > len(margin)
+        if word and has_words and len(lines[-1] + spaces + word) > width:
             lines.append(" " * len(margin) + word)
         else:
             lines[-1] += spaces + word

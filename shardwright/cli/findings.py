@@ -4,7 +4,9 @@ import click
 
 from shardwright.cli.describe import chosen_run, print_csv
 from shardwright.errors import ShardwrightError
+from shardwright.format.findings import SCHEMA, Findings
 from shardwright.format.version import Version
+from shardwright.options.base import comma_separated
 from shardwright.options.validation import KINDS, known_kinds
 
 
@@ -18,10 +20,8 @@ def findings(dataset: str, kinds: tuple[str, ...], run: str | None, version: int
 
     If the last run was blocked, they are that run's. DATASET may also be the folder of a blocked run.
     """
-    from shardwright.format.findings import SCHEMA, Findings
-
     try:
-        wanted = known_kinds(tuple(name.strip() for text in kinds for name in text.split(",") if name.strip())) or KINDS
+        wanted = known_kinds(comma_separated(kinds)) or KINDS
     except ValueError as error:
         raise ShardwrightError(f"--kind: {error}.") from None
     root, run = chosen_run(dataset, run, version)

@@ -64,13 +64,14 @@ class RecipeCommand(click.Command):
         return super().get_help(ctx).replace(_HARD_HYPHEN, "-")
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        rows = {param.name: param.get_help_record(ctx) for param in self.get_params(ctx) if param.opts[0][0] == "-"}
+        options = (param for param in self.get_params(ctx) if isinstance(param, click.Option))
+        rows = {option.name: option.get_help_record(ctx) for option in options}
         left = {name: (row[0], row[1].replace("-", _HARD_HYPHEN)) for name, row in rows.items() if row}
         sections: dict[str, list[str | None]] = {"Common options": list(self.common)}
         for title, groups in _SUBJECTS.items():
             names = [name for group in groups for name in group.model_fields]
             # Inherited options, such as --dtype and --seed, are declared first and matter least.
-            sections[title] = [*sorted(names, key=("dtype", "seed").__contains__)]
+            sections[title] = [*sorted(names, key=lambda name: name in ("dtype", "seed"))]
         sections["Running"] = list(left)
         for title, listed in sections.items():
             with formatter.section(title):

@@ -6,10 +6,19 @@ from collections.abc import Iterable
 from typing import Any
 
 import click
+from rich.filesize import decimal
 
 from shardwright import storage
 from shardwright.cli.display import say
 from shardwright.errors import ShardwrightError
+from shardwright.format.releases import LOST, VERSIONS
+from shardwright.format.version import Version
+from shardwright.history import prune as pruning
+from shardwright.history import record
+from shardwright.history import versions as stored
+from shardwright.history.diff import images, moved_once, summaries
+from shardwright.options.recipe import flag, typed
+from shardwright.options.run import seconds
 
 SHOWN = 10  # lines of one kind in a diff
 
@@ -22,16 +31,10 @@ _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @_json
 def versions(root: str, as_json: bool) -> None:
     """List the versions, oldest first."""
-    from rich.filesize import decimal
-
-    from shardwright.history.versions import list_versions
-
-    found = list_versions(root)
-    stored = sum((version.bytes or 0) - version.shared_bytes for version in found)
+    found = stored.list_versions(root)
+    size = sum((version.bytes or 0) - version.shared_bytes for version in found)
     if as_json:
-        click.echo(
-            json.dumps({"versions": [dataclasses.asdict(version) for version in found], "bytes": stored}, indent=1)
-        )
+        click.echo(json.dumps({"versions": list(map(dataclasses.asdict, found)), "bytes": size}, indent=1))
         return
     line = "{:>7}  {:25}  {:>11}  {:>9}  {:12}  {}".format
     click.echo(line("version", "published", "records", "size", "fingerprint", "notes"))
@@ -47,7 +50,7 @@ def versions(root: str, as_json: bool) -> None:
         noted = ", ".join(note for note, applies in notes.items() if applies)
         click.echo(line(v.version, v.created or "", *sizes, (v.fingerprint or "")[:12], noted).rstrip())
     if any(v.shared_bytes and not v.rollback_to for v in found):
-        click.echo(f"The shards take {decimal(stored)} in all.")
+        click.echo(f"The shards take {decimal(size)} in all.")
 
 
 @click.command()
@@ -60,10 +63,6 @@ def diff(root: str, a: int | None, b: int | None, as_json: bool) -> None:
 
     B is the current version unless given, and A is the one before it.
     """
-    from shardwright.format.version import Version
-    from shardwright.history.diff import images, moved_once, summaries
-    from shardwright.options.recipe import flag, typed
-
     new = Version.open(root, b)
     if a is None and new.number == 1:
         raise ShardwrightError(f"{root} has only one version, so there is nothing to compare it with.")
@@ -115,9 +114,7 @@ def rollback(root: str, version: int | None) -> None:
 
     Without VERSION, it is the one that the current version was built on.
     """
-    from shardwright.history.versions import roll_back
-
-    if release := roll_back(root, version):
+    if release := stored.roll_back(root, version):
         say(
             f"Version {release.number} is current, with the records of version {release.rollback_to}.\n"
             "A build that would bring the abandoned change back is blocked, until one has --accept rollback."
@@ -131,9 +128,7 @@ def rollback(root: str, version: int | None) -> None:
 @click.argument("version", type=int, required=False)
 def pin(root: str, version: int | None) -> None:
     """Keep prune away from VERSION, or from the current one."""
-    from shardwright.history import versions
-
-    click.echo(f"Version {versions.pin(root, version)} is pinned.")
+    click.echo(f"Version {stored.pin(root, version)} is pinned.")
 
 
 @click.command()
@@ -141,15 +136,7 @@ def pin(root: str, version: int | None) -> None:
 @click.argument("version", type=int)
 def unpin(root: str, version: int) -> None:
     """Let prune remove VERSION again."""
-    from shardwright.history import versions
-
-    click.echo(f"Version {version} {'is no longer' if versions.unpin(root, version) else 'was not'} pinned.")
-
-
-def duration(text: str) -> object:
-    from shardwright.options.run import seconds
-
-    return seconds(text)
+    click.echo(f"Version {version} {'is no longer' if stored.unpin(root, version) else 'was not'} pinned.")
 
 
 @click.command()
@@ -157,7 +144,7 @@ def duration(text: str) -> object:
 @click.option("--keep", type=click.IntRange(min=1), required=True, metavar="N", help="Keep the newest N versions.")
 @click.option(
     "--older-than",
-    type=duration,
+    type=seconds,
     default="7d",
     show_default=True,
     metavar="DURATION",
@@ -170,11 +157,7 @@ def prune(root: str, keep: int, older_than: float, dry_run: bool, as_json: bool)
 
     The current version, pinned versions and files that Shardwright did not write always stay.
     """
-    from rich.filesize import decimal
-
-    from shardwright.history.prune import TOO_RECENT, prune
-
-    folders, damage = prune(root, keep=keep, older_than=older_than, dry_run=dry_run)
+    folders, damage = pruning.prune(root, keep=keep, older_than=older_than, dry_run=dry_run)
     if damage:
         say(f"Warning: nothing is removed while the record of versions is damaged. {damage}", err=True)
     removed = [folder for folder in folders if not folder.spared]
@@ -200,7 +183,7 @@ def prune(root: str, keep: int, older_than: float, dry_run: bool, as_json: bool)
     for path in foreign:
         click.echo(f"Kept {_text(path)}: Shardwright did not write it")
     click.echo(f"{verb} {decimal(sum(folder.bytes for folder in removed))} in all.")
-    if any(folder.versions and folder.spared == TOO_RECENT for folder in spared):
+    if any(folder.versions and folder.spared == pruning.TOO_RECENT for folder in spared):
         say(
             "Recent versions stay because a training run may still read them. If none does, give a shorter "
             "--older-than, whose default is 7d."
@@ -215,14 +198,11 @@ def mend(root: str, dry_run: bool) -> None:
 
     It deletes nothing. If you have a backup of releases/, restore that instead: it also knows the rollbacks.
     """
-    from shardwright.format.releases import LOST, VERSIONS
-    from shardwright.history.record import mend
-
-    written, record = mend(root, dry_run=dry_run)
+    written, mended = record.mend(root, dry_run=dry_run)
     for release in written:
         named = "unknown; it was pruned or was a rollback" if release.id == LOST else f"{VERSIONS}/{release.id}"
         click.echo(f"Version {release.number}: {named}")
-    done = f"{'Would write' if dry_run else 'Wrote'} {len(written):,} of {record.last:,} release entries."
-    click.echo(f"{done if written else 'No release entry is missing.'} Version {record.last} is the current one.")
-    if damage := record.damage():
+    done = f"{'Would write' if dry_run else 'Wrote'} {len(written):,} of {mended.last:,} release entries."
+    click.echo(f"{done if written else 'No release entry is missing.'} Version {mended.last} is the current one.")
+    if damage := mended.damage():
         say(f"Warning: {damage}", err=True)

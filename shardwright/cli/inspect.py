@@ -10,10 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from shardwright.cli.display import printable, say
+from shardwright import storage
+from shardwright.cli.display import say
 from shardwright.cli.flags import RecipeCommand, chosen_options, recipe_flags
-from shardwright.errors import ShardwrightError
-from shardwright.options.recipe import Recipe, flag
+from shardwright.errors import ShardwrightError, printable
+from shardwright.options.commands import words
+from shardwright.options.image import ImageOptions
+from shardwright.options.recipe import Recipe
+from shardwright.options.source import SourceOptions
 
 if TYPE_CHECKING:
     from shardwright.stages.start.inspection import Inspection
@@ -35,9 +39,6 @@ def inspect(ctx: click.Context, /, config: str | None, as_json: bool, **flags: A
 
     It takes the options of `build`, and ends with a build command that suits the source.
     """
-    from shardwright import storage
-    from shardwright.options.image import ImageOptions
-    from shardwright.options.source import SourceOptions
     from shardwright.sources import open_source
     from shardwright.stages.scan.exclusions import exclusion_rule
     from shardwright.stages.start import inspection
@@ -55,21 +56,22 @@ def inspect(ctx: click.Context, /, config: str | None, as_json: bool, **flags: A
     )
     chosen = selection(source, recipe, run_id, pooled=recipe.resplit)
     found, advised = inspection.inspect(path, source, chosen, recipe.part(ImageOptions), recipe.sample, recipe.seed)
-    words = [*(["--config", config] if config else []), *_typed(chosen_options(ctx, None, flags))]
-    # A folder that exists may be the source itself, or another source's dataset.
-    free = (name for n in itertools.count(1) if not os.path.lexists(name := "dataset" if n == 1 else f"dataset{n}"))
-    found.command = shlex.join(["shardwright", "build", path, output or next(free), *words, *advised])
+    typed = chosen_options(ctx, None, flags)
+    typed.pop("source", None)
+    given = words({"config": config, **typed} if config else typed)
+    found.command = shlex.join(["shardwright", "build", path, output or _free_folder(), *given, *advised])
     if as_json:
         click.echo(json.dumps(dataclasses.asdict(found), indent=1))
     else:
-        say("\n".join(map(printable, _lines(found))))
+        lines = [found.reading, *(f"  {title:11}{text}" for title, text in _facts(found) if text)]
+        say("\n".join(map(printable, lines)))
         click.echo(f"\nTo build it:\n  {printable(found.command)}")  # on one line, so that it can be pasted
 
 
-def _typed(options: Mapping[str, Any]) -> Iterator[str]:
-    for name, value in options.items():
-        for item in () if name == "source" else value if isinstance(value, tuple) else [value]:
-            yield from [flag(name)] if item is True else [flag(name), item]
+def _free_folder() -> str:
+    """A folder that exists may be the source itself, or another source's dataset."""
+    names = itertools.chain(["dataset"], (f"dataset{number}" for number in itertools.count(2)))
+    return next(name for name in names if not os.path.lexists(name))
 
 
 def _counts(counts: Mapping[str, int], most: int = 6) -> str:
@@ -77,32 +79,29 @@ def _counts(counts: Mapping[str, int], most: int = 6) -> str:
     return ", ".join(shown) + (f", and {len(counts) - most:,} more" if len(counts) > most else "")
 
 
-def _lines(found: "Inspection") -> Iterator[str]:
-    def line(title: str, text: str) -> Iterator[str]:
-        yield from [f"  {title:11}{text}"] if text else []
-
-    yield found.reading
+def _facts(found: "Inspection") -> Iterator[tuple[str, str]]:
+    """The title and the text of each line. One with no text is not shown."""
     if not found.complete:
-        yield from line("note", "The source is large: the counts are of its first inputs. build --dry-run counts all.")
-    yield from line("splits", _counts(found.splits, _SHOWN))
+        yield "note", "The source is large: the counts are of its first inputs. build --dry-run counts all."
+    yield "splits", _counts(found.splits, _SHOWN)
     totals = {name: sum(by_split.values()) for name, by_split in found.classes.items()}
     if found.task == "classes":
-        yield from line("classes", f"{len(totals):,}: {_counts(totals, _SHOWN)}" if totals else "none")
+        yield "classes", f"{len(totals):,}: {_counts(totals, _SHOWN)}" if totals else "none"
     else:
-        yield from line("task", found.task)
-    yield from line("unlabelled", _counts(found.unlabelled))
+        yield "task", found.task
+    yield "unlabelled", _counts(found.unlabelled)
     for reason, count in found.left_out.items():
-        yield from line("left out", f"{count:,} {reason}")
+        yield "left out", f"{count:,} {reason}"
     for kind, paths in found.label_files.items():
         more = f", and {len(paths) - _SHOWN:,} more" if len(paths) > _SHOWN else ""
-        yield from line("labels", (paths and f"{kind}: {', '.join(paths[:_SHOWN])}{more}") or "")
+        yield "labels", f"{kind}: {', '.join(paths[:_SHOWN])}{more}" if paths else ""
     samples = [(f"{found.sampled} images", found.images)]
     if found.annotated:
         samples.append((f"the annotations of {found.annotated:,} images", found.annotations))
     for sample, facts in samples:
-        yield from line("sample", sample)
+        yield "sample", sample
         for name, values in facts.items():
             shown = [f"{value} ({count})" for value, count in values.items()]
-            yield from line(name, ", ".join(shown[:5]) + (", ..." if shown[5:] else ""))
+            yield name, ", ".join(shown[:5]) + (", ..." if len(shown) > 5 else "")
     for doubt in found.doubts:
-        yield from line("doubt", doubt)
+        yield "doubt", doubt

@@ -10,6 +10,10 @@ from shardwright.cli import BLOCKED
 from shardwright.cli.build import BuildCommand, refusals, run_build, run_settings
 from shardwright.cli.flags import chosen_options, recipe_flags
 from shardwright.errors import ShardwrightError
+from shardwright.format.version import Version
+from shardwright.history.recipes import StoredRecipe
+from shardwright.options.base import comma_separated
+from shardwright.options.commands import words
 from shardwright.options.recipe import Recipe
 
 
@@ -40,10 +44,6 @@ def rebuild(
       shardwright rebuild out
       shardwright rebuild out --dedupe --unset balance
     """
-    from shardwright.format.version import Version
-    from shardwright.history.recipes import StoredRecipe
-    from shardwright.options.commands import words
-
     with refusals(flags["output"], flags["dry_run"]):
         given = chosen_options(ctx, config, flags)
         source, output = given.pop("source", None), given.pop("output")
@@ -58,7 +58,7 @@ def rebuild(
 
 
 def _names(unset: tuple[str, ...]) -> set[str]:
-    names = {name.strip().lstrip("-").replace("-", "_").lower() for text in unset for name in text.split(",")} - {""}
+    names = {name.lstrip("-").replace("-", "_").lower() for name in comma_separated(unset)} - {""}
     for name in sorted(names - Recipe.model_fields.keys()):
         Recipe.parse({name: None})  # refuses it, with the closest name
     return names

@@ -2,7 +2,10 @@
 
 import click
 
+from shardwright import storage
 from shardwright.errors import ShardwrightError
+from shardwright.format.version import Version
+from shardwright.validation.wording import counted
 
 _FORMATS = {"png": "PNG", "jpg": "JPEG", "jpeg": "JPEG"}
 _SAMPLE = 36
@@ -28,10 +31,7 @@ def show(
     seed: int | None,
 ) -> None:
     """Draw the images with these keys, or a sample of every class, as one labelled sheet."""
-    from shardwright import storage
     from shardwright.audit import sheet
-    from shardwright.format.version import Version
-    from shardwright.validation.wording import counted
 
     if keys and any(option is not None for option in (count, split, class_name, seed)):
         raise click.UsageError("--count, --split, --class and --seed choose a sample. Give them or keys, not both.")

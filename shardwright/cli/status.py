@@ -4,25 +4,25 @@ import datetime
 import json
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from shardwright import storage
 from shardwright.cli import FAILED
 from shardwright.cli.display import say
-from shardwright.cli.history import duration
 from shardwright.errors import printable
+from shardwright.history.runs import RunResult
+from shardwright.history.status import Status, age, check
+from shardwright.options.run import seconds
 
-if TYPE_CHECKING:
-    from shardwright.history.runs import RunResult
-    from shardwright.history.status import Status
+_UNITS = {"d": 86400, "h": 3600, "min": 60}  # in seconds
 
 
 @click.command()
 @click.argument("root", metavar="DATASET", type=storage.absolute)
 @click.option(
-    "--max-age", type=duration, metavar="DURATION", help="Fail unless a run has succeeded this recently: 26h, 8d."
+    "--max-age", type=seconds, metavar="DURATION", help="Fail unless a run has succeeded this recently: 26h, 8d."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def status(root: str, max_age: float | None, as_json: bool) -> None:
@@ -30,9 +30,7 @@ def status(root: str, max_age: float | None, as_json: bool) -> None:
 
     Exit status 1 if that run failed or was blocked, or if none has succeeded within --max-age.
     """
-    from shardwright.history.status import status
-
-    found = status(root, max_age)
+    found = check(root, max_age)
     if as_json:
         click.echo(json.dumps(_document(found), indent=1))
     else:
@@ -41,13 +39,13 @@ def status(root: str, max_age: float | None, as_json: bool) -> None:
         sys.exit(FAILED)
 
 
-def run_document(run: "RunResult | None") -> dict[str, Any] | None:
+def run_document(run: RunResult | None) -> dict[str, Any] | None:
     if run is None:
         return None
     return run.model_dump(mode="json", exclude={"source", "recipe", "min_age", "error"}) | {"why": run.why}
 
 
-def _document(found: "Status") -> dict[str, Any]:
+def _document(found: Status) -> dict[str, Any]:
     version = found.version
     return {
         "ok": not found.problems,
@@ -62,14 +60,12 @@ def _document(found: "Status") -> dict[str, Any]:
 
 
 def when(time: datetime.datetime) -> str:
-    from shardwright.history.status import age
-
-    seconds = max(age(time), 0)
-    length, unit = next((pair for pair in ((86400, "d"), (3600, "h"), (60, "min")) if seconds >= 2 * pair[0]), (1, "s"))
-    return f"{time.astimezone(datetime.UTC):%Y-%m-%d %H:%M:%S} UTC, {seconds // length:.0f} {unit} ago"
+    passed = max(age(time), 0)
+    unit = next((unit for unit, length in _UNITS.items() if passed >= 2 * length), "s")
+    return f"{time.astimezone(datetime.UTC):%Y-%m-%d %H:%M:%S} UTC, {passed // _UNITS.get(unit, 1):.0f} {unit} ago"
 
 
-def _lines(found: "Status") -> Iterator[str]:
+def _lines(found: Status) -> Iterator[str]:
     yield " ".join(found.problems) or "All is well."
     if version := found.version:
         built = when(datetime.datetime.fromisoformat(version.manifest.created))
@@ -78,14 +74,17 @@ def _lines(found: "Status") -> Iterator[str]:
         time = f"ended {when(run.finished)}" if run.finished else f"started {when(run.started)}"
         yield f"  last run      {run.status}, {time}"
         yield f"  run id        {run.id}"
-        yield from [f"  why           {run.why}"] if run.why else []
+        if run.why:
+            yield f"  why           {run.why}"
         yield from (f"                {cause}" for anomaly in run.anomalies for cause in anomaly.causes)
         warnings = (anomaly for anomaly in run.anomalies if anomaly.new and anomaly.severity == "warning")
         yield from (f"  new warning   {anomaly.kind}: {anomaly.message}" for anomaly in warnings)
         yield from (f"  recipe        {change}" for change in run.recipe_changes)
         yield from (f"  damaged       {shard} of the version before; written again" for shard in run.damaged_shards)
-        yield from [f"  reshuffled    {run.reshuffled_because}"] if run.reshuffled_because else []
-        yield from [f"  report        {run.report}"] if run.report else []
+        if run.reshuffled_because:
+            yield f"  reshuffled    {run.reshuffled_because}"
+        if run.report:
+            yield f"  report        {run.report}"
     else:
         yield "  last run      none has left a result"
     if run := found.under_way:

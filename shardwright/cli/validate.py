@@ -7,8 +7,10 @@ from typing import Any
 
 import click
 
+from shardwright import storage
 from shardwright.cli import BLOCKED
 from shardwright.cli.display import say
+from shardwright.validation.wording import counted, quoted
 
 _LABELS_SHOWN = 20
 _EXAMPLES_SHOWN = 3
@@ -43,7 +45,6 @@ def validate(
     beam_options = arguments[len(paths) :]
     click.get_current_context().call_on_close(runners.trim_imports(beam_options))
 
-    from shardwright import storage
     from shardwright.pipelines import validate as pipeline
     from shardwright.validation.records.target import Target
 
@@ -61,8 +62,6 @@ def validate(
 
 
 def _text(result: dict[str, Any], classes: list[str]) -> str:
-    from shardwright.validation.wording import counted, quoted
-
     lines = [
         f"{result['status'].title()}: {counted(result['records'], 'record')} in {counted(result['files'], 'file')}."
     ]

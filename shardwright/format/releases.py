@@ -31,6 +31,16 @@ def new_run_id() -> str:
     return f"{datetime.datetime.now(datetime.UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(6)}"
 
 
+def started(run_id: str) -> datetime.datetime:
+    return datetime.datetime.fromisoformat(run_id.partition("-")[0])
+
+
+def run_ids(root: str, folder: str) -> list[str]:
+    """Those that have a folder in VERSIONS or in RUNS, oldest first."""
+    names = map(storage.name, storage.children(storage.join(root, folder))[1])
+    return sorted(filter(RUN_ID.fullmatch, names))
+
+
 def version_folder(root: str, version_id: str) -> str:
     return storage.join(root, VERSIONS, version_id)
 
@@ -58,9 +68,9 @@ def published(root: str, wanted: int | None = None) -> list[int]:
     found = numbers(root)
     if not found:
         advice = "Give the OUTPUT of `shardwright build`. For a source of images, use `shardwright inspect`."
-        if any(RUN_ID.fullmatch(storage.name(path)) for path in storage.children(storage.join(root, RUNS))[1]):
+        if run_ids(root, RUNS):
             advice = f"No build has succeeded there. `shardwright status {shlex.quote(root)}` says why."
-        if any(RUN_ID.fullmatch(storage.name(path)) for path in storage.children(storage.join(root, VERSIONS))[1]):
+        if run_ids(root, VERSIONS):
             advice = f"Either no build has finished, or its release entries are lost. If they are: {remedy(root)}"
         raise ShardwrightError(f"{root} holds no published dataset. {advice}")
     if wanted is not None and (isinstance(wanted, bool) or wanted not in found):
@@ -86,6 +96,11 @@ def readable(root: str, wanted: Sequence[int]) -> dict[int, Release]:
     return {number: release for number, file in files if file and (release := _parse(file[0], number))}
 
 
+def newest(root: str) -> Release | None:
+    """The entry with the highest number, if it is undamaged."""
+    return next(iter(readable(root, numbers(root)[-1:]).values()), None)
+
+
 def read(root: str, number: int) -> Release:
     """Raises FileNotFoundError when there is no such release."""
     path = entry_path(root, number)
@@ -105,7 +120,7 @@ def current(root: str) -> Release | None:
 
 
 class LostRace(BuildFailure):
-    pass
+    """Another build or rollback took the number first."""
 
 
 def append(root: str, release: Release) -> None:

@@ -66,10 +66,11 @@ def _with_freed_bytes(folders: list[FolderPlan], identities: dict[str, tuple[obj
     gone = Counter[object]()
     for folder in folders:
         freed = 0
-        for entry in () if folder.spared else folder.ours.values():
-            file, names = identities[entry.path]
-            gone[file] += 1
-            freed += entry.size * (gone[file] == names)
+        if not folder.spared:
+            for entry in folder.ours.values():
+                file, names = identities[entry.path]
+                gone[file] += 1
+                freed += entry.size if gone[file] == names else 0
         yield replace(folder, bytes=freed)
 
 
@@ -88,7 +89,7 @@ def _plan(
 ) -> list[FolderPlan]:
     stored, runs = _folders(root, VERSIONS), _folders(root, RUNS)
     if not (stored or runs):
-        releases.published(root)
+        releases.published(root)  # refuses a folder that is no dataset
     numbers = defaultdict(list)
     for release in line:
         numbers[release.id].append(release.number)
@@ -110,20 +111,20 @@ def _plan(
     young = dict.fromkeys(recent, TOO_RECENT)
     reasons = young | reasons | dict.fromkeys(whole[:keep], f"among the newest {keep}") | in_use
 
-    told = status.needed(root)
+    for_status = status.needed(root)
     return [
         *(
-            _sort(VERSIONS, run, files, manifests.get(run), numbers[run], reasons.get(run))
+            _folder_plan(VERSIONS, run, files, manifests.get(run), numbers[run], reasons.get(run))
             for run, files in stored.items()
         ),
-        *(_of_run(run, files, young.get(run), run in told) for run, files in runs.items()),
+        *(_of_run(run, files, young.get(run), run in for_status) for run, files in runs.items()),
     ]
 
 
-def _of_run(run: str, files: Files, spared: str | None, told: bool) -> FolderPlan:
-    """Of a run that `status` tells about, only the staging goes."""
-    plan = _sort(RUNS, run, files, None, [], spared)
-    if plan.spared or not told:
+def _of_run(run: str, files: Files, spared: str | None, for_status: bool) -> FolderPlan:
+    """If `status` needs the run's result, only its staging files go."""
+    plan = _folder_plan(RUNS, run, files, None, [], spared)
+    if plan.spared or not for_status:
         return plan
     bulk = {name: entry for name, entry in plan.ours.items() if re.fullmatch(rf"(staging-|input/).*|{_SCRATCH}", name)}
     return replace(plan, ours=bulk or plan.ours, spared=None if bulk else "`status` needs its result")
@@ -151,7 +152,7 @@ def _in_use(root: str, seen: int) -> set[str]:
     return {releases.read(root, number).id for number in wanted}
 
 
-def _sort(
+def _folder_plan(
     kind: str, run: str, files: Files, manifest: Manifest | None, numbers: list[int], spared: str | None
 ) -> FolderPlan:
     listed = {MANIFEST, *manifest.files()} if manifest else set()

@@ -91,10 +91,6 @@ def _built_after(root: str, folder: Unnamed, release: Release) -> bool:
     return (folder.started, folder.modified) > (release.created, entry.modified if entry else 0)
 
 
-def _folders(root: str) -> set[str]:
-    return set(filter(releases.RUN_ID.fullmatch, map(storage.name, storage.children(storage.join(root, VERSIONS))[1])))
-
-
 def _number_in(path: str, key: str) -> int | None:
     with contextlib.suppress(FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
         document = json.loads(storage.read(path))
@@ -119,9 +115,9 @@ def _unnamed(root: str, entries: dict[int, Release], run: str) -> Unnamed | None
 
 def survey(root: str) -> VersionRecord:
     while True:
-        numbers, folders = releases.numbers(root), _folders(root)
+        numbers, folders = releases.numbers(root), releases.run_ids(root, VERSIONS)
         entries = releases.readable(root, numbers)
-        others = sorted(folders - {entry.id for entry in entries.values()})
+        others = sorted({*folders} - {entry.id for entry in entries.values()})
         unnamed = sorted(filter(None, storage.concurrently(root, functools.partial(_unnamed, root, entries), others)))
         pins = releases.pinned(root) if numbers or folders else set()
         if releases.numbers(root) == numbers:  # survey again after a publish, whose folder would look like a stray
@@ -132,8 +128,9 @@ def check_end(root: str) -> None:
     """Refuse to publish when the newest entries are lost, since that would give a second version one's number."""
     last = max(releases.numbers(root), default=0)
     newest = releases.readable(root, [last]).get(last) if last else None
-    since = newest.created if newest else ""
-    later = {run for run in _folders(root) if _started(run) >= since and not (newest and run == newest.id)}
+    later = releases.run_ids(root, VERSIONS)
+    if newest:
+        later = [run for run in later if _started(run) >= newest.created and run != newest.id]
     if not later and max(releases.pinned(root), default=0) <= last:
         return
     record = survey(root)
@@ -174,9 +171,10 @@ def mend(root: str, *, dry_run: bool) -> tuple[list[Release], VersionRecord]:
     """The entries that it writes, and the record as it is with them."""
     record = survey(root)
     if not (record.last or record.strays):
-        releases.published(root)
+        releases.published(root)  # refuses a folder that is no dataset
     needed = repairs(record)
-    for release in () if dry_run else needed:
-        releases.restore(root, release)
+    if not dry_run:
+        for release in needed:
+            releases.restore(root, release)
     entries = dict(sorted((record.entries | {release.number: release for release in needed}).items()))
     return needed[::-1], VersionRecord(root, max(entries), entries, record.pins, [])

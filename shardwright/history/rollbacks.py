@@ -119,23 +119,26 @@ def in_force(version: Version, recipe: Recipe) -> InForce:
             if recipe.dry_run:
                 continue
             record(root, release)
-        with contextlib.suppress(*([ShardwrightError] if accepted else [])):
+        try:
             abandoned = read(root, _name(release))
-            names |= {_name(release), *abandoned.earlier}
-            for name in abandoned.classes[len(classes) :] if abandoned.task == manifest.task else ():
+        except ShardwrightError:
+            if accepted:
+                continue
+            raise
+        names |= {_name(release), *abandoned.earlier}
+        if abandoned.task == manifest.task:
+            for name in abandoned.classes[len(classes) :]:
                 classes.append(f"{name} (label {len(classes)})" if name in classes else name)
     return InForce(() if accepted else tuple(sorted(names)), tuple(classes[len(manifest.classes) :]))
 
 
 def brought_back(root: str, old: Manifest, new: Manifest) -> list[str]:
     """How the new version's recipe would change to an abandoned one, as clauses for a message."""
-    before, clauses = old.recipe, []
+    before, now, clauses = old.recipe, new.recipe, []
     shaping = (*states.OPTIONS, *(states.SPATIAL_OPTIONS if new.is_spatial else ()))
-    reshaped = [name for name in shaping if before[name] != new.recipe[name]]
+    reshaped = [name for name in shaping if before[name] != now[name]]
     for abandoned in (read(root, name) for name in new.rollbacks):
-        options = {
-            name: value for name, value in abandoned.options.items() if before[name] != value == new.recipe[name]
-        }
+        options = {name: value for name, value in abandoned.options.items() if before[name] != value == now[name]}
         clauses += [f"{flag(name)} is {typed(name, value)} again" for name, value in options.items()]
         if reshaped and abandoned.images and not options:
             clauses.append(f"under another {flag(reshaped[0])}, its labels cannot be told from mended ones")

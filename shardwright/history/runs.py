@@ -78,15 +78,20 @@ def finish(run_folder: str, result: dict[str, Any]) -> None:
 def record_failure(root: str, run_id: str, error: BaseException) -> None:
     """Leaves a result, unless the run has one or has published. A folder that is no dataset is left alone."""
     with contextlib.suppress(OSError, ShardwrightError):  # the error at hand matters more
-        run_folder, numbers = folder(root, run_id), releases.numbers(root)
-        if storage.stat(storage.join(run_folder, RESULT)) or run_id in _newest_release(root, numbers):
-            return
-        if numbers or ids(root):
+        run_folder = folder(root, run_id)
+        has_ended = storage.stat(storage.join(run_folder, RESULT)) or run_id in _newest_build(root)
+        if _is_dataset(root) and not has_ended:
             finish(run_folder, failure(error))
 
 
-def _newest_release(root: str, numbers: list[int]) -> dict[str, releases.Release]:
-    return {entry.id: entry for entry in releases.readable(root, numbers[-1:]).values() if not entry.rollback_to}
+def _is_dataset(root: str) -> bool:
+    return bool(releases.numbers(root) or releases.run_ids(root, releases.RUNS))
+
+
+def _newest_build(root: str) -> dict[str, releases.Release]:
+    """The newest release by its run's id, unless it is a rollback."""
+    release = releases.newest(root)
+    return {release.id: release} if release and not release.rollback_to else {}
 
 
 @contextlib.contextmanager
@@ -94,24 +99,21 @@ def attempt(root: str, run_id: str, *, in_this_process: bool) -> Iterator[None]:
     """Marks the run as begun, if `root` is a dataset, and leaves a result for whatever goes wrong inside."""
     with contextlib.ExitStack() as stack:
         try:
-            if releases.numbers(root) or ids(root):
-                locked = storage.join(folder(root, run_id), LOCKED)
-                if not (in_this_process and not storage.is_remote(root) and stack.enter_context(disk.locked(locked))):
-                    storage.write(storage.join(folder(root, run_id), STARTED), b"", durable=False)
+            if _is_dataset(root):
+                run_folder = folder(root, run_id)
+                can_lock = in_this_process and not storage.is_remote(root)
+                if not (can_lock and stack.enter_context(disk.locked(storage.join(run_folder, LOCKED)))):
+                    storage.write(storage.join(run_folder, STARTED), b"", durable=False)
             yield
         except BaseException as error:
             record_failure(root, run_id, error)
             raise
 
 
-def ids(root: str) -> list[str]:
-    names = map(storage.name, storage.children(storage.join(root, releases.RUNS))[1])
-    return sorted(filter(releases.RUN_ID.fullmatch, names))
-
-
 def read(root: str, since: str = "") -> list[RunResult]:
     """The runs whose ids are not below `since`, in the order in which they ended or were last seen at work."""
-    wanted, published = [run for run in ids(root) if run >= since], _newest_release(root, releases.numbers(root))
+    wanted = [run for run in releases.run_ids(root, releases.RUNS) if run >= since]
+    published = _newest_build(root)
     found = storage.concurrently(root, lambda run: _read(root, run, published.get(run)), wanted)
     return [run for _, run in sorted(filter(None, found), key=lambda pair: (pair[0], pair[1].id))]
 
@@ -135,15 +137,11 @@ def _read(root: str, run_id: str, release: releases.Release | None) -> tuple[flo
         known = failure(error) | {"finished": seen}
     elif not alive and storage.join(place, LOCKED) in (entry.path for entry in entries):
         known = {"status": "failed", "error": "It left no result: it was killed, or its machine or disk failed."}
-    return seen, RunResult(id=run_id, started=_started(run_id), **known)
-
-
-def _started(run_id: str) -> datetime.datetime:
-    return datetime.datetime.fromisoformat(run_id.partition("-")[0])
+    return seen, RunResult(id=run_id, started=releases.started(run_id), **known)
 
 
 def _parse(root: str, run_id: str, content: bytes, entry: storage.FileEntry) -> RunResult:
-    known = {"id": run_id, "started": _started(run_id)}
+    known = {"id": run_id, "started": releases.started(run_id)}
     try:
         run = RunResult.model_validate(results.upgraded(json.loads(content), entry.modified) | known)
     except (ValueError, TypeError):

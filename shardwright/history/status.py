@@ -22,10 +22,10 @@ class Status:
     problems: list[str]  # any of them makes the exit status 1
 
 
-def status(root: str, max_age: float | None) -> Status:
-    found, version, problems = runs.read(root), None, []
-    if not found:
-        releases.published(root)
+def check(root: str, max_age: float | None) -> Status:
+    if not (found := runs.read(root)):
+        releases.published(root)  # refuses a folder that is no dataset
+    version, problems = None, []
     try:
         version = Version.open(root)
     except ShardwrightError as error:
@@ -80,5 +80,5 @@ def blocked_last(root: str) -> RunResult | None:
 def needed(root: str) -> set[str]:
     """The ids of the runs from which `status` and `rebuild` take their answers."""
     found = runs.read(root)
-    kinds = (found, [run for run in found if run.ended], [run for run in found if run.succeeded])
-    return {kind[-1].id for kind in kinds if kind}
+    ended, succeeded = [run for run in found if run.ended], [run for run in found if run.succeeded]
+    return {run.id for run in found[-1:] + ended[-1:] + succeeded[-1:]}

@@ -38,7 +38,7 @@ def contents(folder: str) -> dict[str, storage.FileEntry]:
 
 def lacking(manifest: Manifest, files: Mapping[str, storage.FileEntry]) -> list[str]:
     """The version's files that are missing, or are shards of the wrong size."""
-    sizes = {shard.file: shard.bytes for split in manifest.splits.values() for shard in split.shards}
+    sizes = {shard.file: shard.bytes for _, shard in manifest.shards()}
     return [name for name in manifest.files() if name not in files or sizes.get(name) not in (None, files[name].size)]
 
 
@@ -51,7 +51,9 @@ def list_versions(root: str) -> list[VersionListing]:
     entries = releases.readable(root, numbers)
 
     def describe(number: int) -> tuple[VersionListing, ShardFiles]:
-        return _describe(root, number, entries.get(number), number == numbers[-1], number in pins)
+        listing = VersionListing(number, current=number == numbers[-1], pinned=number in pins)
+        release = entries.get(number)
+        return _described(root, release, listing) if release and release.id != releases.LOST else (listing, {})
 
     listed, seen = [], set[object]()
     for version, shards in storage.concurrently(root, describe, numbers):
@@ -60,32 +62,23 @@ def list_versions(root: str) -> list[VersionListing]:
     return listed
 
 
-def _describe(
-    root: str, number: int, release: releases.Release | None, current: bool, is_pinned: bool
-) -> tuple[VersionListing, ShardFiles]:
-    if not release or release.id == releases.LOST:
-        return VersionListing(number, current, is_pinned), {}
+def _described(root: str, release: releases.Release, listing: VersionListing) -> tuple[VersionListing, ShardFiles]:
+    listing = replace(listing, created=release.created, rollback_to=release.rollback_to)
     folder = releases.version_folder(root, release.id)
-    files, manifest = contents(folder), None
-    if MANIFEST in files:
-        with contextlib.suppress(ShardwrightError):
-            manifest = Manifest.read(folder)
-    if not manifest:
-        gone = MANIFEST not in files and not current
-        return VersionListing(
-            number, current, is_pinned, "pruned" if gone else "unreadable", release.created, release.rollback_to
-        ), {}
+    files = contents(folder)
+    if MANIFEST not in files:
+        return replace(listing, state="unreadable" if listing.current else "pruned"), {}
+    try:
+        manifest = Manifest.read(folder)
+    except ShardwrightError:
+        return listing, {}
     shards = {storage.identity(storage.join(folder, shard.file))[0]: shard.bytes for _, shard in manifest.shards()}
-    return VersionListing(
-        number,
-        current,
-        is_pinned,
-        "incomplete" if lacking(manifest, files) else "available",
-        release.created,
-        release.rollback_to,
-        manifest.fingerprint,
-        {name: split.count for name, split in manifest.splits.items()},
-        sum(shard.bytes for split in manifest.splits.values() for shard in split.shards),
+    return replace(
+        listing,
+        state="incomplete" if lacking(manifest, files) else "available",
+        fingerprint=manifest.fingerprint,
+        counts={name: split.count for name, split in manifest.splits.items()},
+        bytes=sum(shard.bytes for _, shard in manifest.shards()),
     ), shards
 
 

@@ -1,7 +1,5 @@
 """The two ways in which an image becomes a rejected row."""
 
-from shardwright.images.decoding.header import Header
-
 
 class Reject(Exception):
     """Raise this in a `--transform` function to leave an image out: `raise Reject("no face")`.
@@ -19,11 +17,3 @@ def check_pixels(height: int, width: int, limit: int) -> None:
         raise Unreadable(f"over the pixel limit: {height}×{width} is more than --max-pixels {limit}")
     if not height * width:
         raise Unreadable("empty: it has no pixels")
-
-
-def check_samples(header: Header, limit: int) -> None:
-    """All bands and pages together may take as much as four channels at the pixel limit."""
-    if header.height * header.width * (channels := header.bands * header.pages) > 4 * limit:
-        raise Unreadable(
-            f"over the pixel limit: {header.height}×{header.width}×{channels} is more than 4 × --max-pixels {limit}"
-        )

@@ -12,6 +12,7 @@ PICKLED = "__pickled__"  # stands for the module in the name of a transform that
 Encoding = Literal["raw", "jpeg", "png", "original"]
 
 MAX_SIDE = 16_384
+MAX_PIXELS = 250_000_000  # above the 200 megapixels of the largest phone cameras
 _QUALITY = 95
 
 
@@ -19,9 +20,6 @@ def _whole_numbers(value: object, separator: str) -> list[int]:
     """From text, one number or a list. Empty when any part is something else."""
     parts = value if isinstance(value, list | tuple) else re.split(separator, str(value).strip())
     return [int(part) for part in parts] if all(str(part).isdecimal() for part in parts) else []
-
-
-MAX_PIXELS = 250_000_000
 
 
 class DtypeOption(Options):
@@ -65,7 +63,6 @@ class ImageOptions(DtypeOption):
     )
     quality: int = option(_QUALITY, "JPEG quality.", metavar="1..100", ge=1, le=100)
     transform: str | None = option(None, "Apply your function to each decoded image.", metavar="MODULE:FUNCTION")
-    # Above the 200 megapixels of the largest phone cameras.
     max_pixels: int = option(
         MAX_PIXELS, "Reject larger images and masks without decoding them.", metavar="N", ge=1, le=MAX_COUNT
     )

@@ -33,7 +33,7 @@ def parse_labels(value: object, folder: str = "") -> Labels:
             path = os.path.join(folder, os.path.expanduser(path))
         parsed.append(("" if split is None else f"{split_name(str(split))}=") + storage.absolute(path))
     distinct = tuple(dict.fromkeys(parsed))
-    return distinct if distinct[1:] else next(iter(distinct), None)
+    return distinct if len(distinct) > 1 else next(iter(distinct), None)
 
 
 def label_tables(labels: Labels) -> list[tuple[str | None, str]]:

@@ -10,7 +10,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, field_validator, model_validator
 
 from shardwright.format.splits import split_name
-from shardwright.options.base import MAX_COUNT, OptionalPath, Options, option
+from shardwright.options.base import MAX_COUNT, OptionalPath, Options, capturing, option
 from shardwright.options.validation import DROPPABLE, Kinds, known_kinds
 
 MAX_SHARDS = 99_999  # shard names have five digits
@@ -130,12 +130,7 @@ class SplitOptions(SeedOption):
     @field_validator("group_by")
     @classmethod
     def _check_pattern(cls, pattern: str | None) -> str | None:
-        try:
-            if pattern is not None and not re.compile(pattern).groups:
-                raise ValueError(r"put the part that names the group in brackets, as in 'patient(\d+)'")
-        except re.error as error:
-            raise ValueError(f"it is not a regular expression: {error}") from error
-        return pattern
+        return capturing(pattern, r"put the part that names the group in brackets, as in 'patient(\d+)'")
 
     @model_validator(mode="after")
     def _check_split_by(self) -> Self:

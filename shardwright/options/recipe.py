@@ -19,7 +19,7 @@ from shardwright.options.labels import parse_labels
 from shardwright.options.plan import BalanceOptions, OrderOptions, SelectOptions, SplitOptions, class_map_text
 from shardwright.options.run import RunOptions
 from shardwright.options.source import SourceOptions
-from shardwright.options.validation import CheckOptions, lasting
+from shardwright.options.validation import CHANGE_KINDS, CheckOptions
 from shardwright.storage.text import read_text
 
 Group = TypeVar("Group", bound=Options)
@@ -52,11 +52,11 @@ class Recipe(
     def record(self) -> dict[str, Any]:
         """The options as a manifest stores them."""
         recorded = self.model_dump(mode="json", exclude={*RunOptions.model_fields, "resplit", "renumber"})
-        return recorded | {"accept": lasting(self.accept)}
+        return recorded | {"accept": [kind for kind in self.accept if kind not in CHANGE_KINDS]}
 
 
 def from_keywords(options: Mapping[str, Any]) -> dict[str, Any]:
-    """In a call, None is how a program passes on an option that it was not given. So it unsets no correction."""
+    """A caller passes None for an option that it was not given, so here None does not unset a correction."""
     return {name: value for name, value in options.items() if value is not None or name not in CORRECTIONS}
 
 
@@ -75,7 +75,7 @@ def typed(name: str, value: object) -> str:
     if isinstance(value, dict):
         value = [f"{key}={item}" for key, item in value.items()]
     if isinstance(value, list | tuple):
-        value = ("x" if name in ("size", "shape") else ",").join(map(str, value)) or None
+        value = ("x" if name in ("size", "shape") else ",").join(map(str, value)) if value else None
     return "not given" if value is None else str(value)
 
 
@@ -92,7 +92,8 @@ def choices(annotation: Any) -> Iterator[str]:
 
 def _as_listed(name: str, value: Any) -> Any:
     """A choice in any letter case is that choice."""
-    field, word = Recipe.model_fields.get(name), value.strip().lower() if isinstance(value, str) else ""
+    field = Recipe.model_fields.get(name)
+    word = value.strip().lower() if isinstance(value, str) else ""
     return word if field and word in choices(field.annotation) else value
 
 

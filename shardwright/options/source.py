@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import field_validator, model_validator
 
 from shardwright import storage
-from shardwright.options.base import COMMA_SEPARATED, IS_PATH, option
+from shardwright.options.base import COMMA_SEPARATED, IS_PATH, capturing, option
 from shardwright.options.image import DtypeOption
 from shardwright.options.labels import Labels, parse_labels
 
@@ -128,12 +128,7 @@ class SourceOptions(DtypeOption):
     @field_validator("label_pattern")
     @classmethod
     def _check_label_pattern(cls, pattern: str | None) -> str | None:
-        try:
-            if pattern is not None and not re.compile(pattern).groups:
-                raise ValueError(r"put the part that is the label in brackets, as in '^(\w+)\.'")
-        except re.error as error:
-            raise ValueError(f"it is not a regular expression: {error}") from error
-        return pattern
+        return capturing(pattern, r"put the part that is the label in brackets, as in '^(\w+)\.'")
 
     @field_validator("keep_columns")
     @classmethod

@@ -1,12 +1,11 @@
 """What blocks publishing, and where each check draws its line."""
 
 import difflib
-from collections.abc import Iterable
 from typing import Annotated, Self
 
 from pydantic import field_validator, model_validator
 
-from shardwright.options.base import COMMA_SEPARATED, Options, option
+from shardwright.options.base import COMMA_SEPARATED, Options, fraction, option
 
 # In the order of a report. The last three come from the source and the plan.
 KINDS = (
@@ -27,16 +26,12 @@ Kinds = Annotated[tuple[str, ...], COMMA_SEPARATED]
 def known_kinds(names: tuple[str, ...], known: tuple[str, ...] = KINDS, what: str = "of anomaly") -> tuple[str, ...]:
     """The kinds in their one spelling and order."""
     kinds = {name.lower().replace("-", "_") for name in names}
-    for kind in sorted(kinds.difference(known)):
+    if unknown := kinds.difference(known):
+        kind = min(unknown)
         close = difflib.get_close_matches(kind, known, n=1)
         hint = f"Write {close[0]!r}, or another of" if close else "The kinds are"
         raise ValueError(f"{kind!r} is no kind {what}. {hint} {', '.join(known)}")
     return tuple(kind for kind in known if kind in kinds)
-
-
-def lasting(accepted: Iterable[str]) -> list[str]:
-    """Those of the accepted kinds that a stored recipe keeps."""
-    return [kind for kind in accepted if kind not in CHANGE_KINDS]
 
 
 class CheckOptions(Options):
@@ -49,18 +44,10 @@ class CheckOptions(Options):
         metavar="KIND,...",
         repeat=True,
     )
-    max_rejected: float = option(
-        0.1, "Block if a larger share of the inputs is unreadable.", metavar="FRACTION", ge=0, le=1
-    )
-    max_shrink: float = option(
-        0.2, "Block if a larger share of the images or labels is gone.", metavar="FRACTION", ge=0, le=1
-    )
-    max_label_change: float = option(
-        0.2, "Block if a larger share of the unchanged images has other labels.", metavar="FRACTION", ge=0, le=1
-    )
-    max_drift: float = option(
-        0.1, "Warn if the class mix or the pixel values have moved further.", metavar="FRACTION", ge=0, le=1
-    )
+    max_rejected: float = fraction(0.1, "Block if a larger share of the inputs is unreadable.")
+    max_shrink: float = fraction(0.2, "Block if a larger share of the images or labels is gone.")
+    max_label_change: float = fraction(0.2, "Block if a larger share of the unchanged images has other labels.")
+    max_drift: float = fraction(0.1, "Warn if the class mix or the pixel values have moved further.")
     max_imbalance: float = option(
         2,
         "Warn if the largest train class is over this many times the smallest.",
@@ -68,9 +55,7 @@ class CheckOptions(Options):
         ge=1,
         allow_inf_nan=False,
     )
-    max_cropped: float = option(
-        0.4, "Warn if the crop cuts a larger share off most images.", metavar="FRACTION", ge=0, le=1
-    )
+    max_cropped: float = fraction(0.4, "Warn if the crop cuts a larger share off most images.")
 
     @field_validator("fail_on", "accept")
     @classmethod

@@ -95,32 +95,32 @@ def _make_folder(folder: str) -> None:
 
 
 @contextlib.contextmanager
-def _placed(path: str, durable: bool, replace: bool) -> Iterator[BinaryIO]:
-    """Write under a name of this attempt's own, then give the whole file its real name in one step."""
+def _attempt(path: str, durable: bool, replace: bool) -> Iterator[str]:
+    """A name of this attempt's own, for a file that afterwards gets its real name in one step."""
     folder = os.path.dirname(path)
     _make_folder(folder)
     attempt = os.path.join(folder, f".{uuid.uuid4().hex}.partial")
     try:
-        with open(attempt, "xb") as file:
-            yield file
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
+        yield attempt
         (os.replace if replace else os.link)(attempt, path)
     finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(attempt)
+        delete([attempt])
     if durable:
         _flush_folder(folder)
 
 
-def create(path: str, durable: bool) -> contextlib.AbstractContextManager[BinaryIO]:
-    return _placed(path, durable, replace=True)
+@contextlib.contextmanager
+def create(path: str, durable: bool, replace: bool = True) -> Iterator[BinaryIO]:
+    with _attempt(path, durable, replace) as attempt, open(attempt, "xb") as file:
+        yield file
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
 
 
 def write_new(path: str, data: bytes) -> bool:
     try:
-        with _placed(path, durable=True, replace=False) as file:
+        with create(path, durable=True, replace=False) as file:
             file.write(data)
     except FileExistsError:
         return False
@@ -128,20 +128,12 @@ def write_new(path: str, data: bytes) -> bool:
 
 
 def link(existing: str, path: str) -> None:
-    folder = os.path.dirname(path)
-    _make_folder(folder)
-    attempt = os.path.join(folder, f".{uuid.uuid4().hex}.partial")
-    try:
-        os.link(os.path.realpath(existing), attempt)
-    except OSError:  # another volume, a file system without links, or a file of another user's
-        with open(existing, "rb") as original, create(path, durable=True) as copy:
-            shutil.copyfileobj(original, copy)
-        return
-    try:
-        os.replace(attempt, path)
-    finally:
-        delete([attempt])  # it is still there if `path` was that very file already
-    _flush_folder(folder)
+    with _attempt(path, durable=True, replace=True) as attempt:
+        try:
+            os.link(os.path.realpath(existing), attempt)
+        except OSError:  # another volume, a file system without links, or a file of another user's
+            with open(existing, "rb") as original, create(attempt, durable=True) as copy:
+                shutil.copyfileobj(original, copy)
 
 
 def changed(path: str) -> float:
@@ -163,7 +155,7 @@ def locked(path: str) -> Iterator[bool]:
     with contextlib.ExitStack() as stack:
         try:
             # Locked before it has its name, so that nobody ever sees it free too early.
-            with _placed(path, durable=False, replace=True) as file:
+            with create(path, durable=False) as file:
                 stack.callback(os.close, descriptor := os.dup(file.fileno()))
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             held = True

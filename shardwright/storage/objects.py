@@ -280,7 +280,7 @@ def _delete(paths: Sequence[str]) -> None:
 def delete(paths: Sequence[str]) -> None:
     # S3 deletes a thousand in one request. Google takes one at a time, and a missing one would end the batch.
     step = 1000 if paths[0].startswith("s3:") else 1
-    collections.deque(ahead(_delete, [paths[i : i + step] for i in range(0, len(paths), step)]), maxlen=0)
+    list(ahead(_delete, [paths[i : i + step] for i in range(0, len(paths), step)]))
 
 
 def remove_empty_folders(folder: str) -> None:

@@ -181,7 +181,7 @@ def interleave(monkeypatch, seed, *jobs):
     with monkeypatch.context() as patch:
         for name in ("children", "read_many", "create", "write_new", "delete"):
             real = getattr(disk, name)
-            patch.setattr(disk, name, lambda *given, real=real: give_way() or real(*given))
+            patch.setattr(disk, name, lambda *args, real=real, **kwargs: give_way() or real(*args, **kwargs))
         threads = [threading.Thread(target=work, args=(number,), name=str(number)) for number in alive]
         for thread in threads:
             thread.start()

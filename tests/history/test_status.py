@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from shardwright import Dataset, ShardwrightError, cli
+from shardwright.format import releases
 from shardwright.history import runs
 from support.builds import build, command
 from support.history import DAY, Held, add, age, run, run_json, snapshot
@@ -95,14 +96,14 @@ def test_bad_input_leaves_a_result_and_prints_json(history, monkeypatch, line, w
     monkeypatch.chdir(history.parent)
     history.with_name("misspelt.toml").write_text('sorce = "photos"\noutput = "dataset"\n')
     name, *words = line.split()
-    before, earlier = snapshot(history), runs.ids(str(history))
+    before, earlier = snapshot(history), releases.run_ids(str(history), releases.RUNS)
     assert invoke(name, "--dry-run", *words).exit_code and snapshot(history) == before
 
     printed = json.loads(invoke(name, "--json", *words).stdout)
     assert (printed["status"], printed["exit_status"]) == ("failed", 2) and why in printed["error"]
     found = status(history)
     assert (found["ok"], found["last_run"]["exit_status"], found["last_run"]["why"]) == (False, 2, printed["error"])
-    assert len(runs.ids(str(history))) == len(earlier) + 1
+    assert len(releases.run_ids(str(history), releases.RUNS)) == len(earlier) + 1
 
 
 def test_what_is_no_dataset_gets_no_result(tmp_path):

@@ -7,7 +7,8 @@ import pytest
 from PIL import Image
 
 from shardwright.images.decoding import jpeg
-from shardwright.images.preparing.process import Unreadable, prepare
+from shardwright.images.preparing.process import prepare
+from shardwright.images.reject import Unreadable
 from shardwright.options.image import ImageOptions
 
 

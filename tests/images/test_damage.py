@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageFile
 
 from shardwright.images.payload import decode_payload
-from shardwright.images.preparing.process import Unreadable
+from shardwright.images.reject import Unreadable
 from support.builds import noise
 from support.images import HEIC, difference, encoded, oriented, prepared, scene
 

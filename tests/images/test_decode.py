@@ -7,7 +7,7 @@ from PIL import Image, ImageOps
 
 from shardwright.errors import ShardwrightError
 from shardwright.images.payload import encode_png
-from shardwright.images.preparing.process import Unreadable
+from shardwright.images.reject import Unreadable
 from support.images import HEIC, difference, encoded, oriented, prepared, psnr, scene
 
 DEEP = np.random.default_rng(0).integers(0, 2**16, (6, 9, 3), np.uint16)

@@ -9,7 +9,8 @@ import pytest
 from shardwright.errors import ShardwrightError
 from shardwright.images.decoding import kinds
 from shardwright.images.decoding.probe import probe
-from shardwright.images.preparing.process import Unreadable, prepare
+from shardwright.images.preparing.process import prepare
+from shardwright.images.reject import Unreadable
 from shardwright.options.image import ImageOptions
 from support.builds import build
 

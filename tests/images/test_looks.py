@@ -8,12 +8,13 @@ from PIL import Image
 from shardwright.images.measures import looks
 from shardwright.options.image import ImageOptions
 from shardwright.stages.prepare.batch import Batch, runs
+from support.looks import looks_of
 from support.pages import stave
 from support.validation import recompressed, scene
 
 
 def of(*images):
-    return looks.unpack(pa.chunked_array([looks.of_images(np.asarray(image)[None]) for image in images]))
+    return looks.unpack(pa.chunked_array([looks_of(np.asarray(image)[None]) for image in images]))
 
 
 def prepared(contents, **options):

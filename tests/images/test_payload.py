@@ -7,7 +7,7 @@ from PIL import Image
 
 from shardwright.errors import ShardwrightError
 from shardwright.images.payload import decode_payload
-from shardwright.images.preparing.process import Unreadable
+from shardwright.images.reject import Unreadable
 from support.images import difference, encoded, oriented, prepared, psnr, scene
 
 KEPT = {

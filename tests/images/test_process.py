@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from PIL import Image, ImageFile
 
-from shardwright.images.preparing.process import Unreadable
+from shardwright.images.reject import Unreadable
 from support.images import encoded, prepared, scene
 
 ODD_EXIF = encoded(scene(), "JPEG", exif=b"Exif\0\0II*\0\xff\xff\xff\x7f")  # Pillow warns about it

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from shardwright.errors import ShardwrightError
-from shardwright.images.preparing.process import Unreadable
+from shardwright.images.reject import Unreadable
 from support.builds import noise
 from support.images import difference, encoded, oriented, prepared, psnr, scene
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from shardwright.images.preparing.process import Unreadable
+from shardwright.images.reject import Unreadable
 from support.builds import build, class_folders, noise, records
 from support.images import difference, encoded, prepared, scene
 

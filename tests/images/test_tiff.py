@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from shardwright.images.preparing.process import Unreadable
+from shardwright.images.reject import Unreadable
 from support.images import difference, encoded, prepared, scene
 
 COMPRESSIONS = [(None, None), ("packbits", None), *itertools.product(["lzw", "zlib", "zstd"], [None, True])]

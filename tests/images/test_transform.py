@@ -5,8 +5,8 @@ import pytest
 
 from shardwright.errors import BuildFailure, ShardwrightError
 from shardwright.images.preparing.method import method
-from shardwright.images.preparing.process import Unreadable
 from shardwright.images.preparing.transform import load_function
+from shardwright.images.reject import Unreadable
 from shardwright.options.image import ImageOptions
 from support.builds import build, class_folders, command, index, noise, records
 from support.images import difference, encoded, oriented, prepared, scene

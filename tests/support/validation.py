@@ -11,7 +11,6 @@ from PIL import Image
 
 from shardwright.format import hashing, rows
 from shardwright.format.manifest import Manifest, Split
-from shardwright.images.measures import looks
 from shardwright.images.measures.sharpness import sharpness
 from shardwright.options.recipe import Recipe
 from shardwright.planning import near_copies, near_sets
@@ -21,6 +20,7 @@ from shardwright.validation.options import ValidationOptions
 from shardwright.validation.statistics import copies, findings, quality, survey
 from shardwright.validation.statistics.examined import examine
 from shardwright.validation.statistics.summary import merge
+from support.looks import looks_of
 
 LABELS = np.arange(90) % 3  # of the fixture `clean`, as are the splits
 SPLITS = np.repeat(["train", "test"], [60, 30])
@@ -130,7 +130,7 @@ def judge(folder, images, labels, splits="train", *, parts=1, parent=None, colum
         encoding="raw",
         sum=values.sum((1, 2)).tolist(),
         sum_squares=(values**2).sum((1, 2)).tolist(),
-        looks=looks.of_images(images),
+        looks=looks_of(images),
         sharpness=sharpness(images),
         **(columns or {}),
     )

@@ -82,7 +82,8 @@ def _bare_jpeg(content: bytes, options: ImageOptions) -> Decoded | None:
 
 
 def _upright(raster: Raster, format: str) -> Decoded:
-    pixels = upright(raster.pixels, turn := known(raster.orientation))
+    turn = known(raster.orientation)
+    pixels = upright(raster.pixels, turn)
     return Decoded(pixels, format, raster.mode, len(pixels), pixels.shape[1], None, False, raster.losses, turn)
 
 
@@ -93,37 +94,38 @@ def _is_animated(image: Image.Image) -> bool:
         return True
 
 
-def _keeps_16_bits(pixels: Pixels, options: ImageOptions) -> bool:
-    return options.dtype_of(pixels.dtype.name) == "uint16"
-
-
 def _decode(image: ImageFile.ImageFile, format: str, content: bytes, options: ImageOptions) -> Decoded:
     height, width, mode = image.height, image.width, image.mode
     check_pixels(height, width, options.max_pixels)
     if format == "HEIC" and kinds.cut_box(content) == b"mdat":  # libheif may paint over the pixels that it lacks
         raise EOFError("truncated")
     if format == "JPEG":
-        swap, down, across = TURNS[turn := _orientation(image)]
-        shrink = 1 if options.transform else reduction(*((width, height) if swap else (height, width)), options)
+        turn = _orientation(image)
+        shrink = 1 if options.transform else reduction(*_turned(height, width, turn), options)
         pixels, shrink, plain = _read_jpeg(image, content, shrink)
     else:
         chunks = png.read_chunks(content) if format == "PNG" else []
         pixels, shrink = read_samples(image, content, deep=True), 1
-        # After loading, since a PNG may end with its EXIF, and a TIFF turns itself.
-        swap, down, across = TURNS[turn := _orientation(image)]
+        turn = _orientation(image)  # after loading, since a PNG may end with its EXIF, and a TIFF turns itself
         height, width = pixels.shape[:2]
         if chunks:
             png.check_rows(chunks, pixels)
-        wanted = options.encoding_of(array=False) == "original"
-        plain = wanted and png.is_plain(chunks, image, bits=16 if _keeps_16_bits(pixels, options) else 8)
-    if swap:
-        pixels, height, width = pixels.swapaxes(0, 1), width, height
+        bits = 16 if options.dtype_of(pixels.dtype.name) == "uint16" else 8
+        plain = options.encoding_of(array=False) == "original" and png.is_plain(chunks, image, bits=bits)
+    pixels, (height, width) = upright(pixels, turn), _turned(height, width, turn)
     extent = None
     if shrink > 1:  # the last row and column stand for fewer pixels than the others, and turning moves them
+        _, down, across = TURNS[turn]
         rows, columns = height / shrink, width / shrink
-        top, left = (len(pixels) - rows) * (down < 0), (pixels.shape[1] - columns) * (across < 0)
+        top = len(pixels) - rows if down < 0 else 0.0
+        left = pixels.shape[1] - columns if across < 0 else 0.0
         extent = Box(top, left, rows, columns)
-    return Decoded(pixels[::down, ::across], format, mode, height, width, extent, plain and turn == UPRIGHT, (), turn)
+    return Decoded(pixels, format, mode, height, width, extent, plain and turn == UPRIGHT, orientation=turn)
+
+
+def _turned(height: int, width: int, orientation: int) -> tuple[int, int]:
+    swap, _, _ = TURNS[orientation]
+    return (width, height) if swap else (height, width)
 
 
 def _orientation(image: Image.Image) -> int:

@@ -12,10 +12,9 @@ from pydicom.pixels.processing import apply_color_lut, apply_modality_lut, apply
 
 from shardwright.images.color import Pixels
 from shardwright.images.decoding import dicom_codecs
-from shardwright.images.decoding.header import Header
 from shardwright.images.decoding.losses import Loss
-from shardwright.images.decoding.raster import Raster, mode_of, stretched
-from shardwright.images.reject import Unreadable, check_pixels, check_samples
+from shardwright.images.decoding.raster import Header, Raster, check_samples, mode_of, stretched
+from shardwright.images.reject import Unreadable, check_pixels
 from shardwright.options.image import ImageOptions
 
 _WHITE = 65535

@@ -27,7 +27,7 @@ _CODECS: dict[str, Any] = {
 # The plug-in for each other compression is named too, so that the pixels do not depend on what else is installed.
 _PLUGINS: dict[str, str] = {uid.JPEGBaseline8Bit: "pillow", uid.RLELossless: "pydicom", **dict.fromkeys(_CODECS, _NAME)}
 
-DECODER_DEPENDENCIES = dict.fromkeys(_CODECS, (_NAME,))  # pydicom asks a plug-in for this, and for the next
+DECODER_DEPENDENCIES = dict.fromkeys(_CODECS, (_NAME,))  # pydicom asks a plug-in for this and `is_available`
 
 
 def is_available(syntax: str) -> bool:

@@ -8,9 +8,8 @@ import numpy as np
 from PIL import Image
 
 from shardwright.images.color import with_depth
-from shardwright.images.decoding.header import Header
-from shardwright.images.decoding.raster import Raster, mode_of, no_colours, no_range, stretched
-from shardwright.images.reject import Unreadable, check_pixels, check_samples
+from shardwright.images.decoding.raster import Header, Raster, check_samples, mode_of, no_colours, no_range, stretched
+from shardwright.images.reject import Unreadable, check_pixels
 from shardwright.options.image import ImageOptions
 
 _START = b"\xff\x4f\xff\x51"  # of the codestream, whose first segment gives the sizes
@@ -23,7 +22,9 @@ def read_header(content: bytes) -> Header:
     if start < 0 or start + _SIZES.size > len(content):
         raise EOFError("truncated")
     right, bottom, left, top, bands, depth = _SIZES.unpack_from(content, start)
-    return Header("JPEG2000", max(0, bottom - top), max(0, right - left), bands, depth % 128 + 1, "ui"[depth // 128])
+    signed, highest_bit = divmod(depth, 128)
+    height, width = max(0, bottom - top), max(0, right - left)
+    return Header("JPEG2000", height, width, bands, highest_bit + 1, "i" if signed else "u")
 
 
 def read(content: bytes, options: ImageOptions) -> Raster:

@@ -3,7 +3,7 @@
 import io
 
 from shardwright.images.decoding import kinds, npy, switches
-from shardwright.images.decoding.header import Header
+from shardwright.images.decoding.raster import Header
 from shardwright.images.reject import Unreadable
 from shardwright.options.base import MAX_COUNT
 

@@ -1,4 +1,4 @@
-"""What the readers of TIFF, JPEG 2000 and DICOM give, and how their samples become colours."""
+"""A header and a raster, which the readers of TIFF, JPEG 2000 and DICOM give, and how their samples become colours."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,12 +10,30 @@ from shardwright.images.reject import Unreadable
 _NATIVE = "give --color native"
 
 
+class Header(NamedTuple):
+    format: str
+    height: int  # as stored, before any EXIF orientation
+    width: int
+    bands: int  # samples a pixel, with alpha; a palette counts as its colours
+    bits: int  # of a sample
+    kind: str = "u"  # of a sample, as NumPy has it: "u" for unsigned, "i" for signed, "f" for floating point
+    pages: int = 1  # or frames; previews and overviews do not count
+
+
 class Raster(NamedTuple):
     # Not yet upright. Under --color native, any samples; otherwise uint8 or uint16, gray or RGB, then any alpha.
     pixels: Pixels
     mode: str
     losses: Sequence[Loss] = ()
     orientation: object = 1
+
+
+def check_samples(header: Header, limit: int) -> None:
+    """All bands and pages together may take as much as four channels at the pixel limit."""
+    if header.height * header.width * (channels := header.bands * header.pages) > 4 * limit:
+        raise Unreadable(
+            f"over the pixel limit: {header.height}×{header.width}×{channels} is more than 4 × --max-pixels {limit}"
+        )
 
 
 def mode_of(bands: int) -> str:

@@ -13,10 +13,8 @@ from shardwright.images.decoding.raster import no_range
 
 def read_samples(image: ImageFile, content: bytes, *, deep: bool) -> Pixels:
     """H×W×C of uint8 or uint16: gray or RGB, then alpha if there is any. Only with `deep` is 16-bit colour whole."""
-    if image.format == "PPM" and image.mode == "RGB" and image.tile[0].args == ("RGB", 65535):
-        image.tile = (
-            [image.tile[0]._replace(codec_name="raw", args="RGB;16B")] if content[1] == ord("6") else image.tile
-        )
+    if content[:2] == b"P6" and image.tile[0].args == ("RGB", 65535):  # a binary PPM, which Pillow cuts to 8 bits
+        image.tile = [image.tile[0]._replace(codec_name="raw", args="RGB;16B")]
     tiles = list(image.tile)
     layout = _layout(tiles[0].args) if tiles else ""
     image.load()

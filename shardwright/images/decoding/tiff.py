@@ -7,11 +7,10 @@ import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, SAMPLEFORMAT
 
 from shardwright.images.color import Pixels
-from shardwright.images.decoding.header import Header
 from shardwright.images.decoding.kinds import unsupported
 from shardwright.images.decoding.losses import Loss
-from shardwright.images.decoding.raster import Raster, mode_of, no_colours, no_range, stretched
-from shardwright.images.reject import check_pixels, check_samples
+from shardwright.images.decoding.raster import Header, Raster, check_samples, mode_of, no_colours, no_range, stretched
+from shardwright.images.reject import check_pixels
 from shardwright.options.image import ImageOptions
 
 # Pillow's name for the colours, their number, and the most samples that a pixel may have with its extra ones.

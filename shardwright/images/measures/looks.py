@@ -139,9 +139,8 @@ class LooksCollector:
                 spectra = content.of_grids(*map(np.array, zip(*self._grids, strict=True)))
             else:
                 return
-            self._done.append(
-                _of_spectra(spectra / np.array(self._whites, np.float32)[:, None, None], bool(self._small))
-            )
+            whites = np.array(self._whites, np.float32)[:, None, None]
+            self._done.append(_of_spectra(spectra / whites, small=bool(self._small)))
         self._small, self._grids, self._whites = [], [], []
 
     def column(self) -> pa.Array:
@@ -149,13 +148,6 @@ class LooksCollector:
         looks = b"".join(part.tobytes() for part in self._done)
         size = FIELDS.itemsize
         return pa.Array.from_buffers(pa.binary(size), len(looks) // size, [None, pa.py_buffer(looks)])
-
-
-def of_images(images: Pixels) -> pa.Array:
-    """The column for N×H×W×C images of any numeric dtype."""
-    collector = LooksCollector()
-    collector.add_all(images)
-    return collector.column()
 
 
 def unpack(column: pa.ChunkedArray) -> Looks:

@@ -64,8 +64,9 @@ def _inflated(stream: memoryview, most: int) -> tuple[bytes, int]:
     """As much as can be unpacked, stopping soon after `most` bytes in and out together, and the count of those."""
     inflater, text, at, piece = zlib.decompressobj(), bytearray(), 0, 1024
     while at < len(stream) and not inflater.eof and at + len(text) < most:
+        at += piece
         try:
-            text += inflater.decompress(stream[at : (at := at + piece)])
+            text += inflater.decompress(stream[at - piece : at])
         except zlib.error:
             break
     return bytes(text), at + len(text)

@@ -20,8 +20,6 @@ from shardwright.images.preparing.resize import fitting, pad, resize
 from shardwright.images.reject import Unreadable, check_pixels
 from shardwright.options.image import Encoding, ImageOptions
 
-__all__ = ["PreparedImage", "Unreadable", "opaque", "prepare"]
-
 _CHANNELS = {"gray": 1, "rgb": 3}
 _LOSSY = ("JPEG", "HEIC", "AVIF")
 _LARGE_PHOTO = 1_000_000  # pixels
@@ -108,8 +106,8 @@ def _from_file(content: bytes, options: ImageOptions) -> PreparedImage:
         # An original that cannot be kept becomes PNG, but a large photo JPEG: PNG would be five times as large.
         photo = source.format in _LOSSY and dtype == "uint8" and height * width > _LARGE_PHOTO and pixels.shape[2] != 4
         payload = _encode(pixels, photo if encoding == "original" else encoding == "jpeg", options.quality)
+    turn = source.orientation if (height, width) == (source.height, source.width) else RESHAPED
     found = source.format, source.mode, source.height, source.width
-    turn = source.orientation if (height, width) == found[2:] else RESHAPED
     discarded = ",".join(losses) or None
     return PreparedImage(pixels, whole, payload, encoding, *found, discarded, None if turn == UPRIGHT else turn)
 

@@ -103,9 +103,8 @@ def apply(name: str, pixels: Pixels, dtype: str | None) -> Pixels:
     try:
         with _current_folder_on_path():
             result = function(np.array(pixels, order="C"))
-            array = np.asarray(
-                result if hasattr(result, "__array_interface__") or hasattr(result, "__array__") else None
-            )
+            is_array = hasattr(result, "__array_interface__") or hasattr(result, "__array__")
+            array = np.asarray(result if is_array else None)
     except Reject as reason:
         raise Unreadable(f"transform: {reason}".removesuffix(": ")) from None
     except BaseException as error:  # sys.exit() too, which would end the build as if it had succeeded

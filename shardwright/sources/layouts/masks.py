@@ -11,7 +11,8 @@ import numpy as np
 
 from shardwright.errors import ShardwrightError
 from shardwright.format import rows
-from shardwright.images.preparing.process import Unreadable, prepare
+from shardwright.images.preparing.process import prepare
+from shardwright.images.reject import Unreadable
 from shardwright.options.image import ImageOptions
 from shardwright.sources.base import Unread
 from shardwright.sources.files import File, Tree

@@ -14,7 +14,8 @@ from shardwright.format import rows
 from shardwright.images.measures import looks
 from shardwright.images.measures.moments import channel_sums
 from shardwright.images.measures.sharpness import sharpness
-from shardwright.images.preparing.process import PreparedImage, Unreadable, opaque, prepare
+from shardwright.images.preparing.process import PreparedImage, opaque, prepare
+from shardwright.images.reject import Unreadable
 from shardwright.options.image import ImageOptions
 from shardwright.sources.base import Content, Unread
 from shardwright.stages.prepare import fetching

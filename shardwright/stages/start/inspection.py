@@ -13,7 +13,8 @@ from shardwright.errors import brief, dimensions
 from shardwright.format import lists, rows
 from shardwright.format.splits import TRAIN
 from shardwright.images.decoding.probe import probe
-from shardwright.images.preparing.process import Unreadable, prepare
+from shardwright.images.preparing.process import prepare
+from shardwright.images.reject import Unreadable
 from shardwright.labels.annotation import VOID, Annotation
 from shardwright.labels.strips import histogram
 from shardwright.options.image import ImageOptions

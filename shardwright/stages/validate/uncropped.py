@@ -2,7 +2,8 @@
 
 import contextlib
 
-from shardwright.images.preparing.process import Unreadable, prepare
+from shardwright.images.preparing.process import prepare
+from shardwright.images.reject import Unreadable
 from shardwright.stages.prepare.originals import Originals
 from shardwright.validation.statistics.summary import ImageRow
 

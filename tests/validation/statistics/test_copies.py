@@ -11,9 +11,9 @@ import xxhash
 from PIL import Image
 
 from shardwright.format import rows
-from shardwright.images.measures import looks
 from shardwright.planning import near_sets
 from support.builds import build
+from support.looks import looks_of
 from support.validation import LABELS, SPLITS, judge, kinds, near, only, recompressed, scenes
 
 
@@ -84,7 +84,7 @@ def sets_of(images, parts):
         height=16,
         width=16,
         dtype="uint8",
-        looks=looks.of_images(images),
+        looks=looks_of(images),
     )
     partitions = [rows.put(table[i::parts] if parts > 1 else table, partition_count=parts) for i in range(parts)]
     told = pa.concat_tables(near(partitions, parts))
