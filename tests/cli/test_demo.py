@@ -85,7 +85,7 @@ def test_an_installed_copy_runs_beside_a_user_s_transforms_py(tmp_path, origin):
     home.mkdir()
     for name in ("transforms", "pipelines"):
         (home / f"{name}.py").write_text("raise SystemExit('the user\\'s own module was imported')")
-    found = run(python, "-c", "import shardwright.pipelines.running.pool as m; print(m.__file__)", cwd=home)
+    found = run(python, "-c", "import shardwright.pipelines.running.local as m; print(m.__file__)", cwd=home)
     assert Path(found.strip()).resolve().is_relative_to(packages.resolve())
     assert "Published version 1" in run(environment / "bin/shardwright", "demo", cwd=home)
     assert "Unchanged" in run(python, "-m", "shardwright", "demo", cwd=home)
