@@ -18,6 +18,7 @@ from shardwright.sources.containers.named_arrays import OPTIONS, NamedArray, ope
 from shardwright.sources.containers.stacks import Stack, StackSource
 from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import Blob, names
+from shardwright.sources.files.blobs import WatchedStream
 from shardwright.sources.limits import BLOCK_BYTES, MAX_IMAGE_BYTES, MAX_TABLE_BYTES
 
 _MAGIC = b"\x89HDF\r\n\x1a\n"
@@ -36,14 +37,12 @@ def _opened(blob: Blob) -> Iterator[Any]:
             stream = io.BytesIO(content := stream.read(_MAX_PACKED + 1))
             if len(content) > _MAX_PACKED:
                 raise blob.error("is compressed, and HDF5 is not read from front to back. Unpack it first.")
+        watched = WatchedStream(stream)
         try:
-            with h5py.File(stream, "r") as file:
+            with h5py.File(watched, "r") as file:
                 yield file
         except (OSError, RuntimeError, KeyError, ValueError, TypeError, OverflowError) as error:
-            # The library's own complaints have no errno, and end with their cause in brackets.
-            if isinstance(error, OSError) and (error.errno or not str(error).endswith(")")):
-                raise
-            raise blob.damaged(str(error)[:200]) from None
+            raise watched.failure or blob.damaged(str(error)[:200]) from None
 
 
 def _dataset(file: Any, member: str, blob: Blob) -> Any:

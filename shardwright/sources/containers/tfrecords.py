@@ -1,7 +1,6 @@
 """Existing TFRecords of tf.train.Example: data/label/key, TF-Slim, TFDS, and a Shardwright dataset itself."""
 
 import contextlib
-import io
 import json
 import math
 import re
@@ -15,7 +14,7 @@ import pyarrow as pa
 
 from shardwright.errors import ShardwrightError, brief
 from shardwright.format.manifest import MANIFEST, Manifest
-from shardwright.format.tfrecord import HEADER, CorruptRecord, read_records
+from shardwright.format.tfrecord import HEADER, CorruptRecord, frame, read_records
 from shardwright.labels.tasks.multi_label import MultiLabel
 from shardwright.options.source import SourceOptions
 from shardwright.sources import columns, row_annotations
@@ -34,11 +33,10 @@ _PEEKED = 200  # records, for one with several labels
 
 
 def _is_framed(blob: Blob) -> bool:
-    try:
-        next(read_records(io.BytesIO(head := blob.head(HEADER)), 2**64), None)
-    except CorruptRecord as error:
-        return len(head) == HEADER and "cut off" in error.problem
-    return False
+    """Whether it starts as a record does: with a length of 8 bytes, and the checksum of those."""
+    head = blob.head(HEADER)
+    _, _, checksum = frame(head[:8])
+    return head[8:] == checksum
 
 
 def records_in(blob: Blob) -> Blob:

@@ -70,6 +70,30 @@ def _window(stream: BinaryIO, start: int, size: int) -> BinaryIO:
     return io.BufferedReader(_Window(stream, start, size))
 
 
+class WatchedStream:
+    """Keeps a failure of the stream itself. Arrow and HDF5 report a damaged file as OSError, just as a store does."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+        self.failure: Exception | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def _watch(self, method: str, argument: Any) -> Any:
+        try:
+            return getattr(self._stream, method)(argument)
+        except Exception as error:
+            self.failure = error
+            raise
+
+    def read(self, size: int = -1) -> Any:
+        return self._watch("read", size)
+
+    def readinto(self, buffer: Any) -> Any:
+        return self._watch("readinto", buffer)
+
+
 @dataclass(frozen=True)
 class Blob:
     entry: storage.FileEntry  # the file on the store

@@ -2,35 +2,17 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from shardwright.sources.files import parquet_footer
-from shardwright.sources.files.blobs import Blob
+from shardwright.sources.files.blobs import Blob, WatchedStream
 from shardwright.sources.limits import MAX_FOOTER_BYTES, MAX_SCHEMA_DEPTH
 
 _MAGIC = b"PAR1"
 _TAIL = 8  # bytes: the footer's length, and the magic
-
-
-class _WatchedStream:
-    """Arrow reports bad pages as OSError, so the store's own failures have to be told apart."""
-
-    def __init__(self, stream: BinaryIO) -> None:
-        self._stream = stream
-        self.failure: Exception | None = None
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
-
-    def read(self, size: int = -1) -> bytes:
-        try:
-            return self._stream.read(size)
-        except Exception as error:
-            self.failure = error
-            raise
 
 
 class ParquetFile(pq.ParquetFile):
@@ -72,7 +54,7 @@ def open_parquet(blob: Blob) -> Iterator[ParquetFile]:
     if blob.head(4) != _MAGIC:
         raise blob.mislabelled("a Parquet file")
     with blob.open() as stream:
-        watched = _WatchedStream(stream)
+        watched = WatchedStream(stream)
         try:
             yield ParquetFile(watched, blob)
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
