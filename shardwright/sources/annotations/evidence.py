@@ -17,7 +17,7 @@ from shardwright.sources.layouts.survey import Survey
 _ALWAYS_USABLE = ("allow_outside", "annotations_follow")
 
 
-class Evidence(NamedTuple):
+class Sighting(NamedTuple):
     """What a format has seen of itself. It is cheap to find: whole files are checked when the source is made."""
 
     example: str  # the path of a file or folder that shows it
@@ -30,7 +30,7 @@ class AnnotatedFormat(Format):
     """It claims no names, since its annotations lie among image files. It is asked before the format `folders`."""
 
     task: str
-    find: Callable[[Survey, SourceOptions], Evidence | None]
+    find: Callable[[Survey, SourceOptions], Sighting | None]
     expected: str  # what `find` looks for, as in "holds no COCO file with boxes"
     options: tuple[str, ...] = ()  # those that it can use. Any other says that another format is meant
 
@@ -42,16 +42,16 @@ def _can_use(format: AnnotatedFormat, options: SourceOptions, besides: Sequence[
     return not unused_options(options, (*_ALWAYS_USABLE, *format.options, *besides))
 
 
-def _open(format: AnnotatedFormat, evidence: Evidence, options: SourceOptions) -> Source:
+def _open(format: AnnotatedFormat, seen: Sighting, options: SourceOptions) -> Source:
     usable = (*_ALWAYS_USABLE, *format.options)
     refuse_unused(options, (*usable, *columns.OPTIONS), f"the {format.name} format")
     if unused := unused_options(options, usable):
         raise ShardwrightError(
             f"{flag(unused[0])} names a column of a table or a container, and the {format.name} format, as in "
-            f"{evidence.example}, has no columns that are read. Drop it; --group-by takes groups from the images' "
+            f"{seen.example}, has no columns that are read. Drop it; --group-by takes groups from the images' "
             f"paths. For a label table in place of the {format.task}, give --format folders."
         )
-    return evidence.make_source()
+    return seen.make_source()
 
 
 def annotated_reading(

@@ -47,7 +47,7 @@ def file_pattern(patterns: Mapping[str, str]) -> re.Pattern[str]:
     return re.compile("|".join("(.*/)?" + re.sub(r"\\\{\w+\\\}", "[^/]*", own) for own in wild))
 
 
-class _Place(NamedTuple):
+class _ArrayPath(NamedTuple):
     pattern: str
     beside: bool  # it starts in the image's folder, or else at the top of the source
 
@@ -68,11 +68,11 @@ class WithArrays(Source):
         images = [file.path for files in found for file in files[:2]]
         self.places = {name: self._place(name, pattern, images) for name, pattern in patterns.items()}
 
-    def _place(self, name: str, pattern: str, images: list[str]) -> _Place:
+    def _place(self, name: str, pattern: str, images: list[str]) -> _ArrayPath:
         """The reading of the pattern that finds more files. It is one for all images, so none gets another's array."""
         pattern, some = pattern.replace("\\", "/"), spread(images, _TRIED)
         rooted = "{folder}" in pattern or (names.leaves_source(pattern) and not pattern.startswith(".."))
-        places = [_Place(pattern, beside) for beside in ([False] if rooted else [True, False])]
+        places = [_ArrayPath(pattern, beside) for beside in ([False] if rooted else [True, False])]
         found = {place: [file.path for file in self._find(list(map(place.of, some))) if file] for place in places}
         place = max(places, key=lambda place: len(found[place]))
         if some and not found[place]:

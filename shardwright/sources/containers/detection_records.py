@@ -30,7 +30,7 @@ _MAP_NAMES = ("label_map", "labelmap", "object-detection", "object_detection", "
 _TOKEN = re.compile(r"""#.*|([{}])|(\w+)\s*:\s*(?:(\d+)|"((?:[^"\\\n]|\\.)*)"|'((?:[^'\\\n]|\\.)*)')""")
 
 
-class _Keys(NamedTuple):
+class _BoxFeatures(NamedTuple):
     corners: tuple[str, ...]  # ymin, xmin, ymax and xmax, or one list that has them for each box in turn
     number: str
     text: str
@@ -38,15 +38,15 @@ class _Keys(NamedTuple):
     mask: str
 
 
-_API = _Keys(
+_API = _BoxFeatures(
     tuple(f"image/object/bbox/{side}" for side in ("ymin", "xmin", "ymax", "xmax")),
     "image/object/class/label",
     "image/object/class/text",
     ("image/object/is_crowd", "image/object/difficult", "image/object/group_of"),
     "image/object/mask",
 )
-_TFDS = _Keys(("objects/bbox",), "objects/label", "", ("objects/is_crowd", "objects/is_difficult"), "")
-_OURS = _Keys(("boxes",), "box_labels", "", ("box_ignore",), "box_masks")
+_TFDS = _BoxFeatures(("objects/bbox",), "objects/label", "", ("objects/is_crowd", "objects/is_difficult"), "")
+_OURS = _BoxFeatures(("boxes",), "box_labels", "", ("box_ignore",), "box_masks")
 
 
 def _first_examples(found: ContainerFiles) -> Iterator[tuple[Blob, Example]]:
@@ -80,7 +80,9 @@ def _values(example: Example, key: str, kind: type, count: int) -> list[Any]:
 
 
 class DetectionRecords(TFRecords):
-    def __init__(self, found: ContainerFiles, options: SourceOptions, keys: _Keys, blob: Blob, first: Example) -> None:
+    def __init__(
+        self, found: ContainerFiles, options: SourceOptions, keys: _BoxFeatures, blob: Blob, first: Example
+    ) -> None:
         super().__init__(found, options.model_copy(update={"label_column": "none"}))
         self.task, self.keys, self.instance_masks = Boxes(options.instance_masks), keys, options.instance_masks
         self.by_id: dict[int, str] = {}
@@ -161,7 +163,7 @@ class DetectionRecords(TFRecords):
             yield dataclasses.replace(annotation, objects=objects)
 
 
-def _with_boxes(found: ContainerFiles) -> tuple[_Keys, Blob, Example] | None:
+def _with_boxes(found: ContainerFiles) -> tuple[_BoxFeatures, Blob, Example] | None:
     for blob, example in islice(_first_examples(found), _PEEKED):
         if any(example.get(key) not in (None, [-1]) for key in _OF_WHOLE_IMAGE):
             return None

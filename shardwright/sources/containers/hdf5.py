@@ -73,7 +73,7 @@ def _dataset(file: Any, member: str, blob: Blob) -> Any:
 
 
 @dataclass(frozen=True)
-class _Stack(Stack):
+class _Hdf5Stack(Stack):
     def stored(self, at: NDArray[np.int64]) -> Iterator[NDArray[Any]]:
         with _opened(self.blob) as file:
             images = _dataset(file, self.blob.path, self.blob)
@@ -82,7 +82,7 @@ class _Stack(Stack):
 
 
 @dataclass(frozen=True)
-class _Array(NamedArray):
+class _Hdf5Array(NamedArray):
     def load(self) -> NDArray[Any]:
         if math.prod(self.shape) * self.dtype.itemsize > MAX_TABLE_BYTES:
             raise self.blob.error(f"has the shape {dimensions(self.shape)}, which is too large for labels.")
@@ -93,7 +93,7 @@ class _Array(NamedArray):
     def stack(self, **fields: Any) -> Stack:
         with _opened(self.blob) as file:
             _dataset(file, self.member, self.blob)
-        return _Stack(blob=self.blob, **fields)
+        return _Hdf5Stack(blob=self.blob, **fields)
 
 
 def _arrays(blob: Blob, notes: list[Doubt]) -> list[NamedArray]:
@@ -119,7 +119,7 @@ def _arrays(blob: Blob, notes: list[Doubt]) -> list[NamedArray]:
                 text, ragged = h5py.check_string_dtype(found.dtype), found.dtype.hasobject
                 dtype = np.dtype("S1" if text else "V1" if ragged else found.dtype.str)
                 shape = found.shape[:1] if set(found.shape[1:]) == {1} else found.shape  # as N×1×1×1 labels
-                arrays.append(_Array(blob.as_member(name), stem, name, dtype, shape))
+                arrays.append(_Hdf5Array(blob.as_member(name), stem, name, dtype, shape))
     if outside := [name for name, link in links if isinstance(link, h5py.ExternalLink)]:
         problem = f"links to other files, which are never opened: {names.some(outside)}."
         if not any(len(array.shape) > 1 for array in arrays):

@@ -21,7 +21,7 @@ from shardwright.sources.limits import MAX_TABLE_BYTES
 
 
 @dataclass(frozen=True)
-class _Array(NamedArray):
+class _NpyArray(NamedArray):
     start: int
     fortran: bool
 
@@ -35,7 +35,7 @@ class _Array(NamedArray):
         return (Interleaved if self.fortran else Stack)(blob=self.blob, start=self.start, **fields)
 
 
-def _array(blob: Blob, file: str, member: str = "") -> _Array:
+def _array(blob: Blob, file: str, member: str = "") -> _NpyArray:
     head = io.BytesIO(blob.head(2**14))
     if not head.getvalue().startswith(b"\x93NUMPY"):
         raise blob.mislabelled("a NumPy file")
@@ -50,7 +50,7 @@ def _array(blob: Blob, file: str, member: str = "") -> _Array:
         raise blob.damaged(f"it claims {dtype} of shape {dimensions(shape)}")
     if not dtype.hasobject:
         blob.expect(head.tell() + math.prod(shape) * dtype.itemsize)
-    return _Array(blob, file, member, dtype, shape, head.tell(), fortran)
+    return _NpyArray(blob, file, member, dtype, shape, head.tell(), fortran)
 
 
 def _arrays(blob: Blob) -> list[NamedArray]:

@@ -74,7 +74,7 @@ def _starts(blob: Blob) -> bool:
 
 
 @dataclass(frozen=True)
-class _Table:
+class _PixelLayout:
     """Where a file has what. Columns count from 0."""
 
     separator: str
@@ -140,7 +140,7 @@ def _check_shape(blob: Blob, count: int, spare: int, options: SourceOptions) -> 
     raise blob.error(f"holds rows of {count:,} numbers{wrong}. {advice}{others}")
 
 
-def _table(blob: Blob, options: SourceOptions, notes: list[Doubt]) -> _Table:
+def _table(blob: Blob, options: SourceOptions, notes: list[Doubt]) -> _PixelLayout:
     with blob.open() as stream:
         lines = [(number, text) for number, _, text in islice(_lines(stream, blob), _SAMPLE)]
     start = next((at for at, (_, text) in enumerate(lines) if _is_image(text)), None)
@@ -195,7 +195,9 @@ def _table(blob: Blob, options: SourceOptions, notes: list[Doubt]) -> _Table:
     if options.multi_label:
         labels = [part for cell in labels for part in row_annotations.labels_in(cell, options.multi_label)]
     numbered = all(map(_is_label_number, filter(None, labels)))
-    return _Table(separator, lines[top][0] + named, width, pixels, label_at, split_at, group_at, kept_at, numbered)
+    return _PixelLayout(
+        separator, lines[top][0] + named, width, pixels, label_at, split_at, group_at, kept_at, numbered
+    )
 
 
 class _PixelTables(ContainerSource):

@@ -11,7 +11,7 @@ from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import File, names
 from shardwright.sources.files.bundles import unpacked_name
 from shardwright.sources.layouts.levels import LayoutFinder
-from shardwright.sources.layouts.masks import Masks, find_masks
+from shardwright.sources.layouts.masks import MaskSet, find_masks
 from shardwright.sources.layouts.survey import Survey, UnclearLayout, layout_flag, spread
 
 _AS_MASKS = "--format masks to read them as masks"
@@ -57,7 +57,7 @@ def unread_masks(survey: Survey) -> list[Doubt]:
     return [Doubt(f"{_problem(found[0])}. {unread}", ("--exclude",))] if found else []
 
 
-def _problem(masks: Masks) -> str:
+def _problem(masks: MaskSet) -> str:
     return f"{masks.example} looks like the mask of {masks.image}, and so do others"
 
 

@@ -30,7 +30,7 @@ _COMPARED = 200  # names of a folder
 _FLAT_COLOURS, _FLAT_SHARE = 32, 0.9  # not all pixels, since masks are also saved as JPEG
 
 
-class Masks(NamedTuple):
+class MaskSet(NamedTuple):
     glob: str  # matches them, or their folder
     example: str
     image: str  # that goes with it
@@ -74,20 +74,20 @@ def _look(tree: Tree, file: File) -> tuple[bool, tuple[int, ...]]:
     return bool(counts[-_FLAT_COLOURS:].sum() >= _FLAT_SHARE * len(some)), pixels.shape[:2]
 
 
-def _judge(tree: Tree, glob: str, mask: File, image: File, by_names: bool) -> Iterator[Masks]:
+def _judge(tree: Tree, glob: str, mask: File, image: File, by_names: bool) -> Iterator[MaskSet]:
     """A flat file is the mask of an image that is not flat, if it is named so or has the same size."""
     if by_names:
-        yield from [Masks(glob, mask.path, image.path, certain=False)] if MASK_WORD.search(glob) else []
+        yield from [MaskSet(glob, mask.path, image.path, certain=False)] if MASK_WORD.search(glob) else []
         return
     flat, size = _look(tree, mask)
     if flat:
         named, (also_flat, image_size) = bool(MASK_WORD.search(glob)), _look(tree, image)
         if named or (size == image_size and not also_flat):
             derived = _stem(mask.path).startswith(_stem(image.path)) and bool(MASK_WORD.search(_stem(mask.path)))
-            yield Masks(glob, mask.path, image.path, certain=derived or not also_flat)
+            yield MaskSet(glob, mask.path, image.path, certain=derived or not also_flat)
 
 
-def _by_folder(survey: Survey, by_names: bool) -> Iterator[Masks]:
+def _by_folder(survey: Survey, by_names: bool) -> Iterator[MaskSet]:
     """Folders of masks. One that is not named as such must differ from its images' folder in its files' ending."""
     found, judged = survey.sampled_images, set()
     for folder, files in found.items():
@@ -105,7 +105,7 @@ def _by_folder(survey: Survey, by_names: bool) -> Iterator[Masks]:
             if named == depth and theirs and _IMAGES.search(theirs[0]):  # masks/ beside images/ needs no more proof
                 judged.add(glob)
                 mask, image = _pair(files, images) or (files[0], images[0])
-                yield Masks(glob, mask.path, image.path, certain=True)
+                yield MaskSet(glob, mask.path, image.path, certain=True)
             elif pair := _pair(files, images):
                 judged.add(glob)
                 yield from _judge(survey.tree, glob, *pair, by_names)
@@ -115,7 +115,7 @@ def _ending(files: Sequence[File]) -> str:
     return files[0].path.rpartition(".")[2].lower().replace("jpeg", "jpg")
 
 
-def _by_name(survey: Survey, by_names: bool) -> Iterator[Masks]:
+def _by_name(survey: Survey, by_names: bool) -> Iterator[MaskSet]:
     """Masks among their images, named with a word such as _mask, or as the image with a suffix or ending."""
     judged = set()
     for files in survey.sampled_images.values():
@@ -143,6 +143,6 @@ def _by_name(survey: Survey, by_names: bool) -> Iterator[Masks]:
                 yield from (found._replace(folder=False) for found in _judge(survey.tree, glob, *pair, by_names))
 
 
-def find_masks(survey: Survey, by_names: bool = False) -> list[Masks]:
+def find_masks(survey: Survey, by_names: bool = False) -> list[MaskSet]:
     """Each kind of mask in the sample. Unless `by_names`, it opens a file or two of each kind whose names pair."""
     return [*_by_folder(survey, by_names), *_by_name(survey, by_names)]

@@ -113,7 +113,7 @@ def _fits(trial: Join, best: Join | None) -> bool:
     return 10 * rivals <= len(table.matched)
 
 
-class _Evidence:
+class _LabelFiles:
     def __init__(self, tree: Tree, options: SourceOptions) -> None:
         self.tree, self.options = tree, options
         self.tables = find_label_files(tree)
@@ -242,7 +242,7 @@ class _Evidence:
 
 def open_with_tables(tree: Tree, options: SourceOptions, by_path: Callable[[], Source]) -> Source:
     """The images labelled by the given or conventional tables, or else `by_path`, with a word on the other tables."""
-    evidence = _Evidence(tree, options)
+    evidence = _LabelFiles(tree, options)
     join = Join(evidence.listing, options) if options.labels else evidence.conventional()
     try:
         source = by_table(tree, join) if join else by_path()

@@ -58,7 +58,7 @@ BY_COLOUR = np.uint8([[0, 0, 0], [200, 0, 90], [0, 0, 0]])[SHAPES]
     ],
     ids=lambda value: "",
 )
-def test_what_the_evidence_settles_is_read(tmp_path, first, added, table, expected):
+def test_what_the_evidence_decides_is_read(tmp_path, first, added, table, expected):
     assert read_later(tmp_path, first, added, table) == expected.tolist()
 
 

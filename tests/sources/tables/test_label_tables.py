@@ -187,7 +187,7 @@ def test_an_empty_label_on_the_first_line_is_no_title(ask):
         ("2\nSmiling Young\n007.png -1  1\n12.png  1 -1\n", {"label_column": "Young"}, ["1", "-1"]),
     ],
 )
-def test_the_files_settle_the_separator_and_the_header(ask, table, options, labels):
+def test_the_files_decide_the_separator_and_the_header(ask, table, options, labels):
     assert [label for _, label in ask(make.placed, table, **options).values()] == labels
 
 

@@ -49,7 +49,7 @@ class Catalogue(NamedTuple):
         return blob
 
 
-class Entry(NamedTuple):
+class ImageEntry(NamedTuple):
     """What a catalogue says about one image."""
 
     name: str  # of the image, as it is written. Empty for objects whose image the file does not list
@@ -63,11 +63,11 @@ class Entry(NamedTuple):
 
 class _Claim(NamedTuple):
     catalogue: Catalogue
-    entry: Entry
+    entry: ImageEntry
     split: str | None
 
 
-def _alike(one: Entry, other: Entry) -> bool:
+def _alike(one: ImageEntry, other: ImageEntry) -> bool:
     ours, theirs = (sorted(repr(item[:3]) for item in entry.annotation().objects) for entry in (one, other))
     return ours == theirs
 
@@ -84,7 +84,7 @@ class Catalogued(BoxedImages):
         self.label_files = {names.as_unicode(catalogue.path): True for catalogue in catalogues}
 
     @abstractmethod
-    def entries(self, blob: Blob) -> contextlib.AbstractContextManager[list[Entry]]:
+    def entries(self, blob: Blob) -> contextlib.AbstractContextManager[list[ImageEntry]]:
         """Their annotations can be had until the context ends."""
 
     def is_catalogue(self, blob: Blob) -> bool:
@@ -178,7 +178,7 @@ class Catalogued(BoxedImages):
 
     def _labelled(
         self, file: File, claims: list[_Claim], folder_split: str | None, has_train: bool
-    ) -> tuple[LabelledFile, Entry | None]:
+    ) -> tuple[LabelledFile, ImageEntry | None]:
         if not claims:
             return LabelledFile(file.with_fate("skipped", NO_ANNOTATION) if self.is_image(file) else file), None
         split = most_held_out(given) if (given := [claim.split for claim in claims if claim.split]) else None

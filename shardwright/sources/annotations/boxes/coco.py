@@ -17,10 +17,10 @@ from shardwright.errors import BuildFailure, ShardwrightError
 from shardwright.labels.annotation import Annotation, Corners, Fault, Object, Size
 from shardwright.options.source import SourceOptions
 from shardwright.sources.annotations.boxes.boxed_images import stated_size
-from shardwright.sources.annotations.boxes.catalogues import Catalogue, Catalogued, Entry
+from shardwright.sources.annotations.boxes.catalogues import Catalogue, Catalogued, ImageEntry
 from shardwright.sources.annotations.boxes.image_names import folder_of, stem_of
 from shardwright.sources.annotations.boxes.json_stream import list_entries
-from shardwright.sources.annotations.evidence import AnnotatedFormat, Evidence
+from shardwright.sources.annotations.evidence import AnnotatedFormat, Sighting
 from shardwright.sources.doubts import Doubt, lookalikes
 from shardwright.sources.files import Blob, File, Tree, names
 from shardwright.sources.layouts.survey import Survey
@@ -169,7 +169,7 @@ class Coco(Catalogued):
         return _has_objects(blob) is not None
 
     @contextlib.contextmanager
-    def entries(self, blob: Blob) -> Iterator[list[Entry]]:
+    def entries(self, blob: Blob) -> Iterator[list[ImageEntry]]:
         """An image's objects lie all over the file, so they wait on the disk until its end."""
         listed: list[tuple[str, str, Size | None]] = []
         offsets, problems, categories = defaultdict[str, list[int]](list), dict[str, str](), []
@@ -200,7 +200,9 @@ class Coco(Catalogued):
                 listed.append((id, "", None))
                 problems[id] = f"annotations have the image_id {id}, which no image has"
             yield [
-                Entry(name, f"image {id}", partial(_annotation, spool, offsets[id], size, classes), problems.get(id))
+                ImageEntry(
+                    name, f"image {id}", partial(_annotation, spool, offsets[id], size, classes), problems.get(id)
+                )
                 for id, name, size in listed
             ]
 
@@ -221,12 +223,12 @@ def _kinds(tree: Tree, candidates: Sequence[Catalogue]) -> dict[Catalogue, bool]
     return kinds
 
 
-def _find(survey: Survey, options: SourceOptions) -> Evidence | None:
+def _find(survey: Survey, options: SourceOptions) -> Sighting | None:
     tree = survey.tree
     if given := Catalogue.given(tree, options):
         if not (options.format or (len(kinds := _kinds(tree, given)) == len(given) and any(kinds.values()))):
             return None
-        return Evidence(given[0].path, partial(Coco, tree, options, given, []))
+        return Sighting(given[0].path, partial(Coco, tree, options, given, []))
     # The usual place comes first, which spares a list of the folders of images.
     usual = [name for name in survey.wanted("") if name.lower() == "annotations"]
     kinds = _kinds(tree, [found for name in usual for found in _jsons(survey.files(f"{name}/"))])
@@ -240,7 +242,7 @@ def _find(survey: Survey, options: SourceOptions) -> Evidence | None:
     # A model's predictions have scores. Beside annotations that have none, they are not the truth.
     unscored = [found for found in read if not read[1:] or not _SCORE.search(b"".join(_ends(found.blob(tree))))]
     read = unscored if any(kinds[found] for found in unscored) else read
-    return Evidence(read[0].path, partial(Coco, tree, options, read, [found for found in kinds if found not in read]))
+    return Sighting(read[0].path, partial(Coco, tree, options, read, [found for found in kinds if found not in read]))
 
 
 FORMAT = AnnotatedFormat("coco", "", "boxes", _find, "COCO file with boxes", ("labels", "instance_masks"))

@@ -11,8 +11,8 @@ from shardwright.errors import BuildFailure, ShardwrightError
 from shardwright.labels.annotation import Annotation, Corners, Object
 from shardwright.options.source import SourceOptions
 from shardwright.sources.annotations.boxes.boxed_images import stated_size
-from shardwright.sources.annotations.boxes.catalogues import Catalogue, Catalogued, Entry
-from shardwright.sources.annotations.evidence import AnnotatedFormat, Evidence
+from shardwright.sources.annotations.boxes.catalogues import Catalogue, Catalogued, ImageEntry
+from shardwright.sources.annotations.evidence import AnnotatedFormat, Sighting
 from shardwright.sources.annotations.splits import most_held_out
 from shardwright.sources.columns import GROUP_COLUMNS, choose, named, plain, split_named
 from shardwright.sources.doubts import Doubt, lookalikes
@@ -119,7 +119,7 @@ def _is_plain(blob: Blob, given: bool = False) -> bool | None:
     return not all(map(str.isdecimal, table.values("6"))) or len(set(table.values("1"))) < len(table.rows)
 
 
-class _Table:
+class _BoxTable:
     """A whole table, with its columns' roles."""
 
     def __init__(self, blob: Blob, options: SourceOptions) -> None:
@@ -240,7 +240,7 @@ class _Table:
             ) from None
         return self._of_images(column, values, "leave it out of --keep-columns")
 
-    def entries(self, features: Mapping[str, str], points: Mapping[str, str]) -> Iterator[Entry]:
+    def entries(self, features: Mapping[str, str], points: Mapping[str, str]) -> Iterator[ImageEntry]:
         """`features` and `points` have the kind and the decimal mark of each kept column."""
         splits, groups = self._cells(self.split), self._groups()
         kept = [self._kept_values(name, kind, points[name]) for name, kind in features.items()]
@@ -265,10 +265,10 @@ class _Table:
             annotation = functools.partial(Annotation, objects=objects, size=size, relative=self.relative)
             split = most_held_out(own) if own else None
             values = tuple(column[number] for column in kept)
-            yield Entry(key, place, annotation, problem, split, groups[number] or None, values)
+            yield ImageEntry(key, place, annotation, problem, split, groups[number] or None, values)
 
 
-def _typed(tables: Sequence[_Table], name: str) -> Typed:
+def _typed(tables: Sequence[_BoxTable], name: str) -> Typed:
     """The feature that a kept column makes, over all tables."""
     places = [(found, row) for found in tables for row in found.telling_rows(found.kept[name])]
     columns = {found: found.table.values(found.kept[name]) for found in tables}
@@ -291,7 +291,7 @@ class BoxTables(Catalogued):
     def __init__(self, tree: Tree, options: SourceOptions, catalogues: list[Catalogue]) -> None:
         super().__init__(tree, options, catalogues)
         self.options = options
-        tables = [_Table(catalogue.blob(tree), options) for catalogue in catalogues]
+        tables = [_BoxTable(catalogue.blob(tree), options) for catalogue in catalogues]
         kept = {name: _typed(tables, name) for name in options.keep_columns}
         self.features = {name: column.kind for name, column in kept.items()}
         self._points = {name: column.point for name, column in kept.items()}
@@ -316,15 +316,15 @@ class BoxTables(Catalogued):
     def is_catalogue(self, blob: Blob) -> bool:
         return _is_plain(blob) is not None
 
-    def entries(self, blob: Blob) -> contextlib.AbstractContextManager[list[Entry]]:
-        return contextlib.nullcontext(list(_Table(blob, self.options).entries(self.features, self._points)))
+    def entries(self, blob: Blob) -> contextlib.AbstractContextManager[list[ImageEntry]]:
+        return contextlib.nullcontext(list(_BoxTable(blob, self.options).entries(self.features, self._points)))
 
 
-def _find(survey: Survey, options: SourceOptions) -> Evidence | None:
+def _find(survey: Survey, options: SourceOptions) -> Sighting | None:
     tree = survey.tree
     candidates = given = Catalogue.given(tree, options)
     if given and options.format:
-        return Evidence(given[0].path, functools.partial(BoxTables, tree, options, given))
+        return Sighting(given[0].path, functools.partial(BoxTables, tree, options, given))
     if _box_columns(options.keep_columns) and not options.format:
         return None  # the four numbers are wanted as features, beside a class for each image
     if not given:
@@ -339,7 +339,7 @@ def _find(survey: Survey, options: SourceOptions) -> Evidence | None:
                 found[candidate] = plainly
     if not found:
         return None
-    return Evidence(
+    return Sighting(
         next(iter(found)).path, functools.partial(BoxTables, tree, options, given or list(found)), any(found.values())
     )
 

@@ -13,7 +13,7 @@ from shardwright.options.source import SourceOptions
 from shardwright.sources.annotations.boxes.boxed_images import stated_size
 from shardwright.sources.annotations.boxes.image_names import folder_of, stem_of
 from shardwright.sources.annotations.boxes.paired_images import PairedImages, Pairing, sampled_evidence
-from shardwright.sources.annotations.evidence import AnnotatedFormat, Evidence
+from shardwright.sources.annotations.evidence import AnnotatedFormat, Sighting
 from shardwright.sources.annotations.masks import evidence as masks
 from shardwright.sources.layouts.survey import Survey
 
@@ -108,7 +108,7 @@ def _looks_right(head: bytes) -> bool | None:
     return bool(_ROOT.search(head)) and (bool(_BOX.search(head)) or None)
 
 
-def _find(survey: Survey, options: SourceOptions) -> Evidence | None:
+def _find(survey: Survey, options: SourceOptions) -> Sighting | None:
     looks_right = (lambda head: True) if options.format else _looks_right
     for_masks = options.masks or options.mask_255
     if for_masks or not (seen := sampled_evidence(survey, PascalVoc.ending, PascalVoc.usual, looks_right)):
@@ -119,7 +119,7 @@ def _find(survey: Survey, options: SourceOptions) -> Evidence | None:
         return None
     example, share = seen
     own_layout = any(folder.lower().endswith("jpegimages/") for folder in survey.sample)
-    return Evidence(example, partial(PascalVoc, survey.tree, options), own_layout or share >= 0.5)
+    return Sighting(example, partial(PascalVoc, survey.tree, options), own_layout or share >= 0.5)
 
 
 FORMAT = AnnotatedFormat(

@@ -19,7 +19,7 @@ from shardwright.sources.annotations.boxes.yolo_settings import (
     named_as_settings,
     read_settings,
 )
-from shardwright.sources.annotations.evidence import AnnotatedFormat, Evidence
+from shardwright.sources.annotations.evidence import AnnotatedFormat, Sighting
 from shardwright.sources.annotations.splits import OUTSIDE, UNLISTED
 from shardwright.sources.doubts import Doubt, lookalikes
 from shardwright.sources.files import Tree, names
@@ -132,7 +132,7 @@ class Yolo(PairedImages):
         return Annotation(objects=objects, relative=True, numbered=True, faults=[] if contents else [_BACKGROUND])
 
 
-def _find(survey: Survey, options: SourceOptions) -> Evidence | None:
+def _find(survey: Survey, options: SourceOptions) -> Sighting | None:
     given = Catalogue.given(survey.tree, options)
     if not (options.format or all(named_as_settings(file.name) and file.name != "labels.txt" for file in given)):
         return None
@@ -140,7 +140,7 @@ def _find(survey: Survey, options: SourceOptions) -> Evidence | None:
     if not (seen := sampled_evidence(survey, Yolo.ending, Yolo.usual, looks_right)):
         return None
     (example, share), files = seen, given or find_settings(survey)
-    return Evidence(example, partial(Yolo, survey.tree, options, files), bool(files) or share >= 0.5)
+    return Sighting(example, partial(Yolo, survey.tree, options, files), bool(files) or share >= 0.5)
 
 
 FORMAT = AnnotatedFormat(

@@ -24,7 +24,7 @@ _LIST = re.compile(r"(.*_)?(classes|class_?names|labels)\.txt|.*\.(names|labels)
 _HAS_NAMES = re.compile(rb"""(^|[{,]\s*|\xef\xbb\xbf)["']?names["']?\s*:""", re.MULTILINE)
 
 
-class Settings(NamedTuple):
+class YoloSettings(NamedTuple):
     path: str
     classes: list[str]
     places: Sequence[tuple[str, str]] = ()  # a split, and a folder or a list as the file writes it
@@ -56,10 +56,10 @@ def _yaml_names(blob: Blob, given: object) -> list[str]:
     return [names.as_unicode(name).strip() for name in given]
 
 
-def read_settings(path: str, blob: Blob) -> Settings:
+def read_settings(path: str, blob: Blob) -> YoloSettings:
     if not _YAML.fullmatch(path):
         # An empty line in the middle still has a number.
-        return Settings(path, checked_classes(blob, [line.strip() for line in blob.text().rstrip().splitlines()]))
+        return YoloSettings(path, checked_classes(blob, [line.strip() for line in blob.text().rstrip().splitlines()]))
     found = _load(blob)
     classes = checked_classes(blob, _yaml_names(blob, found.get("names")))
     places = [
@@ -72,7 +72,7 @@ def read_settings(path: str, blob: Blob) -> Settings:
     if isinstance(count := found.get("nc"), str) and count != str(len(classes)):
         text = f"{blob.name} has {len(classes):,} names, but its nc is {names.some([count])}."
         warnings.append(Doubt(text, kind="miscounted names", subject=blob.name))
-    return Settings(path, classes, places, "kpt_shape" in found, warnings)
+    return YoloSettings(path, classes, places, "kpt_shape" in found, warnings)
 
 
 def named_as_settings(name: str) -> bool:
@@ -94,9 +94,9 @@ def find_settings(survey: Survey) -> list[Catalogue]:
     return sorted(file for file, rank in ranks.items() if rank == min(ranks.values()))
 
 
-def agreed_classes(settings: Sequence[Settings]) -> list[str]:
+def agreed_classes(settings: Sequence[YoloSettings]) -> list[str]:
     """labelImg adds to each folder's classes.txt as it goes, so one list may be the start of another."""
-    longest = max(settings, key=lambda found: len(found.classes), default=Settings("", []))
+    longest = max(settings, key=lambda found: len(found.classes), default=YoloSettings("", []))
     for found in settings:
         if found.classes != longest.classes[: len(found.classes)]:
             raise ShardwrightError(

@@ -35,7 +35,7 @@ _VOID_NAME = re.compile(r"void|ignored?|unlabell?ed|unknown|border|boundary")
 _MOST_ROWS = 10_000
 
 
-class _Row(NamedTuple):
+class _ClassRow(NamedTuple):
     line: int
     name: str
     colour: int | None = None  # 0xRRGGBB
@@ -62,21 +62,21 @@ def _numbers(cell: str) -> list[int] | None:
     return [int(float(part)) for part in parts] if all(map(_NUMBER.fullmatch, parts)) else None
 
 
-def _row(blob: Blob, line: int, name: str, numbers: Sequence[int]) -> _Row:
+def _row(blob: Blob, line: int, name: str, numbers: Sequence[int]) -> _ClassRow:
     """The numbers are none, a value, a colour, or a value and a colour."""
     if not name or len(numbers) not in (0, 1, 3, 4) or (numbers[2:] and max(numbers[-3:]) > 255):
         raise blob.error(f"line {line} is not a class's name with its value or its colour, from 0 to 255. {FORM}")
     colour = int.from_bytes(bytes(numbers[-3:])) if numbers[2:] else None
-    return _Row(line, name, colour, numbers[0] if len(numbers) in (1, 4) else None)
+    return _ClassRow(line, name, colour, numbers[0] if len(numbers) in (1, 4) else None)
 
 
-def _titled(blob: Blob, line: int, cells: dict[str, str]) -> _Row:
+def _titled(blob: Blob, line: int, cells: dict[str, str]) -> _ClassRow:
     numbers = [_numbers(cells[role]) for role in ("value", "colour", "r", "g", "b") if role in cells]
     flat = [number for found in numbers for number in found or ()]
     return _row(blob, line, cells.get("name", "") if all(numbers) else "", flat)
 
 
-def _untitled(blob: Blob, line: int, cells: list[str]) -> _Row:
+def _untitled(blob: Blob, line: int, cells: list[str]) -> _ClassRow:
     numbers = [_numbers(cell) for cell in cells]
     words = [cell for cell, found in zip(cells, numbers, strict=True) if not found]
     return _row(blob, line, " ".join(words), [number for found in numbers for number in found or ()])
@@ -87,7 +87,7 @@ def _cells(line: str, separator: str) -> list[str]:
     return cells[: max((at + 1 for at, cell in enumerate(cells) if cell), default=0)]
 
 
-def _from_text(blob: Blob, text: str) -> Iterator[_Row]:
+def _from_text(blob: Blob, text: str) -> Iterator[_ClassRow]:
     lines = [(number, line.strip()) for number, line in enumerate(text.splitlines(), 1) if line.strip(" \t,;")]
     lines = [(number, line) for number, line in lines if _HEX.match(line) or not line.startswith("#")]
     for at, (_, line) in enumerate(lines[:8]):
@@ -107,7 +107,9 @@ def _from_text(blob: Blob, text: str) -> Iterator[_Row]:
     if max(counts, default=0) > 2 or (all(counts) and all(words) and len(set(words)) == len(words)):
         yield from (_untitled(blob, number, cells) for number, cells in parted)
     else:
-        listed = [_Row(number, line.strip('",;')) for number, line in lines if line != "__ignore__"]  # labelme's void
+        listed = [
+            _ClassRow(number, line.strip('",;')) for number, line in lines if line != "__ignore__"
+        ]  # labelme's void
         yield from listed[bool(listed) and plain(listed[0].name) in _TITLES["name"] :]
 
 
@@ -124,7 +126,7 @@ def _parted(line: str) -> list[str]:
     return cells
 
 
-def _from_json(blob: Blob, text: str) -> Iterator[_Row]:
+def _from_json(blob: Blob, text: str) -> Iterator[_ClassRow]:
     try:
         document = json.loads(text)
     except (ValueError, RecursionError):
@@ -149,8 +151,10 @@ def _from_json(blob: Blob, text: str) -> Iterator[_Row]:
             yield _untitled(blob, number, list(map(str, item)) if isinstance(item, tuple) else [str(item or "")])
 
 
-def _places(blob: Blob, rows: Sequence[_Row], keys: Sequence[int | None], classes: Sequence[str]) -> dict[int, int]:
-    first: dict[int, _Row] = {}
+def _places(
+    blob: Blob, rows: Sequence[_ClassRow], keys: Sequence[int | None], classes: Sequence[str]
+) -> dict[int, int]:
+    first: dict[int, _ClassRow] = {}
     for row, key in zip(rows, keys, strict=True):
         if key is not None and first.setdefault(key, row).name != row.name:
             raise blob.error(

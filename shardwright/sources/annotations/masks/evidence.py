@@ -8,20 +8,20 @@ from functools import partial
 from shardwright import storage
 from shardwright.errors import ShardwrightError
 from shardwright.options.source import SourceOptions
-from shardwright.sources.annotations.evidence import AnnotatedFormat, Evidence
+from shardwright.sources.annotations.evidence import AnnotatedFormat, Sighting
 from shardwright.sources.annotations.masks import pairs, tables
 from shardwright.sources.annotations.masks.class_table import read_class_table
 from shardwright.sources.annotations.masks.source import MaskedImages, MaskPlace
 from shardwright.sources.annotations.splits import folder_splits
 from shardwright.sources.files import Blob, Folder, Tree
 from shardwright.sources.files.archives import open_archive
-from shardwright.sources.layouts.masks import Masks, find_masks
+from shardwright.sources.layouts.masks import MaskSet, find_masks
 from shardwright.sources.layouts.survey import Survey
 
 _NO_CLASS = re.compile(r"(?i)train(ing)?|val(id(ation)?)?|test(ing)?|im(age|g)s?|[^a-z\d]")
 
 
-def _general(found: Masks) -> str:
+def _general(found: MaskSet) -> str:
     """A glob that also matches the like of what the sample had, as patient_07_masks for patient_01_masks."""
     if not found.folder:
         return found.glob
@@ -64,7 +64,7 @@ def _gives_colours(tree: Tree, options: SourceOptions) -> bool:
     return False
 
 
-def _find(survey: Survey, options: SourceOptions) -> Evidence | None:
+def _find(survey: Survey, options: SourceOptions) -> Sighting | None:
     tree = survey.tree
     if "class" in (options.layout or ""):
         if options.format or options.masks:
@@ -75,7 +75,7 @@ def _find(survey: Survey, options: SourceOptions) -> Evidence | None:
         given, apart = _given(tree, options.masks, options.allow_outside)
         others = [_general(found) for found in find_masks(survey, by_names=True)]
         place = MaskPlace([] if apart else [given], others, apart)
-        return Evidence(options.masks, partial(MaskedImages, tree, place, options))
+        return Sighting(options.masks, partial(MaskedImages, tree, place, options))
     known = (tree.context.settled or {}).get("globs", []) if asked or kept else []
     # A rebuild opens no file to tell what it already knows.
     found = find_masks(survey, by_names=bool(known)) or (find_masks(survey, by_names=True) if asked else [])
@@ -83,7 +83,7 @@ def _find(survey: Survey, options: SourceOptions) -> Evidence | None:
         return None
     plain = asked or (any(masks.certain for masks in found) and not (options.layout or _has_classes(survey, globs)))
     plain = plain and (asked or not options.labels or _gives_colours(tree, options))
-    return Evidence(
+    return Sighting(
         found[0].example if found else globs[0], partial(MaskedImages, tree, MaskPlace(globs), options), plain
     )
 
