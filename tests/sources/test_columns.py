@@ -104,6 +104,7 @@ SOURCES = {
     "webdataset of targets": (tar, TARGET, "regression"),
     "pixel csv": (pixel_csv, {"shape": "8x8"}, "classes"),
     "pixel csv of several labels": (pixel_csv, SEVERAL | {"shape": "8x8"}, "multi-label"),
+    "pixel csv of targets": (pixel_csv, TARGET | {"shape": "8x8"}, "regression"),
     "numpy": (npz, {}, "classes"),
     "hdf5 of targets": (hdf5, TARGET, "regression"),
 }
@@ -136,11 +137,39 @@ def test_the_boxes_of_an_image_must_agree(tmp_path, options, remedy):
     assert "'0.png' has 'site 0' in the column 'site' on line 2, and 'other' on line 3" in said and remedy in said
 
 
-def test_two_tables_of_boxes_must_agree_on_an_image(tmp_path):
-    files = box_table({}) | {"more.csv": box_table({"site": "other"})["boxes.csv"]}
-    assert "boxes.csv line 2 and more.csv line 2 give 0.png different values" in make.refusal(
-        make.write(tmp_path, files), keep_columns="site"
-    )
+def test_an_image_on_which_two_tables_of_boxes_disagree_is_rejected(tmp_path):
+    files = box_table({}) | {"more.csv": box_table({})["boxes.csv"].replace("20.5", "99")}
+    assert make.left_out(make.write(tmp_path, files), keep_columns="age") == {
+        "0.png": ("rejected", "annotations that disagree: boxes.csv line 2 and more.csv line 2")
+    }
+
+
+def test_a_column_that_is_only_called_group_may_differ_between_boxes(tmp_path):
+    found = make.scanned(make.write(tmp_path, box_table({"group": 1}, {"group": 2})))
+    assert {row["group"] for row in found.values()} == {"1"} and not any(row["fate"] for row in found.values())
+
+
+def test_cifar_100_groups_by_its_other_level(tmp_path):
+    make.write(tmp_path, {"train.bin": make.cifar_binary(make.noise(2, 32, 32), [19, 4], [99, 0])})
+    assert [row["group"] for row in make.scanned(tmp_path, group_column="coarse").values()] == ["19", "4"]
+
+
+@pytest.mark.parametrize("option", ["keep_columns", "group_column"])
+@pytest.mark.parametrize("files", [FILES, make.idx_pair("train", IMAGES, COLUMNS["label"])], ids=["folders", "idx"])
+def test_a_source_of_classes_without_columns_refuses(tmp_path, files, option):
+    said = make.refusal(make.write(tmp_path, files), **{option: "site"})
+    assert said.startswith(f"--{option.replace('_', '-')} has no meaning for")
+
+
+def test_a_webdataset_keeps_members_and_fields_with_their_types(tmp_path):
+    fields = [{"code": "12", "seen": True, "age": 7}, {"code": "A1", "seen": False}]
+    members = {f"{at}.json": json.dumps(own).encode() for at, own in enumerate(fields)}
+    members |= {"0.png": PNGS[0], "0.cls": b"0", "0.depth": b"1.5\n", "1.png": PNGS[1], "1.cls": b"1", "1.depth": b"2"}
+    make.write(tmp_path, {"shard-0.tar": make.tarred(members)})
+    assert kept(tmp_path, keep_columns="code,seen,age,depth") == [
+        {"code": b"12", "seen": 1, "age": 7, "depth": 1.5},
+        {"code": b"A1", "seen": 0, "age": -1, "depth": 2.0},
+    ]
 
 
 def test_keeping_the_four_numbers_of_a_box_reads_classes(tmp_path):
@@ -157,7 +186,7 @@ def test_the_last_line_of_a_pixel_csv_has_a_say_in_a_type(tmp_path):
 
 def test_a_late_misfit_in_a_webdataset_is_named(tmp_path):
     make.write(tmp_path, tar([*[{"age": 7}] * 30, {"age": 7.5}]))
-    assert "has 7.5 in 'age' of 30.png" in make.refusal(tmp_path, keep_columns="age")
+    assert "shard-0.tar:30.png: '7.5' in 'age' is no int64" in make.refusal(tmp_path, keep_columns="age")
     assert "no member or .json field called 'site'" in make.refusal(tmp_path, group_column="site")
 
 

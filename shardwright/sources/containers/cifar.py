@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from shardwright.errors import ShardwrightError
 from shardwright.options.source import SourceOptions
+from shardwright.sources import columns
 from shardwright.sources.containers.container import ContainerFiles, ContainerFormat, checked_classes
 from shardwright.sources.containers.stacks import Stack, StackSource
 from shardwright.sources.doubts import Doubt
@@ -135,8 +136,10 @@ def _open(found: ContainerFiles, options: SourceOptions) -> StackSource:
     if meta := found.beside(first, posixpath.basename(first.path).removesuffix(".bin") + "_meta.bin"):
         raise first.error(f"lies beside {meta.name}, so it is not CIFAR's own format. Give --format planar.")
     ten = "batch" in posixpath.basename(first.path)
-    if ten and (options.label_column or options.keep_columns):
-        raise first.error("is CIFAR-10, which has one kind of label. Drop --label-column and --keep-columns.")
+    group = None if options.group_column == "none" else options.group_column
+    if ten and (options.label_column or options.keep_columns or group):
+        flags = "--label-column, --group-column and --keep-columns"
+        raise first.error(f"is CIFAR-10, which has one kind of label. Drop {flags}.")
     level = "label" if ten else _level(options.label_column or "fine", "--label-column")
     stacks = []
     for blob in found.claimed:
@@ -146,8 +149,9 @@ def _open(found: ContainerFiles, options: SourceOptions) -> StackSource:
         else:
             stack = _Pickled(blob, len(_unpickle(blob, "data")), _SHAPE, _AXES)
         kept = {name: partial(_labels, blob, _level(name, "--keep-columns")) for name in options.keep_columns}
+        groups = partial(_labels, blob, _level(group, "--group-column")) if group else None
         split = names.split_in(posixpath.basename(blob.path)) or "train"
-        stacks.append(replace(stack, split=split, labels=partial(_labels, blob, level), kept=kept))
+        stacks.append(replace(stack, split=split, labels=partial(_labels, blob, level), kept=kept, groups=groups))
     source = StackSource(stacks, _classes(found, first, level), dict.fromkeys(options.keep_columns, "int64"))
     batches = {match[1] for blob in found.claimed if (match := re.search(r"data_batch_(\d)", blob.path))}
     if batches and (absent := sorted(set("12345") - batches)):
@@ -156,5 +160,5 @@ def _open(found: ContainerFiles, options: SourceOptions) -> StackSource:
 
 
 FORMAT = ContainerFormat(
-    "cifar", r"(data_batch_\d+|test_batch|train|test)(\.bin)?", _open, ("label_column", "keep_columns")
+    "cifar", r"(data_batch_\d+|test_batch|train|test)(\.bin)?", _open, ("label_column", *columns.OPTIONS)
 )

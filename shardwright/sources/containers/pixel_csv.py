@@ -23,7 +23,7 @@ from shardwright.sources.files import Blob, File, names
 from shardwright.sources.files.blobs import in_blocks
 from shardwright.sources.formats import Inventory, Reading
 from shardwright.sources.limits import BLOCK_BYTES, CHUNK_ARRAYS, MAX_TEXT_BYTES
-from shardwright.sources.tables.cells import Typed, as_numbers, typed, typed_value
+from shardwright.sources.tables.cells import ColumnType, as_numbers, column_type, kept_features
 
 _NAMES = re.compile(r".*\.[ct]sv(\.(gz|xz|bz2))?", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
@@ -219,13 +219,12 @@ class _PixelTables(ContainerSource):
                 "channel after another, give --channel-axis first."
             )
             notes.append(Doubt(text, ("--channel-axis",)))
-        kept = self._kept_columns(options.keep_columns) if options.keep_columns else {}
-        self.features = {name: column.kind for name, column in kept.items()}
-        self._points = {name: column.point for name, column in kept.items()}
+        self._types = self._kept_types(options.keep_columns) if options.keep_columns else {}
+        self.features = {name: kept.kind for name, kept in self._types.items()}
         self.grouped = any(table.group is not None for table in self.tables.values())
-        self.warnings = [*notes, *(warning for column in kept.values() for warning in column.warnings)]
+        self.warnings = [*notes, *(warning for kept in self._types.values() for warning in kept.warnings)]
 
-    def _kept_columns(self, features: Sequence[str]) -> dict[str, Typed]:
+    def _kept_types(self, features: Sequence[str]) -> dict[str, ColumnType]:
         """Every line has a say in a column's type, so the files are read through. Only distinct cells are held."""
         places: dict[str, dict[str, str]] = {feature: {} for feature in features}  # where each cell first stands
         for name, table in self.tables.items():
@@ -237,7 +236,7 @@ class _PixelTables(ContainerSource):
                             places[feature].setdefault(_cell(cells, column), f"{name} line {number}")
         commas = any(table.separator == ";" for table in self.tables.values())
         return {
-            feature: typed(feature, list(found), list(found.values()).__getitem__, decimal_commas=commas)
+            feature: column_type(feature, list(found), list(found.values()).__getitem__, decimal_commas=commas)
             for feature, found in places.items()
         }
 
@@ -262,16 +261,10 @@ class _PixelTables(ContainerSource):
         if len(cells) != table.width:
             return {"fate": "rejected", "reason": f"wrong length: {len(cells):,} cells, and not {table.width:,}"}
         label, split = _cell(cells, table.label), _cell(cells, table.split)
-        try:
-            kept = [
-                typed_value(_cell(cells, table.kept[n]), kind, self._points[n]) for n, kind in self.features.items()
-            ]
-        except ValueError:
-            raise self.blobs[name].error("changed during the build.", "Run it again.") from None
         found: dict[str, Any] = {
             "given_split": columns.split_named(split, where) if split else None,
             "group": _cell(cells, table.group) or None,
-            "features": columns.features_of(self.features, kept),
+            "kept": {feature: _cell(cells, column) for feature, column in table.kept.items()},
         }
         if self.options.target:
             return found | {"target": label}
@@ -283,23 +276,21 @@ class _PixelTables(ContainerSource):
         return found | ({"labels": labels} if self.annotated else {"class_name": next(iter(labels), None)})
 
     def _references(self, name: str, held: list[dict[str, Any]]) -> pa.Table:
-        copied = ("at", "size", "class_name", "group", "features", "fate", "reason")
-        found = {key: [row.get(key) for row in held] for key in copied}
-        splits = [row.get("given_split") or self.splits[name] for row in held]
-        lines = [row["line"] for row in held]
-        references = self.references(name, lines, given_split=splits, numbered=self.all_numbered, **found)
+        def where(at: int) -> str:
+            return f"{name} line {held[at]['line']}"
+
+        found = {key: [row.get(key) for row in held] for key in ("at", "size", "class_name", "group", "fate", "reason")}
+        found["given_split"] = [row.get("given_split") or self.splits[name] for row in held]
+        found["features"] = kept_features(self._types, [row.get("kept", {}) for row in held], where)
+        references = self.references(name, [row["line"] for row in held], numbered=self.all_numbered, **found)
         if self.options.target:
             cells, commas = [row.get("target", "") for row in held], self.tables[name].separator == ";"
-            targets = as_numbers(
-                self.options.target, cells, lambda at: f"{name} line {lines[at]}", decimal_commas=commas
-            )
+            targets = as_numbers(self.options.target, cells, where, decimal_commas=commas)
             return row_annotations.attach(references, targets=targets)
-        labels = [row.get("labels", ()) for row in held]
-        return (
-            row_annotations.attach(references, labels=labels, numbered=self.all_numbered)
-            if self.annotated
-            else references
-        )
+        if self.annotated:
+            labels = [row.get("labels", ()) for row in held]
+            return row_annotations.attach(references, labels=labels, numbered=self.all_numbered)
+        return references
 
     def blocks(self, name: str, references: pa.Table) -> Iterator[list[Content | Unread]]:
         with self.blobs[name].open() as stream:
@@ -342,18 +333,5 @@ class _PixelCsv(FallbackFormat):
         return super().reading(inventory, options)
 
 
-FORMAT = _PixelCsv(
-    "csv",
-    "",
-    _PixelTables,
-    (
-        "image_column",
-        "label_column",
-        "split_column",
-        "shape",
-        "channel_axis",
-        *columns.OPTIONS,
-        *row_annotations.OPTIONS,
-    ),
-    starts=_starts,
-)
+_OPTIONS = ("image_column", "label_column", "split_column", "shape", "channel_axis")
+FORMAT = _PixelCsv("csv", "", _PixelTables, (*_OPTIONS, *columns.OPTIONS, *row_annotations.OPTIONS), starts=_starts)

@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -21,15 +21,13 @@ from shardwright.sources.files import Blob, File, in_blocks, names, read_exactly
 from shardwright.sources.files.archives import is_tar, member_path, tar_contents, tar_members
 from shardwright.sources.files.trees import NOT_AN_IMAGE
 from shardwright.sources.limits import MAX_TEXT_BYTES, file_chunks
-from shardwright.sources.tables.cells import as_numbers
+from shardwright.sources.tables.cells import ColumnType, as_names, as_numbers, column_type, kept_features
 
 _MEMBER = re.compile(r"((?:.*/)?[^./]*)\.?(.*)", re.DOTALL)
 _DOTTED_MEMBER = re.compile(r"(.*)\.([^./]*)", re.DOTALL)
 _LABEL_FIELD = re.compile(r"label|class|categor|target", re.IGNORECASE)
 _NUMBER = re.compile(r"-1|[0-9]{1,18}")
-_JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _PEEK = 64  # members
-_WIDENING = ("int64", "float32", "string")  # each kind of feature can hold the values of those before it
 
 
 @dataclass
@@ -38,27 +36,26 @@ class _Sample:
     endings: set[str] = field(default_factory=set)
     images: list[File] = field(default_factory=list)
     label: str | None = None
-    values: dict[str, Any] = field(default_factory=dict)  # of the group and the kept columns, as JSON types them
+    cells: dict[str, str] = field(default_factory=dict)  # of the group and the kept columns
 
 
-def _json_fields(text: str) -> dict[str, Any]:
+def _json_fields(text: str, **parsers: Any) -> dict[str, Any]:
     try:
-        found = json.loads(text)
+        found = json.loads(text, **parsers)
     except (ValueError, RecursionError):
         return {}
     return found if isinstance(found, dict) else {}
 
 
-def _member_value(text: str) -> Any:
-    """The number that a member holds, or else its text."""
-    return json.loads(text) if _JSON_NUMBER.fullmatch(text) else text
-
-
-def _kind_of(value: Any) -> str | None:
-    """The kind of feature that holds it. None for a list or an object."""
-    if isinstance(value, int):
-        return "int64" if -(2**63) <= value < 2**63 else "string"
-    return {float: "float32", str: "string"}.get(type(value))
+def _json_cells(text: str, wanted: Collection[str]) -> dict[str, str]:
+    """The wanted fields of a .json member, as a table would hold them. A list stays JSON, and an object is left out."""
+    cells = {}
+    for name, value in _json_fields(text, parse_int=str, parse_float=str).items():
+        if name in wanted and isinstance(value, list) and all(isinstance(item, str) for item in value):
+            cells[name] = json.dumps(value)
+        elif name in wanted and isinstance(value, str | bool):
+            cells[name] = names.as_unicode(str(value)).strip()
+    return cells
 
 
 def _parted(path: str, at_last_dot: bool) -> tuple[str, str]:
@@ -67,8 +64,13 @@ def _parted(path: str, at_last_dot: bool) -> tuple[str, str]:
     return match[1], match[2].lower()
 
 
-def _field_names(text: str) -> list[str]:
-    return [name for name, value in _json_fields(text).items() if isinstance(value, str | int)]
+def _first_with(blob: Blob, samples: list[_Sample], name: str, flag: str) -> list[_Sample]:
+    """Those of the first samples that have a value in a column."""
+    if not (found := [sample for sample in samples if sample.cells.get(name)]):
+        raise blob.error(f"starts with no member or .json field called {name!r}. Check {flag}.")
+    if any(sample.cells[name].startswith("[") and row_annotations.is_list(sample.cells[name]) for sample in found):
+        raise blob.error(f"has lists in {name!r}, not one value for an image. Check {flag}.")
+    return found
 
 
 def _starts(blob: Blob) -> bool:
@@ -89,12 +91,14 @@ class WebDataset(ContainerSource):
         first = found.claimed[0]
         self.streamed = not first.unpacked().seekable
         self.dotted = self._has_dotted_names(first)
-        self.fields: dict[str, None] = {}  # of the first .json members, those that could be labels
+        self.fields: dict[str, bool] = {}  # of the first .json members, those that could be labels: is each text?
         samples = self._samples(first.name, _PEEK)
         if self.image and not any(sample.images for sample in samples):
             raise first.error(f"starts with no member that ends in .{self.image}. Check --image-column.")
-        self.features = {name: self._kind(first, samples, name, "--keep-columns") for name in options.keep_columns}
-        self.grouped = bool(self.group and self._kind(first, samples, self.group, "--group-column"))
+        self._types = {name: self._kept_type(first, samples, name) for name in options.keep_columns}
+        self.features = {name: kept.kind for name, kept in self._types.items()}
+        self.warnings += [warning for kept in self._types.values() for warning in kept.warnings]
+        self.grouped = bool(self.group and _first_with(first, samples, self.group, "--group-column"))
         self._choose_task(options, found.task, [sample.label for sample in samples if sample.label])
         if all(sample.label is None for sample in samples):
             if options.label_column or self.annotated:
@@ -112,14 +116,13 @@ class WebDataset(ContainerSource):
             text = f"{first.name} has no .cls members, so its images are unlabelled (label -1)."
             self.warnings.append(Doubt(text, (flag,), remedy))
 
-    def _kind(self, blob: Blob, samples: list[_Sample], name: str, flag: str) -> str:
-        """The narrowest kind of feature that holds a column's values in the first samples."""
-        kinds = {_kind_of(sample.values[name]) for sample in samples if name in sample.values}
-        if not kinds:
-            raise blob.error(f"starts with no member or .json field called {name!r}. Check {flag}.")
-        if None in kinds:
-            raise blob.error(f"has lists or objects in {name!r}, not one value for an image. Check {flag}.")
-        return next(kind for kind in reversed(_WIDENING) if kind in kinds)
+    def _kept_type(self, blob: Blob, samples: list[_Sample], name: str) -> ColumnType:
+        """The first samples decide it, since reading every shard for it would take as long as the build."""
+        found = _first_with(blob, samples, name, "--keep-columns")
+        if self.fields.get(name):
+            return ColumnType(name, "string")
+        cells = [sample.cells[name] for sample in found]
+        return column_type(name, cells, lambda at: f"{blob.name}:{found[at].first.path}", decimal_commas=False)
 
     def _choose_task(self, options: SourceOptions, kept: str | None, some: list[str]) -> None:
         lists = bool(some) and all(map(row_annotations.is_list, some))
@@ -163,7 +166,7 @@ class WebDataset(ContainerSource):
                 text = read_exactly(stream, min(info.size, MAX_TEXT_BYTES)).decode("utf-8-sig", "replace")
                 self._read_text(sample, ending, text)
                 if most and ending == "json":
-                    self.fields |= dict.fromkeys(_field_names(text))
+                    self._note_fields(text)
             elif self.image:
                 sample.images += [file.judged(None)] if ending == self.image else []
             else:
@@ -174,40 +177,18 @@ class WebDataset(ContainerSource):
                 raise blob.error(f"has two images in one sample, {both}. Choose an ending with --image-column.")
         return samples
 
+    def _note_fields(self, text: str) -> None:
+        for name, value in _json_fields(text).items():
+            if isinstance(value, str | int):
+                self.fields[name] = self.fields.get(name) or isinstance(value, str)
+
     def _read_text(self, sample: _Sample, ending: str, text: str) -> None:
         """Takes from a member what it has of the label, the group and the kept columns."""
-        if ending == self.label.lower():
-            sample.label = text.strip()
-        elif ending == "json" and self.label != "cls" and (label := self._json_field(text)) is not None:
-            sample.label = label.strip()
-        fields = _json_fields(text) if ending == "json" and self.carried else {}
-        for name in self.carried:
-            value = _member_value(text.strip()) if ending == name.lower() else fields.get(name)
-            if value is not None and value != "":
-                sample.values[name] = names.as_unicode(value) if isinstance(value, str) else value
-
-    def _kept(self, part: str, sample: _Sample) -> bytes | None:
-        values: list[Any] = []
-        for name, kind in self.features.items():
-            if (value := sample.values.get(name)) is None:
-                values.append(None)
-                continue
-            if (own := _kind_of(value)) is None or _WIDENING.index(own) > _WIDENING.index(kind):
-                raise self.blobs[part].error(
-                    f"has {value!r} in {name!r} of {sample.first.path}, and the first samples have {kind} there. Write "
-                    "all its values alike, as in 1.0 and 1.5, or leave it out of --keep-columns."
-                )
-            values.append(str(value) if kind == "string" else value)
-        return columns.features_of(self.features, values)
-
-    def _json_field(self, text: str) -> str | None:
-        try:
-            value = json.loads(text, parse_int=str, parse_float=str)[self.label]
-        except (ValueError, KeyError, TypeError, RecursionError):
-            return None
-        if isinstance(value, list) and all(isinstance(item, str) for item in value):
-            return json.dumps(value)
-        return names.as_unicode(str(value)) if isinstance(value, str | bool) else None
+        wanted = {self.label, *self.carried}
+        cells = _json_cells(text, wanted - {"cls"}) if ending == "json" else {}
+        cells |= {name: text.strip() for name in wanted if name.lower() == ending}
+        sample.label = cells.get(self.label, sample.label)
+        sample.cells |= {name: cells[name] for name in self.carried if cells.get(name)}
 
     def _image(self, sample: _Sample, labelled: bool) -> File:
         if not sample.images:
@@ -235,10 +216,10 @@ class WebDataset(ContainerSource):
             found: dict[str, Any] = {"class_name": None if self.annotated else labels, "numbered": False}
             if self.label == "cls" and not self.annotated:
                 found = self.numbered(part, np.array([int(label or -1) for label in labels]))
+            cells = [sample.cells for sample in samples[span]]
+            found["features"] = kept_features(self._types, cells, [f"{part}:{file.path}" for file in chunk].__getitem__)
             if self.group:
-                found["group"] = [columns.group_name(sample.values.get(self.group)) for sample in samples[span]]
-            if self.features:
-                found["features"] = [self._kept(part, sample) for sample in samples[span]]
+                found["group"] = [as_names([own.get(self.group, "")])[0] or None for own in cells]
             found |= {name: [getattr(file, name) for file in chunk] for name in ("at", "size", "fate", "reason")}
             references = self.references(part, [file.path for file in chunk], **found)
             yield self._annotated(references, [label or "" for label in labels]) if self.annotated else references

@@ -3,11 +3,12 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 from shardwright.errors import ShardwrightError
+from shardwright.sources.columns import features_of
 from shardwright.sources.doubts import Doubt
 
 NameRow = Callable[[int], str]  # names the file and line of a row
@@ -15,13 +16,6 @@ NameRow = Callable[[int], str]  # names the file and line of a row
 _NO_NUMBER = {"", "na", "n/a", "nan", "null", "none", "#n/a", "#div/0!", "#value!", "#num!", "#ref!"}
 _INTEGER = re.compile(r"[+-]?(0|[1-9][0-9]{0,17})")  # with a leading zero it is a code, and stays text
 _WHOLE_FLOAT = re.compile(r"-?((0|[1-9][0-9]{0,17})\.0+|[0-9](\.[0-9]{1,20})?[eE]\+?[01][0-9])")
-
-
-class Typed(NamedTuple):
-    kind: str
-    values: list[Any]  # a missing number is None
-    warnings: Sequence[Doubt] = ()
-    point: str = "."  # the decimal mark
 
 
 def _number(point: str, thousands: str) -> re.Pattern[str]:
@@ -48,54 +42,87 @@ def _odd_one_out(cells: Sequence[str], missing: set[str]) -> int | None:
     return cells.index(odd[0]) if 0 < 2 * sum(given[cell] for cell in odd) < sum(given.values()) else None
 
 
-def typed(column: str, cells: Sequence[str], where: NameRow, *, decimal_commas: bool) -> Typed:
-    """The feature that a column makes. `decimal_commas` says that the table may come from where 1.200 is 1200."""
+class ColumnType(NamedTuple):
+    """The feature that a column of text makes. One rule decides it for every source whose columns are text."""
+
+    column: str
+    kind: str
+    point: str = "."  # the decimal mark
+    warnings: Sequence[Doubt] = ()
+
+    def values(self, cells: Sequence[str], where: NameRow) -> list[Any]:
+        """A missing number is None. Only a cell that had no say in the type can be refused."""
+        if self.kind == "string":
+            return list(cells)
+        try:
+            numbers = {cell: self._value(cell) for cell in dict.fromkeys(cells)}
+        except ValueError as error:
+            (cell,) = error.args
+            raise ShardwrightError(
+                f"{where(cells.index(cell))}: {cell!r} in {self.column!r} is no {self.kind}, as the values that were "
+                "read first are.",
+                "Write them all alike, as in 1.0 and 1.5, or leave the column out of --keep-columns.",
+            ) from None
+        return [numbers[cell] for cell in cells]
+
+    def _value(self, cell: str) -> float | None:
+        if (plain := _plain(cell)) in _NO_NUMBER:
+            return None
+        if plain in ("true", "false"):
+            return int(plain == "true")
+        number = _unmarked(plain, self.point)
+        if not _NUMBER[self.point].fullmatch(plain) or (self.kind == "int64" and not _INTEGER.fullmatch(number)):
+            raise ValueError(cell)
+        return int(number) if self.kind == "int64" else float(number)
+
+
+def column_type(column: str, cells: Sequence[str], where: NameRow, *, decimal_commas: bool) -> ColumnType:
+    """`decimal_commas` says that the table may come from where 1.200 is 1200."""
     given = {cell: plain for cell in dict.fromkeys(cells) if (plain := _plain(cell)) not in _NO_NUMBER}
     if not given:
-        return Typed("string", list(cells))
+        return ColumnType(column, "string")
     if set(given.values()) <= {"true", "false"}:
-        return Typed("int64", [int(given[cell] == "true") if cell in given else None for cell in cells])
+        return ColumnType(column, "int64")
     points = [point for point, number in _NUMBER.items() if all(map(number.fullmatch, given.values()))]
     if not points:
         if (row := _odd_one_out(cells, _NO_NUMBER)) is None:
-            return Typed("string", list(cells))
+            return ColumnType(column, "string")
         text = f"{where(row)}: {cells[row]!r} is no number, so {column!r} is all text."
-        return Typed("string", list(cells), [Doubt(text, kind="word among numbers", subject=repr(column))])
+        return ColumnType(column, "string", warnings=[Doubt(text, kind="word among numbers", subject=repr(column))])
     doubtful = (cell for cell, plain in given.items() if "," in plain or (decimal_commas and "." in plain))
-    if points[1:] and (cell := next(doubtful, None)):
+    if len(points) > 1 and (cell := next(doubtful, None)):
+        separator = ", in a table with commas" if decimal_commas else ""
         raise ShardwrightError(
             f"{where(cells.index(cell))}: the mark in {cell!r} may be for decimals or thousands.",
-            f"Save the column "
-            f"{column!r} with decimal points and no other marks{', in a table with commas' if decimal_commas else ''}.",
+            f"Save the column {column!r} with decimal points and no other marks{separator}.",
         )
     numbers = {cell: _unmarked(plain, points[0]) for cell, plain in given.items()}
     if all(map(_INTEGER.fullmatch, numbers.values())):
         if numbers.keys() >= set(cells):
-            return Typed("int64", [int(numbers[cell]) for cell in cells], point=points[0])
+            return ColumnType(column, "int64", points[0])
         if any(abs(int(number)) > 2**24 for number in numbers.values()):  # NaN needs a float32, which would round them
             row = next(row for row, cell in enumerate(cells) if cell not in numbers)
             text = f"{where(row)}: a long number is missing, so {column!r} is all text."
-            return Typed("string", list(cells), [Doubt(text, kind="long number missing", subject=repr(column))])
-    return Typed("float32", [float(numbers[cell]) if cell in numbers else None for cell in cells], point=points[0])
+            doubt = Doubt(text, kind="long number missing", subject=repr(column))
+            return ColumnType(column, "string", warnings=[doubt])
+    return ColumnType(column, "float32", points[0])
 
 
-def typed_value(cell: str, kind: str, point: str) -> Any:
-    """One cell of a column to which `typed` gave this kind and decimal mark. Raises ValueError if it does not fit."""
-    if kind == "string":
-        return cell
-    if (plain := _plain(cell)) in _NO_NUMBER:
-        return None
-    if plain in ("true", "false"):
-        return int(plain == "true")
-    return int(_unmarked(plain, point)) if kind == "int64" else float(_unmarked(plain, point))
+def kept_features(
+    types: Mapping[str, ColumnType], rows: Sequence[Mapping[str, str]], where: NameRow
+) -> list[bytes | None]:
+    """Each row's kept columns, encoded. The types and each row's cells are by the feature's name."""
+    kinds = {name: kept.kind for name, kept in types.items()}
+    columns = [kept.values([row.get(name, "") for row in rows], where) for name, kept in types.items()]
+    return [features_of(kinds, values) for values in zip(*columns, strict=True)] or [None] * len(rows)
 
 
 def as_numbers(column: str, cells: Sequence[str], where: NameRow, *, decimal_commas: bool) -> list[float | None]:
     """A column of targets. Unlike a kept column it cannot fall back on text, and leading zeros make no code of it."""
     cells = [re.sub(r"^([+-]?)0+(?=[0-9])", r"\1", cell) for cell in cells]
-    found = typed(column, cells, where, decimal_commas=decimal_commas)
+    found = column_type(column, cells, where, decimal_commas=decimal_commas)
     if found.kind != "string":
-        return [None if value is None else float(value) for value in found.values]
+        return [None if value is None else float(value) for value in found.values(cells, where)]
     given = [row for row, cell in enumerate(cells) if _plain(cell) not in _NO_NUMBER]
     misfits = [[row for row in given if not number.fullmatch(_plain(cells[row]))] for number in _NUMBER.values()]
     if odd := min(misfits, key=len):

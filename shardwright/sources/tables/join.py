@@ -21,8 +21,8 @@ from shardwright.sources.layouts.images import ImageFiles, LabelledFile
 from shardwright.sources.layouts.levels import FolderLayout, find_layout
 from shardwright.sources.layouts.survey import Survey
 from shardwright.sources.row_annotations import task_of
-from shardwright.sources.tables.cells import Typed, typed
 from shardwright.sources.tables.label_sets import joined, parted, shown
+from shardwright.sources.tables.label_table import KeptColumn, kept_type
 from shardwright.sources.tables.matching import GivenTable, Listing, MatchedTable, split_of_name
 
 _NO_ROW = "no row in the label table"
@@ -81,9 +81,14 @@ class Join:
         self.place = functools.cache(self._layout().place)
         self.warnings += [warning for table in self.tables for warning in table.warnings]
         self.warnings += next((table.doubts for table in self.tables if table.doubts), [])
-        self.kept = [self._typed(number) for number in range(len(options.keep_columns))]
-        self.features = {name: column.kind for name, column in zip(options.keep_columns, self.kept, strict=True)}
-        self.warnings += [warning for column in self.kept for warning in column.warnings]
+        self.features: dict[str, str] = {}
+        self._kept: list[list[object]] = []  # for each feature, its values in the rows with a file of all tables
+        for number, name in enumerate(options.keep_columns):
+            shares = [KeptColumn(table.table, table.columns.kept[number], table.matched) for table in self.tables]
+            kept_as = kept_type(shares)
+            self.features[name] = kept_as.kind
+            self._kept.append([value for share in shares for value in share.values(kept_as)])
+            self.warnings += kept_as.warnings
         self.rows: dict[str, _Row] = {}
         self.conflicts: dict[str, str] = {}  # the reason, by file
         self._two_labels: set[str] = set()  # the files among them whose rows have different labels
@@ -132,27 +137,9 @@ class Join:
             self.warnings += layout.warnings
         return layout
 
-    def _typed(self, number: int) -> Typed:
-        """A kept column, over the rows with a file of all tables."""
-        columns = [(table, table.columns.kept[number]) for table in self.tables]
-        cells = [cell for table, column in columns for cell in table.values(column)]
-        if any(column in table.table.texts for table, column in columns):
-            return Typed("string", cells)
-
-        def where(row: int) -> str:
-            table, own = [(table, n) for table in self.tables for n in range(len(table.matched))][row]
-            return table.where(own)
-
-        return typed(
-            next(column for _, column in columns if column),
-            cells,
-            where,
-            decimal_commas=any(table.table.separator == ";" for table in self.tables),
-        )
-
     def _merge_rows(self) -> Iterator[LabelledFile]:
         """Fills `rows` and `conflicts`, and yields an input for each row that has no file of its own."""
-        kept = zip(*(column.values for column in self.kept), strict=True)
+        kept = zip(*self._kept, strict=True)
         for table in self.tables:
             split, adds_up = self._split_of(table), self._adds_up(table)
             for number, path in enumerate(table.paths):
@@ -258,7 +245,7 @@ class Join:
                 f"--layout {self.options.layout} takes the labels from folders: drop it, or the other labels."
             )
         with_labels |= {None, TRAIN, *(items[path].given_split for path in classes)}
-        no_values = features_of(self.features, [None] * len(self.kept))
+        no_values = features_of(self.features, [None] * len(self.features))
         unlabelled, unlisted = set(), []
         for path, item in items.items():
             row, file = self.rows.get(path), item.file

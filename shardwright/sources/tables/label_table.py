@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -18,6 +18,7 @@ from shardwright.sources.columns import LABEL_COLUMNS, plain
 from shardwright.sources.files import Blob, names
 from shardwright.sources.files.parquet_file import feature_kind, innermost, open_parquet
 from shardwright.sources.limits import MAX_TABLE_BYTES
+from shardwright.sources.tables.cells import ColumnType, column_type
 from shardwright.sources.tables.json_tables import json_records
 from shardwright.sources.tables.workbooks import WORKBOOK_SIGNATURES, sheet_with_files
 
@@ -53,12 +54,49 @@ class LabelTable:
         numbered = given not in self.columns and given.isdecimal() and 0 < int(given) <= len(self.columns)
         return self.columns[int(given) - 1] if numbered else given
 
-    def values(self, column: str, *, lists: bool = False) -> list[str]:
-        """With `lists`, a list comes as Python writes it."""
+    def at(self, row: int) -> str:
+        return f"{self.unit} {self.rows[row][0]}"
+
+    def where(self, row: int) -> str:
+        return f"{self.name} {self.at(row)}"
+
+    def values(self, column: str | None, *, lists: bool = False) -> list[str]:
+        """Empty cells for no column. With `lists`, a list comes as Python writes it."""
+        if column is None:
+            return [""] * len(self.rows)
         if column in self.nested and not lists:
             raise ShardwrightError(f"{self.name} has lists or objects in {column!r}, not one value for an image.")
         at = self.columns.index(column)
         return [cells[at] for _, cells in self.rows]
+
+
+class KeptColumn(NamedTuple):
+    """One table's share of a kept column."""
+
+    table: LabelTable
+    title: str | None  # None if the table lacks it
+    rows: Sequence[int]  # those that describe an image
+
+    def cells(self) -> list[str]:
+        every = self.table.values(self.title)
+        return [every[row] for row in self.rows]
+
+    def values(self, kept: ColumnType) -> list[Any]:
+        return kept.values(self.cells(), lambda number: self.table.where(self.rows[number]))
+
+
+def kept_type(shares: Sequence[KeptColumn]) -> ColumnType:
+    """The type of a kept column over all tables."""
+    title = next(share.title for share in shares if share.title)
+    if any(share.title in share.table.texts for share in shares):
+        return ColumnType(title, "string")
+
+    def where(number: int) -> str:
+        table, row = [(share.table, row) for share in shares for row in share.rows][number]
+        return table.where(row)
+
+    cells = [cell for share in shares for cell in share.cells()]
+    return column_type(title, cells, where, decimal_commas=any(share.table.separator == ";" for share in shares))
 
 
 def _clean(cell: str) -> str:

@@ -105,21 +105,21 @@ class MatchedTable:
         if self.sets is None and not options.target:
             self.warnings += stray_label(given.name, [*self.labels.values()], self.where)
 
-    def at(self, row: int) -> str:
-        return f"{self.table.unit} {self.table.rows[row][0]}"
-
     def where(self, number: int) -> str:
         """The table and line of the n-th row that has a file, for a message."""
-        return f"{self.table.name} {self.at(self.matched[number])}"
+        return self.table.where(self.matched[number])
 
     @property
     def has_several(self) -> bool:
         """Whether the labels are plainly sets. Columns of 0 and 1 are classes as long as no row marks two."""
         return self.sets is not None and (not self.columns.one_hot or any(labels[1:] for labels in self.sets))
 
+    def at(self, row: int) -> str:
+        return self.table.at(row)
+
     def values(self, column: str | None, *, lists: bool = False) -> list[str]:
         """A column's cells in the rows that have a file."""
-        every = self.table.values(column, lists=lists) if column else [""] * len(self.paths)
+        every = self.table.values(column, lists=lists)
         return [every[row] for row in self.matched]
 
     def _doubts(self) -> list[Doubt]:
@@ -215,7 +215,7 @@ class MatchedTable:
         return sets
 
     def _cells(self, column: str | None) -> list[str]:
-        cells = self.table.values(column) if column else [""] * len(self.table.rows)
+        cells = self.table.values(column)
         self._check_text(cells, range(len(cells)))
         return cells
 
@@ -223,14 +223,14 @@ class MatchedTable:
         for row, cell in zip(rows, cells, strict=True):
             if ("\n" in cell and not is_list(cell)) or "\0" in cell:  # NumPy wraps a long list
                 raise ShardwrightError(
-                    f"{self.table.name} {self.at(row)}: {cell[:40]!r} has a line break or a NUL in it.",
+                    f"{self.table.where(row)}: {cell[:40]!r} has a line break or a NUL in it.",
                     "Is a quotation mark left open?",
                 )
 
     def _splits(self) -> list[str]:
         cells = self._cells(self.columns.split)
         first = {cell: row for row, cell in reversed(list(enumerate(cells))) if cell}
-        splits = {cell: split_named(cell, f"{self.table.name} {self.at(row)}") for cell, row in first.items()}
+        splits = {cell: split_named(cell, self.table.where(row)) for cell, row in first.items()}
         if splits and "train" not in splits.values() and not self.options.split_column and min(splits).isdecimal():
             text = f"The column {self.columns.split!r} gives the splits {names.some(sorted(splits))}."
             self.warnings.append(Doubt(text))
@@ -270,8 +270,7 @@ class MatchedTable:
             return by_ends
         if away and not self.options.allow_outside:
             raise ShardwrightError(
-                f"{self.table.name} {self.at(away[0])}: {self.keys[away[0]]!r} lies outside the source "
-                f"{self.tree.path}.",
+                f"{self.table.where(away[0])}: {self.keys[away[0]]!r} lies outside the source {self.tree.path}.",
                 "Make the paths relative to it or, if you trust the table, give --allow-outside.",
             )
         if loose:
@@ -288,7 +287,7 @@ class MatchedTable:
             if len(own) == 1:
                 return own[0]
         raise ShardwrightError(
-            f"{self.table.name} {self.at(row)}: {self.keys[row]!r} matches several files: {names.some(paths)}.",
+            f"{self.table.where(row)}: {self.keys[row]!r} matches several files: {names.some(paths)}.",
             "Write their paths in the table, or give the folder that it describes as SOURCE.",
         )
 
@@ -297,8 +296,7 @@ class MatchedTable:
         if not any(found := self._found()):
             images = sorted(filter(names.named_as_image, self.ids.paths))
             raise ShardwrightError(
-                f"{self.table.name} {self.at(0)}: no file for {self.keys[0]!r} under {self.tree.path}, nor for any "
-                f"other row.",
+                f"{self.table.where(0)}: no file for {self.keys[0]!r} under {self.tree.path}, nor for any other row.",
                 f"The images there are: {names.some(images, 2) or 'none'}. Check SOURCE and --key-column.",
             )
         return [self._one_of(row, paths) if paths[1:] else next(iter(paths), None) for row, paths in enumerate(found)]

@@ -20,7 +20,6 @@ from shardwright.sources.annotations.boxes.boxed_images import NO_ANNOTATION, Bo
 from shardwright.sources.annotations.boxes.image_names import ImageNames, folder_of
 from shardwright.sources.annotations.splits import OUTSIDE, folder_splits, most_held_out
 from shardwright.sources.base import Unread
-from shardwright.sources.columns import features_of
 from shardwright.sources.files import Blob, File, Tree, names
 from shardwright.sources.layouts.images import LabelledFile
 from shardwright.sources.tables.matching import split_of_name
@@ -58,7 +57,7 @@ class ImageEntry(NamedTuple):
     problem: str | None = None  # why the image is rejected
     split: str | None = None
     group: str | None = None
-    kept: tuple[object, ...] = ()  # a value for each of the source's `features`
+    features: bytes | None = None
 
 
 class _Claim(NamedTuple):
@@ -68,8 +67,10 @@ class _Claim(NamedTuple):
 
 
 def _alike(one: ImageEntry, other: ImageEntry) -> bool:
-    ours, theirs = (sorted(repr(item[:3]) for item in entry.annotation().objects) for entry in (one, other))
-    return ours == theirs
+    def boxes(entry: ImageEntry) -> list[str]:
+        return sorted(repr((item.label, item.box, item.ignore)) for item in entry.annotation().objects)
+
+    return one.features == other.features and boxes(one) == boxes(other)
 
 
 class Catalogued(BoxedImages):
@@ -197,14 +198,7 @@ class Catalogued(BoxedImages):
                 file = file.with_fate(
                     "rejected", f"annotations that disagree: {catalogue.path} {entry.place} and {where}"
                 )
-            elif (other.entry.group, other.entry.kept) != (entry.group, entry.kept):
-                raise ShardwrightError(
-                    f"{catalogue.path} {entry.place} and {where} give {file.path} different values in the group or "
-                    "the kept columns. An image has one of each: correct a row, or check --group-column and "
-                    "--keep-columns."
-                )
-        features = features_of(self.features, entry.kept)
-        return LabelledFile(file, None, split, entry.group, features), None if file.fate else entry
+        return LabelledFile(file, None, split, entry.group, entry.features), None if file.fate else entry
 
     def annotations(self, descriptions: Sequence[bytes]) -> Iterator[Annotation | Unread]:
         return map(unpack, descriptions)

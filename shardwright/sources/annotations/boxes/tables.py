@@ -1,11 +1,11 @@
 """A table with a row for each box. The titles of its columns say what the four numbers are."""
 
 import contextlib
-import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 from shardwright.errors import BuildFailure, ShardwrightError
 from shardwright.labels.annotation import Annotation, Corners, Object
@@ -14,13 +14,13 @@ from shardwright.sources.annotations.boxes.boxed_images import stated_size
 from shardwright.sources.annotations.boxes.catalogues import Catalogue, Catalogued, ImageEntry
 from shardwright.sources.annotations.evidence import AnnotatedFormat, Sighting
 from shardwright.sources.annotations.splits import most_held_out
-from shardwright.sources.columns import GROUP_COLUMNS, choose, named, plain, split_named
+from shardwright.sources.columns import GROUP_COLUMNS, choose, features_of, named, plain, split_named
 from shardwright.sources.doubts import Doubt, lookalikes
 from shardwright.sources.files import Blob, Tree, names
 from shardwright.sources.files.parquet_file import open_parquet
 from shardwright.sources.layouts.survey import Survey
-from shardwright.sources.tables.cells import Typed, as_flags, as_names, as_number, typed, typed_value
-from shardwright.sources.tables.label_table import LabelTable, Row, read_label_table
+from shardwright.sources.tables.cells import ColumnType, as_flags, as_names, as_number, column_type
+from shardwright.sources.tables.label_table import KeptColumn, LabelTable, Row, kept_type, read_label_table
 from shardwright.sources.tables.workbooks import WORKBOOK_SIGNATURES
 
 _HEAD = 2**16  # bytes
@@ -138,14 +138,22 @@ class _BoxTable:
         key = self._take(options.key_column, "--key-column", _FILES, spelt_out, (*_IDS, "name"))
         if not (key := key or next(iter(self._free[:1]), None)):
             raise blob.error("has no column of file names. Add one.")
-        self.key, self._free = key, [column for column in self._free if column != key]
+        self._free = [column for column in self._free if column != key]
         untitled = () if table.headed else ("6",)  # RetinaNet's last column
         self.label = self._take(options.label_column, "--label-column", _LABELS, _LABEL_IDS, untitled)
         self.split = self._take(options.split_column, "--split-column", ("split",))
         self.group = self._take(options.group_column, "--group-column", GROUP_COLUMNS)
-        self.kept = {
-            name: named(table.columns, table.title(name), "--keep-columns", table.name) for name in options.keep_columns
-        }
+        self.rows_by_image = defaultdict[str, list[int]](list)
+        for row, image in enumerate(self._names(key)):
+            self.rows_by_image[image].append(row)
+        # A column that is only called `group` may number the objects, as CVAT's does, so its rows need not agree.
+        self._group_rows = [rows[0] for rows in self.rows_by_image.values()]
+        if self.group and options.group_column:
+            self._group_rows = self._row_of_each_image(self.group, "give --group-column none")
+        self.kept: dict[str, KeptColumn] = {}
+        for name in options.keep_columns:
+            title = named(table.columns, table.title(name), "--keep-columns", table.name)
+            self.kept[name] = KeptColumn(table, title, self._row_of_each_image(title, "leave it out of --keep-columns"))
         sides = [
             (f"image{side}", f"img{side}", f"img{side[0]}", f"image{side[0]}", side) for side in ("height", "width")
         ]
@@ -167,14 +175,24 @@ class _BoxTable:
         given = given and self.table.title(given)
         return next(filter(None, (choose(among, given, usual, flag, self.table.name) for usual in tiers)), None)
 
-    def _cells(self, column: str | None) -> list[str]:
-        return self.table.values(column) if column else [""] * len(self.table.rows)
-
     def _names(self, column: str | None) -> list[str]:
-        return self._cells(column) if column in self.table.texts else as_names(self._cells(column))
+        cells = self.table.values(column)
+        return cells if column in self.table.texts else as_names(cells)
 
-    def at(self, row: int) -> str:
-        return f"{self.table.unit} {self.table.rows[row][0]}"
+    def _row_of_each_image(self, column: str, remedy: str) -> list[int]:
+        """The row that has each image's one value in the column. An empty cell agrees with any other."""
+        cells, chosen = self._names(column), []
+        for image, rows in self.rows_by_image.items():
+            first, *others = [row for row in rows if cells[row]] or rows[:1]
+            for row in others:
+                if image and cells[row] != cells[first]:
+                    raise ShardwrightError(
+                        f"{self.table.name}: {image!r} has {cells[first]!r} in the column {column!r} on "
+                        f"{self.table.at(first)}, and {cells[row]!r} on {self.table.at(row)}.",
+                        f"An image has one value for all its boxes. Correct a row, or {remedy}.",
+                    )
+            chosen.append(first)
+        return chosen
 
     def _numbers(self) -> dict[str, float | None]:
         """By cell. The four columns are read as one, so that they have one decimal mark."""
@@ -183,10 +201,12 @@ class _BoxTable:
         cells = [cell for cell, number in numbers.items() if number is not None]
 
         def where(number: int) -> str:
-            return f"{self.table.name} {self.at(rows[cells[number]])}"
+            return self.table.where(rows[cells[number]])
 
-        column = typed(self.box.columns[0], cells, where, decimal_commas=self.table.separator == ";")
-        return numbers if column.kind == "string" else numbers | dict(zip(cells, column.values, strict=True))
+        column = column_type(self.box.columns[0], cells, where, decimal_commas=self.table.separator == ";")
+        return (
+            numbers if column.kind == "string" else numbers | dict(zip(cells, column.values(cells, where), strict=True))
+        )
 
     def _corners(self, cells: Sequence[str]) -> Corners:
         x, y, third, fourth = (float(self.numbers[cell] or 0) for cell in cells)
@@ -194,93 +214,33 @@ class _BoxTable:
             x, y = x - third / 2, y - fourth / 2
         return (y, x, fourth, third) if self.box.form == "corners" else (y, x, y + fourth, x + third)
 
-    @functools.cached_property
-    def rows_by_image(self) -> dict[str, list[int]]:
-        found = defaultdict[str, list[int]](list)
-        for row, key in enumerate(self._names(self.key)):
-            found[key].append(row)
-        return found
-
-    def _first_rows(self, column: str) -> list[int]:
-        """For each image, its first row that has a value in the column, or else its first row."""
-        cells = self.table.values(column)
-        return [next((row for row in rows if cells[row]), rows[0]) for rows in self.rows_by_image.values()]
-
-    def telling_rows(self, column: str) -> list[int]:
-        """The rows that decide a column's type. An empty cell counts only if its image has no value at all."""
-        filled = (row for row, cell in enumerate(self.table.values(column)) if cell)
-        return sorted({*filled, *self._first_rows(column)})
-
-    def _of_images(self, column: str, values: Sequence[Any], remedy: str) -> list[Any]:
-        """For each image, the one value that its rows have in a column. An empty cell agrees with any other."""
-        cells, firsts = self.table.values(column), self._first_rows(column)
-        for (key, rows), first in zip(self.rows_by_image.items(), firsts, strict=True):
-            for row in rows:
-                if key and cells[row] and values[row] != values[first]:
-                    raise ShardwrightError(
-                        f"{self.table.name}: {key!r} has {cells[first]!r} in the column {column!r} on "
-                        f"{self.at(first)}, and {cells[row]!r} on {self.at(row)}. An image has one value for all its "
-                        "boxes.",
-                        f"Correct a row, or {remedy}.",
-                    )
-        return [values[row] for row in firsts]
-
-    def _groups(self) -> list[str]:
-        if not self.group:
-            return [""] * len(self.rows_by_image)
-        return self._of_images(self.group, self._names(self.group), "give --group-column none")
-
-    def _kept_values(self, name: str, kind: str, point: str) -> list[Any]:
-        column = self.kept[name]
-        try:
-            values = [typed_value(cell, kind, point) for cell in self.table.values(column)]
-        except ValueError:
-            raise ShardwrightError(
-                f"The columns of {self.table.name} changed during the build. Run it again."
-            ) from None
-        return self._of_images(column, values, "leave it out of --keep-columns")
-
-    def entries(self, features: Mapping[str, str], points: Mapping[str, str]) -> Iterator[ImageEntry]:
-        """`features` and `points` have the kind and the decimal mark of each kept column."""
-        splits, groups = self._cells(self.split), self._groups()
-        kept = [self._kept_values(name, kind, points[name]) for name, kind in features.items()]
+    def entries(self, types: Mapping[str, ColumnType]) -> Iterator[ImageEntry]:
+        """`types` are those of the kept columns, by the feature's name."""
+        splits, groups = self.table.values(self.split), self._names(self.group)
+        kinds = {name: kept.kind for name, kept in types.items()}
+        kept = [self.kept[name].values(types[name]) for name in types]
         boxes = list(zip(*map(self.table.values, self.box.columns), strict=True))
-        sizes = list(zip(*map(self._cells, self.size), strict=True))
+        sizes = list(zip(*map(self.table.values, self.size), strict=True))
         flags = [as_flags(self.table.values(column)) for column in self.ignore]
         for number, (key, rows) in enumerate(self.rows_by_image.items()):
             objects = []
-            problem, place = None if key else "the row names no image", self.at(rows[0])
+            problem, place = None if key else "the row names no image", self.table.at(rows[0])
             for row in rows:
                 if all(cell.lower() in _NO_VALUE for cell in boxes[row]):  # an image without objects
                     continue
                 if odd := [cell for cell in boxes[row] if self.numbers[cell] is None]:
-                    problem, place = f"the box has {odd[0]!r} for a number", self.at(row)
+                    problem, place = f"the box has {odd[0]!r} for a number", self.table.at(row)
                 elif not self.labels[row]:
-                    problem, place = "the box has no class", self.at(row)
+                    problem, place = "the box has no class", self.table.at(row)
                 else:
                     objects.append(Object(self.labels[row], self._corners(boxes[row]), any(f[row] for f in flags)))
             size = stated_size(*map(as_number, sizes[rows[0]]))
-            own = [split_named(splits[row], f"{self.table.name} {self.at(row)}") for row in rows if splits[row]]
+            own = [split_named(splits[row], self.table.where(row)) for row in rows if splits[row]]
             problem = problem or ("its split is empty" if self.split and not own else None)
-            annotation = functools.partial(Annotation, objects=objects, size=size, relative=self.relative)
+            annotation = partial(Annotation, objects=objects, size=size, relative=self.relative)
             split = most_held_out(own) if own else None
-            values = tuple(column[number] for column in kept)
-            yield ImageEntry(key, place, annotation, problem, split, groups[number] or None, values)
-
-
-def _typed(tables: Sequence[_BoxTable], name: str) -> Typed:
-    """The feature that a kept column makes, over all tables."""
-    places = [(found, row) for found in tables for row in found.telling_rows(found.kept[name])]
-    columns = {found: found.table.values(found.kept[name]) for found in tables}
-    cells = [columns[found][row] for found, row in places]
-    if any(found.kept[name] in found.table.texts for found in tables):
-        return Typed("string", cells)
-
-    def where(number: int) -> str:
-        found, row = places[number]
-        return f"{found.table.name} {found.at(row)}"
-
-    return typed(name, cells, where, decimal_commas=any(found.table.separator == ";" for found in tables))
+            features = features_of(kinds, (column[number] for column in kept))
+            yield ImageEntry(key, place, annotation, problem, split, groups[self._group_rows[number]] or None, features)
 
 
 class BoxTables(Catalogued):
@@ -292,14 +252,12 @@ class BoxTables(Catalogued):
         super().__init__(tree, options, catalogues)
         self.options = options
         tables = [_BoxTable(catalogue.blob(tree), options) for catalogue in catalogues]
-        kept = {name: _typed(tables, name) for name in options.keep_columns}
-        self.features = {name: column.kind for name, column in kept.items()}
-        self._points = {name: column.point for name, column in kept.items()}
-        self.warnings = [warning for column in kept.values() for warning in column.warnings]
+        self._types = {name: kept_type([found.kept[name] for found in tables]) for name in options.keep_columns}
+        self.features = {name: kept.kind for name, kept in self._types.items()}
+        self.warnings = [warning for kept in self._types.values() for warning in kept.warnings]
         labels: set[str] = set()
         for found in tables:
-            entries = found.entries(self.features, self._points)
-            labels.update(item.label for entry in entries for item in entry.annotation().objects)
+            labels.update(item.label for entry in found.entries(self._types) for item in entry.annotation().objects)
             self.warnings += [found.doubt] if found.doubt else []
             self.grouped |= bool(found.group)
             unit = "shares of the image" if found.relative else "pixels"
@@ -317,14 +275,14 @@ class BoxTables(Catalogued):
         return _is_plain(blob) is not None
 
     def entries(self, blob: Blob) -> contextlib.AbstractContextManager[list[ImageEntry]]:
-        return contextlib.nullcontext(list(_BoxTable(blob, self.options).entries(self.features, self._points)))
+        return contextlib.nullcontext(list(_BoxTable(blob, self.options).entries(self._types)))
 
 
 def _find(survey: Survey, options: SourceOptions) -> Sighting | None:
     tree = survey.tree
     candidates = given = Catalogue.given(tree, options)
     if given and options.format:
-        return Sighting(given[0].path, functools.partial(BoxTables, tree, options, given))
+        return Sighting(given[0].path, partial(BoxTables, tree, options, given))
     if _box_columns(options.keep_columns) and not options.format:
         return None  # the four numbers are wanted as features, beside a class for each image
     if not given:
@@ -340,7 +298,7 @@ def _find(survey: Survey, options: SourceOptions) -> Sighting | None:
     if not found:
         return None
     return Sighting(
-        next(iter(found)).path, functools.partial(BoxTables, tree, options, given or list(found)), any(found.values())
+        next(iter(found)).path, partial(BoxTables, tree, options, given or list(found)), any(found.values())
     )
 
 

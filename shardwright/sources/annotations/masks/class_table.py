@@ -107,10 +107,10 @@ def _from_text(blob: Blob, text: str) -> Iterator[_ClassRow]:
     if max(counts, default=0) > 2 or (all(counts) and all(words) and len(set(words)) == len(words)):
         yield from (_untitled(blob, number, cells) for number, cells in parted)
     else:
-        listed = [
-            _ClassRow(number, line.strip('",;')) for number, line in lines if line != "__ignore__"
-        ]  # labelme's void
-        yield from listed[bool(listed) and plain(listed[0].name) in _TITLES["name"] :]
+        # __ignore__ is labelme's void.
+        listed = [_ClassRow(number, line.strip('",;')) for number, line in lines if line != "__ignore__"]
+        titled = listed and plain(listed[0].name) in _TITLES["name"]
+        yield from listed[1:] if titled else listed
 
 
 def _count(cells: list[str]) -> int:
