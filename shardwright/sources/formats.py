@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from shardwright.errors import ShardwrightError
+from shardwright.options.recipe import flag
 from shardwright.options.source import SourceOptions
 from shardwright.sources.base import Source
 from shardwright.sources.doubts import Doubt, merged
@@ -61,7 +62,7 @@ class Reading:
                 raise ShardwrightError(str(error), " ".join(map(str, hints))) from error
             raise
         doubts = [*source.warnings, *self.doubts]
-        doubts += self._hints_besides([flag for doubt in doubts for flag in doubt.flags])
+        doubts += self._hints_besides([advised for doubt in doubts for advised in doubt.flags])
         source.format, source.warnings = self.format, merged(doubts)
         return source
 
@@ -90,5 +91,5 @@ def unused_options(options: SourceOptions, usable: Iterable[str]) -> list[str]:
 
 
 def refuse_unused(options: SourceOptions, usable: Iterable[str], what: str) -> None:
-    for name in unused_options(options, usable):
-        raise ShardwrightError(f"--{name.replace('_', '-')} has no meaning for {what}. Drop it, or check --format.")
+    if unused := unused_options(options, usable):
+        raise ShardwrightError(f"{flag(unused[0])} has no meaning for {what}. Drop it, or check --format.")

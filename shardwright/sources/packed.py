@@ -4,7 +4,7 @@ import contextlib
 import math
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -57,7 +57,12 @@ def stack_doubts(paths: Sequence[str], options: SourceOptions) -> list[Doubt]:
     if options.format or options.shape or not paths[2:] or not all(path.lower().endswith(".npy") for path in paths):
         return []
     text = "Each .npy file is read as a stack of images. If each is one image, give --format folders."
-    return [] if any(_ROLE.search(posixpath.basename(path)) for path in paths) else [Doubt(text, ("--format folders",))]
+    return [] if _any_labels(paths) else [Doubt(text, ("--format folders",))]
+
+
+def _any_labels(paths: Iterable[str]) -> bool:
+    """Whether one of the files is named as an array of labels is."""
+    return any(_ROLE.search(posixpath.basename(path)) for path in paths)
 
 
 def _are_folders(tree: Tree, archives: list[File]) -> bool:
@@ -96,10 +101,10 @@ def _as_vectors(
             )
         return VectorFiles(tree, options.dtype), []
     in_classes = len(arrays) >= 2 * len({posixpath.dirname(file.path) for file in arrays}) > 2
-    if not (asked or (in_classes and not any(_ROLE.search(posixpath.basename(file.path)) for file in arrays))):
+    if not (asked or (in_classes and not _any_labels(file.path for file in arrays))):
         return None
-    shapes, tried = [], spread(arrays, 8)
-    for blob in tree.blobs(tried):
+    shapes = []
+    for blob in tree.blobs(spread(arrays, 8)):
         with contextlib.suppress(Unreadable):
             shapes.append(npy.read_header(blob.head(2**14))[0])
     return (VectorFiles(tree, options.dtype), []) if 2 * sum(len(s) == 1 for s in shapes) > len(shapes) else None
@@ -107,9 +112,7 @@ def _as_vectors(
 
 def _as_arrays(tree: Tree, files: list[File], options: SourceOptions, asked: bool) -> tuple[Tree, list[Doubt]] | None:
     """An H×W×C array looks like a stack of H gray images, so the shapes and the names have to decide."""
-    if options.shape or (
-        not asked and (len(files) < 2 or any(_ROLE.search(posixpath.basename(f.path)) for f in files))
-    ):
+    if options.shape or (not asked and (len(files) < 2 or _any_labels(file.path for file in files))):
         return None
     shapes, tried = [], spread(files, 8)
     for blob in tree.blobs(tried):

@@ -7,12 +7,12 @@ import json
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from shardwright import storage
 from shardwright.errors import ShardwrightError
 from shardwright.format import rows
 from shardwright.images.decoding import npy
@@ -24,7 +24,7 @@ from shardwright.sources.annotations import side_files
 from shardwright.sources.annotations.side_files import SideFile
 from shardwright.sources.base import Content, Source, Unread
 from shardwright.sources.doubts import Doubt
-from shardwright.sources.files import File, Folder, Tree, names
+from shardwright.sources.files import File, Folder, names
 from shardwright.sources.files.array_files import ArrayFiles
 from shardwright.sources.layouts.images import ImageFiles
 from shardwright.sources.layouts.survey import Survey, spread
@@ -32,7 +32,6 @@ from shardwright.sources.limits import MAX_IMAGE_BYTES, too_large
 
 _FIELD = re.compile(r"\{(stem|name|folder)\}")
 _TRIED = 32  # images, to see where a pattern starts
-_REQUESTS = 16  # at a time, to a bucket
 
 
 def patterns_of(options: SourceOptions) -> dict[str, str]:
@@ -87,9 +86,6 @@ class WithArrays(Source):
             self.warnings = [*self.warnings, Doubt(text, kind="shared array", subject=twice[0])]
         return place
 
-    def _holder(self, path: str) -> Tree:
-        return Folder(self.tree.path) if names.leaves_source(path) else self.tree
-
     def _find(self, paths: Sequence[str]) -> list[SideFile | None]:
         @functools.cache
         def members(folder: str) -> dict[str, File]:
@@ -98,14 +94,12 @@ class WithArrays(Source):
             return {}
 
         def find(path: str) -> SideFile | None:
-            tree = self._holder(path)
+            tree = Folder(self.tree.path) if names.leaves_source(path) else self.tree
             file = File(path) if isinstance(tree, Folder) else members(path[: path.rfind("/") + 1]).get(path)
             return file and side_files.describe(tree, [file])[0]
 
-        if not any("://" in path for path in (self.tree.path, *paths[:1])):
-            return list(map(find, paths))
-        with ThreadPoolExecutor(_REQUESTS) as pool:
-            return list(pool.map(find, paths))
+        remote = next(filter(storage.is_remote, paths[:1]), self.tree.path)  # the pattern may lead to a bucket
+        return list(storage.concurrently(remote, find, paths))
 
     def parts(self) -> Iterator[Any]:
         return self.inner.parts()
@@ -129,7 +123,7 @@ class WithArrays(Source):
                 elif file.size > MAX_IMAGE_BYTES:
                     fates[at], reasons[at] = "rejected", f"bad array: {file.path} is {too_large(file.size)}"
             described = [file and file.description for file in files]
-            own[at] = json.dumps(described, separators=(",", ":")).encode() + b"\n" + own[at]
+            own[at] = side_files.as_json(described) + b"\n" + own[at]
             file_ages[at] = ages.youngest(file.age for file in files if file)
         return ages.add(rows.put(chunk, fate=fates, reason=reasons, annotation=pa.array(own, pa.binary())), file_ages)
 
@@ -138,7 +132,8 @@ class WithArrays(Source):
 
     def _read_arrays(self, files: list[SideFile]) -> Iterator[NDArray[Any] | Unread]:
         outside = any(names.leaves_source(file.path) for file in files)
-        for file, content in zip(files, side_files.read(self._holder("/" * outside), files), strict=True):
+        tree = Folder(self.tree.path) if outside else self.tree
+        for file, content in zip(files, side_files.read(tree, files), strict=True):
             try:
                 yield content if isinstance(content, Unread) else npy.read_any(content)
             except Unreadable as error:

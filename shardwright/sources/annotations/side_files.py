@@ -1,5 +1,6 @@
 """The files that hold one image's annotation. The scan only describes them, so an unchanged one stays shut."""
 
+import json
 import os
 import time
 import uuid
@@ -30,7 +31,11 @@ class SideFile(NamedTuple):
     @property
     def description(self) -> tuple[object, ...]:
         """Without its age, which differs in every run."""
-        return self[:-1]
+        return self.path, self.size, self.stamp, self.holder, self.at, self.unsure
+
+
+def as_json(descriptions: object) -> bytes:
+    return json.dumps(descriptions, separators=(",", ":")).encode()
 
 
 def describe(tree: Tree, files: Sequence[File]) -> list[SideFile | None]:

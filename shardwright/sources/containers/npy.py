@@ -1,9 +1,7 @@
 """NumPy's .npy and .npz files. Nothing in them is ever unpickled."""
 
-import io
 import math
 import posixpath
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwright.errors import dimensions
+from shardwright.images.decoding.npy import MAGIC, read_header
+from shardwright.images.reject import Unreadable
 from shardwright.options.source import SourceOptions
 from shardwright.sources.containers.container import ContainerFiles, ContainerFormat
 from shardwright.sources.containers.named_arrays import OPTIONS, NamedArray, open_arrays, partner_files
@@ -36,21 +36,17 @@ class _NpyArray(NamedArray):
 
 
 def _array(blob: Blob, file: str, member: str = "") -> _NpyArray:
-    head = io.BytesIO(blob.head(2**14))
-    if not head.getvalue().startswith(b"\x93NUMPY"):
+    if not (head := blob.head(2**14)).startswith(MAGIC):
         raise blob.mislabelled("a NumPy file")
     try:
-        with warnings.catch_warnings(action="ignore"):
-            old = np.lib.format.read_magic(head) == (1, 0)
-            read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-            shape, fortran, dtype = read(head)
-    except Exception:  # noqa: BLE001 - the header is parsed as Python, in memory, which fails in many ways
+        shape, order, dtype, start = read_header(head)
+    except Unreadable:
         raise blob.damaged("its header cannot be read") from None
     if min(shape, default=0) < 0 or not dtype.itemsize:
         raise blob.damaged(f"it claims {dtype} of shape {dimensions(shape)}")
     if not dtype.hasobject:
-        blob.expect(head.tell() + math.prod(shape) * dtype.itemsize)
-    return _NpyArray(blob, file, member, dtype, shape, head.tell(), fortran)
+        blob.expect(start + math.prod(shape) * dtype.itemsize)
+    return _NpyArray(blob, file, member, dtype, shape, start, order == "F")
 
 
 def _arrays(blob: Blob) -> list[NamedArray]:
@@ -71,10 +67,4 @@ def _open(found: ContainerFiles, options: SourceOptions) -> StackSource:
     return open_arrays(found, arrays, options, [], folders_are_splits=True)
 
 
-FORMAT = ContainerFormat(
-    "numpy",
-    r".*\.np[yz]",
-    _open,
-    OPTIONS,
-    starts=lambda blob: blob.head(6) == b"\x93NUMPY",
-)
+FORMAT = ContainerFormat("numpy", r".*\.np[yz]", _open, OPTIONS, starts=lambda blob: blob.head(len(MAGIC)) == MAGIC)

@@ -192,19 +192,11 @@ class Parquet(ContainerSource):
         return Unread("rejected", too_large(file.size)) if file.size > MAX_IMAGE_BYTES else storage.read(file.path)
 
 
+_OPTIONS = ("image_column", "label_column", "split_column", "allow_outside", "arrays")
 FORMAT = ContainerFormat(
     "parquet",
     r".*\.(parquet|pq)",
     Parquet,
-    (
-        "image_column",
-        "label_column",
-        "split_column",
-        "group_column",
-        "keep_columns",
-        "allow_outside",
-        "arrays",
-        *row_annotations.OPTIONS,
-    ),
+    (*_OPTIONS, *columns.OPTIONS, *row_annotations.OPTIONS),
     starts=lambda blob: blob.head(4) == b"PAR1",
 )

@@ -285,6 +285,6 @@ FORMAT = ContainerFormat(
     "tfrecord",
     r".*\.(tfrecords?|tfrec|records?)(-\d+(-of-\d+)?)?(\.gz)?|[^.]*-\d+-of-\d+(\.gz)?",
     TFRecords,
-    ("image_column", "label_column", "group_column", "keep_columns", "shape", *row_annotations.OPTIONS),
+    ("image_column", "label_column", "shape", *columns.OPTIONS, *row_annotations.OPTIONS),
     starts=lambda blob: _is_framed(records_in(blob)),
 )

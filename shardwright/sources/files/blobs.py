@@ -158,11 +158,11 @@ class Blob:
             raise self.error(f"has {size:,} bytes, and the limit for such a file is {limit:,}.")
         return self.read(0, size)
 
-    def text(self) -> str:
+    def text(self, limit: int = MAX_TEXT_BYTES) -> str:
         try:
-            return self.whole(MAX_TEXT_BYTES).decode("utf-8-sig")
-        except UnicodeDecodeError:
-            raise self.error("is not UTF-8 text.", "Save it as UTF-8.") from None
+            return self.whole(limit).decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise self.error(f"is not UTF-8 text (byte {error.start}).", "Save it as UTF-8.") from None
 
     def lines(self) -> list[str]:
         return [line.strip() for line in self.text().splitlines() if line.strip()]

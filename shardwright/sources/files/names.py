@@ -1,14 +1,16 @@
 """What a file's name, or failing that its first bytes, says about it."""
 
+import posixpath
 import re
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from shardwright.errors import shortened
-from shardwright.format.splits import KNOWN_SPLITS, split_name
+from shardwright.format.splits import KNOWN_SPLITS, TRAIN, split_name
 
 HEAD = 132  # bytes enough to tell an image: DICOM's signature comes last
 TAR_NAMES = r".*\.(tar(\.(gz|xz|bz2))?|tgz|txz|tbz2?)"
+TABLE_NAMES = re.compile(r"\.(csv|tsv|jsonl|ndjson|xlsx?|ods|parquet)$", re.IGNORECASE)
 
 # Kinds that cannot be decoded are listed too, so that they are reported as rejected and not quietly skipped.
 _IMAGE_ENDINGS = (
@@ -26,6 +28,11 @@ _CLUTTER = re.compile(
     r"(^|/)(\.(?!\.?(/|$))[^/]*|__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN|lost\+found|Thumbs\.db|desktop\.ini)(/|$)",
     re.IGNORECASE,
 )
+
+
+def stem(path: str) -> str:
+    """The file's name without its ending."""
+    return posixpath.splitext(path.rpartition("/")[2])[0]
 
 
 def is_clutter(path: str) -> bool:
@@ -67,6 +74,12 @@ def some(names: Iterable[str], most: int = 4) -> str:
     """The first few, for a message."""
     shown = [shortened(as_unicode(name)) for name in islice(names, most + 1)]
     return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+
+
+def splits_summary(splits: Iterable[str | None]) -> str:
+    """A few words on a source's splits, with train first. Empty if it has none."""
+    found = sorted({split for split in splits if split}, key=lambda split: (split != TRAIN, split))
+    return f"splits {some(found)}" if found else ""
 
 
 def split_in(path: str) -> str | None:

@@ -72,10 +72,6 @@ def _layout_of(survey: Survey, classed: bool, drop_only_class: bool = True) -> s
     return layout_flag([level for level in levels if level != "class" or len(classes) > 1])
 
 
-def _stem(path: str) -> str:
-    return posixpath.splitext(path.rpartition("/")[2])[0]
-
-
 def _kind(survey: Survey, file: File) -> str | None:
     blob = survey.tree.blob(file)
     head = blob.head(_HEAD) if blob else b""
@@ -84,9 +80,10 @@ def _kind(survey: Survey, file: File) -> str | None:
 
 def _unread_arrays(survey: Survey, path: str) -> Doubt:
     folder, _, name = path.rpartition("/")
-    field = "{name}.npy" if names.named_as_image(_stem(name)) else "{stem}.npy"
+    field = "{name}.npy" if names.named_as_image(names.stem(name)) else "{stem}.npy"
     image = next(
-        (f.path for files in survey.sampled_images.values() for f in files if _stem(f.path) == _stem(name)), path
+        (f.path for files in survey.sampled_images.values() for f in files if names.stem(f.path) == names.stem(name)),
+        path,
     )
     theirs = posixpath.dirname(image)
     if theirs == folder:
@@ -105,7 +102,7 @@ def _unread_arrays(survey: Survey, path: str) -> Doubt:
 
 def unread_companions(survey: Survey, known: Container[str]) -> Iterator[Doubt]:
     """Warnings of annotations and archives that are not read. `known` are the files that are used or mentioned."""
-    stems = {_stem(file.path) for files in survey.sampled_images.values() for file in files}
+    stems = {names.stem(file.path) for files in survey.sampled_images.values() for file in files}
     by_ending: dict[str, list[File]] = {}
     for files in survey.sample.values():
         for file in files:
@@ -115,7 +112,11 @@ def unread_companions(survey: Survey, known: Container[str]) -> Iterator[Doubt]:
     globs: list[str] = []
     for ending, files in by_ending.items():
         # A file for each image, named as that image or as that image with its ending.
-        paired = [file for file in files if {_stem(file.path), _stem(_stem(file.path))} & stems] if ending else []
+        paired = (
+            [file for file in files if {names.stem(file.path), names.stem(names.stem(file.path))} & stems]
+            if ending
+            else []
+        )
         if ending == ".npy" and 10 * len(paired) >= min(len(stems), 100) > 0:
             yield _unread_arrays(survey, paired[0].path)
         elif paired and 10 * len(paired) >= min(len(stems), 100) and survey.tree.describe(paired[:1])[0].fate:

@@ -13,6 +13,7 @@ from shardwright import storage
 from shardwright.errors import ShardwrightError, brief
 from shardwright.format import rows
 from shardwright.options.source import SourceOptions
+from shardwright.sources import ages
 from shardwright.sources.base import Content, Source, Unread
 from shardwright.sources.doubts import Doubt, lookalikes
 from shardwright.sources.files import File, Folder, Tree, names
@@ -60,6 +61,15 @@ class ImageFiles(Source):
             held = list(run)
             for span in file_chunks([columns["size"][row] for row in held], self.tree.seekable):
                 yield table.take(held[span])  # a slice would pickle the whole table
+
+    def described_chunks(
+        self, labelled: Sequence[LabelledFile], descriptions: Iterable[bytes | None], file_ages: Iterable[float | None]
+    ) -> Iterator[pa.Table]:
+        """The chunks, with each annotation's description and age. Those are taken a chunk at a time."""
+        descriptions, file_ages = iter(descriptions), iter(file_ages)
+        for chunk in self.chunks(labelled):
+            described = rows.put(chunk, annotation=pa.array(list(islice(descriptions, len(chunk))), pa.binary()))
+            yield ages.add(described, list(islice(file_ages, len(chunk))))
 
     def read(self, references: pa.Table) -> Iterator[Content | Unread]:
         return self.tree.read(references)

@@ -77,7 +77,7 @@ class LayoutFinder:
     def summary(self, layout: FolderLayout) -> str:
         facts = [f"layout {'/'.join(layout.levels) or 'none'}"]
         if self._splits:
-            facts.append(f"splits {names.some(sorted(self._splits, key=lambda name: (name != 'train', name)))}")
+            facts.append(names.splits_summary(self._splits))
         folders = []
         for parent in self.class_folders:
             found = self.survey.wanted(parent)

@@ -15,7 +15,7 @@ from shardwright.images.preparing.process import prepare
 from shardwright.images.reject import Unreadable
 from shardwright.options.image import ImageOptions
 from shardwright.sources.base import Unread
-from shardwright.sources.files import File, Tree
+from shardwright.sources.files import File, Tree, names
 from shardwright.sources.layouts.survey import Survey, spread
 
 _WORD = (
@@ -38,10 +38,6 @@ class MaskSet(NamedTuple):
     folder: bool = True  # or else they lie among their images
 
 
-def _stem(path: str) -> str:
-    return posixpath.splitext(path.rpartition("/")[2])[0]
-
-
 def identity(stem: str) -> tuple[str, ...]:
     """What an image and its mask share: the numbers in their names or, without any, the name itself."""
     return tuple(re.findall(r"\d+", re.sub(r"\d+bit", "", stem))) or (MASK_IN_NAME.sub("", stem).lower(),)
@@ -49,9 +45,9 @@ def identity(stem: str) -> tuple[str, ...]:
 
 def _pair(masks: Sequence[File], images: Sequence[File]) -> tuple[File, File] | None:
     """A mask and its image, if at least half of the masks have one. A mask's name may end with one more number."""
-    known = {identity(_stem(image.path)): image for image in images}
+    known = {identity(names.stem(image.path)): image for image in images}
     known |= {("",): images[0]} if len(images) == 1 else {}  # a folder for each sample, with image.png and mask.png
-    tried = [(mask, identity(_stem(mask.path))) for mask in spread(masks, _COMPARED)]
+    tried = [(mask, identity(names.stem(mask.path))) for mask in spread(masks, _COMPARED)]
     pairs = [(mask, image) for mask, name in tried if (image := known.get(name) or known.get(name[:-1]))]
     return pairs[len(pairs) // 2] if 2 * len(pairs) >= len(tried) and pairs else None
 
@@ -83,7 +79,9 @@ def _judge(tree: Tree, glob: str, mask: File, image: File, by_names: bool) -> It
     if flat:
         named, (also_flat, image_size) = bool(MASK_WORD.search(glob)), _look(tree, image)
         if named or (size == image_size and not also_flat):
-            derived = _stem(mask.path).startswith(_stem(image.path)) and bool(MASK_WORD.search(_stem(mask.path)))
+            derived = names.stem(mask.path).startswith(names.stem(image.path)) and bool(
+                MASK_WORD.search(names.stem(mask.path))
+            )
             yield MaskSet(glob, mask.path, image.path, certain=derived or not also_flat)
 
 
@@ -119,24 +117,24 @@ def _by_name(survey: Survey, by_names: bool) -> Iterator[MaskSet]:
     """Masks among their images, named with a word such as _mask, or as the image with a suffix or ending."""
     judged = set()
     for files in survey.sampled_images.values():
-        stems = {_stem(file.path): file for file in files}
+        stems = {names.stem(file.path): file for file in files}
         globs: dict[str, list[File]] = {}
         for file in spread(files, _COMPARED + 1)[:_COMPARED] + files[:4]:
-            stem, ending = _stem(file.path), posixpath.splitext(file.path)[1]
+            stem, ending = names.stem(file.path), posixpath.splitext(file.path)[1]
             if word := MASK_IN_NAME.search(stem):
                 globs.setdefault(f"*{word[0].rstrip('-_. ') if word.start() else word[0]}*{ending}", []).append(file)
             elif (parted := re.fullmatch(r"(.+?)([-_. ]?[a-zA-Z]+)", stem)) and parted[1] in stems:
                 globs.setdefault(f"*{parted[2]}{ending}", []).append(file)
-        twice = {stem for stem, count in Counter(_stem(file.path) for file in files).items() if count == 2}
+        twice = {stem for stem, count in Counter(names.stem(file.path) for file in files).items() if count == 2}
         if 4 * len(twice) > len(files):  # 1.png beside 1.jpg
-            globs["*.png"] = [file for file in files if file.path.endswith(".png") and _stem(file.path) in twice]
+            globs["*.png"] = [file for file in files if file.path.endswith(".png") and names.stem(file.path) in twice]
         for glob, masks in globs.items():
             if glob in judged:
                 continue
             images = [
                 file
                 for file in files
-                if not (fnmatch.fnmatchcase(file.path, glob) or MASK_WORD.search(_stem(file.path)))
+                if not (fnmatch.fnmatchcase(file.path, glob) or MASK_WORD.search(names.stem(file.path)))
             ]
             if 5 * len(images) <= 4 * len(files) and (pair := _pair(masks, images)):
                 judged.add(glob)

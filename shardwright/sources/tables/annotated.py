@@ -17,7 +17,6 @@ from shardwright.sources.files import Tree
 from shardwright.sources.layouts.images import LabelledFile
 from shardwright.sources.tables.join import Join, LabelledByTable
 from shardwright.sources.tables.label_sets import parted
-from shardwright.sources.tables.matching import Listing
 
 _Item = tuple[LabelledFile, bytes | None]  # with its description
 
@@ -74,15 +73,13 @@ def _arrays(join: Join, number: int, name: str) -> dict[str, NDArray[Any]]:
 class AnnotatedByTable(LabelledByTable):
     def __init__(self, tree: Tree, join: Join) -> None:
         super().__init__(tree, join)
-        self.task, self.arrays = join.task, tuple(row_annotations.array_columns(join.options))
+        self.arrays = tuple(row_annotations.array_columns(join.options))
         if self.task.features:
             labels = (label for item in join.labelled for label in parted(item.class_name))
             self.all_numbers = not join.options.target and all(map(str.isdecimal, labels))
 
     def parts(self) -> Iterator[list[_Item]]:  # type: ignore[override]
-        join = Join(Listing(self.tree), self.options)
-        if (join.features, join.grouped, join.task) != (self.features, self.grouped, self.task):
-            raise ShardwrightError("The columns of the label table changed during the build. Run it again.")
+        join = self.join_again()
         arrays = {name: _arrays(join, number, name) for number, name in enumerate(self.arrays)}
         return self.in_parts(self._described(item, arrays) for item in join.labelled)
 

@@ -294,22 +294,22 @@ class LabelledByTable(ImageFiles):
 
     def __init__(self, tree: Tree, join: Join) -> None:
         super().__init__(tree)
-        self.options, self.classes = join.options, join.classes
+        self.options, self.classes, self.task = join.options, join.classes, join.task
         self.all_numbers = all(item.class_name.isdecimal() for item in join.labelled if item.class_name)
         self.features, self.grouped, self.warnings = join.features, join.grouped, join.warnings
-        if found := sorted({item.given_split for item in join.labelled if item.given_split and not item.file.reason}):
-            self.summary = f"splits {names.some(sorted(found, key=lambda name: name != TRAIN))}"
+        self.summary = names.splits_summary(item.given_split for item in join.labelled if not item.file.reason)
         self.split_warnings = join.split_warnings()
         self._at_hand = [join.labelled] if tree.context.scans_here else []
 
     def parts(self) -> Iterator[list[LabelledFile]]:
-        if self._at_hand:
-            return self.in_parts(self._at_hand.pop())
+        return self.in_parts(self._at_hand.pop() if self._at_hand else self.join_again().labelled)
+
+    def join_again(self) -> Join:
         join = Join(Listing(self.tree), self.options)
-        if (join.features, join.grouped) != (self.features, self.grouped):
+        if (join.features, join.grouped, join.task) != (self.features, self.grouped, self.task):
             tables = names.some(table.given.path for table in join.tables)
             raise ShardwrightError(f"The columns of {tables} changed during the build.", "Run it again.")
-        return self.in_parts(join.labelled)
+        return join
 
     def scan(self, part: list[LabelledFile]) -> Iterator[pa.Table]:
         labelled = []

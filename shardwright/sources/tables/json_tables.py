@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from shardwright.errors import ShardwrightError
 
-IsFile = Callable[[str], bool]
+IsFile = Callable[[str], bool]  # whether a cell names a file of the source
 
 _FORM = 'Write one object a line, such as {"file": "a.jpg", "label": 1}, and nothing else.'
 _SAMPLE = 200  # values

@@ -6,7 +6,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
@@ -19,12 +19,11 @@ from shardwright.sources.files import Blob, names
 from shardwright.sources.files.parquet_file import feature_kind, innermost, open_parquet
 from shardwright.sources.limits import MAX_TABLE_BYTES
 from shardwright.sources.tables.cells import ColumnType, column_type
-from shardwright.sources.tables.json_tables import json_records
+from shardwright.sources.tables.json_tables import IsFile, json_records
 from shardwright.sources.tables.workbooks import WORKBOOK_SIGNATURES, sheet_with_files
 
 Row = tuple[int, list[str]]
 FindHeader = Callable[[Sequence[Row]], int | None]  # which of the first rows is the header
-IsFile = Callable[[str], bool]  # whether a cell names a file of the source
 
 _SEPARATORS = "\t;,|"
 _SAMPLE = 200  # rows
@@ -103,6 +102,14 @@ def _clean(cell: str) -> str:
     return cell.strip() if cell.isascii() else unicodedata.normalize("NFC", cell.strip().strip("\ufeff\u200b").strip())
 
 
+def trimmed(cells: Iterable[str]) -> list[str]:
+    """A row without the empty cells at its end."""
+    row = list(cells)
+    while row and not row[-1]:
+        row.pop()
+    return row
+
+
 def _split_rows(text: str, separator: str, name: str | None = None) -> Iterator[Row]:
     """The rows that hold anything, without empty cells at their ends. With a table's `name`, bad CSV is refused."""
     strict = name is not None
@@ -110,10 +117,7 @@ def _split_rows(text: str, separator: str, name: str | None = None) -> Iterator[
     line = 1
     try:
         for raw in reader:
-            cells = list(map(_clean, raw))
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
+            if cells := trimmed(map(_clean, raw)):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
@@ -242,13 +246,8 @@ def _json(name: str, text: str, is_file: IsFile) -> LabelTable:
 
 
 def _workbook(blob: Blob, find_header: FindHeader, is_file: IsFile) -> LabelTable:
-    rows = []
-    for number, values in enumerate(sheet_with_files(blob, lambda value: is_file(_cell(value))), 1):
-        cells = list(map(_cell, values))
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            rows.append((number, cells))
+    sheet = sheet_with_files(blob, lambda value: is_file(_cell(value)))
+    rows = [(number, cells) for number, values in enumerate(sheet, 1) if (cells := trimmed(map(_cell, values)))]
     table = _from_rows(blob.name, rows, "", find_header, is_file)
     table.unit = "row"
     return table
@@ -283,10 +282,7 @@ def read_label_table(blob: Blob, find_header: FindHeader, is_file: IsFile, betwe
     elif head.startswith(b"PAR1"):
         table = _parquet(blob)
     else:
-        try:
-            text = blob.whole(MAX_TABLE_BYTES).decode("utf-8-sig")
-        except UnicodeDecodeError as error:
-            raise blob.error(f"is not UTF-8 text (byte {error.start}).", "Save it as UTF-8.") from None
+        text = blob.text(MAX_TABLE_BYTES)
         # The second line counts too, so that JSON below a comment gets a message about JSON.
         is_json = _JSON.search("\n".join(text.lstrip()[:1000].splitlines()[:2]))
         table = (

@@ -148,27 +148,25 @@ def find_roles(
         return name and table.title(name)
 
     def lacks(name: str | None) -> bool:
-        wanted = {plain(part) for part in (name or "").split(",")} if name else set()
-        return others is not None and bool(wanted) and not {plain(str(resolve(name))), *wanted} & titles
+        if others is None or not name:
+            return False
+        return titles.isdisjoint(map(plain, (table.title(name), *name.split(","))))
 
     def pick(given: str | None, usual: Sequence[str], flag: str, among: Sequence[str] = table.columns) -> str | None:
         if lacks(given):
             return None
         return choose(table.columns if given else among, resolve(given), usual, flag, table.name)
 
+    def column_of(name: str, flag: str) -> str | None:
+        return None if lacks(name) else named(table.columns, table.title(name), flag, table.name)
+
     def holds_splits(column: str) -> bool:
         return column not in table.nested and {v.lower() for v in table.values(column)} - {""} <= KNOWN_SPLITS.keys()
 
     titles = set(map(plain, table.columns))
     key = pick(options.key_column, (), "--key-column") or _key_column(table, ids, where, resolve(options.target) or "")
-    kept = [
-        None if lacks(name) else named(table.columns, str(resolve(name)), "--keep-columns", table.name)
-        for name in options.keep_columns
-    ]
-    arrays = [
-        None if lacks(name) else named(table.columns, str(resolve(name)), "--arrays", table.name)
-        for name in array_columns(options).values()
-    ]
+    kept = [column_of(name, "--keep-columns") for name in options.keep_columns]
+    arrays = [column_of(name, "--arrays") for name in array_columns(options).values()]
     wanted = options.target or options.label_column
     free = [column for column in table.columns if column not in (key, resolve(wanted), *arrays)]
     free = [c for c in free if c in table.nested or any(table.values(c)) or plain(c) in LABEL_COLUMNS]
@@ -184,7 +182,7 @@ def find_roles(
         return ColumnRoles(key, pick(wanted, (), "--target"), split, group, kept, [], arrays)
     if wanted and "," in wanted and wanted not in table.columns and not lacks(wanted):
         one_hot = [
-            named(table.columns, str(resolve(c.strip())), "--label-column", table.name) for c in wanted.split(",")
+            named(table.columns, table.title(c.strip()), "--label-column", table.name) for c in wanted.split(",")
         ]
         return ColumnRoles(key, None, split, group, kept, one_hot, arrays)
     if (label := pick(wanted, LABEL_COLUMNS, "--label-column", rest)) or wanted:

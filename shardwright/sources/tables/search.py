@@ -1,6 +1,5 @@
 """Finding the files in a source that look like labels, from a few of its folders."""
 
-import posixpath
 import re
 
 from natsort import natsorted
@@ -15,19 +14,14 @@ _MANY = 12  # folders side by side, which are then classes or batches, and alike
 _MOST_UNPACKED = 4  # files
 _HEAD = 2**16  # bytes
 
-_TABLE = re.compile(r"\.(csv|tsv|jsonl|ndjson|xlsx?|ods|parquet)$", re.IGNORECASE)
 _MAY_BE_TABLE = re.compile(r"\.(txt|json|lst|list|mat|xml)$", re.IGNORECASE)
 _ABOUT_LABELS = re.compile(r"label|anno|truth|split|meta|list|sets|(?<![a-z])gt(?![a-z])", re.IGNORECASE)
 _COCO = re.compile(r'"(licenses|categories|images)"\s*:\s*\[\s*\{')  # which `layouts.companions` mentions
 _NEVER_LABELS = re.compile(r"readme|licen[sc]e|submission|checksum|(md5|sha\d+)sum|^~\$", re.IGNORECASE)
 
 
-def _stem(path: str) -> str:
-    return posixpath.splitext(path.rpartition("/")[2])[0]
-
-
 def _named_as_labels(path: str) -> bool:
-    return bool(_TABLE.search(path) or _ABOUT_LABELS.search(path) or names.split_in(_stem(path)))
+    return bool(names.TABLE_NAMES.search(path) or _ABOUT_LABELS.search(path) or names.split_in(names.stem(path)))
 
 
 def _looks_like_labels(tree: Tree, path: str, stems: set[str], folders: set[str]) -> bool:
@@ -44,7 +38,7 @@ def _looks_like_labels(tree: Tree, path: str, stems: set[str], folders: set[str]
     if _named_as_labels(path):
         return True
     words = [word for line in lines for word in re.split(r"[\s,;|\"']+", line) if word]
-    naming = sum(names.named_as_image(word) or (_stem(word) in stems and not word.isdecimal()) for word in words)
+    naming = sum(names.named_as_image(word) or (names.stem(word) in stems and not word.isdecimal()) for word in words)
     return naming > 1 and 2 * naming >= min(len(lines), 100)
 
 
@@ -57,8 +51,8 @@ def find_label_files(tree: Tree) -> list[str]:
     for folder in pending:
         files, inner = tree.children(folder)
         paths = [file.path for file in files if not (names.is_clutter(file.path) or tree.left_out(file.path))]
-        stems.update(_stem(path) for path in paths if names.named_as_image(path))
-        side += [path for path in paths if _TABLE.search(path) or _MAY_BE_TABLE.search(path)]
+        stems.update(names.stem(path) for path in paths if names.named_as_image(path))
+        side += [path for path in paths if names.TABLE_NAMES.search(path) or _MAY_BE_TABLE.search(path)]
         seen.update(map(plain, inner))
         inner = [name for name in inner if not (names.is_clutter(name) or tree.left_out(folder + name))]
         if len(inner) > _MANY:
@@ -68,7 +62,11 @@ def find_label_files(tree: Tree) -> list[str]:
         if folder.count("/") < _DEEPEST:
             pending += [f"{folder}{name}/" for name in inner][: max(0, _MOST_FOLDERS - len(pending))]
     side = [path for path in side if not _NEVER_LABELS.search(path.rpartition("/")[2])]
-    sidecars = [path for path in side if {_stem(path), _stem(_stem(path))} & stems and not _TABLE.search(path)]
+    sidecars = [
+        path
+        for path in side
+        if {names.stem(path), names.stem(names.stem(path))} & stems and not names.TABLE_NAMES.search(path)
+    ]
     rest = natsorted(set(side) - set(sidecars), key=lambda path: (path.count("/"), path))[:_MOST_FOLDERS]
     if not tree.seekable and rest[_MOST_UNPACKED:]:  # each look would unpack the archive from its start
         return [path for path in rest if _named_as_labels(path)]

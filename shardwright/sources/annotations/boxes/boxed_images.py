@@ -2,15 +2,12 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
 
 import pyarrow as pa
 
-from shardwright.format import rows
 from shardwright.labels.annotation import Annotation, Fault, Object, Size
 from shardwright.labels.tasks.boxes import Boxes
 from shardwright.options.source import SourceOptions
-from shardwright.sources import ages
 from shardwright.sources.files import File, Tree, names
 from shardwright.sources.layouts.images import ImageFiles, LabelledFile
 
@@ -58,9 +55,6 @@ class BoxedImages(ImageFiles):
     def references(
         self, items: Sequence[LabelledFile], descriptions: Iterable[bytes | None], file_ages: Iterable[float | None]
     ) -> Iterator[pa.Table]:
-        """The items in chunks, with each annotation's description and age. Those are taken a chunk at a time."""
-        descriptions, file_ages = iter(descriptions), iter(file_ages)
         files = self.tree.describe([item.file for item in items])
-        for chunk in self.chunks([item._replace(file=file) for item, file in zip(items, files, strict=True)]):
-            described = rows.put(chunk, annotation=pa.array(list(islice(descriptions, len(chunk))), pa.binary()))
-            yield ages.add(described, list(islice(file_ages, len(chunk))))
+        labelled = [item._replace(file=file) for item, file in zip(items, files, strict=True)]
+        return self.described_chunks(labelled, descriptions, file_ages)

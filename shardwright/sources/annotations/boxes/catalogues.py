@@ -88,9 +88,9 @@ class Catalogued(BoxedImages):
     def entries(self, blob: Blob) -> contextlib.AbstractContextManager[list[ImageEntry]]:
         """Their annotations can be had until the context ends."""
 
+    @abstractmethod
     def is_catalogue(self, blob: Blob) -> bool:
         """Whether a further file of a catalogue's name is one too."""
-        return True
 
     def parts(self) -> Iterator[list[Catalogue]]:
         yield self.catalogues

@@ -37,7 +37,7 @@ def _identity(name: str) -> str:
 class ImageNames:
     """Annotations name images by a path from somewhere else, by a bare name or by an id."""
 
-    def __init__(self, paths: Iterable[str], left_out: Callable[[str], bool] = lambda path: False) -> None:
+    def __init__(self, paths: Iterable[str], left_out: Callable[[str], bool]) -> None:
         self._left_out, self._by_identity = left_out, defaultdict[str, list[str]](list)
         self._paths, self._groups = set(paths), dict[tuple[str, ...], dict[str, list[str]]]()
         folders = set()
@@ -80,7 +80,7 @@ class ImageNames:
                 found[path] = shared, last in (own_last, posixpath.splitext(own_last)[0]), not self._left_out(path)
         return found
 
-    def find(self, given: Sequence[str], origin: str, split: str | None = None) -> list[list[str]]:
+    def find(self, given: Sequence[str], origin: str, split: str | None) -> list[list[str]]:
         """The best images for each name in the file at `origin`. More than one is left only where nothing decides."""
         distinct = {name: self._fitting(name, origin, False) for name in set(given)}
         if not any(distinct.values()):  # the images were converted to another kind since

@@ -86,9 +86,8 @@ class PairedImages(BoxedImages):
     def __init__(self, tree: Tree, options: SourceOptions) -> None:
         super().__init__(tree, options)
         pairing = self._pair()
-        splits = {item.image.given_split for item in self._items(pairing) if not item.image.file.fate}
-        if found := sorted(filter(None, splits), key=lambda name: (name != TRAIN, name)):
-            self.summary = f"splits {names.some(found)}"
+        images = (item.image for item in self._items(pairing))
+        self.summary = names.splits_summary(image.given_split for image in images if not image.file.fate)
         self.warnings = [*self.warnings, *pairing.warnings]
 
     @abstractmethod
@@ -223,9 +222,7 @@ class PairedImages(BoxedImages):
                     reason = f"damaged annotation: {names.as_unicode(listed.path)} {problem}"
                     image = image._replace(file=image.file.with_fate("rejected", reason))
             images.append(image)
-            descriptions.append(
-                json.dumps([side and side.description for side in found], separators=(",", ":")).encode()
-            )
+            descriptions.append(side_files.as_json([side and side.description for side in found]))
             file_ages.append(ages.youngest(map(partial(side_files.age, self.tree), sides, found)))
         return self.references(images, descriptions, file_ages)
 

@@ -25,7 +25,6 @@ from shardwright.sources.tables.workbooks import WORKBOOK_SIGNATURES
 
 _HEAD = 2**16  # bytes
 _MOST_TABLES = 16  # in a folder. More are a file for each image
-_TABLE = re.compile(r"\.(csv|tsv|jsonl|ndjson|xlsx?|ods|parquet)$", re.IGNORECASE)
 _OUTPUT = re.compile(r"submission|predict|result|^~\$", re.IGNORECASE)
 _CORNERS = ("xmin ymin xmax ymax", "x1 y1 x2 y2", "x0 y0 x1 y1", "left top right bottom", "minx miny maxx maxy")
 _SIZES = ("w h", "width height")
@@ -286,7 +285,9 @@ def _find(survey: Survey, options: SourceOptions) -> Sighting | None:
     if _box_columns(options.keep_columns) and not options.format:
         return None  # the four numbers are wanted as features, beside a class for each image
     if not given:
-        tables = ([file.path for file in files if _TABLE.search(file.path)] for files in survey.sample.values())
+        tables = (
+            [file.path for file in files if names.TABLE_NAMES.search(file.path)] for files in survey.sample.values()
+        )
         candidates = [Catalogue(path) for paths in tables if len(paths) <= _MOST_TABLES for path in sorted(paths)]
     found = {}
     for candidate in candidates:

@@ -34,9 +34,8 @@ class YoloSettings(NamedTuple):
 
 def _load(blob: Blob) -> dict[str, Any]:
     """BaseLoader runs no tag, merges nothing and copies no alias. It also keeps the classes `no` and `010` as text."""
-    blob.whole(_MOST_BYTES)
     try:
-        found = yaml.load(blob.text(), yaml.BaseLoader)
+        found = yaml.load(blob.text(_MOST_BYTES), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         line = f" at line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
         raise blob.error(

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from shardwright.labels.annotation import VOID
 from shardwright.sources.columns import plain
 from shardwright.sources.files import Blob
+from shardwright.sources.tables.label_table import trimmed
 
 FILE_NAME = re.compile(
     r"_?((labels?[-_ ]?)?class(es)?([-_ ]?(dict|names?|list|map|colou?rs?))?([-_ ]?seg)?"
@@ -83,8 +84,7 @@ def _untitled(blob: Blob, line: int, cells: list[str]) -> _ClassRow:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
-    return cells[: max((at + 1 for at, cell in enumerate(cells) if cell), default=0)]
+    return trimmed(cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
 
 
 def _from_text(blob: Blob, text: str) -> Iterator[_ClassRow]:

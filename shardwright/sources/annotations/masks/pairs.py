@@ -77,7 +77,7 @@ def _folder(path: str) -> Steps:
 
 def _name(path: str) -> str:
     """Without its ending, or the two of a.jpg.png, and without what file systems ignore."""
-    stem = posixpath.splitext(path.rpartition("/")[2])[0]
+    stem = names.stem(path)
     return unicodedata.normalize("NFC", posixpath.splitext(stem)[0] if names.named_as_image(stem) else stem).casefold()
 
 

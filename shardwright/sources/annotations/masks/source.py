@@ -11,13 +11,10 @@ import pyarrow as pa
 import xxhash
 
 from shardwright.errors import ShardwrightError
-from shardwright.format import rows
-from shardwright.format.splits import TRAIN
 from shardwright.images.reject import Unreadable
 from shardwright.labels.annotation import Annotation
 from shardwright.labels.tasks.masks import ClassMasks
 from shardwright.options.source import SourceOptions
-from shardwright.sources import ages
 from shardwright.sources.annotations import side_files
 from shardwright.sources.annotations.masks import pairs, tables
 from shardwright.sources.annotations.masks.class_table import ClassTable, read_class_table
@@ -137,10 +134,9 @@ class MaskedImages(ImageFiles):
         self.annotation_method = repr((self.coding.method, self.table and self.table.meaning))
         self.warnings = [*join.warnings, *([] if options.mask_255 else self.coding.doubts(self.table))]
         self.label_files = dict.fromkeys([*([self.table.path] if self.table else []), *join.lists], True)
-        splits = sorted(set(filter(None, join.splits.values())), key=lambda name: (name != TRAIN, name))
         self.summary = f"{self.coding.summary()}, as in {names.some(islice(join.masks.values(), 1))}"
-        if splits:
-            self.summary += f"; splits {names.some(splits)}"
+        if splits := names.splits_summary(join.splits.values()):
+            self.summary += f"; {splits}"
 
     def _class_table(self, join: _Join) -> ClassTable | None:
         if self.options.labels:
@@ -150,7 +146,7 @@ class MaskedImages(ImageFiles):
 
     def _coding(self, masks: list[File]) -> Coding:
         """The dataset's own, unless the user has changed what it was decided from. Even then 255 keeps its meaning."""
-        before, asked = self.tree.context.settled or {}, self.options.mask_255
+        before, asked = self.tree.context.settled, self.options.mask_255
         kept = Coding(**before["coding"]) if before.get("coding") and before["masks"] == self.options.masks else None
         table = xxhash.xxh3_64_hexdigest(self.table.meaning.encode()) if self.table else None
         if kept is None or before["table"] != table or asked not in (None, before["asked"], kept.reading_of_255):
@@ -193,19 +189,16 @@ class MaskedImages(ImageFiles):
         files = self.tree.describe([item.image.file for item in part])
         wanted = [item.mask for item, file in zip(part, files, strict=True) if item.mask and not file.fate]
         masks = dict(zip(wanted, side_files.describe(self.mask_tree, wanted), strict=True))
-        labelled, descriptions, mask_ages = [], list[str | None](), list[float | None]()
+        labelled, descriptions, mask_ages = [], list[bytes | None](), list[float | None]()
         for item, file in zip(part, files, strict=True):
             if not (mask := item.mask and masks.get(item.mask)):
                 file = file.with_fate("skipped", "unpaired: no mask goes with this image")
             elif mask.size > MAX_IMAGE_BYTES:
                 file = file.with_fate("rejected", f"bad mask: {mask.path} is {too_large(mask.size)}")
             labelled.append(item.image._replace(file=file))
-            descriptions.append(json.dumps(mask.description, separators=(",", ":")) if mask and not file.fate else None)
+            descriptions.append(side_files.as_json(mask.description) if mask and not file.fate else None)
             mask_ages.append(side_files.age(self.mask_tree, item.mask, mask) if item.mask in masks else None)
-        start = 0
-        for chunk in self.chunks(labelled):
-            own = slice(start, start := start + len(chunk))
-            yield ages.add(rows.put(chunk, annotation=pa.array(descriptions[own], pa.binary())), mask_ages[own])
+        return self.described_chunks(labelled, descriptions, mask_ages)
 
     def annotations(self, descriptions: Sequence[bytes]) -> Iterator[Annotation | Unread]:
         files = [SideFile(*json.loads(description)) for description in descriptions]
