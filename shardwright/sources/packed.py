@@ -54,7 +54,7 @@ def as_image_files(inventory: Inventory, options: SourceOptions) -> tuple[Invent
 
 def stack_doubts(paths: Sequence[str], options: SourceOptions) -> list[Doubt]:
     """For .npy files that are read as stacks: the other reading, where no array of labels speaks against it."""
-    if options.format or options.shape or not paths[2:] or not all(path.lower().endswith(".npy") for path in paths):
+    if options.format or options.shape or len(paths) < 3 or not all(path.lower().endswith(".npy") for path in paths):
         return []
     text = "Each .npy file is read as a stack of images. If each is one image, give --format folders."
     return [] if _any_labels(paths) else [Doubt(text, ("--format folders",))]
@@ -79,7 +79,7 @@ def _are_folders(tree: Tree, archives: list[File]) -> bool:
     if any(name.rpartition("/")[2].partition(".")[0] in images for name in members if not names.named_as_image(name)):
         return False
     # A WordNet id such as n01440764 is too large to count shards.
-    if all((number := re.search(r"\d+", stem[::-1])) and int(number[0][::-1]) < 100_000 for stem in stems):
+    if all((numbers := re.findall(r"\d+", stem)) and int(numbers[-1]) < 100_000 for stem in stems):
         return False
     # Flat archives that are named for splits are shards of unlabelled images.
     if any(map(split_like, stems)) or all(map(names.split_in, stems)) or len(stems) == 1:

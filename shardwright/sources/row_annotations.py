@@ -57,7 +57,9 @@ def _unquoted(text: str) -> str:
 def labels_in(cell: str, separator: str | None) -> list[str]:
     """The items of a list, or the parts of a cell."""
     if not is_list(cell):
-        parts = [cell] if separator is None else cell.split(separator.strip() or (separator.strip(" ") or None))
+        # A separator of spaces alone stands for any run of white space, and a tab for itself.
+        mark = separator and (separator.strip() or separator.strip(" "))
+        parts = [cell] if separator is None else cell.split(mark or None)
     elif cell[1:].lstrip().startswith(("'", '"')):
         parts = [_unquoted(item) for item in _QUOTED.findall(cell)]
     else:

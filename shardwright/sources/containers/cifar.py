@@ -102,9 +102,10 @@ class _Pickled(Stack):
 def _labels(blob: Blob, level: str) -> NDArray[Any]:
     if blob.path.endswith(".bin"):
         step, pieces = _BYTES + (1 if level == "label" else 2), [b""]
+        place = 1 if level == "fine" else 0  # in a record, where the coarse label comes first
         with blob.open() as stream:
             for left in range(blob.length(), 0, -step * CHUNK_ARRAYS):
-                pieces.append(read_exactly(stream, min(left, step * CHUNK_ARRAYS))[level == "fine" :: step])
+                pieces.append(read_exactly(stream, min(left, step * CHUNK_ARRAYS))[place::step])
         labels: NDArray[Any] = np.frombuffer(b"".join(pieces), np.uint8)
     else:
         labels = _unpickle(blob, "labels" if level == "label" else f"{level}_labels")

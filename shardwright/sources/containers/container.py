@@ -68,7 +68,7 @@ class ContainerFiles:
             folders.setdefault(split, set()).add(f"{posixpath.dirname(blob.path) or '.'}/")
         several = max(map(sorted, folders.values()), key=len)
         text = f"The shards in {names.some(several)} are read as one. Choose with --files."
-        return [Doubt(text, ("--files",))] if several[1:] else []
+        return [Doubt(text, ("--files",))] if len(several) > 1 else []
 
 
 @dataclass(frozen=True)

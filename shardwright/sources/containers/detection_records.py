@@ -129,7 +129,7 @@ class DetectionRecords(TFRecords):
         lists = [_values(example, key, float, 4 * count // len(keys.corners)) for key in keys.corners]
         if count and not all(lists):
             raise ValueError("its boxes lack a side")
-        boxes = zip(*(lists if lists[1:] else [lists[0][side::4] for side in range(4)]), strict=True)
+        boxes = zip(*(lists if len(lists) > 1 else [lists[0][side::4] for side in range(4)]), strict=True)
         flags = list(filter(None, (_values(example, key, int, count) for key in keys.ignore)))
         masks = _values(example, keys.mask, bytes, count) if self.instance_masks else []
         outlines = [{"png": base64.b64encode(png).decode()} for png in masks]

@@ -78,7 +78,7 @@ class Parquet(ContainerSource):
         self.kinds = {name: feature_kind(schema.field(name).type) for name in self._scalars()}
         for name, kind in self.kinds.items():
             if kind is None or (name == self.label and kind == "float32"):
-                remedy = f" To predict that number, give --target {shlex.quote(name)}." * bool(kind)
+                remedy = f" To predict that number, give --target {shlex.quote(name)}." if kind else ""
                 raise first.error(
                     f"has {schema.field(name).type} in {name!r}, not one number or name for an image.{remedy}"
                 )

@@ -38,7 +38,7 @@ def flag_columns(
     spent = {columns.plain(name or "") for name in (options.split_column, options.group_column, *options.keep_columns)}
     whole = [f.name for f in schema if feature_kind(f.type) == "int64" and columns.plain(f.name) not in spent]
     whole = [name for name in whole if schema.names.count(name) == 1]
-    some = _first_rows(blob, whole) if whole[1:] else {}
+    some = _first_rows(blob, whole) if len(whole) > 1 else {}
     flags = {name: found for name, found in some.items() if {*found} <= {0, 1, None}}
     several = any(row.count(1) > 1 for row in zip(*flags.values(), strict=True))
     return list(flags) if len(flags) > 1 and row_annotations.task_of(options, kept, several).features else []

@@ -133,7 +133,7 @@ def _check_shape(blob: Blob, count: int, spare: int, options: SourceOptions) -> 
     if options.shape and count - math.prod(options.shape) in (0, spare):
         return
     sides = [(math.isqrt(n // c), c, n) for c in (1, 3) for n in (count - spare, count)]
-    squares = [f"{side}x{side}" + "x3" * (c == 3) for side, c, n in sides if side * side * c == n]
+    squares = [f"{side}x{side}" + ("x3" if c == 3 else "") for side, c, n in sides if side * side * c == n]
     advice = f"If the images are square, give --shape {squares[0]}." if squares else "Give their --shape, as HxW[xC]."
     wrong = f", which are no image of --shape {'x'.join(map(str, options.shape))}" if options.shape else ""
     others = " Or leave this file out with --files." if options.shape else ""
@@ -172,7 +172,7 @@ def _table(blob: Blob, options: SourceOptions, notes: list[Doubt]) -> _PixelLayo
     if len(pixels) > 1:
         pixels = [column for column in pixels if header[column] not in spent]
     count = len(pixels) if len(pixels) > 1 else Counter(len(_values(row, pixels)) for row in rows).most_common(1)[0][0]
-    _check_shape(blob, count, int(len(pixels) == width > 1), options)
+    _check_shape(blob, count, 1 if len(pixels) == width > 1 else 0, options)
     if options.shape and count > math.prod(options.shape):
         label = header[pixels.pop(_end_with_labels(blob, rows, notes))]
     taken = set(pixels)
@@ -195,9 +195,8 @@ def _table(blob: Blob, options: SourceOptions, notes: list[Doubt]) -> _PixelLayo
     if options.multi_label:
         labels = [part for cell in labels for part in row_annotations.labels_in(cell, options.multi_label)]
     numbered = all(map(_is_label_number, filter(None, labels)))
-    return _PixelLayout(
-        separator, lines[top][0] + named, width, pixels, label_at, split_at, group_at, kept_at, numbered
-    )
+    first_line = lines[top][0] + (1 if named else 0)
+    return _PixelLayout(separator, first_line, width, pixels, label_at, split_at, group_at, kept_at, numbered)
 
 
 class _PixelTables(ContainerSource):
@@ -268,7 +267,9 @@ class _PixelTables(ContainerSource):
         }
         if self.options.target:
             return found | {"target": label}
-        labels = row_annotations.labels_in(label, self.options.multi_label) if self.annotated else [label] * bool(label)
+        labels = [label] if label else []
+        if self.annotated:
+            labels = row_annotations.labels_in(label, self.options.multi_label)
         if self.all_numbered:
             if odd := next((label for label in labels if not _is_label_number(label)), None):
                 raise self.blobs[name].error(f"has the label {odd[:40]!r} on line {number}, after label numbers.")

@@ -100,8 +100,8 @@ def _text(value: Any) -> str:
 
 def _some(values: Sequence[object]) -> str:
     """A feature's first values, for a message."""
-    shown = [repr(value).removeprefix("b") for value in values[:3]]
-    return ", ".join([*shown, *["..."] * (len(values) > 3)]) or "nothing"
+    shown = ", ".join(repr(value).removeprefix("b") for value in values[:3])
+    return f"{shown}, ..." if len(values) > 3 else shown or "nothing"
 
 
 class TFRecords(ContainerSource):
@@ -128,7 +128,7 @@ class TFRecords(ContainerSource):
         self.types = {name: type(example[name][0]) for name in titles if len(example[name]) == 1}
         for name in filter(None, (self.label, self.group, *self.kept)):
             if name not in self.types or (name == self.label and self.types[name] is float):
-                remedy = f" To predict that number, give --target {shlex.quote(name)}." * (name in self.types)
+                remedy = f" To predict that number, give --target {shlex.quote(name)}." if name in self.types else ""
                 raise first.error(
                     f"has {_some(example[name])} in {name!r}, not one whole number or name for an image.{remedy}"
                 )

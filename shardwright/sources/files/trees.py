@@ -129,6 +129,11 @@ class Tree(ABC):
             yield blob
 
 
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    """`is_dir` needs no system call, but raises for a link that loops."""
+    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
+
+
 class Folder(Tree):
     def __init__(self, path: str, excluded: Callable[[str], bool] | None = None) -> None:
         self.path, self.context = path, Context(excluded)
@@ -198,7 +203,7 @@ class Folder(Tree):
             yield File(folder[:-1], fate="excluded", reason=EXCLUDED)
         for entry in entries or ():
             path = folder + entry.name
-            if not os.path.isdir(entry) if entry.is_symlink() else not entry.is_dir():
+            if not _is_folder(entry):
                 yield File(path)
             elif not entry.is_symlink():
                 inner.append((f"{path}/", os.path.join(real, entry.name)))
@@ -227,7 +232,7 @@ class Folder(Tree):
         if storage.is_remote(self.path):
             files, folders = storage.children(self._full(folder).rstrip("/"))
             return [self._file(entry) for entry in files], [storage.name(path) for path in folders]
-        kinds = [(e.name, os.path.isdir(e) if e.is_symlink() else e.is_dir()) for e in self._entries(folder) or ()]
+        kinds = [(entry.name, _is_folder(entry)) for entry in self._entries(folder) or ()]
         return [File(folder + name) for name, inner in kinds if not inner], [name for name, inner in kinds if inner]
 
     def describe(self, files: Sequence[File]) -> list[File]:
@@ -276,4 +281,8 @@ class Folder(Tree):
         contents = storage.read_many([self._full(key) for key in references["key"].to_pylist()])
         with self._naming_unreadable():
             for found, stamp in zip(contents, references["stamp"].to_pylist(), strict=True):
-                yield VANISHED if found is None else found[0] if found[1].stamp == stamp else CHANGED
+                if found is None:
+                    yield VANISHED
+                else:
+                    content, entry = found
+                    yield content if entry.stamp == stamp else CHANGED

@@ -30,8 +30,8 @@ def mask_doubts(survey: Survey, given: str | None, classed: bool) -> list[Doubt]
     """Refuses masks that would become samples, unless the user's --layout has spoken for them."""
     found = find_masks(survey)
     if given is not None:  # a level of classes that holds the folder of masks says that they are a class
-        levels = given.split("/")
-        found = [m for m in found if "." in m.glob or levels[m.glob.count("/") :][:1] != ["class"]]
+        level_at = dict(enumerate(given.split("/")))
+        found = [masks for masks in found if "." in masks.glob or level_at.get(masks.glob.count("/")) != "class"]
     if not found:
         return []
     globs = [masks.glob for masks in found]
@@ -67,7 +67,7 @@ def _layout_of(survey: Survey, classed: bool, drop_only_class: bool = True) -> s
     try:
         levels = finder.with_levels(finder.guess_levels()).levels
     except ShardwrightError:
-        return layout_flag(["class"] * (classed and not drop_only_class))
+        return layout_flag(["class"] if classed and not drop_only_class else [])
     classes = {name for parent, found in finder.class_folders.items() for name in survey.filled(parent, found, 2)}
     return layout_flag([level for level in levels if level != "class" or len(classes) > 1])
 
@@ -127,7 +127,7 @@ def unread_companions(survey: Survey, known: Container[str]) -> Iterator[Doubt]:
             for file in spread(files, 6):
                 if kind_found := _kind(survey, file):
                     found.setdefault(kind_found, []).append(file.path)
-                    globs.append(f"*{ending}" if files[3:] else file.path)
+                    globs.append(f"*{ending}" if len(files) > 3 else file.path)
     if found:
         what = "; ".join(f"{names.some(paths, 2)} ({kind})" for kind, paths in found.items())
         yield Doubt(

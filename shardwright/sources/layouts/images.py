@@ -102,8 +102,10 @@ class LabelledByPath(ImageFiles):
             seen, labelled = 0, False
             for file in self._files(prefix):
                 folder, _, name = file.path.rpartition("/")
-                if not (file.fate or names.is_clutter(file.path) or names.named_as_side_file(name)) and place(folder):
-                    labels.setdefault((place(folder) or [None])[0], set()).add(label := self._label_in(name))
+                no_image = file.fate or names.is_clutter(file.path) or names.named_as_side_file(name)
+                if not no_image and (meaning := place(folder)):
+                    label = self._label_in(name)
+                    labels.setdefault(meaning.split, set()).add(label)
                     example, seen, labelled = example or name, seen + 1, labelled or bool(label)
                 if self._in_bucket and labelled and seen >= _PATTERN_SAMPLE:
                     break

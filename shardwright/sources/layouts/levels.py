@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from shardwright.errors import ShardwrightError
 from shardwright.format.splits import split_name
@@ -25,6 +26,11 @@ _UNLABELLED = "unlabelled (label -1). For labels, give --labels or --label-patte
 _LABEL_FLAGS = ("--labels", "--label-pattern")
 
 
+class FolderMeaning(NamedTuple):
+    split: str | None
+    class_name: str | None
+
+
 @dataclass
 class FolderLayout:
     levels: Levels
@@ -32,7 +38,7 @@ class FolderLayout:
     warnings: list[Doubt] = field(default_factory=list)
     split_names: dict[str, str] = field(default_factory=dict)  # of folders such as val2017
 
-    def place(self, folder: str) -> tuple[str | None, str | None] | None:
+    def place(self, folder: str) -> FolderMeaning | None:
         """The split and class of the files in a folder, or None where it lies above the deepest level."""
         steps, levels = folder.split("/") if folder else [], self.levels
         if self.exceptions:
@@ -41,7 +47,7 @@ class FolderLayout:
             return None
         split = self.split_of(steps[levels.index("split")]) if "split" in levels else None
         name = "/".join(step for level, step in zip(levels, steps, strict=False) if level == "class")
-        return split, unicodedata.normalize("NFC", names.as_unicode(name)) or None
+        return FolderMeaning(split, unicodedata.normalize("NFC", names.as_unicode(name)) or None)
 
     def split_of(self, folder: str) -> str:
         try:
@@ -60,6 +66,7 @@ class LayoutFinder:
 
     def __init__(self, survey: Survey, classed: bool) -> None:
         self.survey, self.tree, self.classed = survey, survey.tree, classed
+        self._class_level: Levels = ("class",) if classed else ()
         self.class_folders: dict[str, list[str]] = {}  # by the folder that holds them
         self._warnings: list[Doubt] = []
         self._wrappers: list[str] = []
@@ -81,9 +88,9 @@ class LayoutFinder:
         folders = []
         for parent in self.class_folders:
             found = self.survey.wanted(parent)
-            folders += [parent + name for name in (found if found[8:] else self.survey.filled(parent, found, 8))]
+            folders += [parent + name for name in (found if len(found) > 8 else self.survey.filled(parent, found, 8))]
         if classes := {"/".join(path.split("/")[-layout.levels.count("class") :]) for path in folders}:
-            facts.append(f"{len(classes):,} class folder{'s' * (len(classes) > 1)}")
+            facts.append(f"{len(classes):,} class folder{'s' if len(classes) > 1 else ''}")
         return "; ".join(facts)
 
     def _affixed(self, folder: str) -> dict[str, str]:
@@ -106,7 +113,7 @@ class LayoutFinder:
 
     def _mixed(self, folder: str, splits: list[str], others: list[str]) -> ShardwrightError:
         """The error for split folders among others, with the readings that these folders allow."""
-        above, inner = ("*",) * folder.count("/"), ("class",) * self.classed
+        above, inner = ("*",) * folder.count("/"), self._class_level
         has_train = "train" in map(names.split_in, splits)
         strays, readings = others if has_train else splits, {}
         if len(strays) < 5:  # or else there may be more than were looked at
@@ -118,7 +125,7 @@ class LayoutFinder:
         return self._ambiguous(problem, readings)
 
     def guess_levels(self, folder: str = "") -> Levels:
-        survey, above, inner = self.survey, ("*",) * folder.count("/"), ("class",) * self.classed
+        survey, above, inner = self.survey, ("*",) * folder.count("/"), self._class_level
         folders, affixed = survey.folders(folder), self._affixed(folder)
         split_named = {*filter(is_split, folders), *affixed}
         splits = survey.filled(folder, (name for name in folders if name in split_named), 64)
@@ -144,7 +151,8 @@ class LayoutFinder:
                             layout_flag((*above, "*", *inner)): "if it wraps the classes",
                         },
                     )
-                self._wrappers += [only] * self.classed
+                if self.classed:
+                    self._wrappers.append(only)
                 return self.guess_levels(only)
             if self.classed:
                 text = (
@@ -205,8 +213,8 @@ class LayoutFinder:
                 loose.setdefault(next(level for level in below if level != "*"), []).extend(stray)
             if below[0] == "class" and "class" not in below[1:]:
                 self.class_folders[folder] = folders
-                if "split" in below and folders:
-                    layout.split_names |= self._affixed(f"{folder}{folders[0]}/") if below[1] == "split" else {}
+                if below[1:2] == ("split",) and folders:
+                    layout.split_names |= self._affixed(f"{folder}{folders[0]}/")
                 continue
             if below[0] == "split":
                 layout.split_names |= self._affixed(folder)
@@ -214,7 +222,7 @@ class LayoutFinder:
             pending += [(f"{folder}{name}/", below[1:]) for name in folders]
         layout.warnings = [*self._wrapper_warning(), *self._warnings]
         if flat:
-            has, its = ("have", "their") if flat[1:] else ("has", "its")
+            has, its = ("have", "their") if len(flat) > 1 else ("has", "its")
             text = f"{slashed(flat)} {has} no class folders, so {its} images are {_UNLABELLED}"
             layout.warnings.append(Doubt(text, _LABEL_FLAGS))
         for kind, paths in loose.items():
@@ -227,7 +235,9 @@ class LayoutFinder:
         inner = [
             path for path in self._wrappers if not any(other.startswith(path) for other in {*self._wrappers} - {path})
         ]
-        taken = "are taken as wrappers and not as classes" if inner[1:] else "is taken as a wrapper and not as a class"
+        taken = (
+            "are taken as wrappers and not as classes" if len(inner) > 1 else "is taken as a wrapper and not as a class"
+        )
         return [Doubt(f"{slashed(inner)} {taken}.")] if inner else []
 
     def _split_folders(self, layout: FolderLayout, folder: str) -> list[str]:

@@ -73,7 +73,8 @@ def _look(tree: Tree, file: File) -> tuple[bool, tuple[int, ...]]:
 def _judge(tree: Tree, glob: str, mask: File, image: File, by_names: bool) -> Iterator[MaskSet]:
     """A flat file is the mask of an image that is not flat, if it is named so or has the same size."""
     if by_names:
-        yield from [MaskSet(glob, mask.path, image.path, certain=False)] if MASK_WORD.search(glob) else []
+        if MASK_WORD.search(glob):
+            yield MaskSet(glob, mask.path, image.path, certain=False)
         return
     flat, size = _look(tree, mask)
     if flat:

@@ -53,7 +53,7 @@ def affixed_splits(siblings: Sequence[str]) -> dict[str, str]:
 def hidden_splits(siblings: Sequence[str]) -> list[str]:
     """The folders, if most are named for several splits in a way that `affixed_splits` does not accept."""
     parted = {name: found for name in siblings if (found := _parted(name))}
-    splits, affixes = ({found[part] for found in parted.values()} for part in (0, 1))
+    splits, affixes = {split for split, _ in parted.values()}, {affix for _, affix in parted.values()}
     related = len(parted) == len(siblings) or (len(affixes) < len(parted) and 2 * len(parted) > len(siblings))
     return list(parted) if len(splits) > 1 and related else []
 

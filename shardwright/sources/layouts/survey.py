@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import TypeVar
 
 from shardwright.errors import ShardwrightError
@@ -55,12 +56,8 @@ class Survey:
 
     def _images(self, files: Iterable[File]) -> Iterator[str]:
         for file in files:
-            if (
-                file.fate
-                or names.is_clutter(path := file.path)
-                or names.named_as_side_file(path)
-                or self.tree.is_array(path)
-            ):
+            path = file.path
+            if file.fate or names.is_clutter(path) or names.named_as_side_file(path) or self.tree.is_array(path):
                 continue
             if self.tree.named_as_image(file.path) or not self.tree.describe([file])[0].fate:
                 yield file.path
@@ -68,7 +65,7 @@ class Survey:
     def loose(self, folder: str) -> list[str]:
         """A few of the images directly in the folder, but for excluded ones."""
         images = (path for path in self._images(self._children(folder)[0]) if not self.tree.left_out(path))
-        return [path for _, path in zip(range(5), images, strict=False)]
+        return list(islice(images, 5))
 
     def has_loose(self, folder: str) -> bool:
         """Whether images lie directly in the folder. Excluded ones count, so that excluding them moves no class."""

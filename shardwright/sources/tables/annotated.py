@@ -20,6 +20,7 @@ from shardwright.sources.tables.label_sets import parted
 
 _Item = tuple[LabelledFile, bytes | None]  # with its description
 
+_MOST_AXES = 32
 _MARKS = re.compile(r"[\[\](),;|]")
 _WHOLE = re.compile(r"[-+\d\s\[\](),;|]*")
 
@@ -33,16 +34,20 @@ def _numbers(cell: str, dtype: np.dtype[Any]) -> NDArray[Any] | None:
     except (ValueError, OverflowError):
         return None
     lengths: dict[int, set[int]] = {}  # of the lists at each depth
-    counts = [0]
+    counts = [0]  # the items so far in each list that is open
     for token in re.findall(r"\[|\]|[^\[\]]+", text):
-        if token == "]" and counts[1:]:
+        if token == "]" and len(counts) > 1:
             lengths.setdefault(len(counts), set()).add(counts.pop())
+        elif token == "[":
+            counts[-1] += 1
+            counts.append(0)
         else:
-            counts[-1] += 1 if token == "[" else len(_MARKS.sub(" ", token).split())
-            counts += [0] * (token == "[")
+            counts[-1] += len(_MARKS.sub(" ", token).split())
     shape = [max(lengths[depth]) for depth in sorted(lengths)] or [len(flat)]
     even = len(counts) == 1 and all(len(found) == 1 for found in lengths.values())
-    return flat.astype(dtype).reshape(shape) if even and shape[32:] == [] and np.prod(shape) == len(flat) else None
+    return (
+        flat.astype(dtype).reshape(shape) if even and len(shape) <= _MOST_AXES and np.prod(shape) == len(flat) else None
+    )
 
 
 def _arrays(join: Join, number: int, name: str) -> dict[str, NDArray[Any]]:
@@ -86,10 +91,9 @@ class AnnotatedByTable(LabelledByTable):
     def _described(self, item: LabelledFile, arrays: dict[str, dict[str, NDArray[Any]]]) -> _Item:
         path, label = item.file.path, item.class_name
         if lacking := [name for name, column in arrays.items() if path not in column]:
-            file = (
-                item.file if item.file.reason else item.file.with_fate("rejected", f"no array: {lacking[0]} is empty")
-            )
-            return item._replace(file=file), None
+            if not item.file.reason:
+                item = item._replace(file=item.file.with_fate("rejected", f"no array: {lacking[0]} is empty"))
+            return item, None
         own = {name: column[path] for name, column in arrays.items()}
         if self.options.target:
             return item, row_annotations.describe(target=float(label) if label else None, arrays=own)

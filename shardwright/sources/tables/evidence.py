@@ -18,7 +18,7 @@ from shardwright.sources.base import Source
 from shardwright.sources.columns import LABEL_COLUMNS, plain
 from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import Tree, names
-from shardwright.sources.layouts.levels import find_layout
+from shardwright.sources.layouts.levels import FolderMeaning, find_layout
 from shardwright.sources.layouts.survey import Survey, UnclearLayout
 from shardwright.sources.tables.annotated import by_table
 from shardwright.sources.tables.doubts import UnclearLabel, likely_separator
@@ -28,8 +28,6 @@ from shardwright.sources.tables.search import find_label_files
 
 COLUMN_OPTIONS = ("key_column", "label_column", "split_column", "group_column", "keep_columns")
 TASK_OPTIONS = ("multi_label", "target", "arrays")
-
-Place = tuple[str | None, str | None]  # split and class
 
 _CONVENTIONAL = ("metadata.csv", "metadata.jsonl", "metadata.parquet", "_classes.csv", "dataset.json", "labels.json")
 _BATCH = re.compile(r"0\d{2,}|(batch|part|images?|imgs?|data|shard|chunk|folder)[_ -]?\d*", re.IGNORECASE)
@@ -92,14 +90,14 @@ def _lacks_class_folders(join: Join) -> bool:
     return len(unnumbered) == 1 and titled and not _one_to_one(set(pairs))
 
 
-def _adds_nothing(table: MatchedTable, now: Callable[[str], Place | None]) -> bool:
+def _adds_nothing(table: MatchedTable, now: Callable[[str], FolderMeaning | None]) -> bool:
     """Whether the table's files have its splits already, and its classes, if only under other names."""
     pairs: set[tuple[str | None, str | None]] = set()
     for row in table.matched:
         place = now(str(table.paths[row]))
-        if place is None or (table.splits[row] or table.given.named_split) not in (None, place[0]):
+        if place is None or (table.splits[row] or table.given.named_split) not in (None, place.split):
             return False
-        pairs.add((table.labels[row], place[1]))
+        pairs.add((table.labels[row], place.class_name))
     return not table.labelled or (_one_to_one(pairs) and all(b for _, b in pairs))
 
 
@@ -153,13 +151,11 @@ class _LabelFiles:
         moves = self.tree.read_otherwise({path: split for split, path in samples.items() if split})
         return join if asked or (clear and _lacks_class_folders(join) and not moves) else None
 
-    def _placed(self, join: Join | None) -> Callable[[str], Place | None]:
+    def _placed(self, join: Join | None) -> Callable[[str], FolderMeaning | None]:
         """Where the reading at hand puts a file."""
         if join:
-            items = join.items
-            return lambda p: (
-                None if p not in items or items[p].file.reason else (items[p].given_split, items[p].class_name)
-            )
+            read = {path: item for path, item in join.items.items() if not item.file.reason}
+            return lambda path: FolderMeaning(read[path].given_split, read[path].class_name) if path in read else None
         try:
             place = functools.cache(find_layout(self.tree, self.options.layout, classed=True).place)
         except ShardwrightError:
@@ -197,7 +193,7 @@ class _LabelFiles:
                 continue
             table = trial.tables[-1]
             gives_split = table.columns.split or table.given.named_split
-            if table.table.columns[1:] and not (table.labelled or gives_split):
+            if len(table.table.columns) > 1 and not (table.labelled or gives_split):
                 causes[path] = ""  # it says something, but neither labels nor splits
             elif best and best.has_labels and not any(earlier.labelled for earlier in trial.tables[:-1]):
                 causes[path] = ""  # the column that was guessed for it would cost the others their labels
@@ -214,7 +210,7 @@ class _LabelFiles:
             cause = next((f" {cause}" for cause in causes.values() if cause), "")
             silence = Survey(self.tree).exclude_flags(map(glob.escape, others)) if len(others) <= 4 else "--exclude"
             text = (
-                f"{names.some(others)} may hold labels, but {'are' if others[1:] else 'is'} not read.{cause} "
+                f"{names.some(others)} may hold labels, but {'are' if len(others) > 1 else 'is'} not read.{cause} "
                 f"A table is read with --labels. If that is not wanted, give {silence}."
             )
             warnings.append(Doubt(text, ("--labels", "--exclude")))
@@ -232,7 +228,7 @@ class _LabelFiles:
 
     def _suggestion(self, join: Join, paths: list[str]) -> Doubt:
         what = "labels" if any(table.labelled for table in join.tables[-len(paths) :]) else "splits"
-        verb, it = ("are", "them") if paths[1:] else ("is", "it")
+        verb, it = ("are", "them") if len(paths) > 1 else ("is", "it")
         flags = self._flags(join)
         text = f"{names.some(paths)} {verb} not read. To take the {what} from {it}, give {_spelt(flags)}."
         if join.options.label_column != self.options.label_column:
@@ -247,9 +243,9 @@ def open_with_tables(tree: Tree, options: SourceOptions, by_path: Callable[[], S
     try:
         source = by_table(tree, join) if join else by_path()
     except ShardwrightError as error:
-        for mention in evidence.mentions(None)[:1]:
-            raise ShardwrightError(str(error), str(mention), flags=(*error.flags, *mention.flags)) from error
-        raise
+        if not (mentions := evidence.mentions(None)):
+            raise
+        raise ShardwrightError(str(error), str(mentions[0]), flags=(*error.flags, *mentions[0].flags)) from error
     source.warnings = [*source.warnings, *evidence.mentions(join)]
     source.split_warnings = source.split_warnings or evidence.split_warnings[:1]
     used = [table.given.path.removeprefix(f"{tree.path}/") for table in join.tables] if join else []

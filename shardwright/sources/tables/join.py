@@ -38,6 +38,10 @@ class _Row(NamedTuple):
     group: str | None
     kept: tuple[object, ...]
 
+    @property
+    def besides_label(self) -> tuple[object, ...]:
+        return self.split, self.group, *self.kept
+
 
 def _given(options: SourceOptions) -> list[GivenTable]:
     """The tables, each named by as much of its path as tells it from the others."""
@@ -117,11 +121,11 @@ class Join:
 
     def _adds_up(self, table: MatchedTable) -> bool:
         """Whether it has a row for each label, so that an image's rows complete each other."""
-        return bool(self.options.multi_label and table.columns.label) and not any(s[1:] for s in table.sets or ())
+        return bool(self.options.multi_label and table.columns.label) and not any(len(s) > 1 for s in table.sets or ())
 
     def _split_of(self, table: MatchedTable) -> str | None:
         """A table's name gives its split if there are several, or if it says nothing else."""
-        by_name = self.tables[1:] or not (table.labelled or self.options.label_column)
+        by_name = len(self.tables) > 1 or not (table.labelled or self.options.label_column)
         return None if table.columns.split else table.given.split or (table.given.named_split if by_name else None)
 
     def _layout(self) -> FolderLayout:
@@ -156,11 +160,11 @@ class Join:
                 if first.table is table and adds_up and label not in parted(first.label):
                     label = joined([*parted(first.label), *parted(label)]) or None
                     first = self.rows[path] = first._replace(label=label)
-                    agree = first[3:] == row[3:]
+                    agree = first.besides_label == row.besides_label
                 elif first.table is table:
                     label = first.label if adds_up else label
                     yield LabelledFile(File(key, fate="skipped", reason=f"repeated row: {at} repeats {earlier}"))
-                    agree = first[3:] == row[3:]
+                    agree = first.besides_label == row.besides_label
                 else:
                     earlier, at = f"{first.table.given.name} {earlier}", f"{table.given.name} {at}"
                     agree = self._complete(path, first, row)
@@ -173,13 +177,14 @@ class Join:
     def _complete(self, path: str, first: _Row, row: _Row) -> bool:
         """Lets a row of another table fill the gaps in a file's row, and says whether the two agree otherwise."""
         self._overlapping |= {first.table, row.table}
-        pairs = list(zip((*first[2:5], *first.kept), (*row[2:5], *row.kept), strict=True))
+        pairs = list(zip((first.label, *first.besides_label), (row.label, *row.besides_label), strict=True))
         label, split, group, *kept = (b if a in (None, "") else a for a, b in pairs)
         self.rows[path] = first._replace(label=label, split=split, group=group, kept=tuple(kept))  # type: ignore[arg-type]
         return all(a == b or a in (None, "") or b in (None, "") for a, b in pairs)
 
     def _folder_split(self, path: str) -> str | None:
-        return None if names.leaves_source(path) else (self.place(path.rpartition("/")[0]) or [None])[0]
+        place = None if names.leaves_source(path) else self.place(path.rpartition("/")[0])
+        return place.split if place else None
 
     def _item(self, path: str, tables_split: bool) -> LabelledFile:
         """A file with what its row says, and else with the split of its folder."""
@@ -214,7 +219,8 @@ class Join:
         place, known = functools.cache(layout.place), {n for row in self.rows.values() for n in parted(row.label)}
         classes: dict[str, str] = {}
         for split, paths in wanted.items():
-            found = {path: name for path in paths if (name := (place(path.rpartition("/")[0]) or (None, None))[1])}
+            places = {path: place(path.rpartition("/")[0]) for path in paths}
+            found = {path: own.class_name for path, own in places.items() if own and own.class_name}
             folders = set(found.values())
             if asked or not self.has_labels or folders & known:
                 classes |= found
@@ -256,26 +262,19 @@ class Join:
                 item = item._replace(features=item.features or no_values)
             elif row is None:
                 file = file._replace(reason=file.reason or _NO_ROW)
-                if self.tree.named_as_image(path) and not (
-                    file.fate or names.is_clutter(path) or self.tree.left_out(path)
-                ):
+                unwanted = file.fate or names.is_clutter(path) or self.tree.left_out(path)
+                if self.tree.named_as_image(path) and not unwanted:
                     unlisted.append(path)
             elif (self.has_labels or classes) and not (item.class_name or (self._several and row.table.labelled)):
-                file = file.with_fate(
-                    "rejected", f"empty {'target' if self.options.target else 'label'}: {row.table.at(row.number)}"
-                )
+                lacking = "target" if self.options.target else "label"
+                file = file.with_fate("rejected", f"empty {lacking}: {row.table.at(row.number)}")
             if row and row.table.columns.split and not item.given_split:
                 file = file.with_fate("rejected", f"empty split: {row.table.at(row.number)}")
             items[path] = item._replace(file=file)
         if self.has_labels:
-            self.warnings += [
-                Doubt(
-                    f"The table has no label for the {split} split, so it is unlabelled.",
-                    kind="unlabelled split",
-                    subject=split,
-                )
-                for split in sorted(unlabelled)
-            ]
+            for split in sorted(unlabelled):
+                text = f"The table has no label for the {split} split, so it is unlabelled."
+                self.warnings.append(Doubt(text, kind="unlabelled split", subject=split))
         if any(path not in self.rows for path in classes) or unlabelled - {*map(str, listed)}:
             self.warnings += mask_doubts(Survey(self.tree), self.options.layout, bool(classes))
         if unlisted:

@@ -64,7 +64,7 @@ def from_cells(
 
 def doubt_few(table: str, sets: Sequence[Sequence[str]], where: NameRow) -> list[Doubt]:
     """A warning if a slip or two in a one-hot table is all that speaks for several labels."""
-    several = [row for row, labels in enumerate(sets) if labels[1:]]
+    several = [row for row, labels in enumerate(sets) if len(labels) > 1]
     if not several or 100 * sum(len(labels) != 1 for labels in sets) > len(sets):
         return []
     problem = (

@@ -134,8 +134,8 @@ def _separator(text: str, is_file: IsFile) -> str:
     def agreement(separator: str) -> tuple[int, int, int]:
         rows = [cells for _, cells in islice(_split_rows(start, separator), _SAMPLE)]
         widths = Counter(len(cells) for cells in rows if len(cells) > 1)
-        count = max(widths.values(), default=0)
-        return count, sum(any(map(is_file, cells)) for cells in rows), start.count(separator)
+        even_rows, rows_with_files = max(widths.values(), default=0), sum(any(map(is_file, cells)) for cells in rows)
+        return even_rows, rows_with_files, start.count(separator)
 
     best = max(_SEPARATORS, key=agreement)
     (count, files, _), (spaced, spaced_files, _) = agreement(best), agreement(" ")

@@ -112,7 +112,7 @@ class MatchedTable:
     @property
     def has_several(self) -> bool:
         """Whether the labels are plainly sets. Columns of 0 and 1 are classes as long as no row marks two."""
-        return self.sets is not None and (not self.columns.one_hot or any(labels[1:] for labels in self.sets))
+        return self.sets is not None and (not self.columns.one_hot or any(len(labels) > 1 for labels in self.sets))
 
     def at(self, row: int) -> str:
         return self.table.at(row)
@@ -299,4 +299,6 @@ class MatchedTable:
                 f"{self.table.where(0)}: no file for {self.keys[0]!r} under {self.tree.path}, nor for any other row.",
                 f"The images there are: {names.some(images, 2) or 'none'}. Check SOURCE and --key-column.",
             )
-        return [self._one_of(row, paths) if paths[1:] else next(iter(paths), None) for row, paths in enumerate(found)]
+        return [
+            self._one_of(row, paths) if len(paths) > 1 else next(iter(paths), None) for row, paths in enumerate(found)
+        ]

@@ -98,7 +98,7 @@ def _one_hot(table: LabelTable, columns: Sequence[str], asked: bool) -> list[str
     """The columns of 0 and 1, if there are several. A stray cell may be in a row of totals, or else is named later."""
     flags = {c: as_flags(table.values(c)) for c in columns if (table.headed or asked) and c not in table.nested}
     found = [c for c, cells in flags.items() if cells.count(None) <= min(2, len(cells) // 4)]
-    return found if found[1:] else []
+    return found if len(found) > 1 else []
 
 
 def _unnamed_label(
@@ -175,7 +175,7 @@ def find_roles(
         likely = [column for column in free if plain(column) not in LABEL_COLUMNS and holds_splits(column)]
         split = pick(None, [plain(column) for column in likely], "--split-column", likely)
     rest = [column for column in free if column != split]
-    spare = rest if rest[1:] or wanted else []  # a last column is the label, whatever its title
+    spare = rest if len(rest) > 1 or wanted else []  # a last column is the label, whatever its title
     group = pick(options.group_column, GROUP_COLUMNS, "--group-column", spare)
     rest = [column for column in rest if column != group]
     if options.target:

@@ -44,7 +44,7 @@ def sheet_with_files(blob: Blob, is_file: Callable[[Any], bool]) -> list[list[An
 
     counts = {name: listed(rows) for name, rows in sheets.items()}
     rivals = [name for name, count in counts.items() if count > 1] or sorted(counts, key=lambda n: -counts[n])[:1]
-    if rivals[1:]:
+    if len(rivals) > 1:
         raise blob.error(
             f"names images on the sheets {names.some(map(repr, rivals))}.",
             "Save each that you need as a file of its own, and give --labels once for each.",

@@ -19,7 +19,7 @@ def stated_size(height: object, width: object) -> Size | None:
         sides = [float(side) for side in (height, width) if isinstance(side, str | int | float)]
     except (ValueError, OverflowError):
         return None
-    return (round(sides[0]), round(sides[1])) if sides[1:] and all(abs(side) < 2**31 for side in sides) else None
+    return (round(sides[0]), round(sides[1])) if len(sides) > 1 and all(abs(side) < 2**31 for side in sides) else None
 
 
 def pack(annotation: Annotation) -> bytes:

@@ -104,7 +104,7 @@ class Catalogued(BoxedImages):
 
     def _named_splits(self, catalogues: list[Catalogue]) -> list[str | None]:
         inside = folder_splits(folder_of(c.path) for c in catalogues if not names.leaves_source(c.path))
-        by_name = self.lone_name_is_split or bool(catalogues[1:])
+        by_name = self.lone_name_is_split or len(catalogues) > 1
         return [
             c.split or (split_of_name(c.name) if by_name else None) or inside.get(folder_of(c.path)) for c in catalogues
         ]
@@ -161,12 +161,11 @@ class Catalogued(BoxedImages):
                 if len(meant) == 1:
                     claims[meant[0]].append(_Claim(catalogue, entry, entry.split or split))
                     continue
-                fate, reason = (
-                    "skipped",
-                    f"unpaired: {f'there is no image {entry.name!r}' if entry.name else entry.problem}",
-                )
                 if meant:
                     fate, reason = "rejected", f"several images: {entry.name!r} may be {names.some(meant)}"
+                else:
+                    problem = f"there is no image {entry.name!r}" if entry.name else entry.problem
+                    fate, reason = "skipped", f"unpaired: {problem}"
                 item = self.without_image(catalogue.path, entry.place, reason, fate)
                 strays[item.file.path] = item
         if not claims:

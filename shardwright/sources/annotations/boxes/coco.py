@@ -240,7 +240,7 @@ def _find(survey: Survey, options: SourceOptions) -> Sighting | None:
     folders = {folder_of(found.path) for found in kinds if found.name.startswith("instances_")}
     read = [found for found in kinds if found.name.startswith("instances_") or folder_of(found.path) not in folders]
     # A model's predictions have scores. Beside annotations that have none, they are not the truth.
-    unscored = [found for found in read if not read[1:] or not _SCORE.search(b"".join(_ends(found.blob(tree))))]
+    unscored = [found for found in read if len(read) == 1 or not _SCORE.search(b"".join(_ends(found.blob(tree))))]
     read = unscored if any(kinds[found] for found in unscored) else read
     return Sighting(read[0].path, partial(Coco, tree, options, read, [found for found in kinds if found not in read]))
 

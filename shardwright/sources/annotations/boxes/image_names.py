@@ -1,11 +1,11 @@
 """Finding the image that an annotation or a list means by a name."""
 
-import functools
 import posixpath
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from shardwright.sources.files import names
 
@@ -32,6 +32,18 @@ def _identity(name: str) -> str:
     """Without its ending, its case and its leading zeros, which converters, file systems and spreadsheets change."""
     stem = (posixpath.splitext(name)[0] if names.named_as_image(name) else name).casefold()
     return stem.lstrip("0") if stem.isdecimal() else stem
+
+
+class _Rank(NamedTuple):
+    """How well an image fits a name in a file of annotations. The fields decide in this order, and more is better."""
+
+    shared_folders: int  # at the ends of the name and the image's path
+    spelt_alike: bool  # even in case and leading zeros
+    nearness: int  # the folders that the image and the file have in common, from the top
+    in_own_split: bool
+    wanted: bool  # --exclude leaves it in
+    named_folders: int  # those of the image's folders that are a word of the file's name
+    neighbours: int  # how often the file's names may mean an image in the same folder
 
 
 class ImageNames:
@@ -63,8 +75,8 @@ class ImageNames:
             found, key = self._groups[key][step], (*key, step)
         return found
 
-    def _fitting(self, name: str, origin: str, any_ending: bool) -> dict[str, tuple[int, bool, bool]]:
-        """The images that it may mean, each with the number of folders in common and how alike the names are."""
+    def _fitting(self, name: str, origin: str, any_ending: bool) -> dict[str, int]:
+        """The images that it may mean, each with the number of folders in common."""
         *folders, last = _steps(name)
         found = {}
         for path in self._namesakes(name, origin):
@@ -74,10 +86,9 @@ class ImageNames:
                 continue
             shared = len(posixpath.commonprefix([folders[::-1], own[::-1]]))
             # Where the paths part, oak/1.png is not ash/1.png if there is an oak/.
-            if shared or not (
-                folders and own and folders[-1] in self._folder_names and not ROLE.fullmatch(folders[-1])
-            ):
-                found[path] = shared, last in (own_last, posixpath.splitext(own_last)[0]), not self._left_out(path)
+            elsewhere = folders and own and folders[-1] in self._folder_names and not ROLE.fullmatch(folders[-1])
+            if shared or not elsewhere:
+                found[path] = shared
         return found
 
     def find(self, given: Sequence[str], origin: str, split: str | None) -> list[list[str]]:
@@ -91,25 +102,26 @@ class ImageNames:
         has_own = split is not None and split in splits.values()
         words = set(re.findall(r"[^\W_]+", origin.rpartition("/")[2]))
 
-        @functools.cache
-        def nearness(folder: str) -> tuple[int, bool, int, int]:
-            common = len(posixpath.commonprefix([folder.split("/"), folder_of(origin).split("/")]))
-            return common, has_own and splits[folder] == split, len(words & {*folder.split("/")}), votes[folder]
+        def rank(name: str, path: str, shared: int) -> _Rank:
+            folder, own_name = folder_of(path), _steps(path)[-1]
+            return _Rank(
+                shared_folders=shared,
+                spelt_alike=_steps(name)[-1] in (own_name, posixpath.splitext(own_name)[0]),
+                nearness=len(posixpath.commonprefix([folder.split("/"), folder_of(origin).split("/")])),
+                in_own_split=has_own and splits[folder] == split,
+                wanted=not self._left_out(path),
+                named_folders=len(words.intersection(folder.split("/"))),
+                neighbours=votes[folder],
+            )
 
-        ranked = {
-            name: {
-                path: (*fit[:2], *nearness(folder_of(path))[:2], fit[2], *nearness(folder_of(path))[2:])
-                for path, fit in found.items()
-                if fit[0] or not has_own or splits[folder_of(path)] in (None, split)
-            }
-            for name, found in distinct.items()
-        }
         closest: dict[str, int] = {}  # an image goes to the name that shares most folders with it
-        for found in ranked.values():
-            closest.update((path, max(rank[0], closest.get(path, 0))) for path, rank in found.items())
-        best = {
-            name: sorted(path for path, rank in found.items() if rank == top and rank[0] == closest[path])
-            for name, found in ranked.items()
-            for top in [max(found.values(), default=None)]
-        }
-        return [best[name] for name in given]
+        best: dict[str, list[str]] = {}
+        for name, found in distinct.items():
+            paths = [path for path in found if found[path] or not has_own or splits[folder_of(path)] in (None, split)]
+            closest.update((path, max(found[path], closest.get(path, 0))) for path in paths)
+            if len(paths) > 1:
+                ranks = {path: rank(name, path, found[path]) for path in paths}
+                top = max(ranks.values())
+                paths = sorted(path for path in paths if ranks[path] == top)
+            best[name] = paths
+        return [[path for path in best[name] if distinct[name][path] == closest[path]] for name in given]

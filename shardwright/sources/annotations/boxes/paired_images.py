@@ -187,9 +187,9 @@ class PairedImages(BoxedImages):
                     file, split = file.with_fate("skipped", str(split)), None
                 elif not (sides or path in backgrounds):
                     file = file.with_fate("skipped", NO_ANNOTATION)
-                elif sides[1:]:
+                elif len(sides) > 1:
                     file = file.with_fate("rejected", f"several annotations: {names.some(sides)}")
-                elif sides and (others := owners[sides[0]])[1:]:
+                elif sides and len(others := owners[sides[0]]) > 1:
                     file = file.with_fate("rejected", f"several images: {sides[0]} may be for {names.some(others)}")
                 sides = [] if file.fate else [*sides, *filter(None, map(companions.get, sides))]
                 yield Item(LabelledFile(file, None, split), [pairing.files[side] for side in sides])

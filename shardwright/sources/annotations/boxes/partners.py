@@ -5,11 +5,20 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from shardwright.sources.annotations.boxes.image_names import ROLE, folder_of, stem_of
 from shardwright.sources.files import names
 
 _OF_IMAGES = re.compile(r"image|img", re.IGNORECASE)
+
+
+class _Closeness(NamedTuple):
+    """How well a file fits an image of its stem. The fields decide in this order."""
+
+    in_usual_folder: bool
+    mirrored: bool  # as labels/ is by images/
+    beside: bool
 
 
 def _place(folder: str) -> tuple[str, ...]:
@@ -48,16 +57,17 @@ def partners(images: Iterable[str], sides: Iterable[str], usual: str) -> dict[st
     `usual` is the name of the folder in which the format keeps them.
     """
 
-    def rank(image: str, side: str) -> tuple[bool, bool, bool]:
+    def rank(image: str, side: str) -> _Closeness:
         at_home = usual in folder_of(side).lower().split("/")
-        return at_home, at_home and bool(_OF_IMAGES.search(folder_of(image))), folder_of(side) == folder_of(image)
+        mirrored = at_home and bool(_OF_IMAGES.search(folder_of(image)))
+        return _Closeness(at_home, mirrored, beside=folder_of(side) == folder_of(image))
 
     ranked = {
         image: {side: rank(image, side) for side in found}
         for image, found in _candidates(list(images), sides).items()
         if found
     }
-    closest: dict[str, tuple[bool, bool, bool]] = {}
+    closest: dict[str, _Closeness] = {}
     for found in ranked.values():
         closest.update((side, max(own, closest.get(side, own))) for side, own in found.items())
     best = {

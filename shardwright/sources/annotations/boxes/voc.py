@@ -96,7 +96,7 @@ class PascalVoc(PairedImages):
                 faults.append(Fault("box_empty", f"{label} at x {xmin:g}, y {ymin:g} is a point; it becomes a pixel"))
                 box = _pixel_at(ymin, xmin, size)
             item = Object(label, box, _text(element, "difficult").lower() in ("1", "true"))
-            if contents[1:] and number < VOID:  # SegmentationObject numbers the objects from 1, in the XML's order
+            if len(contents) > 1 and number < VOID:  # SegmentationObject numbers the objects from 1, in the XML's order
                 item = item._replace(outline=Painted(contents[1], number, _polygon(element)))
             elif self.instance_masks:
                 item = item._replace(outline=_polygon(element))

@@ -78,6 +78,16 @@ def named_as_settings(name: str) -> bool:
     return bool(_YAML.fullmatch(name) or _LIST.fullmatch(name))
 
 
+def _preference(file: Catalogue) -> tuple[int, bool, bool]:
+    """The least is the best."""
+    depth, unusual, vague = (
+        file.path.count("/"),
+        not _USUAL_YAML.fullmatch(file.name),
+        file.name.lower() == "labels.txt",
+    )
+    return depth, unusual, vague
+
+
 def find_settings(survey: Survey) -> list[Catalogue]:
     """The files nearest to the top, and YAML before a plain list."""
     found = [Catalogue(f.path) for files in survey.sample.values() for f in files]
@@ -86,11 +96,9 @@ def find_settings(survey: Survey) -> list[Catalogue]:
     for file in [file for file in found if _YAML.fullmatch(file.name)][:_MOST_FILES]:
         with contextlib.suppress(ShardwrightError, BuildFailure):  # it may be any other program's
             described += [file] if _HAS_NAMES.search(file.blob(survey.tree).head(_MOST_BYTES)) else []
-    ranks = {
-        file: (file.path.count("/"), not _USUAL_YAML.fullmatch(file.name), file.name.lower() == "labels.txt")
-        for file in described or [file for file in found if _LIST.fullmatch(file.name)]
-    }
-    return sorted(file for file, rank in ranks.items() if rank == min(ranks.values()))
+    best = described or [file for file in found if _LIST.fullmatch(file.name)]
+    top = min(map(_preference, best), default=None)
+    return sorted(file for file in best if _preference(file) == top)
 
 
 def agreed_classes(settings: Sequence[YoloSettings]) -> list[str]:

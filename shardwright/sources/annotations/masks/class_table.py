@@ -65,9 +65,9 @@ def _numbers(cell: str) -> list[int] | None:
 
 def _row(blob: Blob, line: int, name: str, numbers: Sequence[int]) -> _ClassRow:
     """The numbers are none, a value, a colour, or a value and a colour."""
-    if not name or len(numbers) not in (0, 1, 3, 4) or (numbers[2:] and max(numbers[-3:]) > 255):
+    if not name or len(numbers) not in (0, 1, 3, 4) or (len(numbers) > 2 and max(numbers[-3:]) > 255):
         raise blob.error(f"line {line} is not a class's name with its value or its colour, from 0 to 255. {FORM}")
-    colour = int.from_bytes(bytes(numbers[-3:])) if numbers[2:] else None
+    colour = int.from_bytes(bytes(numbers[-3:])) if len(numbers) > 2 else None
     return _ClassRow(line, name, colour, numbers[0] if len(numbers) in (1, 4) else None)
 
 

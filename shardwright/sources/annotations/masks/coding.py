@@ -34,9 +34,8 @@ class Coding:
 
     def summary(self) -> str:
         where = "" if self.band == "gray" else f" in the {self.band} band"
-        return {"indices": "class indices", "levels": "gray levels", "colours": "colours"}.get(
-            self.kind, "0 and 255"
-        ) + where
+        words = {"indices": "class indices", "levels": "gray levels", "colours": "colours"}
+        return words.get(self.kind, "0 and 255") + where
 
     @property
     def reading_of_255(self) -> str | None:
@@ -156,7 +155,7 @@ def _check_no_indices(values: Iterable[int], known: Iterable[int], usual: str, w
     """Refuses class indices where no class has a value that low. `whole` says that the values are all of the mask's."""
     marks = {*values} - {0, *_WHITES}
     if whole and marks and max(marks) < _FAINT and not any(0 < value < _FAINT for value in known):
-        remedy = ". If all masks hold class indices and 255 is void, give --mask-255 void" * (VOID in values)
+        remedy = ". If all masks hold class indices and 255 is void, give --mask-255 void" if VOID in values else ""
         shown = names.some(map(str, sorted(marks)), 6)
         raise Unreadable(f"it holds class indices ({shown}), and the other masks hold {usual}{remedy}")
 
@@ -255,7 +254,7 @@ def find_coding(masks: Iterator[tuple[str, MaskFile]], table: ClassTable | None,
     gaps = np.diff(values)
     if not (table or asked) and 2 < len(values) <= 16 and values[-1] == 255 and 3 * gaps.min() >= max(gaps.max(), 48):
         return Coding("levels", band, levels=values)
-    seen = f"{', '.join(map(str, values[:3]))}, ... and 255" if values[4:] else ", ".join(map(str, values))
+    seen = f"{', '.join(map(str, values[:3]))}, ... and 255" if len(values) > 4 else ", ".join(map(str, values))
     own = [found.keys() - {VOID} for found in counts]
     counting = all(found == set(range(len(found))) for found in own) and len(set(map(len, own)) - {1}) > 2
     coding = Coding("indices", band, seen if VOID in values else "", counting=counting, lone_white="doubtful")

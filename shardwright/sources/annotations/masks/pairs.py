@@ -25,8 +25,8 @@ Steps = tuple[str, ...]
 
 _TOKENS = re.compile(r"\d+|[^\W\d_]+|.", re.DOTALL)
 _LEARNT_FROM = 60  # masks of a folder
-# Kinds of masks that are read only where there is no better one, the worst last.
-_LESSER = (re.compile(r"colou?r|rgb|vis|viz|overlay"), re.compile(r"inst|object|panoptic"))
+# Kinds of masks that are read only where there is no better one, the worst first.
+_LESSER = (re.compile(r"inst|object|panoptic"), re.compile(r"colou?r|rgb|vis|viz|overlay"))
 
 
 class Role(NamedTuple):
@@ -190,8 +190,8 @@ def _rivals(image: str, one: str, other: str, masks: dict[str, Role]) -> Shardwr
 def pair(images: Iterable[str], masks: dict[str, Role]) -> Pairs:
     """Raises ShardwrightError where an image has two masks, or a mask two images."""
     matches = list(_matches(images, masks))
-    ranks = {kind: sum(2**n * bool(words.search(kind)) for n, words in enumerate(_LESSER)) for *_, kind in matches}
-    best, pairs = min(ranks.values(), default=0), Pairs({}, set())
+    ranks = {kind: [bool(words.search(kind)) for words in _LESSER] for *_, kind in matches}
+    best, pairs = min(ranks.values(), default=[]), Pairs({}, set())
     for image, mask, kind in matches:
         if ranks[kind] > best:
             pairs.passed_over.add(mask)

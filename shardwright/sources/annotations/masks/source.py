@@ -81,7 +81,7 @@ class _Join:
         if self.options.layout:
             layout = find_layout(self.tree, self.options.layout, classed=False)
             places = {image: layout.place(posixpath.dirname(image)) for image in self.masks}
-            return {image: place[0] for image, place in places.items() if place}, OUTSIDE, [], []
+            return {image: place.split for image, place in places.items() if place}, OUTSIDE, [], []
         # Where the images lie in one folder, the masks may still be sorted by split.
         for folders in (self.masks.keys(), self.masks.values()):
             named = folder_splits(set(map(posixpath.dirname, folders)))
@@ -160,7 +160,7 @@ class MaskedImages(ImageFiles):
         by_colour = self.table and 0 in self.table.colours
         if kept or asked == "foreground":
             return kept or Coding("binary")
-        several_classes = self.table and self.table.classes[2:]
+        several_classes = self.table and len(self.table.classes) > 2
         return Coding(
             "colours" if by_colour else "indices", lone_white=asked or (None if several_classes else "foreground")
         )
