@@ -126,7 +126,7 @@ def _open(path: str, recipe: Recipe, previous: Previous, corrections: Correction
         corrections.rule if corrections and corrections.rule.lines() else None,
         previous.read_otherwise,
         task_options.kept_task(recipe, parent),
-        settled=parent.reading if parent else {},
+        kept_reading=parent.reading if parent else {},
         for_cluster=cluster,
         max_pixels=recipe.max_pixels,
     )

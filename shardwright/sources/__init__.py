@@ -16,7 +16,7 @@ def open_source(
     read_otherwise: Callable[[Mapping[str, str]], bool] | None = None,
     task: str | None = None,
     *,
-    settled: Mapping[str, Any] = {},
+    kept_reading: Mapping[str, Any] = {},
     for_cluster: bool = False,
     max_pixels: int = MAX_PIXELS,
 ) -> Source:
@@ -24,14 +24,14 @@ def open_source(
 
     `excluded` tells by its key whether a file is left out, and so must not be opened. `read_otherwise` tells whether
     the dataset being rebuilt has some folders as something other than splits. Both are pickled with the source.
-    `task` is the one that it must be read for, and `settled` is that dataset's `Source.settled`. `for_cluster`, a
-    large source of image files stays `Unopened`.
+    `task` is the one that it must be read for, and `kept_reading` is that dataset's `Source.settled`. With
+    `for_cluster`, a large source of image files stays `Unopened`.
     """
     from shardwright.sources.files import Context
     from shardwright.sources.recognition import recognise  # a worker imports only the format that it unpickles
     from shardwright.sources.unopened import for_launcher
 
-    context = Context(excluded, read_otherwise, task, settled, max_pixels=max_pixels)
+    context = Context(excluded, read_otherwise, task, kept_reading, max_pixels=max_pixels)
     source = for_launcher(path, options, context) if for_cluster else recognise(path, options, context).open()
     if task not in (None, source.task.name):
         raise ShardwrightError(

@@ -34,7 +34,7 @@ def read_later(root, first, added, table=None, **options):
     make.write(root, pairs(dict.fromkeys("abc", first)) | ({"classes.csv": table} if table else {}))
     settled = open_source(str(root), SourceOptions()).settled
     make.write(root, pairs({"new": added}))
-    return read(open_source(str(root), SourceOptions(**options), settled=settled), "images/new.png")
+    return read(open_source(str(root), SourceOptions(**options), kept_reading=settled), "images/new.png")
 
 
 BLURRED = np.where(np.arange(12) < 4, 250 - np.arange(12), mask(0, 255, 0)).astype(np.uint8)

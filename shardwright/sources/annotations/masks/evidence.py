@@ -76,7 +76,7 @@ def _find(survey: Survey, options: SourceOptions) -> Sighting | None:
         others = [_general(found) for found in find_masks(survey, by_names=True)]
         place = MaskPlace([] if apart else [given], others, apart)
         return Sighting(options.masks, partial(MaskedImages, tree, place, options))
-    known = tree.context.settled.get("globs", []) if asked or kept else []
+    known = tree.context.kept_reading.get("globs", []) if asked or kept else []
     # A rebuild opens no file to tell what it already knows.
     found = find_masks(survey, by_names=bool(known)) or (find_masks(survey, by_names=True) if asked else [])
     if not (globs := list(dict.fromkeys([*known, *map(_general, found)]))):

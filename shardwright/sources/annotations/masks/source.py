@@ -146,7 +146,7 @@ class MaskedImages(ImageFiles):
 
     def _coding(self, masks: list[File]) -> Coding:
         """The dataset's own, unless the user has changed what it was decided from. Even then 255 keeps its meaning."""
-        before, asked = self.tree.context.settled, self.options.mask_255
+        before, asked = self.tree.context.kept_reading, self.options.mask_255
         kept = Coding(**before["coding"]) if before.get("coding") and before["masks"] == self.options.masks else None
         table = xxhash.xxh3_64_hexdigest(self.table.meaning.encode()) if self.table else None
         if kept is None or before["table"] != table or asked not in (None, before["asked"], kept.reading_of_255):
