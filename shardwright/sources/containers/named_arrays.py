@@ -89,7 +89,7 @@ def _labels(array: NamedArray, as_names: bool = False) -> NDArray[Any]:
             )
         return np.asarray(labels.argmax(axis=1))
     labels = labels.reshape(-1)
-    if labels.dtype.kind in "SU":
+    if labels.dtype.kind in "SU":  # decoded here, since NumPy raises SystemError for a code point that does not exist
         encoding = "utf-8" if labels.dtype.kind == "S" else "utf-32-be" if array.dtype.str[0] == ">" else "utf-32-le"
         cells = labels.view(f"V{labels.itemsize}")
         try:

@@ -1,4 +1,5 @@
 import gzip
+import io
 
 import h5py
 import numpy as np
@@ -97,3 +98,14 @@ def test_it_gives_way_to_another_container(tmp_path):
     write(tmp_path / "copy.h5", {"images": IMAGES[:2]})
     np.savez(tmp_path / "set.npz", images=IMAGES, labels=LABELS)
     assert (len(contents(tmp_path)), len(contents(tmp_path, format="hdf5"))) == (6, 2)
+
+
+def test_a_store_that_fails_in_the_middle_is_not_damage(tmp_path, monkeypatch):
+    class Failing(io.BytesIO):
+        def readinto(self, buffer):
+            raise OSError("the connection broke (try again)")  # worded as HDF5's own complaints are
+
+    path = write(tmp_path / "all.h5", {"images": IMAGES, "labels": LABELS})
+    monkeypatch.setattr("shardwright.storage.open_read", lambda _: Failing(path.read_bytes()))
+    with pytest.raises(OSError, match="the connection broke"):
+        opened(path)
