@@ -65,7 +65,7 @@ def test_crops_take_every_place_or_the_middle(noise):
     np.testing.assert_array_equal(augmented(dataset, augment.CenterCrop((5, 7))), pixels[:, 2:7, 1:8])
 
 
-def test_flips_mirror_half_of_the_images_each_by_its_own_draw(noise):
+def test_flips_mirror_half_of_the_images_each_by_its_own_choice(noise):
     dataset, pixels = noise
     results = augmented(dataset, [augment.Flip(), augment.Flip(vertical=True)])
     counts = [(results == np.flip(pixels, axes)).all((1, 2, 3)).sum() for axes in ((), 1, 2, (1, 2))]
@@ -168,7 +168,7 @@ def test_a_numpy_function_is_a_step_with_static_shapes(noise):
         augmented(noise[0], augment.NumpyFunction(lambda image: image / 2))
 
 
-def test_draws_repeat_after_start_step_and_on_any_cluster_and_differ_by_epoch_and_seed(tmp_path):
+def test_random_choices_repeat_after_start_step_and_on_any_cluster_and_differ_by_epoch_and_seed(tmp_path):
     dataset = publish(tmp_path, np.repeat(numbered(1, (18, 18, 3)), 15, 0))
     steps = [
         *augment.face(16),

@@ -37,7 +37,7 @@ def test_the_example_learns(example, stripes, capsys):
     assert float(capsys.readouterr().out.split()[-1]) >= 0.9
 
 
-def test_labels_are_mixed_and_a_resumed_run_starts_the_layers_draws_again(example, stripes):
+def test_labels_are_mixed_and_a_resumed_run_starts_the_layers_choices_again(example, stripes):
     def loaded(start):
         options = {"shuffle": True, "epochs": None, "remainder": "drop", "size": 28, "augment": "imagenet"}
         return load(stripes, version=1, batch_size=16, one_hot=True, start_step=start, **options).take(4)

@@ -43,7 +43,7 @@ def test_several_labels_are_a_multi_hot_vector(of):
     assert hot.tolist() == [[number >> bit & 1 for bit in range(3)] for number in order(data, ["test", "train"])]
 
 
-def test_a_target_is_its_number_under_weighted_draws_too(of):
+def test_a_target_is_its_number_under_weighted_sampling_too(of):
     data, weights = of("regression"), tf.Variable(tf.one_hot(2, COUNT))
     _, targets, numbers = first(load_weighted(data, weights, batch_size=3))
     assert targets.dtype == np.float32

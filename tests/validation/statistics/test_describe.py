@@ -1,4 +1,4 @@
-"""statistics.json, and the summary that it is drawn from."""
+"""statistics.json, and the summary that it is made from."""
 
 import numpy as np
 import pytest
