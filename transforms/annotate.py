@@ -38,7 +38,9 @@ class Annotate(beam.PTransform):
             lengths = partitions | Apply(len, output=int, columns=("fate",))
             count = AsSingleton(lengths | Reduce(partition_count, previous.row_count(), merge=sum, output=int))
             wanted = partitions | Summarise(placing.wanted, annotator, columns=placing.WANTED, count=count)
-            files = partitions.pipeline | beam.Impulse() | Generate(placing.index_files, previous, output=str)
+            files = (
+                partitions.pipeline | beam.Impulse() | "Files" >> Generate(lambda _: previous.index_files(), output=str)
+            )
             known = redistribute(files, "Deal files") | Apply(_read_known, count)
             by_stamp = by_hash(placing.stamp_hash)
             matched = (wanted, known) | "By stamp" >> Join([by_stamp, by_stamp], placing.match)

@@ -92,7 +92,7 @@ def waiting(partition: pa.Table) -> pa.Table:
 
 def index_files(census: Census, previous: Previous) -> list[str]:
     """On most nights nothing waits, and the index is not read."""
-    return placing.index_files(None, previous) if census.waiting else []
+    return previous.index_files() if census.waiting else []
 
 
 def read_earlier(path: str) -> Iterator[pa.Table]:

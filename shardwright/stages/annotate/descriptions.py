@@ -12,7 +12,6 @@ import pyarrow as pa
 import xxhash
 
 from shardwright import storage
-from shardwright.errors import BuildFailure
 from shardwright.format import rows
 from shardwright.stages.run.output import Output, staging_name
 
@@ -51,6 +50,6 @@ def fetch(annotations: Sequence[bytes], output: Output) -> list[bytes]:
     places = {at: _PLACE.unpack(text)[1:] for at, text in enumerate(annotations) if text.startswith(_ASIDE)}
     found = storage.read_ranges([(_path(name, output), start, size) for _, name, start, size in places.values()])
     if list(map(xxhash.xxh3_128_digest, found)) != [place[0] for place in places.values()]:
-        raise BuildFailure(f"A staging file under {output.run_folder} was removed or damaged. Build again.")
+        raise output.damaged_staging()
     fetched = dict(zip(places, found, strict=True))
     return [fetched.get(at, text[1:]) for at, text in enumerate(annotations)]

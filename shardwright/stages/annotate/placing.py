@@ -56,11 +56,6 @@ def can_reuse(previous: Previous) -> bool:
     return manifest is not None and bool(manifest.annotations) and previous.reuses_payloads
 
 
-def index_files(_: object, previous: Previous) -> list[str]:
-    manifest = previous.manifest()
-    return [storage.join(str(previous.folder), name) for name in manifest.index] if manifest else []
-
-
 def read_known(path: str) -> pa.Table:
     """The attachments in an index file's shard. Reuse reports a file that cannot be read."""
     table = read_stored(path, [name for name in _FOUND.names if name not in rows.ATTACHED.names])

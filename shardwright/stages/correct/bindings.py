@@ -4,14 +4,14 @@ import dataclasses
 import functools
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwright import storage
 from shardwright.errors import ShardwrightError
-from shardwright.format import corrections, indexes, rows
+from shardwright.format import corrections, rows
 from shardwright.format.corrections import Binding, Line
 from shardwright.format.manifest import BY_NAME, Manifest
 from shardwright.planning.corrections import WITNESSES, Image
@@ -19,14 +19,14 @@ from shardwright.sources.files import names
 from shardwright.sources.limits import CLOCK_TICK, MAX_IMAGE_BYTES
 from shardwright.stages.correct import relabel
 from shardwright.stages.prepare import fetching
-from shardwright.stages.run.previous import Previous
+from shardwright.stages.run.previous import Previous, index_tables
 from shardwright.stages.scan.exclusions import Exclusions
 
 OPTIONS = ("relabel", "exclude", "exclude_from")
 
 
 def were_made(manifest: Manifest | None) -> bool:
-    return manifest is not None and any(manifest.recipe.get(name) for name in OPTIONS)
+    return manifest is not None and any(manifest.recipe[name] for name in OPTIONS)
 
 
 def are_readable(previous: Previous, accepted: bool) -> bool:
@@ -43,18 +43,10 @@ def are_readable(previous: Previous, accepted: bool) -> bool:
     return True
 
 
-def index_tables(folder: str | None, columns: Sequence[str]) -> Iterator[pa.Table]:
-    for name in Manifest.read(folder).index if folder else ():
-        try:
-            yield indexes.read(storage.join(str(folder), name), columns)
-        except (FileNotFoundError, ValueError):
-            continue  # Reuse refuses a damaged index, unless the user starts afresh
-
-
 @functools.lru_cache(maxsize=1)
 def from_index(folder: str, rule: Exclusions) -> list[Binding]:
-    """The bindings of a version that stores none, as formats 1 and 2 do not. Today's lines stand for those it had."""
-    option = "exclude_from" if Manifest.read(folder).recipe.get("exclude_from") else "exclude"
+    """The bindings of a version that has no readable file of them. Today's lines stand for those that it had."""
+    option = "exclude_from" if Manifest.read(folder).recipe["exclude_from"] else "exclude"
     found, groups = [], defaultdict[Line, list[str]](list)
     for table in index_tables(folder, ("key", "content_hash", "relabel", "reason")):
         for row in table.filter(table["relabel"].is_valid()).to_pylist():

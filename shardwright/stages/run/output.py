@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from shardwright import storage
+from shardwright.errors import BuildFailure
 from shardwright.format import releases
 
 
@@ -29,6 +30,9 @@ class Output:
     @property
     def staging_folder(self) -> str:
         return storage.join(self.root, self.staging)
+
+    def damaged_staging(self) -> BuildFailure:
+        return BuildFailure(f"A staging file under {self.run_folder} was removed or damaged. Build again.")
 
     def is_published(self) -> bool:
         return self.number in releases.numbers(self.root) and releases.read(self.root, self.number).id == self.run_id

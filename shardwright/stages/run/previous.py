@@ -1,10 +1,11 @@
 """What a build may take over from earlier runs."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwright import storage
@@ -15,6 +16,15 @@ from shardwright.history.rollbacks import InForce
 
 # The graph holds `Previous` many times over and a manifest grows with its dataset, so each process reads it instead.
 _read_manifest = functools.lru_cache(maxsize=1)(Manifest.read)
+
+
+def index_tables(version_folder: str | None, columns: Sequence[str]) -> Iterator[pa.Table]:
+    """A damaged file is passed over, since Reuse refuses it unless the user starts afresh."""
+    for name in _read_manifest(version_folder).index if version_folder else ():
+        try:
+            yield indexes.read(storage.join(str(version_folder), name), columns)
+        except (FileNotFoundError, ValueError):
+            continue
 
 
 @dataclass(frozen=True)
@@ -36,18 +46,18 @@ class Previous:
     def manifest(self) -> Manifest | None:
         return _read_manifest(self.folder) if self.folder else None
 
+    def index_files(self) -> list[str]:
+        manifest = self.manifest()
+        return [storage.join(str(self.folder), name) for name in manifest.index] if manifest else []
+
     def other_manifests(self) -> list[tuple[int, Manifest]]:
         """The further versions whose splits this run must learn, by number."""
         return [(number, Manifest.read(releases.version_folder(self.root, id))) for number, id in self.past.others]
 
     def read_otherwise(self, splits: Mapping[str, str]) -> bool:
         """Whether the version has images under one of these folders to which the source did not give that split."""
-        manifest, unconfirmed = self.manifest(), dict(splits)
-        for name in manifest.index if manifest else ():
-            try:
-                table = indexes.read(storage.join(str(self.folder), name), ["key", "given_split", "fate"])
-            except (FileNotFoundError, ValueError):
-                continue  # the build reports a damaged index when it reads the rest
+        unconfirmed = dict(splits)
+        for table in index_tables(self.folder, ["key", "given_split", "fate"]):
             table = table.filter(pc.equal(table["fate"], "written"))
             for folder, split in list(unconfirmed.items()):
                 if len(under := table.filter(pc.starts_with(table["key"], folder))):

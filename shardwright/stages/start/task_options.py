@@ -14,7 +14,7 @@ _NEED_CLASSES = ("balance", "max_per_class", "min_per_class")
 
 def kept_task(recipe: Recipe, parent: Manifest | None) -> str | None:
     """The task that the source must be read for: the dataset's, unless the user names another."""
-    if parent is None or any(getattr(recipe, name) not in (None, parent.recipe.get(name)) for name in _NAME_A_TASK):
+    if parent is None or any(getattr(recipe, name) not in (None, parent.recipe[name]) for name in _NAME_A_TASK):
         return None
     return parent.task
 

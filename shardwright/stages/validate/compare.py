@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from shardwright import storage
 from shardwright.format import indexes, rows
 from shardwright.history import rollbacks
 from shardwright.planning.draft import Draft
@@ -24,8 +23,7 @@ def new_images(partition: pa.Table, draft: Draft, previous: Previous) -> Iterato
 
 
 def index_files(_: object, draft: Draft, previous: Previous) -> list[str]:
-    parent = previous.manifest()
-    return [storage.join(str(previous.folder), name) for name in parent.index] if parent and not draft.unchanged else []
+    return [] if draft.unchanged else previous.index_files()
 
 
 def old_images(path: str, draft: Draft, previous: Previous) -> Iterator[pa.Table]:

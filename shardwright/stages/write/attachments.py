@@ -30,8 +30,7 @@ class Attachments:
         labels = (records[name].to_pylist() for name in ("attached_labels", "labels"))
         for tail, attachment, guessed, given in zip(tails, found, *labels, strict=True):
             if attachment is None:
-                folder = annotator.output.run_folder
-                raise BuildFailure(f"A staging file under {folder} was removed or damaged. Build again.")
+                raise annotator.output.damaged_staging()
             if guessed and guessed != given:
                 attachment = features.relabel(attachment, annotator.features, guessed, given)
             self._written.append((xxhash.xxh3_128_digest(attachment), len(attachment)))

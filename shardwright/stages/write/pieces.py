@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwright import storage
-from shardwright.errors import BuildFailure
 from shardwright.planning import order
 from shardwright.stages.run.output import Output
 
@@ -51,7 +50,7 @@ def _encode(piece: pa.Table) -> pa.Buffer:
 def _read(piece: dict[str, Any], output: Output) -> pa.Table:
     (data,) = storage.read_ranges([(storage.join(output.root, piece["file"]), piece["start"], piece["size"])])
     if len(data) < piece["size"]:
-        raise BuildFailure(f"A staging file under {output.run_folder} was removed or cut short. Build again.")
+        raise output.damaged_staging()
     return pa.ipc.open_stream(data, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
 
 

@@ -11,7 +11,6 @@ import xxhash
 from numpy.typing import NDArray
 
 from shardwright import storage
-from shardwright.errors import BuildFailure
 from shardwright.format import releases, rows, tfrecord
 from shardwright.format.manifest import Shard
 from shardwright.planning import keeping, order
@@ -112,9 +111,7 @@ class _Payloads:
                 part = rows.put_where(part, damaged, store=found["store"], store_offset=found["store_offset"])
                 payloads, damaged = self._fetch(part)
             if damaged.any():
-                raise BuildFailure(
-                    f"A staging file under {self._output.run_folder} was removed or damaged. Build again."
-                )
+                raise self._output.damaged_staging()
             yield part, payloads
 
     def _fetch(self, records: pa.Table) -> tuple[list[bytes], NDArray[np.bool_]]:
