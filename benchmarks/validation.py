@@ -17,7 +17,7 @@ from harness import PHOTO_FLAGS, Contender, Run, median, megabytes, peak, target
 import shardwright
 
 NO_LOOKS = """
-class Collector:
+class LooksCollector:
     count = 0
 
     def add(self, whole):
@@ -34,7 +34,7 @@ NO_VALIDATE = """
 import apache_beam as beam
 
 from shardwright.validation.verdict import Verdict
-from shardwright.transforms.tables.maps import Map
+from shardwright.transforms.operations.maps import Apply
 
 def _approve(draft):
     return Verdict([], {})
@@ -44,15 +44,15 @@ class Validate(beam.PTransform):
         pass
 
     def expand(self, inputs):
-        return inputs.draft | Map(_approve, output=Verdict), ()
+        return inputs.draft | Apply(_approve, output=Verdict), ()
 """
 
 
 def contender(folder: Path, source: Path, count: int, *, validated: bool) -> Contender:
     package = shutil.copytree(Path(shardwright.__file__).parent, folder / "shardwright")
     if not validated:
-        for module, replacement in (("looks", NO_LOOKS), ("measures", NO_SHARPNESS)):
-            with open(package / f"images/{module}.py", "a") as file:
+        for module, replacement in (("looks", NO_LOOKS), ("sharpness", NO_SHARPNESS)):
+            with open(package / f"images/measures/{module}.py", "a") as file:
                 file.write(replacement)
         (package / "transforms/validate.py").write_text(NO_VALIDATE)
     subprocess.run([sys.executable, "-m", "compileall", "-q", package], check=True)

@@ -85,13 +85,13 @@ class Plan(beam.PTransform):
 
         # Copies in different groups may land in different splits, and then the splits decide which copy is kept.
         if options.dedupe and not settings.grouped:
-            rows = rows | Dedupe(late, if_grouped=False)
+            rows = rows | Dedupe()
         if shares and settings.task.strata != "class":
             rows = rows | Stratify(shares)
         if shares:
             rows = (rows, memory, near) | AssignSplits(shares, settings.output.staging_folder)
-        if options.dedupe and (settings.grouped or late):
-            rows = rows | "Dedupe in splits" >> Dedupe(late, if_grouped=True)
+        if options.dedupe and settings.grouped:
+            rows = rows | Dedupe()
         first: tuple[beam.PCollection, ...] = ()
         if options.drop:
             if options.split_by == "class":
@@ -128,21 +128,11 @@ class CountClasses(beam.PTransform):
         return counts | Reduce(drafting.decide_classes, *known, merge=classes.merge_counts, output=classes.Classes)
 
 
-def _best_copies(table: pa.Table, late: PlanSettings | None, if_grouped: bool) -> pa.Table:
-    return duplicates.best_copies(table if late is None or late.grouped == if_grouped else table[:0])
-
-
 class Dedupe(beam.PTransform):
-    """Gives all but one of each set of identical images the fate `duplicate`.
-
-    Where only `late` settings tell whether there are groups, it stands in both places, and one of them does nothing.
-    """
-
-    def __init__(self, late: AsSingleton | None, if_grouped: bool) -> None:
-        self._when = late, if_grouped
+    """Gives all but one of each set of identical images the fate `duplicate`."""
 
     def expand(self, partitions: beam.PCollection) -> beam.PCollection:
-        best = partitions | Summarise(_best_copies, *self._when, columns=_DEDUPE)
+        best = partitions | Summarise(duplicates.best_copies, columns=_DEDUPE)
         chosen = best | Repartition(by_hash(duplicates.pixel_hash)) | Apply(duplicates.choose)
         return (partitions, chosen) | JoinBack(duplicates.mark, columns=_DEDUPE)
 

@@ -13,6 +13,7 @@ from shardwright.audit import images
 from shardwright.errors import ShardwrightError
 from shardwright.format import hashing, indexes, lists, rows
 from shardwright.format.version import Version
+from shardwright.labels import features
 from shardwright.labels.tasks import TASKS
 from shardwright.labels.unlabelled import is_marked
 from shardwright.planning.grouping import look_up
@@ -98,13 +99,14 @@ def draw(version: Version, table: pa.Table) -> Image.Image:
     width, height = _SIDE + _GAP, _SIDE + 2 * _LINE + _GAP
     sheet = Image.new("RGB", (_GAP + across * width, _GAP + math.ceil(len(table) / across) * height), "white")
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(12)
-    classes, task = version.manifest.classes, TASKS[version.manifest.task]
+    manifest = version.manifest
+    classes, task = manifest.classes, TASKS[manifest.task].having(manifest.annotations)
     for place, (row, image) in enumerate(zip(table.to_pylist(), images.read(table, version.root), strict=True)):
         left, top = _GAP + place % across * width, _GAP + place // across * height
         values = lookup.record(version, row["key"]) if task.features else row
         image, words = images.fitted(image, _SIDE), ""
         if not is_marked(values, task.features):
-            image, words = task.draw(image, values, classes), task.caption(values, classes)
+            image, words = features.draw(image, values, task.features, classes), task.caption(values, classes)
         sheet.paste("#eee", (left, top, left + _SIDE, top + _SIDE))
         sheet.paste(image, (left + (_SIDE - image.width) // 2, top + (_SIDE - image.height) // 2))
         title = f"{_start(words or 'unlabelled')} ({row['split']})"

@@ -24,7 +24,7 @@ def open_source(
 
     `excluded` tells by its key whether a file is left out, and so must not be opened. `read_otherwise` tells whether
     the dataset being rebuilt has some folders as something other than splits. Both are pickled with the source.
-    `task` is the one that it must be read for, and `kept_reading` is that dataset's `Source.settled`. With
+    `task` is the one that it must be read for, and `kept_reading` is that dataset's `Source.reading`. With
     `for_cluster`, a large source of image files stays `Unopened`.
     """
     from shardwright.sources.files import Context

@@ -1,9 +1,10 @@
 """An opened source, as the build sees it whatever its format."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -29,6 +30,25 @@ class Unread:
 Content = bytes | NDArray[Any]
 
 
+class Access(NamedTuple):
+    """How a source's inputs are reached, which decides how the work is dealt out and what must wait."""
+
+    remote: bool = False  # reading an input is a request to a bucket
+    streamed: bool = False  # its inputs are image files in a stream that cannot seek, so one chunk may hold them all
+    paired: bool = True  # more than its path labels an image, so the two can change apart
+    shared_files: Sequence[FileEntry] = ()  # those that label many images, as they were when the source was opened
+
+
+@dataclass
+class Remarks:
+    """What opening a source has to tell a person. None of it decides a record."""
+
+    summary: str = ""  # a few words on how it is read, such as its layout
+    doubts: list["Doubt"] = field(default_factory=list)
+    split_doubts: list["Doubt"] = field(default_factory=list)  # only if --split divides the images one by one
+    label_files: dict[str, bool] = field(default_factory=dict)  # each that looks like labels, and whether it is used
+
+
 class Source(ABC):
     """A dataset in its own format. It is made on the driver and pickled into the graph, so it holds nothing per image.
 
@@ -36,28 +56,25 @@ class Source(ABC):
     """
 
     format = ""  # as --format names it
-    summary = ""  # a few words on how it is read, such as its layout
-    classes: Sequence[str] | None = None  # the source's own names, in label order
-    all_numbers: bool = False  # every label is text that spells a label number, which --classes may name
-    features: Mapping[str, str] = {}  # further features: name -> "int64", "float32" or "string"
-    grouped: bool = False  # whether references carry a group
-    warnings: Sequence["Doubt"] = ()  # what is doubtful about the reading
-    split_warnings: Sequence["Doubt"] = ()  # what is doubtful only if --split divides the images one by one
-    label_files: Mapping[str, bool] = {}  # each file that looks like labels, and whether it is used
-    shared_files: Sequence[FileEntry] = ()  # those that label many images, as they were when the source was opened
-    paired: bool = True  # more than its path labels an image, so the two can change apart
-    remote_files: bool = False  # reading an input is a request to a bucket
-    streamed: bool = False  # its inputs are image files in a stream that cannot seek, so one chunk may hold them all
+    access = Access()
+    reading: Mapping[str, Any] = {}  # what it made of doubtful input, as JSON. A rebuild is told, and reads alike
 
-    vectors: bool = False  # each sample is a vector, as an image of length × 1 × 1
-    settled: Mapping[str, Any] = {}  # what it made of doubtful input, as JSON. A rebuild is told, and reads alike
-
+    # What its records hold.
     task: Task = SingleClass()
     arrays: Sequence[str] = ()  # the names of those that every annotation has
+    features: Mapping[str, str] = {}  # further features: name -> "int64", "float32" or "string"
+    grouped: bool = False  # whether references carry a group
+    vectors: bool = False  # each sample is a vector, as an image of length × 1 × 1
+
+    # How its labels are named.
+    classes: Sequence[str] | None = None  # the source's own names, in label order
+    all_numbers: bool = False  # every label is text that spells a label number, which --classes may name
     numbered_annotations: bool = False  # their labels are numbers, which --classes or `classes` may name
-    annotation_method: str = (
-        ""  # all that decides what `annotations` makes of a description, such as a table of colours
-    )
+    annotation_method: str = ""  # all that decides what `annotations` makes of a description, such as a colour table
+
+    @functools.cached_property
+    def remarks(self) -> Remarks:
+        return Remarks()
 
     @property
     def annotated(self) -> bool:
@@ -73,7 +90,7 @@ class Source(ABC):
         """References in the schema rows.REFERENCE, with keys unique in the source.
 
         Each table is a chunk: one worker's unit of reading. An input that will not be read has its fate and reason.
-        Where files other than `shared_files` label an input, the table has their age too: see `ages`.
+        Where files other than `access.shared_files` label an input, the table has their age too: see `ages`.
         """
 
     @abstractmethod

@@ -8,7 +8,10 @@ from dataclasses import dataclass, replace
 from shardwright.options.plan import class_map_text
 from shardwright.sources.files import names
 
-_READING_FLAGS = ("--layout", "--label", "--format", "--exclude", "--files", "--channel-axis", "--multi-label")
+_READING_FLAGS = (
+    *("--layout", "--labels", "--label-column", "--label-pattern", "--multi-label"),
+    *("--format", "--exclude", "--files", "--channel-axis"),
+)
 
 
 @dataclass(frozen=True)

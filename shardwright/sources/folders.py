@@ -27,7 +27,7 @@ def _open(survey: Survey, options: SourceOptions) -> Source:
     source = open_with_tables(tree, options, partial(_by_path, tree, options))
     source.vectors = isinstance(tree, VectorFiles)
     masks = [] if isinstance(source, LabelledByPath) else unread_masks(survey)
-    source.warnings = [*source.warnings, *masks, *unread_companions(survey, source.label_files)]
+    source.remarks.doubts += [*masks, *unread_companions(survey, source.remarks.label_files)]
     return source
 
 

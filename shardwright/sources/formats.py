@@ -61,9 +61,9 @@ class Reading:
             if hints := self._hints_besides(error.flags):
                 raise ShardwrightError(str(error), " ".join(map(str, hints))) from error
             raise
-        doubts = [*source.warnings, *self.doubts]
+        doubts = [*source.remarks.doubts, *self.doubts]
         doubts += self._hints_besides([advised for doubt in doubts for advised in doubt.flags])
-        source.format, source.warnings = self.format, merged(doubts)
+        source.format, source.remarks.doubts = self.format, merged(doubts)
         return source
 
     def _hints_besides(self, advised: Sequence[str]) -> list[Doubt]:

@@ -15,7 +15,8 @@ def watching(make_source: Callable[[], Source], options: SourceOptions) -> Sourc
     given = [storage.stat(path) for _, path in label_tables(options.labels)]
     source = make_source()
     if isinstance(source, ImageFiles) and not source.watches_its_files:
-        used = [path for path, read in source.label_files.items() if read and not names.leaves_source(path)]
+        used = [path for path, read in source.remarks.label_files.items() if read and not names.leaves_source(path)]
         found = [blob.entry for path in used if (blob := source.tree.lookup(path))]
-        source.shared_files = list({entry.path: entry for entry in (*found, *given) if entry}.values())
+        entries = {entry.path: entry for entry in (*found, *given) if entry}
+        source.access = source.access._replace(shared_files=list(entries.values()))
     return source

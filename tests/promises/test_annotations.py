@@ -142,8 +142,7 @@ def test_copies_that_are_annotated_differently_conflict(tmp_path):
 @pytest.mark.parametrize(
     ("options", "said"),
     [
-        ({"balance": "undersample"}, "cannot be exact"),
-        ({"max_per_class": 3}, "needs one class an image"),
+        ({"split": "train=0.5,validation=0.5", "split_by": "class"}, "needs one class an image"),
         ({"transform": lambda pixels: pixels[1:]}, "changed the size of train/0.png"),
     ],
 )

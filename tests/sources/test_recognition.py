@@ -57,8 +57,8 @@ def test_a_container_that_gives_way_to_another_is_named(tmp_path, name, format):
 def test_a_reading_carries_its_doubts_before_it_is_opened(tmp_path):
     write(write(tmp_path, ["cat/1.png", "dog/2.png"]), IDX | {"labels.csv": "file,label"})
     reading = recognition.recognise(str(tmp_path), SourceOptions())
-    assert reading.format == "folders" and reading.open().warnings[1:] == reading.doubts
-    assert "--labels" in reading.open().warnings[0].flags and "--format idx" in reading.doubts[0].flags
+    assert reading.format == "folders" and reading.open().remarks.doubts[1:] == reading.doubts
+    assert "--labels" in reading.open().remarks.doubts[0].flags and "--format idx" in reading.doubts[0].flags
     assert "--format" not in warnings(tmp_path, format="folders")
 
 

@@ -30,7 +30,7 @@ READING_FLAG = re.compile(r"--(layout|labels|label-\w+|format|exclude|files|chan
 def opened(path, **options):
     """The source as a worker gets it. Each warning must declare the flags that its text advises."""
     source = pickle.loads(pickle.dumps(open_source(str(path), Recipe.parse(options).part(SourceOptions))))
-    for doubt in (*source.warnings, *source.split_warnings):
+    for doubt in (*source.remarks.doubts, *source.remarks.split_doubts):
         assert all(flag in str(doubt) for flag in doubt.flags), doubt
         assert doubt.offers_another_reading == bool(READING_FLAG.search(str(doubt))), doubt
     return source
@@ -90,7 +90,7 @@ def refusal(path, **options):
 
 
 def warnings(path, **options):
-    return " ".join(map(str, opened(path, **options).warnings))
+    return " ".join(map(str, opened(path, **options).remarks.doubts))
 
 
 def noise(count, height=5, width=7, channels=3, seed=0):

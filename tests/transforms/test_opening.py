@@ -187,8 +187,10 @@ def test_a_table_that_workers_join_gives_the_local_dataset_and_doubts(doubtful, 
         assert not joins  # by the launcher
         return run(*arguments)
 
-    joins, init, run = [], join.Join.__init__, runners.run
-    monkeypatch.setattr(join.Join, "__init__", lambda *args: joins.append(label_tables(args[2].labels)) or init(*args))
+    joins, init, run = [], join.JoinedTables.__init__, runners.run
+    monkeypatch.setattr(
+        join.JoinedTables, "__init__", lambda *args: joins.append(label_tables(args[2].labels)) or init(*args)
+    )
     monkeypatch.setattr(runners, "run", submit)
     there = build(doubtful, tmp_path / "there", beam_options=CLUSTER, **options)
     assert [len(tables) for tables in joins] == [1, 2]  # the given table once, and the trial of the other
@@ -253,4 +255,38 @@ def test_a_pattern_in_a_flat_bucket_costs_the_launcher_no_whole_listing(s3, tmp_
     assert "train/" not in asked
     there = build(source, tmp_path / "there", label_pattern=r"^(\D+)\.\d", beam_options=CLUSTER)
     assert there.anomalies == here.anomalies and "No name in the test split" in str(there.anomalies)
+    assert shard_bytes(tmp_path / "there") == shard_bytes(tmp_path / "here")
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "grouped"),
+    [
+        ("id,label,group\n" + "1,cat,a\n" * 20_000, {}, True),
+        ("My labels\nid;label;Group ID\n1;cat;a\n", {}, True),
+        ('{"id": 1, "label": "cat", "group": "a"}\n' * 20_000, {}, True),
+        ("id,label,mass\n1,group,2\n", {}, False),
+        ("id,group\n1,cat\n", {}, False),
+        ("id,group,mass\n1,cat,2\n", {"label_column": "group"}, False),
+        ("id,label,group\n1,cat,a\n", {"group_column": "none"}, False),
+        ("id,label,patient\n1,cat,a\n", {"group_column": "patient"}, True),
+    ],
+    ids=["long", "titled", "lines", "a class", "the label", "named as the label", "refused", "named"],
+)
+def test_a_launcher_tells_from_the_titles_whether_there_are_groups(tmp_path, monkeypatch, table, options, grouped):
+    monkeypatch.setattr(unopened, "LAUNCHER_FILES", 0)
+    monkeypatch.setattr(unopened, "LAUNCHER_TABLE_BYTES", 1000)
+    root = make.write(tmp_path / "in", {"img/1.png": make.png("1"), "my.csv": table})
+    source = open_source(str(root), SourceOptions(labels=str(root / "my.csv"), **options), for_cluster=True)
+    assert isinstance(source, unopened.Unopened) and source.grouped == grouped
+
+
+def test_groups_that_the_launcher_could_not_see_stop_a_deduplicated_split(tmp_path, small_pieces):
+    files = {f"img/{i:02d}.png": make.png(str(i % 14)) for i in range(18)}
+    lines = [f"img/{i:02d}.png,{'ab'[i % 2]},g{i // 2}\n" for i in range(18)]
+    root = make.write(tmp_path / "in", files | {"metadata.csv": "".join(["file_name,label,group\n", *lines])})
+    options = {"split": "train=0.6,test=0.4", "dedupe": True}
+    with pytest.raises(ShardwrightError, match="Give --group-column NAME"):
+        build(root, tmp_path / "there", beam_options=CLUSTER, **options)
+    build(root, tmp_path / "there", beam_options=CLUSTER, group_column="group", **options)
+    build(root, tmp_path / "here", **options)
     assert shard_bytes(tmp_path / "there") == shard_bytes(tmp_path / "here")

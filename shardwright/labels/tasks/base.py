@@ -4,11 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal, Self
 
-from PIL import Image
-
 from shardwright.errors import ShardwrightError
 from shardwright.format.feature import Feature, Features, kinds_of
-from shardwright.labels import features
 from shardwright.labels.annotation import Annotation, Fault
 from shardwright.labels.geometry import Geometry
 from shardwright.labels.kind import Name, Placing, Values
@@ -77,10 +74,6 @@ class Task:
     def gist(self, values: Values) -> Values:
         """The values without what two exports of one annotation may differ in."""
         return values
-
-    def draw(self, image: Image.Image, values: Values, classes: Sequence[str]) -> Image.Image:
-        """The stored image, at any scale, with the annotations on it."""
-        return features.draw(image, values, self.features, classes)
 
 
 def still_numbered(annotation: Annotation, labels: Sequence[str]) -> bool:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from PIL import Image
 
 from shardwright.errors import ShardwrightError
 from shardwright.format.feature import Feature
@@ -61,7 +60,3 @@ class Boxes(Task):
         corners = np.floor(values["boxes"].astype(np.float64) * _GRID + _GRID_OFFSET).astype(np.int64)
         objects = np.column_stack([values["box_labels"], values["box_ignore"], corners])
         return {"objects": objects[np.lexsort(objects.T)], **{name: values[name] for name in self.extra}}
-
-    def draw(self, image: Image.Image, values: Values, classes: Sequence[str]) -> Image.Image:
-        """A manifest's task does not say whether the records have masks, so the values do."""
-        return Task.draw(replace(self, instance_masks="box_masks" in values), image, values, classes)

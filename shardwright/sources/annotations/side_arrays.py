@@ -59,9 +59,9 @@ class _ArrayPath(NamedTuple):
 
 class WithArrays(Source):
     def __init__(self, inner: ImageFiles, patterns: Mapping[str, str]) -> None:
-        facts = (name for name, value in vars(Source).items() if not (callable(value) or isinstance(value, property)))
-        vars(self).update({name: getattr(inner, name) for name in facts if not name.startswith("_")})
-        self.inner, self.arrays, self.paired = inner, tuple(sorted([*inner.arrays, *patterns])), True
+        vars(self).update({name: getattr(inner, name) for name in ("format", "remarks", *Source.__annotations__)})
+        self.inner, self.arrays = inner, tuple(sorted([*inner.arrays, *patterns]))
+        self.access = inner.access._replace(paired=True)
         self.tree = inner.tree.outer if isinstance(inner.tree, ArrayFiles) else inner.tree
         found = Survey(inner.tree).sampled_images.values()
         images = [file.path for files in found for file in files[:2]]
@@ -83,7 +83,7 @@ class WithArrays(Source):
         if "{stem}" in pattern and (twice := [p for p in found[place] if found[place].count(p) > 1]):
             sharing = " and ".join([image for image in some if place.of(image) == twice[0]][:2])
             text = f"{sharing} both get the array {twice[0]}. If each has its own, put {{folder}} in the pattern."
-            self.warnings = [*self.warnings, Doubt(text, kind="shared array", subject=twice[0])]
+            self.remarks.doubts.append(Doubt(text, kind="shared array", subject=twice[0]))
         return place
 
     def _find(self, paths: Sequence[str]) -> list[SideFile | None]:

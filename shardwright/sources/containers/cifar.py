@@ -156,7 +156,9 @@ def _open(found: ContainerFiles, options: SourceOptions) -> StackSource:
     source = StackSource(stacks, _classes(found, first, level), dict.fromkeys(options.keep_columns, "int64"))
     batches = {match[1] for blob in found.claimed if (match := re.search(r"data_batch_(\d)", blob.path))}
     if batches and (absent := sorted(set("12345") - batches)):
-        source.warnings = [Doubt(f"CIFAR-10 has five training batches. Not among those read: {', '.join(absent)}.")]
+        source.remarks.doubts = [
+            Doubt(f"CIFAR-10 has five training batches. Not among those read: {', '.join(absent)}.")
+        ]
     return source
 
 

@@ -19,7 +19,7 @@ from shardwright.format.manifest import MAX_LABEL_NUMBER
 from shardwright.labels.annotation import Annotation
 from shardwright.options.source import SourceOptions
 from shardwright.sources import ages, row_annotations
-from shardwright.sources.base import Content, Source, Unread
+from shardwright.sources.base import Access, Content, Source, Unread
 from shardwright.sources.doubts import Doubt
 from shardwright.sources.files import EXCLUDED, Blob, names
 from shardwright.sources.files.archives import Archive
@@ -115,7 +115,7 @@ class ContainerSource(Source):
     def __init__(self, blobs: Iterable[Blob], splits: Iterable[str | None]) -> None:
         self.blobs = {blob.name: blob for blob in blobs}
         self.splits = dict(zip(self.blobs, splits, strict=True))
-        self.remote_files = any(storage.is_remote(blob.entry.path) for blob in self.blobs.values())
+        self.access = Access(remote=any(storage.is_remote(blob.entry.path) for blob in self.blobs.values()))
 
     def parts(self) -> Iterator[Any]:
         return iter([*self.blobs, *self.excluded])

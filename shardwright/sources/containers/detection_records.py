@@ -87,7 +87,7 @@ class DetectionRecords(TFRecords):
         self.task, self.keys, self.instance_masks = Boxes(options.instance_masks), keys, options.instance_masks
         self.by_id: dict[int, str] = {}
         if keys is _API and (label_map := self._find_map(found, blob)):
-            self.by_id, self.label_files = _label_map(label_map), {label_map.name: True}
+            self.by_id, self.remarks.label_files = _label_map(label_map), {label_map.name: True}
         elif keys is not _API:
             manifest = tfrecords.own_manifest(found, blob)
             listed = manifest.classes if manifest else tfrecords.listed_classes(found, blob, keys.number)
@@ -105,7 +105,7 @@ class DetectionRecords(TFRecords):
         usual = found.beside(blob, *(f"{name}.pbtxt" for name in _MAP_NAMES))
         if near and not usual:
             text = f"There are several label maps, and none is read: {names.some(near)}. Leave one, with --exclude."
-            self.warnings = [*self.warnings, Doubt(text, ("--exclude",))]
+            self.remarks.doubts.append(Doubt(text, ("--exclude",)))
         return usual
 
     def _labels(self, example: Example, count: int) -> list[str]:
@@ -184,7 +184,7 @@ def _open(found: ContainerFiles, options: SourceOptions) -> TFRecords:
         remedy = "build into a new folder" if options.format else "give --format tfrecord"
         why = f"since this dataset keeps its task, {found.task}"
         text = f"The boxes in {boxed[1].name} are not read, {why}. To read them, {remedy}."
-        source.warnings = [*source.warnings, Doubt(text, () if options.format else ("--format tfrecord",))]
+        source.remarks.doubts.append(Doubt(text, () if options.format else ("--format tfrecord",)))
     return source
 
 

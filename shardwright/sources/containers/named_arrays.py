@@ -361,5 +361,5 @@ def open_arrays(
         classes = classes or [str(column) for column in range(widths.pop())]
     features = {name: _feature_kind(name, list(column.values())) for name, column in kept.items()}
     source = StackSource(stacks, classes, features)
-    source.warnings, source.task, source.numbered_annotations = notes, task, load is _flags
+    source.remarks.doubts, source.task, source.numbered_annotations = notes, task, load is _flags
     return source

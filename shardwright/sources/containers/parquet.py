@@ -84,10 +84,10 @@ class Parquet(ContainerSource):
                 )
         self.features = {n: str(self.kinds[column]) for n, column in zip(options.keep_columns, self.kept, strict=True)}
         self.grouped, self.stamp_suffix = bool(self.group), f" {self.image}"
-        self.warnings = [*found.merged_folders(), *self.annotating.warnings]
+        self.remarks.doubts = [*found.merged_folders(), *self.annotating.warnings]
         if not (self.label or options.label_column or self.task.features):
             text = f"No column of {first.name} is plainly the label. Name one with --label-column."
-            self.warnings.append(Doubt(text, ("--label-column",)))
+            self.remarks.doubts.append(Doubt(text, ("--label-column",)))
 
     def _scalars(self) -> list[str]:
         return list(dict.fromkeys(filter(None, (self.label, self.split, self.group, *self.kept))))

@@ -221,7 +221,7 @@ class _PixelTables(ContainerSource):
         self._types = self._kept_types(options.keep_columns) if options.keep_columns else {}
         self.features = {name: kept.kind for name, kept in self._types.items()}
         self.grouped = any(table.group is not None for table in self.tables.values())
-        self.warnings = [*notes, *(warning for kept in self._types.values() for warning in kept.warnings)]
+        self.remarks.doubts = [*notes, *(warning for kept in self._types.values() for warning in kept.warnings)]
 
     def _kept_types(self, features: Sequence[str]) -> dict[str, ColumnType]:
         """Every line has a say in a column's type, so the files are read through. Only distinct cells are held."""

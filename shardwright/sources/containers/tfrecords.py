@@ -135,16 +135,16 @@ class TFRecords(ContainerSource):
         self.features = {n: _KINDS[self.types[kept]] for n, kept in zip(options.keep_columns, self.kept, strict=True)}
         self.shape, self.dtype, self.grouped = options.shape, options.dtype, bool(self.group)
         self.ours = self._adopt_manifest(found, first)
-        self.warnings = [] if self.ours else found.merged_folders()
+        self.remarks.doubts = [] if self.ours else found.merged_folders()
         if not self.ours:
             named = self.label or self.label_list
             self.classes = listed_classes(found, first, named) if named else None
         elif "target" in own and not wanted:
             text = f"The targets of {first.name} are not read. To read them, give --target target."
-            self.warnings.append(Doubt(text, ("--target",)))
+            self.remarks.doubts.append(Doubt(text, ("--target",)))
         if not (self.label or wanted or self.label_list):
             text = f"No feature of {first.name} is plainly the label. Name one with --label-column."
-            self.warnings.append(Doubt(text, ("--label-column",)))
+            self.remarks.doubts.append(Doubt(text, ("--label-column",)))
         self.stamp_suffix = f" {self.image} {self.shape} {self.dtype}"
         self._check_first(first, example[image])
 

@@ -87,9 +87,9 @@ class WebDataset(ContainerSource):
         self.separator, self.has_target = options.multi_label, bool(options.target)
         self.group = None if options.group_column == "none" else options.group_column
         self.carried = {*options.keep_columns, *filter(None, [self.group])}
-        self.warnings = found.merged_folders()
+        self.remarks.doubts = found.merged_folders()
         first = found.claimed[0]
-        self.streamed = not first.unpacked().seekable
+        self.access = self.access._replace(streamed=not first.unpacked().seekable)
         self.dotted = self._has_dotted_names(first)
         self.fields: dict[str, bool] = {}  # of the first .json members, those that could be labels: is each text?
         samples = self._samples(first.name, _PEEK)
@@ -97,7 +97,7 @@ class WebDataset(ContainerSource):
             raise first.error(f"starts with no member that ends in .{self.image}. Check --image-column.")
         self._types = {name: self._kept_type(first, samples, name) for name in options.keep_columns}
         self.features = {name: kept.kind for name, kept in self._types.items()}
-        self.warnings += [warning for kept in self._types.values() for warning in kept.warnings]
+        self.remarks.doubts += [warning for kept in self._types.values() for warning in kept.warnings]
         self.grouped = bool(self.group and _first_with(first, samples, self.group, "--group-column"))
         self._choose_task(options, found.task, [sample.label for sample in samples if sample.label])
         if all(sample.label is None for sample in samples):
@@ -114,7 +114,7 @@ class WebDataset(ContainerSource):
                 flag = "--format folders"
                 remedy = "If the archives stand for folders, such as one for each class, give --format folders."
             text = f"{first.name} has no .cls members, so its images are unlabelled (label -1)."
-            self.warnings.append(Doubt(text, (flag,), remedy))
+            self.remarks.doubts.append(Doubt(text, (flag,), remedy))
 
     def _kept_type(self, blob: Blob, samples: list[_Sample], name: str) -> ColumnType:
         """The first samples decide it, since reading every shard for it would take as long as the build."""

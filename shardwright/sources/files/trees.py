@@ -63,7 +63,7 @@ class Context(NamedTuple):
     # Given folders and the split that each seems to be, whether the dataset being rebuilt has them otherwise.
     read_otherwise: Callable[[Mapping[str, str]], bool] | None = None
     task: str | None = None  # of the dataset being rebuilt, unless the user names another
-    kept_reading: Mapping[str, Any] = {}  # that dataset's `Source.settled`
+    kept_reading: Mapping[str, Any] = {}  # that dataset's `Source.reading`
     arrays: re.Pattern[str] | None = None  # matches the files of --arrays
     scans_here: bool = False  # the process that opens the source goes on to list its parts
     max_pixels: int = MAX_PIXELS  # --max-pixels, which holds for masks too

@@ -14,7 +14,7 @@ from shardwright.errors import ShardwrightError, brief
 from shardwright.format import rows
 from shardwright.options.source import SourceOptions
 from shardwright.sources import ages
-from shardwright.sources.base import Content, Source, Unread
+from shardwright.sources.base import Access, Content, Source, Unread
 from shardwright.sources.doubts import Doubt, lookalikes
 from shardwright.sources.files import File, Folder, Tree, names
 from shardwright.sources.layouts.companions import mask_doubts
@@ -42,7 +42,7 @@ class ImageFiles(Source):
 
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
-        self.remote_files, self.streamed = storage.is_remote(tree.path), not tree.seekable
+        self.access = self.access._replace(remote=storage.is_remote(tree.path), streamed=not tree.seekable)
 
     def in_parts(self, items: Iterable[Item], size: int = PART_FILES) -> Iterator[list[Item]]:
         items = iter(items)
@@ -76,18 +76,18 @@ class ImageFiles(Source):
 
 
 class LabelledByPath(ImageFiles):
-    paired = False
+    access = Access(paired=False)
 
     def __init__(self, tree: Tree, options: SourceOptions) -> None:
         super().__init__(tree)
-        self._in_bucket = isinstance(tree, Folder) and self.remote_files
+        self._in_bucket = isinstance(tree, Folder) and self.access.remote
         self.pattern = re.compile(options.label_pattern) if options.label_pattern else None
         survey = Survey(tree)
         masks = mask_doubts(survey, options.layout, classed=not self.pattern)
         finder = LayoutFinder(survey, classed=not self.pattern)
         self.layout = finder.find(options.layout)
-        self.warnings = [*self.layout.warnings, *masks]
-        self.summary = finder.summary(self.layout)
+        self.remarks.doubts = [*self.layout.warnings, *masks]
+        self.remarks.summary = finder.summary(self.layout)
         self.unlabelled: set[str | None] = set()
         if self.pattern:
             self._try_pattern(self.pattern)
@@ -118,8 +118,8 @@ class LabelledByPath(ImageFiles):
         self.unlabelled = {split for split, found in labels.items() if found == {None}}
         for split in sorted(map(str, self.unlabelled)):
             text = f"No name in the {split} split matches --label-pattern, so it is unlabelled."
-            self.warnings = [*self.warnings, Doubt(text, ("--label-pattern",), kind="unlabelled split", subject=split)]
-        self.warnings = [*self.warnings, *lookalikes(classes)]
+            self.remarks.doubts.append(Doubt(text, ("--label-pattern",), kind="unlabelled split", subject=split))
+        self.remarks.doubts += lookalikes(classes)
 
     def _label_in(self, name: str) -> str | None:
         match = self.pattern and self.pattern.search(unicodedata.normalize("NFC", names.as_unicode(name)))

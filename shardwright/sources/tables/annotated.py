@@ -15,7 +15,7 @@ from shardwright.labels.annotation import Annotation
 from shardwright.sources import row_annotations
 from shardwright.sources.files import Tree
 from shardwright.sources.layouts.images import LabelledFile
-from shardwright.sources.tables.join import Join, LabelledByTable
+from shardwright.sources.tables.join import JoinedTables, LabelledByTable
 from shardwright.sources.tables.label_sets import parted
 
 _Item = tuple[LabelledFile, bytes | None]  # with its description
@@ -50,7 +50,7 @@ def _numbers(cell: str, dtype: np.dtype[Any]) -> NDArray[Any] | None:
     )
 
 
-def _arrays(join: Join, number: int, name: str) -> dict[str, NDArray[Any]]:
+def _arrays(join: JoinedTables, number: int, name: str) -> dict[str, NDArray[Any]]:
     """One of the columns of --arrays, by file. It keeps Parquet's type, and is otherwise int64 or float32."""
     tables = [(table, column) for table in join.tables if (column := table.columns.arrays[number])]
     cells = [table.values(column, lists=True) for table, column in tables]
@@ -76,7 +76,7 @@ def _arrays(join: Join, number: int, name: str) -> dict[str, NDArray[Any]]:
 
 
 class AnnotatedByTable(LabelledByTable):
-    def __init__(self, tree: Tree, join: Join) -> None:
+    def __init__(self, tree: Tree, join: JoinedTables) -> None:
         super().__init__(tree, join)
         self.arrays = tuple(row_annotations.array_columns(join.options))
         if self.task.features:
@@ -109,6 +109,6 @@ class AnnotatedByTable(LabelledByTable):
         return row_annotations.annotations(descriptions)
 
 
-def by_table(tree: Tree, join: Join) -> LabelledByTable:
+def by_table(tree: Tree, join: JoinedTables) -> LabelledByTable:
     annotated = join.task.features or row_annotations.array_columns(join.options)
     return (AnnotatedByTable if annotated else LabelledByTable)(tree, join)

@@ -22,7 +22,7 @@ from shardwright.sources.layouts.levels import FolderMeaning, find_layout
 from shardwright.sources.layouts.survey import Survey, UnclearLayout
 from shardwright.sources.tables.annotated import by_table
 from shardwright.sources.tables.doubts import UnclearLabel, likely_separator
-from shardwright.sources.tables.join import Join
+from shardwright.sources.tables.join import JoinedTables
 from shardwright.sources.tables.matching import Listing, MatchedTable, split_of_name
 from shardwright.sources.tables.search import find_label_files
 
@@ -74,7 +74,7 @@ def _one_to_one(pairs: set[tuple[str | None, str | None]]) -> bool:
     return len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
 
 
-def _lacks_class_folders(join: Join) -> bool:
+def _lacks_class_folders(join: JoinedTables) -> bool:
     """Whether the folders of the table's files are only those of splits and of numbered batches."""
     pairs = set()
     for folder, label in {(path.rpartition("/")[0], row.label) for path, row in join.rows.items()}:
@@ -101,7 +101,7 @@ def _adds_nothing(table: MatchedTable, now: Callable[[str], FolderMeaning | None
     return not table.labelled or (_one_to_one(pairs) and all(b for _, b in pairs))
 
 
-def _fits(trial: Join, best: Join | None) -> bool:
+def _fits(trial: JoinedTables, best: JoinedTables | None) -> bool:
     """Whether the last table goes with the others: it is no other fold, nor another labelling of the same images."""
     table, earlier = trial.tables[-1], best.rows if best else {}
     gives_split = table.columns.split or table.given.named_split
@@ -128,7 +128,7 @@ class _LabelFiles:
         given = [str(entry) for _, entry in entries(options.labels)]
         return options.model_copy(update={"labels": (*given, *map(self._full, paths))})
 
-    def conventional(self) -> Join | None:
+    def conventional(self) -> JoinedTables | None:
         """The join with the tables that a convention names, if they plainly have classes and the folders have none."""
         by_folder = {
             path.rpartition("/")[0]: path
@@ -140,7 +140,7 @@ class _LabelFiles:
             return None
         asked = any(getattr(self.options, name) for name in (*COLUMN_OPTIONS, *TASK_OPTIONS))
         try:
-            join = Join(self.listing, self._with(self.options, sorted(by_folder.values())))
+            join = JoinedTables(self.listing, self._with(self.options, sorted(by_folder.values())))
         except ShardwrightError:
             if asked:
                 raise
@@ -151,7 +151,7 @@ class _LabelFiles:
         moves = self.tree.read_otherwise({path: split for split, path in samples.items() if split})
         return join if asked or (clear and _lacks_class_folders(join) and not moves) else None
 
-    def _placed(self, join: Join | None) -> Callable[[str], FolderMeaning | None]:
+    def _placed(self, join: JoinedTables | None) -> Callable[[str], FolderMeaning | None]:
         """Where the reading at hand puts a file."""
         if join:
             read = {path: item for path, item in join.items.items() if not item.file.reason}
@@ -162,23 +162,23 @@ class _LabelFiles:
             return lambda path: None
         return lambda path: place(path.rpartition("/")[0])
 
-    def _try(self, options: SourceOptions, path: str) -> Join:
+    def _try(self, options: SourceOptions, path: str) -> JoinedTables:
         """The join with one more table, and with the likeliest label column and separator if it needs them."""
         options = self._with(options, [path])
         try:
-            join = Join(self.listing, options)
+            join = JoinedTables(self.listing, options)
         except UnclearLabel as error:
             if options.label_column or not error.guess:
                 raise
-            join = Join(self.listing, options.model_copy(update={"label_column": error.guess}))
+            join = JoinedTables(self.listing, options.model_copy(update={"label_column": error.guess}))
         found = not join.task.features and likely_separator(join.tables[-1].labels.values())
-        return Join(self.listing, join.options.model_copy(update={"multi_label": found[0]})) if found else join
+        return JoinedTables(self.listing, join.options.model_copy(update={"multi_label": found[0]})) if found else join
 
-    def unused(self, join: Join | None) -> list[str]:
+    def unused(self, join: JoinedTables | None) -> list[str]:
         used = {os.path.realpath(table.given.path) for table in join.tables} if join else set()
         return natsorted((path for path in self.tables if os.path.realpath(self._full(path)) not in used), _trial_rank)
 
-    def mentions(self, join: Join | None) -> list[Doubt]:
+    def mentions(self, join: JoinedTables | None) -> list[Doubt]:
         """At most two warnings: one of the tables that would work, and one of the others."""
         if self.options.label_pattern or self.options.layout == "none":
             return []
@@ -216,7 +216,7 @@ class _LabelFiles:
             warnings.append(Doubt(text, ("--labels", "--exclude")))
         return warnings
 
-    def _flags(self, join: Join) -> list[tuple[str, str]]:
+    def _flags(self, join: JoinedTables) -> list[tuple[str, str]]:
         """The flags that give this join, each with its value as a shell needs it."""
         given = label_tables(join.options.labels)
         flags = [("--labels", shlex.quote((f"{split}=" if split else "") + _as_typed(path))) for split, path in given]
@@ -226,7 +226,7 @@ class _LabelFiles:
             flags.append(("--multi-label", f"'{join.options.multi_label}'"))
         return flags
 
-    def _suggestion(self, join: Join, paths: list[str]) -> Doubt:
+    def _suggestion(self, join: JoinedTables, paths: list[str]) -> Doubt:
         what = "labels" if any(table.labelled for table in join.tables[-len(paths) :]) else "splits"
         verb, it = ("are", "them") if len(paths) > 1 else ("is", "it")
         flags = self._flags(join)
@@ -239,15 +239,15 @@ class _LabelFiles:
 def open_with_tables(tree: Tree, options: SourceOptions, by_path: Callable[[], Source]) -> Source:
     """The images labelled by the given or conventional tables, or else `by_path`, with a word on the other tables."""
     evidence = _LabelFiles(tree, options)
-    join = Join(evidence.listing, options) if options.labels else evidence.conventional()
+    join = JoinedTables(evidence.listing, options) if options.labels else evidence.conventional()
     try:
         source = by_table(tree, join) if join else by_path()
     except ShardwrightError as error:
         if not (mentions := evidence.mentions(None)):
             raise
         raise ShardwrightError(str(error), str(mentions[0]), flags=(*error.flags, *mentions[0].flags)) from error
-    source.warnings = [*source.warnings, *evidence.mentions(join)]
-    source.split_warnings = source.split_warnings or evidence.split_warnings[:1]
+    source.remarks.doubts += evidence.mentions(join)
+    source.remarks.split_doubts = source.remarks.split_doubts or evidence.split_warnings[:1]
     used = [table.given.path.removeprefix(f"{tree.path}/") for table in join.tables] if join else []
-    source.label_files = dict.fromkeys(used, True) | dict.fromkeys(evidence.unused(join), False)
+    source.remarks.label_files = dict.fromkeys(used, True) | dict.fromkeys(evidence.unused(join), False)
     return source

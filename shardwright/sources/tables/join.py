@@ -69,7 +69,7 @@ def _matched(listing: Listing, options: SourceOptions) -> list[MatchedTable]:
     return [tables[entry] for entry in given]
 
 
-class Join:
+class JoinedTables:
     """Holds every table and every file's name in memory."""
 
     def __init__(self, listing: Listing, options: SourceOptions) -> None:
@@ -291,20 +291,20 @@ class Join:
 class LabelledByTable(ImageFiles):
     """The join is too big to pickle. A driver that made it for its errors and warnings leaves a worker to repeat it."""
 
-    def __init__(self, tree: Tree, join: Join) -> None:
+    def __init__(self, tree: Tree, join: JoinedTables) -> None:
         super().__init__(tree)
         self.options, self.classes, self.task = join.options, join.classes, join.task
         self.all_numbers = all(item.class_name.isdecimal() for item in join.labelled if item.class_name)
-        self.features, self.grouped, self.warnings = join.features, join.grouped, join.warnings
-        self.summary = names.splits_summary(item.given_split for item in join.labelled if not item.file.reason)
-        self.split_warnings = join.split_warnings()
+        self.features, self.grouped, self.remarks.doubts = join.features, join.grouped, join.warnings
+        self.remarks.summary = names.splits_summary(item.given_split for item in join.labelled if not item.file.reason)
+        self.remarks.split_doubts = join.split_warnings()
         self._at_hand = [join.labelled] if tree.context.scans_here else []
 
     def parts(self) -> Iterator[list[LabelledFile]]:
         return self.in_parts(self._at_hand.pop() if self._at_hand else self.join_again().labelled)
 
-    def join_again(self) -> Join:
-        join = Join(Listing(self.tree), self.options)
+    def join_again(self) -> JoinedTables:
+        join = JoinedTables(Listing(self.tree), self.options)
         if (join.features, join.grouped, join.task) != (self.features, self.grouped, self.task):
             tables = names.some(table.given.path for table in join.tables)
             raise ShardwrightError(f"The columns of {tables} changed during the build.", "Run it again.")

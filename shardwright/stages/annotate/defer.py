@@ -53,7 +53,7 @@ class Deferral:
     def of(cls, source: Source, recipe: Recipe, selection: Selection, previous: Previous) -> Self | None:
         """None where there is no earlier record, or nothing but its path labels an image."""
         parent = previous.manifest()
-        if parent is None or not source.paired:
+        if parent is None or not source.access.paired:
             return None
         names = selection.naming.by_number
         newly_named = bool(names) and all(map(str.isdecimal, parent.classes)) and not {*parent.classes} <= {*names}

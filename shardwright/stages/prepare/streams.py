@@ -19,7 +19,7 @@ from shardwright.stages.prepare.preparer import Preparer
 
 def marked(chunk: pa.Table, preparer: Preparer, to_decode: int, processes: int) -> pa.Table:
     """Says in the column `shared` whether the chunk is a stream, and more than one process's part of the work."""
-    streamed = preparer.source is not None and preparer.source.streamed and not preparer.output.dry_run
+    streamed = preparer.source is not None and preparer.source.access.streamed and not preparer.output.dry_run
     return chunk.append_column("shared", pa.repeat(streamed and len(chunk) * processes > to_decode, len(chunk)))
 
 

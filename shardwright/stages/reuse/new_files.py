@@ -26,7 +26,7 @@ HELD_BYTES = 32 * 2**20
 
 
 def applies(preparer: Preparer, previous: Previous) -> bool:
-    remote = preparer.source is not None and preparer.source.remote_files
+    remote = preparer.source is not None and preparer.source.access.remote
     return remote and not preparer.output.dry_run and previous.row_count() <= MOST_KNOWN
 
 

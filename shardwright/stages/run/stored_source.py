@@ -58,7 +58,7 @@ class _StoredSource(Source):
     """Lists and reads as the source in a staging file does, which each process loads once."""
 
     def __init__(self, stored: Stored, source: Source) -> None:
-        self._stored, self.remote_files, self.streamed = stored, source.remote_files, source.streamed
+        self._stored, self.access = stored, source.access
 
     def parts(self) -> Iterator[Any]:
         return _load(self._stored).parts()

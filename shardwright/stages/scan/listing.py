@@ -31,7 +31,7 @@ def scan(part: Any, source: Source, selection: Selection, run_folder: str) -> It
     @functools.cache  # once a part, since the first chunk comes after all of its files were found
     def shared_age() -> float | None:
         # A table in the run's own folder is a DataFrame that was saved there, whole.
-        files = (file for file in source.shared_files if not file.path.startswith(run_folder))
+        files = (file for file in source.access.shared_files if not file.path.startswith(run_folder))
         return ages.youngest(map(ages.now, files))
 
     for references in source.scan(part() if isinstance(part, Stored) else part):
@@ -43,8 +43,10 @@ def scan(part: Any, source: Source, selection: Selection, run_folder: str) -> It
 def _mark_waiting(table: pa.Table, source: Source, min_age: float) -> pa.Table:
     """The references with `paired` and `waits`, for Defer. An image whose annotation waits is not decoded."""
     age, playing = rows.array(table[ages.COLUMN], np.inf), rows.in_play(table)
-    table = rows.put(table.drop_columns(ages.COLUMN), paired=source.paired, waits=pa.nulls(len(table), pa.string()))
-    if not source.paired:
+    table = rows.put(
+        table.drop_columns(ages.COLUMN), paired=source.access.paired, waits=pa.nulls(len(table), pa.string())
+    )
+    if not source.access.paired:
         return table
     # A young image that is left out may only lack its annotation so far.
     young = abs(time.time() - rows.array(table["modified"], 0.0)) < min_age

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from shardwright import storage
+from shardwright.errors import ShardwrightError
 from shardwright.options.recipe import Recipe
 from shardwright.sources.base import Source
 from shardwright.sources.files import Folder
@@ -85,6 +86,12 @@ def open_listed(pieces: Iterable[Piece], opener: Opener) -> Opened:
     launched, output = opener.build, opener.build.output
     source = opener.source.open(_with_listing(opener.source.folder, list(pieces)))
     build = settings(source, opener.recipe, output, launched.previous, launched.corrections)
+    if opener.recipe.dedupe and opener.recipe.split and build.plan.grouped != launched.plan.grouped:
+        has, flag = ("has a", "NAME") if build.plan.grouped else ("has no", "none")
+        raise ShardwrightError(
+            f"The label table {has} column of groups, which a first look did not show, and that decides when "
+            f"--dedupe runs. Give --group-column {flag}."
+        )
     plan = dataclasses.replace(build.plan, known=launched.plan.known | {"features": build.plan.known["features"]})
     parts: list[Any]
     if isinstance(source, LabelledByPath) and isinstance(source.tree, ListedFolder):

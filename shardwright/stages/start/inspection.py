@@ -61,11 +61,11 @@ def with_redo(doubts: Sequence[Doubt]) -> list[str]:
 
 def headline(path: str, source: Source, class_map: Mapping[str, str]) -> str:
     """One line, from what opening the source has shown."""
-    used = [name for name, is_used in source.label_files.items() if is_used]
-    facts = [source.summary, used and f"labels from {names.some(used, 3)}"]
+    used = [name for name, is_used in source.remarks.label_files.items() if is_used]
+    facts = [source.remarks.summary, used and f"labels from {names.some(used, 3)}"]
     if source.classes:
         facts.append(f"{len(source.classes):,} classes ({names.some(source.classes, 3)})")
-    if count := len(unanswered(source.warnings, class_map)):
+    if count := len(unanswered(source.remarks.doubts, class_map)):
         facts.append(f"{count} doubt{'s' * (count > 1)}")
     told = "; ".join(str(fact) for fact in facts if fact)
     return f"Reading {names.as_unicode(path)} as {source.format}{': ' if told else ''}{told}."
@@ -75,11 +75,11 @@ def inspect(
     path: str, source: Source, selection: Selection, image: ImageOptions, share: float | None, seed: int
 ) -> tuple[Inspection, list[str]]:
     """What was found, and the flags that the sampled images call for."""
-    doubts = with_redo(unanswered(source.warnings, selection.naming.class_map))
+    doubts = with_redo(unanswered(source.remarks.doubts, selection.naming.class_map))
     found = Inspection(path, source.format, headline(path, source, selection.naming.class_map))
     found.doubts = [*map(brief, doubts)]
     found.label_files = {
-        kind: [name for name, used in source.label_files.items() if used is wanted]
+        kind: [name for name, used in source.remarks.label_files.items() if used is wanted]
         for kind, wanted in (("used", True), ("unused", False))
     }
     chunks: list[pa.Table] = []

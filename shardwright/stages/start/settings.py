@@ -86,7 +86,7 @@ def settings(
         "features": dict(source.features) if source else {},
         "task": task.name,
         "vectors": bool(source and source.vectors),
-        "reading": dict(source.settled) if source else {},
+        "reading": dict(source.reading) if source else {},
         "pooled": pooled,
         "renumbered": recipe.renumber or bool(manifest and manifest.renumbered),
         "rollbacks": list(previous.rollbacks.names),
@@ -98,9 +98,9 @@ def settings(
         chosen = dataclasses.replace(chosen, is_excluded=corrections.rule)
     invocation = Invocation.of(output.source, output.root, recipe, previous.stored_recipe)
     grouped = bool(recipe.group_by or (source and source.grouped))
-    warnings = unanswered(source.warnings, recipe.class_map or {}) if source else []
+    warnings = unanswered(source.remarks.doubts, recipe.class_map or {}) if source else []
     if source and recipe.split and recipe.split_by == "image" and not grouped:
-        warnings += source.split_warnings
+        warnings += source.remarks.split_doubts
     portable = source and stored_source.for_workers(source, output)
     annotator = None
     if source and portable and source.annotated:

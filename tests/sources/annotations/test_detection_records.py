@@ -86,4 +86,4 @@ def test_a_dataset_of_boxes_is_a_source(tmp_path):
 
 def test_a_dataset_of_classes_keeps_its_task(tmp_path):
     source = open_source(str(write(tmp_path, {"a.record": records()})), SourceOptions(), task="classes")
-    assert source.task.name == "classes" and "give --format tfrecord" in " ".join(map(str, source.warnings))
+    assert source.task.name == "classes" and "give --format tfrecord" in " ".join(map(str, source.remarks.doubts))

@@ -32,7 +32,7 @@ def read(source, key):
 def read_later(root, first, added, table=None, **options):
     """What a rebuild makes of a mask that was added after the first build."""
     make.write(root, pairs(dict.fromkeys("abc", first)) | ({"classes.csv": table} if table else {}))
-    settled = open_source(str(root), SourceOptions()).settled
+    settled = open_source(str(root), SourceOptions()).reading
     make.write(root, pairs({"new": added}))
     return read(open_source(str(root), SourceOptions(**options), kept_reading=settled), "images/new.png")
 

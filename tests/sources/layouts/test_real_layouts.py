@@ -44,7 +44,7 @@ def test_split_folders_with_an_affix(tmp_path, splits, layout):
 def test_doubled_split_folders_get_one_warning(tmp_path):
     write(tmp_path, each("seg_train/seg_train/{c}/{i}.png", "seg_test/seg_test/{c}/{i}.png"))
     assert places(tmp_path) == {(split, c) for split in ("train", "test") for c in ("cat", "dog")}
-    assert len(make.opened(tmp_path).warnings) == 1
+    assert len(make.opened(tmp_path).remarks.doubts) == 1
 
 
 @pytest.mark.parametrize(

@@ -263,7 +263,7 @@ MENTIONED = {
 def test_the_flags_in_a_mention_work(source, name):
     files, options, expected = MENTIONED[name]
     root = source(expected, files)
-    (mention,) = [text for text in map(str, make.opened(root, **options).warnings) if "To take the" in text]
+    (mention,) = [text for text in map(str, make.opened(root, **options).remarks.doubts) if "To take the" in text]
     assert make.placed(root, **suggested(mention)) == expected
     assert "To take the" not in make.warnings(root, **suggested(mention))
 
@@ -273,15 +273,15 @@ def test_tables_in_an_archive_are_used_and_suggested(tmp_path):
     for name in ("metadata", "other"):
         write(tmp_path, {f"{name}.zip": make.zipped({**pngs, f"{name}.csv": rows("file,label\n", "{i}.png,{kind}")})})
     assert list(make.placed(tmp_path / "metadata.zip").values()) == list(FLAT.values())
-    options = suggested(str(make.opened(tmp_path / "other.zip").warnings[-1]))
+    options = suggested(str(make.opened(tmp_path / "other.zip").remarks.doubts[-1]))
     assert list(make.placed(tmp_path / "other.zip", **options).values()) == list(FLAT.values())
 
 
 def test_a_source_says_which_label_files_it_used(source):
     files = {"metadata.csv": rows("file,label\n", "{i}.png,{kind}"), "labels.mat": b"MATLAB 5.0", "notes.txt": "Hello"}
     opened = make.opened(root := source(FLAT, files))
-    assert opened.label_files == {"metadata.csv": True, "labels.mat": False}
-    assert "labels.mat may hold labels" in str(opened.warnings[0])
+    assert opened.remarks.label_files == {"metadata.csv": True, "labels.mat": False}
+    assert "labels.mat may hold labels" in str(opened.remarks.doubts[0])
     assert "MATLAB files are not read as tables" in make.refusal(root, labels="in/labels.mat")
 
 
@@ -289,14 +289,14 @@ def test_a_mention_is_silenced_as_it_says(source):
     root = source(right("{kind}/{i}.png"), {"sizes [old].csv": "a,b\n1,2\n"})
     (pattern,) = suggested(make.warnings(root)).values()
     excluded = exclusion_rule(Recipe.parse({"exclude": [pattern]}), "")
-    assert open_source(str(root), SourceOptions(), excluded).warnings == []
+    assert open_source(str(root), SourceOptions(), excluded).remarks.doubts == []
 
 
 def test_an_unused_table_may_hold_the_groups(source):
     root = source(right("{kind}/{i}.png"), {"t.csv": rows("file,label,Patient ID\n", "{i},{kind},p{n}")})
     opened = make.opened(root)
-    assert opened.warnings == []
-    (doubt,) = opened.split_warnings
+    assert opened.remarks.doubts == []
+    (doubt,) = opened.remarks.split_doubts
     assert [row["group"] for row in make.scanned(root, **suggested(str(doubt))).values()].count("p1") == 2
 
 

@@ -82,7 +82,7 @@ class Catalogued(BoxedImages):
     def __init__(self, tree: Tree, options: SourceOptions, catalogues: Sequence[Catalogue]) -> None:
         super().__init__(tree, options)
         self.catalogues, self.chosen = list(catalogues), bool(options.labels)
-        self.label_files = {names.as_unicode(catalogue.path): True for catalogue in catalogues}
+        self.remarks.label_files = {names.as_unicode(catalogue.path): True for catalogue in catalogues}
 
     @abstractmethod
     def entries(self, blob: Blob) -> contextlib.AbstractContextManager[list[ImageEntry]]:

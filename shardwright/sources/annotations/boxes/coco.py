@@ -159,11 +159,14 @@ class Coco(Catalogued):
         self.classes = list(dict.fromkeys(name for b in blobs for name in _class_names(b, _categories(b))[1]))
         if not self.classes:
             raise blobs[0].error("has no categories. Export it again.")
-        self.label_files = {**self.label_files, **{names.as_unicode(other.path): False for other in passed}}
-        self.warnings = lookalikes(self.classes)
+        self.remarks.label_files = {
+            **self.remarks.label_files,
+            **{names.as_unicode(other.path): False for other in passed},
+        }
+        self.remarks.doubts = lookalikes(self.classes)
         if others := [other.path for other in passed if not _SAME_OBJECTS.match(other.name)]:
             text = f"The boxes in {names.some(others)} are not read. Choose the files with --labels."
-            self.warnings.append(Doubt(text, ("--labels",)))
+            self.remarks.doubts.append(Doubt(text, ("--labels",)))
 
     def is_catalogue(self, blob: Blob) -> bool:
         return _has_objects(blob) is not None

@@ -87,8 +87,8 @@ class PairedImages(BoxedImages):
         super().__init__(tree, options)
         pairing = self._pair()
         images = (item.image for item in self._items(pairing))
-        self.summary = names.splits_summary(image.given_split for image in images if not image.file.fate)
-        self.warnings = [*self.warnings, *pairing.warnings]
+        self.remarks.summary = names.splits_summary(image.given_split for image in images if not image.file.fate)
+        self.remarks.doubts += pairing.warnings
 
     @abstractmethod
     def parse(self, contents: Sequence[bytes]) -> Annotation:
@@ -179,7 +179,12 @@ class PairedImages(BoxedImages):
             for side in found:
                 owners[side].append(image)
         folders = Counter(map(folder_of, owners))
-        used = {*pairing.used, *owners, *companions.values(), *(p for p, read in self.label_files.items() if read)}
+        used = {
+            *pairing.used,
+            *owners,
+            *companions.values(),
+            *(p for p, read in self.remarks.label_files.items() if read),
+        }
         for path, file in pairing.files.items():
             if path in splits:
                 sides, split = pairing.partners.get(path, []), splits[path]

@@ -253,22 +253,24 @@ class BoxTables(Catalogued):
         tables = [_BoxTable(catalogue.blob(tree), options) for catalogue in catalogues]
         self._types = {name: kept_type([found.kept[name] for found in tables]) for name in options.keep_columns}
         self.features = {name: kept.kind for name, kept in self._types.items()}
-        self.warnings = [warning for kept in self._types.values() for warning in kept.warnings]
+        self.remarks.doubts = [warning for kept in self._types.values() for warning in kept.warnings]
         labels: set[str] = set()
         for found in tables:
             labels.update(item.label for entry in found.entries(self._types) for item in entry.annotation().objects)
-            self.warnings += [found.doubt] if found.doubt else []
+            self.remarks.doubts += [found.doubt] if found.doubt else []
             self.grouped |= bool(found.group)
             unit = "shares of the image" if found.relative else "pixels"
-            self.summary = f"boxes from {', '.join(found.box.columns)} in {unit}"
+            self.remarks.summary = f"boxes from {', '.join(found.box.columns)} in {unit}"
             if not (found.label or options.label_column):
                 text = (
                     f"No column of {found.table.name} is plainly the class, so every box is of the class "
                     f"{_NO_CLASS!r}. Name one with --label-column, or give --label-column none."
                 )
-                self.warnings.append(Doubt(text, ("--label-column",), kind="no class column", subject=found.table.name))
+                self.remarks.doubts.append(
+                    Doubt(text, ("--label-column",), kind="no class column", subject=found.table.name)
+                )
         self.all_numbers = self.numbered_annotations = all(label.isdecimal() and label.isascii() for label in labels)
-        self.warnings += lookalikes(labels)
+        self.remarks.doubts += lookalikes(labels)
 
     def is_catalogue(self, blob: Blob) -> bool:
         return _is_plain(blob) is not None

@@ -84,11 +84,11 @@ class Yolo(PairedImages):
         self.classes = agreed_classes(self.settings) or None
         self.keypoints = any(found.keypoints for found in self.settings)
         self.annotation_method = f"keypoints={self.keypoints}"
-        self.label_files = {names.as_unicode(file.path): True for file in files}
-        self.warnings = [warning for found in self.settings for warning in found.warnings]
-        self.warnings += lookalikes(self.classes or ())
+        self.remarks.label_files = {names.as_unicode(file.path): True for file in files}
+        self.remarks.doubts = [warning for found in self.settings for warning in found.warnings]
+        self.remarks.doubts += lookalikes(self.classes or ())
         if self.keypoints:
-            self.warnings.append(Doubt("Each row's box is read, and its keypoints are not."))
+            self.remarks.doubts.append(Doubt("Each row's box is read, and its keypoints are not."))
         super().__init__(tree, options)
 
     def splits(self, pairing: Pairing) -> Mapping[str, str | None]:

@@ -132,11 +132,11 @@ class MaskedImages(ImageFiles):
         self.coding = self._coding([join.mask_files[path] for path in sorted(join.masks.values())])
         self.classes = self.table.classes if self.table else [f"gray {level}" for level in self.coding.levels] or None
         self.annotation_method = repr((self.coding.method, self.table and self.table.meaning))
-        self.warnings = [*join.warnings, *([] if options.mask_255 else self.coding.doubts(self.table))]
-        self.label_files = dict.fromkeys([*([self.table.path] if self.table else []), *join.lists], True)
-        self.summary = f"{self.coding.summary()}, as in {names.some(islice(join.masks.values(), 1))}"
+        self.remarks.doubts = [*join.warnings, *([] if options.mask_255 else self.coding.doubts(self.table))]
+        self.remarks.label_files = dict.fromkeys([*([self.table.path] if self.table else []), *join.lists], True)
+        self.remarks.summary = f"{self.coding.summary()}, as in {names.some(islice(join.masks.values(), 1))}"
         if splits := names.splits_summary(join.splits.values()):
-            self.summary += f"; {splits}"
+            self.remarks.summary += f"; {splits}"
 
     def _class_table(self, join: _Join) -> ClassTable | None:
         if self.options.labels:
@@ -155,8 +155,8 @@ class MaskedImages(ImageFiles):
             fresh = find_coding(self._sample(masks), self.table, asked) or kept
             kept = dataclasses.replace(kept, lone_white="foreground" if fresh.kind == "binary" else fresh.lone_white)
         coding = kept and dataclasses.asdict(kept)
-        self.settled: dict[str, Any] = {"coding": coding, "masks": self.options.masks, "table": table}
-        self.settled |= {"asked": asked or before.get("asked"), "globs": list(self.place.globs)}
+        self.reading: dict[str, Any] = {"coding": coding, "masks": self.options.masks, "table": table}
+        self.reading |= {"asked": asked or before.get("asked"), "globs": list(self.place.globs)}
         by_colour = self.table and 0 in self.table.colours
         if kept or asked == "foreground":
             return kept or Coding("binary")
