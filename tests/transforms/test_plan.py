@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import sys
+import tempfile
 from collections import Counter, defaultdict
 
 import apache_beam as beam
@@ -22,7 +23,7 @@ from shardwright.stages.plan.drafting import PlanSettings
 from shardwright.stages.run.output import Output
 from shardwright.stages.run.previous import Previous
 from shardwright.stages.scan.selection import Naming
-from shardwright.stages.write import writing
+from shardwright.stages.write import pieces, writing
 from shardwright.transforms.correct import Correct
 from shardwright.transforms.operations.exchange import Park, Repartition, by_hash
 from shardwright.transforms.operations.maps import Apply, Generate
@@ -62,10 +63,12 @@ def plan(table, parts=1, seed=0, shares=None, by_class=False, dedupe=False, shar
         records = planned.rows | Generate(writing.records, "published", AsSingleton(planned.classes), seed)
         sharding = planned.draft | "Sharding" >> Apply(lambda draft: draft.sharding, output=order.Sharding)
         _ = planned.rows | "Rows" >> Apply(gather, "rows", output=object)
-        _ = (records, sharding) | SortIntoShards(Output("", "", 1, "", "")) | Apply(gather, "records", output=object)
+        shards = (records, sharding) | SortIntoShards(output) | Generate(pieces.in_order, output)
+        _ = shards | Apply(gather, "records", output=object)
 
     GATHERED.clear()
-    with runners.engine([], 1):
+    with tempfile.TemporaryDirectory() as folder, runners.engine([], 1):
+        output = Output(folder, "run", 1, folder, "")  # a shard's records wait in its staging files
         runners.run(graph, [], [])
     planned, placed = pa.concat_tables(GATHERED["rows"]), pa.concat_tables(GATHERED["records"])
     assert (set(planned.schema), set(placed.schema)) == (set(rows.RANKED), set(rows.PLACED))
