@@ -4,12 +4,16 @@ tests/transforms/test_beam_internals.py fails when Beam changes one, and pyproje
 """
 
 import contextlib
+import functools
 import signal
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners.portability.fn_api_runner import worker_handlers
+from apache_beam.transforms.core import get_function_args_defaults
+from apache_beam.typehints.decorators import IOTypeHints
 from apache_beam.utils import interactive_utils
 
 
@@ -22,6 +26,21 @@ class PlainDoFn(beam.DoFn):
 
     def __dir__(self) -> list[str]:
         return ["process"]
+
+    def default_type_hints(self) -> Any:
+        """Every step names its output's type, so Beam need not work the annotations of `process` into hints."""
+        return IOTypeHints.empty()
+
+    def __getattr__(self, name: str) -> Any:
+        """Beam asks `_inspect_METHOD` for a method's arguments some fifteen times a step, and else works them out."""
+        if not name.startswith("_inspect_"):
+            raise AttributeError(name)
+        return functools.partial(_arguments, self.__class__, name.removeprefix("_inspect_"))
+
+
+@functools.cache
+def _arguments(kind: Any, method: str) -> Any:
+    return get_function_args_defaults(getattr(object.__new__(kind), method))
 
 
 class CachedOptions(PipelineOptions):
@@ -36,6 +55,19 @@ class CachedOptions(PipelineOptions):
         if cls not in views or views[cls]._all_options is not self._all_options:
             views[cls] = super().view_as(cls)
         return views[cls]
+
+
+@contextlib.contextmanager
+def without_state_cache() -> Iterator[None]:
+    """Keep the in-process runner from caching side inputs between bundles, of which it runs one for each stage.
+
+    To weigh each entry Beam walks every loaded module, which beside TensorFlow adds a third to a small build.
+    """
+    size, worker_handlers.STATE_CACHE_SIZE_MB = worker_handlers.STATE_CACHE_SIZE_MB, 0
+    try:
+        yield
+    finally:
+        worker_handlers.STATE_CACHE_SIZE_MB = size
 
 
 @contextlib.contextmanager

@@ -126,7 +126,7 @@ def run(
     """
     load_beam()
     from shardwright.pipelines.running import remote, submission
-    from shardwright.transforms.beam_internals import not_interactive
+    from shardwright.transforms.beam_internals import not_interactive, without_state_cache
 
     choice = _choice(beam_options)
     # Beam's DirectRunner would first download Prism. FnApiRunner is the one that it falls back on.
@@ -136,7 +136,7 @@ def run(
         graph(job.pipeline)
         if not choice.embedded:
             return remote.run(job, interrupted)
-        with _as_raised():
+        with _as_raised(), without_state_cache():
             job.pipeline.run().wait_until_finish()
     return True
 

@@ -36,6 +36,29 @@ def test_beam_searches_only_the_methods_that_dir_lists(base, searched):
     assert bool(seen) == searched
 
 
+@pytest.mark.parametrize(("base", "once"), [(beam.DoFn, False), (PlainDoFn, True)])
+def test_beam_takes_the_arguments_of_a_method_from_its_hook(base, once):
+    class Doubling(base):
+        def process(self, element, window=beam.DoFn.WindowParam):
+            yield 2 * element
+
+    first, second = (Doubling().get_function_arguments("process") for _ in range(2))
+    assert first == (["element", "window"], [beam.DoFn.WindowParam])
+    assert (first is second) == once
+
+
+def test_only_stock_beam_weighs_the_side_inputs_of_a_local_job():
+    def graph(root):
+        return root | beam.Create([1]) | beam.Map(max, beam.pvalue.AsSingleton(root | "Side" >> beam.Create([2])))
+
+    with mock.patch("apache_beam.runners.worker.statecache.get_deep_size", return_value=1) as weigh:
+        runners.run(graph, [], [])
+        assert not weigh.called
+        with beam.Pipeline("FnApiRunner", PipelineOptions([])) as root:
+            graph(root)
+        assert weigh.called
+
+
 def test_beam_still_calls_the_methods_that_dir_hides(tmp_path):
     class Noting(PlainDoFn):
         def start_bundle(self):
