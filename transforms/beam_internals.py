@@ -35,7 +35,8 @@ class PlainDoFn(beam.DoFn):
         """Beam asks `_inspect_METHOD` for a method's arguments some fifteen times a step, and else works them out."""
         if not name.startswith("_inspect_"):
             raise AttributeError(name)
-        return functools.partial(_arguments, self.__class__, name.removeprefix("_inspect_"))
+        kind: Any = type(self)
+        return functools.partial(_arguments, kind, name.removeprefix("_inspect_"))
 
 
 @functools.cache

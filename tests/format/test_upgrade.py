@@ -4,8 +4,10 @@ import json
 import shutil
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
+from shardwright.format import indexes
 from shardwright.format.manifest import Manifest
 from shardwright.format.version import Version
 from shardwright.history.recipes import StoredRecipe
@@ -72,3 +74,18 @@ def test_the_lists_of_repeats_that_format_2_files_under_reports_let_its_shards_s
     command("prune", output, "--keep", "1", "--older-than", "0")
     assert len(list(output.glob("versions/*/repeats/*"))) == len(written.repeats)
     assert list(problems(Version.open(output))) == []
+
+
+def test_an_older_index_has_a_list_of_classes_for_every_row():
+    one, several = (
+        pa.concat_tables(map(indexes.read, Version.open(FIXTURES / name).index_files())).to_pylist()
+        for name in ("format-1", "format-2")
+    )
+    assert (len(one), len(several)) == (13, 8)
+    for row in one:
+        name = row["key"].partition("/")[0]
+        assert (row["class_names"], row["class_amounts"]) == ([name], [1])
+        assert row["labels"] == [("cat", "dog").index(name)]
+    for row in several:
+        count = int(Path(row["key"]).stem) % 3
+        assert (row["class_names"], row["labels"], row["label"]) == (["cat", "dog"][:count], [0, 1][:count], -1)
