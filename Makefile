@@ -8,7 +8,7 @@ DEMO_INSTALLED := .venv/demo-installed
 # Beam's and TensorFlow's servers listen on every interface, so their tests get a network that has only loopback.
 LOOPBACK ?= unshare --net --map-root-user sh -c 'PATH=$$PATH:/usr/sbin ip link set lo up && exec "$$@"' -
 
-.PHONY: install demo test test-slow test-faults test-nights test-model test-frameworks test-install lint format lock
+.PHONY: install demo test test-rebuilds test-slow test-faults test-nights test-model test-frameworks test-install lint format lock
 
 install: $(INSTALLED)
 
@@ -35,6 +35,9 @@ demo: $(or $(wildcard $(INSTALLED)),$(DEMO_INSTALLED))
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n 2
+
+test-rebuilds: $(INSTALLED)
+	$(BIN)/pytest -n 2 -m "rebuilds and not slow"
 
 test-slow: $(INSTALLED) test-model test-frameworks
 	$(BIN)/pytest -m "slow and not listens and not model and not frameworks"

@@ -11,6 +11,8 @@ from shardwright.format import releases
 from support.builds import build, version_folder
 from support.history import age, run, run_json, snapshot, states
 
+pytestmark = pytest.mark.rebuilds
+
 NOW = ("--keep", 1, "--older-than", 0)
 
 

@@ -13,6 +13,8 @@ from shardwright.storage import disk
 from support.builds import build, version_folder
 from support.history import DAY, Held, add, age, files, run, run_json, snapshot, states
 
+pytestmark = pytest.mark.rebuilds
+
 NOW = ("--keep", 1, "--older-than", 0)
 
 

@@ -19,6 +19,8 @@ from support.history import add, run
 from support.nights import errors, typed
 from support.validation import only
 
+pytestmark = pytest.mark.rebuilds
+
 
 def test_the_fixes_of_one_report_add_up_in_any_order(tmp_path):
     source = class_folders(tmp_path / "in", {"train/cat": 8, "train/dog": 8, "test/cat": 2, "test/dog": 2})

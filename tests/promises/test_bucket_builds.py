@@ -19,6 +19,8 @@ from shardwright.format import releases
 from support.builds import build, class_folders, command, noise, records, save, shard_bytes
 from support.scale import SECRET, shards, upload
 
+pytestmark = pytest.mark.rebuilds
+
 RECIPE = {"size": 8, "split": "train=0.8,test=0.2", "shards": 2}
 
 

@@ -12,6 +12,8 @@ from shardwright.planning.renames import renamed
 from shardwright.stages.correct.relabel import Relabelling
 from support.builds import build, class_folders, index, records
 
+pytestmark = pytest.mark.rebuilds
+
 
 @pytest.fixture(scope="module")
 def first(tmp_path_factory):

@@ -15,6 +15,8 @@ from shardwright import Dataset, ShardwrightError
 from support.builds import build, class_folders, command, index, shard_bytes, version_folder
 from support.history import Held, add, files, placed, run, run_json
 
+pytestmark = pytest.mark.rebuilds
+
 SHARD = r"rename .*\.tfrecord"
 RELEASE = "link .*releases/"
 

@@ -16,6 +16,8 @@ from support.history import move, run
 from support.released import as_released
 from support.validation import scene
 
+pytestmark = pytest.mark.rebuilds
+
 SMALL = {"size": 16, "encoding": "raw", "accept": "shrink,schema"}
 SPLIT = {"split": "train=0.6,test=0.4"}
 ACCEPT = {"accept": "shrink,schema,held_out"}

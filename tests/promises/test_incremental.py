@@ -10,6 +10,8 @@ from shardwright import Dataset, ShardwrightError
 from support.builds import build, class_folders, index, noise, save, shard_bytes, version_folder
 from support.history import Held, add, age, move, placed, rebuild, run, run_json, snapshot
 
+pytestmark = pytest.mark.rebuilds
+
 SPLIT = "train=0.5,validation=0.25,test=0.25"
 
 

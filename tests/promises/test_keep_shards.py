@@ -28,6 +28,8 @@ from support.history import add, files, placed, run, run_json
 from support.keeping import check_index, inodes, rebuild, shards
 from support.scale import shards as stored_shards
 
+pytestmark = pytest.mark.rebuilds
+
 RECIPE = {"shards": 4, "encoding": "raw"}
 KEEP = {**RECIPE, "keep_shards": True}
 

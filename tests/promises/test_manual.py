@@ -19,6 +19,8 @@ from support.audit import clustered, table
 from support.builds import build, class_folders, noise, records, save
 from support.manual import ROOT, blocks, commands, run_code, run_commands
 
+pytestmark = pytest.mark.rebuilds
+
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 

@@ -9,6 +9,8 @@ from support import keeping
 from support.builds import build, index, noise, save
 from support.history import move, placed, rebuild, run, run_json
 
+pytestmark = pytest.mark.rebuilds
+
 SPLIT = {"split": "train=0.6,validation=0.2,test=0.2"}
 GROUPS = {"group_by": r"/g(\d+)-"}
 RECIPES = {

@@ -12,6 +12,8 @@ from support.builds import build, class_folders, index, version_folder
 from support.history import add, age, move, rebuild, run, states
 from support.released import as_released
 
+pytestmark = pytest.mark.rebuilds
+
 OPTIONS = {"split": "train=0.6,test=0.4", "encoding": "raw", "accept": "shrink,rejected,schema,rollback"}
 
 

@@ -15,6 +15,8 @@ from shardwright.stages.annotate import unlabelled
 from support.builds import build, class_folders, noise
 from support.images import encoded
 
+pytestmark = pytest.mark.rebuilds
+
 
 def stored(output, feature, version=None):
     data = shardwright.Dataset.open(output, version)

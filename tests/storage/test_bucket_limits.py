@@ -14,7 +14,7 @@ from support.builds import build, class_folders, shard_bytes
 from support.history import run, states
 from support.scale import Proxy, isolate, proxy, upload
 
-pytestmark = pytest.mark.usefixtures("short_pauses")
+pytestmark = [pytest.mark.rebuilds, pytest.mark.usefixtures("short_pauses")]
 
 
 def allow_only(s3, *folders, hide_missing=False):

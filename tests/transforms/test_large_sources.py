@@ -26,6 +26,8 @@ from support.images import encoded
 from support.scale import upload
 from support.store_fixtures import moto, s3  # noqa: F401
 
+pytestmark = pytest.mark.rebuilds
+
 SPLIT = {"split": "train=0.75,test=0.25"}
 
 

@@ -19,6 +19,8 @@ from shardwright.transforms.operations import exchange
 from support.builds import build, index, save, version_folder
 from support.validation import kinds, only, scene, statistics
 
+pytestmark = pytest.mark.rebuilds
+
 ALL = "leak,near_leak,label_conflict,near_duplicate,quality"
 PLANTED = {  # kind, key and other_key
     *(("leak", "train/a/0.png", "test/a/leak.png"), ("leak", "test/a/leak.png", "train/a/0.png")),

@@ -9,6 +9,8 @@ from support.builds import build, index, save
 from support.pages import form, stave
 from support.validation import kinds, only, recompressed, scene
 
+pytestmark = pytest.mark.rebuilds
+
 NEAR = "near_leak,near_duplicate"
 
 

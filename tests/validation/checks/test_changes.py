@@ -9,6 +9,8 @@ import shardwright
 from support.builds import build, class_folders
 from support.validation import LABELS, judge, kinds, only
 
+pytestmark = pytest.mark.rebuilds
+
 
 def test_two_halves_of_one_set_do_not_drift_and_a_changed_half_does(tmp_path, garments):
     images, labels = garments
