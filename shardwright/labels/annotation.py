@@ -38,7 +38,7 @@ class Object(NamedTuple):
     box: Corners  # as written: neither clipped nor put in order
     ignore: bool = False  # a crowd, or difficult
     outline: Outline | None = None
-    extra: Mapping[str, Any] = {}  # as in `Annotation`
+    extra: Mapping[str, Any] = {}  # by feature, in the source's units even once the box is in shares
 
 
 class Mask(NamedTuple):

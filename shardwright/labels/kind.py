@@ -24,6 +24,7 @@ if TYPE_CHECKING:  # the reader imports this module, and needs no Pillow
     from shardwright.labels.geometry import Geometry
 
 NO_LABEL = -1  # the only label of a record that nobody has annotated
+_GRID, _GRID_OFFSET = 127, 0.3719  # for `gist`: cells along a side, and the share of one by which they are shifted
 
 Lists = Mapping[str, Sequence[Any]]  # an Example's features, as `parse_example` gives them
 Values = Mapping[str, Any]  # by feature
@@ -112,12 +113,24 @@ class Kind(ABC):
         raise NotImplementedError
 
     def largest(self, objects: int) -> tuple[int, ...] | None:
-        """A shape for the manifest's `largest`, given the most objects in an image."""
+        """A shape for the manifest's `largest`, given the most objects in an image. Only the boxes need one."""
         return None
 
     def mark(self, size: Size) -> Sequence[Any] | None:
-        """What it stores in an unlabelled record, as `unlabelled.py` describes. None leaves its list as it is."""
+        """What it stores in an unlabelled record, as `unlabelled.py` describes.
+
+        A kind of objects gives the entries of one object. For any other, None leaves its list as it is.
+        """
         return None
+
+    def gist(self, value: Any) -> Any:
+        """A placed value without what two exports of one annotation may differ in, so that no label seems changed.
+
+        Coordinates go onto a coarse grid. Its lines avoid round numbers, so that rounding crosses few of them.
+        """
+        if self.spatial and self.stored_as == "float32":
+            return np.floor(value.astype(np.float64) * _GRID + _GRID_OFFSET).astype(np.int64)
+        return value
 
     def caption(self, value: Any, classes: Sequence[str]) -> str:
         """A few words on a value of either form."""

@@ -16,6 +16,7 @@ from shardwright.format import tfrecord
 from shardwright.format.feature import Feature
 from shardwright.labels import kinds
 from shardwright.labels.annotation import Annotation, Object
+from shardwright.labels.geometry import Geometry
 from shardwright.labels.tasks import TASKS
 from shardwright.reader.tensorflow import kinds as tensorflow_kinds
 from support import annotated
@@ -67,6 +68,18 @@ def test_it_moves_with_the_image_and_is_marked_with_its_record(output):
     assert (unlabelled["box_labels"].tolist(), unlabelled["box_ends"].tolist()) == ([-1], [[[0, 0], [0, 0]]])
     described = json.loads((version_folder(output) / "features.json").read_text())["featuresDict"]["features"]
     assert described["box_ends"]["sequence"]["feature"]["tensor"]["shape"] == {"dimensions": ["2", "2"]}
+
+
+def test_another_order_of_the_objects_and_rounding_change_no_gist(output):
+    def gist(*objects):
+        task = TASKS["boxes"]
+        placed = task.place(Annotation(objects=objects), Geometry((20, SIDE)), lambda label: label)
+        return [np.asarray(value).tolist() for value in task.gist(placed.values).values()]
+
+    def cat(left, off=0.0):
+        return Object("cat", (2, left, 18, left + 9), extra={"box_ends": [(5 + off, left), (5, left + 9)]})
+
+    assert gist(cat(4), cat(20)) == gist(cat(20, off=0.001), cat(4)) != gist(cat(4), cat(20, off=3))
 
 
 def test_verify_checks_it(output, tmp_path):

@@ -73,7 +73,7 @@ class Task:
 
     def gist(self, values: Values) -> Values:
         """The values without what two exports of one annotation may differ in."""
-        return values
+        return {kind.name: kind.gist(values[kind.name]) for kind in kinds_of(self.features)}
 
 
 def still_numbered(annotation: Annotation, labels: Sequence[str]) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shardwright.errors import ShardwrightError
-from shardwright.format.feature import Feature
+from shardwright.format.feature import Feature, kinds_of
 from shardwright.images.reject import Unreadable
 from shardwright.labels.annotation import Annotation
 from shardwright.labels.geometry import Geometry
@@ -14,7 +14,6 @@ from shardwright.labels.kind import Name, Values
 from shardwright.labels.tasks.base import PlacedFeatures, Task, still_numbered
 
 MAX_OBJECTS = 100_000  # in one image
-_GRID, _GRID_OFFSET = 127, 0.3719  # for `gist`: cells along a side, and the share of one by which they are shifted
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,12 @@ class Boxes(Task):
         return replace(annotation, objects=objects, numbered=still_numbered(annotation, labels))
 
     def gist(self, values: Values) -> Values:
-        """The objects in one order, on a coarse grid whose lines avoid round numbers, so that rounding crosses few."""
-        corners = np.floor(values["boxes"].astype(np.float64) * _GRID + _GRID_OFFSET).astype(np.int64)
-        objects = np.column_stack([values["box_labels"], values["box_ignore"], corners])
-        return {"objects": objects[np.lexsort(objects.T)], **{name: values[name] for name in self.extra}}
+        """The objects in one order. Their masks play no part."""
+        gists = Task.gist(self, values)
+        objects = np.column_stack([gists["box_labels"], gists["box_ignore"], gists["boxes"]])
+        order = np.lexsort(objects.T)
+        further = {
+            kind.name: [gists[kind.name][at] for at in order] if kind.of_objects else gists[kind.name]
+            for kind in kinds_of(self.extra)
+        }
+        return {"objects": objects[order], **further}

@@ -23,19 +23,20 @@ def stated_size(height: object, width: object) -> Size | None:
 
 
 def pack(annotation: Annotation) -> bytes:
-    """A description that holds the annotation itself."""
+    """A description that holds the annotation itself. Any `extra` must be JSON."""
     fields = annotation.objects, annotation.size, annotation.relative, annotation.numbered, annotation.faults
-    return json.dumps(fields, separators=(",", ":")).encode()
+    return json.dumps([*fields, annotation.extra], separators=(",", ":")).encode()
 
 
 def unpack(description: bytes) -> Annotation:
-    objects, size, relative, numbered, faults = json.loads(description)
+    objects, size, relative, numbered, faults, extra = json.loads(description)
     return Annotation(
         objects=[Object(label, tuple(box), *others) for label, box, *others in objects],
         size=size and tuple(size),
         relative=relative,
         numbered=numbered,
         faults=[Fault(*fault) for fault in faults],
+        extra=extra,
     )
 
 

@@ -68,7 +68,7 @@ class _Claim(NamedTuple):
 
 def _alike(one: ImageEntry, other: ImageEntry) -> bool:
     def boxes(entry: ImageEntry) -> list[str]:
-        return sorted(repr((item.label, item.box, item.ignore)) for item in entry.annotation().objects)
+        return sorted(repr((item.label, item.box, item.ignore, item.extra)) for item in entry.annotation().objects)
 
     return one.features == other.features and boxes(one) == boxes(other)
 
