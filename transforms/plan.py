@@ -87,7 +87,7 @@ class Plan(beam.PTransform):
         if options.dedupe and not settings.grouped:
             rows = rows | Dedupe()
         if shares and settings.task.strata != "class":
-            rows = rows | Stratify(shares)
+            rows = rows | Stratify(shares, options.min_per_class or 0)
         if shares:
             rows = (rows, memory, near) | AssignSplits(shares, settings.output.staging_folder)
         if options.dedupe and settings.grouped:
@@ -101,7 +101,7 @@ class Plan(beam.PTransform):
         decided = (rows, *first) | CountClasses(late or settings, self._previous)
         rows = rows | Amend(classes.label, AsSingleton(decided), columns=classes.LABELLED)
         if settings.task.strata == "rarest" and (balance.is_asked_for(options) or options.min_per_class):
-            rows, decided = (rows, decided) | Repeat(options)
+            rows, decided = (rows, decided) | Repeat(options, self._previous.keeps_shards)
         if self._previous.keeps_shards:
             rows, *kept = (rows, decided) | KeepShards(options, self._previous)
         else:
@@ -140,12 +140,12 @@ class Dedupe(beam.PTransform):
 class Stratify(beam.PTransform):
     """Gives rows that have no single class a `stratum`, and a few of each rare class a `wish`."""
 
-    def __init__(self, shares: splits.Shares) -> None:
-        self._shares = shares
+    def __init__(self, shares: splits.Shares, min_per_class: int) -> None:
+        self._shares, self._least = shares, min_per_class
 
     def expand(self, partitions: beam.PCollection) -> beam.PCollection:
         sketches = partitions | Apply(strata.sketch, self._shares, columns=strata.COLUMNS, output=strata.Sketch)
-        decided = sketches | Reduce(strata.decide, self._shares, merge=strata.merge, output=strata.Strata)
+        decided = sketches | Reduce(strata.decide, self._shares, self._least, merge=strata.merge, output=strata.Strata)
         return partitions | Amend(strata.assign, AsSingleton(decided), self._shares, columns=strata.COLUMNS)
 
 
@@ -195,14 +195,16 @@ class Balance(beam.PTransform):
 class Repeat(beam.PTransform):
     """(labelled partitions, the Classes) to the same, with the `repeats` of images that may have several classes."""
 
-    def __init__(self, options: PlanOptions) -> None:
-        self._options = options
+    def __init__(self, options: PlanOptions, keeps_shards: bool) -> None:
+        self._options, self._keeps_shards = options, keeps_shards
 
     def expand(self, inputs: PCollections) -> PCollections:
         partitions, decided, options, columns = inputs[0], AsSingleton(inputs[1]), self._options, repeats.COLUMNS
         partitions = partitions | Amend(repeats.by_factor, decided, options, options.seed, columns=columns)
         if repeats.are_dealt(options):
-            claims = partitions | Summarise(repeats.claims, decided, options, options.seed, columns=columns)
+            claims = partitions | Summarise(
+                repeats.claims, decided, options, options.seed, self._keeps_shards, columns=columns
+            )
             claims = claims | "By order" >> Repartition(by_hash(repeats.claim_order))
             counts = claims | Summarise(repeats.count_claims)
             offsets = counts | "By class" >> Repartition(by_hash(grouping.stratum_hash)) | Apply(grouping.offsets)

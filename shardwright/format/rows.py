@@ -110,6 +110,7 @@ ANNOTATED = pa.schema(
     [
         ("annotation_stamp", HASH),  # equal stamps promise equal columns and attachments
         ("annotation_hash", HASH),  # of what the record says, whatever the label ids
+        ("uncorrected_hash", HASH),  # of what it would say without its line of --relabel, if it has one
         ("caption", pa.string()),  # equal for copies of an image that are annotated alike
         ("target", pa.float32()),
         ("array_forms", pa.list_(pa.string())),  # "name dtype 32,32"

@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwright.errors import ShardwrightError
-from shardwright.format import indexes, rows
+from shardwright.format import indexes, lists, rows
 from shardwright.format.manifest import Manifest
 from shardwright.format.version import Version
 
-_COLUMNS = ("key", "content_hash", "label", "split", "copies", "fate", "caption", "annotation_hash")
+_COLUMNS = ("key", "content_hash", "label", "split", "copies", "fate", "caption", "annotation_hash", "labels")
 
 # Rows are matched by key. Of the rest, those with equal content are one image under a new name.
 _MATCHES = (("key",), ("content_hash", "class_name"), ("content_hash",))
@@ -46,6 +46,7 @@ def images(old: Version, new: Version) -> dict[str, pa.Table]:
     }
     if old.manifest.annotations or new.manifest.annotations:
         edited = _differs(before["annotation_hash"], after["annotation_hash"])
+        edited = pc.or_(edited, _differs(_left_out(before), _left_out(after)))
         found["reannotated"] = _moves(after, before["caption"], after["caption"]).filter(edited)
     return {kind: table.sort_by("key") for kind, table in found.items()}
 
@@ -65,6 +66,12 @@ def _index(version: Version) -> pa.Table:
         raise ShardwrightError(f"Version {version.number} cannot be compared: {error}. Restore that file.") from error
     names = pa.array([None, *version.manifest.classes], pa.string())  # from label -1
     return rows.put(table, class_name=names.take(rows.array(table["label"], -1) + 1))
+
+
+def _left_out(table: pa.Table) -> pa.Array:
+    """For each row, a text that says which of its classes --min-per-class took out of the record."""
+    marks = pc.if_else(lists.entries(table["labels"])[0].is_null(), "x", "-")
+    return pc.if_else(lists.have_nulls(table["labels"]), lists.joined(lists.with_entries(table["labels"], marks)), "")
 
 
 def _match(left: pa.Table, right: pa.Table, columns: Sequence[str]) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:

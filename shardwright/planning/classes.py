@@ -21,7 +21,7 @@ from shardwright.planning.grouping import positions, total_by
 from shardwright.planning.splits import Shares, assign_classes
 
 COUNTED = ("class_names", "split", "numbered", "fate")  # the columns that `count` reads
-LABELLED = (*COUNTED, "labels", "label", "reason")  # and that `label` works on
+LABELLED = (*COUNTED, "labels", "label", "reason", "attached_labels")  # and that `label` works on
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
 _FEW_NUMBERS, _MOST_GAP = 2**16, 100  # beyond so many label numbers, one in so many must be in use
 _SHARE_TOLERANCE = 0.15  # of a split's size, or of the rest if that is smaller: 20% may come out as 17% to 23%
@@ -104,7 +104,9 @@ def decide(census: pa.Table, rules: ClassRules, options: BalanceOptions) -> Clas
         images[split] = _by_label(record_labels[among], leading[among], len(names))
     _check_train(having, rules, options)
 
-    records, warnings = dict(images), _split_warnings(images, names, rules)
+    # Where an image may keep one class and lose another, repeats.py counts the images again and judges the splits.
+    counted_later = rules.min_per_class and not rules.exclusive
+    records, warnings = dict(images), [] if counted_later else split_warnings(images, names, rules)
     if TRAIN in images:
         records[TRAIN] = np.append(balance.targets(images[TRAIN][:-1], options), images[TRAIN][-1])
         warnings += balance.warnings(images[TRAIN][:-1], records[TRAIN][:-1], names)
@@ -199,7 +201,7 @@ def _check_train(having: dict[str, NDArray[Any]], rules: ClassRules, options: Ba
             raise ShardwrightError("Balancing needs labels, but no train image has one. Drop --balance, or add labels.")
 
 
-def _split_warnings(images: dict[str, NDArray[Any]], names: list[str], rules: ClassRules) -> list[Anomaly]:
+def split_warnings(images: dict[str, NDArray[Any]], names: list[str], rules: ClassRules) -> list[Anomaly]:
     if not rules.shares or not images:
         return []
     asked = rules.shares.names
@@ -243,7 +245,11 @@ def label(table: pa.Table, classes: Classes) -> pa.Table:
     A rare class gets no id, so Write takes it out of the annotations. An image that has no other class is excluded.
     """
     names, owners = lists.entries(table["class_names"])
-    is_rare = rows.mask(positions(names, pa.array(classes.rare, pa.string())).is_valid())
+    is_rare = rows.mask(positions(names, pa.array(classes.rare, pa.string())).is_valid()).copy()
+    if "attached_labels" in table.column_names:  # a deferred record lacks the classes that were rare on its own night
+        lacks_some = lists.have_nulls(table["attached_labels"])
+        attached = lists.entries(table["attached_labels"].filter(lacks_some))[0]
+        is_rare[lacks_some[owners]] |= rows.mask(attached.is_null())
     rare_count = np.bincount(owners[is_rare], minlength=len(table))
     only_rare = (rare_count > 0) & (rare_count == lists.lengths(table["class_names"]))
     table = rows.put_where(

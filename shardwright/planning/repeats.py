@@ -18,15 +18,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from shardwright.format import hashing, lists, rows
+from shardwright.format import hashing, lists, releases, rows
 from shardwright.format.manifest import Anomaly
 from shardwright.format.splits import TRAIN
-from shardwright.options.plan import BalanceOptions
+from shardwright.options.plan import BalanceOptions, PlanOptions
 from shardwright.planning import balance
-from shardwright.planning.classes import Classes
+from shardwright.planning.classes import Classes, ClassRules, split_warnings
 from shardwright.planning.grouping import look_up, sum_before, total_by
+from shardwright.planning.splits import Shares
 
-COLUMNS = ("key", "fate", "split", "labels", "repeats")
+COLUMNS = ("key", "fate", "split", "labels", "repeats", "store")
 
 
 def are_dealt(options: BalanceOptions) -> bool:
@@ -51,13 +52,17 @@ def by_factor(table: pa.Table, classes: Classes, options: BalanceOptions, seed: 
     return rows.put(table, repeats=(factors + rounding).astype(np.int64) * rows.in_play(table))
 
 
-def claims(table: pa.Table, classes: Classes, options: BalanceOptions, seed: int) -> pa.Table:
+def claims(table: pa.Table, classes: Classes, options: BalanceOptions, seed: int, keeps_shards: bool) -> pa.Table:
     """A row for each class of each train image, with the `images` that the class has and the `records` that it gets.
 
-    Their `order` is not that of the shuffle, or the images that a large class keeps would all start the split.
+    Their `order` is not that of the shuffle, or the images that a large class keeps would all start the split. If the
+    build `keeps_shards`, the images that lie in one come first, so that no new image displaces them.
     """
     images, (labels, owners) = classes.having[TRAIN], _train_labels(table)
     order = hashing.keyed(hashing.of_text(table["key"]), seed, "balance")
+    if keeps_shards:
+        in_shard = rows.mask(pc.starts_with(table["store"], releases.VERSIONS))
+        order = (order >> np.uint64(1)) | np.where(in_shard, np.uint64(0), np.uint64(2**63))
     return pa.table(
         {
             "key": table["key"].take(owners),
@@ -121,16 +126,20 @@ def merge_sizes(parts: Iterable[Sizes]) -> Sizes:
     return merged
 
 
-def with_sizes(parts: Iterable[Sizes], classes: Classes, options: BalanceOptions) -> Classes:
+def with_sizes(parts: Iterable[Sizes], classes: Classes, options: PlanOptions) -> Classes:
     """The classes with the sizes that the splits now have, and a word on what balancing has reached."""
     sizes, no_labels = merge_sizes(parts), np.zeros(len(classes.names), np.int64)
     splits = [split for split in classes.images if sizes.images[split]]
-    return dataclasses.replace(
-        classes,
-        images={split: np.append(no_labels, sizes.images[split]) for split in splits},
-        records={split: np.append(no_labels, sizes.records[split]) for split in splits},
-        warnings=[*classes.warnings, *([_reached(sizes, classes)] if balance.is_asked_for(options) else [])],
-    )
+    images = {split: np.append(no_labels, sizes.images[split]) for split in splits}
+    records = {split: np.append(no_labels, sizes.records[split]) for split in splits}
+    warnings = list(classes.warnings)
+    if options.min_per_class:
+        warnings += split_warnings(
+            images, classes.names, ClassRules(shares=Shares.of(options), drops=bool(options.drop))
+        )
+    if balance.is_asked_for(options):
+        warnings.append(_reached(sizes, classes))
+    return dataclasses.replace(classes, images=images, records=records, warnings=warnings)
 
 
 def _reached(sizes: Sizes, classes: Classes) -> Anomaly:

@@ -32,6 +32,7 @@ _TARGET = pa.schema([("hash", pa.uint64()), rows.ANNOTATED.field("target")])
 class Sketch(NamedTuple):
     """A summary of the images that have no split yet. It merges alike in any order, and grows with the classes."""
 
+    sizes: Counter[str]  # of the classes, counting the images that have a split too
     images: int
     counts: Counter[tuple[str, int]]  # by class, and the split that its images have or OPEN
     candidates: pa.Table
@@ -45,7 +46,10 @@ class Strata(NamedTuple):
 
 
 def sketch(table: pa.Table, shares: Shares) -> Sketch:
-    table = table.filter(rows.in_play(table) & rows.mask(table["split"].is_null()))
+    table = rows.only(table, rows.in_play(table))
+    found = pc.value_counts(lists.entries(table["class_names"])[0]).to_pylist()
+    sizes = Counter({each["values"]: each["counts"] for each in found})
+    table = table.filter(table["split"].is_null())
     units = splits.members_of(table, shares)
     names, owners = lists.entries(table["class_names"])
     each = pa.table({"name": names})
@@ -57,7 +61,7 @@ def sketch(table: pa.Table, shares: Shares) -> Sketch:
     candidates = rows.conform(rows.put(each, class_names=table["class_names"].take(each["row"])), _CANDIDATE)
     hashes = hashing.keyed(hashing.of_text(table["key"]), shares.seed, "quantiles")
     targets = rows.make(_TARGET, hash=hashes, target=table["target"]).drop_null()
-    return merge([Sketch(len(table), counts, candidates, targets)])
+    return merge([Sketch(sizes, len(table), counts, candidates, targets)])
 
 
 def _lowest_units(candidates: pa.Table) -> pa.Table:
@@ -70,19 +74,22 @@ def _lowest_units(candidates: pa.Table) -> pa.Table:
 
 
 def merge(sketches: Iterable[Sketch]) -> Sketch:
-    merged = Sketch(0, Counter(), _CANDIDATE.empty_table(), _TARGET.empty_table())
+    merged = Sketch(Counter(), 0, Counter(), _CANDIDATE.empty_table(), _TARGET.empty_table())
     for more in sketches:
         candidates = _lowest_units(pa.concat_tables([merged.candidates, more.candidates]))
         targets = pa.concat_tables([merged.targets, more.targets])
         targets = targets.take(pc.sort_indices(targets["hash"])[:_TARGETS])
-        merged = Sketch(merged.images + more.images, merged.counts + more.counts, candidates, targets)
+        sizes, counts = merged.sizes + more.sizes, merged.counts + more.counts
+        merged = Sketch(sizes, merged.images + more.images, counts, candidates, targets)
     return merged
 
 
-def decide(sketches: Iterable[Sketch], shares: Shares) -> Strata:
+def decide(sketches: Iterable[Sketch], shares: Shares, min_per_class: int) -> Strata:
+    """A class that --min-per-class is going to leave out decides nothing."""
     pool, sizes = merge(sketches), Counter[str]()
     for (name, _), count in pool.counts.items():
-        sizes[name] += count
+        if pool.sizes[name] >= min_per_class:
+            sizes[name] += count
     rarest_first = sorted(sizes, key=lambda name: (sizes[name], name))
     # As many quantiles as can each give the smallest split two images.
     targets = rows.array(pool.targets["target"])

@@ -11,8 +11,6 @@ CAT, OTHER_CAT, DOG = Object("cat", (0, 0, 5, 5)), Object("cat", (1, 2, 3, 4), i
     ("task", "annotation", "labels", "expected"),
     [
         ("multi-label", Annotation(["a"], size=(3, 4)), ["b", "c"], Annotation(["b", "c"], size=(3, 4))),
-        ("multi-label", Annotation(["1"], numbered=True), ["2"], Annotation(["2"], numbered=True)),
-        ("multi-label", Annotation(["1"], numbered=True), ["fox"], Annotation(["fox"])),
         ("regression", Annotation(target=1.0), ["-2.5"], Annotation(target=-2.5)),
         (
             "boxes",
@@ -24,7 +22,7 @@ CAT, OTHER_CAT, DOG = Object("cat", (0, 0, 5, 5)), Object("cat", (1, 2, 3, 4), i
 )
 def test_a_line_replaces_the_classes_and_nothing_else(task, annotation, labels, expected):
     assert TASKS[task].relabels
-    assert TASKS[task].relabelled(annotation, labels) == expected
+    assert TASKS[task].relabelled(annotation, labels, str) == expected
 
 
 @pytest.mark.parametrize(
@@ -41,4 +39,4 @@ def test_a_line_replaces_the_classes_and_nothing_else(task, annotation, labels, 
 )
 def test_a_line_without_a_clear_meaning_is_refused(task, annotation, labels, reason):
     with pytest.raises(ShardwrightError, match=reason):
-        TASKS[task].relabelled(annotation, labels)
+        TASKS[task].relabelled(annotation, labels, str)

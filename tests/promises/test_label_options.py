@@ -1,6 +1,7 @@
 """The options that go by classes work alike for every task that has classes."""
 
 import json
+import os
 from collections import Counter
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 from shardwright import Dataset, ShardwrightError
 from shardwright.format.version import Version
+from shardwright.history import diff
 from shardwright.history.verify import problems
 from shardwright.labels.annotation import VOID
 from support.builds import build, index, noise, save, shard_bytes
@@ -138,14 +140,96 @@ def test_the_number_of_partitions_decides_nothing(tmp_path, monkeypatch):
     assert shard_bytes(tmp_path / "one") == shard_bytes(tmp_path / "four")
 
 
-def test_kept_shards_stay_under_a_limit_on_classes(tmp_path):
+def test_new_images_displace_none_that_kept_shards_hold(tmp_path):
     source, output = tmp_path / "in", tmp_path / "out"
     options = write(source, "boxes", MIXED) | {"max_per_class": 6, "keep_shards": True, "shards": 4}
     build(source, output, **options)
-    write(source, "boxes", [*MIXED, ("bird",)])
+    write(source, "boxes", [*MIXED, ("bird",), *[("cat",)] * 20])
     result = build(source, output, **options)
     assert (result.status, result.kept_shards, result.new_shards) == ("published", 4, 1)
-    assert sizes(stored(output))["bird"] == 4
+    assert [record for record in stored(output) if record[0] >= len(MIXED)] == [(len(MIXED), ("bird",))]
+
+
+def test_classes_that_are_left_out_do_not_bend_the_splits(tmp_path):
+    classes = [(name, f"tag{number // 2}") for name in ("cat", "dog") for number in range(30)]
+    options = write(tmp_path / "in", "multi-label", classes) | {"split": "train=0.8,test=0.2", "min_per_class": 5}
+    result = build(tmp_path / "in", tmp_path / "out", **options)
+    assert Dataset.open(tmp_path / "out").class_counts("test") == [6, 6]
+    assert "split" not in [anomaly.kind for anomaly in result.anomalies]
+
+
+def test_splits_that_are_off_their_shares_are_reported_beside_a_rare_class(tmp_path):
+    options = write(tmp_path / "in", "multi-label", [("ant", "cat"), *[("cat",)] * 19])
+    options |= {"split": "train=0.8,test=0.2", "min_per_class": 2, "group_by": r"/(\d)"}
+    result = build(tmp_path / "in", tmp_path / "out", **options)
+    assert "train 50.0%, test 50.0%" in str(result)
+
+
+def test_diff_lists_the_records_that_lost_a_rare_class(tmp_path):
+    options = write(tmp_path / "in", "multi-label", MIXED)
+    build(tmp_path / "in", tmp_path / "out", **options)
+    build(tmp_path / "in", tmp_path / "out", min_per_class=4, **options)
+    changes = diff.images(Version.open(tmp_path / "out", 1), Version.open(tmp_path / "out", 2))
+    assert changes["reannotated"]["key"].to_pylist() == [key(1), key(2)]
+
+
+def aged(root):
+    for path in root.rglob("*"):
+        os.utime(path, (1e9, 1e9))
+
+
+@pytest.mark.parametrize("more_birds", [0, 1])
+def test_a_deferred_image_keeps_the_record_that_lacks_a_rare_class(tmp_path, more_birds):
+    source, output = tmp_path / "in", tmp_path / "out"
+    options = write(source, "boxes", MIXED) | {"min_per_class": 4, "min_age": "10m"}
+    aged(source)
+    build(source, output, **options)
+    before, grown = stored(output), [*MIXED, *[("bird",)] * more_birds]
+    write(source, "boxes", grown)
+    aged(source)
+    save(source / key(1), noise("another"))
+    assert build(source, output, **options).status == "published"
+    assert dict(stored(output))[1] == ("cat",) and listed_sizes(output) == sizes(stored(output))
+    assert (stored(output) == before) == (not more_birds)
+
+    aged(source)
+    build(source, output, **options)
+    assert dict(stored(output))[1] == (("bird", "cat") if more_birds else ("cat",))
+
+
+@pytest.mark.parametrize("task", ["multi-label", "boxes"])
+def test_relabel_applies_at_once_beside_a_young_file_unless_that_changes_the_image(tmp_path, task):
+    source, output, fixes = tmp_path / "in", tmp_path / "out", tmp_path / "fixes.csv"
+    options = write(source, task, MIXED) | {"min_age": "10m"}
+    aged(source)
+    build(source, output, **options)
+    write(source, task, [*MIXED[:4], ("bird",), *MIXED[5:]])
+    fixes.write_text(f"key,class\n{key(3)},dog\n{key(4)},dog\n")
+
+    def third_and_fourth():
+        assert build(source, output, relabel=fixes, **options).status == "published"
+        data = Dataset.open(output)
+        records = map(data.record, (key(3), key(4)))
+        return [data.classes[label] for record in records for label in record.get("labels", record.get("box_labels"))]
+
+    assert third_and_fourth() == ["dog", "cat"]
+    aged(source)
+    assert third_and_fourth() == ["dog", "dog"]
+
+
+def test_relabel_goes_by_the_names_that_the_dataset_has(tmp_path):
+    """The classes are named 1, 2 and 3, and the last is merged into the first."""
+    source, fixes = tmp_path / "in", tmp_path / "fixes.csv"
+    (source / "labels").mkdir(parents=True)
+    (source / "classes.txt").write_text("1\n2\n3\n")
+    for number, labels in enumerate([(0, 2), (1,), (0,)]):
+        save(source / key(number), noise(key(number)))
+        (source / f"labels/{number:02d}.txt").write_text("".join(f"{label} 0.5 0.5 0.2 0.2\n" for label in labels))
+    fixes.write_text(f"key,class\n{key(0)},2\n{key(1)},3\n")
+    build(source, tmp_path / "out", relabel=fixes, class_map="3=1")
+    data = Dataset.open(tmp_path / "out")
+    found = [[data.classes[label] for label in data.record(key(number))["box_labels"]] for number in range(3)]
+    assert found == [["2", "2"], ["1"], ["1"]]
 
 
 @pytest.mark.parametrize(

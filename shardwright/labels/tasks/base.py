@@ -63,7 +63,7 @@ class Task:
             classes, amounts = list(placing.amounts), list(placing.amounts.values())
         return PlacedFeatures(values, classes, amounts, placing.target, placing.faults)
 
-    def relabelled(self, annotation: Annotation, labels: Sequence[str]) -> Annotation:
+    def relabelled(self, annotation: Annotation, labels: Sequence[str], name: Name) -> Annotation:
         """The annotation with the classes that a line of --relabel names. Raises ShardwrightError if it cannot be."""
         raise ShardwrightError(f"--relabel cannot change an annotation of the task {self.name}.")
 
@@ -74,8 +74,3 @@ class Task:
     def gist(self, values: Values) -> Values:
         """The values without what two exports of one annotation may differ in."""
         return {kind.name: kind.gist(values[kind.name]) for kind in kinds_of(self.features)}
-
-
-def still_numbered(annotation: Annotation, labels: Sequence[str]) -> bool:
-    """Whether the labels that replace the annotation's own are label ids, as its own were."""
-    return annotation.numbered and all(label.isdecimal() for label in labels)

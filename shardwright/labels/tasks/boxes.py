@@ -11,7 +11,7 @@ from shardwright.images.reject import Unreadable
 from shardwright.labels.annotation import Annotation
 from shardwright.labels.geometry import Geometry
 from shardwright.labels.kind import Name, Values
-from shardwright.labels.tasks.base import PlacedFeatures, Task, still_numbered
+from shardwright.labels.tasks.base import PlacedFeatures, Task
 
 MAX_OBJECTS = 100_000  # in one image
 
@@ -40,19 +40,20 @@ class Boxes(Task):
             raise Unreadable(f"annotation over a limit: it has {count:,} objects, and the limit is {MAX_OBJECTS:,}")
         return super().place(annotation, geometry, name)
 
-    def relabelled(self, annotation: Annotation, labels: Sequence[str]) -> Annotation:
+    def relabelled(self, annotation: Annotation, labels: Sequence[str], name: Name) -> Annotation:
         """A line names an image and no object in it, so it can only rename the one class that the objects have."""
         if len(labels) != 1:
             raise ShardwrightError(f"--relabel gives {len(labels)} classes to an image with boxes. Give exactly one.")
-        present = sorted({item.label for item in annotation.objects})
+        known = {label: found for label in {item.label for item in annotation.objects} if (found := name(label))}
+        present = sorted(set(known.values()))
         if len(present) != 1:
             has = f"objects of several classes ({', '.join(present)})" if present else "no objects"
             raise ShardwrightError(
                 f"--relabel cannot tell which boxes are {labels[0]!r} in an image with {has}. Correct the source's "
                 "annotation instead."
             )
-        objects = [item._replace(label=labels[0]) for item in annotation.objects]
-        return replace(annotation, objects=objects, numbered=still_numbered(annotation, labels))
+        objects = [item._replace(label=labels[0]) for item in annotation.objects if item.label in known]
+        return replace(annotation, objects=objects)
 
     def gist(self, values: Values) -> Values:
         """The objects in one order. Their masks play no part."""

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from shardwright.format.feature import Feature
 from shardwright.labels.annotation import Annotation
-from shardwright.labels.tasks.base import Task, still_numbered
+from shardwright.labels.kind import Name
+from shardwright.labels.tasks.base import Task
 
 
 class MultiLabel(Task):
@@ -16,5 +17,5 @@ class MultiLabel(Task):
     def own_features(self) -> dict[str, Feature]:
         return {"labels": Feature(kind="label_set")}
 
-    def relabelled(self, annotation: Annotation, labels: Sequence[str]) -> Annotation:
-        return replace(annotation, labels=list(labels), numbered=still_numbered(annotation, labels))
+    def relabelled(self, annotation: Annotation, labels: Sequence[str], name: Name) -> Annotation:
+        return replace(annotation, labels=list(labels))

@@ -7,6 +7,7 @@ from dataclasses import replace
 from shardwright.errors import ShardwrightError
 from shardwright.format.feature import Feature
 from shardwright.labels.annotation import Annotation
+from shardwright.labels.kind import Name
 from shardwright.labels.tasks.base import Task
 
 
@@ -18,7 +19,7 @@ class Regression(Task):
     def own_features(self) -> dict[str, Feature]:
         return {"target": Feature(kind="number")}
 
-    def relabelled(self, annotation: Annotation, labels: Sequence[str]) -> Annotation:
+    def relabelled(self, annotation: Annotation, labels: Sequence[str], name: Name) -> Annotation:
         try:
             (target,) = map(float, labels)
         except ValueError:

@@ -17,6 +17,7 @@ from shardwright.images.reject import Unreadable
 from shardwright.labels import features, unlabelled
 from shardwright.labels.annotation import Annotation
 from shardwright.labels.geometry import Geometry
+from shardwright.labels.kind import Name
 from shardwright.labels.tasks.base import PlacedFeatures, Task
 from shardwright.labels.tasks.multi_label import MultiLabel
 from shardwright.options.recipe import Recipe
@@ -78,21 +79,25 @@ class Annotator:
         else:
             stated = annotation.mask.values.shape if annotation.mask else annotation.size
             geometry = Geometry((stated[0], stated[1]) if stated and min(stated) > 0 else _UNKNOWN_SIZE)
-        numbered, relabelled_from = annotation.numbered, None
-        placed = self.task.place(annotation, geometry, lambda label: self._name(label, annotation.numbered, row["key"]))
+        numbered, uncorrected = annotation.numbered, dict[str, Any]()
+        name = functools.partial(self._name, numbered=numbered, key=row["key"])
+        placed = self.task.place(annotation, geometry, name)
         if row["relabel"] and self.task.relabels:
-            own = placed.classes
-            relabelled_from = self.task.caption(placed.values, ()) if own is None else ", ".join(own)
-            corrected = self._relabelled(annotation, row["relabel"], row["key"])
-            placed = self.task.place(corrected, geometry, lambda name: name)
+            target = "" if placed.target is None else f"{placed.target:.15g}"
+            uncorrected = {
+                "relabelled_from": ", ".join(placed.classes or ()) or target,
+                "uncorrected_hash": _digest({**placed.values, **annotation.arrays}, placed),
+            }
+            corrected = self._relabelled(annotation, name, row["relabel"], row["key"])
+            placed = self.task.place(corrected, geometry, lambda class_name: class_name)
         values, labels = {**placed.values, **annotation.arrays}, self._labels(placed.classes or (), numbered)
-        columns = {
+        columns: dict[str, Any] = {
             "annotation_hash": _digest(values, placed),
             "caption": self._caption(placed),
             "class_names": placed.classes,
             "class_amounts": placed.amounts,
             "numbered": numbered,
-            "relabelled_from": relabelled_from,
+            **uncorrected,
             "target": placed.target,
             "array_forms": [
                 f"{name} {a.dtype.name} {','.join(map(str, a.shape))}" for name, a in annotation.arrays.items()
@@ -113,7 +118,7 @@ class Annotator:
         columns["annotation_hash"] = xxhash.xxh3_128_digest(b"unlabelled" + columns["annotation_hash"])
         return columns, unlabelled.marked(attachment, self.features, size)
 
-    def _relabelled(self, annotation: Annotation, line: str, key: str) -> Annotation:
+    def _relabelled(self, annotation: Annotation, name: Name, line: str, key: str) -> Annotation:
         """With what a line of --relabel gives it, under the dataset's own names."""
         given = [line]
         if isinstance(self.task, MultiLabel):  # written as in the label table, or as a list
@@ -121,7 +126,7 @@ class Annotator:
         if self.task.strata != "quantile":
             given = [self.naming.given(label, annotation.numbered and label.isdecimal(), key) for label in given]
         try:
-            return self.task.relabelled(annotation, given)
+            return self.task.relabelled(annotation, given, name)
         except ShardwrightError as error:
             raise ShardwrightError(f"{key}: {error}") from None
 

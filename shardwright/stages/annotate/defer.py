@@ -119,8 +119,11 @@ def _own(table: pa.Table, names: Iterable[str]) -> list[str]:
 def _unchanged(table: pa.Table, earlier: pa.Table) -> NDArray[np.bool_]:
     """The rows in play that were read whole, and say what they said before."""
     same = rows.in_play(table) & ~rows.mask(table["deferred"])
-    for name in _own(table, ("content_hash", "given_split", "group", "features", "annotation_hash")):
+    for name in ("content_hash", "given_split", "group", "features"):
         same &= rows.alike(table[name], earlier[name])
+    if "annotation_hash" in table.column_names:
+        now, before = (pc.coalesce(each["uncorrected_hash"], each["annotation_hash"]) for each in (table, earlier))
+        same &= rows.alike(now, before)
     return same & rows.alike(relabel.source_labels(table), relabel.source_labels(earlier))
 
 
@@ -128,8 +131,6 @@ def apply(partition: pa.Table, matched: pa.Table, deferral: Deferral) -> pa.Tabl
     earlier = look_up(partition["key"], matched, "key")
     changed = _waits(partition) & ~_unchanged(partition, earlier)
     kept = changed & rows.mask(earlier["store"].is_valid()) & deferral.keeps_records
-    if deferral.selection.classes_in_annotations:  # a stored attachment has the correction of its own night
-        kept &= rows.alike(partition["relabel"], earlier["relabel"])
     # What is skipped, or was rejected before, is no news.
     rejected, was_rejected = (rows.mask(pc.equal(table["fate"], "rejected")) for table in (partition, earlier))
     left_out = changed & ~kept & (rows.in_play(partition) | (rejected & ~was_rejected))
@@ -142,7 +143,12 @@ def apply(partition: pa.Table, matched: pa.Table, deferral: Deferral) -> pa.Tabl
 
 
 def _keep(table: pa.Table, kept: NDArray[np.bool_], earlier: pa.Table, deferral: Deferral) -> pa.Table:
-    """These rows are in play with their earlier records. This run's --relabel applies to them."""
+    """These rows are in play with their earlier records.
+
+    This run's --relabel gives them their one class. An attachment keeps the correction of its own night.
+    """
+    if deferral.selection.classes_in_annotations:
+        table = rows.put_where(table, kept, relabel=earlier["relabel"])
     names = _own(table, (*_LABELLING, *rows.PREPARED.names, *_ANNOTATION))
     table = rows.put_where(table, kept, fate=None, **{name: earlier[name] for name in names})
     table = deferral.selection.relabelled(table)

@@ -57,19 +57,18 @@ def can_reuse(previous: Previous) -> bool:
 
 
 def read_known(path: str) -> pa.Table:
-    """The attachments in an index file's shard. Reuse reports a file that cannot be read."""
+    """The attachments in an index file's shard. Reuse reports a file that cannot be read.
+
+    One from which --min-per-class took a class is of no use, since that class may have grown since.
+    """
     table = read_stored(path, [name for name in _FOUND.names if name not in rows.ATTACHED.names])
-    return rows.conform(table.filter(table["store"].is_valid()), _FOUND)
+    return rows.conform(table.filter(rows.mask(table["store"].is_valid()) & ~lists.have_nulls(table["labels"])), _FOUND)
 
 
 def read_stored(path: str, names: Sequence[str]) -> pa.Table:
-    """These columns of an index file and those of `rows.ATTACHED`. `store` is null unless a row has a whole record.
-
-    A record from which --min-per-class took a class is not whole, since that class may have grown since.
-    """
+    """These columns of an index file and those of `rows.ATTACHED`. `store` is null unless a row has a record."""
     located = ("key", "label", "labels", "features", "store", "store_offset", "payload_size")
     table = indexes.read(path, list({*located, *names}))
-    table = rows.put_where(table, lists.have_nulls(table["labels"]), store=None)
     columns = (column.to_pylist() for column in (table["label"].fill_null(-1), table["key"], table["features"]))
     tails = [len(tfrecord.example_tail(label, key.encode(), kept)) for label, key, kept in zip(*columns, strict=True)]
     offsets = rows.array(table["store_offset"], 0) + rows.array(table["payload_size"], 0) + np.array(tails, np.int64)

@@ -83,9 +83,11 @@ class Naming:
         return self._declared(self.class_map.get(_composed(label), label), key)
 
     def given(self, label: str, numbered: bool, key: str) -> str:
-        """The class that --relabel means, by its name in the source or in the dataset."""
-        if label in self.class_map.values() or (self.by_number and not label.isdecimal()):
-            return self._declared(label if label in self.class_map.values() else self.class_map.get(label, label), key)
+        """The class that --relabel means, by its name in the source or in the dataset. Only else is it a number."""
+        if label in self.class_map.values():
+            return self._declared(label, key)
+        if self.by_number and (not label.isdecimal() or label in self.by_number or label in self.class_map):
+            return self._declared(self.class_map.get(label, label), key)
         return self.name(label, numbered, key)
 
     def _declared(self, label: str, key: str) -> str:
