@@ -15,6 +15,8 @@ from shardwright.labels.annotation import VOID
 from support.builds import build, index, noise, save, shard_bytes
 from support.sources import png
 
+pytestmark = pytest.mark.rebuilds
+
 NAMES = ("bird", "cat", "dog")
 SEVERAL = ("multi-label", "boxes", "masks")
 # 3 birds, of which one is alone; 22 cats; 8 dogs; and an image of nothing.
