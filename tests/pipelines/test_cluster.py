@@ -93,7 +93,7 @@ def test_workers_list_a_source_and_join_its_table_and_sample_it(cluster, source,
     (table := tmp_path / "labels.csv").write_text("".join(["file,label,group\n", *lines]))
     recipe = {**RECIPE, "labels": table, "sample": 0.8, "dedupe": True}
     here = build(source, tmp_path / "here", **recipe)
-    monkeypatch.delattr(join.Join, "__init__")  # so the launcher cannot
+    monkeypatch.delattr(join.JoinedTables, "__init__")  # so the launcher cannot
     there = build(source, tmp_path / "there", beam_options=cluster.options, **recipe)
     assert (there.status, there.fates, there.anomalies) == ("published", here.fates, here.anomalies)
     assert shard_bytes(tmp_path / "there") == shard_bytes(tmp_path / "here")
