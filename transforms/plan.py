@@ -86,7 +86,7 @@ class Plan(beam.PTransform):
         # Copies in different groups may land in different splits, and then the splits decide which copy is kept.
         if options.dedupe and not settings.grouped:
             rows = rows | Dedupe()
-        if shares and settings.task.strata != "class":
+        if shares and not settings.task.one_class:
             rows = rows | Stratify(shares, options.min_per_class or 0)
         if shares:
             rows = (rows, memory, near) | AssignSplits(shares, settings.output.staging_folder)

@@ -1,5 +1,6 @@
 """Sums, look-ups and ranks over tables."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -50,3 +51,8 @@ def offsets(counts: pa.Table) -> pa.Table:
 
 def stratum_hash(counts: pa.Table) -> hashing.Hashes:
     return hashing.of_text(counts["stratum"])
+
+
+def tally(values: pa.Array | pa.ChunkedArray) -> Counter[Any]:
+    """How often each value occurs."""
+    return Counter({entry["values"]: entry["counts"] for entry in pc.value_counts(values).to_pylist()})

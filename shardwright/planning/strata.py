@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from shardwright.format import hashing, lists, rows
 from shardwright.planning import splits
-from shardwright.planning.grouping import positions, sum_before, total_by
+from shardwright.planning.grouping import positions, sum_before, tally, total_by
 from shardwright.planning.splits import OPEN, Shares
 
 COLUMNS = ("key", "pixel_hash", "group", "fate", "split", "previous_split", "class_names", "target")
@@ -47,8 +47,7 @@ class Strata(NamedTuple):
 
 def sketch(table: pa.Table, shares: Shares) -> Sketch:
     table = rows.only(table, rows.in_play(table))
-    found = pc.value_counts(lists.entries(table["class_names"])[0]).to_pylist()
-    sizes = Counter({each["values"]: each["counts"] for each in found})
+    sizes = tally(lists.entries(table["class_names"])[0])
     table = table.filter(table["split"].is_null())
     units = splits.members_of(table, shares)
     names, owners = lists.entries(table["class_names"])

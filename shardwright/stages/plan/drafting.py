@@ -57,7 +57,7 @@ def decide_classes(
     options, manifest = settings.options, previous.manifest()
     reserved = previous.rollbacks.reserved if manifest and manifest.task == settings.task.name else ()
     rules = ClassRules(
-        exclusive=settings.task.strata == "class",
+        exclusive=settings.task.one_class,
         declared=settings.naming.declared,
         binding=settings.naming.binding,
         previous=(*(manifest.classes_for(settings.task.name) if manifest else ()), *reserved),

@@ -17,6 +17,7 @@ from shardwright.format import digests, lists, rows
 from shardwright.format.splits import TRAIN
 from shardwright.planning import keeping
 from shardwright.planning.classes import Classes
+from shardwright.planning.grouping import tally
 from shardwright.stages.plan.label_totals import LabelTotals
 
 FORM = ("height", "width", "channels", "dtype", "encoding")
@@ -73,7 +74,7 @@ def of_partition(table: pa.Table, classes: Classes, seed: int) -> Totals:
     written = rows.array(table["copies"]) > 0
     fresh = rows.mask(table["decoded"])
     totals = Totals(
-        fates=_tally(table["fate"]),
+        fates=tally(table["fate"]),
         decoded=int(fresh.sum()),
         to_restore=int((written & ~fresh & rows.mask(table["store"].is_null())).sum()),
         extremes=extremes(table, written | rows.array(pc.equal(table["fate"], "balanced_out"))),
@@ -82,22 +83,18 @@ def of_partition(table: pa.Table, classes: Classes, seed: int) -> Totals:
     )
     usable = pc.is_in(table["fate"], pa.array(["written", "balanced_out"]))
     relabelled = table["class_names"].filter(pc.and_(usable, table["relabel"].is_valid()))
-    totals.relabelled = _tally(lists.entries(relabelled)[0])
+    totals.relabelled = tally(lists.entries(relabelled)[0])
     fresh_order = [name for name in keeping.FRESH if name in table.column_names]
     needed = table.select([*digests.present(table), "copies", "class_rank", *fresh_order])
     needed = rows.put(needed, payload_size=rows.stored_sizes(table))
     for records in keeping.records(needed, classes, seed):
         totals.records_digest += digests.total(digests.of_records(records, "sort_key"))
-        totals.range_sizes.update(_tally(records["sort_range"]))
+        totals.range_sizes.update(tally(records["sort_range"]))
         for split in classes.records:
             sizes = records["payload_size"].filter(pc.equal(records["split"], split))
             totals.payload_bytes[split] += pc.sum(sizes, min_count=0).as_py()
     _add_moments(totals, table, written & rows.mask(pc.equal(table["split"], TRAIN)))
     return totals
-
-
-def _tally(column: pa.ChunkedArray) -> Counter[Any]:
-    return Counter({entry["values"]: entry["counts"] for entry in pc.value_counts(column).to_pylist()})
 
 
 def extremes(table: pa.Table, among: NDArray[np.bool_]) -> dict[str, tuple[Example, Example]]:

@@ -36,7 +36,7 @@ def check_options(recipe: Recipe, source: Source) -> None:
     for name in _OF_IMAGES if source.vectors else ():
         if getattr(recipe, name) not in (None, "raw", "native"):
             raise ShardwrightError(f"{flag(name)} is for images, and these samples are vectors. Drop it.")
-    if recipe.split_by == "class" and task.strata != "class":
+    if recipe.split_by == "class" and not task.one_class:
         raise ShardwrightError(f"--split-by class needs one class an image, which the task {task.name} lacks. Drop it.")
     if recipe.relabel and task.features and not task.relabels:
         raise ShardwrightError(
