@@ -1,8 +1,10 @@
 """The errors for bad input and for a failed job, and the limits on what a message quotes."""
 
 import re
+import shlex
 import signal
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 _LINE, _MESSAGE = 100, 1000  # characters
 # Control characters other than line ends and tabs, the marks that reverse text, and bytes that are not Unicode.
@@ -61,14 +63,41 @@ class _Error(Exception):
 class ShardwrightError(_Error):
     """Bad usage or input. The message gives the value, the likely cause and the remedy. Exit status 2.
 
-    The remedy is given apart from the problem where a caller may quote the problem alone. `flags` are those that the
-    remedy advises, where a caller must not advise them again.
+    The remedy is given apart from the problem where a caller may quote the problem alone.
     """
 
-    def __init__(self, problem: str = "", remedy: str = "", *, flags: tuple[str, ...] = ()) -> None:
+    questions: Sequence[dict[str, Any]] = ()
+
+    def __init__(self, problem: str = "", remedy: str = "") -> None:
         super().__init__(f"{problem} {remedy}" if remedy else problem)
-        self.problem, self.flags = problem, flags
+        self.problem = problem
+
+
+class Unanswered(ShardwrightError):
+    """The source can be read in several ways. Each question is `{"question", "choices": [{"means", "flags"}]}`."""
+
+    def __init__(self, questions: Sequence[dict[str, Any]]) -> None:
+        super().__init__(questions[0]["question"])
+        self.questions = questions
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Unanswered, (self.questions,)
+
+    def __str__(self) -> str:
+        several = len(self.questions) > 1
+        wanted = "one choice from each question" if several else "one choice"
+        lines = [f"How should the source be read? Add the flags of {wanted} to the command."]
+        for number, asked in enumerate(self.questions, 1):
+            lines += ["", f"{number}. {asked['question']}" if several else asked["question"]]
+            for choice in asked["choices"]:
+                lines += [f"  {choice['means']}:", f"      {escaped(shlex.join(choice['flags']))}"]
+        return "\n".join(lines)
 
 
 class BuildFailure(_Error):
     """The job failed for a reason outside its input: a disk, the network, a dead worker, a lost race. Exit status 1."""
+
+
+def said(error: BaseException) -> str:
+    """Any error's message, fit to be shown. Our own errors have seen to that."""
+    return str(error) if isinstance(error, _Error) else brief(str(error))

@@ -1,4 +1,4 @@
-"""Open: listing a large source of image files, reading its layout and joining its label tables, all on workers."""
+"""Open: listing a large source, recognising it and matching its labels, all on workers."""
 
 import apache_beam as beam
 

@@ -25,11 +25,10 @@ class Scan(beam.PTransform):
         self._source, self._selection, self._output, self._annotated = source, selection, output, annotated
 
     def expand(self, start: Any) -> beam.PCollection:
-        source: Any = self._source
+        source = self._source
         selection: Any = self._selection
         if isinstance(start, beam.PCollection):
-            parts = start | "Parts" >> Generate(lambda opened: opened.parts, output=Stored)
-            source = AsSingleton(start | "Source" >> Apply(lambda opened: opened.source, output=Source))
+            parts = start | "Parts" >> Generate(lambda opened: opened.parts, output=object)
             selection = AsSingleton(start | "Selection" >> Apply(lambda opened: opened.selection, output=Selection))
         else:
             parts = start | beam.Impulse() | Generate(listing.parts, source, self._output, output=object)

@@ -19,7 +19,7 @@ from shardwright.stages.prepare import user_elements
 from shardwright.stages.prepare.preparer import Preparer
 from shardwright.stages.run import error_log
 from shardwright.stages.scan.selection import Selection
-from shardwright.stages.start.lookups import look_up_previous, new_run
+from shardwright.stages.start.lookups import last_recipe, look_up_previous, new_run
 from shardwright.stages.start.settings import settings
 from shardwright.storage import outages
 from shardwright.transforms.beam_internals import PlainDoFn
@@ -80,7 +80,7 @@ class WriteDataset(beam.PTransform):
 
     def expand(self, images: beam.PCollection) -> beam.PCollection:
         recipe, run_id = self._recipe, releases.new_run_id()
-        previous = look_up_previous(self._output, recipe, None, run_id)
+        previous = look_up_previous(self._output, last_recipe(self._output), recipe, None, run_id)
         output, previous = new_run(previous, recipe, None, run_id, storage.join(self._output, releases.RUNS, run_id))
         build = settings(None, recipe, output, previous, Corrections.of(recipe, previous, None, run_id))
         decode = beam.ParDo(_PrepareElements(build.selection, build.preparer)).with_output_types(Rows)

@@ -18,7 +18,9 @@ from shardwright.options.recipe import Recipe, from_keywords
 from shardwright.options.run import is_dry
 from shardwright.options.source import SourceOptions
 from shardwright.pipelines.running import notebook, runners
-from shardwright.sources import open_source
+from shardwright.sources import unopened
+from shardwright.sources.opening import Request
+from shardwright.stages.start.reading import Opening, carried
 from shardwright.sources.base import Source
 from shardwright.sources.tables import frames
 from shardwright.stages.correct.resolving import Corrections
@@ -30,7 +32,7 @@ from shardwright.stages.run.previous import Previous
 from shardwright.stages.scan import opening
 from shardwright.stages.start import task_options
 from shardwright.stages.start.inspection import headline
-from shardwright.stages.start.lookups import check_apart, look_up_previous, new_run
+from shardwright.stages.start.lookups import check_apart, last_recipe, look_up_previous, new_run
 from shardwright.stages.start.settings import Settings, settings
 from shardwright.transforms.operations import engine
 
@@ -89,7 +91,9 @@ def drive(
                 source = storage.absolute(source)
                 check_apart(source, output)
             named = source if is_path else None
-            previous = look_up_previous(output, recipe, named, run_id)
+            stored = last_recipe(output)
+            recipe = carried(recipe, stored, named)
+            previous = look_up_previous(output, stored, recipe, named, run_id)
             if announce_changes:
                 announce_changes(previous.recipe_changes)
             run_folder = storage.join(output, releases.RUNS, run_id)
@@ -105,31 +109,20 @@ def drive(
                 recipe = recipe.model_copy(update={"labels": parse_labels(frames.as_files(labels, folder))})
 
             corrections = Corrections.of(recipe, previous, named, run_id)
-            opened = _open(source, recipe, previous, corrections, cluster=not runners.is_local(beam_options))
+            excluded = corrections.rule if corrections and corrections.rule.lines() else None
+            how = Opening.of(Request.of(source, recipe, excluded), recipe, previous, stored if named else None)
+            opened = (None if runners.is_local(beam_options) else unopened.if_large(how.request)) or how.open()
             recipe = task_options.with_defaults(recipe, opened.task.spatial)
             run, previous = new_run(previous, recipe, named, run_id, run_folder)
             if announce:
-                announce(headline(source, opened, recipe.class_map or {}))
+                announce(headline(source, opened))
             build = settings(opened, recipe, run, previous, corrections)
-            tables = [table for _, table in label_tables(recipe.labels)]
+            tables = [table for given in (recipe.labels, recipe.split_lists) for _, table in label_tables(given)]
             paths = [path for path in (source, output, *tables, recipe.exclude_from) if path]
-            return _run(build, opening.opener(opened, recipe, build), paths, beam_options, recipe.workers, progress)
+            build, opener = opening.left_to_workers(opened, how, recipe, build)
+            return _run(build, opener, paths, beam_options, recipe.workers, progress)
     except OSError as error:
         raise BuildFailure(f"The build failed on an I/O error: {error}") from error
-
-
-def _open(path: str, recipe: Recipe, previous: Previous, corrections: Corrections | None, cluster: bool) -> Source:
-    parent = previous.manifest()
-    return open_source(
-        path,
-        recipe.part(SourceOptions),
-        corrections.rule if corrections and corrections.rule.lines() else None,
-        previous.read_otherwise,
-        task_options.kept_task(recipe, parent),
-        kept_reading=parent.reading if parent else {},
-        for_cluster=cluster,
-        max_pixels=recipe.max_pixels,
-    )
 
 
 def _run(

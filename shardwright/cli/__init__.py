@@ -16,7 +16,7 @@ import click
 
 from shardwright import __version__
 from shardwright.cli.display import say
-from shardwright.errors import BuildFailure, ShardwrightError, brief, escaped, is_interruption
+from shardwright.errors import BuildFailure, ShardwrightError, brief, escaped, is_interruption, said
 from shardwright.storage import outages
 
 FAILED, BAD_INPUT, BLOCKED = 1, 2, 3
@@ -126,7 +126,7 @@ def main() -> NoReturn:
     try:
         shardwright.main(prog_name="shardwright")
     except (ShardwrightError, BuildFailure, OSError) as error:
-        say(f"Error: {brief(str(error))}", err=True)
+        say(f"Error: {said(error)}", err=True)
         sys.exit(BAD_INPUT if isinstance(error, ShardwrightError) else FAILED)
     except SystemExit as error:
         if is_interruption(error):

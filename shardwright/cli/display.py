@@ -21,7 +21,7 @@ _LINES = {
 }
 # What is not parted, so that it can be pasted: a word, a quotation, or a flag with the word or quotation after it.
 _UNBROKEN = re.compile(r"""( *)((?:--[a-z][a-z0-9-]* (?!-))?(?:'[^']*'|"[^"]*"|`[^`]*`)?[^ ]*)""")
-_COMMAND = re.compile(r"  (?:fix|if meant) +shardwright ")  # which is left whole, to be pasted
+_COMMAND = re.compile(r"  (?:fix|if meant) +shardwright | {6}--")  # which is left whole, to be pasted
 _MARGIN = re.compile(r" +(?:\S+(?: \S+)? {2,})?|")  # an indented line's title, such as "  warning  "
 
 

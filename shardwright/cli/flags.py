@@ -36,7 +36,16 @@ def recipe_flags() -> Iterator[click.Option]:
         if field.default not in (None, ()) and "[default" not in text:
             text += f"  [default: {field.default}]"
         metavar = extra.get("metavar") or "|".join(choices(field.annotation)) or "VALUE"
-        yield click.Option([flag(name), name], metavar=metavar, multiple=bool(extra.get("repeat")), help=text)
+        one_value = None if extra.get("repeat") else _only_value
+        yield click.Option([flag(name), name], metavar=metavar, multiple=True, callback=one_value, help=text)
+
+
+def _only_value(ctx: click.Context, option: click.Parameter, values: tuple[str, ...]) -> str | None:
+    """Click would keep the last of two values, and drop the other in silence."""
+    if len(distinct := list(dict.fromkeys(values))) > 1 and not ctx.resilient_parsing:
+        more = " To carry further numbers along, give them to --keep-columns." if option.name == "target" else ""
+        ctx.fail(brief(f"{option.opts[0]} takes one value, and is given {distinct[0]!r} and {distinct[1]!r}.{more}"))
+    return next(iter(distinct), None)
 
 
 def chosen_options(ctx: click.Context, config: str | None, flags: dict[str, Any]) -> dict[str, Any]:

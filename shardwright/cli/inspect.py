@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from shardwright import storage
+from shardwright.cli import JSON
 from shardwright.cli.display import say
 from shardwright.cli.flags import RecipeCommand, chosen_options, recipe_flags
 from shardwright.errors import ShardwrightError, printable
 from shardwright.options.commands import words
 from shardwright.options.image import ImageOptions
-from shardwright.options.recipe import Recipe
+from shardwright.options.recipe import Recipe, as_toml
 from shardwright.options.source import SourceOptions
 
 if TYPE_CHECKING:
@@ -26,34 +27,36 @@ _SHOWN = 12  # classes
 
 
 class _InspectCommand(RecipeCommand):
-    common = ("format", "layout", "labels", "exclude", "config")
+    common = ("format", "layout", "labels", "exclude", "as_recipe", "config")
 
 
 @click.command(cls=_InspectCommand, params=list(recipe_flags()))
 @click.argument("source", required=False, metavar="SOURCE")
 @click.option("--config", metavar="FILE", help="A TOML recipe, with source and any option as keys. Flags win.")
 @click.option("--json", "as_json", is_flag=True, help="Print everything as JSON.")
+@click.option("--recipe", "as_recipe", is_flag=True, help="Print a TOML recipe with the whole reading spelled out.")
 @click.pass_context
-def inspect(ctx: click.Context, /, config: str | None, as_json: bool, **flags: Any) -> None:
+def inspect(ctx: click.Context, /, config: str | None, as_json: bool, as_recipe: bool, **flags: Any) -> None:
     """Show how a source would be read, and build nothing.
 
     It takes the options of `build`, and ends with a build command that suits the source.
     """
-    from shardwright.sources import open_source
+    from shardwright.sources.opening import Request
     from shardwright.stages.scan.exclusions import exclusion_rule
     from shardwright.stages.start import inspection
     from shardwright.stages.start.settings import selection
 
     options = chosen_options(ctx, config, flags)
     path, output = options.pop("source", None), options.pop("output", None)
-    as_json = options.pop("json", False) or as_json
+    as_json = ctx.meta[JSON] = options.pop("json", False) or as_json
     options.pop("beam_options", None)
     recipe, run_id = Recipe.parse(options), str(id(ctx))
     if not path:
         raise ShardwrightError("Give SOURCE, as an argument or as a key of a --config file.")
-    source = open_source(
-        storage.absolute(path), recipe.part(SourceOptions), exclusion_rule(recipe, run_id), max_pixels=recipe.max_pixels
-    )
+    source = Request.of(storage.absolute(path), recipe, exclusion_rule(recipe, run_id)).open()
+    if as_recipe:
+        click.echo(as_toml(_spelled_out(storage.absolute(path), output, recipe, source.reading)), nl=False)
+        return
     chosen = selection(source, recipe, run_id, pooled=recipe.resplit)
     found, advised = inspection.inspect(path, source, chosen, recipe.part(ImageOptions), recipe.sample, recipe.seed)
     typed = chosen_options(ctx, None, flags)
@@ -66,6 +69,12 @@ def inspect(ctx: click.Context, /, config: str | None, as_json: bool, **flags: A
         lines = [found.reading, *(f"  {title:11}{text}" for title, text in _facts(found) if text)]
         say("\n".join(map(printable, lines)))
         click.echo(f"\nTo build it:\n  {printable(found.command)}")  # on one line, so that it can be pasted
+
+
+def _spelled_out(path: str, output: str | None, recipe: Recipe, reading: SourceOptions) -> dict[str, Any]:
+    given = recipe.model_dump(mode="json", include=recipe.model_fields_set - {*SourceOptions.model_fields})
+    options = {"source": path, "output": output and storage.absolute(output), **dict(reading), **given}
+    return {name: value for name, value in options.items() if value not in (None, (), []) and value is not False}
 
 
 def _free_folder() -> str:
@@ -104,4 +113,4 @@ def _facts(found: "Inspection") -> Iterator[tuple[str, str]]:
             shown = [f"{value} ({count})" for value, count in values.items()]
             yield name, ", ".join(shown[:5]) + (", ..." if len(shown) > 5 else "")
     for doubt in found.doubts:
-        yield "doubt", doubt
+        yield "warning", doubt

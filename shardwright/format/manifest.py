@@ -73,7 +73,10 @@ class Manifest(Document):
     features: dict[str, Literal["int64", "float32", "string"]] = {}  # scalars besides data, label and key
     task: str = CLASSES
     annotations: dict[str, Feature] = {}  # the task's features, and then the arrays
-    reading: dict[str, Any] = Field({}, alias="settled")  # of the source's doubtful input, such as 255 in masks
+    # What the source was taken to mean, as options, with paths relative to it. Older formats have no `format` in it.
+    reading: dict[str, Any] = {}
+    # Where it only repeats an older Shardwright's guess: the `options` that nobody has confirmed, and `why` to doubt.
+    reading_doubt: dict[str, Any] = {}
     vectors: bool = False  # each sample is a vector, as long as the height
     largest: dict[str, tuple[int, ...]] = {}  # for boxes, arrays and vectors, a shape that holds any record's
     splits: dict[str, Split]  # those with records

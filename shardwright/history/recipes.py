@@ -13,7 +13,7 @@ from shardwright.history import status
 from shardwright.options.commands import ADDED, FRAME, joined
 from shardwright.options.image import PICKLED
 from shardwright.options.labels import label_tables
-from shardwright.options.recipe import CORRECTIONS, Recipe, changed, flag
+from shardwright.options.recipe import LASTING, Recipe, changed, flag
 
 # A DataFrame of labels is saved in the folder of its run. This matches that folder, which differs from run to run.
 _SAVED_FRAME = re.compile(rf"(?:/|\w+://).*/{releases.RUNS}/{releases.RUN_ID.pattern}/labels(?=/DataFrame)")
@@ -25,6 +25,8 @@ class StoredRecipe:
     source: str | None  # None for arrays, for WriteDataset, and where the version did not store it
     options: dict[str, Any]  # as `Recipe.record` gives them
     min_age: float
+    reading: dict[str, Any]
+    reading_doubt: dict[str, Any]
 
     @classmethod
     def of(cls, version: Version) -> Self:
@@ -39,7 +41,9 @@ class StoredRecipe:
             options["labels"] = _SAVED_FRAME.sub("", labels)
         elif labels:
             options["labels"] = [_SAVED_FRAME.sub("", table) for table in labels]
-        return cls(version, last.source, options, last.min_age)
+        return cls(
+            version, last.source, options, last.min_age, last.reading or version.manifest.reading, last.reading_doubt
+        )
 
     def changes(self, source: str | None, recipe: Recipe) -> list[str]:
         """How a build's source and recipe differ from these, as clauses for a message."""
@@ -77,8 +81,8 @@ class StoredRecipe:
         added = {name: given[name] for name in (ADDED if add else ["accept"]) if name in given}
         for name, more in Recipe.parse(added).model_dump(mode="json", include={*added}).items():
             options[name] = joined(None if name in unset else stored[name], more or ())
-        # An empty value tells the build that the correction is dropped on purpose.
-        options |= {name: defaults[name] for name in CORRECTIONS if name in unset and name not in given}
+        # An empty value tells the build that the option is dropped on purpose.
+        options |= {name: defaults[name] for name in LASTING if name in unset and name not in given}
         return source, options
 
     def _checked_source(self, source: str | None, kept: Mapping[str, Any]) -> str:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import AwareDatetime
 
 from shardwright import storage
-from shardwright.errors import BuildFailure, ShardwrightError, brief, is_interruption
+from shardwright.errors import BuildFailure, ShardwrightError, Unanswered, brief, is_interruption, said
 from shardwright.format import releases
 from shardwright.format.document import Document
 from shardwright.format.manifest import REPORT, Anomaly
@@ -41,6 +41,8 @@ class RunResult(Document):
     source: str | None = None
     recipe: dict[str, Any] = {}
     min_age: float = 0
+    reading: dict[str, Any] = {}
+    reading_doubt: dict[str, Any] = {}
 
     @property
     def succeeded(self) -> bool:
@@ -65,8 +67,9 @@ def failure(error: BaseException) -> dict[str, Any]:
     if is_interruption(error):
         return {"status": "failed", "error": "interrupted", "exit_status": getattr(error, "code", 130)}
     expected = isinstance(error, ShardwrightError | BuildFailure | OSError)
-    message = brief(str(error) if expected else f"{type(error).__name__}: {error}")
-    return {"status": "failed", "error": message, "exit_status": 2 if isinstance(error, ShardwrightError) else 1}
+    message = said(error) if expected else brief(f"{type(error).__name__}: {error}")
+    result = {"status": "failed", "error": message, "exit_status": 2 if isinstance(error, ShardwrightError) else 1}
+    return result | ({"questions": error.questions} if isinstance(error, Unanswered) else {})
 
 
 def finish(run_folder: str, result: dict[str, Any]) -> None:
@@ -163,4 +166,6 @@ def recorded_error(run_folder: str) -> ShardwrightError | BuildFailure | None:
     if not notes:
         return None
     note = min(notes, key=lambda note: (not note["input"], note["message"]))
+    if note.get("questions"):
+        return Unanswered(note["questions"])
     return (ShardwrightError if note["input"] else BuildFailure)(note["message"])

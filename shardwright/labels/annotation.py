@@ -44,6 +44,7 @@ class Object(NamedTuple):
 class Mask(NamedTuple):
     values: NDArray[np.uint8]  # height × width
     labels: Sequence[str]  # by value, for every value that occurs but VOID
+    stretches: bool = False  # it has one value for an image of any size
 
 
 @dataclass(frozen=True)

@@ -9,18 +9,20 @@ from typing import Any, Self
 from shardwright.options.image import PICKLED
 from shardwright.options.labels import label_tables
 from shardwright.options.recipe import Recipe, flag, typed
+from shardwright.options.source import SourceOptions
 
 # The options that hold several items, which `rebuild --add` joins to the stored ones.
 ADDED = ("exclude", "drop", "class_map", "fail_on", "accept")
 FRAME = re.compile(r"/DataFrame(-\d+)?")  # how the path of a table of labels that was a DataFrame ends
-_REPEATED = ("labels", "exclude", "arrays")  # their items may hold commas, so each takes a flag of its own
+# Their items may hold commas, so each takes a flag of its own.
+REPEATED = ("labels", "split_lists", "masks", "mask_names", "exclude", "arrays")
 _ONE_RUN = ("accept", "resplit", "renumber", "no_reuse")
 
 
 def words(options: Mapping[str, Any]) -> Iterator[str]:
     """The options as flags."""
     for name, value in options.items():
-        for item in value if isinstance(value, list | tuple) and name in _REPEATED else [value]:
+        for item in value if isinstance(value, list | tuple) and name in REPEATED else [value]:
             yield from [flag(name)] if item is True else [flag(name), typed(name, item)]
 
 
@@ -61,7 +63,8 @@ class Invocation:
         wanted = {name: options.get(name, default) for name, default in defaults.items()}
         differing = {name: value for name, value in wanted.items() if value != self.stored.get(name, defaults[name])}
         given = {name: value for name, value in differing.items() if name in options and _is_given(value)}
-        unset = [flag(name)[2:] for name in differing if name not in given]
+        recognised_anew = [name for name in SourceOptions.model_fields if name in options and options[name] is None]
+        unset = [flag(name)[2:] for name in dict.fromkeys([*differing, *recognised_anew]) if name not in given]
         moved = ["--source", self.source] if self.source != self.stored["source"] else []
         return self._rebuild([*moved, *(["--unset", ",".join(unset)] if unset else [])], given)
 

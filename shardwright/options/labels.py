@@ -1,4 +1,4 @@
-"""The value of `--labels`: one table or several, each as FILE or SPLIT=FILE."""
+"""The value of `--labels` and `--split-lists`: one file or several, each as FILE or SPLIT=FILE, or `none`."""
 
 import os
 import re
@@ -8,6 +8,8 @@ from shardwright import storage
 from shardwright.format.splits import split_name
 
 Labels = str | tuple[str, ...] | None
+
+NONE = "none"  # the value by which an option of a reading says that the source has no such thing
 
 _WITH_SPLIT = re.compile(r"\s*([A-Za-z0-9][\w-]*)\s*=\s*(.*)", re.DOTALL)
 
@@ -21,6 +23,8 @@ def entries(value: object) -> list[tuple[object, object]]:
 
 def parse_labels(value: object, folder: str = "") -> Labels:
     """Entries with absolute paths, taken from `folder`. One entry is a string, and several are a tuple."""
+    if {path for _, path in entries(value) if isinstance(path, str)} == {NONE}:
+        return NONE
     parsed = []
     for split, path in entries(value):
         # A path may have an equals sign of its own, as in fold=1/labels.csv.
@@ -38,5 +42,5 @@ def parse_labels(value: object, folder: str = "") -> Labels:
 
 def label_tables(labels: Labels) -> list[tuple[str | None, str]]:
     """The split, or None, and the path of each parsed entry."""
-    texts = [str(entry) for _, entry in entries(labels)]
+    texts = [str(entry) for _, entry in entries(labels) if entry != NONE]
     return [(match[1], match[2]) if (match := _WITH_SPLIT.fullmatch(text)) else (None, text) for text in texts]

@@ -1,6 +1,7 @@
 """All of a build's options, checked, from keywords or a TOML file."""
 
 import difflib
+import json
 import os
 import re
 import tomllib
@@ -15,7 +16,7 @@ from shardwright import storage
 from shardwright.errors import ShardwrightError
 from shardwright.options.base import IS_PATH, Options
 from shardwright.options.image import PICKLED, ImageOptions
-from shardwright.options.labels import parse_labels
+from shardwright.options.labels import entries, parse_labels
 from shardwright.options.plan import BalanceOptions, OrderOptions, SelectOptions, SplitOptions, class_map_text
 from shardwright.options.run import RunOptions
 from shardwright.options.source import SourceOptions
@@ -26,6 +27,8 @@ Group = TypeVar("Group", bound=Options)
 
 # A build that lacks one of these is blocked if that brings images back, unless the option is in `Recipe.unset`.
 CORRECTIONS = ("relabel", "exclude_from", "class_map", "drop")
+# Leaving one of these out does not undo it. It must be in `Recipe.unset`.
+LASTING = (*CORRECTIONS, *SourceOptions.model_fields)
 _BACKSLASHES = "Put text with a backslash in single quotes."
 
 
@@ -56,8 +59,8 @@ class Recipe(
 
 
 def from_keywords(options: Mapping[str, Any]) -> dict[str, Any]:
-    """A caller passes None for an option that it was not given, so here None does not unset a correction."""
-    return {name: value for name, value in options.items() if value is not None or name not in CORRECTIONS}
+    """A caller passes None for an option that it was not given, so here None unsets nothing that is stored."""
+    return {name: value for name, value in options.items() if value is not None or name not in LASTING}
 
 
 def flag(name: str) -> str:
@@ -149,14 +152,14 @@ def read_config(path: str) -> dict[str, Any]:
             if isinstance(item, str) and re.search(r"[\b\t\n\f\r]", item):
                 raise ShardwrightError(f"{path}: {key} = {item!r} holds a control character. {_BACKSLASHES}")
         field = Recipe.model_fields.get(name)
-        if name == "labels":
+        if name in ("labels", "split_lists"):
             try:
                 value = parse_labels(value, os.path.dirname(path))
             except ValueError as error:
                 raise ShardwrightError(f"{path}: {key} = {value!r}: {error}.") from None
-        elif name == "masks" and isinstance(value, str) and value:
-            beside = os.path.join(os.path.dirname(path), value)
-            value = beside if os.path.exists(beside) else value
+        elif name == "masks" and value:
+            places = {str(place): os.path.join(os.path.dirname(path), str(place)) for _, place in entries(value)}
+            value = [beside if os.path.exists(beside) else place for place, beside in places.items()]
         elif name in ("source", "output") or (field and IS_PATH in field.metadata):
             if not isinstance(value, str) or not value:
                 raise ShardwrightError(f"{path}: {key} = {value!r} should be a path in quotes.")
@@ -164,3 +167,14 @@ def read_config(path: str) -> dict[str, Any]:
                 value = os.path.join(os.path.dirname(path), os.path.expanduser(value))
         options[name] = value
     return options
+
+
+def as_toml(options: Mapping[str, Any]) -> str:
+    """A recipe file that `read_config` reads back. JSON spells text, numbers and lists as TOML does."""
+
+    def spelled(value: object) -> str:
+        if isinstance(value, dict):
+            return "{" + ", ".join(f"{spelled(key)} = {spelled(item)}" for key, item in value.items()) + "}"
+        return json.dumps(value, ensure_ascii=False)
+
+    return "".join(f"{name} = {spelled(value)}\n" for name, value in options.items())

@@ -1,19 +1,23 @@
-"""How to read the source."""
+"""How to read the source. With every option that applies filled in, they are its reading."""
 
 import os
 import re
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import ValidationInfo, field_validator, model_validator
 
 from shardwright import storage
+from shardwright.format.splits import split_name
 from shardwright.options.base import COMMA_SEPARATED, IS_PATH, capturing, option
 from shardwright.options.image import DtypeOption
-from shardwright.options.labels import Labels, parse_labels
+from shardwright.options.labels import NONE, Labels, entries, parse_labels
 
 RESERVED_FEATURES = ("data", "label", "key", "weight")
 _MAX_AXIS = 2**31 - 1  # the index holds sizes in 32 bits
+MASK_CODINGS = ("indices", "binary", "blurred", "objects", "colours")
+
+BoxFormat = Literal["xyxy", "yxyx", "xywh", "center_xywh", "rel_xyxy", "rel_yxyx", "rel_xywh", "rel_center_xywh"]
 
 
 class SourceOptions(DtypeOption):
@@ -24,6 +28,9 @@ class SourceOptions(DtypeOption):
         metavar="NAME",
     )
     files: str | None = option(None, "Of several containers, read those that match.", metavar="GLOB")
+    inputs: Literal["images", "archives", "arrays", "vectors"] | None = option(
+        None, "In the format folders, what the files are. An archive stands for a folder."
+    )
     layout: str | None = option(
         None,
         "What each level of folders means: class, split/class, class/class, */class, none...  [default: recognised]",
@@ -31,9 +38,17 @@ class SourceOptions(DtypeOption):
     )
     labels: Annotated[Labels, IS_PATH] = option(
         None,
-        "A table of file and label: CSV, TSV, JSON, Parquet or Excel. Give it once for each table.",
+        "A table of file and label (CSV, TSV, JSON, Parquet or Excel), a COCO file or a list of classes. Give it once "
+        "for each file, or as a glob, or none.",
         metavar="[SPLIT=]FILE",
         repeat=True,
+    )
+    split_lists: Annotated[Labels, IS_PATH] = option(
+        None, "A file that lists a split's images. Give it once for each, or none.", metavar="[SPLIT=]FILE", repeat=True
+    )
+    split_map: dict[str, str] | None = option(None, "Rename the source's splits, or merge them.", metavar="OLD=NEW,...")
+    unannotated: Literal["skip", "background"] | None = option(
+        None, "What an image is that the annotations do not mention.  [default: background for YOLO, otherwise skip]"
     )
     label_pattern: str | None = option(
         None, "The label is this pattern's first capture in the file's name.", metavar="REGEX"
@@ -47,10 +62,34 @@ class SourceOptions(DtypeOption):
         (), "Carry these columns into the records as features.", metavar="NAME,..."
     )
     multi_label: str | None = option(
-        None, "A cell of the table holds several labels, with this between them.", metavar="SEPARATOR"
+        None, "A cell of the table holds several labels, with this between them; or none.", metavar="SEPARATOR"
     )
     target: str | None = option(None, "The table's column of numbers to predict.", metavar="COLUMN")
-    masks: str | None = option(None, "The folder of masks, if it is not found.", metavar="FOLDER")
+    box_format: BoxFormat | None = option(
+        None,
+        "A box's four numbers: xyxy, yxyx, xywh or center_xywh in pixels, or with rel_ in front as shares.",
+        metavar="FORM",
+    )
+    yolo_rows: Literal["polygons", "keypoints"] | None = option(None, "What YOLO's rows of over five numbers hold.")
+    first_class: int | None = option(
+        None, "In YOLO's rows and in masks, the number of the first class.", metavar="N", ge=0, le=255
+    )
+    masks: Labels = option(
+        None, "The folder of masks, or a glob. Give it once for each.", metavar="FOLDER", repeat=True
+    )
+    mask_names: tuple[str, ...] = option(
+        (), "How a mask is named after its image: '*=*_mask'. Give it once for each.", metavar="IMAGE=MASK", repeat=True
+    )
+    mask_values: str | None = option(
+        None,
+        f"What masks hold: {', '.join(MASK_CODINGS)}, or each class's level or colour in turn, as in 0,128,255.",
+        metavar="CODING",
+    )
+    mask_band: Literal["gray", "red", "alpha"] | None = option(None, "The band of a mask that holds its values.")
+    mask_void: str | None = option(None, "The values in masks that are no class, or none.", metavar="N,...")
+    mask_tolerance: int | None = option(
+        None, "How far a mask's colour may be from its class's, in each channel.", metavar="N", ge=0, le=127
+    )
     mask_255: Literal["void", "foreground"] | None = option(
         None, "What 255 means in masks.  [default: foreground if they hold only 0 and 255]"
     )
@@ -78,7 +117,7 @@ class SourceOptions(DtypeOption):
     def _column_number(cls, value: object) -> object:
         return str(value) if type(value) is int else value
 
-    @field_validator("labels", mode="wrap")
+    @field_validator("labels", "split_lists", mode="wrap")
     @classmethod
     def _parse_labels(cls, value: object, _: object) -> Labels:
         """Takes the place of IS_PATH's own rule, which knows nothing of SPLIT=."""
@@ -88,14 +127,50 @@ class SourceOptions(DtypeOption):
     @classmethod
     def _place_masks(cls, value: object) -> object:
         """A path that leads somewhere is taken so. Any other is a name or a glob, to be found under the source."""
-        if not isinstance(value, str | os.PathLike) or not (path := os.fspath(value)):
-            return value or None
-        return storage.absolute(path) if storage.is_remote(path) or os.path.exists(os.path.expanduser(path)) else path
+        places = []
+        for _, place in entries(value or None):
+            if not isinstance(place, str | os.PathLike):
+                raise ValueError("it should be a folder or a glob")
+            leads_somewhere = storage.is_remote(path := os.fspath(place)) or os.path.exists(os.path.expanduser(path))
+            places.append(storage.absolute(path) if leads_somewhere else path)
+        distinct = tuple(dict.fromkeys(places))
+        return distinct if len(distinct) > 1 else next(iter(distinct), None)
+
+    @field_validator("mask_names", mode="before")
+    @classmethod
+    def _check_mask_names(cls, value: object) -> object:
+        ways = tuple(dict.fromkeys(str(way) for _, way in entries(value)))
+        if not all(re.fullmatch(r"[^*=]*\*[^*=]*=[^*]*\*[^*]*", way) for way in ways):
+            raise ValueError("write both names without their endings, and * for what they share: '*_sat=*_mask'")
+        return ways
+
+    @field_validator("mask_values", "mask_void", mode="before")
+    @classmethod
+    def _parse_values(cls, value: object, info: ValidationInfo) -> object:
+        if value is None:
+            return None
+        text = re.sub(r"\s", "", ",".join(str(item) for _, item in entries(value))).lower()
+        of_classes = info.field_name == "mask_values"
+        forms = [r"\d{1,5}", "#[0-9a-f]{6}"] if of_classes else [r"\d{1,5}"]
+        items, known = text.split(","), MASK_CODINGS if of_classes else (NONE,)
+        listed = any(all(re.fullmatch(form, item) for item in items) for form in forms)
+        if text not in known and not (listed and len(set(items)) == len(items) < 255):
+            raise ValueError(f"write {', '.join(known)}, or up to 254 different values with commas between them")
+        return text
+
+    @field_validator("split_map", mode="before")
+    @classmethod
+    def _parse_split_map(cls, value: object) -> object:
+        if isinstance(value, str):
+            value = dict(pair.partition("=")[::2] for pair in value.split(",") if pair.strip())
+        if not isinstance(value, Mapping):
+            return value
+        return {split_name(str(old)): split_name(str(new)) for old, new in sorted(value.items())} or None
 
     @field_validator("multi_label")
     @classmethod
     def _check_separator(cls, separator: str | None) -> str | None:
-        if separator is not None and (not separator or any(map(str.isalnum, separator))):
+        if separator not in (None, NONE) and (not separator or any(map(str.isalnum, separator))):
             raise ValueError("give the mark that stands between two labels, such as '|' or ' '")
         return separator
 
@@ -152,10 +227,11 @@ class SourceOptions(DtypeOption):
 
     @model_validator(mode="after")
     def _check_one_way_to_label(self) -> Self:
-        if self.labels and self.label_pattern:
+        several = self.multi_label not in (None, NONE)
+        if self.labels not in (None, NONE) and self.label_pattern:
             raise ValueError("--labels and --label-pattern both give the labels: drop one")
-        if self.target and (self.multi_label or self.label_column):
-            other = "--multi-label" if self.multi_label else "--label-column"
+        if self.target and (several or self.label_column):
+            other = "--multi-label" if several else "--label-column"
             raise ValueError(f"--target and {other} both say what is predicted: drop one")
         if self.label_pattern and "class" in (self.layout or ""):
             raise ValueError(f"--layout {self.layout} takes the labels from folders: drop it, or the other labels")

@@ -4,7 +4,7 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -12,17 +12,15 @@ from numpy.typing import NDArray
 from shardwright.labels.annotation import Annotation
 from shardwright.labels.tasks.base import Task
 from shardwright.labels.tasks.classes import SingleClass
+from shardwright.options.source import SourceOptions
 from shardwright.storage import FileEntry
-
-if TYPE_CHECKING:  # it imports `files`, which imports this module
-    from shardwright.sources.doubts import Doubt
 
 
 @dataclass(frozen=True)
 class Unread:
     """Stands for an input that was not read: it vanished or changed since the scan, or is past a limit."""
 
-    fate: Literal["deferred", "rejected"]
+    fate: Literal["deferred", "rejected", "skipped"]
     reason: str
 
 
@@ -44,9 +42,9 @@ class Remarks:
     """What opening a source has to tell a person. None of it decides a record."""
 
     summary: str = ""  # a few words on how it is read, such as its layout
-    doubts: list["Doubt"] = field(default_factory=list)
-    split_doubts: list["Doubt"] = field(default_factory=list)  # only if --split divides the images one by one
+    warnings: list[str] = field(default_factory=list)  # of faults in the data, and of files that are not read
     label_files: dict[str, bool] = field(default_factory=dict)  # each that looks like labels, and whether it is used
+    reading_doubt: dict[str, Any] = field(default_factory=dict)  # as the manifest has it
 
 
 class Source(ABC):
@@ -57,7 +55,7 @@ class Source(ABC):
 
     format = ""  # as --format names it
     access = Access()
-    reading: Mapping[str, Any] = {}  # what it made of doubtful input, as JSON. A rebuild is told, and reads alike
+    reading = SourceOptions.model_construct()  # every option that applies to it, filled in
 
     # What its records hold.
     task: Task = SingleClass()

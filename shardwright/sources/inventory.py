@@ -2,6 +2,7 @@
 
 import fnmatch
 import os
+import re
 from collections.abc import Mapping
 
 from shardwright import storage
@@ -11,9 +12,10 @@ from shardwright.format import releases
 from shardwright.options.source import SourceOptions
 from shardwright.sources.files import Blob, File, Folder, Tree, names
 from shardwright.sources.files.archives import open_archive
-from shardwright.sources.formats import Format, Inventory
+from shardwright.sources.formats.format import Format, Inventory
 
 _ENOUGH_UNKNOWN = 1000  # files
+_RELEASE = re.compile(rf"(.+)/{releases.VERSIONS}/{releases.RUN_ID.pattern}/manifest\.json")
 
 
 def take_inventory(path: str, options: SourceOptions, formats: Mapping[str, Format], whole: Folder) -> Inventory:
@@ -35,6 +37,8 @@ def take_inventory(path: str, options: SourceOptions, formats: Mapping[str, Form
 
 
 def _chosen(path: str, glob: str | None) -> bool:
+    if glob and glob.startswith("./"):
+        return "/" not in path and fnmatch.fnmatchcase(path, glob[2:])
     return not glob or fnmatch.fnmatchcase(path, glob) or fnmatch.fnmatchcase(path, f"*/{glob}")
 
 
@@ -43,6 +47,12 @@ def _of_tree(tree: Tree, options: SourceOptions, formats: Mapping[str, Format]) 
     for file in tree.listing():
         if names.is_clutter(file.path) or not _chosen(file.path, options.files):
             continue
+        if (ours := _RELEASE.fullmatch(file.path)) and not (options.files or tree.left_out(file.path)):
+            raise ShardwrightError(
+                f"{tree.path} holds the Shardwright dataset {ours[1]}/, whose older versions lie in it too, and whose "
+                "labels have numbers of their own.",
+                "Give one dataset itself as SOURCE, or leave it out with --exclude.",
+            )
         if names.named_as_image(file.path):
             inventory.images.append(file.path)
         elif tree.excludes(file.path):

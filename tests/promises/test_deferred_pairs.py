@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from shardwright import Dataset
-from shardwright.sources.annotations import side_files
+from shardwright.sources.files import side_files
 from shardwright.sources.files import Folder
 from shardwright.stages.scan import listing
 from shardwright.transforms.operations import exchange

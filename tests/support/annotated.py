@@ -15,11 +15,10 @@ from shardwright.format import rows
 from shardwright.labels.tasks import TASKS
 from shardwright.labels.tasks.boxes import Boxes
 from shardwright.sources import recognition
-from shardwright.sources.annotations import side_files
 from shardwright.sources.base import Unread
-from shardwright.sources.files import File
+from shardwright.sources.files import File, side_files
 from shardwright.sources.formats import Format, Reading
-from shardwright.sources.layouts.images import ImageFiles, LabelledFile
+from shardwright.sources.formats.image_files import ImageFiles, LabelledFile
 from support.builds import noise
 
 _LONG_AGO = (1e9, 1e9)

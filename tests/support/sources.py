@@ -1,10 +1,10 @@
 """Sources written by their formats' own descriptions, and a scan of one without a pipeline."""
 
+import dataclasses
 import gzip
 import io
 import json
 import pickle
-import re
 import struct
 import tarfile
 import zipfile
@@ -20,20 +20,37 @@ from PIL import Image
 from shardwright.errors import ShardwrightError
 from shardwright.format import tfrecord
 from shardwright.options.recipe import Recipe
-from shardwright.options.source import SourceOptions
-from shardwright.sources import open_source
+from shardwright.sources import reading
+from shardwright.sources.opening import Request
+from shardwright.sources.questions import Undecided
+from shardwright.stages.scan.exclusions import exclusion_rule
 from support import builds
 
-READING_FLAG = re.compile(r"--(layout|labels|label-\w+|format|exclude|files|channel-axis|multi-label)\b")
+
+def requested(path, stored=None, **options):
+    """`stored` is the `reading` of the source as it was opened before."""
+    recipe = Recipe.parse(options)
+    request = Request.of(str(path), recipe, exclusion_rule(recipe, "run"))
+    kept = reading.absolute(reading.relative(dict(stored), str(path)), str(path)) if stored else {}
+    return dataclasses.replace(request, stored=kept)
 
 
 def opened(path, **options):
-    """The source as a worker gets it. Each warning must declare the flags that its text advises."""
-    source = pickle.loads(pickle.dumps(open_source(str(path), Recipe.parse(options).part(SourceOptions))))
-    for doubt in (*source.remarks.doubts, *source.remarks.split_doubts):
-        assert all(flag in str(doubt) for flag in doubt.flags), doubt
-        assert doubt.offers_another_reading == bool(READING_FLAG.search(str(doubt))), doubt
-    return source
+    """The source as a worker gets it."""
+    return pickle.loads(pickle.dumps(requested(path, **options).open()))
+
+
+def asked(path, **options):
+    """The source's questions, each as its text and a list of its choices' options."""
+    with pytest.raises(Undecided) as caught:
+        opened(path, **options)
+    return [(text, [dict(choice.options) for choice in choices]) for text, choices in caught.value.asked]
+
+
+def choices(path, **options):
+    """The options of each choice of the source's only question."""
+    ((_, found),) = asked(path, **options)
+    return found
 
 
 def chunks(source):
@@ -90,7 +107,7 @@ def refusal(path, **options):
 
 
 def warnings(path, **options):
-    return " ".join(map(str, opened(path, **options).remarks.doubts))
+    return " ".join(opened(path, **options).remarks.warnings)
 
 
 def noise(count, height=5, width=7, channels=3, seed=0):

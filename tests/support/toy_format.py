@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from shardwright.sources.containers.container import ContainerFormat
-from shardwright.sources.containers.stacks import Stack, StackSource
+from shardwright.sources.formats.containers.container import ContainerFormat
+from shardwright.sources.formats.containers.stacks import Stack, StackSource
 
 
 def _labels(blob, count):

@@ -13,7 +13,7 @@ from shardwright import BuildFailure, storage
 from shardwright.options.source import SourceOptions
 from shardwright.pipelines.running import runners
 from shardwright.sources import open_source
-from shardwright.sources.containers.container import ContainerSource
+from shardwright.sources.formats.containers.container import ContainerSource
 from shardwright.sources.files import Folder
 from shardwright.sources.layouts import images
 from shardwright.stages.reuse import new_files

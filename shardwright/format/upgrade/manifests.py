@@ -8,18 +8,30 @@ from typing import Any
 _LATER_OPTIONS: dict[str, Any] = {
     "annotations_follow": None,
     "arrays": [],
+    "box_format": None,
     "class_map": None,
     "drop": [],
+    "first_class": None,
+    "inputs": None,
     "instance_masks": False,
     "keep_shards": False,
     "mask_255": None,
+    "mask_band": None,
+    "mask_names": [],
+    "mask_tolerance": None,
+    "mask_values": None,
+    "mask_void": None,
     "masks": None,
     "max_label_change": 0.2,
     "multi_label": None,
     "relabel": None,
     "reviewed": None,
     "sample": None,
+    "split_lists": None,
+    "split_map": None,
     "target": None,
+    "unannotated": None,
+    "yolo_rows": None,
 }
 # Formats 1 and 2 stored an --accept of these changes, which holds for one run.
 _ACCEPTED_ONCE = ("shrink", "schema", "drift")
@@ -39,7 +51,18 @@ def upgraded(stored: dict[str, Any]) -> dict[str, Any]:
         manifest["reports"] = [name for name in listed if not name.startswith("repeats/")]
         manifest["has_looks"] = False
         manifest["has_sorted_captions"] = False
+    if coding := stored.get("settled", {}).get("coding"):
+        manifest["reading"] = _mask_reading(coding)
     return manifest
+
+
+def _mask_reading(coding: dict[str, Any]) -> dict[str, Any]:
+    """Of all that a source means, format 2 stored only what its masks' pixels stand for."""
+    levels = ",".join(map(str, coding.get("levels", ())))
+    reading = {"mask_values": levels or coding["kind"], "mask_band": coding["band"]}
+    if coding["kind"] == "indices" and coding.get("seen"):  # 255 lay among the indices
+        reading["mask_255"] = "void"
+    return reading
 
 
 def upgraded_recipe(stored: dict[str, Any]) -> dict[str, Any]:

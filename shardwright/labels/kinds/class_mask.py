@@ -31,8 +31,9 @@ class ClassMaskKind(Kind):
 
     def place(self, placing: Placing) -> NDArray[Any]:
         assert placing.annotation.mask is not None
-        values, labels = placing.annotation.mask
-        _fit_geometry(placing, (len(values), values.shape[1]))
+        values, labels, stretches = placing.annotation.mask
+        if not stretches:
+            _fit_geometry(placing, (len(values), values.shape[1]))
         moved = placing.geometry.move_mask(values, VOID)
         pixels = histogram(moved)[:VOID]
         classes, amounts = {}, Counter[str]()

@@ -3,7 +3,6 @@
 import posixpath
 import struct
 import tarfile
-import uuid
 import weakref
 import zipfile
 from abc import abstractmethod
@@ -20,19 +19,19 @@ from shardwright.sources.files.trees import NOT_AN_IMAGE, File, Tree
 from shardwright.sources.limits import MAX_TEXT_BYTES
 
 _ZIP_HEADER = struct.Struct("<4s22xHH")  # a member's signature, and the lengths of its name and extra field
-# The archives that were opened in this process and are still in use. A local build's copies take their listings.
-_OPENED = weakref.WeakValueDictionary[uuid.UUID, "Archive"]()
+# The archives that were opened in this process and are still in use. Their copies and twins take their listings.
+_OPENED = weakref.WeakValueDictionary[tuple[object, ...], "Archive"]()
 
 
 class Archive(Tree):
     def __init__(self, container: Blob, allow_outside: bool) -> None:
         self.container, self.allow_outside = container, allow_outside
         self.path, self.key_prefix, self.seekable = container.entry.path, f"{container.name}:", container.seekable
-        self._identity = uuid.uuid4()
-        _OPENED[self._identity] = self
+        self._identity = container.entry, container.name, allow_outside
+        _OPENED.setdefault(self._identity, self)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_files", "_folders")}
+        return {name: value for name, value in super().__getstate__().items() if name not in ("_files", "_folders")}
 
     @abstractmethod
     def _members(self) -> Iterator[File]:

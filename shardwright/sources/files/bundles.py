@@ -36,7 +36,7 @@ class Bundle(Tree):
         self.seekable = outer.seekable and all(re.search(r"(?i)\.(tar|zip)$", path) for path in self._paths)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_opened": {}}
+        return {**super().__getstate__(), "_opened": {}}
 
     def _archive(self, folder: str) -> Archive:
         if folder not in self._opened:

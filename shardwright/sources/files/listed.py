@@ -52,21 +52,24 @@ class _StandIn(Folder):
 
 
 class GlimpsedFolder(_StandIn):
-    """Of a bucket's folders with very many files it shows only the first, until it is told to be `whole`."""
+    """Its listing ends after `most` files, and of a bucket's folders with very many it shows only the first."""
 
-    whole = cut_short = False
-    _listed = 0
+    def __init__(self, path: str, excluded: Callable[[str], bool] | None, most: int) -> None:
+        super().__init__(path, excluded)
+        self._most, self._listed = most, 0
+
+    def listing(self, folder: str = "") -> Iterator[File]:
+        return islice(super().listing(folder), self._most)
 
     def children(self, folder: str) -> tuple[list[File], list[str]]:
-        if self.whole or not storage.is_remote(self.path):
+        if not storage.is_remote(self.path):
             return super().children(folder)
-        listing = self.listing(folder)
+        listing = super().listing(folder)
         files = list(islice(listing, CROWD))
         if 2 * len(_parted(files, folder)[0]) < CROWD:
             return super().children(folder)
         files += islice(listing, max(0, GLIMPSED_NAMES - self._listed - CROWD))
         self._listed += len(files)
-        self.cut_short |= next(listing, None) is not None
         return _parted(files, folder)
 
 

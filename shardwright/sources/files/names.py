@@ -4,9 +4,12 @@ import posixpath
 import re
 from collections.abc import Iterable, Sequence
 from itertools import islice
+from typing import TypeVar
 
 from shardwright.errors import shortened
-from shardwright.format.splits import KNOWN_SPLITS, TRAIN, split_name
+from shardwright.format.splits import TRAIN
+
+Item = TypeVar("Item")
 
 HEAD = 132  # bytes enough to tell an image: DICOM's signature comes last
 TAR_NAMES = r".*\.(tar(\.(gz|xz|bz2))?|tgz|txz|tbz2?)"
@@ -28,6 +31,27 @@ _CLUTTER = re.compile(
     r"(^|/)(\.(?!\.?(/|$))[^/]*|__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN|lost\+found|Thumbs\.db|desktop\.ini)(/|$)",
     re.IGNORECASE,
 )
+
+
+# Words in the name of a file or folder that say what kind of file it is or holds, and not which.
+OF_IMAGES = re.compile(r"(?i)(jpeg|png|rgb|raw)?[-_ ]?(images?|imgs?|photos|pictures|frames|data)([-_ ]?\d)?")
+OF_MASKS = re.compile(
+    r"(?i:mask|(?<!un)(?<!no[-_ ])label|annot|segm|semseg|semantic|trimap|ground[-_ ]?truth"
+    r"|(?<![a-z])(?:gt|segs?|anno?s?)(?![a-z]))|(?<![a-z])gt(?=[A-Z])"
+)
+
+
+def folder(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def above(path: str) -> list[str]:
+    """The folders that hold it, from the nearest to the top, which is the empty name."""
+    return [*(path[:at] for at in reversed(range(len(path))) if path[at] == "/"), ""]
 
 
 def stem(path: str) -> str:
@@ -82,23 +106,8 @@ def splits_summary(splits: Iterable[str | None]) -> str:
     return f"splits {some(found)}" if found else ""
 
 
-def split_in(path: str) -> str | None:
-    """The last word of the path that names a split."""
-    words = reversed(re.findall(r"t10k|[a-z]+", path.lower()))
-    return next((KNOWN_SPLITS[word] for word in words if word in KNOWN_SPLITS), None)
-
-
-def splits_of(paths: Sequence[str]) -> list[str | None]:
-    """Each container's split. Beside train-0.tar, extra-0.tar is a split of its own: it never joins train unasked."""
-    named = any(map(split_in, paths))
-    return [own_split(path) if named else None for path in paths]
-
-
-def own_split(path: str) -> str:
-    """The split that a path names, under a usual name or its own."""
-    if known := split_in(path):
-        return known
-    folder, _, name = path.lower().rpartition("/")
-    fillers = ("of", "x", "images", "image", "imgs", "idx", "ubyte", "data", "shard", "part", "index", "offsets")
-    words = [word for word in re.findall(r"[a-z]+", f"{folder}/{name.partition('.')[0]}") if word not in fillers]
-    return split_name(words[-1][:64]) if words else "other"
+def spread(items: Sequence[Item], most: int) -> list[Item]:
+    """Some items, evenly spaced from the first to the last."""
+    if len(items) <= most:
+        return list(items)
+    return [items[step * (len(items) - 1) // (most - 1)] for step in range(most)]

@@ -2,12 +2,13 @@
 
 import contextlib
 import errno
+import functools
 import os
 import re
 import shlex
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, MutableSequence, Sequence
+from collections.abc import Callable, Iterable, Iterator, MutableSequence, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -60,12 +61,7 @@ class Context(NamedTuple):
     """What a build knows besides the source, as picklable functions of keys."""
 
     excluded: Callable[[str], bool] | None = None
-    # Given folders and the split that each seems to be, whether the dataset being rebuilt has them otherwise.
-    read_otherwise: Callable[[Mapping[str, str]], bool] | None = None
-    task: str | None = None  # of the dataset being rebuilt, unless the user names another
-    kept_reading: Mapping[str, Any] = {}  # that dataset's `Source.reading`
     arrays: re.Pattern[str] | None = None  # matches the files of --arrays
-    scans_here: bool = False  # the process that opens the source goes on to list its parts
     max_pixels: int = MAX_PIXELS  # --max-pixels, which holds for masks too
 
 
@@ -74,6 +70,28 @@ class Tree(ABC):
     context = Context()
     key_prefix = ""
     seekable = True
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("files", "made")}
+
+    @functools.cached_property
+    def files(self) -> dict[str, File]:
+        """The whole listing, by path. A copy that a worker gets lists again."""
+        return {file.path: file for file in self.listing()}
+
+    @functools.cached_property
+    def made(self) -> dict[object, Any]:
+        """What was worked out from the files and is needed again in this process, such as a parsed table."""
+        return {}
+
+    def is_wanted(self, path: str) -> bool:
+        return not (names.is_clutter(path) or self.left_out(path) or self.is_array(path))
+
+    def holds_image(self, file: File) -> bool:
+        """By its name, or where that says nothing by its first bytes."""
+        if names.is_clutter(file.path) or names.named_as_side_file(file.path) or self.is_array(file.path):
+            return False
+        return self.named_as_image(file.path) or not self.describe([file])[0].fate
 
     def excludes(self, path: str) -> bool:
         """Whether the file must not be opened. The members of an archive are excluded only after the scan."""
@@ -86,10 +104,6 @@ class Tree(ABC):
     def is_array(self, path: str) -> bool:
         """Whether it is a file of --arrays, which is no sample and no evidence for a layout."""
         return bool(self.context.arrays and self.context.arrays.fullmatch(path))
-
-    def read_otherwise(self, splits: Mapping[str, str]) -> bool:
-        keys = {names.as_unicode(self.key_prefix + folder): split for folder, split in splits.items()}
-        return bool(self.context.read_otherwise and self.context.read_otherwise(keys))
 
     def named_as_image(self, path: str) -> bool:
         return names.named_as_image(path)

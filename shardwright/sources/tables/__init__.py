@@ -1,1 +1,1 @@
-"""Image files whose labels come from a table."""
+"""Tables and documents as people save them, read into cells. Nothing here knows what a column means."""

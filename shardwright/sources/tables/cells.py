@@ -8,8 +8,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from shardwright.errors import ShardwrightError
-from shardwright.sources.columns import features_of
-from shardwright.sources.doubts import Doubt
+from shardwright.sources.tables.columns import features_of
 
 NameRow = Callable[[int], str]  # names the file and line of a row
 
@@ -48,7 +47,7 @@ class ColumnType(NamedTuple):
     column: str
     kind: str
     point: str = "."  # the decimal mark
-    warnings: Sequence[Doubt] = ()
+    warnings: Sequence[str] = ()
 
     def values(self, cells: Sequence[str], where: NameRow) -> list[Any]:
         """A missing number is None. Only a cell that had no say in the type can be refused."""
@@ -88,7 +87,7 @@ def column_type(column: str, cells: Sequence[str], where: NameRow, *, decimal_co
         if (row := _odd_one_out(cells, _NO_NUMBER)) is None:
             return ColumnType(column, "string")
         text = f"{where(row)}: {cells[row]!r} is no number, so {column!r} is all text."
-        return ColumnType(column, "string", warnings=[Doubt(text, kind="word among numbers", subject=repr(column))])
+        return ColumnType(column, "string", warnings=[text])
     doubtful = (cell for cell, plain in given.items() if "," in plain or (decimal_commas and "." in plain))
     if len(points) > 1 and (cell := next(doubtful, None)):
         separator = ", in a table with commas" if decimal_commas else ""
@@ -103,8 +102,7 @@ def column_type(column: str, cells: Sequence[str], where: NameRow, *, decimal_co
         if any(abs(int(number)) > 2**24 for number in numbers.values()):  # NaN needs a float32, which would round them
             row = next(row for row, cell in enumerate(cells) if cell not in numbers)
             text = f"{where(row)}: a long number is missing, so {column!r} is all text."
-            doubt = Doubt(text, kind="long number missing", subject=repr(column))
-            return ColumnType(column, "string", warnings=[doubt])
+            return ColumnType(column, "string", warnings=[text])
     return ColumnType(column, "float32", points[0])
 
 
@@ -161,9 +159,8 @@ def as_number(cell: str) -> float | None:
     return float(_unmarked(_plain(cell), point)) if point else None
 
 
-def stray_label(table: str, labels: Sequence[str], where: NameRow) -> list[Doubt]:
+def stray_label(labels: Sequence[str], where: NameRow) -> list[str]:
     """A warning for a word among label numbers, which is more often a gap in the table than a class."""
     if (row := _odd_one_out(labels, {""})) is None:
         return []
-    text = f"{where(row)}: {labels[row]!r} is taken as a class, though most are numbers."
-    return [Doubt(text, kind="stray label", subject=table)]
+    return [f"{where(row)}: {labels[row]!r} is taken as a class, though most are numbers."]

@@ -1,6 +1,7 @@
 """A label table as people save it, as rows of text with their line numbers."""
 
 import csv
+import functools
 import io
 import math
 import re
@@ -14,15 +15,17 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from shardwright.errors import ShardwrightError
-from shardwright.sources.columns import LABEL_COLUMNS, plain
+from shardwright.options.labels import NONE
 from shardwright.sources.files import Blob, names
 from shardwright.sources.files.parquet_file import feature_kind, innermost, open_parquet
 from shardwright.sources.limits import MAX_TABLE_BYTES
-from shardwright.sources.tables.cells import ColumnType, column_type
+from shardwright.sources.tables.cells import ColumnType, as_names, column_type
+from shardwright.sources.tables.columns import LABEL_COLUMNS, plain
+from shardwright.sources.tables.header import Row
+from shardwright.sources.tables.header import find_header as usual_header
 from shardwright.sources.tables.json_tables import IsFile, json_records
 from shardwright.sources.tables.workbooks import WORKBOOK_SIGNATURES, sheet_with_files
 
-Row = tuple[int, list[str]]
 FindHeader = Callable[[Sequence[Row]], int | None]  # which of the first rows is the header
 
 _SEPARATORS = "\t;,|"
@@ -52,6 +55,32 @@ class LabelTable:
         """The title that a flag's value stands for. A flag may give a column's number, from 1."""
         numbered = given not in self.columns and given.isdecimal() and 0 < int(given) <= len(self.columns)
         return self.columns[int(given) - 1] if numbered else given
+
+    def column(self, given: str | None) -> str | None:
+        """The column that a flag names, if the table has it. Where tables differ, bars part their titles."""
+        if not given or (given == NONE and given not in self.columns):
+            return None
+        for title in (self.title(given), *filter(None, given.split("|"))):
+            if found := [c for c in self.columns if c == title] or [
+                c for c in self.columns if plain(c) == plain(title)
+            ]:
+                return found[0]
+        return None
+
+    def lacks(self, given: str, flag: str) -> ShardwrightError:
+        has = f"It has {names.some(map(repr, self.columns), 20)}."
+        return ShardwrightError(f"{flag} {given!r}: {self.name} has no such column.", has)
+
+    @property
+    def row_numbers(self) -> Sequence[str]:
+        """The titles under which pandas saves its index."""
+        return ("1", "Unnamed: 0") if self.headed else ()
+
+    def as_names(self, column: str | None, rows: Sequence[int] | None = None) -> list[str]:
+        """A column's labels or groups, in these rows or in all."""
+        cells = self.values(column)
+        cells = cells if rows is None else [cells[row] for row in rows]
+        return cells if column in self.texts else as_names(cells)
 
     def at(self, row: int) -> str:
         return f"{self.unit} {self.rows[row][0]}"
@@ -270,8 +299,11 @@ def _parquet(blob: Blob) -> LabelTable:
     return table
 
 
-def read_label_table(blob: Blob, find_header: FindHeader, is_file: IsFile, between: str | None = None) -> LabelTable:
+def read_label_table(
+    blob: Blob, is_file: IsFile, find_header: FindHeader | None = None, between: str | None = None
+) -> LabelTable:
     """The kind of table is told by its content. `between` stands between the labels of one image."""
+    find_header = find_header or functools.partial(usual_header, is_file=is_file)
     if blob.length() > MAX_TABLE_BYTES:
         raise blob.error(f"has {blob.length():,} bytes, and the limit for a label table is {MAX_TABLE_BYTES:,}.")
     head = blob.head(8)

@@ -20,10 +20,11 @@ from shardwright.labels.geometry import Geometry
 from shardwright.labels.kind import Name
 from shardwright.labels.tasks.base import PlacedFeatures, Task
 from shardwright.labels.tasks.multi_label import MultiLabel
+from shardwright.options.labels import NONE
 from shardwright.options.recipe import Recipe
 from shardwright.sources.base import Source
+from shardwright.sources.formats.row_annotations import is_list, labels_in
 from shardwright.sources.limits import MAX_UNNAMED_CLASS
-from shardwright.sources.row_annotations import is_list, labels_in
 from shardwright.stages.prepare.checks import check_reshaped
 from shardwright.stages.run.output import Output
 from shardwright.stages.scan.selection import Naming
@@ -57,8 +58,11 @@ class Annotator:
         named = named if source.numbered_annotations else dataclasses.replace(named, by_number=())
         described = repr((REVISION, task, arrays, named, follow, output.preparation, source.annotation_method)).encode()
         method = xxhash.xxh3_128_digest(described)
+        separator = recipe.multi_label
         geometry = recipe.size, recipe.fit, follow, recipe.max_pixels
-        return cls(source, output, task, arrays, naming, likely, *geometry, recipe.multi_label, method)
+        return cls(
+            source, output, task, arrays, naming, likely, *geometry, None if separator == NONE else separator, method
+        )
 
     @functools.cached_property
     def features(self) -> dict[str, Feature]:

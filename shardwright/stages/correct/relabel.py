@@ -15,7 +15,8 @@ from shardwright.errors import ShardwrightError
 from shardwright.format import lists, rows
 from shardwright.format.manifest import Anomaly
 from shardwright.sources.files.blobs import Blob
-from shardwright.sources.tables.label_table import EmptyTable, Row, read_label_table
+from shardwright.sources.tables.header import Row
+from shardwright.sources.tables.label_table import EmptyTable, read_label_table
 from shardwright.validation.wording import counted, listed
 
 _KEYS = ("key", "file", "filename", "file_name", "path", "image")
@@ -40,7 +41,7 @@ def _read(path: str, run_id: str) -> dict[str, str]:
     if (entry := storage.stat(path)) is None:
         raise ShardwrightError(f"--relabel: there is no file {path}.")
     try:
-        table = read_label_table(Blob.of(entry, storage.name(path)), _header, lambda cell: "." in cell or "/" in cell)
+        table = read_label_table(Blob.of(entry, storage.name(path)), lambda cell: "." in cell or "/" in cell, _header)
     except EmptyTable:  # a review that changed no label
         return {}
     except ShardwrightError as error:

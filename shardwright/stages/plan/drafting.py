@@ -1,5 +1,6 @@
 """Label ids and class sizes from the counts; and, from the totals, the version that the build would publish."""
 
+import itertools
 import json
 import math
 from collections.abc import Iterable, Iterator
@@ -34,6 +35,7 @@ from shardwright.stages.reuse import memory
 from shardwright.stages.run.output import Output
 from shardwright.stages.run.previous import Previous
 from shardwright.stages.scan.selection import Naming
+from shardwright.validation.lookalikes import lookalikes
 from shardwright.validation.wording import counted, listed
 
 _FULL_SCALE = {"uint8": 255, "uint16": 65535}
@@ -142,7 +144,9 @@ def draft(
         manifest = manifest.model_copy(update={"vectors": True, "largest": manifest.largest | longest})
     if kept and kept.count:
         manifest = _with_kept_shards(manifest, kept, keep.manifest_of(previous))
-    warnings = [Anomaly(kind="layout", severity="warning", message=note) for note in settings.source_warnings]
+    having = sum(classes.having.values(), np.zeros(len(classes.names), int))
+    notes = *settings.source_warnings, *lookalikes(itertools.compress(classes.names, having))
+    warnings = [Anomaly(kind="layout", severity="warning", message=note) for note in notes]
     warnings += [*classes.warnings, *_correction_warnings(totals, classes, corrected, settings, previous)]
     images = {split: classes.having[split].tolist() for split in records}
     unchanged = not previous.past.exposed and _unchanged(manifest, previous)

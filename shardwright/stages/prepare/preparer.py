@@ -18,3 +18,4 @@ class Preparer:
     output: Output
     task: Task
     keeps_all_classes: bool  # no --min-per-class
+    is_remote: bool = False  # the source is in a bucket. It shapes the graph, which may be made before it is opened

@@ -56,7 +56,7 @@ def publish(
         splits=counts,
         **(_about_shards(draft, previous) if output.keep_shards and status in ("planned", "published") else {}),
     )
-    given = manifest.model_dump(mode="json", include={"source", "recipe", "min_age"})
+    given = manifest.model_dump(mode="json", include={"source", "recipe", "min_age", "reading", "reading_doubt"})
     runs.finish(output.run_folder, result.model_dump(mode="json") | given)
     # A blocked run keeps its staging for the next. Other runs' leftovers can go once this one has published, since
     # those runs are dead or have lost the race.

@@ -26,8 +26,7 @@ HELD_BYTES = 32 * 2**20
 
 
 def applies(preparer: Preparer, previous: Previous) -> bool:
-    remote = preparer.source is not None and preparer.source.access.remote
-    return remote and not preparer.output.dry_run and previous.row_count() <= MOST_KNOWN
+    return preparer.is_remote and not preparer.output.dry_run and previous.row_count() <= MOST_KNOWN
 
 
 def _short(hashes: pa.Array | pa.ChunkedArray) -> NDArray[np.uint32]:

@@ -20,6 +20,7 @@ def recording(run_folder: str | None) -> Iterator[None]:
         if run_folder:
             message = f"The build failed on an I/O error: {error}" if isinstance(error, OSError) else str(error)
             note = {"input": isinstance(error, ShardwrightError), "message": message}
+            note["questions"] = error.questions if isinstance(error, ShardwrightError) else ()
             with contextlib.suppress(OSError):  # failing to record the error must not hide it
                 path = storage.join(run_folder, "errors", f"{uuid.uuid4().hex}.json")
                 storage.write(path, json.dumps(note).encode(), durable=False)

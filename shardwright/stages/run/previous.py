@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from shardwright import storage
 from shardwright.format import indexes, releases
@@ -53,20 +52,6 @@ class Previous:
     def other_manifests(self) -> list[tuple[int, Manifest]]:
         """The further versions whose splits this run must learn, by number."""
         return [(number, Manifest.read(releases.version_folder(self.root, id))) for number, id in self.past.others]
-
-    def read_otherwise(self, splits: Mapping[str, str]) -> bool:
-        """Whether the version has images under one of these folders to which the source did not give that split."""
-        unconfirmed = dict(splits)
-        for table in index_tables(self.folder, ["key", "given_split", "fate"]):
-            table = table.filter(pc.equal(table["fate"], "written"))
-            for folder, split in list(unconfirmed.items()):
-                if len(under := table.filter(pc.starts_with(table["key"], folder))):
-                    if under["given_split"][0].as_py() != split:
-                        return True
-                    del unconfirmed[folder]
-            if not unconfirmed:
-                break
-        return False
 
     @property
     def has_memory(self) -> bool:

@@ -111,6 +111,7 @@ class Selection:
     min_age: float
     relabel: Relabelling | None = None
     classes_in_annotations: bool = False  # which only Annotate reads, so that it applies --relabel too
+    split_map: Mapping[str, str] = field(default_factory=dict)
 
     def relabelled(self, table: pa.Table) -> pa.Table:
         """The rows with the classes that their column `relabel` gives them, as far as that can be done here."""
@@ -159,6 +160,8 @@ def select(references: pa.Table, selection: Selection) -> pa.Table:
     if selection.is_excluded:
         excluded = [selection.is_excluded(key) for key in table["key"].to_pylist()]
         table = rows.put_where(table, excluded, fate="excluded", reason=BY_NAME)
+    for old, new in selection.split_map.items():
+        table = rows.put_where(table, pc.equal(references["given_split"].fill_null(TRAIN), old), given_split=new)
     if selection.group_by:
         table = _group(table, selection.group_by)
     if selection.naming.declared or selection.naming.class_map:

@@ -2,8 +2,9 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,16 +20,14 @@ from shardwright.labels.annotation import VOID, Annotation
 from shardwright.labels.strips import histogram
 from shardwright.options.image import ImageOptions
 from shardwright.sources.base import Content, Source, Unread
-from shardwright.sources.doubts import Doubt, unanswered
 from shardwright.sources.files import File, Tree, names
-from shardwright.sources.layouts.images import LabelledByPath
-from shardwright.sources.layouts.survey import spread
+from shardwright.sources.formats.folders import LabelledByPath
 from shardwright.stages.scan import sample
 from shardwright.stages.scan.selection import Naming, Selection, select
+from shardwright.validation.lookalikes import lookalikes
 
 _SAMPLED = 16  # images
 _SCAN_SECONDS, _SAMPLE_SECONDS = 3.0, 1.0  # after which the counts, or the sample, stay as they are
-_REDO = "Label ids and splits never move, so to redo a misread build, delete its output or build into a new folder."
 
 
 @dataclass
@@ -50,23 +49,18 @@ class Inspection:
     annotated: int = 0  # the images of a second sample, whose annotations were read
     annotations: dict[str, dict[str, int]] = field(default_factory=dict)  # how many of those have each class, and so on
     doubts: list[str] = field(default_factory=list)
+    questions: list[dict[str, Any]] = field(default_factory=list)  # with any, the other keys are those of an error
     command: str = ""
 
 
-def with_redo(doubts: Sequence[Doubt]) -> list[str]:
-    """The doubts in words. The first that offers another reading also says how to redo a build."""
-    first = next((doubt for doubt in doubts if doubt.offers_another_reading), None)
-    return [f"{doubt} {_REDO}" if doubt is first else str(doubt) for doubt in doubts]
-
-
-def headline(path: str, source: Source, class_map: Mapping[str, str]) -> str:
+def headline(path: str, source: Source) -> str:
     """One line, from what opening the source has shown."""
     used = [name for name, is_used in source.remarks.label_files.items() if is_used]
     facts = [source.remarks.summary, used and f"labels from {names.some(used, 3)}"]
     if source.classes:
         facts.append(f"{len(source.classes):,} classes ({names.some(source.classes, 3)})")
-    if count := len(unanswered(source.remarks.doubts, class_map)):
-        facts.append(f"{count} doubt{'s' * (count > 1)}")
+    if count := len(source.remarks.warnings):
+        facts.append(f"{count} warning{'s' * (count > 1)}")
     told = "; ".join(str(fact) for fact in facts if fact)
     return f"Reading {names.as_unicode(path)} as {source.format}{': ' if told else ''}{told}."
 
@@ -75,9 +69,7 @@ def inspect(
     path: str, source: Source, selection: Selection, image: ImageOptions, share: float | None, seed: int
 ) -> tuple[Inspection, list[str]]:
     """What was found, and the flags that the sampled images call for."""
-    doubts = with_redo(unanswered(source.remarks.doubts, selection.naming.class_map))
-    found = Inspection(path, source.format, headline(path, source, selection.naming.class_map))
-    found.doubts = [*map(brief, doubts)]
+    found = Inspection(path, source.format, headline(path, source))
     found.label_files = {
         kind: [name for name, used in source.remarks.label_files.items() if used is wanted]
         for kind, wanted in (("used", True), ("unused", False))
@@ -85,7 +77,7 @@ def inspect(
     chunks: list[pa.Table] = []
     deadline, others, parts = time.monotonic() + _SCAN_SECONDS, Counter[str](), source.parts()
     by_key = share or selection.relabel or selection.group_by or selection.min_age
-    if isinstance(source, LabelledByPath) and not (source.pattern or by_key):
+    if isinstance(source, LabelledByPath) and not (source.pattern or source.listed or by_key):
         files, found.complete = _representatives(source.tree, others, deadline)
         parts, deadline = source.in_parts(files), deadline + _SAMPLE_SECONDS
     for references in (table for part in parts for table in source.scan(part) if len(table)):
@@ -97,6 +89,7 @@ def inspect(
         highest = sample.cut_offs((sample.tickets(chunk, seed) for chunk in chunks), share)
         chunks = [sample.thin(chunk, highest, seed) for chunk in chunks]
     _count(found, chunks, others, selection.naming.declared)
+    found.doubts = [*map(brief, (*source.remarks.warnings, *lookalikes(found.classes)))]
     found.task, found.unlabelled = source.task.name, {} if source.task.features else found.unlabelled
     if source.annotated:
         found.annotated, found.annotations = _annotations(source, chunks, selection.naming)
@@ -179,7 +172,7 @@ def _annotations(source: Source, chunks: list[pa.Table], naming: Naming) -> tupl
     described = [text for chunk in chunks for text in rows.only(chunk, rows.in_play(chunk))["annotation"].to_pylist()]
     count, facts, deadline = 0, dict[str, Counter[str]](), time.monotonic() + _SAMPLE_SECONDS
     for annotation in source.annotations(
-        spread(described, _SAMPLED * (1 if source.task.spatial or source.arrays else 64))
+        names.spread(described, _SAMPLED * (1 if source.task.spatial or source.arrays else 64))
     ):
         count += 1
         for name, value in dict.fromkeys(_annotation_facts(annotation, naming.by_number)):

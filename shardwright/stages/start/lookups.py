@@ -28,24 +28,32 @@ from shardwright.stages.start import split_rules
 from shardwright.stages.start.task_options import with_defaults
 
 
-def look_up_previous(root: str, recipe: Recipe, source: str | None, run_id: str) -> Previous:
-    """What the dataset holds, as far as that can be said before the source is opened. `new_run` adds the payloads."""
+def last_recipe(root: str) -> StoredRecipe | None:
+    """None where the output has no version yet. One that cannot take any is refused."""
     check_end(root)
     _check_output(root)
-    release = releases.current(root)
-    if release is None:
+    if (release := releases.current(root)) is None:
+        return None
+    return StoredRecipe.of(
+        Version(root, release.number, Manifest.read(releases.version_folder(root, release.id)), False)
+    )
+
+
+def look_up_previous(
+    root: str, stored: StoredRecipe | None, recipe: Recipe, source: str | None, run_id: str
+) -> Previous:
+    """What the dataset holds, as far as that can be said before the source is opened. `new_run` adds the payloads."""
+    if stored is None:
         return Previous(
             root, past=split_rules.past_of(root, 0, None, recipe, run_id), reuses_payloads=not recipe.no_reuse
         )
-    folder = releases.version_folder(root, release.id)
-    manifest = Manifest.read(folder)
-    stored = StoredRecipe.of(Version(root, release.number, manifest, False))
+    number, manifest = stored.version.number, stored.version.manifest
     reshuffled_because = keep.reshuffle_reason(root, manifest, recipe) if recipe.keep_shards else None
     return Previous(
         root,
-        release.number,
-        folder,
-        split_rules.past_of(root, release.number, manifest, recipe, run_id),
+        number,
+        releases.version_folder(root, manifest.id),
+        split_rules.past_of(root, number, manifest, recipe, run_id),
         reuses_payloads=not recipe.no_reuse,
         keeps_splits=not recipe.resplit,
         keeps_shards=recipe.keep_shards and not reshuffled_because,

@@ -10,8 +10,8 @@ from shardwright.options.commands import Invocation
 from shardwright.options.image import ImageOptions
 from shardwright.options.plan import PlanOptions
 from shardwright.options.recipe import Recipe
+from shardwright.sources import reading
 from shardwright.sources.base import Source
-from shardwright.sources.doubts import unanswered
 from shardwright.stages.annotate.annotator import Annotator
 from shardwright.stages.annotate.defer import Deferral
 from shardwright.stages.correct.relabel import Relabelling
@@ -25,7 +25,6 @@ from shardwright.stages.run.output import Output
 from shardwright.stages.run.previous import Previous
 from shardwright.stages.scan.exclusions import exclusion_rule
 from shardwright.stages.scan.selection import Naming, Selection
-from shardwright.stages.start.inspection import with_redo
 from shardwright.stages.start.lookups import libraries
 from shardwright.stages.start.task_options import check_options
 from shardwright.stages.validate.checking import Checks
@@ -59,7 +58,10 @@ def selection(source: Source | None, recipe: Recipe, run_id: str, pooled: bool) 
         relabel.classes()  # refuses a bad table now, not on a worker
     excluded = exclusion_rule(recipe, run_id)
     splits, in_annotations = tuple(recipe.split or ()), bool(source and source.task.features)
-    return Selection(naming, excluded, recipe.group_by, splits, pooled, recipe.min_age, relabel, in_annotations)
+    split_map = (source and source.reading.split_map) or recipe.split_map or {}
+    return Selection(
+        naming, excluded, recipe.group_by, splits, pooled, recipe.min_age, relabel, in_annotations, split_map
+    )
 
 
 def settings(
@@ -86,7 +88,8 @@ def settings(
         "features": dict(source.features) if source else {},
         "task": task.name,
         "vectors": bool(source and source.vectors),
-        "reading": dict(source.reading) if source else {},
+        "reading": reading.relative(dict(source.reading), output.source) if source and output.source else {},
+        "reading_doubt": source.remarks.reading_doubt if source else {},
         "pooled": pooled,
         "renumbered": recipe.renumber or bool(manifest and manifest.renumbered),
         "rollbacks": list(previous.rollbacks.names),
@@ -98,24 +101,23 @@ def settings(
         chosen = dataclasses.replace(chosen, is_excluded=corrections.rule)
     invocation = Invocation.of(output.source, output.root, recipe, previous.stored_recipe)
     grouped = bool(recipe.group_by or (source and source.grouped))
-    warnings = unanswered(source.remarks.doubts, recipe.class_map or {}) if source else []
-    if source and recipe.split and recipe.split_by == "image" and not grouped:
-        warnings += source.remarks.split_doubts
     portable = source and stored_source.for_workers(source, output)
     annotator = None
     if source and portable and source.annotated:
         annotator = dataclasses.replace(Annotator.of(source, recipe, chosen.naming, manifest, output), source=portable)
-    originals, doubts = Originals(portable, image), tuple(with_redo(warnings))
+    originals, warnings = Originals(portable, image), tuple(source.remarks.warnings if source else ())
     return Settings(
         output,
         previous,
         chosen,
-        Preparer(portable, image, recipe.seed, output, task, keeps_all_classes=not recipe.min_per_class),
+        Preparer(
+            portable, image, recipe.seed, output, task, not recipe.min_per_class, bool(source and source.access.remote)
+        ),
         DiskSpace.of(recipe, output, manifest),
         corrections,
         annotator,
         Deferral.of(source, recipe, chosen, previous) if source else None,
-        PlanSettings(recipe.part(PlanOptions), chosen.naming, output, grouped, known, doubts, task),
+        PlanSettings(recipe.part(PlanOptions), chosen.naming, output, grouped, known, warnings, task),
         originals,
         None if recipe.dry_run else Checks(recipe.part(ValidationOptions), invocation, originals),
     )

@@ -12,11 +12,16 @@ _OF_IMAGES = ("size", "color", "encoding")
 _NEED_CLASSES = ("balance", "max_per_class", "min_per_class")
 
 
-def kept_task(recipe: Recipe, parent: Manifest | None) -> str | None:
-    """The task that the source must be read for: the dataset's, unless the user names another."""
-    if parent is None or any(getattr(recipe, name) not in (None, parent.recipe[name]) for name in _NAME_A_TASK):
-        return None
-    return parent.task
+def check_task(recipe: Recipe, parent: Manifest | None, source: Source, path: str) -> None:
+    """The source must be read for the dataset's task, unless the user names another or has it recognised anew."""
+    if parent is None or parent.task == source.task.name or "format" in recipe.unset:
+        return
+    if all(getattr(recipe, name) in (None, parent.recipe[name]) for name in _NAME_A_TASK):
+        raise ShardwrightError(
+            f"This dataset's task is {parent.task}, but {path} is now read for the task {source.task.name}. Give the "
+            "options that it was built with, as `shardwright rebuild` does, and check that its annotations are in "
+            "place. For another task, name it with --format, --multi-label or --target, or build into a new folder."
+        )
 
 
 def with_defaults(recipe: Recipe, spatial: bool) -> Recipe:

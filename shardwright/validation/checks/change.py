@@ -15,9 +15,19 @@ FEW = 3  # so many changed images are a person's edits, however small the datase
 # The source options that choose other labels for the same images, and those that also choose other images or splits.
 _LABELLING = (
     *("format", "layout", "labels", "label_pattern", "label_column", "multi_label", "target"),
-    *("masks", "mask_255", "annotations_follow"),
+    *("masks", "mask_names", "mask_values", "mask_band", "mask_255", "mask_void", "mask_tolerance"),
+    *("box_format", "yolo_rows", "first_class", "annotations_follow"),
 )
-_READING = (*_LABELLING, "files", "key_column", "image_column", "split_column")
+_READING = (
+    *_LABELLING,
+    "files",
+    "key_column",
+    "image_column",
+    "split_column",
+    "split_lists",
+    "split_map",
+    "unannotated",
+)
 
 
 @dataclass(frozen=True)
@@ -37,8 +47,9 @@ class Change:
         return same_options(names, self.old, self.new)
 
     def _is_new(self, names: Sequence[str]) -> bool:
-        """Whether one of these has a new value. An option that is left out may be forgotten, and explains nothing."""
-        return any(self.new.recipe[name] is not None and not self.same(name) for name in names)
+        """Whether one of these has a new value or is unset. One that is only left out explains nothing."""
+        given = (name for name in names if self.new.recipe[name] not in (None, []))
+        return not all(map(self.same, given)) or any(name in self.options.unset for name in names)
 
     @property
     def same_labelling(self) -> bool:

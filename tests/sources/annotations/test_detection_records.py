@@ -3,7 +3,7 @@ import pytest
 
 import shardwright
 from shardwright.options.source import SourceOptions
-from shardwright.sources import open_source
+from support.sources import opened as open_source  # TO PORT
 from support import builds
 from support import sources as make
 from support.boxes import (

@@ -5,7 +5,7 @@ import pytest
 
 from shardwright import Dataset
 from shardwright.options.source import SourceOptions
-from shardwright.sources import open_source
+from support.sources import opened as open_source  # TO PORT
 from shardwright.sources.base import Unread
 from support import sources as make
 from support.builds import build

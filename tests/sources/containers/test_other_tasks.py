@@ -12,7 +12,7 @@ import pytest
 from shardwright import Dataset
 from shardwright.errors import ShardwrightError
 from shardwright.format import tfrecord
-from shardwright.sources.row_annotations import labels_in
+from shardwright.sources.formats.row_annotations import labels_in
 from support import sources as make
 from support.builds import build
 from support.damage import damaged

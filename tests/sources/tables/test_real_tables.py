@@ -11,7 +11,7 @@ import pytest
 from shardwright import Dataset
 from shardwright.options.recipe import Recipe, read_config
 from shardwright.options.source import SourceOptions
-from shardwright.sources import open_source
+from support.sources import opened as open_source  # TO PORT
 from shardwright.stages.scan.exclusions import exclusion_rule
 from support import sources as make
 from support.builds import build, records

@@ -1,0 +1,65 @@
+"""What every format of boxes shares: four numbers as a box, and an annotation as its own description."""
+
+import json
+from collections.abc import Sequence
+
+from shardwright.labels.annotation import Annotation, Corners, Fault, Object, Size
+
+MOST_SHARE = 2  # a box may overshoot its image a little. A larger number is in pixels
+OPTIONS = ("box_format", "unannotated", "annotations_follow")
+
+
+def is_relative(box_format: str | None) -> bool:
+    return (box_format or "").startswith("rel_")
+
+
+def are_shares(numbers: Sequence[float]) -> bool | None:
+    """None where they may be either, as 0, 0, 1, 1 may."""
+    if any(abs(number) >= MOST_SHARE for number in numbers):
+        return False
+    return any(number % 1 for number in numbers) or None
+
+
+def check_unit(numbers: Sequence[float], box_format: str) -> None:
+    """Raises ValueError unless one image's numbers can be in the reading's unit."""
+    if are_shares(numbers) is (not is_relative(box_format)):
+        found = "are no shares of the image, from 0 to 1" if is_relative(box_format) else "are shares, and no pixels"
+        raise ValueError(f"has numbers that {found}, as --box-format {box_format} needs")
+
+
+def corners(numbers: Sequence[float], box_format: str) -> Corners:
+    x, y, third, fourth = numbers
+    match box_format.removeprefix("rel_"):
+        case "yxyx":
+            return x, y, third, fourth
+        case "xyxy":
+            return y, x, fourth, third
+        case "xywh":
+            return y, x, y + fourth, x + third
+    return y - fourth / 2, x - third / 2, y + fourth / 2, x + third / 2
+
+
+def stated_size(height: object, width: object) -> Size | None:
+    try:
+        sides = [float(side) for side in (height, width) if isinstance(side, str | int | float)]
+    except (ValueError, OverflowError):
+        return None
+    return (round(sides[0]), round(sides[1])) if len(sides) > 1 and all(abs(side) < 2**31 for side in sides) else None
+
+
+def pack(annotation: Annotation) -> bytes:
+    """A description that holds the annotation itself. Any `extra` must be JSON."""
+    fields = annotation.objects, annotation.size, annotation.relative, annotation.numbered, annotation.faults
+    return json.dumps([*fields, annotation.extra], separators=(",", ":")).encode()
+
+
+def unpack(description: bytes) -> Annotation:
+    objects, size, relative, numbered, faults, extra = json.loads(description)
+    return Annotation(
+        objects=[Object(label, tuple(box), *others) for label, box, *others in objects],
+        size=size and tuple(size),
+        relative=relative,
+        numbered=numbered,
+        faults=[Fault(*fault) for fault in faults],
+        extra=extra,
+    )

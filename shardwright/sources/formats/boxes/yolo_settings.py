@@ -1,0 +1,51 @@
+"""The files that name YOLO's classes: data.yaml, or a list with a name on each line."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from shardwright.sources.files import Blob, names
+from shardwright.sources.files.label_files import LabelFile
+from shardwright.sources.formats.containers.container import checked_classes
+from shardwright.sources.limits import MAX_UNNAMED_CLASS
+from shardwright.sources.tables import documents
+
+
+class YoloSettings(NamedTuple):
+    path: str
+    classes: list[str]  # empty where a YAML file has only `nc`
+    keypoints: bool = False  # a row is a box followed by keypoints
+    warnings: Sequence[str] = ()
+
+
+def _yaml_names(blob: Blob, given: object) -> list[str]:
+    if isinstance(given, dict) and all(re.fullmatch(r"[0-9]{1,9}", number) for number in given):
+        by_number = {int(number): name for number, name in given.items()}
+        if (last := max(by_number, default=-1)) > max(MAX_UNNAMED_CLASS, len(by_number)):
+            raise blob.error(f"names a class {last}, and the limit is {MAX_UNNAMED_CLASS:,}. Number them from 0.")
+        given = [by_number.get(number, str(number)) for number in range(last + 1)]
+    if not (given and isinstance(given, list) and all(isinstance(name, str) for name in given)):
+        raise blob.error("has no `names` that are a list, or a map from class numbers to names. Correct it.")
+    return [names.as_unicode(name).strip() for name in given]
+
+
+def read_settings(file: LabelFile) -> YoloSettings:
+    blob = file.blob
+    if not documents.is_yaml(file.path):
+        lines = blob.text().rstrip().splitlines()  # an empty line in the middle still has a number
+        if not lines:
+            raise blob.error("is empty, and should name the classes.", "Restore it, or give --labels none.")
+        return YoloSettings(file.path, checked_classes(blob, [line.strip() for line in lines]))
+    if not (isinstance(found := documents.load(blob), dict) and found):
+        raise blob.error("is empty, and should have the classes and the splits.", "Restore it, or give --labels none.")
+    classes = checked_classes(blob, _yaml_names(blob, found["names"])) if "names" in found else []
+    warnings = []
+    if classes and isinstance(count := found.get("nc"), str) and count != str(len(classes)):
+        warnings.append(f"{blob.name} has {len(classes):,} names, but its nc is {names.some([count])}.")
+    return YoloSettings(file.path, classes, "kpt_shape" in found, warnings)
+
+
+def completed_lists(settings: Sequence[YoloSettings]) -> dict[str, list[str]]:
+    """By file. labelImg adds to each folder's classes.txt as it goes, so a list may be the start of the longest."""
+    longest = max((found.classes for found in settings), key=len, default=[])
+    return {s.path: longest if s.classes == longest[: len(s.classes)] else s.classes for s in settings if s.classes}

@@ -1,0 +1,1 @@
+"""Image files whose labels come from tables."""

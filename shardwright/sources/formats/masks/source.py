@@ -1,0 +1,157 @@
+"""Image files, each with a mask: in a folder of its own, beside the image, or outside the source."""
+
+import dataclasses
+import fnmatch
+import functools
+import glob
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+
+from shardwright import storage
+from shardwright.errors import ShardwrightError
+from shardwright.images.reject import Unreadable
+from shardwright.labels.annotation import VOID, Annotation, Mask
+from shardwright.labels.tasks.masks import ClassMasks
+from shardwright.options.labels import entries
+from shardwright.options.source import SourceOptions
+from shardwright.sources.base import Unread
+from shardwright.sources.files import Blob, File, Folder, Tree, names
+from shardwright.sources.files.archives import open_archive
+from shardwright.sources.files.label_files import label_files
+from shardwright.sources.formats.format import Format
+from shardwright.sources.formats.image_files import Entry
+from shardwright.sources.formats.masks.class_table import read_class_table
+from shardwright.sources.formats.masks.coding import Coding
+from shardwright.sources.formats.masks.pixels import read_mask
+from shardwright.sources.formats.paired import OTHER_MASK, PairedImages, Pairing, nearest
+from shardwright.sources.limits import MAX_IMAGE_BYTES
+
+# Kinds of masks that are read only where there is no better one, the worst first.
+LESSER = (re.compile(r"(?i)inst|object|panoptic"), re.compile(r"(?i)colou?r|rgb|vis|viz|overlay"))
+
+
+def matcher(globs: Iterable[str]) -> Callable[[str], bool]:
+    """Whether a path is a mask. A glob is for a file or a folder, at any depth."""
+    spelt = (start + own.removeprefix("**/") for own in globs for start in ("", "*/"))
+    pattern = re.compile("|".join(map(fnmatch.translate, spelt)) or "(?!)")
+    in_folder = functools.cache(lambda folder: any(map(pattern.match, names.above(f"{folder}/")[:-1])))
+    return lambda path: bool(in_folder(names.folder(path)) or pattern.match(path))
+
+
+def core_name(path: str) -> str:
+    """Without its ending, or the two of a.jpg.png."""
+    stem = unicodedata.normalize("NFC", names.stem(path))
+    return names.stem(stem) if names.named_as_image(stem) else stem
+
+
+def image_name(mask: str, way: str) -> str | None:
+    """From a mask's core name, by one entry of --mask-names."""
+    (start, end), (before, after) = (side.split("*") for side in way.split("=", 1))
+    fits = mask.lower().startswith(before.lower()) and mask[len(before) :].lower().endswith(after.lower())
+    return start + mask[len(before) : len(mask) - len(after)] + end if fits else None
+
+
+def _place(tree: Tree, masks: str, allow_outside: bool) -> str | Tree:
+    """What one --masks means: a glob under the source, or a folder or archive of its own."""
+    if masks.startswith(f"{tree.path}/"):
+        return glob.escape(masks.removeprefix(f"{tree.path}/"))
+    if not (masks.startswith("/") or storage.is_remote(masks)):
+        return masks.replace("\\", "/").removeprefix("./").rstrip("/")
+    if entry := storage.stat(masks):
+        if archive := open_archive(Blob.of(entry, storage.name(masks)), allow_outside):
+            return archive
+        raise ShardwrightError(f"--masks: {masks} is neither a folder nor a zip or tar archive.")
+    if f"{tree.path}/".startswith(f"{masks}/"):
+        raise ShardwrightError(f"--masks: {masks} holds the source itself. Give the folder that has only the masks.")
+    if not any(storage.children(masks)):
+        raise ShardwrightError(f"--masks: there is no folder {masks}, or it is empty. Check the path.")
+    return Folder(masks)
+
+
+class MaskedImages(PairedImages):
+    task, numbered_annotations = ClassMasks(), True
+    kind, side_limit, side_problem = "mask", MAX_IMAGE_BYTES, "bad mask"
+    no_side = "unpaired: no mask goes with this image"
+
+    def __init__(self, tree: Tree, options: SourceOptions) -> None:
+        super().__init__(tree, options)
+        if "class" in (options.layout or ""):
+            raise ShardwrightError(f"--layout {options.layout}: the masks give the classes. Write * in place of class.")
+        places = [_place(tree, str(given), options.allow_outside) for _, given in entries(options.masks)]
+        self._globs = [place for place in places if isinstance(place, str)]
+        if len(self._globs) < len(places) > 1:
+            raise ShardwrightError("--masks: give only one folder or archive that lies outside the source.")
+        self.side_tree = next((place for place in places if isinstance(place, Tree)), tree)
+        self.use(files := label_files(tree, options.labels))
+        self.coding, tables = Coding(options), {names.folder(file.path): read_class_table(file.blob) for file in files}
+        classes = tuple(dict.fromkeys(name for table in tables.values() for name in table.classes))
+        if len(classes) > VOID:
+            raise ShardwrightError(f"The tables name {len(classes):,} classes, and masks hold up to {VOID}.")
+        # Where the tables differ, each mask is read by the nearest.
+        self.tables = {folder: table.among(classes) for folder, table in tables.items()}
+        if len({table.meaning for table in self.tables.values()}) == 1:
+            self.tables = {"": next(iter(self.tables.values()))}
+        self.classes = classes or self.coding.classes or None
+        self.annotation_method = repr((vars(self.coding), {folder: t.meaning for folder, t in self.tables.items()}))
+        self.remarks.summary = self.coding.summary()
+
+    def images_and_masks(self) -> tuple[list[str], list[str]]:
+        paths, is_mask = self.image_paths(), matcher(self._globs)
+        if self.side_tree is not self.tree:
+            return paths, [
+                path for path in self.side_tree.files if names.named_as_image(path) and not names.is_clutter(path)
+            ]
+        return [path for path in paths if not is_mask(path)], [
+            p for p in paths if is_mask(p) and self.tree.is_wanted(p)
+        ]
+
+    def candidates(self) -> tuple[list[str], list[dict[str, str]]]:
+        images, masks = self.images_and_masks()
+        cores = {mask: core_name(mask) for mask in masks}
+        ways = self.options.mask_names or ["*=*"]
+        rounds = [{mask: name for mask, core in cores.items() if (name := image_name(core, way))} for way in ways]
+        named = {mask for found in rounds for mask in found}
+        return images, [*rounds, {mask: "" for mask in masks if mask not in named}]
+
+    def completed(self, sides: list[str]) -> list[str] | None:
+        """Masks in one folder that --mask-names gives one image are parts of its mask."""
+        is_part = len(set(map(names.folder, sides))) == 1 and len(set(map(core_name, sides))) == len(sides)
+        return sides if is_part else None
+
+    def side_entry(self, side: str, pairing: Pairing) -> Entry:
+        """A mask is an input too, and the index says whose it is."""
+        return Entry(self.tree.files[side].with_fate("skipped", f"a mask: of {pairing.owners[side][0]}"))
+
+    def orphan(self, side: str, file: File, pairing: Pairing) -> Entry:
+        read = next(iter(pairing.owners))
+        is_lesser = any(words.search(side) and not words.search(read) for words in LESSER)
+        return Entry(file.with_fate("skipped", OTHER_MASK if is_lesser else "unpaired: no image goes with this mask"))
+
+    def parse(self, sides: Sequence[str], contents: Sequence[bytes]) -> Annotation:
+        if not contents:
+            return Annotation(mask=Mask(np.zeros((1, 1), np.uint8), ["0"], stretches=True), numbered=True)
+        if (table := nearest(sides[0], self.tables)) is None and self.tables:
+            raise Unreadable("it has no table of classes in its folder or above it, and those of other folders differ")
+        first, *parts = (self.coding.annotation(read_mask(c, self.tree.context.max_pixels), table) for c in contents)
+        for part in parts:
+            assert first.mask and part.mask
+            if part.mask.values.shape != first.mask.values.shape:
+                raise Unreadable("the other masks of its image have another size")
+            np.copyto(first.mask.values, part.mask.values, where=(part.mask.values != 0) & (part.mask.values != VOID))
+            first = dataclasses.replace(first, faults=[*first.faults, *part.faults])
+        return first
+
+    def annotations(self, descriptions: Sequence[bytes]) -> Iterator[Annotation | Unread]:
+        """A mask that --mask-void leaves empty is a placeholder, as those of Cityscapes' test split are."""
+        for found in super().annotations(descriptions):
+            is_empty = (
+                self.coding.void and isinstance(found, Annotation) and found.mask and found.mask.values.min() == VOID
+            )
+            yield Unread("skipped", "unpaired: its mask is void all over") if is_empty else found
+
+
+_OPTIONS = ("masks", "mask_names", "mask_values", "mask_band", "mask_255", "mask_void", "mask_tolerance", "first_class")
+FORMAT = Format("masks", "", MaskedImages, (*_OPTIONS, "unannotated", "annotations_follow"))

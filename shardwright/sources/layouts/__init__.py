@@ -1,1 +1,0 @@
-"""Image files whose splits and classes come from their folders or their names."""

@@ -1,0 +1,1 @@
+"""All guessing about a source. It gives a reading, or questions."""

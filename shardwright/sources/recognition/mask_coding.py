@@ -1,0 +1,225 @@
+"""What the pixels of a source's masks stand for, from some of them."""
+
+import contextlib
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Literal
+
+import numpy as np
+
+from shardwright.errors import ShardwrightError
+from shardwright.images.reject import Unreadable
+from shardwright.labels.annotation import VOID
+from shardwright.options.labels import NONE
+from shardwright.sources.files import names, side_files
+from shardwright.sources.formats.masks.class_table import FORM, ClassTable
+from shardwright.sources.formats.masks.coding import distance
+from shardwright.sources.formats.masks.pixels import MaskFile, read_mask
+from shardwright.sources.formats.masks.source import MaskedImages
+from shardwright.sources.formats.masks.values import counted, in_strips, written
+from shardwright.sources.questions import choice
+from shardwright.sources.recognition.look import Look
+
+_ENOUGH = 12  # masks that are not blank
+_FIRST_SAMPLE, _WHOLE_SAMPLE, _MOST_PIXELS = 16, 400, 2**27
+_MOST_LISTED = 32  # levels or colours that may be a class each
+_NEAR = 16  # in a channel, up to which a colour may be a class's that was saved or typed a little off
+# Datasets whose own rules their files do not show: the names of their masks, and those rules.
+_CONVENTIONS: dict[str, dict[str, object]] = {
+    r"ADE_(train|val)_\d+\.png": {"first_class": 1},
+    r".*_gt(Fine|Coarse)_labelIds\.png": {"mask_void": "0,1,2,3,4,5,6,9,10,14,15,16,18,29,30"},
+}
+
+
+class _Seen:
+    """All that is kept of one mask of the sample."""
+
+    def __init__(self, path: str, mask: MaskFile) -> None:
+        bands = {"gray": mask.levels, "red": mask.red(), "alpha": mask.alpha}
+        self.values = {band: counted(in_strips(levels)) for band, levels in bands.items() if levels is not None}
+        self.path, self.lossy, self.colours = path, mask.lossy, counted(mask.colours())
+        self.palette = {at: int(mask.palette[at]) for at in self.values["gray"]} if mask.palette is not None else {}
+
+    @property
+    def blank(self) -> bool:
+        return len(self.colours) == 1 and all(len(values) == 1 for values in self.values.values())
+
+
+def _band(sample: list[_Seen]) -> Literal["gray", "red", "alpha"] | None:
+    """Where most of the masks have one number a pixel. None if they have colours."""
+
+    def most(band: str) -> bool:
+        return 2 * sum(band in mask.values for mask in telling) > len(telling)
+
+    telling = [mask for mask in sample if not mask.blank] or sample
+    inks = {colour for mask in sample for colour in mask.colours} - {0}
+    if len(inks) <= 1 and 2 * sum(len(mask.values.get("alpha", ())) > 1 for mask in sample) > len(telling):
+        return "alpha"
+    palettes: dict[int, int] = {}
+    if any(palettes.setdefault(at, colour) != colour for mask in sample for at, colour in mask.palette.items()):
+        return None  # each file has a palette of its own, so an index means nothing
+    reds = {value for mask in sample for value in mask.values.get("red", ())}
+    return "gray" if most("gray") else "red" if most("red") and (max(reds) < 64 or reds <= {0, 255}) else None
+
+
+def _explained(counts: Iterable[Mapping[int, int]], known: Mapping[int, int]) -> int:
+    return sum(pixels for found in counts for value, pixels in found.items() if value in known)
+
+
+def _is_blurred(counts: list[dict[int, int]], lossy: bool) -> bool:
+    total = sum(sum(found.values()) for found in counts)
+    between = _explained(counts, dict.fromkeys(range(32, 224), 0))
+    nearly_white = {value for found in counts for value in found if 200 <= value < 255}
+    return 10 * between < total and (len(nearly_white) >= 4 or (lossy and any(max(found) > 200 for found in counts)))
+
+
+def _read(source: MaskedImages, paths: Sequence[str]) -> Iterator[_Seen]:
+    tree, some = (
+        source.side_tree,
+        list(dict.fromkeys([*names.spread(paths, _FIRST_SAMPLE), *names.spread(paths, _WHOLE_SAMPLE)])),
+    )
+    step = _FIRST_SAMPLE if tree.seekable else len(some)
+    for start in range(0, len(some), step):
+        described = side_files.describe(tree, [tree.files[path] for path in some[start : start + step]])
+        files = [file for file in described if file and file.size <= source.side_limit]
+        for file, content in zip(files, side_files.read(tree, files), strict=True):
+            with contextlib.suppress(Unreadable):
+                yield from (
+                    [_Seen(file.path, read_mask(content, source.tree.context.max_pixels))]
+                    if isinstance(content, bytes)
+                    else []
+                )
+
+
+def _sample(masks: Iterable[_Seen], has_table: bool) -> list[_Seen]:
+    """Class indices speak for themselves. Other values make the list of classes, so the look goes on for rare ones."""
+    sample, values, pixels = list[_Seen](), set[int](), 0
+    for mask in masks:
+        sample.append(mask)
+        values |= mask.values.get("gray", mask.colours).keys()
+        pixels += sum(mask.colours.values())
+        is_open = values <= {0, 1, 255} or (
+            not has_table and len(values) <= _MOST_LISTED <= max(values - {255}, default=0)
+        )
+        if sum(not own.blank for own in sample) >= _ENOUGH and (not is_open or pixels > _MOST_PIXELS):
+            break
+    return sample
+
+
+def _total(counts: Iterable[Mapping[int, int]]) -> Counter[int]:
+    return sum(map(Counter, counts), Counter[int]())
+
+
+def _take_colours(look: Look, sample: list[_Seen], table: ClassTable | None) -> None:
+    pixels = _total(mask.colours for mask in sample)
+    shown = names.some((f"({written(colour, 'colour')})" for colour, _ in pixels.most_common()), 8)
+    if not (table and table.colours):
+        has = f"{table.path} gives no colours" if table else "no table says which class each is"
+        text = f"The masks have colours, as {shown}, and {has}. Make a file class_dict.csv, and put it in the source or give it as --labels. {FORM}"
+        if len(pixels) > _MOST_LISTED or table:
+            raise ShardwrightError(text)
+        look.stop(
+            text,
+            choice(
+                "Each colour is a class, named by its numbers",
+                mask_values=",".join(f"#{colour:06x}" for colour in sorted(pixels)),
+            ),
+        )
+    unknown = [(colour, count) for colour, count in pixels.most_common(_MOST_LISTED) if colour not in table.colours]
+    gaps = {colour: min(distance(colour, own) for own in table.colours) for colour, _ in unknown}
+    # A blended edge has many colours of few pixels each. A class that is off has one of many.
+    large = [colour for colour, count in unknown if 100 * count > pixels.total() - max(pixels.values())]
+    near = [gaps[colour] for colour in large if gaps[colour] <= _NEAR]
+    if look.reading.mask_tolerance is None and (near or 10 * sum(count for _, count in unknown) > pixels.total()):
+        look.ask(
+            f"The masks have the colours {shown}, and {table.path} lacks {names.some((written(colour, 'colour') for colour in large), 1)}.",
+            *[choice("Such a colour is that of the nearest class", mask_tolerance=max(near, default=0))] * bool(near),
+            choice("Its pixels are void", mask_tolerance=0),
+        )
+    look.take(mask_values="colours", mask_tolerance=0)
+
+
+def _doubt_indices(look: Look, counts: list[dict[int, int]], table: ClassTable | None) -> None:
+    """Asks where the values may be something other than class indices from 0."""
+    pixels, first = _total(counts), look.reading.first_class
+    values, own = sorted(pixels.keys() - {VOID}), [found.keys() - {VOID} for found in counts]
+    indices = choice("Each value is a class's number", mask_values="indices")
+    listed = ", ".join(map(str, values[:12]))
+    if table:
+        unknown = [value for value in values if value - (first or 0) not in table.values and value >= (first or 0)]
+        from_one = first is None and unknown == [len(table.classes)]
+        if (from_one or 10 * sum(pixels[value] for value in unknown) > pixels.total()) and not look.reading.mask_void:
+            look.ask(
+                f"The masks hold {names.some(map(str, unknown), 8)}, and {table.path} has no class for that.",
+                *[choice("The first class is 1, and 0 is void", first_class=1)] * from_one,
+                choice("Such pixels are void", mask_void=",".join(map(str, unknown[:254]))),
+                choice("Number the classes, and read no table", labels=NONE),
+            )
+    elif look.reading.mask_values:
+        return
+    elif all(found == set(range(len(found))) for found in own) and len(set(map(len, own)) - {1}) > 2:
+        text = "Each mask's values count up from 0, as if they numbered its objects. A box for each is not made yet."
+        look.ask(text, choice("They are objects of one class", mask_values="objects"), indices)
+    elif 2 < len(values) <= _MOST_LISTED and min(np.diff(values)) >= _NEAR:
+        levels = choice("Each is a gray level that stands for a class", mask_values=",".join(map(str, sorted(pixels))))
+        look.ask(f"The masks hold only the values {listed}, with wide gaps between them.", levels, indices)
+
+
+def recognise(look: Look, source: MaskedImages) -> None:
+    """Masks that are all black decide nothing, so the next build looks again."""
+    paths = sorted(source.pairing().owners)
+    for pattern, rules in _CONVENTIONS.items():
+        look.take(**rules if re.fullmatch(pattern, names.name(paths[0])) and not look.is_rebuild else {})
+    if look.reading.mask_values and look.reading.mask_band:
+        return None
+    table, asked = next(iter(source.tables.values()), None), look.reading.mask_255
+    sample = _sample(_read(source, paths), has_table=bool(table))
+    if all(mask.blank and 0 in mask.colours for mask in sample):
+        return look.take(mask_values="colours") if table and 0 in table.colours else None
+    band, lossy = _band(sample), any(mask.lossy for mask in sample)
+    counts = [mask.values[band] for mask in sample if band in mask.values]
+    values, coding = sorted(_total(counts)), look.reading.mask_values
+    look.take(mask_band=band or "gray")
+    two_classes, is_named = not table or len(table.classes) <= 2, table and table.values.get(VOID, VOID) != VOID
+    is_blurred = two_classes and _is_blurred(counts, lossy)
+    if table and table.colours and band != "alpha" and not (coding or is_blurred or asked == "foreground"):
+        by_colour = _explained((mask.colours for mask in sample), table.colours) >= _explained(counts, table.values)
+        coding = "colours" if by_colour else None
+    gaps = np.diff(values)
+    if coding == "colours" or (band is None and not coding):
+        _take_colours(look, sample, table)
+    elif coding not in (None, "indices"):
+        return None
+    elif not coding and asked != "void" and is_blurred:
+        look.take(mask_values="blurred", mask_255="foreground")
+    elif not (coding or asked) and all(mask.lossy for mask in sample):
+        look.stop(
+            f"The masks, such as {sample[0].path}, are compressed with loss, which changes their values, and are not "
+            "black and white. Save them from their originals as PNG.",
+            choice("All that is light is one class", mask_255="foreground"),
+        )
+    elif not (coding or is_named) and (asked == "foreground" or (not asked and two_classes and _is_two_valued(counts))):
+        look.take(mask_values="binary", mask_255="foreground")
+    elif (
+        not (coding or table or asked)
+        and 2 < len(values) <= 16
+        and values[-1] == VOID
+        and 3 * gaps.min() >= max(gaps.max(), 48)
+    ):
+        look.take(mask_values=",".join(map(str, values)))
+    else:
+        if len(source.tables) < 2 and not (look.is_rebuild and coding):
+            _doubt_indices(look, counts, table)
+        look.take(mask_values="indices", first_class=0)
+        if any(VOID in found and found.keys() - {0, VOID} for found in counts):
+            look.take(mask_255="void")
+        elif two_classes and values[-1] <= 1:
+            look.take(mask_255="foreground")
+    return None
+
+
+def _is_two_valued(counts: list[dict[int, int]]) -> bool:
+    """Whether each mask has one value besides 0, and some have white."""
+    values = _total(counts).keys()
+    return all(len(found.keys() - {0}) <= 1 for found in counts) and values <= {0, 1, 255, 65535} and max(values) > 1

@@ -1,0 +1,207 @@
+"""The reading of a source of masks: which files they are, how they are named, and which table names their classes."""
+
+import difflib
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from shardwright.errors import ShardwrightError
+from shardwright.labels.annotation import VOID
+from shardwright.options.labels import entries
+from shardwright.sources.files import Blob, names
+from shardwright.sources.files.label_files import label_files
+from shardwright.sources.formats.masks.class_table import read_class_table
+from shardwright.sources.formats.masks.source import LESSER, MaskedImages, core_name, image_name, matcher
+from shardwright.sources.matching import split_names
+from shardwright.sources.questions import choice
+from shardwright.sources.recognition import boxes, class_lists, mask_coding
+from shardwright.sources.recognition.look import Look, Sighting
+from shardwright.sources.recognition.mask_files import MASK_IN_NAME, find_masks, general, identity
+
+_TABLE_NAME = re.compile(
+    r"(?i)_?((labels?[-_ ]?)?class(es)?([-_ ]?(dict|names?|list|map|colou?rs?))?([-_ ]?seg)?"
+    r"|labels?([-_ ]?(map|names|colou?rs))?|colou?r(s|[-_ ]?map)|codes|palette|dataset_meta)\.(csv|tsv|txt|json)"
+)
+_NO_CLASS = re.compile(r"(?i)train(ing)?|val(id(ation)?)?|test(ing)?|im(age|g)s?|[^a-z\d]")
+_TOKENS = re.compile(r"\d+|[^\W\d_]+|.", re.DOTALL)
+_LEARNT_FROM, _TRIED_ON = 120, 2000  # masks
+_UNREAD = "Masks as .npy files, or as a file for each object, are not read yet."
+
+
+def _rank(kind: str) -> list[bool]:
+    return [bool(words.search(kind)) for words in LESSER]
+
+
+def _best(kinds: Sequence[str]) -> list[str]:
+    return [kind for kind in kinds if _rank(kind) == min(map(_rank, kinds))]
+
+
+def _is_about_images(blob: Blob) -> bool:
+    """Whether a file such as labels.csv has a row for each image, and not for each class."""
+    head = blob.head(2**16).decode(errors="replace")
+    too_long = head.count("\n") > 2 * VOID and not blob.path.lower().endswith(".json")
+    return too_long or any(map(names.named_as_image, re.split(r"[\s,;|\"']+", head)))
+
+
+def _has_classes(look: Look, globs: Sequence[str]) -> bool:
+    """Whether the images that have masks lie several to a folder in several folders, which may then be classes."""
+    is_mask = matcher(globs)
+    folders = [folder for folder, files in look.images.items() if sum(not is_mask(file.path) for file in files) > 1]
+    kinds = defaultdict[str | None, set[str]](set)
+    for folder, split in split_names.of_folders(folders).items():
+        kinds[split].add(_NO_CLASS.sub("", folder))
+    return any(len(found) > 1 for found in kinds.values()) and not any("gtFine" in glob for glob in globs)
+
+
+def sight(look: Look) -> Sighting | None:
+    if look.reading.masks or "class" in (look.reading.layout or ""):
+        return Sighting(str(look.reading.masks)) if look.reading.masks else None
+    if not (found := find_masks(look) or (find_masks(look, by_names=True) if look.reading.mask_255 else [])):
+        return None
+    is_plain = any(masks.certain for masks in found) and not _has_classes(look, list(map(general, found)))
+    for file in label_files(look.tree, look.options.labels):
+        try:
+            is_plain &= not _is_about_images(file.blob) and bool(read_class_table(file.blob).colours)
+        except ShardwrightError:
+            is_plain = False
+    return Sighting(found[0].example, is_plain)
+
+
+def stand_in_for_voc(look: Look) -> bool:
+    """--format voc also names VOC's masks, where they are asked for or there are no boxes."""
+    has_boxes = any(file.path.lower().endswith(".xml") for file in look.side_files)
+    has_masks = any("segmentationclass" in folder.lower() for folder in look.images)
+    return not look.reading.instance_masks and (look.answered("masks", "mask_255") or (has_masks and not has_boxes))
+
+
+def ask_if_samples(look: Look) -> None:
+    """For the format `folders`, in which masks would become images."""
+    found, levels = find_masks(look), dict(enumerate((look.given.layout or "").split("/")))
+    # A given level of classes that holds the folder of masks says that they are a class.
+    if not (found := [masks for masks in found if "." in masks.glob or levels.get(masks.glob.count("/")) != "class"]):
+        return
+    text = f"{found[0].example} looks like the mask of {found[0].image}, and so do others."
+    globs = [masks.glob if masks.glob.startswith("*") else look.keys([masks.glob])[0] for masks in found]
+    if look.answered("layout") or look.options.labels:
+        look.warnings.append(f"{text} They are not read as masks. To leave them out, give --exclude {globs[0]!r}.")
+        return
+    look.stop(
+        text,
+        *[choice("Read them as masks", format="masks")] * (not look.is_rebuild),
+        choice("Leave them out, and build the images", format="folders", exclude=globs),
+        choice("They are images like the others", format="folders", layout=look.reading.layout),
+    )
+
+
+def _way(image: str, mask: str) -> str:
+    """What surrounds the longest part that the two names share, as --mask-names writes it."""
+    if image in mask:
+        before, _, after = mask.partition(image) if mask.startswith(image) else mask.rpartition(image)
+        return f"*={before}*{after}"
+    ours, theirs = _TOKENS.findall(image), _TOKENS.findall(mask)
+    a, b, size = difflib.SequenceMatcher(None, ours, theirs, autojunk=False).find_longest_match()
+    return f"{''.join(ours[:a])}*{''.join(ours[a + size :])}={''.join(theirs[:b])}*{''.join(theirs[b + size :])}"
+
+
+def _ways(images: Sequence[str], masks: Sequence[str]) -> list[str]:
+    """The ways in which masks are named after images, the commonest first. A near miss never pairs."""
+    known, cores = {core_name(path).casefold() for path in images}, [core_name(path).casefold() for path in masks]
+    by_identity = defaultdict[tuple[str, ...], list[str]](list)
+    for name in sorted(known):
+        by_identity[identity(name)].append(name)
+
+    def likely(mask: str) -> Iterator[str]:
+        starts = (mask[: token.end()] for token in reversed(list(_TOKENS.finditer(mask))))
+        yield from (name for name in (mask, MASK_IN_NAME.sub("", mask), *starts) if name in known)
+        alike = by_identity.get(identity(mask)) or by_identity.get(identity(mask)[:-1]) or []
+        yield from difflib.get_close_matches(mask, alike[:200], 1, 0)
+        yield from known if len(known) == 1 and not re.search(r"\d", mask) else ()
+
+    guesses = {
+        _way(image, mask)
+        for mask in {*names.spread(cores, _LEARNT_FROM), *cores[:30]}
+        if (image := next(likely(mask), None))
+    }
+    tried = [*names.spread(cores, _TRIED_ON)]
+    fitting = {
+        way: {at for at, mask in enumerate(tried) if image_name(mask, way) in known}
+        for way in guesses
+        if way.count("*") == 2
+    }
+    ways, paired = list[str](), set[int]()
+    for way in sorted(fitting, key=lambda way: (-len(fitting[way]), way)):
+        # A way that fits one name alone, among many, is a chance likeness, unless it goes on from another.
+        goes_on = any(way.startswith(other) and other != "*=*" for other in ways)
+        if len(fitting[way] - paired) >= (1 if way == "*=*" or goes_on or len(masks) <= 4 else 2):
+            ways.append(way)
+            paired |= fitting[way]
+    return _best(ways)
+
+
+def _ask_about_rivals(look: Look, source: MaskedImages) -> None:
+    """Where images have two masks, of different kinds or in parts."""
+    pairing = source.pairing()
+    if not (rivals := [(image, sides) for image, sides in pairing.sides.items() if len(sides) > 1]):
+        return
+    (image, sides), count = rivals[0], f"{len(rivals):,} of {len(pairing.sides):,} images have several"
+    text = f"Both {sides[0]} and {sides[1]} are masks of {image}, and {count}."
+    if source.completed(sides) and not look.answered("mask_names"):
+        ways = look.reading.mask_names
+        sizes = Counter(
+            next(way for way in ways if image_name(core_name(side), way) is not None) for side in pairing.owners
+        )
+        whole = [way for way in ways if 2 * len(rivals) > len(pairing.sides) and way in sizes]
+        look.stop(
+            text,
+            choice("They are parts of one mask", mask_names=ways),
+            *(choice(f"Read only {way}", mask_names=[way]) for way in whole),
+        )
+    elif not source.completed(sides) and 10 * len(rivals) > len(pairing.sides) and not look.answered("masks"):
+        depth = posixpath.commonprefix(sides).count("/") + 1
+        kinds = [
+            "/".join(side.split("/")[:depth]) if side.count("/") >= depth else f"*{posixpath.splitext(side)[1]}"
+            for side in sides
+        ]
+        text += " A folder of masks for each class is not read as one set yet."
+        look.stop(text, *(choice(f"Read only {kind}", format="masks", masks=kind) for kind in kinds[:8]))
+
+
+def _take_tables(look: Look, source: MaskedImages) -> None:
+    """One with colours beats a mere list of names."""
+    if look.answered("labels"):
+        return
+    paths = [path for path in look.tree.files if _TABLE_NAME.fullmatch(names.name(path)) and look.tree.is_wanted(path)]
+    if (apart := source.side_tree) is not look.tree and not paths:
+        paths = [f"{apart.path}/{f.path}" for f in apart.children("")[0] if _TABLE_NAME.fullmatch(f.path)]
+    files = [file for file in map(look.label_file, paths) if file and not _is_about_images(file.blob)]
+    tables = {file.path: read_class_table(file.blob) for file in files}
+    tables = {path: table for path, table in tables.items() if table.colours} or tables
+    class_lists.check(look, {path: table.meaning for path, table in tables.items()}, source.pairing().owners)
+    look.take_files("labels", tables)
+
+
+def recognise(look: Look) -> None:
+    def opened() -> MaskedImages:
+        source = boxes.paired(look)
+        assert isinstance(source, MaskedImages)
+        return source
+
+    if not look.answered("masks"):
+        # A rebuild opens no file to tell what it already knows.
+        known = [str(glob) for _, glob in entries(look.reading.masks)]
+        found = find_masks(look, by_names=bool(known)) or find_masks(look, by_names=True)
+        look.put(masks=tuple(dict.fromkeys([*known, *(g for g in _best([*known, *map(general, found)]))])))
+    if look.reading.masks and not look.reading.mask_names:
+        look.put(mask_names=tuple(_ways(*opened().images_and_masks())))
+    if not (look.reading.masks and look.reading.mask_names):
+        raise ShardwrightError(
+            f"{look.tree.path} holds no masks that are named after its images. {_UNREAD}",
+            "If they lie elsewhere, or in a folder of another name, give --masks FOLDER.",
+        )
+    _ask_about_rivals(look, source := opened())
+    _take_tables(look, source)
+    boxes.take_lists(look, source, [f"()(?!.*ImageSets/(?:Main|Layout|Action)/)(?:.*/)?{boxes.SPLIT_LIST}"])
+    with_tables = look.open()
+    assert isinstance(with_tables, MaskedImages)
+    mask_coding.recognise(look, with_tables)

@@ -1,0 +1,136 @@
+"""Doubts about where the images go: lists that lie unread, folders beside the splits, and the splits' names."""
+
+import contextlib
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+
+from shardwright.errors import ShardwrightError
+from shardwright.format.splits import TRAIN
+from shardwright.options.labels import NONE
+from shardwright.sources.files import names
+from shardwright.sources.files.label_files import LabelFile
+from shardwright.sources.formats.image_files import Tally
+from shardwright.sources.formats.labels.join import NO_ROW
+from shardwright.sources.formats.paired import NO_ANNOTATION
+from shardwright.sources.matching import split_names
+from shardwright.sources.matching.images import Images
+from shardwright.sources.matching.split_lists import SplitLists
+from shardwright.sources.matching.splits import OUTSIDE
+from shardwright.sources.questions import choice
+from shardwright.sources.recognition.layout import spelled
+from shardwright.sources.recognition.look import Look
+
+_FEW, _SOME = 3, 0.1  # so many images, or so large a share, are faults in the data and no sign of another reading
+_HELD_APART = re.compile(r"extra|unlabell?ed|pred|eval\w*|holdout|other|\d+")
+
+
+def read_lists(look: Look, images: Images, files: Sequence[LabelFile]) -> SplitLists | None:
+    """None unless they are lists, and most of their lines name images."""
+    with contextlib.suppress(ShardwrightError):
+        lists = SplitLists(look.tree, images, files)
+        return lists if len(lists.splits) > len(lists.strays) / 2 else None
+    return None
+
+
+def ask_about_lists(
+    look: Look, candidates: Sequence[LabelFile], paths: Callable[[], Iterable[str]], present: Collection[str | None]
+) -> list[str]:
+    """If some would give the images a split that the reading lacks. Returns those that are lists of splits."""
+    telling = [file for file in candidates if split_names.usual(file.path) or not file.path.lower().endswith(".txt")]
+    if look.settled("split_lists") or not telling:
+        return []
+    images = Images(look.tree, paths())
+    found = {file: lists for file in telling if (lists := read_lists(look, images, [file]))}
+    found = {
+        file: lists
+        for file, lists in found.items()
+        if split_names.usual(file.path) or {*lists.splits.values()} - {TRAIN}
+    }
+    if {split for lists in found.values() for split in lists.splits.values()} - {*present, TRAIN}:
+        families = defaultdict[tuple[str, ...], list[LabelFile]](list)
+        for file in found:
+            families[names.folder(file.path), *split_names.family(names.name(file.path))].append(file)
+        together = read_lists(look, images, list(found))
+        groups = [list(found)] if together and not (together.overlap or together.warnings) else families.values()
+        look.ask(
+            f"{names.some(file.path for file in found)} would give the images splits.",
+            *(
+                choice(f"Take the splits from {names.some(own)}", split_lists=look.spelled(own))
+                for own in ([file.path for file in files] for files in groups)
+            ),
+            choice("Build without such lists", split_lists=NONE),
+        )
+    return [file.path for file in found]
+
+
+def ask_about_names(look: Look, splits: Collection[str | None]) -> None:
+    """Different splits stay apart, but some are more likely meant for training."""
+    own = sorted(split for split in splits if split and split != TRAIN and not _HELD_APART.fullmatch(split))
+    doubtful = [split for split in own if split_names.usual(split) in (None, TRAIN)]
+    if {TRAIN, None} & {*splits}:
+        doubtful = [split for split in doubtful if split == "default"]  # CVAT's name for images that are in no subset
+    if doubtful and not look.reading.split_map:
+        look.ask(
+            f"The source's splits would be {names.some(sorted(filter(None, splits)), 8)}.",
+            choice(f"Train on {names.some(doubtful)}", split_map=dict.fromkeys(doubtful, TRAIN)),
+            choice("Keep them all apart", split_map={split: split for split in doubtful}),
+        )
+
+
+def _ask_about_outside(look: Look, tally: Tally) -> None:
+    if (outside := tally.left_out.get(OUTSIDE)) and not look.answered("layout"):
+        inside = next((path for path, split in tally.splits.items() if split == TRAIN), "").split("/")[:-1]
+        depth = max((at for at, step in enumerate(inside) if split_names.usual(step)), default=0)
+        strays = sorted({"/".join(path.split("/")[: depth + 1]) for path in outside})
+        look.ask(
+            f"{len(outside):,} annotated images lie outside the split folders, such as {outside[0]}.",
+            *[choice(f"Leave out {names.some(strays)}", exclude=look.keys(strays))] * (len(strays) <= 8),
+            choice("Each folder at that level is a split", layout=spelled([*"*" * depth, "split"])),
+            choice("No folder is a split", layout=NONE),
+        )
+
+
+def _ask_about_namesakes(look: Look, tally: Tally) -> None:
+    if len(tally.ambiguous) <= _SOME * len(tally.splits):
+        return
+    first = tally.ambiguous[0]
+    folders = Counter(names.folder(path) for paths in tally.ambiguous for path in paths)
+    if len(set(map(names.folder, first))) > 1:
+        kinds = {f"{folder}/": look.keys([folder])[0] for folder, _ in folders.most_common(4) if folder}
+    else:
+        kinds = {f"*{ending}": f"*{ending}" for ending in (posixpath.splitext(path)[1] for path in first)}
+    if len(tally.ambiguous) > _FEW or look.reading.format == "folders" or not tally.splits:
+        look.ask(
+            f"{len(tally.ambiguous):,} names each match several files, such as {names.some(first)}. Write their paths "
+            "in full, or say which are meant.",
+            *(
+                choice(f"They mean {kind}", exclude=[key for other, key in kinds.items() if other != kind])
+                for kind in kinds
+            ),
+        )
+
+
+def _ask_about_unannotated(look: Look, tally: Tally) -> None:
+    """A table of boxes cannot list an image that has none, and labelImg writes no file for one."""
+    folders = set(map(names.folder, tally.splits))
+    lacking = [path for path in tally.left_out.get(NO_ANNOTATION, ()) if names.folder(path) in folders]
+    is_open = look.reading.format in ("boxes", "voc") and not (look.reading.unannotated or look.is_rebuild)
+    if is_open and len(lacking) > max(_FEW, _SOME * len(tally.splits)):
+        look.ask(
+            f"{len(lacking):,} images have no annotation, such as {lacking[0]}, and {len(tally.splits):,} have one.",
+            choice("Nobody has annotated them, so they are skipped", unannotated="skip"),
+            choice("They have no objects, and are kept as background", unannotated="background"),
+        )
+    if unlisted := [path for path in tally.left_out.get(NO_ROW, ()) if look.tree.named_as_image(path)]:
+        look.warnings.append(
+            f"No table has a row for {len(unlisted):,} of the images, which are skipped: {names.some(unlisted, 2)}."
+        )
+
+
+def ask_about_tally(look: Look, tally: Tally) -> None:
+    _ask_about_namesakes(look, tally)
+    _ask_about_outside(look, tally)
+    _ask_about_unannotated(look, tally)
+    ask_about_names(look, set(tally.splits.values()))
