@@ -12,10 +12,11 @@ from pathlib import Path
 import harness
 
 from shardwright.options.recipe import Recipe
-from shardwright.options.source import SourceOptions
-from shardwright.sources import open_source
+from shardwright.sources import unopened
+from shardwright.sources.opening import Request
 from shardwright.stages.scan import opening
 from shardwright.stages.start.lookups import look_up_previous, new_run
+from shardwright.stages.start.reading import Opening
 from shardwright.stages.start.settings import settings
 
 
@@ -26,11 +27,12 @@ def used() -> tuple[float, int]:
 def cost(folder: Path, options: dict[str, str], who: str) -> tuple[float, int]:
     """Seconds of CPU, and the growth of the peak memory."""
     recipe, before = Recipe.parse(options), used()
-    source = open_source(str(folder / "images"), recipe.part(SourceOptions), for_cluster=who != "driver")
+    previous = look_up_previous(str(folder / "out"), None, recipe, None, "run")
+    how = Opening.of(Request.of(str(folder / "images"), recipe), recipe, previous, None)
+    source = (None if who == "driver" else unopened.if_large(how.request)) or how.open()
     if who == "worker":
-        previous = look_up_previous(str(folder / "out"), recipe, None, "run")
         output, previous = new_run(previous, recipe, None, "run", str(folder / "out/runs/run"))
-        opener = opening.opener(source, recipe, settings(source, recipe, output, previous, None))
+        _, opener = opening.left_to_workers(source, how, recipe, settings(source, recipe, output, previous, None))
         (share,) = opening.whole(None, source.folder)
         pieces = list(opening.list_share(share, source.folder, opener.build.output, last=True))
         before = time.process_time(), before[1]

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from shardwright import Dataset
 from shardwright.cli import shardwright
 from shardwright.errors import ShardwrightError
-from shardwright.sources.doubts import Doubt, lookalikes, unanswered
+from shardwright.validation.lookalikes import lookalikes
 from support.builds import build, class_folders
 
 
@@ -31,9 +31,6 @@ def test_a_missing_pair_of_quotes_is_named(line):
 def test_classes_that_look_alike_come_with_the_map_that_merges_them():
     said = lookalikes(["Roses", "roses", "sea gull", "seagull", "owl"])
     assert str(said[0]).endswith("give --class-map 'Roses=roses,sea gull=seagull'.")
-    assert unanswered(said, {"Roses": "roses"}) == said
-    other = Doubt("It's another.")
-    assert unanswered([*said, other], {"roses": "Roses", "sea gull": "seagull"}) == [other]
     assert str(lookalikes(["cat", "cat "])[0]).endswith("""give --class-map '{"cat ": "cat"}'.""")
 
 

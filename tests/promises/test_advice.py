@@ -13,7 +13,7 @@ from shardwright.cli.flags import chosen_options
 from shardwright.errors import brief
 from shardwright.options.commands import Invocation
 from shardwright.options.recipe import Recipe
-from shardwright.sources.doubts import lookalikes, unanswered
+from shardwright.validation.lookalikes import lookalikes
 from support.builds import build, class_folders, index, noise, save
 from support.history import add, run
 from support.nights import errors, typed
@@ -59,7 +59,7 @@ def test_a_long_mapping_for_lookalikes_is_whole():
     (warning,) = lookalikes(names)
     (text,) = shlex.split(brief(str(warning)).partition("--class-map ")[2][:-1])
     mapping = Recipe.parse({"class_map": text}).class_map
-    assert mapping == dict(zip(names[1::2], names[::2], strict=True)) and unanswered([warning], mapping) == []
+    assert mapping == dict(zip(names[1::2], names[::2], strict=True))
 
 
 def test_a_blocked_run_names_its_files_and_is_what_index_and_findings_show(tmp_path):

@@ -9,8 +9,7 @@ import pandas as pd
 import pytest
 
 from shardwright import Dataset
-from shardwright.sources.files import side_files
-from shardwright.sources.files import Folder
+from shardwright.sources.files import Folder, side_files
 from shardwright.stages.scan import listing
 from shardwright.transforms.operations import exchange
 from support import boxes

@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 
 import shardwright
-from shardwright.sources.annotations.evidence import AnnotatedFormat
-from shardwright.sources.recognition import known_formats
+from shardwright.sources.formats.registry import known_formats
 from support import sources as make
 from support.builds import command, records
 
@@ -67,7 +66,7 @@ def lay_out(root, source):
 
 
 def test_the_table_has_every_format():
-    plain = {name for name, format in known_formats().items() if not isinstance(format, AnnotatedFormat)}
+    plain = known_formats().keys() - {"coco", "voc", "yolo", "boxes", "masks"}  # which have a page of their own
     assert {format for format, _, _ in ROWS} == plain
     assert [source for _, source, _ in ROWS] == list(SOURCES)
 

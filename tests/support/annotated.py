@@ -3,8 +3,8 @@
 import json
 import os
 import pickle
-from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -14,28 +14,32 @@ import shardwright
 from shardwright.format import rows
 from shardwright.labels.tasks import TASKS
 from shardwright.labels.tasks.boxes import Boxes
-from shardwright.sources import recognition
 from shardwright.sources.base import Unread
 from shardwright.sources.files import File, side_files
-from shardwright.sources.formats import Format, Reading
-from shardwright.sources.formats.image_files import ImageFiles, LabelledFile
+from shardwright.sources.formats import registry
+from shardwright.sources.formats.format import Format
+from shardwright.sources.formats.image_files import Entry, ListedImages
+from shardwright.sources.recognition import whole
 from support.builds import noise
 
 _LONG_AGO = (1e9, 1e9)
 
 
-class _Source(ImageFiles):
+class _Source(ListedImages):
     def __init__(self, tree, options):
-        super().__init__(tree)
+        super().__init__(tree, options)
         about = json.loads(tree.lookup("about.pickles").text())
         self.task = Boxes(instance_masks=True) if options.instance_masks else TASKS[about["task"]]
         self.arrays, self.classes = about["arrays"], about["classes"]
+
+    def entries(self, tally, warnings):
+        return iter(())
 
     def parts(self):
         return self.in_parts(file for file in self.tree.listing() if self.tree.named_as_image(file.path))
 
     def scan(self, part):
-        labelled = [LabelledFile(file, given_split=file.path.split("/")[0]) for file in self.tree.describe(part)]
+        labelled = [Entry(file, given_split=file.path.split("/")[0]) for file in self.tree.describe(part)]
         for chunk in self.chunks(labelled):
             files = side_files.describe(self.tree, [File(f"{key}.pickle") for key in chunk["key"].to_pylist()])
             chunk = rows.put_where(chunk, [not file for file in files], fate="skipped", reason="unpaired: it has none")
@@ -49,14 +53,7 @@ class _Source(ImageFiles):
             yield content if isinstance(content, Unread) else pickle.loads(content)
 
 
-class _Pickles(Format):
-    def reading(self, inventory, options):
-        if options.format == self.name:
-            return Reading(self.name, [], partial(_Source, inventory.tree, options), True, True)
-        return None
-
-
-FORMAT = _Pickles("pickles", r"about\.pickles")
+FORMAT = Format("pickles", "", _Source, ("instance_masks", "annotations_follow", "multi_label"))
 
 
 def write(root, task, annotations, *, images=None, classes=None):
@@ -79,8 +76,8 @@ def write(root, task, annotations, *, images=None, classes=None):
 
 def build(source, output, **options):
     """Builds what `write` wrote, in this process."""
-    recognition.FORMAT_MODULES.append(__name__)
-    try:
+    with (
+        mock.patch.object(registry, "FORMAT_MODULES", [*registry.FORMAT_MODULES, __name__]),
+        mock.patch.dict(whole._ANNOTATED, pickles=lambda look: None),
+    ):
         return shardwright.build(source, output, **{"workers": 1, "format": "pickles", **options})
-    finally:
-        recognition.FORMAT_MODULES.remove(__name__)

@@ -10,12 +10,10 @@ import numpy as np
 import pytest
 
 from shardwright import BuildFailure, storage
-from shardwright.options.source import SourceOptions
 from shardwright.pipelines.running import runners
-from shardwright.sources import open_source
-from shardwright.sources.formats.containers.container import ContainerSource
 from shardwright.sources.files import Folder
-from shardwright.sources.layouts import images
+from shardwright.sources.formats import folders
+from shardwright.sources.formats.containers.container import ContainerSource
 from shardwright.stages.reuse import new_files
 from shardwright.stages.run import stored_source
 from shardwright.stages.run.output import Output
@@ -24,6 +22,7 @@ from support.annotated_folders import with_boxes, with_masks
 from support.builds import build, class_folders, noise, save, shard_bytes
 from support.images import encoded
 from support.scale import upload
+from support.sources import opened
 from support.store_fixtures import moto, s3  # noqa: F401
 
 pytestmark = pytest.mark.rebuilds
@@ -34,10 +33,10 @@ SPLIT = {"split": "train=0.75,test=0.25"}
 def test_a_label_pattern_is_tried_on_a_sample_of_each_split_in_a_bucket(s3, tmp_path, monkeypatch):  # noqa: F811
     for path in [*(f"train/cat.{i}.png" for i in range(6)), *(f"test/{i}.png" for i in range(4))]:
         save(tmp_path / path, noise(path))
-    source, tried, label_in = upload(tmp_path, f"{s3.root}/in"), [], images.LabelledByPath._label_in
-    monkeypatch.setattr(images, "_PATTERN_SAMPLE", 2)
-    monkeypatch.setattr(images.LabelledByPath, "_label_in", lambda *args: tried.append(args[1]) or label_in(*args))
-    assert open_source(source, SourceOptions(label_pattern=r"^([a-z]+)\.")).unlabelled == {"test"}
+    source, tried, label_in = upload(tmp_path, f"{s3.root}/in"), [], folders.LabelledByPath._label_in
+    monkeypatch.setattr(folders, "_PATTERN_SAMPLE", 2)
+    monkeypatch.setattr(folders.LabelledByPath, "_label_in", lambda *args: tried.append(args[1]) or label_in(*args))
+    assert opened(source, label_pattern=r"^([a-z]+)\.").unlabelled == {"test"}
     assert sum(name.startswith("cat") for name in tried) == 2
 
 
@@ -121,11 +120,11 @@ def test_the_graph_holds_no_annotations(tmp_path, monkeypatch, annotate):
         graph_size(annotate(class_folders(tmp_path / name, {"images": count})), tmp_path / f"{name}.out", monkeypatch)
         for name, count in {"few": 25, "all": 900}.items()
     )
-    assert abs(many - few) < 1000 and open_source(str(tmp_path / "all"), SourceOptions()).annotated
+    assert abs(many - few) < 1000 and opened(tmp_path / "all").annotated
 
 
 def test_long_parts_travel_by_name(tmp_path, monkeypatch):
-    source = open_source(str(class_folders(tmp_path / "in", {"cat": 2, "dog": 2})), SourceOptions())
+    source = opened(class_folders(tmp_path / "in", {"cat": 2, "dog": 2}))
     output = Output(str(tmp_path / "out"), "run", 1, "", "0")
     assert list(listing.parts(None, source, output)) == list(source.parts())
     monkeypatch.setattr(listing, "INLINE_PART_BYTES", 10)
@@ -142,7 +141,7 @@ def test_the_graph_does_not_list_the_containers(tmp_path, monkeypatch):
 
 def test_a_stored_source_that_was_changed_is_not_loaded(tmp_path, monkeypatch):
     monkeypatch.setattr(stored_source, "INLINE_BYTES", 0)
-    source = open_source(str(tars(tmp_path / "in", 2)), SourceOptions())
+    source = opened(tars(tmp_path / "in", 2))
     stored = stored_source.for_workers(source, Output(str(tmp_path), "run", 1, "", "0"))
     (file,) = tmp_path.rglob("*.bin")
     file.write_bytes(file.read_bytes().replace(b"train-00001", b"train-00002"))

@@ -4,6 +4,7 @@ import bisect
 import hashlib
 import pickle
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,16 +12,16 @@ from hypothesis import strategies as st
 from shardwright import BuildFailure, ShardwrightError, storage
 from shardwright.format.manifest import Manifest
 from shardwright.options.labels import label_tables
-from shardwright.options.recipe import Recipe
-from shardwright.options.source import SourceOptions
 from shardwright.pipelines.running import runners
-from shardwright.sources import open_source, unopened
+from shardwright.sources import unopened
 from shardwright.sources.files import File, Folder, listed
 from shardwright.sources.files.key_ranges import KeyRange
 from shardwright.sources.files.listed import Listed, ListedFolder
-from shardwright.sources.tables import join
+from shardwright.sources.formats.labels import join
+from shardwright.stages.run import late
 from shardwright.stages.run.output import Output
 from shardwright.stages.scan import opening
+from support import boxes
 from support import sources as make
 from support.builds import build, index, shard_bytes, version_folder
 from support.scale import upload
@@ -161,24 +162,24 @@ def test_a_launcher_sees_a_crowded_folder_whole_only_while_it_has_names_left(s3,
     monkeypatch.setattr(listed, "GLIMPSED_NAMES", 6)
     for path in [f"{folder}/{name}" for folder in "ab" for name in ("1", "2", "3", "4", "z/5")]:
         storage.write(f"{s3.root}/{path}", b"x")
-    folder, glimpsed = Folder(s3.root), listed.GlimpsedFolder(s3.root)
+    folder, glimpsed = Folder(s3.root), listed.GlimpsedFolder(s3.root, None, most=7)
     assert [glimpsed.children(name) for name in ("", "a/")] == [folder.children(name) for name in ("", "a/")]
-    assert not glimpsed.cut_short
-    assert glimpsed.children("b/") == (folder.children("b/")[0][:2], []) and glimpsed.cut_short
+    assert len(list(glimpsed.listing())) == 7
+    assert glimpsed.children("b/") == (folder.children("b/")[0][:2], [])
     assert pickle.loads(pickle.dumps(glimpsed)).children("b/") == folder.children("b/")
 
 
 @pytest.fixture
 def doubtful(tmp_path):
-    """A table with groups, kept columns, numbered labels, faults and doubts, beside one that is not read."""
+    """A table with groups, kept columns, numbered labels, and faults, beside one that is not read."""
     files = {f"img/{i:02d}.png": make.png(str(i % 14)) for i in range(18)}
     lines = [f"{i},{i % 14 % 2},g{i // 2},{i / 4}\n" for i in [*range(16), 3, 99]]
-    tables = {"labels.csv": "".join(["id,label,group,mass\n", *lines]), "val.txt": "00.png\n01.png\n"}
+    tables = {"labels.csv": "".join(["id,label,group,mass\n", *lines]), "more.csv": "id,label\n0,1\n1,0\n"}
     (tmp_path / "classes.txt").write_text("cat\ndog\n")
     return make.write(tmp_path / "in", files | tables)
 
 
-def test_a_table_that_workers_join_gives_the_local_dataset_and_doubts(doubtful, tmp_path, small_pieces, monkeypatch):
+def test_a_table_that_workers_join_gives_the_local_dataset_and_warnings(doubtful, tmp_path, small_pieces, monkeypatch):
     options = {"labels": doubtful / "labels.csv", "classes": tmp_path / "classes.txt", "keep_columns": "mass"}
     options |= {"split": "train=0.6,test=0.4", "dedupe": True, "max_rejected": 0.5, "sample": 0.9}
     here = build(doubtful, tmp_path / "here", **options)
@@ -193,15 +194,16 @@ def test_a_table_that_workers_join_gives_the_local_dataset_and_doubts(doubtful, 
     )
     monkeypatch.setattr(runners, "run", submit)
     there = build(doubtful, tmp_path / "there", beam_options=CLUSTER, **options)
-    assert [len(tables) for tables in joins] == [1, 2]  # the given table once, and the trial of the other
+    assert {len(tables) for tables in joins} == {1}
     assert (there.status, there.fates, there.anomalies) == ("published", here.fates, here.anomalies)
     said = " ".join(anomaly.message for anomaly in there.anomalies)
-    assert "but for case or zeros" in said and "No table has a row for 2" in said and "val.txt" in said
+    assert "No table has a row for 2" in said and "more.csv" in said
     assert there.fates["duplicate"] and shard_bytes(tmp_path / "there") == shard_bytes(tmp_path / "here")
     fates = ({key: (r["fate"], r["reason"]) for key, r in index(tmp_path / n).items()} for n in ("here", "there"))
     assert next(fates) == next(fates)
     one, other = (Manifest.read(str(version_folder(tmp_path / name))) for name in ("here", "there"))
     assert (one.recipe, one.features, ["cat", "dog"]) == (other.recipe, other.features, other.classes)
+    assert one.reading == other.reading and one.reading["group_column"] == "group"
     assert not list((tmp_path / "there").rglob("*.bin"))
 
 
@@ -214,32 +216,90 @@ def test_an_error_in_the_table_comes_from_a_worker_in_the_same_words(doubtful, t
     assert messages[0] == messages[1]
 
 
-def test_the_launcher_opens_only_a_small_source_and_checks_that_the_tables_are_there(doubtful, monkeypatch):
-    def launched(**options):
-        return open_source(str(doubtful), Recipe.parse(options).part(SourceOptions), for_cluster=True)
+def launched(source, **options):
+    return unopened.if_large(make.requested(source, **options))
 
-    assert launched(labels=doubtful / "labels.csv").grouped
+
+def test_the_launcher_opens_only_a_small_source_or_one_that_it_can_refuse(doubtful, monkeypatch):
+    assert launched(doubtful, labels=doubtful / "labels.csv") is None
     monkeypatch.setattr(unopened, "LAUNCHER_TABLE_BYTES", 100)
-    assert isinstance(launched(labels=doubtful / "labels.csv"), unopened.Unopened)
-    with pytest.raises(ShardwrightError, match="there is no file"):
-        launched(labels=doubtful / "lables.csv")
+    assert launched(doubtful, labels=doubtful / "labels.csv").grouped
+    assert launched(doubtful, labels=doubtful / "lables.csv") is None
 
 
-@pytest.mark.parametrize("option", [{"target": "mass"}, {"multi_label": "|"}])
-def test_the_launcher_opens_a_table_of_another_task_itself(doubtful, small_pieces, option):
-    options = Recipe.parse({"labels": doubtful / "labels.csv", **option}).part(SourceOptions)
-    assert open_source(str(doubtful), options, for_cluster=True).annotated
+def masks(root):
+    labels = {
+        f"masks/{i}.png": make.png(np.full((10, 12), i % 3, np.uint8) * np.eye(10, 12, dtype=np.uint8))
+        for i in range(6)
+    }
+    return make.write(root, {f"images/{i}.png": make.png(str(i)) for i in range(6)} | labels)
+
+
+def table(root):
+    lines = "".join(f"{i}.png,a|b{i % 2},{i / 4}\n" for i in range(6))
+    return make.write(root, {f"{i}.png": make.png(str(i)) for i in range(6)} | {"t.csv": f"file,label,mass\n{lines}"})
+
+
+def shards(root):
+    tars = {f"train-{i:03d}.tar": make.tarred(make.webdataset(make.noise(2, seed=i), [0, 1])) for i in range(5)}
+    return make.write(root, tars)
+
+
+def parquet_lists(root):
+    columns = ({"image": make.image_column(make.noise(2, seed=i)), "labels": [["a"], ["a", "b"]]} for i in range(5))
+    return make.write(root, {f"train-{i}.parquet": make.parquet(own) for i, own in enumerate(columns)})
+
+
+@pytest.mark.rebuilds
+@pytest.mark.parametrize(
+    ("write", "options", "task"),
+    [
+        (masks, {}, "masks"),
+        (table, {"labels": "t.csv", "multi_label": "|"}, "multi-label"),
+        (table, {"labels": "t.csv", "target": "mass"}, "regression"),
+        (shards, {}, "classes"),
+        (parquet_lists, {}, "multi-label"),
+        (lambda root: boxes.write(root, boxes.yolo()), {}, "boxes"),
+        (lambda root: boxes.write(root, boxes.images() | {"a.json": boxes.coco()}), {}, "boxes"),
+    ],
+    ids=["masks", "several labels", "regression", "webdataset", "parquet", "yolo", "coco"],
+)
+def test_workers_open_a_source_of_any_task_and_format(tmp_path, small_pieces, monkeypatch, write, options, task):
+    monkeypatch.chdir(source := write(tmp_path / "in"))
+    assert launched(source, **options).task.name == task
+    build(source, tmp_path / "here", **options)
+    assert build(source, tmp_path / "there", beam_options=CLUSTER, **options).status == "published"
+    assert shard_bytes(tmp_path / "there") == shard_bytes(tmp_path / "here")
+    assert build(source, tmp_path / "there", beam_options=CLUSTER).status == "unchanged"
+
+
+def test_a_worker_asks_the_questions_that_the_driver_would(tmp_path, small_pieces):
+    source, asked = (
+        make.write(tmp_path / "in", [f"{kind}/{i}.png" for kind in ("a", "b", "unsorted") for i in "12"]),
+        [],
+    )
+    for flags in ([], CLUSTER):
+        with pytest.raises(ShardwrightError) as caught:
+            build(source, tmp_path / "out", beam_options=flags)
+        asked.append(caught.value.questions)
+    assert asked[0] == asked[1] and asked[0][0]["choices"][0]["flags"] == ["--exclude", "unsorted"]
 
 
 def test_a_worker_that_finds_another_task_names_the_flag(tmp_path, small_pieces):
     lines = "".join(f'{{"file": "{i}.png", "labels": ["a", "b{i % 2}"]}}\n' for i in range(6))
-    source = make.write(tmp_path, {f"{i}.png": make.png(str(i)) for i in range(6)} | {"labels.jsonl": lines})
-    table = str(source / "labels.jsonl")
-    launched = open_source(str(source), SourceOptions(labels=table), for_cluster=True)
-    with pytest.raises(ShardwrightError, match=r"the task multi-label.*--multi-label"):
-        launched.open(launched.folder)
-    named = open_source(str(source), SourceOptions(labels=table, multi_label="|"), for_cluster=True)
-    assert named.task.name == "multi-label"
+    source = make.write(tmp_path / "in", {f"{i}.png": make.png(str(i)) for i in range(6)} | {"labels.jsonl": lines})
+    options = {"labels": source / "labels.jsonl", "beam_options": CLUSTER}
+    with pytest.raises(ShardwrightError, match="the task multi-label") as caught:
+        build(source, tmp_path / "out", **options)
+    assert caught.value.questions[0]["choices"][0]["flags"] == ["--format", "folders", "--multi-label", "|"]
+    assert build(source, tmp_path / "out", multi_label="|", **options).status == "published"
+
+
+def test_settings_that_were_changed_in_staging_are_not_loaded(tmp_path):
+    (slot := late.Slot(str(tmp_path / "slot"))).fill(number=3 + 4j)
+    assert pickle.loads(pickle.dumps(late.late(slot, "number"))).imag == 4
+    with pytest.raises(BuildFailure, match="removed or damaged"):
+        late.late(late.Slot(slot.path), "number").imag  # noqa: B018
 
 
 @pytest.mark.slow
@@ -276,8 +336,7 @@ def test_a_launcher_tells_from_the_titles_whether_there_are_groups(tmp_path, mon
     monkeypatch.setattr(unopened, "LAUNCHER_FILES", 0)
     monkeypatch.setattr(unopened, "LAUNCHER_TABLE_BYTES", 1000)
     root = make.write(tmp_path / "in", {"img/1.png": make.png("1"), "my.csv": table})
-    source = open_source(str(root), SourceOptions(labels=str(root / "my.csv"), **options), for_cluster=True)
-    assert isinstance(source, unopened.Unopened) and source.grouped == grouped
+    assert launched(root, labels=root / "my.csv", **options).grouped == grouped
 
 
 def test_groups_that_the_launcher_could_not_see_stop_a_deduplicated_split(tmp_path, small_pieces):

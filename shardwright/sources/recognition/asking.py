@@ -48,36 +48,48 @@ def _independent(questions: Sequence[Question]) -> list[Question]:
     return kept
 
 
-def workable(stop: Undecided, given: Options, attempt: Attempt) -> ShardwrightError:
-    """The questions with choices that work, or an ordinary error where one has none."""
-    asked, failures = _independent(stop.asked), list[ShardwrightError]()
+class _Trials:
+    """Tries choices. `later` are the subjects of the questions that are asked after the one at hand."""
 
-    def completed(choice: Choice, before: Options, later: set[frozenset[str]], depth: int) -> Iterator[Choice]:
+    def __init__(self, given: Options, attempt: Attempt, later: set[frozenset[str]]) -> None:
+        self._given, self._attempt, self._later = given, attempt, later
+        self.failures: list[ShardwrightError] = []
+        self.follow_ups: dict[str, None] = {}  # the texts of the questions that the choices led to
+
+    def completed(self, choice: Choice, before: Options, depth: int = 0) -> Iterator[Choice]:
+        """The choice if it works, or else it together with each answer to the next question."""
         if (options := added(before, choice.options)) is None:
             return
         try:
-            attempt(options)
+            self._attempt(options)
         except Undecided as more:
-            if further := _independent([question for question in more.asked if _subject(question) not in later]):
-                for own in further[0].choices if depth < _DEEPEST else ():
-                    if (both := added(choice.options, own.options)) not in (None, choice.options):
-                        means = f"{choice.means}; {own.means[:1].lower()}{own.means[1:]}"
-                        yield from completed(Choice(means, both or {}), before, later, depth + 1)
+            if further := _independent([question for question in more.asked if _subject(question) not in self._later]):
+                yield from self._followed(choice, further[0], before, depth) if depth < _DEEPEST else ()
                 return
         except ShardwrightError as error:
-            failures.append(error)
+            self.failures.append(error)
             return
         # A repeated flag replaces the list of a recipe, so it brings that list along.
-        yield Choice(choice.means, {name: added(given, choice.options)[name] for name in choice.options})  # type: ignore[index]
+        with_given = added(self._given, choice.options) or {}
+        yield Choice(choice.means, {name: with_given[name] for name in choice.options})
 
-    questions, before = [], dict(given)
+    def _followed(self, choice: Choice, question: Question, before: Options, depth: int) -> Iterator[Choice]:
+        self.follow_ups[question.text] = None
+        for own in question.choices:
+            if (both := added(choice.options, own.options)) and both != choice.options:
+                means = f"{choice.means}; {own.means[:1].lower()}{own.means[1:]}"
+                yield from self.completed(Choice(means, both), before, depth + 1)
+
+
+def workable(stop: Undecided, given: Options, attempt: Attempt) -> ShardwrightError:
+    """The questions with choices that work, or an ordinary error where one has none."""
+    asked, questions, before = _independent(stop.asked), list[Question](), dict(given)
     for at, question in enumerate(asked):
-        later = set(map(_subject, asked[at + 1 :]))
-        found = (own for choice in question.choices for own in completed(choice, before, later, 0))
+        trials = _Trials(given, attempt, later=set(map(_subject, asked[at + 1 :])))
+        found = (own for choice in question.choices for own in trials.completed(choice, before))
         if not (choices := list(islice(found, _MOST_CHOICES))):
-            return ShardwrightError(
-                question.text, str(failures[-1]) if failures else "Check the options that are given."
-            )
-        questions.append(Question(question.text, choices))
+            remedy = str(trials.failures[-1]) if trials.failures else "Check the options that are given."
+            return ShardwrightError(question.text, remedy)
+        questions.append(Question(" ".join([question.text, *islice(trials.follow_ups, 2)]), choices))
         before = added(before, choices[0].options) or before
     return Undecided(*questions)

@@ -29,7 +29,7 @@ def _changed(recipe: Recipe, stored: StoredRecipe, source: str) -> set[str]:
 
 
 def carried(recipe: Recipe, stored: StoredRecipe | None, source: str | None) -> Recipe:
-    """With the answers that earlier builds were given, so that a build which lacks them reads the source as they did."""
+    """With the answers that earlier builds were given, so that one which lacks them reads the source as they did."""
     if not (stored and source):
         return recipe
     # To leave out --group-column is a decision about the splits, and changes no label.

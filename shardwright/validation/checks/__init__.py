@@ -12,6 +12,7 @@ CONTENT_CHECKS = (  # each takes a content.Observations
     content.cropped,
     discarded.discarded,
     annotations.faults,
+    annotations.none_left,
     content.label_signal,
     content.unmatched_reviews,
     content.draft_warnings,

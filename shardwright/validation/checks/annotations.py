@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from shardwright.format.findings import OF_ANNOTATIONS
+from shardwright.validation.checks.change import FEW
 from shardwright.validation.checks.content import Observations
 from shardwright.validation.checks.ungraded import UngradedAnomaly
 from shardwright.validation.wording import counted
@@ -26,6 +27,8 @@ _WORDS = {
     "mask_size": ("mask", "of another size than the image", ""),
     "mask_value": ("value", "in masks without a class", "Add them to the list or table of classes."),
 }
+# In a larger share of the images than this, a kind is no slip of an annotator's, and blocks.
+_MISREAD = {"unknown_class": 0.1, "box_inverted": 0.5}
 
 
 def faults(observed: Observations) -> Iterator[UngradedAnomaly]:
@@ -40,4 +43,17 @@ def faults(observed: Observations) -> Iterator[UngradedAnomaly]:
             examples = summary.examples(kind)
             stored = [images for images in examples if images[0].store]
             keys = [images[0].key for images in examples if not images[0].store]
-            yield UngradedAnomaly(kind, message, count, stored, keys=keys)
+            images_read = sum(observed.statistics["read"].values())
+            if blocks := kind in _MISREAD and summary.counts[kind] > max(FEW, _MISREAD[kind] * images_read):
+                message += " So many suggest that the source is misread: `shardwright inspect --recipe` shows how."
+            yield UngradedAnomaly(kind, message, count, stored, blocks=blocks, keys=keys)
+
+
+def none_left(observed: Observations) -> Iterator[UngradedAnomaly]:
+    manifest = observed.draft.manifest
+    if manifest.is_spatial and manifest.splits and not any(observed.statistics["labelled"].values()):
+        message = (
+            "No image has an object or a pixel of any class. Check the annotations, and with `shardwright inspect "
+            "--recipe` how they are read. If this is meant, use --accept missing_class."
+        )
+        yield UngradedAnomaly("missing_class", message, blocks=True)

@@ -147,7 +147,7 @@ def classes(observed: Observations) -> Iterator[UngradedAnomaly]:
         if absent and sizes.any() and options.split_by != "class":
             message = f"The {split} split has no image of {counted(len(absent), 'class', 'classes')}: {listed(absent)}."
             yield UngradedAnomaly("missing_class", message, len(absent))
-    if needs_mark(manifest.annotations) and not manifest.recipe.get("labels"):  # a table says so itself
+    if needs_mark(manifest.annotations) and manifest.reading.get("format") != "folders":  # a table says so itself
         for split in sorted((observed.statistics["read"].keys() & counts.keys()) - {TRAIN, *labelled}):
             message = (
                 f"No image of the {split} split has a label, so it is stored as unlabelled, and no score counts it. "

@@ -90,7 +90,9 @@ def _labels(change: Change) -> Iterator[Count]:
     for split, old, new in _by_split(change.before.get("labelled", {}), change.after["labelled"]):
         words = "The number of images that have a label" + (f" in the source's {split} split" if split else "")
         alike = change.same_choice if split else change.same_filters  # no way of reading explains lost labels
-        expected = old - excluded if alike and same_frames else None
+        # In another task fewer images may have a label, as a background has a class and no box. But some must.
+        comparable = change.old.task == change.new.task or not new
+        expected = old - excluded if alike and same_frames and comparable else None
         yield Count(f"labelled/{split}", words, old, new, expected, is_part=bool(split))
 
     was, now = ({name: sum(s.annotation_counts) for name, s in m.splits.items()} for m in (change.old, change.new))
