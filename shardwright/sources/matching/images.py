@@ -218,7 +218,8 @@ class Images:
                 # Where other paths end as their images' do, one that shares nothing must at least start as they do.
                 place, starts = swap(group, folder, fit)
                 is_stray = group.folder and place in swaps and starts not in swaps[place]
-                kept |= {folder} if fit.claim == claims[folder] and not is_stray else set()
+                if fit.claim == claims[folder] and not is_stray:
+                    kept.add(folder)
             found[group] = {
                 name: self._best(name, [path for folder, paths in own.items() if folder in kept for path in paths])
                 for name, own in offers.items()

@@ -40,9 +40,8 @@ def _resolved(place: str, listed: _List, paths: set[str]) -> list[str]:
     whole = posixpath.normpath(f"{listed.start or '.'}/{place}".replace("\\", "/"))
     steps = [step for step in whole.split("/") if step not in ("", ".", "..")]
     ends = ["/".join(steps[start:]) for start in range(len(steps))]
-    ends = [
-        end for end in ends if split_names.usual(place) in (None, split_names.usual(end))
-    ]  # images/ is not test/images
+    # An end must keep the place's split: images/ is not test/images.
+    ends = [end for end in ends if split_names.usual(place) in (None, split_names.usual(end))]
     exact = [path for end in ends for path in (posixpath.join(names.folder(listed.path), end), end) if path in paths]
     return exact[:1] or next(filter(None, (sorted(p for p in paths if p.endswith(f"/{end}")) for end in ends)), [])
 
@@ -80,7 +79,8 @@ class SplitLists:
         if self.overlap:
             self.warnings.append(
                 f"The lists of the splits overlap in {len(self.overlap):,} of their entries: "
-                f"{names.some(sorted(self.overlap), 2)}. Such an image goes to test before validation, and to train last."
+                f"{names.some(sorted(self.overlap), 2)}. Such an image goes to test before validation, and to train "
+                "last."
             )
 
     def _read(self, file: LabelFile, split: str) -> Iterator[_List]:

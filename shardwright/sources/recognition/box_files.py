@@ -32,6 +32,7 @@ _LISTS = re.compile(rb'"(annotations|licenses|categories|images)"\s*:\s*\[')
 _NO_OBJECTS = re.compile(rb'"annotations"\s*:\s*\[\s*\]')
 _OBJECT = re.compile(rb'"(bbox|segmentation)"\s*:\s*(\[\s*[-\d["]|\{)')
 _SCORE = re.compile(rb'"score"\s*:\s*0\.\d*[1-9]')
+_SPLIT_OR_NUMBER = re.compile(r"(?i)train|val(id)?|test|\d+")
 _OUTPUT = re.compile(r"(?i)submission|predict|result|^~\$")
 
 Kinds = dict[LabelFile, bool]  # the catalogues of a format, each with whether it plainly has boxes
@@ -41,7 +42,8 @@ def _kinds(files: Iterable[LabelFile | None], judge: Callable[[Blob], bool | Non
     kinds = Kinds()
     for file in filter(None, files):
         with contextlib.suppress(ShardwrightError, BuildFailure):  # it may be any other program's
-            kinds |= {} if (kind := judge(file.blob)) is None else {file: kind}
+            if (kind := judge(file.blob)) is not None:
+                kinds[file] = kind
     return kinds
 
 
@@ -65,6 +67,10 @@ def _has_objects(blob: Blob) -> bool | None:
     return False if _NO_OBJECTS.search(seen) else None
 
 
+def _is_cut_short(blob: Blob) -> bool | None:
+    return None if b"".join(coco.ends(blob)).rstrip().endswith((b"}", b"]")) else True
+
+
 def coco_files(look: Look, paths: Sequence[str]) -> tuple[list[str], list[str]]:
     """Those to read, and those that are passed over."""
     jsons = [path for path in paths if path.lower().endswith(".json")]
@@ -79,15 +85,9 @@ def coco_files(look: Look, paths: Sequence[str]) -> tuple[list[str], list[str]]:
     if not (any(kinds.values()) or look.reading.format):
         return [], []
     # One that is named like the others and is empty or cut short is read too, so that its fault is named.
-    alike = {re.sub(r"(?i)train|val(id)?|test|\d+", "", names.name(file.path)) for file in read}
-    twins = (
-        p
-        for p in jsons
-        if re.sub(r"(?i)train|val(id)?|test|\d+", "", names.name(p)) in alike and not look.is_partner(p)
-    )
-    broken = _kinds(
-        map(look.label_file, twins), lambda blob: not b"".join(coco.ends(blob)).rstrip().endswith((b"}", b"]")) or None
-    )
+    alike = {_SPLIT_OR_NUMBER.sub("", names.name(file.path)) for file in read}
+    twins = [p for p in jsons if _SPLIT_OR_NUMBER.sub("", names.name(p)) in alike and not look.is_partner(p)]
+    broken = _kinds(map(look.label_file, twins), _is_cut_short)
     return sorted({file.path for file in (*read, *broken)}), [file.path for file in kinds if file not in read]
 
 

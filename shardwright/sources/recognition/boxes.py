@@ -4,28 +4,28 @@ import contextlib
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from shardwright.errors import BuildFailure, ShardwrightError
-from shardwright.labels.annotation import Size
+from shardwright.labels.annotation import Corners, Size
 from shardwright.options.labels import NONE
 from shardwright.sources.files import Blob, names, side_files
 from shardwright.sources.files.label_files import label_files
 from shardwright.sources.formats.boxes import objects, yolo
+from shardwright.sources.formats.boxes.coco import extent_of
 from shardwright.sources.formats.boxes.json_stream import list_entries
-from shardwright.sources.formats.boxes.tables import read_box_table
+from shardwright.sources.formats.boxes.tables import BoxTable, read_box_table, shared_form
 from shardwright.sources.formats.boxes.yolo_settings import completed_lists, read_settings
 from shardwright.sources.formats.paired import PairedImages
 from shardwright.sources.matching.images import Images
+from shardwright.sources.matching.split_lists import SplitLists
 from shardwright.sources.questions import choice
 from shardwright.sources.recognition import box_files, class_lists, columns, splits
 from shardwright.sources.recognition.look import Look
 from shardwright.sources.tables import documents
 from shardwright.sources.tables.columns import FILE_COLUMNS, GROUP_COLUMNS, ID_COLUMNS, plain
-
-Box = tuple[Sequence[float], Size | None]  # four numbers as they are written, and the size of their image
 
 _BOXES, _FILES = 2000, 200  # in a sample
 _MEANINGS = {
@@ -35,38 +35,52 @@ _MEANINGS = {
     "center_xywh": "the centre and the size",
 }
 SPLIT_LIST = r"(train(ing|val)?|val(id(ation)?)?|dev|test(ing)?)([-_]?list)?\.txt"
+_OF_ONE_CLASS = re.compile(f"((?:.*/)?)ImageSets/Main/.+_{SPLIT_LIST}", re.IGNORECASE)
+_NO_CLASS_TITLE = re.compile("(?i)width|height|id$|^.$")
 _USUAL_YAML = re.compile(r"(?i)data(set)?\.ya?ml")
 
 
-def _misfits(boxes: Sequence[Box], form: str, relative: bool) -> int:
-    """How many would be inverted, or lie well outside their image."""
-    count = 0
-    for numbers, size in boxes:
-        ymin, xmin, ymax, xmax = objects.corners(numbers, form)
-        height, width = (1, 1) if relative else size if size and min(size) > 0 else (math.inf, math.inf)
-        slack = 0.1 * min(abs(ymax - ymin), abs(xmax - xmin)) + (0 if relative else 2)
-        count += ymin > ymax or xmin > xmax or min(ymin, xmin) < -slack or ymax > height + slack or xmax > width + slack
-    return count
+class Box(NamedTuple):
+    numbers: Sequence[float]  # four, as they are written
+    size: Size | None = None  # of its image
+    extent: Corners | None = None  # of its polygon
 
 
-def take_box_format(
+def _misfits(box: Box, form: str, relative: bool) -> bool:
+    """Whether in this form it would be inverted, lie well outside its image, or miss its own polygon."""
+    ymin, xmin, ymax, xmax = corners = objects.corners(box.numbers, form)
+    height, width = box.size if box.size and min(box.size) > 0 else (math.inf, math.inf)
+    slack = 0.1 * min(ymax - ymin, xmax - xmin)
+    if relative:
+        height, width = 1, 1
+    elif box.extent and objects.are_apart(corners, box.extent):
+        return True
+    else:
+        slack += 2
+    is_inverted = ymin > ymax or xmin > xmax
+    return is_inverted or min(ymin, xmin) < -slack or ymax > height + slack or xmax > width + slack
+
+
+def _take_box_format(
     look: Look, where: str, boxes: Sequence[Box], forms: Sequence[str], usual: Sequence[str] = ()
 ) -> None:
-    """The unit is that of most boxes. The form is one that is `usual` in that unit, unless many boxes fit only another."""
-    units = Counter(objects.are_shares(numbers) for numbers, _ in boxes)
-    relative = units[True] > units[False] or (not units[False] and bool(usual) and objects.is_relative(usual[0]))
-    unit, boxes = "rel_" * relative, [box for box in boxes if objects.are_shares(box[0]) is not (not relative)]
-    misfits = {form: _misfits(boxes, form, relative) for form in forms}
+    """The unit is that of most boxes. The form is the `usual` one for that unit, unless many fit only another."""
+    units = Counter(objects.are_shares(box.numbers) for box in boxes)
+    usually_relative = bool(usual) and objects.is_relative(usual[0])
+    relative = units[True] > units[False] or (usually_relative and not units[False])
+    unit = "rel_" if relative else ""
+    boxes = [box for box in boxes if not objects.contradict_unit(box.numbers, unit)]
+    misfits = {form: sum(_misfits(box, form, relative) for box in boxes) for form in forms}
     fitting = [form for form in forms if misfits[form] <= len(boxes) / 10]
-    conventional = next((form for form in forms if unit + form in usual), None)
-    if conventional and (misfits[conventional] < max(3, len(boxes) / 4) or not fitting):
-        fitting = [conventional]
-    elif conventional:
-        fitting.append(conventional)
-    if len(fitting := fitting or list(forms)) > 1:
-        numbers = ", ".join(f"{number:g}" for number in boxes[0][0]) if boxes else "none"
+    if conventional := next((form for form in forms if unit + form in usual), None):
+        is_doubtful = misfits[conventional] >= max(3, len(boxes) / 4)
+        fitting = [*fitting, conventional] if is_doubtful else [conventional]
+    fitting = fitting or list(forms)
+    if len(fitting) > 1:
+        numbers = ", ".join(f"{number:g}" for number in boxes[0].numbers) if boxes else "none"
         look.ask(
-            f"The four numbers of a box in {where}, such as {numbers}, are {'shares' if relative else 'pixels'} that may mean several things.",
+            f"The four numbers of a box in {where}, such as {numbers}, are {'shares' if relative else 'pixels'} that "
+            "may mean several things.",
             *(choice(f"They are {_MEANINGS[form]}", box_format=unit + form) for form in fitting),
         )
     look.take(box_format=unit + fitting[0])
@@ -83,8 +97,8 @@ def _coco_boxes(blob: Blob) -> Iterator[Box]:
             break
     for item in found:
         with contextlib.suppress(TypeError, ValueError, OverflowError):
-            x, y, third, fourth = map(float, item.get("bbox"))  # type: ignore[arg-type]
-            yield (x, y, third, fourth), sizes.get(str(item.get("image_id")))
+            x, y, third, fourth = map(float, item.get("bbox", ()))
+            yield Box((x, y, third, fourth), sizes.get(str(item.get("image_id"))), extent_of(item.get("segmentation")))
 
 
 def coco(look: Look) -> None:
@@ -100,7 +114,59 @@ def coco(look: Look) -> None:
         )
     if not look.reading.box_format:
         boxes = [box for file in names.spread(files, 16) for box in _coco_boxes(file.blob)]
-        take_box_format(look, files[0].path, boxes, ("xywh", "xyxy", "center_xywh"), ("xywh", "rel_xywh"))
+        _take_box_format(look, files[0].path, boxes, ("xywh", "xyxy", "center_xywh"), ("xywh", "rel_xywh"))
+
+
+def _roles(look: Look, boxes: BoxTable) -> columns.Roles:
+    table = boxes.table
+
+    def role(option: str, free: Sequence[str], *tiers: Sequence[str]) -> str | None:
+        titled = (columns.one_titled(free, tier, option, table.name) for tier in tiers)
+        return look.settled(option) or next(filter(None, titled), None)
+
+    with_endings = [plain(column) for column in boxes.free if names.named_as_image(table.values(column)[0])]
+    key = role("key_column", boxes.free, FILE_COLUMNS, with_endings, ID_COLUMNS[:-2], ID_COLUMNS)
+    if not (key := key or next(iter(boxes.free), None)):
+        raise ShardwrightError(f"{table.name} has no column of file names.", "Add one.")
+    free = [column for column in boxes.free if column != table.column(key)]
+    label = role("label_column", free, *box_files.BOX_LABELS, () if table.headed else ("6",))
+    roles = columns.Roles(key, label, role("split_column", free, ("split",)), role("group_column", free, GROUP_COLUMNS))
+    if not (label or look.is_rebuild):
+        others = [column for column in free if column not in roles and not _NO_CLASS_TITLE.search(column)]
+        offered = columns.label_choices({column: table.values(column) for column in others})
+        if likely := [own for own in offered if "label_column" in own.options]:
+            one = choice("Every box is of the one class 'object'", label_column=NONE)
+            look.ask(f"No column of {table.name} is plainly the class of its boxes.", *likely, one)
+    return roles
+
+
+def _take_table_format(look: Look, found: Sequence[BoxTable]) -> None:
+    """It is that of the tables whose titles leave it open, if there are any."""
+    found = [boxes for boxes in found if not boxes.box.form] or found
+    rows = ((boxes, row) for boxes in found for row in names.spread(range(len(boxes.cells)), _BOXES))
+    sample = [Box(numbers, boxes.size(row)) for boxes, row in rows if (numbers := boxes.numbers(row))]
+    table, box = found[0].table, found[0].box
+    if box.form or not table.headed:
+        titled = box.form or "xyxy"
+        forms, usual = list(dict.fromkeys([titled, "xywh"])), [titled, f"rel_{titled}"]
+    elif len(box.columns) > 1:
+        forms, usual = ["xywh", "center_xywh"], ["xywh"]
+    elif any(objects.are_shares(own.numbers) for own in sample):
+        forms, usual = list(_MEANINGS), []
+    else:
+        forms, usual = ["xywh", "xyxy"], []
+    _take_box_format(look, table.name, sample, forms, usual)
+
+
+def _ask_about_titles(look: Look, found: Sequence[BoxTable], stored: str) -> None:
+    """Where the titles now say something else than the dataset's reading does."""
+    titled, form = shared_form(found), stored.removeprefix("rel_")
+    if titled not in (None, form):
+        look.ask(
+            f"The dataset was read with --box-format {stored}, and the titles in {found[0].table.name} say otherwise.",
+            choice(f"The numbers are {_MEANINGS[str(titled)]}", box_format=stored.replace(form, str(titled))),
+            choice(f"They are {_MEANINGS[form]}", box_format=stored),
+        )
 
 
 def tables(look: Look) -> None:
@@ -108,43 +174,11 @@ def tables(look: Look) -> None:
         look.take_files("labels", (file.path for file in box_files.box_tables(look, list(look.tree.files))))
     if not (found := [read_box_table(look.tree, file) for file in label_files(look.tree, look.options.labels)]):
         raise ShardwrightError(f"{look.tree.path} holds no table with columns such as xmin, ymin, xmax and ymax.")
-    roles = []
-    for boxes in found:
-        table, free = boxes.table, boxes.free
-
-        def role(option: str, *tiers: Sequence[str]) -> str | None:
-            titled = (columns.one_titled(free, tier, option, table.name) for tier in tiers)  # noqa: B023
-            return look.settled(option) or next(filter(None, titled), None)
-
-        spelt_out = [plain(column) for column in free if names.named_as_image(table.values(column)[0])]
-        if not (
-            key := role("key_column", FILE_COLUMNS, spelt_out, ID_COLUMNS[:-2], ID_COLUMNS) or next(iter(free), None)
-        ):
-            raise ShardwrightError(f"{table.name} has no column of file names.", "Add one.")
-        free = [column for column in free if column != table.column(key)]
-        label = role("label_column", *box_files.BOX_LABELS, () if table.headed else ("6",))
-        roles.append(columns.Roles(key, label, role("split_column", ("split",)), role("group_column", GROUP_COLUMNS)))
-        cells = {
-            c: table.values(c) for c in free if c not in roles[-1] and not re.search("(?i)width|height|id$|^.$", c)
-        }
-        if not (label or look.is_rebuild) and (
-            likely := [c for c in columns.label_choices(cells) if "label_column" in c.options]
-        ):
-            one = choice("Every box is of the one class 'object'", label_column=NONE)
-            look.ask(f"No column of {table.name} is plainly the class of its boxes.", *likely, one)
-    columns.take_roles(look, [boxes.table for boxes in found], roles)
+    columns.take_roles(look, [boxes.table for boxes in found], [_roles(look, boxes) for boxes in found])
     if not look.reading.box_format:
-        unsaid = [boxes for boxes in found if not boxes.box.form] or found
-        rows = ((boxes, row) for boxes in unsaid for row in names.spread(range(len(boxes.cells)), _BOXES))
-        sample = [(numbers, boxes.size(row)) for boxes, row in rows if (numbers := boxes.numbers(row))]
-        box, shares = unsaid[0].box, any(objects.are_shares(numbers) for numbers, _ in sample)
-        if box.form or not unsaid[0].table.headed:
-            forms, usual = [box.form or "xyxy"], []
-        elif len(box.columns) > 1:
-            forms, usual = ["xywh", "center_xywh"], ["xywh"]
-        else:
-            forms, usual = ["xywh", "xyxy", *["center_xywh", "yxyx"] * shares], []
-        take_box_format(look, unsaid[0].table.name, sample, forms, usual)
+        _take_table_format(look, found)
+    elif not look.answered("box_format"):
+        _ask_about_titles(look, found, look.reading.box_format)
 
 
 def paired(look: Look) -> PairedImages:
@@ -162,75 +196,94 @@ def _contents(source: PairedImages) -> Iterator[bytes]:
     return (content for content in side_files.read(source.tree, described) if isinstance(content, bytes))
 
 
+def _are_lists(look: Look, images: Images, annotated: Collection[str], paths: Sequence[str]) -> bool:
+    """Whether files that are named as a format's lists of splits are read. It asks if they are hard to believe."""
+    without = choice("Build without lists of splits", split_lists=NONE)
+    try:
+        lists = SplitLists(look.tree, images, [*filter(None, map(look.label_file, paths))])
+    except ShardwrightError as error:
+        look.stop(str(error), without)
+    if all(_OF_ONE_CLASS.fullmatch(path) for path in paths) and lists.overlap:
+        return False  # each class has divided the images in its own way
+    if not (lists.splits or any(reason.startswith("several") for reason in lists.strays.values())):
+        look.warnings.append(f"No line of {names.some(paths)} names an image, so no split comes from there.")
+        return False
+    # A part of a dataset often comes with the lists of the whole, so most lines may name nothing.
+    has_most_images = 2 * sum(image in lists.splits for image in annotated) >= len(annotated)
+    if not (has_most_images or 2 * len(lists.splits) > len(lists.strays) or look.settled("split_lists")):
+        look.stop(
+            f"Only {len(lists.splits):,} lines of {names.some(paths)} name one image each, and "
+            f"{len(lists.strays):,} do not.",
+            choice("Read them, and skip the images that they lack", split_lists=look.spelled(paths)),
+            without,
+        )
+    return True
+
+
 def take_lists(look: Look, source: PairedImages, places: Iterable[str]) -> None:
-    """The lists of the first of these patterns that has any which name images. Each top folder has its own turn."""
+    """The lists of the first of these patterns that has any which name images.
+
+    A pattern captures the folder that its lists speak for, such as one of VOC's years. Each such has its own turn.
+    """
     if look.answered("split_lists"):
         return
-    texts = [path for path in look.tree.files if path.lower().endswith(".txt") and path not in source.pairing().owners]
-    chosen: dict[str, list[str]] = {}
+    pairing = source.pairing()
+    texts = [path for path in look.tree.files if path.lower().endswith(".txt") and path not in pairing.owners]
+    images, chosen = Images(look.tree, pairing.images), dict[str, list[str]]()
     for place in places:
         by_top = defaultdict[str, list[str]](list)
-        for match in filter(None, (re.fullmatch(f"(?i){place}", path) for path in filter(look.tree.is_wanted, texts))):
-            by_top[match[1]].append(match[0])
+        for path in filter(look.tree.is_wanted, texts):
+            if (match := re.fullmatch(place, path, re.IGNORECASE)) and match[1] not in chosen:
+                by_top[match[1]].append(path)
         for top, paths in by_top.items():
-            files, images = [*filter(None, map(look.label_file, paths))], Images(look.tree, source.pairing().images)
-            if (
-                top not in chosen
-                and (lists := splits.read_lists(look, images, files))
-                and not (".+_" in place and lists.overlap)
-            ):
+            if _are_lists(look, images, [image for image in pairing.sides if image.startswith(top)], paths):
                 chosen[top] = paths
-            elif top not in chosen:
-                look.warnings.append(
-                    f"Too few lines of {names.some(paths)} name one image each, so no split comes from there."
-                )
     look.take_files("split_lists", (path for paths in chosen.values() for path in paths))
-
-
-def voc_places(*kinds: str) -> list[str]:
-    return [*(f"((?:.*/)?)ImageSets/{kind}{SPLIT_LIST}" for kind in kinds), f"((?:.*/)?)ImageSets/Main/.+_{SPLIT_LIST}"]
 
 
 def voc(look: Look) -> None:
     source = paired(look)
-    take_lists(look, source, [*voc_places("Main/", "", "Segmentation/"), f"(){SPLIT_LIST}"])
+    in_image_sets = [f"((?:.*/)?)ImageSets/{kind}{SPLIT_LIST}" for kind in ("Main/", "", "Segmentation/")]
+    take_lists(look, source, [*in_image_sets, _OF_ONE_CLASS.pattern, f"(){SPLIT_LIST}"])
     if not look.reading.box_format:
         found = (re.findall(rb"<[xy]m(?:in|ax)>\s*(-?\d+\.?\d*)", content)[:4] for content in _contents(source))
-        take_box_format(look, "the XML files", [([*map(float, box)], None) for box in found if len(box) == 4], ["xyxy"])
+        _take_box_format(look, "the XML files", [Box([*map(float, box)]) for box in found if len(box) == 4], ["xyxy"])
+
+
+def _is_usual_yaml(path: str) -> bool:
+    return bool(_USUAL_YAML.fullmatch(names.name(path)))
+
+
+def _describes_dataset(look: Look, path: str) -> bool:
+    """For YAML of any other name, which may be another program's."""
+    try:
+        found = documents.load(file.blob) if (file := look.label_file(path)) else None
+    except (ShardwrightError, BuildFailure):
+        return False
+    keys = found.keys() if isinstance(found, dict) else set()
+    return "names" in keys or ("train" in keys and bool(keys & {"nc", "val"}))
 
 
 def _yolo_settings(look: Look) -> list[str]:
-    """Each folder's best file of names. A plain list beside YAML counts only if it has that one's names in another order."""
+    """Each folder's best file of names. Beside YAML, a plain list counts only if it numbers those names otherwise."""
     paths = [path for path in look.tree.files if look.tree.is_wanted(path)]
-    described = []
-    for path in islice(filter(documents.is_yaml, paths), 1000):
-        is_usual = bool(_USUAL_YAML.fullmatch(names.name(path)))
-        with contextlib.suppress(
-            *(() if is_usual else (ShardwrightError, BuildFailure))
-        ):  # it may be another program's
-            found = documents.load(file.blob) if (file := look.label_file(path)) else None
-            keys = found.keys() if isinstance(found, dict) else set()
-            described += [path] if is_usual or "names" in keys or ("train" in keys and keys & {"nc", "val"}) else []
-    usual = {names.folder(path) for path in described if _USUAL_YAML.fullmatch(names.name(path))}
-    described = [
-        path for path in described if _USUAL_YAML.fullmatch(names.name(path)) or names.folder(path) not in usual
-    ]
+    described = list(filter(_is_usual_yaml, paths))
+    taken = set(map(names.folder, described))
+    others = (path for path in paths if documents.is_yaml(path) and names.folder(path) not in taken)
+    described += [path for path in islice(others, 1000) if _describes_dataset(look, path)]
     lists = [path for path in paths if box_files.NAME_LIST.fullmatch(names.name(path)) and not look.is_partner(path)]
     lists = [path for path in lists if names.name(path).lower() != "labels.txt"] or lists
-    classes = {
-        path: read_settings(file).classes
-        for path in (*described, *lists)
-        if (file := look.label_file(path)) and (path in described or file.blob.length())
-    }
-    if named := [classes[path] for path in described if classes.get(path)]:
-        return [
-            *described,
-            *(
-                path
-                for path in lists
-                if classes.get(path) not in named and sorted(classes.get(path, ())) in map(sorted, named)
-            ),
-        ]
+
+    def classes(path: str) -> list[str]:
+        file = look.label_file(path)
+        return read_settings(file).classes if file and (path in described or file.blob.length()) else []
+
+    def renumbers(own: list[str]) -> bool:
+        agrees = any(own[: len(known)] == known[: len(own)] for known in named)
+        return not agrees and any(set(own) <= set(known) or set(known) <= set(own) for known in named)
+
+    if named := list(filter(None, map(classes, described))):
+        lists = [path for path in lists if renumbers(classes(path))]
     return [*described, *lists]
 
 
@@ -267,10 +320,9 @@ def _take_rows(look: Look, rows: Sequence[Sequence[float]], has_shape: bool) -> 
     look.take(yolo_rows="polygons")
 
 
-def take_first_class(look: Look, numbers: Sequence[int], count: int) -> None:
+def _take_first_class(look: Look, numbers: Sequence[int], count: int) -> None:
     """`numbers` are those of a sample, and `count` is how many classes have names."""
-    beyond = [number for number in numbers if number >= count > 0]
-    if beyond and min(numbers) > 0 and max(numbers) == count:
+    if numbers and min(numbers) > 0 and max(numbers) == count:
         look.ask(
             f"The class numbers run from {min(numbers)} to {count}, and there are names for 0 to {count - 1}.",
             choice("The numbers start at 1", first_class=1),
@@ -279,37 +331,41 @@ def take_first_class(look: Look, numbers: Sequence[int], count: int) -> None:
     look.take(first_class=0)
 
 
+def _take_yolo_format(look: Look, rows: Sequence[Sequence[float]]) -> None:
+    boxes = [Box(values[:4]) for values in rows if len(values) < 6 or look.reading.yolo_rows == "keypoints"]
+    if boxes:
+        _take_box_format(look, "the text files", boxes, ("center_xywh", "xywh", "xyxy"), ["rel_center_xywh"])
+    else:  # polygons have only a unit
+        in_pixels = 2 * sum(objects.are_shares(values) is False for values in rows) > len(rows)
+        look.take(box_format="center_xywh" if in_pixels else "rel_center_xywh")
+
+
 def yolo_files(look: Look) -> None:
     source = paired(look)
     paths = [] if look.answered("labels") else _yolo_settings(look)
     files = label_files(look.tree, look.given.labels) or [*filter(None, map(look.label_file, paths))]
-    lists = completed_lists(settings := [read_settings(file) for file in files])
-    class_lists.check(look, lists, source.pairing().owners)
+    class_lists.check(
+        look, files, lambda some: completed_lists([read_settings(file) for file in some]), source.pairing().owners
+    )
     look.take_files("labels", paths)
     images = Images(look.tree, source.pairing().images)
-    if described := [
-        f.path
-        for f in files
-        if documents.is_yaml(f.path) and (own := splits.read_lists(look, images, [f])) and own.splits
-    ]:
+    in_yaml = {file.path: splits.read_lists(look, images, [file]) for file in files if documents.is_yaml(file.path)}
+    if described := [path for path, lists in in_yaml.items() if lists]:
         look.take_files("split_lists", described)
     else:
         take_lists(look, source, [f"()(?:data/)?{SPLIT_LIST}"])  # as Darknet and CVAT write them
-    if None in (look.reading.box_format, look.reading.yolo_rows, look.reading.first_class):
-        rows = []
-        for content in _contents(source):
-            with contextlib.suppress(ValueError):
-                rows += [(label, values) for _, label, values in islice(yolo.rows(content), 100) if len(values) >= 4]
-        if not look.reading.yolo_rows:
-            _take_rows(look, [values for _, values in rows], any(found.keypoints for found in settings))
-        if not look.reading.box_format:
-            boxes = [
-                (values[:4], None) for _, values in rows if len(values) < 6 or look.reading.yolo_rows == "keypoints"
-            ]
-            in_pixels = 2 * sum(objects.are_shares(values[:4]) is False for _, values in rows) > len(rows)
-            forms = ("center_xywh", "xywh", "xyxy") if boxes or not in_pixels else ("center_xywh",)
-            take_box_format(
-                look, "the text files", boxes or [((2, 2, 2, 2), None)] * in_pixels, forms, ["rel_center_xywh"]
-            )
-        if look.reading.first_class is None:
-            take_first_class(look, [label for label, _ in rows], max(map(len, lists.values()), default=0))
+    if None not in (look.reading.box_format, look.reading.yolo_rows, look.reading.first_class):
+        return
+    settings, numbers, rows = [read_settings(file) for file in files], list[int](), list[list[float]]()
+    for content in _contents(source):
+        with contextlib.suppress(ValueError):
+            for _, number, values in islice(yolo.rows(content), 100):
+                if len(values) >= 4:
+                    numbers.append(number)
+                    rows.append(values)
+    if not look.reading.yolo_rows:
+        _take_rows(look, rows, any(found.keypoints for found in settings))
+    if not look.reading.box_format:
+        _take_yolo_format(look, rows)
+    if look.reading.first_class is None:
+        _take_first_class(look, numbers, max((len(found.classes) for found in settings), default=0))

@@ -75,21 +75,16 @@ def _is_blurred(counts: list[dict[int, int]], lossy: bool) -> bool:
 
 
 def _read(source: MaskedImages, paths: Sequence[str]) -> Iterator[_Seen]:
-    tree, some = (
-        source.side_tree,
-        list(dict.fromkeys([*names.spread(paths, _FIRST_SAMPLE), *names.spread(paths, _WHOLE_SAMPLE)])),
-    )
+    tree = source.side_tree
+    some = list(dict.fromkeys([*names.spread(paths, _FIRST_SAMPLE), *names.spread(paths, _WHOLE_SAMPLE)]))
     step = _FIRST_SAMPLE if tree.seekable else len(some)
     for start in range(0, len(some), step):
         described = side_files.describe(tree, [tree.files[path] for path in some[start : start + step]])
         files = [file for file in described if file and file.size <= source.side_limit]
         for file, content in zip(files, side_files.read(tree, files), strict=True):
-            with contextlib.suppress(Unreadable):
-                yield from (
-                    [_Seen(file.path, read_mask(content, source.tree.context.max_pixels))]
-                    if isinstance(content, bytes)
-                    else []
-                )
+            if isinstance(content, bytes):
+                with contextlib.suppress(Unreadable):
+                    yield _Seen(file.path, read_mask(content, source.tree.context.max_pixels))
 
 
 def _sample(masks: Iterable[_Seen], has_table: bool) -> list[_Seen]:
@@ -116,7 +111,10 @@ def _take_colours(look: Look, sample: list[_Seen], table: ClassTable | None) -> 
     shown = names.some((f"({written(colour, 'colour')})" for colour, _ in pixels.most_common()), 8)
     if not (table and table.colours):
         has = f"{table.path} gives no colours" if table else "no table says which class each is"
-        text = f"The masks have colours, as {shown}, and {has}. Make a file class_dict.csv, and put it in the source or give it as --labels. {FORM}"
+        text = (
+            f"The masks have colours, as {shown}, and {has}. Make a file class_dict.csv, and put it in the source or "
+            f"give it as --labels. {FORM}"
+        )
         if len(pixels) > _MOST_LISTED or table:
             raise ShardwrightError(text)
         look.stop(
@@ -132,11 +130,10 @@ def _take_colours(look: Look, sample: list[_Seen], table: ClassTable | None) -> 
     large = [colour for colour, count in unknown if 100 * count > pixels.total() - max(pixels.values())]
     near = [gaps[colour] for colour in large if gaps[colour] <= _NEAR]
     if look.reading.mask_tolerance is None and (near or 10 * sum(count for _, count in unknown) > pixels.total()):
-        look.ask(
-            f"The masks have the colours {shown}, and {table.path} lacks {names.some((written(colour, 'colour') for colour in large), 1)}.",
-            *[choice("Such a colour is that of the nearest class", mask_tolerance=max(near, default=0))] * bool(near),
-            choice("Its pixels are void", mask_tolerance=0),
-        )
+        lacking = names.some((written(colour, "colour") for colour in large or gaps), 1)
+        choices = [choice("Such a colour is that of the nearest class", mask_tolerance=max(near))] if near else []
+        choices.append(choice("Its pixels are void", mask_tolerance=0))
+        look.ask(f"The masks have the colours {shown}, and {table.path} lacks {lacking}.", *choices)
     look.take(mask_values="colours", mask_tolerance=0)
 
 
@@ -170,13 +167,16 @@ def recognise(look: Look, source: MaskedImages) -> None:
     """Masks that are all black decide nothing, so the next build looks again."""
     paths = sorted(source.pairing().owners)
     for pattern, rules in _CONVENTIONS.items():
-        look.take(**rules if re.fullmatch(pattern, names.name(paths[0])) and not look.is_rebuild else {})
+        if re.fullmatch(pattern, names.name(paths[0])) and not look.is_rebuild:
+            look.take(**rules)
     if look.reading.mask_values and look.reading.mask_band:
-        return None
+        return
     table, asked = next(iter(source.tables.values()), None), look.reading.mask_255
     sample = _sample(_read(source, paths), has_table=bool(table))
     if all(mask.blank and 0 in mask.colours for mask in sample):
-        return look.take(mask_values="colours") if table and 0 in table.colours else None
+        if table and 0 in table.colours:
+            look.take(mask_values="colours")
+        return
     band, lossy = _band(sample), any(mask.lossy for mask in sample)
     counts = [mask.values[band] for mask in sample if band in mask.values]
     values, coding = sorted(_total(counts)), look.reading.mask_values
@@ -186,11 +186,10 @@ def recognise(look: Look, source: MaskedImages) -> None:
     if table and table.colours and band != "alpha" and not (coding or is_blurred or asked == "foreground"):
         by_colour = _explained((mask.colours for mask in sample), table.colours) >= _explained(counts, table.values)
         coding = "colours" if by_colour else None
-    gaps = np.diff(values)
     if coding == "colours" or (band is None and not coding):
         _take_colours(look, sample, table)
     elif coding not in (None, "indices"):
-        return None
+        return
     elif not coding and asked != "void" and is_blurred:
         look.take(mask_values="blurred", mask_255="foreground")
     elif not (coding or asked) and all(mask.lossy for mask in sample):
@@ -201,12 +200,7 @@ def recognise(look: Look, source: MaskedImages) -> None:
         )
     elif not (coding or is_named) and (asked == "foreground" or (not asked and two_classes and _is_two_valued(counts))):
         look.take(mask_values="binary", mask_255="foreground")
-    elif (
-        not (coding or table or asked)
-        and 2 < len(values) <= 16
-        and values[-1] == VOID
-        and 3 * gaps.min() >= max(gaps.max(), 48)
-    ):
+    elif not (coding or table or asked) and _are_even_levels(values):
         look.take(mask_values=",".join(map(str, values)))
     else:
         if len(source.tables) < 2 and not (look.is_rebuild and coding):
@@ -216,7 +210,12 @@ def recognise(look: Look, source: MaskedImages) -> None:
             look.take(mask_255="void")
         elif two_classes and values[-1] <= 1:
             look.take(mask_255="foreground")
-    return None
+
+
+def _are_even_levels(values: Sequence[int]) -> bool:
+    """Whether they are a few gray levels, spread about evenly up to white, as 0, 128 and 255 are."""
+    gaps = np.diff(values)
+    return 2 < len(values) <= 16 and values[-1] == VOID and bool(3 * gaps.min() >= max(gaps.max(), 48))
 
 
 def _is_two_valued(counts: list[dict[int, int]]) -> bool:

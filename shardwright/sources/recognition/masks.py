@@ -10,7 +10,7 @@ from shardwright.errors import ShardwrightError
 from shardwright.labels.annotation import VOID
 from shardwright.options.labels import entries
 from shardwright.sources.files import Blob, names
-from shardwright.sources.files.label_files import label_files
+from shardwright.sources.files.label_files import LabelFile, label_files
 from shardwright.sources.formats.masks.class_table import read_class_table
 from shardwright.sources.formats.masks.source import LESSER, MaskedImages, core_name, image_name, matcher
 from shardwright.sources.matching import split_names
@@ -167,18 +167,22 @@ def _ask_about_rivals(look: Look, source: MaskedImages) -> None:
         look.stop(text, *(choice(f"Read only {kind}", format="masks", masks=kind) for kind in kinds[:8]))
 
 
-def _take_tables(look: Look, source: MaskedImages) -> None:
+def _found_tables(look: Look, source: MaskedImages) -> list[LabelFile]:
     """One with colours beats a mere list of names."""
-    if look.answered("labels"):
-        return
     paths = [path for path in look.tree.files if _TABLE_NAME.fullmatch(names.name(path)) and look.tree.is_wanted(path)]
     if (apart := source.side_tree) is not look.tree and not paths:
         paths = [f"{apart.path}/{f.path}" for f in apart.children("")[0] if _TABLE_NAME.fullmatch(f.path)]
     files = [file for file in map(look.label_file, paths) if file and not _is_about_images(file.blob)]
-    tables = {file.path: read_class_table(file.blob) for file in files}
-    tables = {path: table for path, table in tables.items() if table.colours} or tables
-    class_lists.check(look, {path: table.meaning for path, table in tables.items()}, source.pairing().owners)
-    look.take_files("labels", tables)
+    return [file for file in files if read_class_table(file.blob).colours] or files
+
+
+def _take_tables(look: Look, source: MaskedImages) -> None:
+    def meanings(files: Sequence[LabelFile]) -> dict[str, str]:
+        return {file.path: read_class_table(file.blob).meaning for file in files}
+
+    files = label_files(look.tree, look.options.labels) if look.answered("labels") else _found_tables(look, source)
+    class_lists.check(look, files, meanings, source.pairing().owners)
+    look.take_files("labels", (file.path for file in files))
 
 
 def recognise(look: Look) -> None:
@@ -191,7 +195,7 @@ def recognise(look: Look) -> None:
         # A rebuild opens no file to tell what it already knows.
         known = [str(glob) for _, glob in entries(look.reading.masks)]
         found = find_masks(look, by_names=bool(known)) or find_masks(look, by_names=True)
-        look.put(masks=tuple(dict.fromkeys([*known, *(g for g in _best([*known, *map(general, found)]))])))
+        look.put(masks=tuple(dict.fromkeys([*known, *_best([*known, *map(general, found)])])))
     if look.reading.masks and not look.reading.mask_names:
         look.put(mask_names=tuple(_ways(*opened().images_and_masks())))
     if not (look.reading.masks and look.reading.mask_names):

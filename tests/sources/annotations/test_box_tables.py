@@ -38,14 +38,22 @@ def test_the_titles_say_what_the_numbers_are(tmp_path, text):
     assert reasons(tmp_path) == {"images/c.png": "skipped unpaired: the image has no annotation"}
 
 
-@pytest.mark.parametrize(
-    ("cell", "words"), [('"[{}, {}, {w}, {h}]"', "x, y, width"), ("{} {} {} {}", "xmin, ymin, xmax")]
-)
-def test_four_numbers_in_a_cell(tmp_path, cell, words):
+def in_a_cell(root, cell):
     boxes = {"a": [("cat", 30, 2, 35, 10), ("dog", 10, 5, 40, 20)]}
     lines = (f"a,{c},{cell.format(x, y, r, b, w=r - x, h=b - y)}\n" for c, x, y, r, b in boxes["a"])
-    write(tmp_path, images() | {"train.csv": f"image_id,class,bbox\nb,,\n{''.join(lines)}"})
-    assert boxes_in(tmp_path) == boxes | {"b": []} and f"taken as {words}" in make.warnings(tmp_path)
+    write(root, images() | {"train.csv": f"image_id,class,bbox\nb,,\n{''.join(lines)}"})
+    return boxes | {"b": []}
+
+
+def test_four_numbers_in_a_cell_that_cannot_be_corners_have_the_size(tmp_path):
+    wanted = in_a_cell(tmp_path, '"[{}, {}, {w}, {h}]"')
+    assert boxes_in(tmp_path) == wanted and not make.warnings(tmp_path)
+
+
+def test_four_numbers_in_a_cell_that_may_be_either_are_a_question(tmp_path):
+    wanted = in_a_cell(tmp_path, "{} {} {} {}")
+    assert make.choices(tmp_path) == [{"box_format": "xywh"}, {"box_format": "xyxy"}]
+    assert boxes_in(tmp_path, box_format="xyxy") == wanted
 
 
 def test_one_box_an_image_and_no_class_is_only_mentioned(tmp_path):
@@ -71,14 +79,15 @@ def test_splits_come_from_the_tables_names_or_a_column(tmp_path):
 def test_a_bad_row_rejects_its_image_alone(tmp_path):
     write(tmp_path, images() | {"x.csv": table() + "b.png,cat,1,2,?,4\ngone.png,cat,1,2,3,4\n"})
     assert reasons(tmp_path) == {
-        "b.png": "rejected damaged annotation: x.csv line 6: the box has '?' for a number",
+        "b.png": "rejected damaged annotation: x.csv line 6: the box '1 2 ? 4' is not four numbers",
         "x.csv:line 7": "skipped unpaired: there is no image 'gone.png'",
     }
 
 
 def test_shares_under_x_and_y_are_ambiguous(tmp_path):
     write(tmp_path, images() | {"x.csv": "file,class,x,y,w,h\na.png,cat,0.5,0.5,0.2,0.2\n"})
-    assert "corner or its centre" in make.refusal(tmp_path)
+    found = [boxes_in(tmp_path, **options)["a"] for options in make.choices(tmp_path)]
+    assert found == [[("cat", 20, 10, 28, 14)], [("cat", 16, 8, 24, 12)]]
 
 
 def test_a_table_of_classes_that_has_a_box_besides_can_be_read_as_classes(tmp_path):

@@ -2,8 +2,6 @@ import numpy as np
 import pytest
 
 import shardwright
-from shardwright.options.source import SourceOptions
-from support.sources import opened as open_source  # TO PORT
 from support import builds
 from support import sources as make
 from support.boxes import (
@@ -85,5 +83,8 @@ def test_a_dataset_of_boxes_is_a_source(tmp_path):
 
 
 def test_a_dataset_of_classes_keeps_its_task(tmp_path):
-    source = open_source(str(write(tmp_path, {"a.record": records()})), SourceOptions(), task="classes")
-    assert source.task.name == "classes" and "give --format tfrecord" in " ".join(map(str, source.remarks.doubts))
+    write(tmp_path, {"a.record": records()})
+    as_classes = make.opened(tmp_path).reading.model_copy(update={"box_format": None})
+    source = make.opened(tmp_path, stored=as_classes)
+    assert source.task.name == "classes" and "give --box-format rel_yxyx" in " ".join(source.remarks.warnings)
+    assert boxes_in(tmp_path, stored=as_classes, box_format="rel_yxyx") == BY_PLACE

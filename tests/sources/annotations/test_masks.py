@@ -51,38 +51,40 @@ def masks(root, **options):
 
 
 @pytest.mark.parametrize(
-    ("mask", "expected", "said"),
+    ("mask", "expected"),
     [
-        (CLASSES, CLASSES, ""),
-        (CLASSES.astype(np.uint16), CLASSES, ""),
-        (np.dstack([CLASSES] * 3), CLASSES, ""),
-        (np.dstack([CLASSES, 0 * CLASSES, 0 * CLASSES]), CLASSES, ""),
-        (saved(CLASSES.astype(np.float32), "TIFF"), CLASSES, ""),
-        (with_palette(CLASSES, COLOURS), CLASSES, ""),
-        (with_palette(WITH_VOID, COLOURS), WITH_VOID, "255 is read as void"),
-        (WITH_VOID, WITH_VOID, "255 is read as void"),
-        (BINARY * 255, BINARY, "255 is read as class 1"),
-        (np.uint8([0, 128, 255])[CLASSES], CLASSES, "each is read as a class, and 255 too"),
-        (np.uint8([0, 20, 255])[CLASSES], np.uint8([0, 20, 255])[CLASSES], "255 is read as void"),
-        (BINARY.astype(bool), BINARY, ""),
-        (BINARY.astype(np.uint16) * 65535, BINARY, "255 is read as class 1"),
-        (np.dstack([0 * BINARY] * 3 + [BINARY * 255]), BINARY, "255 is read as class 1"),
-        (saved(BINARY * 255, "GIF"), BINARY, "255 is read as class 1"),
-        (saved(BINARY * 255, "JPEG", quality=90), BINARY, "128 to 255 are read as class 1"),
+        (CLASSES, CLASSES),
+        (CLASSES.astype(np.uint16), CLASSES),
+        (np.dstack([CLASSES] * 3), CLASSES),
+        (np.dstack([CLASSES, 0 * CLASSES, 0 * CLASSES]), CLASSES),
+        (saved(CLASSES.astype(np.float32), "TIFF"), CLASSES),
+        (with_palette(CLASSES, COLOURS), CLASSES),
+        (with_palette(WITH_VOID, COLOURS), WITH_VOID),
+        (WITH_VOID, WITH_VOID),
+        (BINARY * 255, BINARY),
+        (np.uint8([0, 128, 255])[CLASSES], CLASSES),
+        (np.uint8([0, 20, 255])[CLASSES], np.uint8([0, 20, 255])[CLASSES]),
+        (BINARY.astype(bool), BINARY),
+        (BINARY.astype(np.uint16) * 65535, BINARY),
+        (np.dstack([0 * BINARY] * 3 + [BINARY * 255]), BINARY),
+        (saved(BINARY * 255, "GIF"), BINARY),
+        (saved(BINARY * 255, "JPEG", quality=90), BINARY),
     ],
     ids=lambda value: "",
 )
-def test_each_way_of_saving_a_mask(tmp_path, mask, expected, said):
+def test_each_way_of_saving_a_mask(tmp_path, mask, expected):
     assert masks(write(tmp_path, pairs(mask))) == [expected.tolist()] * 3
-    assert said in warnings(tmp_path) if said else not warnings(tmp_path)
+    assert not warnings(tmp_path)
 
 
-def test_numbers_of_instances_get_a_warning(tmp_path):
+def test_numbers_of_instances_are_a_question(tmp_path):
     write(
         tmp_path,
         pairs(CLASSES) | {f"masks/{n}.png": saved(np.uint8(np.indices((10, 12))[1] % (n + 2))) for n in range(3)},
     )
-    assert "as if they numbered its objects" in warnings(tmp_path)
+    as_objects, as_classes = make.choices(tmp_path)
+    assert [np.max(mask) for mask in masks(tmp_path, **as_objects)] == [1, 1, 1]
+    assert [np.max(mask) for mask in masks(tmp_path, **as_classes)] == [1, 2, 3]
 
 
 def test_the_flag_decides_what_255_is(tmp_path):
@@ -119,7 +121,9 @@ def test_colours_are_never_guessed(tmp_path):
     write(tmp_path, pairs(COLOURS[CLASSES]))
     assert "(128,64,128)" in refusal(tmp_path) and "class_dict.csv" in refusal(tmp_path)
     write(tmp_path, {"class_dict.csv": TABLE.replace("180", "181")})
-    found = annotated(tmp_path)["images/0.png"]
+    assert make.choices(tmp_path) == [{"mask_tolerance": 1}, {"mask_tolerance": 0}]
+    assert masks(tmp_path, mask_tolerance=1) == [CLASSES.tolist()] * 3
+    found = annotated(tmp_path, mask_tolerance=0)["images/0.png"]
     assert found.mask.values.tolist() == np.where(CLASSES == 2, 255, CLASSES).tolist()
     assert [fault.detail.partition(", which")[0] for fault in found.faults] == ["36 pixels have the colour 70,130,180"]
 
@@ -149,7 +153,8 @@ def test_gray_levels_with_a_table(tmp_path):
 def test_each_mask_finds_its_own_image(tmp_path, image, mask):
     write(tmp_path, [image.format(n) for n in range(1, 13)])
     write(tmp_path, {mask.format(n): saved(BINARY * n) for n in range(1, 13)})
-    found = {key: annotation.mask.values.max() for key, annotation in annotated(tmp_path, format="masks").items()}
+    read = annotated(tmp_path, format="masks", mask_void="none")  # some of Cityscapes' numbers are void otherwise
+    found = {key: annotation.mask.values.max() for key, annotation in read.items()}
     assert found == {image.format(n): n for n in range(1, 13)}
 
 
@@ -162,7 +167,7 @@ def test_masks_elsewhere_and_in_archives(tmp_path):
 
 def test_two_kinds_of_masks_need_a_choice(tmp_path):
     write(tmp_path, pairs(CLASSES, name="masks_a/{}.png") | pairs(BINARY, name="masks_b/{}.png"))
-    assert "--masks masks_a or --masks masks_b" in refusal(tmp_path)
+    assert [masks(tmp_path, **options)[0] for options in make.choices(tmp_path)] == [CLASSES.tolist(), BINARY.tolist()]
     assert masks(tmp_path, masks="masks_b") == [BINARY.tolist()] * 3
 
 

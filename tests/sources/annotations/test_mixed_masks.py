@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 
 from shardwright import Dataset
-from shardwright.options.source import SourceOptions
-from support.sources import opened as open_source  # TO PORT
 from shardwright.sources.base import Unread
 from support import sources as make
 from support.builds import build
@@ -32,9 +30,9 @@ def read(source, key):
 def read_later(root, first, added, table=None, **options):
     """What a rebuild makes of a mask that was added after the first build."""
     make.write(root, pairs(dict.fromkeys("abc", first)) | ({"classes.csv": table} if table else {}))
-    settled = open_source(str(root), SourceOptions()).reading
+    settled = make.opened(root).reading
     make.write(root, pairs({"new": added}))
-    return read(open_source(str(root), SourceOptions(**options), kept_reading=settled), "images/new.png")
+    return read(make.opened(root, stored=settled, **options), "images/new.png")
 
 
 BLURRED = np.where(np.arange(12) < 4, 250 - np.arange(12), mask(0, 255, 0)).astype(np.uint8)

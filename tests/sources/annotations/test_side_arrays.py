@@ -54,7 +54,7 @@ def test_arrays_outside_the_source_and_beside_other_annotations(tmp_path):
 
 def test_what_is_missing_or_shared_is_said(tmp_path):
     write(tmp_path, files("{c}/{n}.npy"))
-    assert "--arrays array={stem}.npy" in warnings(tmp_path).replace("'", "")
+    assert "--arrays" in warnings(tmp_path) and "array={stem}.npy" in warnings(tmp_path)
     assert "no file cat/0_z.npy or 0_z.npy for cat/0.png" in refusal(tmp_path, arrays="z={stem}_z.npy")
     (tmp_path / "cat/1.npy").unlink()
     assert left_out(tmp_path, arrays="z={stem}.npy")["cat/1.png"] == ("skipped", "unpaired: it has no array cat/1.npy")

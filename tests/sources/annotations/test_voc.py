@@ -54,7 +54,7 @@ def test_the_lists_give_the_splits(tmp_path):
         "2007/JPEGImages/d.png": "skipped in none of the split lists",
         "2007/ImageSets/Main/test.txt:gone": "skipped unpaired: there is no image 'gone'",
     }
-    assert not make.warnings(tmp_path)
+    assert make.warnings(tmp_path).endswith("in none of the split lists, and are skipped: 2007/JPEGImages/d.png.")
 
 
 def test_lists_that_overlap_or_name_nothing_get_a_warning(tmp_path):
@@ -92,7 +92,7 @@ def test_instances_are_numbered_as_the_objects(tmp_path):
     first, second = masks_in(tmp_path, "JPEGImages/a.png")
     assert np.array_equal(first, instances == 1) and np.array_equal(second, instances == 2)
     assert faults(tmp_path, instance_masks=True) == {"JPEGImages/b.png": ["outline"]}
-    assert reasons(tmp_path) == {"SegmentationObject/a.png": "skipped a mask that is not read"}
+    assert reasons(tmp_path) == {"SegmentationObject/a.png": "skipped a mask: of a kind that is not read"}
 
 
 @pytest.mark.parametrize(

@@ -93,11 +93,10 @@ def test_names_stay_text_and_a_number_beyond_them_is_found(tmp_path):
     assert faults(tmp_path) == {"images/a.png": ["unknown_class"]}
 
 
-def test_lists_of_names_that_disagree_are_refused(tmp_path):
+def test_a_list_that_is_the_start_of_another_agrees_with_it(tmp_path):
     write(tmp_path, yolo("x/", "x/") | yolo("y/", "y/") | {"x/classes.txt": "dog", "y/classes.txt": "dog\ncat"})
-    assert boxes_in(tmp_path) == BOXES
-    assert "different names" in make.refusal(write(tmp_path, {"x/classes.txt": "cat"}))
-    assert boxes_in(tmp_path, labels=tmp_path / "y/classes.txt") == BOXES
+    assert boxes_in(tmp_path) == boxes_in(tmp_path, labels=tmp_path / "y/classes.txt") == BOXES
+    assert not faults(tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -137,8 +137,8 @@ class Catalogued(ListedImages):
                 f", such as {c.entry.name!r} in {c.path}" for own in namesakes.values() for c in own if c.entry.name
             )
             raise ShardwrightError(
-                f"No annotation names an image under {self.tree.path}{''.join(islice(named, 1))}. The images there are: "
-                f"{names.some(images.paths, 2)}.",
+                f"No annotation names an image under {self.tree.path}{''.join(islice(named, 1))}. "
+                f"The images there are: {names.some(images.paths, 2)}.",
                 "Check SOURCE, or write the images' paths in the annotations.",
             )
         return claims, list(strays.values())

@@ -69,7 +69,8 @@ def _class_names(
     for item in ordered:
         id, name = _id(item["id"]), names.as_unicode(str(item["name"])).strip()
         by_id[id] = f"{name} ({id})".strip() if name in classes or not name else name
-        classes |= {} if item is parent else {by_id[id]: None}
+        if item is not parent:
+            classes[by_id[id]] = None
     return by_id, list(classes)
 
 
@@ -83,7 +84,7 @@ def _categories(blob: Blob) -> list[Any]:
     return [item for name, item in list_entries(blob) if name == "categories"]
 
 
-def _extent(outline: object) -> Corners | None:
+def extent_of(outline: object) -> Corners | None:
     try:
         polygons = [flat for flat in outline if len(flat) >= 6] if isinstance(outline, list) else []
         xs, ys = ([float(number) for flat in polygons for number in flat[axis::2]] for axis in (0, 1))
@@ -97,16 +98,15 @@ def _object(item: dict[str, Any], box_format: str, keep_outline: bool) -> tuple[
     outline = item.get("segmentation")
     if isinstance(outline, list) and outline and isinstance(outline[0], int | float | str):
         outline = [outline]
-    extent = _extent(outline)
+    extent = extent_of(outline)
     if extent and not item.get("bbox"):
         box = extent
     elif isinstance(item.get("bbox"), list):
         box = objects.corners(list(map(float, item["bbox"])), box_format)
     else:
         raise ValueError
-    if extent:
-        slack = [2 + (extent[axis + 2] - extent[axis]) / 5 for axis in (0, 1, 0, 1)]
-        extent = extent if any(abs(a - b) > most for a, b, most in zip(box, extent, slack, strict=True)) else None
+    if extent and not objects.are_apart(box, extent):
+        extent = None
     crowd = any(item.get(flag) in (1, "1") for flag in ("iscrowd", "ignore"))
     if keep_outline and isinstance(outline, list) and any(isinstance(n, str) for flat in outline[:1] for n in flat):
         outline = [list(map(float, flat)) for flat in outline]  # numbers in quotes

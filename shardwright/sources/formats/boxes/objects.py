@@ -20,9 +20,14 @@ def are_shares(numbers: Sequence[float]) -> bool | None:
     return any(number % 1 for number in numbers) or None
 
 
+def contradict_unit(numbers: Sequence[float], box_format: str) -> bool:
+    shares = are_shares(numbers)
+    return shares is not None and shares != is_relative(box_format)
+
+
 def check_unit(numbers: Sequence[float], box_format: str) -> None:
     """Raises ValueError unless one image's numbers can be in the reading's unit."""
-    if are_shares(numbers) is (not is_relative(box_format)):
+    if contradict_unit(numbers, box_format):
         found = "are no shares of the image, from 0 to 1" if is_relative(box_format) else "are shares, and no pixels"
         raise ValueError(f"has numbers that {found}, as --box-format {box_format} needs")
 
@@ -37,6 +42,12 @@ def corners(numbers: Sequence[float], box_format: str) -> Corners:
         case "xywh":
             return y, x, y + fourth, x + third
     return y - fourth / 2, x - third / 2, y + fourth / 2, x + third / 2
+
+
+def are_apart(box: Corners, extent: Corners) -> bool:
+    """Whether a box in pixels is plainly not that of a polygon with this extent."""
+    slack = [2 + (extent[axis + 2] - extent[axis]) / 5 for axis in (0, 1, 0, 1)]
+    return any(abs(a - b) > most for a, b, most in zip(box, extent, slack, strict=True))
 
 
 def stated_size(height: object, width: object) -> Size | None:

@@ -109,6 +109,12 @@ def read_box_table(tree: Tree, file: LabelFile) -> BoxTable:
     return found
 
 
+def shared_form(tables: Sequence[BoxTable]) -> str | None:
+    """The form that the titles of all the tables give, if they agree."""
+    forms = {boxes.box.form for boxes in tables}
+    return forms.pop() if len(forms) == 1 else None
+
+
 class _Rows:
     """The rows of a table of boxes, image by image."""
 
@@ -147,7 +153,7 @@ class _Rows:
             chosen.append(first)
         return chosen
 
-    def entries(self, types: Mapping[str, ColumnType]) -> Iterator[ImageEntry]:
+    def entries(self, types: Mapping[str, ColumnType], form: str) -> Iterator[ImageEntry]:
         """`types` are those of the kept columns, by the feature's name."""
         table, boxes = self.table, self.boxes
         splits, groups = table.values(self.split), table.as_names(self.group)
@@ -165,10 +171,10 @@ class _Rows:
                     problem, place = f"the box {' '.join(boxes.cells[row])!r} is not four numbers", table.at(row)
                 elif not self.labels[row]:
                     problem, place = "the box has no class", table.at(row)
-                elif objects.are_shares(numbers) is (not objects.is_relative(self.box_format)):
+                elif objects.contradict_unit(numbers, self.box_format):
                     problem, place = f"the box's unit is not that of --box-format {self.box_format}", table.at(row)
                 else:
-                    box = objects.corners(numbers, boxes.box.form or self.box_format)
+                    box = objects.corners(numbers, form)
                     found.append(Object(self.labels[row], box, any(flag[row] for flag in flags)))
             own = [columns.split_named(splits[row], table.where(row)) for row in rows if splits[row]]
             problem = problem or ("its split is empty" if self.split and not own else None)
@@ -193,6 +199,8 @@ class BoxTables(Catalogued):
                 raise tables[0].table.lacks(given, f"--{role.replace('_', '-')}")
         self._types = {name: kept_type([found.kept[name] for found in tables]) for name in options.keep_columns}
         self.features = {name: kept.kind for name, kept in self._types.items()}
+        # --box-format overrules the titles, unless they differ from table to table.
+        self._by_titles = not (options.box_format and shared_form([found.boxes for found in tables]))
         self.grouped = any(found.group for found in tables)
         labels = {
             label for found in tables for row, label in enumerate(found.labels) if label and found.boxes.numbers(row)
@@ -202,7 +210,9 @@ class BoxTables(Catalogued):
         self.remarks.summary = f"boxes from {', '.join(tables[0].boxes.box.columns)} as {self.box_format}"
 
     def read_catalogue(self, file: LabelFile) -> contextlib.AbstractContextManager[list[ImageEntry]]:
-        return contextlib.nullcontext(list(_Rows(read_box_table(self.tree, file), self.options).entries(self._types)))
+        boxes = read_box_table(self.tree, file)
+        form = boxes.box.form if self._by_titles and boxes.box.form else self.box_format
+        return contextlib.nullcontext(list(_Rows(boxes, self.options).entries(self._types, form)))
 
 
 FORMAT = Format(

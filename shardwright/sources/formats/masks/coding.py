@@ -25,7 +25,7 @@ def distance(colour: int, other: int) -> int:
 
 
 class Coding:
-    """In `binary` masks 0 and 255 are two classes. `blurred` ones have levels between, as JPEG and resizing leave them."""
+    """In `binary` masks 0 and 255 are two classes. `blurred` ones have levels between, from JPEG or resizing."""
 
     def __init__(self, options: SourceOptions) -> None:
         given = options.mask_values or "indices"
@@ -104,8 +104,10 @@ class Coding:
 
     def _index_labels(self, counts: Counts, table: ClassTable | None) -> dict[int, int]:
         listed = {value + self.first: place for value, place in (table.values if table else _SAME).items()}
-        labels, marks = {VOID: VOID, **dict.fromkeys(range(self.first), VOID), **listed}, counts.keys() - {0}
-        labels |= {} if table else {VOID: VOID}
+        labels = {VOID: VOID, **dict.fromkeys(range(self.first), VOID), **listed}
+        if not table:
+            labels[VOID] = VOID
+        marks = counts.keys() - {0}
         if marks == {1} and listed.keys() == {0, 255} and listed[255] != VOID:
             return labels | {1: listed[255]}
         _check_no_indices(counts, listed, "gray levels")
