@@ -14,7 +14,7 @@ from shardwright.options.labels import NONE
 from shardwright.sources.files import Blob, names, side_files
 from shardwright.sources.files.label_files import label_files
 from shardwright.sources.formats.boxes import objects, yolo
-from shardwright.sources.formats.boxes.coco import extent_of
+from shardwright.sources.formats.boxes.coco import bbox_of, extent_of
 from shardwright.sources.formats.boxes.json_stream import list_entries
 from shardwright.sources.formats.boxes.tables import BoxTable, read_box_table, shared_form
 from shardwright.sources.formats.boxes.yolo_settings import completed_lists, read_settings
@@ -97,8 +97,7 @@ def _coco_boxes(blob: Blob) -> Iterator[Box]:
             break
     for item in found:
         with contextlib.suppress(TypeError, ValueError, OverflowError):
-            x, y, third, fourth = map(float, item.get("bbox", ()))
-            yield Box((x, y, third, fourth), sizes.get(str(item.get("image_id"))), extent_of(item.get("segmentation")))
+            yield Box(bbox_of(item), sizes.get(str(item.get("image_id"))), extent_of(item.get("segmentation")))
 
 
 def coco(look: Look) -> None:
@@ -214,7 +213,7 @@ def _are_lists(look: Look, images: Images, annotated: Collection[str], paths: Se
         look.stop(
             f"Only {len(lists.splits):,} lines of {names.some(paths)} name one image each, and "
             f"{len(lists.strays):,} do not.",
-            choice("Read them, and skip the images that they lack", split_lists=look.spelled(paths)),
+            choice("Read them all the same", split_lists=look.spelled(paths)),
             without,
         )
     return True
@@ -276,15 +275,16 @@ def _yolo_settings(look: Look) -> list[str]:
 
     def classes(path: str) -> list[str]:
         file = look.label_file(path)
-        return read_settings(file).classes if file and (path in described or file.blob.length()) else []
+        return class_lists.read_found(look, file, read_settings).classes if file else []
 
     def renumbers(own: list[str]) -> bool:
         agrees = any(own[: len(known)] == known[: len(own)] for known in named)
         return not agrees and any(set(own) <= set(known) or set(known) <= set(own) for known in named)
 
     if named := list(filter(None, map(classes, described))):
-        lists = [path for path in lists if renumbers(classes(path))]
-    return [*described, *lists]
+        filled = [path for path in lists if (file := look.label_file(path)) and file.blob.length()]
+        return [*described, *(path for path in filled if renumbers(classes(path)))]
+    return [*described, *filter(classes, lists)]
 
 
 def _take_rows(look: Look, rows: Sequence[Sequence[float]], has_shape: bool) -> None:

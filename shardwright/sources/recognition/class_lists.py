@@ -2,6 +2,7 @@
 
 import glob
 from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TypeVar
 
 from shardwright.errors import ShardwrightError
 from shardwright.sources.files import names
@@ -10,10 +11,21 @@ from shardwright.sources.formats.paired import nearest
 from shardwright.sources.questions import Choice, choice
 from shardwright.sources.recognition.look import Look
 
+Content = TypeVar("Content")
 Meanings = Mapping[str, object]  # by a list's path, something that is equal for lists that say the same
 Reader = Callable[[Sequence[LabelFile]], Meanings]
 
 _FEW = 4  # lists that a choice names one by one
+
+
+def read_found(look: Look, file: LabelFile, read: Callable[[LabelFile], Content]) -> Content:
+    """A list that was found by its name and cannot be read never counts as absent unasked."""
+    try:
+        return read(file)
+    except ShardwrightError as error:
+        if file.path in look.known_files("labels") or names.leaves_source(file.path):
+            raise
+        look.stop(str(error), choice(f"Read the annotations without {file.path}", exclude=look.keys([file.path])))
 
 
 def _one_of_each(meanings: Meanings) -> list[str]:

@@ -145,7 +145,7 @@ def _doubt_indices(look: Look, counts: list[dict[int, int]], table: ClassTable |
     listed = ", ".join(map(str, values[:12]))
     if table:
         unknown = [value for value in values if value - (first or 0) not in table.values and value >= (first or 0)]
-        from_one = first is None and unknown == [len(table.classes)]
+        from_one = first is None and not table.states_values and unknown == [len(table.classes)]
         if (from_one or 10 * sum(pixels[value] for value in unknown) > pixels.total()) and not look.reading.mask_void:
             look.ask(
                 f"The masks hold {names.some(map(str, unknown), 8)}, and {table.path} has no class for that.",

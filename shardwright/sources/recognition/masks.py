@@ -11,7 +11,7 @@ from shardwright.labels.annotation import VOID
 from shardwright.options.labels import entries
 from shardwright.sources.files import Blob, names
 from shardwright.sources.files.label_files import LabelFile, label_files
-from shardwright.sources.formats.masks.class_table import read_class_table
+from shardwright.sources.formats.masks.class_table import ClassTable, read_class_table
 from shardwright.sources.formats.masks.source import LESSER, MaskedImages, core_name, image_name, matcher
 from shardwright.sources.matching import split_names
 from shardwright.sources.questions import choice
@@ -35,6 +35,10 @@ def _rank(kind: str) -> list[bool]:
 
 def _best(kinds: Sequence[str]) -> list[str]:
     return [kind for kind in kinds if _rank(kind) == min(map(_rank, kinds))]
+
+
+def _table(file: LabelFile) -> ClassTable:
+    return read_class_table(file.blob)
 
 
 def _is_about_images(blob: Blob) -> bool:
@@ -62,7 +66,7 @@ def sight(look: Look) -> Sighting | None:
     is_plain = any(masks.certain for masks in found) and not _has_classes(look, list(map(general, found)))
     for file in label_files(look.tree, look.options.labels):
         try:
-            is_plain &= not _is_about_images(file.blob) and bool(read_class_table(file.blob).colours)
+            is_plain &= not _is_about_images(file.blob) and bool(_table(file).colours)
         except ShardwrightError:
             is_plain = False
     return Sighting(found[0].example, is_plain)
@@ -173,12 +177,12 @@ def _found_tables(look: Look, source: MaskedImages) -> list[LabelFile]:
     if (apart := source.side_tree) is not look.tree and not paths:
         paths = [f"{apart.path}/{f.path}" for f in apart.children("")[0] if _TABLE_NAME.fullmatch(f.path)]
     files = [file for file in map(look.label_file, paths) if file and not _is_about_images(file.blob)]
-    return [file for file in files if read_class_table(file.blob).colours] or files
+    return [file for file in files if class_lists.read_found(look, file, _table).colours] or files
 
 
 def _take_tables(look: Look, source: MaskedImages) -> None:
     def meanings(files: Sequence[LabelFile]) -> dict[str, str]:
-        return {file.path: read_class_table(file.blob).meaning for file in files}
+        return {file.path: _table(file).meaning for file in files}
 
     files = label_files(look.tree, look.options.labels) if look.answered("labels") else _found_tables(look, source)
     class_lists.check(look, files, meanings, source.pairing().owners)

@@ -93,18 +93,23 @@ def extent_of(outline: object) -> Corners | None:
         return None
 
 
+def bbox_of(item: dict[str, Any]) -> list[float]:
+    """Raises ValueError or TypeError. A file that has been through a table has the whole list in quotes."""
+    given = item.get("bbox")
+    if isinstance(given, str):
+        given = re.findall(r"[^][()\s,]+", given)
+    if not (isinstance(given, list) and len(given) == 4):
+        raise ValueError
+    return list(map(float, given))
+
+
 def _object(item: dict[str, Any], box_format: str, keep_outline: bool) -> tuple[Object, Corners | None]:
     """With its category's id as the label, and its polygon's extent if that is plainly not its box."""
     outline = item.get("segmentation")
     if isinstance(outline, list) and outline and isinstance(outline[0], int | float | str):
         outline = [outline]
     extent = extent_of(outline)
-    if extent and not item.get("bbox"):
-        box = extent
-    elif isinstance(item.get("bbox"), list):
-        box = objects.corners(list(map(float, item["bbox"])), box_format)
-    else:
-        raise ValueError
+    box = extent if extent and not item.get("bbox") else objects.corners(bbox_of(item), box_format)
     if extent and not objects.are_apart(box, extent):
         extent = None
     crowd = any(item.get(flag) in (1, "1") for flag in ("iscrowd", "ignore"))

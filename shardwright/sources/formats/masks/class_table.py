@@ -44,6 +44,7 @@ class ClassTable:
     classes: tuple[str, ...]  # in label order
     colours: dict[int, int] = field(default_factory=dict)  # the place in `classes`, by colour
     values: dict[int, int] = field(default_factory=dict)  # the same by gray level or index
+    states_values: bool = False  # or else they are the places of its lines
 
     @property
     def meaning(self) -> str:
@@ -53,7 +54,7 @@ class ClassTable:
         """The same table with its classes' places in a longer list."""
         places = {at: classes.index(name) for at, name in enumerate(self.classes)} | {VOID: VOID}
         colours, values = ({key: places[at] for key, at in own.items()} for own in (self.colours, self.values))
-        return ClassTable(self.path, classes, colours, values)
+        return ClassTable(self.path, classes, colours, values, self.states_values)
 
 
 def _numbers(cell: str) -> list[int] | None:
@@ -184,4 +185,4 @@ def read_class_table(blob: Blob) -> ClassTable:
         raise blob.error(f"names {len(classes):,} classes, and masks hold 1 to {VOID} different ones. {FORM}")
     values = [at if row.value is None else row.value for at, row in enumerate(rows)]
     colours = _places(blob, rows, [row.colour for row in rows], classes)
-    return ClassTable(blob.path, tuple(classes), colours, _places(blob, rows, values, classes))
+    return ClassTable(blob.path, tuple(classes), colours, _places(blob, rows, values, classes), bool(by_value))

@@ -25,7 +25,7 @@ from support.boxes import (
 )
 from support.builds import build, command
 
-PAGE = (Path(__file__).parents[3] / "docs/annotations.md").read_text("utf-8")
+PAGE = (Path(__file__).parents[4] / "docs/annotations.md").read_text("utf-8")
 COMMANDS = re.findall(r"\| `(coco|voc|yolo|boxes|tfrecord)` \| `shardwright (build .*?)` \|", PAGE)
 NAMES = {"data.yaml": "names: [dog, cat]"}
 FORMATS = {

@@ -84,7 +84,7 @@ def test_a_dataset_of_boxes_is_a_source(tmp_path):
 
 def test_a_dataset_of_classes_keeps_its_task(tmp_path):
     write(tmp_path, {"a.record": records()})
-    as_classes = make.opened(tmp_path).reading.model_copy(update={"box_format": None})
+    as_classes = make.opened(tmp_path).reading.model_copy(update={"box_format": None, "label_column": "none"})
     source = make.opened(tmp_path, stored=as_classes)
     assert source.task.name == "classes" and "give --box-format rel_yxyx" in " ".join(source.remarks.warnings)
     assert boxes_in(tmp_path, stored=as_classes, box_format="rel_yxyx") == BY_PLACE
