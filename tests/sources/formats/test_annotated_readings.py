@@ -146,7 +146,7 @@ def test_a_coco_file_whose_boxes_are_quoted_whole(tmp_path):
 
 
 def test_polygons_show_that_cocos_numbers_are_corners(tmp_path):
-    boxes = dict.fromkeys("abc", [("dog", 6, 5, 12, 9)])  # as sizes they would fit the image too
+    boxes = {stem: [("dog", 6, 5, 12, 9)] for stem in "abc"}  # as sizes they would fit the image too
     content = json.loads(coco(boxes))
     for item in content["annotations"]:
         item |= {"bbox": [6, 5, 12, 9], "segmentation": [[6, 5, 12, 5, 12, 9]]}
@@ -282,8 +282,8 @@ def test_box_format_says_what_the_numbers_are(tmp_path, format, box_format, want
 
 
 def test_sizes_under_the_titles_of_corners_are_a_question(tmp_path):
-    write(tmp_path, images() | {"set.csv": table(dict.fromkeys("abc", [("dog", 20, 10, 5, 5)]))})
-    assert boxes_in(tmp_path, **make.choices(tmp_path)[0]) == dict.fromkeys("abc", [("dog", 20, 10, 25, 15)])
+    write(tmp_path, images() | {"set.csv": table({stem: [("dog", 20, 10, 5, 5)] for stem in "abc"})})
+    assert boxes_in(tmp_path, **make.choices(tmp_path)[0]) == {stem: [("dog", 20, 10, 25, 15)] for stem in "abc"}
 
 
 def test_yolos_numbers_may_start_at_1(tmp_path):
