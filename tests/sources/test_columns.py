@@ -213,4 +213,6 @@ def test_a_format_without_columns_refuses_even_beside_a_table(tmp_path, format, 
     boxes.write(tmp_path, WITHOUT_COLUMNS[format]() | {"metadata.csv": "file,label,site\na.png,cat,x\n0.png,dog,y\n"})
     for named in ({}, {"format": format}):
         said = make.refusal(tmp_path, **{option: "site"}, **named)
-        assert said.startswith(f"--{option.replace('_', '-')} names a column") and f"the {format} format" in said
+        assert said.startswith(
+            f"--{option.replace('_', '-')} has no meaning for the {format} format, which has no columns"
+        )

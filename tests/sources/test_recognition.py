@@ -1,7 +1,7 @@
 import pytest
 
 from shardwright.options.source import SourceOptions
-from shardwright.sources import recognition
+from shardwright.sources.formats import registry
 from support import sources as make
 from support.builds import build, records
 from support.sources import placed, refusal, warnings, write
@@ -22,6 +22,8 @@ from support.sources import placed, refusal, warnings, write
         (["a/1.png"], "", {"shape": "2x3"}, "--shape has no meaning"),
         (["a/1.png"], "", {"group_column": "g"}, "--group-column has no meaning"),
         (["a/1.png"], "", {"label_pattern": "(cat)"}, "such as '1.png'"),
+        (["7_a.png"], "", {"label_pattern": r"(\d+)_", "target": "age"}, "not read from file names yet"),
+        (["a/1.png"], "", {"instance_masks": True}, "not read as boxes yet"),
         (["a/1.png"], "", {"label_pattern": "cat"}, "in brackets"),
         (["a/1.png"], "", {"layout": "split/split"}, "a word for each level"),
         (["a/1.png"], "", {"keep_columns": "age,weight"}, "Rename the column 'weight'"),
@@ -42,7 +44,7 @@ IDX = make.idx_pair("train", make.noise(3)[..., 0], [2, 0, 1])
 
 def test_an_ambiguous_folder_needs_format(tmp_path):
     write(tmp_path, IDX | {"a.npz": make.npz(x=make.noise(1), y=[0])})
-    assert "--format idx (train-images" in refusal(tmp_path)
+    assert make.choices(tmp_path) == [{"format": "idx"}, {"format": "numpy"}]
     assert list(placed(tmp_path, format="numpy")) == ["a.npz:x:0"]
 
 
@@ -50,16 +52,14 @@ def test_an_ambiguous_folder_needs_format(tmp_path):
 def test_a_container_that_gives_way_to_another_is_named(tmp_path, name, format):
     table = ",".join(["label", *(f"pixel{n}" for n in range(784))]) + "\n1" + ",7" * 784
     write(tmp_path, IDX | {name: table if format == "csv" else b"\x89HDF\r\n\x1a\n"})
-    assert f"The idx files are read, and not {name}. For that, give --format {format}." in warnings(tmp_path)
+    assert f"{name} is not read. To read the source as {format}, give --format {format}." in warnings(tmp_path)
     assert name not in warnings(tmp_path, format="idx")
 
 
-def test_a_reading_carries_its_doubts_before_it_is_opened(tmp_path):
-    write(write(tmp_path, ["cat/1.png", "dog/2.png"]), IDX | {"labels.csv": "file,label"})
-    reading = recognition.recognise(str(tmp_path), SourceOptions())
-    assert reading.format == "folders" and reading.open().remarks.doubts[1:] == reading.doubts
-    assert "--labels" in reading.open().remarks.doubts[0].flags and "--format idx" in reading.doubts[0].flags
-    assert "--format" not in warnings(tmp_path, format="folders")
+def test_a_container_beside_class_folders_is_mentioned(tmp_path):
+    write(write(tmp_path, ["cat/1.png", "dog/2.png"]), IDX)
+    assert placed(tmp_path) == {"cat/1.png": (None, "cat"), "dog/2.png": (None, "dog")}
+    assert "--format idx" in warnings(tmp_path) and "--format" not in warnings(tmp_path, format="folders")
 
 
 @pytest.mark.parametrize("source", ["folder", "folder/train.toy", "toys.zip"])
@@ -68,8 +68,8 @@ def test_a_new_format_is_one_file_and_one_line(tmp_path, monkeypatch, source):
     files = {"train.toy": images.tobytes() + bytes([1, 0])}
     write(tmp_path / "folder", files)
     write(tmp_path, {"toys.zip": make.zipped(files)})
-    assert "toy" not in recognition.known_formats()
-    monkeypatch.setattr(recognition, "FORMAT_MODULES", [*recognition.FORMAT_MODULES, "support.toy_format"])
+    assert "toy" not in registry.known_formats()
+    monkeypatch.setattr(registry, "FORMAT_MODULES", [*registry.FORMAT_MODULES, "support.toy_format"])
     build(tmp_path / source, tmp_path / "out")
     stored = {record["label"]: record["data"] for record in records(tmp_path / "out")}
     assert stored == {1: images[0].tobytes(), 0: images[1].tobytes()}

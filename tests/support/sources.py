@@ -53,6 +53,11 @@ def choices(path, **options):
     return found
 
 
+def outcomes(path, **options):
+    """For each choice of the source's only question, the split and class that it gives each input."""
+    return [placed(path, **options | choice) for choice in choices(path, **options)]
+
+
 def chunks(source):
     return [table for part in source.parts() for table in source.scan(pickle.loads(pickle.dumps(part)))]
 

@@ -100,6 +100,12 @@ class LabelledByPath(ImageFiles):
 def _open(tree: Tree, options: SourceOptions) -> Source:
     if options.labels:
         return LabelledByTables(tree, options)
+    if options.target and options.label_pattern:
+        raise ShardwrightError(
+            "A number to predict is not read from file names yet, so --target cannot go with --label-pattern.",
+            "Write a table with each file and its number, and give it as --labels. Without --target, each number is "
+            "a class.",
+        )
     given = (name for name in (*TABLE_OPTIONS, "unannotated") if getattr(options, name) not in (None, (), NONE))
     refuse(given, "image files without --labels")
     return LabelledByPath(tree, options)

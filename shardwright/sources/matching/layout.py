@@ -46,19 +46,20 @@ class Layout:
 
     def _filled(self, folder: str, most: int | None = None) -> list[str]:
         """The first few folders in this one that hold an image at any depth."""
-        tree = self._tree
-        filled = (
-            name for name in tree.children(folder)[1] if any(map(tree.holds_image, tree.listing(f"{folder}{name}/")))
-        )
+        filled = (name for name in self._tree.children(folder)[1] if self._has_images(f"{folder}{name}/"))
         return list(islice(filled, most))
 
+    def _has_images(self, folder: str) -> bool:
+        return any(map(self._tree.holds_image, self._tree.listing(folder)))
+
     def _note_exception(self, folder: str) -> None:
-        above, inner = self.levels[: self._depth], self._filled(folder, 2)
+        above, inner, below = self.levels[: self._depth], self._filled(folder, 2), folder
         has_wrapper = len(inner) == 1 and _wraps(folder, inner[0])
         if has_wrapper and not any(map(self._tree.holds_image, self._tree.children(folder)[0])):
             self._exceptions[folder] = (*above, "*", *self.levels[self._depth :])
-            inner = self._filled(f"{folder}{inner[0]}/", 1)
-        if not inner:
+            below = f"{folder}{inner[0]}/"
+        wanted = (name for name in self._tree.children(below)[1] if not self._tree.left_out(below + name))
+        if not any(self._has_images(f"{below}{name}/") for name in wanted):
             self._exceptions[folder] = above
 
     def levels_of(self, folder: str) -> Levels:

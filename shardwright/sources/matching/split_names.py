@@ -76,7 +76,7 @@ def are_parts(siblings: Iterable[str]) -> bool:
 
 
 def _resolved(parted: dict[str, _Name], numbers_differ: bool) -> dict[str, str]:
-    """Each name's usual split, unless two differ. Then the qualified one keeps its own name, so that they stay apart."""
+    """Each name's usual split, unless two differ. Then the qualified one keeps its name, so that they stay apart."""
     common = frozenset.intersection(*(name.others for name in parted.values())) if parted else frozenset[str]()
     silent = common.union(*_affixes(parted.values())) if are_parts(parted) else common
     variants = defaultdict[str, dict[str, tuple[str, ...]]](dict)
@@ -100,7 +100,7 @@ def _as_split(name: str) -> str:
 
 
 def of_siblings(folders: Iterable[str]) -> dict[str, str]:
-    """The split of each of some folders that is one. `seg_train` is one beside `seg_test`, and `bullet_train` is not."""
+    """The split of each folder that is one. `seg_train` is one beside `seg_test`, and `bullet_train` is not."""
     parted = {folder: _parted(folder) for folder in folders}
     named = {folder: name for folder, name in parted.items() if name.split}
     affixes = list(_affixes(named.values()))

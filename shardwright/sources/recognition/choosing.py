@@ -1,6 +1,7 @@
 """Which format a source is in."""
 
 from shardwright.errors import ShardwrightError
+from shardwright.options.labels import NONE
 from shardwright.sources.files import names
 from shardwright.sources.files.bundles import unpacked_name
 from shardwright.sources.formats.containers.container import ContainerFormat
@@ -36,7 +37,9 @@ def _plain(look: Look) -> str:
         if isinstance(format, ContainerFormat) and inventory.required in (None, name)
         if (paths := [file.path for file in format.named(inventory)])
     }
-    requested = look.answered("labels", "label_pattern", "layout") and look.reading.labels != "none"
+    if "numpy" in found and inventory.images and not inventory.required and all(map(look.is_partner, found["numpy"])):
+        del found["numpy"]  # an array for each image is no dataset of its own
+    requested = look.answered("labels", "label_pattern", "layout") and look.reading.labels != NONE
     if inventory.required == "folders" or (not inventory.required and (requested or inventory.mostly_images)):
         look.passed_over |= {} if requested else {name: paths[0] for name, paths in found.items()}
         return "folders"

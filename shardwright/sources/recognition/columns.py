@@ -120,9 +120,15 @@ def likely_separator(labels: Iterable[str]) -> tuple[str, str] | None:
 
 
 def ask_about_separator(look: Look, where: str, labels: Iterable[str]) -> None:
-    if not look.settled("multi_label") and (found := likely_separator(labels)):
+    given = look.settled("multi_label")
+    if given == NONE or not (found := likely_separator(labels)) or found[0] == given:
+        return
+    text = f"{where}: cells such as {found[1]!r} seem to hold several labels, parted by {found[0]!r}."
+    if given:
+        look.warnings.append(f"{text} If so, give --multi-label {found[0]!r} in place of {given!r}.")
+    else:
         look.ask(
-            f"{where}: cells such as {found[1]!r} seem to hold several labels, parted by {found[0]!r}.",
+            text,
             choice("An image has several labels", multi_label=found[0]),
             choice("Each combination is a class of its own", multi_label=NONE),
         )
@@ -183,7 +189,7 @@ def _unnamed_label(look: Look, table: LabelTable, rest: list[str], is_all: bool)
     folders = {step for folder in look.images for step in folder.split("/") if not step.isdecimal()}
     if len(as_folders := [c for c, own in cells.items() if len(set(own)) > 1 and set(own) - {""} <= folders]) == 1:
         return as_folders[0]
-    choices = label_choices(cells)
+    choices = label_choices(cells) or list(map(as_label, list(cells)[:6]))
     if len(one_hot) > 1:
         choices.insert(0, choice(f"{names.some(map(repr, one_hot))} are a class each", label_column=",".join(one_hot)))
     numbered = "" if table.headed else " (numbered, as it has no header)"

@@ -67,7 +67,7 @@ def _take_several(look: Look, where: str, are_lists: bool, texts: Sequence[str])
 
 
 def _parquet(look: Look, found: ContainerFiles) -> None:
-    with open_parquet(first := found.claimed[0]) as file:
+    with open_parquet(first := found.training_first()[0]) as file:
         schema, where = file.schema_arrow, first.name
     images = [field.name for field in schema if parquet.is_image(field.type)]
     if not look.reading.image_column and len(images) > 1:
@@ -147,7 +147,8 @@ def _tfrecord(look: Look, found: ContainerFiles) -> None:
 
 
 def _webdataset(look: Look, found: ContainerFiles) -> None:
-    source, where = WebDataset(found, look.options), found.claimed[0].name
+    source = WebDataset(found, look.options)
+    where = source.first
     if _is_open(look):
         fields = sorted(source.fields, key=lambda field: not re.search("(?i)label|class|categor|target", field))
         fields = [

@@ -12,6 +12,7 @@ from shardwright.sources.questions import Choice, Question, choice
 from shardwright.sources.recognition.look import Look
 
 _DEEPEST_WRAPPER = 8
+_MOST_LEFT_OUT = 8  # folders that a choice names one by one
 _NO_CLASS = re.compile(
     r"(?i)(no|not|un|without)[-_ ]?(label(l?ed|s)?|class(ified)?|sorted|annotated)([-_ ]?(data|images))?"
     r"|(jpeg)?images?|imgs?|thumbnails|thumbs|previews"
@@ -77,7 +78,7 @@ class LayoutGuess:
             strays = [folder + name for name in (others if has_train else splits)]
             self._ask(
                 f"{_slashed(folder + name for name in splits)} looks like a split, unlike {_slashed(others)}.",
-                *[self._leave_out(strays)] * (len(strays) <= 8),
+                *[self._leave_out(strays)] * (len(strays) <= _MOST_LEFT_OUT),
                 *[_as("All are splits", *above, "split", *self._class)] * has_train,
                 _as("None is a split", *above, *self._class),
             )
@@ -96,13 +97,12 @@ class LayoutGuess:
             return self._guess(first)
         within = list(self._inner[first])
         if within and len(split_names.of_siblings(within)) == len(within) and first not in self._direct:
-            deeper = self._class and self._inner[f"{first}{within[0]}/"]
-            self._ask(
-                f"{first} holds {_slashed(within)}, which look like splits.",
-                _as("They are splits", *above, *(self._class or ["*"]), "split"),
-                *[_as("They are splits, and the classes lie below them", *above, "*", "split", "class")] * bool(deeper),
-                _as("They are no splits", *above, *self._class),
-            )
+            choices = [_as("They are splits", *above, *(self._class or ["*"]), "split")]
+            if self._class and self._inner[f"{first}{within[0]}/"]:
+                below = _as("They are splits, and the classes lie below them", *above, "*", "split", "class")
+                choices = [below, *choices] if len(others) == 1 else [*choices, below]
+            text = f"{first} holds {_slashed(within)}, which look like splits."
+            self._ask(text, *choices, _as("They are no splits", *above, *self._class))
         return (*above, "class") if self._class and not (is_only and is_role) else ()
 
     def class_folders(self, layout: Layout) -> dict[str, list[str]]:
@@ -123,32 +123,51 @@ class LayoutGuess:
         padded = all(name.isdecimal() and len(name) > 3 for name in found) and int(min(found)) < 2
         return padded and bool(ends) and all(len(re.findall(r"\d+", names.stem(file.path))) == 1 for file in ends)
 
-    def _doubt_classes(self) -> None:
-        folders, levels = self.class_folders(self.layout), self.levels
-        loose = [
-            file.path for folder, files in self._direct.items() if not self.layout.place(folder[:-1]) for file in files
-        ]
-        if 2 * len(loose) > sum(map(len, self._direct.values())):
+    def _doubt_loose(self, parent: str) -> None:
+        """One folder among many images must not have those skipped."""
+        loose = self._direct[parent]
+        inside = sum(len(files) for folder, files in self._direct.items() if folder.startswith(parent)) - len(loose)
+        if len(loose) > inside:
+            folders = [parent + name for name in self._inner[parent]]
             self._ask(
-                f"Most images lie loose beside the folders, as {loose[0]} does.",
-                _as("The folders mean nothing, and the images have no labels"),
-                _as("The folders are right, and the loose images are skipped", *levels),
+                f"Most images of {parent or 'the source'} lie loose beside the folders, as {loose[0].path} does.",
+                _as("The folders mean nothing, and the images have no labels", *self.levels[: parent.count("/")]),
+                *[self._leave_out(folders)] * (len(folders) <= _MOST_LEFT_OUT),
+                _as("The folders are right, and the loose images are skipped", *self.levels),
             )
-        for parent, found in folders.items():
+
+    def _are_samples(self, folders: Sequence[str]) -> bool:
+        """Whether each holds nothing but one image in a folder such as images/."""
+        for folder in folders:
+            inner = list(self._inner[folder])
+            if folder in self._direct or len(inner) != 1 or not names.OF_IMAGES.fullmatch(inner[0]):
+                return False
+            if len(self._direct.get(f"{folder}{inner[0]}/", [])) != 1:
+                return False
+        return len(folders) > 1
+
+    def _doubt_classes(self) -> None:
+        by_parent, levels = self.class_folders(self.layout), self.levels
+        unlabelled, as_guessed = _as("The images have no labels", *levels[:-1]), _as("They are classes", *levels)
+        for folder in self._direct:
+            if not self.layout.place(folder[:-1]):
+                self._doubt_loose(folder)
+        for parent, found in by_parent.items():
+            folders = [f"{parent}{name}/" for name in found]
             above = (*levels[:-1], *["*"] * (parent.count("/") - len(levels) + 1))
-            deep = next((f"{parent}{name}/" for name in found if len(self._inner[f"{parent}{name}/"]) > 1), None)
+            deep = next((folder for folder in folders if len(self._inner[folder]) > 1), None)
             lower = [_as("The lower level is the class", *above, "*", "class")] if deep else []
-            elsewhere = {name for other, theirs in folders.items() if other != parent for name in theirs}
-            alone = (
-                len(found) == 1 < len(elsewhere) and found[0] not in elsewhere and split_names.usual(parent) != "train"
-            )
-            odd = found if alone else [name for name in found if _NO_CLASS.fullmatch(name) or split_names.is_bare(name)]
-            if self._are_batches(parent, found):
-                text = f"{_slashed(parent + name for name in found)} look like numbered batches and not like classes."
-                self._ask(
-                    text, *lower, _as("The images have no labels", *levels[:-1]), _as("They are classes", *levels)
-                )
-            elif odd and (alone or len(odd) < len(found)):
+            elsewhere = {name for other, theirs in by_parent.items() if other != parent for name in theirs}
+            is_foreign = len(found) == 1 < len(elsewhere) and found[0] not in elsewhere
+            is_alone = is_foreign and split_names.usual(parent) != "train"
+            odd = [name for name in found if is_alone or _NO_CLASS.fullmatch(name) or split_names.is_bare(name)]
+            if self._are_samples(folders):
+                text = f"{_slashed(folders)} each hold a single image, and look like samples and not like classes."
+                self._ask(text, unlabelled, as_guessed)
+            elif self._are_batches(parent, found):
+                text = f"{_slashed(folders)} look like numbered batches and not like classes."
+                self._ask(text, *lower, unlabelled, as_guessed)
+            elif odd and (is_alone or len(odd) < len(found)):
                 paths = [parent + name for name in odd]
                 self._ask(f"{_slashed(paths)} may be no class.", self._leave_out(paths), _as("It is a class", *levels))
             elif deep:
@@ -183,7 +202,8 @@ def remarks(look: Look, guess: LayoutGuess, layout: Layout) -> str:
             f"Images lie loose beside the class or split folders, and are skipped: {names.some(loose)}."
         )
     flat = sorted({place.split or "" for place in places.values() if place and not place.class_name})
-    if flat and not (look.reading.label_pattern or (look.answered("layout") and "class" not in layout.levels)):
+    is_meant = look.given.labels == NONE or (look.answered("layout") and "class" not in layout.levels)
+    if flat and not (look.reading.label_pattern or is_meant):
         where = f" in {' and '.join(flat)}" if any(flat) else ""
         look.warnings.append(f"There are no class folders{where}, so those images are unlabelled (label -1).")
     parents: dict[tuple[str | None, str], str] = {}

@@ -21,6 +21,7 @@ from shardwright.sources.matching.splits import OUTSIDE
 from shardwright.sources.questions import choice
 from shardwright.sources.recognition.layout import spelled
 from shardwright.sources.recognition.look import Look
+from shardwright.sources.recognition.unread import without_union
 
 _FEW, _SOME = 3, 0.1  # so many images, or so large a share, are faults in the data and no sign of another reading
 _HELD_APART = re.compile(r"extra|unlabell?ed|pred|eval\w*|holdout|other|\d+")
@@ -39,30 +40,35 @@ def ask_about_lists(
 ) -> list[str]:
     """If some would give the images a split that the reading lacks. Returns those that are lists of splits."""
     telling = [file for file in candidates if split_names.usual(file.path) or not file.path.lower().endswith(".txt")]
-    if look.settled("split_lists") or not telling:
+    if not telling or (look.settled("split_lists") and not look.answered("split_lists")):
         return []
-    images = Images(look.tree, paths())
-    found = {file: lists for file in telling if (lists := read_lists(look, images, [file]))}
-    found = {
-        file: lists
-        for file, lists in found.items()
-        if split_names.usual(file.path) or {*lists.splits.values()} - {TRAIN}
-    }
-    if {split for lists in found.values() for split in lists.splits.values()} - {*present, TRAIN}:
-        families = defaultdict[tuple[str, ...], list[LabelFile]](list)
-        for file in found:
-            families[names.folder(file.path), *split_names.family(names.name(file.path))].append(file)
-        together = read_lists(look, images, list(found))
-        groups = [list(found)] if together and not (together.overlap or together.warnings) else families.values()
+    images, found = Images(look.tree, paths()), dict[LabelFile, set[str]]()  # the splits that each list gives
+    for file in telling:
+        if lists := read_lists(look, images, [file]):
+            own = set(lists.splits.values())
+            if split_names.usual(file.path) or own - {TRAIN}:
+                found[file] = own
+    adding = {file for file, own in found.items() if own - {*present, TRAIN}}
+    if adding and not look.answered("split_lists"):
+        groups = [files for files in _sets_of_lists(look, images, list(found)) if adding.intersection(files)]
+        offered = [[file.path for file in files] for files in groups]
         look.ask(
             f"{names.some(file.path for file in found)} would give the images splits.",
-            *(
-                choice(f"Take the splits from {names.some(own)}", split_lists=look.spelled(own))
-                for own in ([file.path for file in files] for files in groups)
-            ),
+            *(choice(f"Take the splits from {names.some(own)}", split_lists=look.spelled(own)) for own in offered),
             choice("Build without such lists", split_lists=NONE),
         )
     return [file.path for file in found]
+
+
+def _sets_of_lists(look: Look, images: Images, files: Sequence[LabelFile]) -> list[list[LabelFile]]:
+    """All of them if they agree. Otherwise those that are named alike go together, as the lists of one fold do."""
+    together = read_lists(look, images, files)
+    if together and not (together.overlap or together.warnings):
+        return [list(files)]
+    families = defaultdict[tuple[str, ...], list[LabelFile]](list)
+    for file in files:
+        families[names.folder(file.path), *split_names.family(names.name(file.path))].append(file)
+    return list(map(without_union, families.values()))
 
 
 def ask_about_names(look: Look, splits: Collection[str | None]) -> None:
@@ -102,14 +108,14 @@ def _ask_about_namesakes(look: Look, tally: Tally) -> None:
     else:
         kinds = {f"*{ending}": f"*{ending}" for ending in (posixpath.splitext(path)[1] for path in first)}
     if len(tally.ambiguous) > _FEW or look.reading.format == "folders" or not tally.splits:
-        look.ask(
-            f"{len(tally.ambiguous):,} names each match several files, such as {names.some(first)}. Write their paths "
-            "in full, or say which are meant.",
-            *(
-                choice(f"They mean {kind}", exclude=[key for other, key in kinds.items() if other != kind])
-                for kind in kinds
-            ),
-        )
+        choices = [
+            choice(f"They mean {kind}", exclude=[key for other, key in kinds.items() if other != kind])
+            for kind in kinds
+        ]
+        if not (tally.splits or look.reading.format == "folders" or look.answered("format", "labels", "masks")):
+            choices.append(choice("Build the images alone", format="folders"))
+        text = f"{len(tally.ambiguous):,} names each match several files, such as {names.some(first)}."
+        look.ask(f"{text} Write their paths in full, or say which are meant.", *choices)
 
 
 def _ask_about_unannotated(look: Look, tally: Tally) -> None:

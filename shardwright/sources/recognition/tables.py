@@ -32,16 +32,20 @@ def one_to_one(pairs: Iterable[tuple[object, object]]) -> bool:
     return len(distinct) == len({a for a, _ in distinct}) == len({b for _, b in distinct})
 
 
-def labels_in(look: Look, file: LabelFile) -> tuple[dict[str, str], bool]:
-    """By image, what a table that is not read would label it, and whether that is plainly a class. May raise."""
+def labels_in(look: Look, file: LabelFile, *, ambiguous: bool = False) -> tuple[dict[str, str], bool]:
+    """By image, what a table that is not read would label it, and whether that is plainly a class. May raise.
+
+    With `ambiguous`, a name that matches several images counts for the first.
+    """
     table = read_table(look.tree, file, look.options)
     roles = columns.guess_roles(look, file, table)
+    if not roles.label_column:
+        return {}, True
     found = named_images(look.tree).find([Name(cell, file.path) for cell in table.values(roles.key_column)])
     column = table.column(roles.label_column)
     cells = table.values(column, lists=True) if column else [str(cells[1:]) for _, cells in table.rows]
-    labels = {
-        paths[0]: cell for paths, cell in zip(found, cells, strict=True) if len(paths) == 1 and roles.label_column
-    }
+    rows = zip(found, cells, strict=True)
+    labels = {paths[0]: cell for paths, cell in rows if len(paths) == 1 or (paths and ambiguous)}
     return labels, not (column and columns.other_content(column, cells))
 
 
@@ -140,7 +144,8 @@ def _doubt_labels(look: Look, table: MatchedTable) -> None:
             look.put(multi_label="|")
         elif several and not look.settled("multi_label"):
             look.ask(
-                f"{len(several):,} of the {len(labels):,} rows mark more than one class, such as {table.where(several[0])}.",
+                f"{len(several):,} of the {len(labels):,} rows mark more than one class, such as "
+                f"{table.where(several[0])}.",
                 choice("They are slips, and those images are rejected", multi_label=NONE),
                 choice("An image has several labels", multi_label="|"),
             )
@@ -169,7 +174,8 @@ def _doubt_join(look: Look, join: JoinedTables) -> None:
         splits = {split for split in table.splits if split}
         if table.split_column and splits and all(map(str.isdecimal, splits)) and not look.answered("split_column"):
             look.ask(
-                f"{table.name}: the column {table.split_column!r} holds numbers ({names.some(sorted(splits))}), which may be folds.",
+                f"{table.name}: the column {table.split_column!r} holds numbers "
+                f"({names.some(sorted(splits))}), which may be folds.",
                 choice("They are no splits", split_column=NONE),
                 choice("Each is a split, which --split-map can name", split_column=table.split_column),
             )
@@ -187,7 +193,8 @@ def ask_about_groups(look: Look, file: LabelFile, **needed: object) -> None:
         sizes = Counter(cell for cell in table.values(column) if cell)
         if look.divides and not look.settled("group_column") and 1 < len(sizes) < sizes.total():
             look.ask(
-                f"{table.name}: {sizes.total():,} images share {len(sizes):,} values of {column!r}, and --split would part them.",
+                f"{table.name}: {sizes.total():,} images share {len(sizes):,} values of {column!r}, "
+                "and --split would part them.",
                 choice("Keep the images of each in one split", **needed, group_column=column),
                 choice("Divide the images one by one", group_column=NONE),
             )
@@ -195,29 +202,25 @@ def ask_about_groups(look: Look, file: LabelFile, **needed: object) -> None:
 
 def _take_layout(look: Look, join: JoinedTables) -> None:
     """The folders label the splits that no table labels, if they are the tables' classes or the tables have none."""
-    if (
-        look.answered("layout")
-        or look.reading.target
-        or (look.reading.label_column == NONE and look.answered("label_column"))
-    ):
+    has_no_labels = look.reading.label_column == NONE and look.answered("label_column")
+    if look.reading.layout or look.reading.target or has_no_labels or not join.open_to_folders:
         return
-    guess = LayoutGuess(look, classed=True) if join.open_to_folders and not look.reading.layout else None
-    found = {
-        split: {place.class_name for own in set(map(names.folder, paths)) if (place := guess.layout.place(own))}
-        - {None}
-        for split, paths in join.open_to_folders.items()
-        if guess
-    }
-    known = {name for row in join.rows.values() for name in label_sets.parted(row.label)}
-    foreign = {split: own for split, own in found.items() if own and known and not own & known}
-    if guess and not join.has_labels:
+    guess = LayoutGuess(look, classed=True)
+    if not join.has_labels:
         look.questions += guess.questions[:1]
-    if guess and any(own for split, own in found.items() if split not in foreign) and not foreign:
+    found = {}  # by split, the names of its class folders
+    for split, paths in join.open_to_folders.items():
+        places = map(guess.layout.place, set(map(names.folder, paths)))
+        if own := {place.class_name for place in places if place and place.class_name}:
+            found[split] = own
+    known = {name for row in join.rows.values() for name in label_sets.parted(row.label)}
+    foreign = {split: own for split, own in found.items() if known and not own & known}
+    if found and not foreign:
         look.take(layout=spelled(guess.levels))
-    elif guess and (len(foreign.get(TRAIN, ())) > 1 or 0 < len(foreign) < sum(map(bool, found.values()))):
+    elif len(foreign.get(TRAIN, ())) > 1 or 0 < len(foreign) < len(found):
         split, own = next(iter(foreign.items()))
         look.ask(
-            f"No table labels the {split} split, and its folders ({names.some(sorted(map(str, own)))}) are none of "
+            f"No table labels the {split} split, and its folders ({names.some(sorted(own))}) are none of "
             f"the tables' classes ({names.some(sorted(known))}).",
             choice("The folders are classes all the same", layout=spelled(guess.levels)),
             choice("No folder is a class", layout=spelled([level for level in guess.levels if level != "class"])),

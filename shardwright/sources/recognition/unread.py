@@ -44,6 +44,7 @@ _KINDS = {
     "COCO annotations": rb'"(annotations|licenses|categories|images)"\s*:\s*\[\s*\{',
 }
 _OTHERS = "notes on the images"
+_SAY_WHAT_IS_READ = ("format", "labels", "label_pattern", "layout")  # options
 
 
 def head_of(look: Look, file: File) -> bytes:
@@ -121,7 +122,7 @@ class Unread:
         ]
         if not found:
             return
-        is_decided = look.is_rebuild or look.answered("format", "labels", "label_pattern", "layout")
+        is_decided = look.is_rebuild or look.answered(*_SAY_WHAT_IS_READ)
         if is_decided or (has_labels and not self.is_widespread):
             hint = "".join(f" For {example}, give --format {name}." for name, example in readable.items())
             look.warnings.append(f"These annotations are not read: {'; '.join(found)}.{hint}")
@@ -133,26 +134,38 @@ class Unread:
             choice("Build the images without that", format="folders"),
         )
 
-    def _offers(self, class_of: Callable[[str], str | None]) -> Iterator[tuple[LabelFile, set[str]]]:
+    def ask_about_arrays(self) -> None:
+        """For images that have no labels."""
+        look, arrays = self._look, self.partners.get(".npy", [])
+        is_decided = look.is_rebuild or look.answered("arrays", *_SAY_WHAT_IS_READ)
+        if arrays and 2 * len(arrays) >= len(look.stems) and not is_decided:
+            look.stop(
+                f"The images have no labels, and {arrays[0].path} and the like are named after them. Masks as .npy "
+                "files are not read yet: save them as PNG. Other arrays are carried with --arrays.",
+                choice("Build the images without them", format="folders"),
+            )
+
+    def _offers(self, class_of: Callable[[str], str | None] | None) -> Iterator[tuple[LabelFile, set[str]]]:
         """The tables that would give images other labels than they have, each with its images."""
         look = self._look
         for file in [file for file in self.tables if not _CLASS_LISTS.fullmatch(file.path)][:_MOST_TRIED]:
             try:
-                labels, is_plain = tables.labels_in(look, file)
+                labels, is_plain = tables.labels_in(look, file, ambiguous=not class_of)
             except Undecided:  # its columns are a question of their own
                 labels, is_plain = dict.fromkeys(tables.images_in(look, file), ""), False
             except ShardwrightError as error:
                 self.causes[file.path] = brief(error.problem)
                 continue
-            pairs = [(label, class_of(path)) for path, label in labels.items()]
+            pairs = [(label, class_of(path) if class_of else None) for path, label in labels.items()]
             if 2 * sum(not own for _, own in pairs) > len(pairs) or (is_plain and not tables.one_to_one(pairs)):
                 yield file, set(labels)
             elif labels and is_plain:
                 self.agreeing.add(file.path)
                 tables.ask_about_groups(look, file, labels=look.spelled([file.path]))
 
-    def ask_about_tables(self, class_of: Callable[[str], str | None], has_labels: bool) -> None:
-        look = self._look
+    def ask_about_tables(self, class_of: Callable[[str], str | None] | None) -> None:
+        """`class_of` gives an image's present class, and is None if no image has one."""
+        look, has_labels = self._look, class_of is not None
         offers = dict(self._offers(class_of))
         families = defaultdict[tuple[str, ...], list[LabelFile]](list)
         for file in offers:
@@ -180,7 +193,7 @@ class Unread:
             for match in matches
             if match and not (_NO_CLASS.fullmatch(match[1]) or split_names.usual(match[1]))
         ]
-        if 2 * len(words) > len(matches) and 1 < len(set(words)) <= len(words) / 3:
+        if not self.annotations and 2 * len(words) > len(matches) and 1 < len(set(words)) <= len(words) / 3:
             look.ask(
                 f"The images have no labels, and their names begin with {names.some(map(repr, sorted(set(words))))}.",
                 choice("That word is the label", label_pattern=f"^{_WORD_AND_NUMBER.pattern}"),
@@ -192,8 +205,8 @@ class Unread:
         look.unused = [file.path for file in self.tables if file.path not in self.agreeing]
         if look.unused and not (look.reading.label_pattern or NONE in (look.given.layout, look.given.labels)):
             look.warnings.append(
-                f"{names.some(look.unused)} may hold labels, but {'are' if look.unused[1:] else 'is'} not read. A table "
-                "is read with --labels, and --exclude silences this."
+                f"{names.some(look.unused)} may hold labels, but {'are' if look.unused[1:] else 'is'} not read. "
+                "A table is read with --labels, and --exclude silences this."
             )
         if arrays := self.partners.get(".npy"):
             look.warnings.append(
@@ -202,7 +215,8 @@ class Unread:
             )
         if archives := [file.path for file in look.side_files if names.named_as_archive(file.path)]:
             look.warnings.append(
-                f"The archives among the images are not read: {names.some(archives)}. Unpack what belongs to the dataset."
+                f"The archives among the images are not read: {names.some(archives)}. "
+                "Unpack what belongs to the dataset."
             )
 
 

@@ -64,19 +64,22 @@ def _by_path(look: Look) -> Source:
     def class_of(path: str) -> str | None:
         return found.class_name if (found := source.layout.place(names.folder(path))) else None
 
+    def images() -> list[str]:
+        return [path for path, file in look.tree.files.items() if look.tree.holds_image(file)]
+
     # What is unread may explain the folders, so it is asked about first.
     masks.ask_if_samples(look)
     unread = Unread(look, list(source.remarks.label_files))
     unread.ask_about_annotations(has_labels)
     if not (look.answered("labels", "label_pattern") or look.given.layout == NONE or look.reading.label_pattern):
-        unread.ask_about_tables(class_of if has_labels else lambda path: None, has_labels)
+        unread.ask_about_tables(class_of if has_labels else None)
         if not (has_labels or asked or look.questions or look.is_rebuild or look.answered("layout")):
+            unread.ask_about_arrays()
             unread.ask_about_names()
     if look.questions or asked:
         raise Undecided(*(look.questions or asked))
     present = {place.split for place in places}
     if look.given.layout != NONE:
-        images = lambda: (path for path, file in look.tree.files.items() if look.tree.holds_image(file))  # noqa: E731
         unread.agreeing.update(splits.ask_about_lists(look, unread.tables, images, present))
     unread.warn()
     splits.ask_about_names(look, {*source.listed.values()} or present)
@@ -126,6 +129,12 @@ def _annotated(look: Look, name: str) -> Source:
 def recognise(look: Look) -> Source:
     """The source, opened by the whole reading. Raises Undecided."""
     format = look.formats[str(look.reading.format)]
+    if look.reading.instance_masks and format.name in ("folders", "masks"):
+        raise ShardwrightError(
+            "--instance-masks needs boxes with masks, as COCO, YOLO, Pascal VOC and TFRecords have them. Mask images "
+            "that number their objects are not read as boxes yet.",
+            "Drop it to read them as masks of classes, with --mask-values objects if all the objects are of one class.",
+        )
     if isinstance(format, ContainerFormat):
         refuse(format.unused(look.tree, look.options), f"the {format.name} format")
         containers.recognise(look, format)

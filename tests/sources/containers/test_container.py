@@ -33,7 +33,8 @@ def test_big_containers_are_cut_into_chunks_and_streams_are_not(tmp_path):
             [18000, 2000],
         ),
     ]:
-        source = make.opened(write(tmp_path / name, files))
+        options = {"channel_axis": "last"} if "a.npz" in files else {}  # 1×2×1 does not show it
+        source = make.opened(write(tmp_path / name, files), **options)
         chunks = make.chunks(source)
         assert [len(chunk) for chunk in chunks] == sizes
         across = make.read(source, pa.concat_tables(chunks).take(np.arange(0, count, 7)))

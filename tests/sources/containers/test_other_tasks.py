@@ -125,7 +125,12 @@ def test_fractions_as_labels_get_the_flag_for_a_target(tmp_path, files):
 
 
 def test_several_labels_in_a_text_column_get_their_flag(tmp_path):
-    assert "give --multi-label '|'" in make.warnings(write(tmp_path, parquet(label=["ash", "oak", "ash|oak"])))
+    several, _ = make.choices(write(tmp_path, parquet(label=["ash", "oak", "ash|oak"])))
+    assert [set(found.labels) for found in annotated(tmp_path, **several).values()] == [
+        {"ash"},
+        {"oak"},
+        {"ash", "oak"},
+    ]
 
 
 def test_only_a_held_out_image_may_lack_its_target(tmp_path):

@@ -1,6 +1,6 @@
 from shardwright.format.tfrecord import encode_features
 from support import sources as make
-from support.sources import refusal, scanned, write
+from support.sources import scanned, write
 
 RGB, CIFAR, STL = make.noise(3), make.noise(3, 32, 32), make.noise(3, 96, 96)
 PNG = make.png(RGB[0])
@@ -16,7 +16,7 @@ def test_parquet_columns(tmp_path):
     columns = {"image": images, "fine": [1, -1, None, 0], "coarse": [0] * 4, "who": list("aabb"), "w": [0.5] * 4}
     write(tmp_path, {"test-0.parquet": make.parquet(columns, {"fine": ["z", "a"], "coarse": ["c"]}), "1.png": b"one"})
     source = tmp_path / "test-0.parquet"
-    assert "Choose one with --label-column" in refusal(source)
+    assert make.choices(source) == [{"label_column": "fine"}, {"label_column": "coarse"}]
     options = {"label_column": "fine", "group_column": "who", "keep_columns": "w,coarse"}
     assert make.opened(source, **options).classes == ["z", "a"]
     rows = list(scanned(source, **options).values())

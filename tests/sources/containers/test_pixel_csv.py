@@ -6,7 +6,7 @@ import pytest
 
 from shardwright.errors import ShardwrightError
 from support.builds import build, records
-from support.sources import contents, left_out, opened, placed, splits
+from support.sources import choices, contents, left_out, opened, placed, splits
 
 # Smooth, as photos are.
 IMAGES = (np.random.default_rng(0).integers(0, 9, (6, 8, 8, 1)) + np.arange(100, 220, 20)[:, None, None, None]).astype(
@@ -41,7 +41,7 @@ def test_every_form_gives_the_same_images_and_labels(tmp_path, form):
     for path in (tmp_path, tmp_path / "set.csv"):
         assert np.array_equal(contents(path, shape="8x8"), IMAGES)
         assert [label for _, label in placed(path, shape="8x8").values()] == list("010101")
-        assert not opened(path, shape="8x8").remarks.doubts
+        assert not opened(path, shape="8x8").remarks.warnings
     with pytest.raises(ShardwrightError, match="give --shape 8x8"):
         opened(tmp_path)
 
@@ -80,5 +80,5 @@ def test_values_are_never_wrapped_or_rounded(tmp_path):
 def test_the_order_of_channels_is_doubted_until_it_is_given(tmp_path):
     colours = np.concatenate([IMAGES, IMAGES + 1, IMAGES + 2], axis=3)
     (tmp_path / "set.csv").write_text(rows("{n},{pixels}", images=colours.transpose(0, 3, 1, 2)))
-    assert "--channel-axis first" in str(opened(tmp_path, shape="8x8x3").remarks.doubts[0])
+    assert choices(tmp_path, shape="8x8x3") == [{"channel_axis": "last"}, {"channel_axis": "first"}]
     assert np.array_equal(contents(tmp_path, shape="8x8x3", channel_axis="first"), colours)

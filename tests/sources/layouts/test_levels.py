@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from support import sources as make
-from support.sources import placed, refusal, warnings, write
+from support.sources import choices, placed, warnings, write
 
 
 @pytest.fixture(params=["folder", "zip", "tar.gz"])
@@ -24,20 +24,20 @@ def lay_out(request, tmp_path):
 LAYOUTS = [
     ({"cat/1.png": (None, "cat"), "dog/a/b/2.png": (None, "dog")}, {}, ""),
     ({"Training/cat/1.png": ("train", "cat"), "val/dog/x/2.png": ("validation", "dog")}, {}, ""),
-    ({"train/cat/1.png": ("train", "cat"), "test/2.png": ("test", None)}, {}, "test/ has no class folders"),
+    ({"train/cat/1.png": ("train", "cat"), "test/2.png": ("test", None)}, {}, "no class folders in test"),
     ({"1.png": (None, None)}, {}, "unlabelled"),
-    ({"cat/1.png": (None, "cat")}, {}, "only class"),
-    ({"a/b/cat/1.png": (None, "cat"), "a/b/dog/2.png": (None, "dog")}, {}, "a/b/ is taken as a wrapper"),
-    ({"a/train/cat/1.png": ("train", "cat"), "a/test/cat/2.png": ("test", "cat")}, {}, "wrapper"),
+    ({"cat/1.png": (None, "cat")}, {}, ""),
+    ({"a/b/cat/1.png": (None, "cat"), "a/b/dog/2.png": (None, "dog")}, {}, ""),
+    ({"a/train/cat/1.png": ("train", "cat"), "a/test/cat/2.png": ("test", "cat")}, {}, ""),
     (
         {"train/train/cat/1.png": ("train", "cat"), "test/images/2.png": ("test", None)},
         {},
-        "test/images/, train/train/ are",
+        "no class folders in test",
     ),
-    ({"cat/1.png": (None, "cat"), "dog/2.png": (None, "dog"), "3.png": None}, {}, "loose beside the class folders"),
+    ({"cat/1.png": (None, "cat"), "dog/2.png": (None, "dog"), "3.png": None}, {}, "are skipped: 3.png"),
     ({"train/cat/1.png": ("train", "cat"), "train/3.png": None}, {}, "train/3.png"),
-    ({"sea lion/1.png": (None, "sea lion"), "Sealion/2.png": (None, "Sealion")}, {}, "'Sealion' and 'sea lion'"),
-    ({"val/a/1.png": ("validation", "a"), "dev/a/2.png": ("validation", "a")}, {}, "are one split"),
+    ({"sea lion/1.png": (None, "sea lion"), "Sealion/2.png": (None, "Sealion")}, {}, ""),
+    ({"val/a/1.png": ("validation", "a"), "dev/a/2.png": ("dev_set", "a")}, {}, ""),
     ({"train/é/1.png": ("train", "é"), "test/e\u0301/2.png": ("test", "é")}, {}, ""),
     ({"a [b]/#1 %20 'q\".png": (None, "a [b]"), "猫/*?.png": (None, "猫")}, {}, ""),
     ({"valid/1.png": (None, "valid"), "invalid/2.png": (None, "invalid")}, {"layout": "class"}, ""),
@@ -61,17 +61,49 @@ def test_layouts(lay_out, expected, options, warning):
     assert warning in warnings(source, **options) if warning else not warnings(source, **options)
 
 
-@pytest.mark.parametrize(
-    ("paths", "named"),
-    [
-        (["cat/1.png", "dog/2.png", "test/3.png"], "test/ looks like a split, unlike cat/, dog/"),
-        (["w/cat/1.png", "w/test/3.png"], "--layout '*/class'"),
-        (["cat/train/1.png", "cat/test/2.png", "dog/train/3.png"], "--layout class/split"),
-        (["w/cat/1.png", "w/dog/2.png", "w/3.png"], "holds both folders and images (w/3.png)"),
-    ],
-)
-def test_a_layout_that_a_guess_could_misread_is_refused(lay_out, paths, named):
-    assert named in refusal(lay_out(*paths))
+# The split and class of each path (none where it is left out), and the choice that gives them.
+DOUBTFUL = {
+    "a class called test": ({"cat/1.png": (None, "cat"), "test/3.png": (None, "test")}, {"layout": "class"}),
+    "the same in a wrapper": ({"w/cat/1.png": (None, "cat"), "w/test/3.png": (None, "test")}, {"layout": "*/class"}),
+    "a split of another name": (
+        {"train/a/1.png": ("train", "a"), "wild/a/2.png": ("wild", "a")},
+        {"layout": "split/class"},
+    ),
+    "splits inside the classes": (
+        {"cat/train/1.png": ("train", "cat"), "cat/test/2.png": ("test", "cat"), "dog/train/3.png": ("train", "dog")},
+        {"layout": "class/split"},
+    ),
+    "an image in the wrapper": (
+        {"w/cat/1.png": (None, "cat"), "w/dog/2.png": (None, "dog"), "w/3.png": None},
+        {"layout": "*/class"},
+    ),
+    "a folder for each sample": (
+        {"train/a1/images/a1.png": ("train", None), "train/b2/images/b2.png": ("train", None)},
+        {"layout": "split"},
+    ),
+    "the same without splits": ({"a1/images/1.png": (None, None), "b2/images/2.png": (None, None)}, {"layout": "none"}),
+    "batches": ({"batch_1/1.png": (None, None), "batch_2/2.png": (None, None)}, {"layout": "none"}),
+    "mostly loose": ({"1.png": (None, None), "2.png": (None, None), "old/3.png": (None, None)}, {"layout": "none"}),
+    "a folder that is no class": (
+        {"cat/1.png": (None, "cat"), "dog/2.png": (None, "dog"), "unsorted/3.png": None},
+        {"exclude": ["unsorted"]},
+    ),
+    "splits and classes in one name": (
+        {f"{c}_{split}/1.png": (split, None) for c in ("cat", "dog") for split in ("train", "test")},
+        {"layout": "split"},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", DOUBTFUL)
+def test_a_layout_that_a_guess_could_misread_is_a_question(tmp_path, name):
+    expected, right = DOUBTFUL[name]
+    assert right in choices(write(tmp_path, list(expected)))
+    assert placed(tmp_path, **right) == {path: place for path, place in expected.items() if place}
+
+
+def test_an_archive_raises_the_same_question(lay_out):
+    assert {"layout": "class"} in choices(lay_out("cat/1.png", "dog/2.png", "test/3.png"))
 
 
 def test_a_folder_without_images_does_not_change_the_layout(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from shardwright import Dataset
 from support import sources as make
 from support.builds import build, index
-from support.sources import placed, refusal, warnings, write
+from support.sources import asked, choices, placed, warnings, write
 
 MASK = make.png(np.tri(10, 12, dtype=np.uint8))
 
@@ -41,10 +41,10 @@ def test_split_folders_with_an_affix(tmp_path, splits, layout):
     assert not warnings(tmp_path, layout=layout)
 
 
-def test_doubled_split_folders_get_one_warning(tmp_path):
+def test_doubled_split_folders_are_wrappers(tmp_path):
     write(tmp_path, each("seg_train/seg_train/{c}/{i}.png", "seg_test/seg_test/{c}/{i}.png"))
     assert places(tmp_path) == {(split, c) for split in ("train", "test") for c in ("cat", "dog")}
-    assert len(make.opened(tmp_path).remarks.doubts) == 1
+    assert not warnings(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -78,32 +78,33 @@ def test_classes_over_two_levels(tmp_path):
     write(tmp_path, each("train/wild/{c}/{i}.png", "train/tame/{c}/{i}.png", "test/{i}.png"))
     classes = {("train", f"{kind}/{c}") for kind in ("wild", "tame") for c in ("cat", "dog")}
     assert places(tmp_path, layout="split/class/class") == {*classes, ("test", None)}
-    assert "--layout split/class/class" in warnings(tmp_path)
+    assert [own["layout"] for own in choices(tmp_path)] == ["split/class", "split/class/class", "split/*/class"]
     assert "cat has two parents" in warnings(tmp_path, layout="split/*/class")
 
 
 @pytest.mark.parametrize(
-    ("patterns", "flags"),
+    ("images", "masks"),
     [
-        (["{c}/images/{i}.png", "!{c}/masks/{i}.png"], "--exclude '*/masks' --layout class"),
-        (["img/{i}.png", "!gt/{i}.png"], "--exclude gt --layout none"),
-        (["{c}/{c} ({i}).png", "!{c}/{c} ({i})_mask.png"], "--exclude '*_mask*.png' --layout class"),
-        (["{i}.png", "!{i}_L.png"], "--exclude '*_L.png' --layout none"),
-        (["train/{i}.png", "!trainannot/{i}.png"], "--exclude trainannot --layout split"),
-        (["photos/{i}.tif", "!manual/{i}_manual1.gif"], "--exclude manual --layout none"),
-        (
-            ["leftImg8bit/train/{c}/{c}_{i}_leftImg8bit.png", "!gtFine/train/{c}/{c}_{i}_gtFine_color.png"],
-            "--exclude gtFine --layout '*/split/class'",
-        ),
+        ("{c}/images/{i}.png", "{c}/masks/{i}.png"),
+        ("img/{i}.png", "gt/{i}.png"),
+        ("{c}/{c} ({i}).png", "{c}/{c} ({i})_mask.png"),
+        ("{i}.png", "{i}_L.png"),
+        ("train/{i}.png", "trainannot/{i}.png"),
+        ("photos/{i}.tif", "manual/{i}_manual1.gif"),
+        ("leftImg8bit/train/{c}/{c}_{i}_leftImg8bit.png", "gtFine/train/{c}/{c}_{i}_gtFine_color.png"),
     ],
 )
-def test_masks_are_never_samples_unasked(tmp_path, patterns, flags):
-    assert f"Give {flags} for the images alone" in refusal(write(tmp_path, each(*patterns)), format="folders")
+def test_masks_are_never_samples_unasked(tmp_path, images, masks):
+    write(tmp_path, each(images, f"!{masks}"))
+    without = next(own for own in choices(tmp_path, format="folders") if "exclude" in own)
+    found = placed(tmp_path, **without)
+    assert set(found) == set(each(images))
+    assert {name for _, name in found.values()} == ({"cat", "dog"} if "{c}" in images else {None})
 
 
 def test_masks_under_a_given_layout_are_mentioned(tmp_path):
     write(tmp_path, each("images/{i}.png", "!masks/{i}.png"))
-    assert "--exclude masks" in warnings(tmp_path, layout="none") and not warnings(tmp_path, layout="class")
+    assert "--exclude 'masks'" in warnings(tmp_path, layout="none") and not warnings(tmp_path, layout="class")
 
 
 @pytest.mark.parametrize(
@@ -112,20 +113,47 @@ def test_masks_under_a_given_layout_are_mentioned(tmp_path):
         ({"Annotations/0.xml": "<annotation><object/></annotation>"}, "Pascal VOC"),
         ({"labels/0.txt": "", "labels/1.txt": "3 0.5 0.5 0.25 1e-1\n"}, "YOLO"),
         ({"anything.json": '{"images": [{"id": 1}], "annotations": []}'}, "COCO"),
-        ({"cat/0.png.json": "{}"}, "notes on the images"),
     ],
 )
-def test_annotations_are_mentioned(tmp_path, files, kind):
+def test_annotations_beside_class_folders_are_a_question(tmp_path, files, kind):
     write(tmp_path, each("{c}/{i}.png") | files)
-    assert f"({kind}" in warnings(tmp_path) and f"({kind}" in warnings(tmp_path, layout="none")
+    assert {"format": "folders"} in choices(tmp_path)
+    assert places(tmp_path, format="folders") == {(None, "cat"), (None, "dog")}
+    assert f"({kind}" in warnings(tmp_path, format="folders") and f"({kind}" in warnings(tmp_path, layout="none")
+
+
+def test_notes_beside_class_folders_are_mentioned(tmp_path):
+    assert "(notes on the images" in warnings(write(tmp_path, each("{c}/{i}.png") | {"cat/0.png.json": "{}"}))
+
+
+def test_annotations_that_are_not_read_yet_are_a_question(tmp_path):
+    write(tmp_path, each("image_2/{i}.png") | {f"label_2/{i}.txt": "Car" + " 0.5" * 14 for i in range(2)})
+    ((text, found),) = asked(tmp_path)
+    assert "KITTI" in text and "not read yet" in text and found == [{"format": "folders"}]
+
+
+@pytest.mark.parametrize("count", [3, 30])
+def test_masks_as_arrays_are_not_read_yet(tmp_path, count):
+    arrays = {f"masks/{i}.npy": make.npy(np.tri(10, 12, dtype=np.int32)) for i in range(count)}
+    ((text, (answer,)),) = asked(write(tmp_path, each("images/{i}.png", count=count) | arrays))
+    assert "Masks as .npy files are not read yet" in text
+    assert placed(tmp_path, **answer) == {f"images/{i}.png": (None, None) for i in range(count)}
+
+
+def test_a_word_in_the_names_may_be_the_label(tmp_path):
+    files = each("{c}.{i}.png", count=3)
+    assert make.outcomes(write(tmp_path, files)) == [
+        {path: (None, path[:3]) for path in files},
+        dict.fromkeys(files, (None, None)),
+    ]
 
 
 def test_real_annotated_datasets_are_never_read_in_silence(real_data):
     for path in sorted((real_data / "annotated").iterdir()):
         if path.name.startswith(("masks", "voc2012_seg")):
-            assert "looks like the mask of" in refusal(path, format="folders")
+            assert "looks like the mask of" in asked(path, format="folders")[0][0]
         elif path.name.startswith(("coco", "yolo", "voc_")):
-            assert "Annotations are not read" in warnings(path, format="folders")
+            assert "annotations are not read" in warnings(path, format="folders", split_lists="none")
 
 
 @pytest.mark.parametrize(
@@ -187,8 +215,8 @@ def test_a_damaged_or_pickled_array_is_one_reject(tmp_path):
 def test_like_warnings_become_one(tmp_path):
     write(tmp_path, {f"part{i:02}.npz": make.npz(images=make.noise(2, seed=i)) for i in range(40)})
     assert warnings(tmp_path) == (
-        "No labels go with part00.npz:images, so its images are unlabelled (label -1). The same holds for 39 more: "
-        "part01.npz:images, part02.npz:images, part03.npz:images, part04.npz:images, ...."
+        "No labels go with part00.npz:images, part01.npz:images, part02.npz:images, part03.npz:images, ..., so those "
+        "images are unlabelled (label -1)."
     )
 
 
@@ -197,7 +225,7 @@ def test_a_dataset_that_has_split_folders_as_classes_keeps_them(tmp_path):
     build(source, tmp_path / "out", layout="class")
     result = build(source, tmp_path / "out")
     assert list(Dataset.open(tmp_path / "out").classes) == ["test_set", "training_set"]
-    assert result.splits == {"train": 8} and "build into a new folder" in result.anomalies[0].message
+    assert result.splits == {"train": 8}
     assert build(source, tmp_path / "new").splits == {"train": 4, "test": 4}
     assert build(source, tmp_path / "new").status == "unchanged"
 

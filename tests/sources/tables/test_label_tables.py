@@ -89,10 +89,14 @@ def test_numbered_files_are_not_paired_with_row_numbers_or_labels(ask):
 
 
 def test_an_id_in_two_folders_names_both_unless_its_split_decides(ask):
-    files = ["train/1.png", "test/1.png"]
-    assert "line 2: '1' matches several files: test/1.png, train/1.png" in ask(make.refusal, "id,label\n1,a\n", files)
-    found = ask(make.placed, "id,label,set\n1,a,Training\n1,b,test\n", files)
-    assert found == {"train/1.png": ("train", "a"), "test/1.png": ("test", "b")}
+    files = ["train/1.png", "val/1.png"]
+    assert ask(make.outcomes, "id,label\n1,a\n", files) == [
+        {"val/1.png": ("validation", "a")},
+        {"train/1.png": ("train", "a")},
+    ]
+    assert ask(make.warnings, "id,label\n1,a\n", files, exclude=["val"]) == ""
+    found = ask(make.placed, "id,label,set\n1,a,Training\n1,b,val\n", files)
+    assert found == {"train/1.png": ("train", "a"), "val/1.png": ("validation", "b")}
 
 
 def test_splits_and_groups(ask):
@@ -162,11 +166,6 @@ def test_whole_numbers_name_a_class_however_they_are_written(ask, cells, classes
         ("2,2", ""),
         ("2,about 2", "l.csv line 4: 'about 2' is no number, so 'x' is all text."),
         ("n/a,2", "l.csv line 4: 'n/a' is taken as a class, though most are numbers."),
-        (
-            "1.,2",
-            "Some classes differ only in case, spaces or punctuation, and are kept apart: '1' and '1.'. "
-            "To merge them, give --class-map 1.=1.",
-        ),
     ],
 )
 def test_a_stray_value_is_named(ask, last, warning):
@@ -219,8 +218,8 @@ def test_a_table_labels_an_archive(tmp_path):
         (CLEAN.replace('b"', "b"), {}, "line 3 is not CSV"),
         ('file,label\n007,"a\n12,b"\n', {}, "line 2: 'a\\n12,b' has a line break"),
         ("file,label\nx.png,a\n", {}, "line 2: no file for 'x.png'"),
-        ("file,cat,dog\n007,2,1\n", {}, "Give --label-column"),
-        ("file,class,category\n007,0,1\n", {}, "Choose one with --label-column"),
+        ("file,cat,dog\n007,2,1\n", {}, "--label-column dog"),
+        ("file,class,category\n007,0,1\n", {}, "--label-column category"),
         (CLEAN, {"label_column": "lable"}, "It has 'file', 'label'"),
         ("file,label,split\n007,a,a/b\n", {}, "line 2: 'a/b' cannot name a split"),
         ('file,label,x\n007,a,"1,234"\n', {"keep_columns": "x"}, "decimals or thousands"),

@@ -2,17 +2,12 @@
 
 import io
 import json
-import re
-import shlex
 
 import openpyxl
 import pytest
 
-from shardwright import Dataset
+from shardwright import Dataset, ShardwrightError
 from shardwright.options.recipe import Recipe, read_config
-from shardwright.options.source import SourceOptions
-from support.sources import opened as open_source  # TO PORT
-from shardwright.stages.scan.exclusions import exclusion_rule
 from support import sources as make
 from support.builds import build, records
 from support.sources import write
@@ -40,16 +35,6 @@ def workbook(**sheets):
             sheet.append(row)
     book.save(buffer)
     return buffer.getvalue()
-
-
-def suggested(message):
-    """The options that a message's first run of flags spells out."""
-    words = shlex.split(re.search(r"""(--[a-z-]+ ('[^']*'|\S+?)(?=,? |\.?$) ?)+""", message.partition("ive ")[2])[0])
-    options = {}
-    for flag, value in zip(words[::2], words[1::2], strict=True):
-        name = flag[2:].replace("-", "_")
-        options[name] = [*options.get(name, []), value] if name == "labels" else value
-    return options
 
 
 @pytest.fixture
@@ -207,11 +192,10 @@ def test_a_clean_dataset_is_read_without_a_warning(source, name):
 
 LISTED = right("images/{kind}/a{i}.png", "train") | right("images/{kind}/b{i}.png", "test")
 
-# The files beside the images, the options, and the result of adding the flags that a warning suggests.
-MENTIONED = {
+# The files beside the images, and what the first choice of the question gives.
+UNREAD = {
     "split lists": (
         {"meta/train.txt": rows("", "{kind}/a{i}"), "meta/test.txt": rows("", "{kind}/b{i}")},
-        {},
         LISTED,
     ),
     "folds and a union": (
@@ -221,7 +205,6 @@ MENTIONED = {
             "sets/train2.txt": rows("", "b{i}.png"),
             "sets/test2.txt": rows("", "a{i}.png"),
         },
-        {},
         LISTED,
     ),
     "lists beside their union and a class's list": (
@@ -231,41 +214,45 @@ MENTIONED = {
             "sets/cat_train.txt": rows("", "a{i} {n}"),
             "sets/trainval.txt": rows("", "a{i}\nb{i}"),
         },
-        {},
         LISTED,
     ),
     "tables that repeat the folders but for their splits": (
         {"train.csv": rows("", "a{i},{kind}"), "test.csv": rows("", "b{i},{kind}")},
-        {},
         LISTED,
     ),
-    "a table with a space in its name": ({"my notes.csv": rows("id,tree\n", "{i},{kind}")}, {}, FLAT),
-    "no plain label": ({"t.csv": rows("id,age,dx\n", "{i},3{i},{kind}")}, {}, FLAT),
+    "a table with a space in its name": ({"my notes.csv": rows("id,tree\n", "{i},{kind}")}, FLAT),
+    "no plain label": ({"t.csv": rows("id,age,dx\n", "{i},3{i},{kind}")}, FLAT),
     "annotations for val only": (
         {"val/val_annotations.txt": rows("", "v{i}.png\t{kind}\t0\t3\t{i}\t9")},
-        {},
         right("train/{kind}/images/t{i}.png", "train") | right("val/images/v{i}.png", "validation"),
-    ),
-    "the other split's table": (
-        {"train.csv": rows("", "a{i},{kind}"), "val.csv": rows("", "b{i},{kind}")},
-        {"labels": "in/train.csv"},
-        right("a{i}.png", "train") | right("b{i}.png", "validation"),
     ),
     "a convention against class folders": (
         {"metadata.csv": rows("file_name,label\n", "north/{i}.png,{kind}\nsouth/{i}.png,{kind}")},
-        {},
         right("north/{i}.png") | right("south/{i}.png"),
     ),
 }
 
 
-@pytest.mark.parametrize("name", MENTIONED)
-def test_the_flags_in_a_mention_work(source, name):
-    files, options, expected = MENTIONED[name]
+@pytest.mark.parametrize("name", UNREAD)
+def test_a_table_that_lies_unread_is_a_question(source, name):
+    files, expected = UNREAD[name]
     root = source(expected, files)
-    (mention,) = [text for text in map(str, make.opened(root, **options).remarks.doubts) if "To take the" in text]
-    assert make.placed(root, **suggested(mention)) == expected
-    assert "To take the" not in make.warnings(root, **suggested(mention))
+    first, *_, without = make.choices(root)
+    assert make.placed(root, **first) == expected and make.warnings(root, **first) == ""
+    assert set(without.values()) == {"none"} and make.warnings(root, **without) == ""
+    assert make.placed(root, **without).keys() == expected.keys()
+
+
+def test_a_table_whose_ids_are_in_two_folders_does_not_lie_unread(source):
+    root = source(TWO, {"labels.csv": rows("id,label\n", "{i},{kind}")})
+    assert right("train/{i}.png", "train") in make.outcomes(root)
+
+
+def test_the_other_splits_table_is_mentioned(source):
+    expected = right("a{i}.png", "train") | right("b{i}.png", "validation")
+    root = source(expected, {"train.csv": rows("", "a{i},{kind}"), "val.csv": rows("", "b{i},{kind}")})
+    assert "val.csv may hold labels" in make.warnings(root, labels="in/train.csv")
+    assert make.outcomes(root)[0] == expected
 
 
 def test_tables_in_an_archive_are_used_and_suggested(tmp_path):
@@ -273,31 +260,29 @@ def test_tables_in_an_archive_are_used_and_suggested(tmp_path):
     for name in ("metadata", "other"):
         write(tmp_path, {f"{name}.zip": make.zipped({**pngs, f"{name}.csv": rows("file,label\n", "{i}.png,{kind}")})})
     assert list(make.placed(tmp_path / "metadata.zip").values()) == list(FLAT.values())
-    options = suggested(str(make.opened(tmp_path / "other.zip").remarks.doubts[-1]))
-    assert list(make.placed(tmp_path / "other.zip", **options).values()) == list(FLAT.values())
+    assert list(make.outcomes(tmp_path / "other.zip")[0].values()) == list(FLAT.values())
 
 
 def test_a_source_says_which_label_files_it_used(source):
     files = {"metadata.csv": rows("file,label\n", "{i}.png,{kind}"), "labels.mat": b"MATLAB 5.0", "notes.txt": "Hello"}
     opened = make.opened(root := source(FLAT, files))
     assert opened.remarks.label_files == {"metadata.csv": True, "labels.mat": False}
-    assert "labels.mat may hold labels" in str(opened.remarks.doubts[0])
+    assert "labels.mat may hold labels" in opened.remarks.warnings[0]
     assert "MATLAB files are not read as tables" in make.refusal(root, labels="in/labels.mat")
 
 
 def test_a_mention_is_silenced_as_it_says(source):
     root = source(right("{kind}/{i}.png"), {"sizes [old].csv": "a,b\n1,2\n"})
-    (pattern,) = suggested(make.warnings(root)).values()
-    excluded = exclusion_rule(Recipe.parse({"exclude": [pattern]}), "")
-    assert open_source(str(root), SourceOptions(), excluded).remarks.doubts == []
+    assert "--exclude silences this" in make.warnings(root)
+    assert make.warnings(root, exclude=["sizes*"]) == make.warnings(root, labels="none") == ""
 
 
 def test_an_unused_table_may_hold_the_groups(source):
     root = source(right("{kind}/{i}.png"), {"t.csv": rows("file,label,Patient ID\n", "{i},{kind},p{n}")})
-    opened = make.opened(root)
-    assert opened.remarks.doubts == []
-    (doubt,) = opened.remarks.split_doubts
-    assert [row["group"] for row in make.scanned(root, **suggested(str(doubt))).values()].count("p1") == 2
+    assert make.warnings(root) == ""
+    together, apart = make.choices(root, split="train=0.5,test=0.5")
+    assert [row["group"] for row in make.scanned(root, **together).values()].count("p1") == 2
+    assert make.placed(root, split="train=0.5,test=0.5", **apart) == right("{kind}/{i}.png")
 
 
 def test_captions_and_a_sample_submission_are_no_labels(source):
@@ -307,9 +292,9 @@ def test_captions_and_a_sample_submission_are_no_labels(source):
         "sample_submission.csv": rows("", "{i},0"),
     }
     root = source(flat, files)
-    assert set(make.placed(root).values()) == {(None, None)}
-    assert "metadata.csv may hold labels" in make.warnings(root)
-    assert "submission" not in make.warnings(root)
+    ((text, (first, *_)),) = make.asked(root)
+    assert "metadata.csv" in text and "submission" not in text
+    assert set(make.placed(root, **first).values()) == {(None, None)}
 
 
 def test_a_test_table_may_lack_the_label(source):
@@ -325,7 +310,7 @@ def test_folders_that_are_not_the_tables_classes(source):
     assert make.placed(root, labels="in/l.csv") == expected
     (root / "train").rename(root / "val"), (root / "test").rename(root / "train")
     write(root, {"l.csv": rows("", "val/{i}.png,{kind}")})
-    assert "--layout 'split/class'" in make.refusal(root, labels="in/l.csv")
+    assert make.choices(root, labels="in/l.csv") == [{"layout": "split/class"}, {"layout": "split"}]
     assert make.placed(root, labels="in/l.csv", layout="split/class")["train/study1/x.png"] == ("train", "study1")
 
 
@@ -342,26 +327,33 @@ def test_a_path_from_elsewhere_does_not_take_another_folders_file(source):
     )
     assert make.placed(root, labels="in/l.csv") == {"ash/2.png": (None, "a"), "oak/3.png": (None, "b")}
     write(root, {"l.csv": "/x/2.png,a\n/y/2.png,b\n"})
-    assert "all end like the one file" in make.refusal(root, labels="in/l.csv")
+    assert make.placed(root, labels="in/l.csv") == {}
 
 
 @pytest.mark.parametrize(
-    ("header", "cells", "refused", "message"),
+    ("header", "cells", "message", "first"),
     [
-        ("n", range(1, 13), True, "counts the rows"),
-        ("label", range(12), False, "counts the rows"),
-        ("mass", [f"{i * 7 % 12}.25" for i in range(12)], True, "holds measurements"),
-        ("age", [20 + i * 7 % 10 for i in range(12)], False, "holds measurements"),
-        ("note", [f"tree number {i}" for i in range(12)], False, "another value in nearly every row"),
+        ("n", range(1, 13), "counts the rows", {"label_column": "none"}),
+        ("mass", [f"{i * 7 % 12}.25" for i in range(12)], "holds measurements", {"target": "mass"}),
+        ("age", [20 + i * 7 % 10 for i in range(12)], "holds measurements", {"target": "age"}),
+        (
+            "note",
+            [f"tree number {i}" for i in range(12)],
+            "another value in nearly every row",
+            {"label_column": "none"},
+        ),
+        ("label", range(12), None, None),
     ],
 )
-def test_a_label_that_names_no_classes_is_doubted_until_it_is_named(source, header, cells, refused, message):
-    root = source(
-        images("a{i}.png", 12), {"l.csv": f"file,{header}\n" + "".join(f"a{i}.png,{c}\n" for i, c in enumerate(cells))}
-    )
-    said = (make.refusal if refused else make.warnings)(root, labels="in/l.csv")
-    assert message in said
-    assert make.warnings(root, labels="in/l.csv", **suggested(said)) == ""
+def test_a_label_that_names_no_classes_is_doubted_until_it_is_named(source, header, cells, message, first):
+    table = f"file,{header}\n" + "".join(f"a{i}.png,{cell}\n" for i, cell in enumerate(cells))
+    root, options = source(images("a{i}.png", 12), {"l.csv": table}), {"labels": "in/l.csv"}
+    if message:
+        ((text, found),) = make.asked(root, **options)
+        assert message in text and found[0] == first
+        options |= found[-1]
+    assert make.placed(root, **options) == {f"a{i}.png": (None, str(cell)) for i, cell in enumerate(cells)}
+    assert make.warnings(root, **options) == ""
 
 
 @pytest.mark.parametrize(
@@ -377,13 +369,58 @@ def test_a_label_that_names_no_classes_is_doubted_until_it_is_named(source, head
 )
 def test_several_labels_in_a_cell(source, labels, separator):
     root = source(FLAT, {"l.csv": "file,label\n" + "".join(f'{i},"{c}"\n' for i, c in enumerate(labels.split("_")))})
-    said = make.warnings(root, labels="in/l.csv")
-    assert f"parted by {separator!r}" in said if separator else said == ""
+    options, cells = {"labels": "in/l.csv"}, labels.split("_")
+    if separator:
+        several, single = make.choices(root, **options)
+        found = make.annotated(root, **options | several).values()
+        assert [set(own.labels) for own in found] == [set(cell.split(separator)) for cell in cells]
+        options |= single
+    assert [label for _, label in make.placed(root, **options).values()] == cells
+    assert make.warnings(root, **options) == ""
+
+
+def test_a_few_rows_with_two_marks_may_be_slips(source):
+    table = rows("id,ash,oak\n", "{i},{m},{n}", 120) + "x,1,1\n"
+    root = source([*images("{i}.png", 120), "x.png"], {"l.csv": table})
+    slips, several = make.choices(root, labels="in/l.csv")
+    assert make.placed(root, labels="in/l.csv", **slips) == right("{i}.png", count=120)
+    assert set(make.annotated(root, labels="in/l.csv", **several)["x.png"].labels) == {"ash", "oak"}
+
+
+def test_numbers_in_a_column_of_splits_may_be_folds(source):
+    root = source(FLAT, {"l.csv": rows("id,label,split\n", "{i},{kind},{n}")})
+    without, folds = make.outcomes(root, labels="in/l.csv")
+    assert without == FLAT and [split for split, _ in folds.values()] == list("0101")
+
+
+def test_masks_in_a_table_are_never_dropped_unasked(source):
+    root = source(FLAT, {"l.csv": rows("ImageId,ClassId,EncodedPixels\n", "{i}.png,{n},1 3 10 5")})
+    ((text, found),) = make.asked(root, labels="in/l.csv")
+    assert "'EncodedPixels' are in a form that is not read yet" in text
+    assert make.placed(root, labels="in/l.csv", **found[0]) == right("{i}.png", None, DIGITS)
+
+
+def test_each_table_is_read_by_its_own_columns_and_class_names(source):
+    expected = right("a{i}.png", "train") | right("b{i}.png", "validation")
+    files = {
+        "train.csv": rows("id,ash,oak\n", "a{i},{m},{n}"),
+        "val.csv": rows("oak,id,ash\n", "{n},b{i},{m}"),
+        "train.json": json.dumps({"classes": KINDS, "labels": {f"a{i}": i % 2 for i in range(4)}}),
+        "val.json": json.dumps({"classes": KINDS[::-1], "labels": {f"b{i}": 1 - i % 2 for i in range(4)}}),
+        "train.txt": rows("", "a{i}.png {kind}"),
+        "val.txt": rows("", "{kind} b{i}.png"),
+        "train.tsv": rows("file\tlabel\n", "a{i}\t{kind}"),
+        "val.tsv": rows("class\tid\n", "{kind}\tb{i}"),
+    }
+    root = source(expected, files)
+    for ending in ("csv", "json", "tsv"):
+        assert make.placed(root, labels=[f"in/train.{ending}", f"in/val.{ending}"]) == expected
+    assert "columns in different orders" in make.refusal(root, labels=["in/train.txt", "in/val.txt"])
 
 
 def test_one_hot_columns_among_others_or_with_two_marks(source):
     root = source(FLAT, {"l.csv": rows("id,oak,ash,age\n", "{i},{n},{m},3{i}"), "m.csv": "id,a,b\n0,1,0\n1,1,1\n"})
-    options = {"labels": "in/l.csv", **suggested(make.refusal(root, labels="in/l.csv"))}
+    options = {"labels": "in/l.csv", **make.choices(root, labels="in/l.csv")[0]}
     assert (make.placed(root, **options), make.opened(root, **options).classes) == (FLAT, ["oak", "ash"])
     write(root, {"n.csv": "id,a,b\n0,1,0\n1,0,1\n2,n/a,1\n3,1,0\n"})
     assert "line 4: 'a' is taken as a one-hot column, but holds 'n/a'" in make.refusal(root, labels="in/n.csv")
@@ -413,23 +450,23 @@ def test_a_data_frame_with_negative_labels_and_patients(source, tmp_path):
     labels = [(1, -1, -10)[i % 3] for i in range(12)]
     frame = pd.DataFrame({"label": labels, "patient_id": [i // 2 for i in range(12)]}, index=paths)
     options = {"labels": frame, "split": "train=0.5,test=0.5"}
-    said = " ".join(anomaly.message for anomaly in build(root, tmp_path / "out", **options).anomalies)
+    with pytest.raises(ShardwrightError, match="--group-column patient_id"):
+        build(root, tmp_path / "out", **options)
+    options["group_column"] = "patient_id"
+    build(root, tmp_path / "out", **options)
     classes = Dataset.open(tmp_path / "out").classes
     stored = [record for split in ("train", "test") for record in records(tmp_path / "out", split)]
     assert classes == ["-10", "-1", "1"]
     assert {r["key"]: int(classes[r["label"]]) for r in stored} == dict(zip(paths, labels, strict=True))
     assert build(root, tmp_path / "out", **options).status == "unchanged"
-    assert "--group-column patient_id" in said
-    grouped = build(root, tmp_path / "out", **options, group_column="patient_id", resplit=True)
-    assert not any("--group-column" in anomaly.message for anomaly in grouped.anomalies)
 
 
 def test_a_convention_does_not_move_the_splits_of_an_existing_dataset(source, tmp_path):
     root = source(right("a{i}.png") | right("b{i}.png"), {})
     build(root, tmp_path / "old")
     write(root, {"metadata.csv": rows("file,label,split\n", "a{i}.png,{kind},train\nb{i}.png,{kind},test")})
-    again = build(root, tmp_path / "old")
-    assert again.splits == {"train": 8}
-    assert any("--labels in/metadata.csv" in anomaly.message for anomaly in again.anomalies)
+    with pytest.raises(ShardwrightError, match="would give the images labels"):
+        build(root, tmp_path / "old")
+    assert build(root, tmp_path / "old", labels="none", split_lists="none").splits == {"train": 8}
     assert build(root, tmp_path / "new").splits == {"train": 4, "test": 4}
     assert build(root, tmp_path / "new").status == "unchanged"

@@ -68,23 +68,32 @@ def test_columns_keep_their_order_and_their_unused_classes(table):
 
 
 @pytest.mark.parametrize(
-    ("content", "options", "said"),
+    ("content", "expected"),
     [
-        ("file,label\n0.png,ash\n1.png,oak\n2.png,ash|oak\n", {}, "give --multi-label '|'"),
-        ("file,label\n0.png,ash\n1.png,oak\n2.png,ash;oak\n", {"multi_label": "|"}, "give --multi-label ';'"),
-        ("id,label\n0,ash\n0,oak\n1,ash\n1,elm\n2,oak\n", {}, "give --multi-label '|'"),
-        ("id,label\n0,\n1,\n2,\n", {"multi_label": "|"}, "No row of the table has a label"),
-        ("id,label,Confidence\n0,ash,1\n1,oak,0\n2,oak,1\n", {"multi_label": "|"}, "line 3 has 'Confidence' 0"),
+        ("file,label\n0.png,ash\n1.png,oak\n2.png,ash|oak\n", [{"ash"}, {"oak"}, {"ash", "oak"}]),
+        ("id,label\n0,ash\n0,oak\n1,ash\n1,elm\n2,oak\n", [{"ash", "oak"}, {"ash", "elm"}, {"oak"}]),
     ],
 )
-def test_a_doubt_names_its_remedy(table, content, options, said):
-    assert said in warnings(**table(content, **options))
+def test_signs_of_several_labels_are_a_question(table, content, expected):
+    several, _ = make.choices(**table(content))
+    assert [set(found.labels) for found in annotated(**table(content, **several)).values()] == expected
+
+
+def test_another_separator_than_the_given_one_is_mentioned(table):
+    arguments = table("file,label\n0.png,ash\n1.png,oak\n2.png,ash;oak\n", multi_label="|")
+    assert "give --multi-label ';'" in warnings(**arguments)
+
+
+def test_a_row_may_say_that_a_label_is_absent(table):
+    arguments = table("id,label,Confidence\n0,ash,1\n1,oak,0\n2,oak,1\n", multi_label="|")
+    assert [set(found.labels) for found in annotated(**arguments).values()] == [{"ash"}, set(), {"oak"}]
 
 
 @pytest.mark.parametrize(
     ("content", "options", "said"),
     [
         (lines("label", [[0.5, 0.5]] * 3), {}, "line 1: '[0.5, 0.5]' is no list of labels"),
+        ("id,label\n0,\n1,\n2,\n", {"multi_label": "|"}, "No row of the table has a label"),
         (lines("label", [{"a": 1}] * 3), {"multi_label": ","}, "line 1"),
         ("id,a,b\n0,1,-1\n1,0,\n2,1,0\n", {"label_column": "a,b", "multi_label": ","}, "but holds '-1'"),
         ("id,label\n0,a\0|b\n", {"multi_label": "|"}, "line 2: 'a\\x00|b' has a line break or a NUL"),

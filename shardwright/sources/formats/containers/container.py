@@ -14,8 +14,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from shardwright import storage
+from shardwright.errors import ShardwrightError
 from shardwright.format import rows
 from shardwright.format.manifest import MAX_LABEL_NUMBER
+from shardwright.format.splits import TRAIN
 from shardwright.labels.annotation import Annotation
 from shardwright.options.source import SourceOptions
 from shardwright.sources import ages
@@ -42,10 +44,16 @@ class ContainerFiles:
         """The split of each claimed file. Excluding one file does not change the split of another."""
         return split_names.of_files([*(b.path for b in self.claimed), *self.excluded], shards=True)[: len(self.claimed)]
 
+    def training_first(self) -> list[Blob]:
+        """The claimed files. The first gives the columns, and a held-out split's files may lack the labels."""
+        pairs = zip(self.claimed, self.splits(), strict=True)
+        return [blob for blob, _ in sorted(pairs, key=lambda pair: pair[1] not in (None, TRAIN))]
+
     def beside(self, blob: Blob, *file_names: str) -> Blob | None:
         """The first of the named files that lies in the blob's folder."""
         paths = (posixpath.normpath(posixpath.join(posixpath.dirname(blob.path), name)) for name in file_names)
-        return next(filter(None, map(self.lookup, paths)), None)
+        # A name may come from a damaged file, and no file system takes a NUL.
+        return next(filter(None, (self.lookup(path) for path in paths if "\0" not in path)), None)
 
     def partner(self, blob: Blob, role: str, *file_names: str) -> Blob:
         if found := self.beside(blob, *file_names):
@@ -157,6 +165,11 @@ class ContainerSource(Source):
     @abstractmethod
     def blocks(self, name: str, references: pa.Table) -> Iterator[Any]:
         """The contents of references into one container, in lists or arrays of bounded size."""
+
+
+def differs(blob: Blob, first: str, what: Iterable[str]) -> ShardwrightError:
+    """For a file that cannot be read as the one named `first` is."""
+    return blob.error(f"differs from {first} in {names.some(what)}. Choose one dataset with --files.")
 
 
 def no_labels(blobs: Sequence[Blob]) -> list[str]:

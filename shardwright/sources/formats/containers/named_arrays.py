@@ -21,7 +21,7 @@ from shardwright.options.labels import NONE
 from shardwright.options.source import SourceOptions
 from shardwright.sources.files import Blob, names
 from shardwright.sources.formats import row_annotations
-from shardwright.sources.formats.containers.container import ContainerFiles, checked_classes, no_labels
+from shardwright.sources.formats.containers.container import ContainerFiles, checked_classes, differs, no_labels
 from shardwright.sources.formats.containers.stacks import Stack, StackSource
 from shardwright.sources.matching import split_names
 from shardwright.sources.questions import Choice, Question, Undecided, choice
@@ -153,7 +153,10 @@ def _channels_first(array: NamedArray, options: SourceOptions) -> bool:
     raise Undecided(
         Question(
             f"{array.blob.name} has the shape {dimensions(array.shape)}, which does not show where the channels are.",
-            [choice(f"{last} channels", channel_axis="last"), choice(f"{first} channels", channel_axis="first")],
+            [
+                choice(f"The last axis, of {last}", channel_axis="last"),
+                choice(f"The axis after the count, of {first}", channel_axis="first"),
+            ],
         )
     )
 
@@ -321,6 +324,20 @@ def _splits(images: list[NamedArray], folders_are_splits: bool) -> list[str | No
         )
 
 
+def _classes(lists: list[NamedArray]) -> list[str] | None:
+    """The first list of class names. Every file that has one must mean the same classes by its numbers."""
+    by_file: dict[str, NamedArray] = {}
+    for array in lists:
+        by_file.setdefault(array.file, array)
+    classes = None
+    for array in by_file.values():
+        own = checked_classes(array.blob, _labels(array).tolist())
+        if classes not in (None, own):
+            raise differs(array.blob, lists[0].blob.name, ["its class names"])
+        classes = own
+    return classes
+
+
 def open_arrays(
     found: ContainerFiles,
     arrays: list[NamedArray],
@@ -329,10 +346,8 @@ def open_arrays(
     *,
     folders_are_splits: bool,
 ) -> StackSource:
-    lists, pairs = (
-        [array for array in arrays if array.lists_classes],
-        pair(found, without_carried(arrays, options), options),
-    )
+    lists = [array for array in arrays if array.lists_classes]
+    pairs = pair(found, without_carried(arrays, options), options)
     arrays = [array for array in arrays if array not in lists]
     group = None if options.group_column == NONE else options.group_column
     images = [array for array, _ in pairs]
@@ -370,7 +385,7 @@ def open_arrays(
         )
         for (array, labels), split in zip(pairs, _splits(images, folders_are_splits), strict=True)
     ]
-    classes = checked_classes(lists[0].blob, _labels(lists[0]).tolist()) if lists and not options.target else None
+    classes = None if options.target else _classes(lists)
     if load is _flags:
         if len(widths := {labels.shape[1] for labels in partners}) != 1:
             raise ShardwrightError(

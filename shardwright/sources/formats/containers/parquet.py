@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from shardwright import storage
 from shardwright.errors import ShardwrightError
 from shardwright.format import rows
+from shardwright.format.splits import TRAIN
 from shardwright.options.source import SourceOptions
 from shardwright.sources.base import Unread
 from shardwright.sources.files import Blob, Folder, in_blocks, names
@@ -23,6 +24,7 @@ from shardwright.sources.formats.containers.container import (
     ContainerFormat,
     ContainerSource,
     checked_classes,
+    differs,
 )
 from shardwright.sources.formats.containers.parquet_annotations import AnnotationColumns
 from shardwright.sources.limits import BLOCK_BYTES, CHUNK_ARRAYS, MAX_IMAGE_BYTES, rows_per_chunk, too_large
@@ -52,10 +54,11 @@ def class_names(blob: Blob, schema: pa.Schema) -> dict[str, list[str]]:
 class Parquet(ContainerSource):
     def __init__(self, found: ContainerFiles, options: SourceOptions) -> None:
         super().__init__(found.claimed, found.splits())
-        first, self.allow_outside = found.claimed[0], options.allow_outside
+        first, self.allow_outside = found.training_first()[0], options.allow_outside
         with open_parquet(first) as file:
             schema = file.schema_arrow
-        titles = schema.names
+        titles = self.first_titles = schema.names
+        self.first = first.name
         image = columns.chosen(titles, options.image_column, "--image-column", first.name)
         if image is None or not is_image(schema.field(image).type):
             raise first.error(
@@ -89,17 +92,24 @@ class Parquet(ContainerSource):
         return list(dict.fromkeys(filter(None, (self.label, self.split, self.group, *self.kept))))
 
     def _check(self, blob: Blob, schema: pa.Schema) -> None:
-        """Refuse a file whose columns or class names differ from those of the first."""
+        """Refuses a file whose columns or class names differ from the first's. A held-out one may lack the labels."""
         types = {field.name: field.type for field in schema}
         odd = [name for name, kind in self.kinds.items() if name not in types or feature_kind(types[name]) != kind]
+        is_held_out = self.splits[blob.name] not in (None, TRAIN)
+        if self.label and self.label not in (*types, self.split, self.group, *self.kept) and is_held_out:
+            odd.remove(self.label)
         if self.image not in types or not is_image(types[self.image]):
             odd.append(self.image)
+        further = [name for name in types if name not in self.first_titles]
+        if self.label not in types and not self.task.features:
+            odd += columns.titled(further, columns.LABEL_COLUMNS)
+        if not self.split:
+            odd += columns.titled(further, ("split",))
         odd += self.annotating.misfits(schema)
         if class_names(blob, schema).get(self.named_by or "", self.classes) != self.classes:
             odd.append(f"class names of {self.named_by}")
         if odd:
-            first = next(iter(self.blobs))
-            raise blob.error(f"differs from {first} in {names.some(odd)}. Choose one dataset with --files.")
+            raise differs(blob, self.first, odd)
 
     def chunks(self, part: str) -> Iterator[pa.Table]:
         blob = self.blobs[part]
@@ -122,15 +132,16 @@ class Parquet(ContainerSource):
     def _chunk(
         self, name: str, file: pq.ParquetFile, groups: list[int], at: Any, size: int, with_paths: set[int]
     ) -> pa.Table:
-        table = file.read_row_groups(groups, self._scalars(), use_threads=False)
+        scalars = [column for column in self._scalars() if column in file.schema_arrow.names]
+        table = file.read_row_groups(groups, scalars, use_threads=False)
         table.validate(full=True)
-        if self._scalars() and len(table) != len(at):
+        if scalars and len(table) != len(at):
             raise self.blobs[name].damaged("its columns are shorter than it says")
-        values = {c: table[c].cast(pa.string()) if self.kinds[c] == "string" else table[c] for c in self._scalars()}
+        values = {c: table[c].cast(pa.string()) if self.kinds[c] == "string" else table[c] for c in scalars}
         found: dict[str, Any] = {"at": at, "size": min(max(size, 0) // len(at), MAX_IMAGE_BYTES)}
-        if self.label and self.kinds[self.label] == "int64":
+        if self.label in values and self.kinds[self.label] == "int64":
             found |= self.numbered(name, rows.array(values[self.label].cast(pa.int64()), -1))
-        elif self.label:
+        elif self.label in values:
             found |= {"class_name": [label or None for label in values[self.label].to_pylist()], "numbered": False}
         if self.split:
             given = values[self.split].cast(pa.string()).fill_null("").to_pylist()

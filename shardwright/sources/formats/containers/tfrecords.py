@@ -25,6 +25,7 @@ from shardwright.sources.formats.containers.container import (
     ContainerFormat,
     ContainerSource,
     checked_classes,
+    differs,
 )
 from shardwright.sources.limits import BLOCK_BYTES, CHUNK_ARRAYS, MAX_IMAGE_BYTES
 from shardwright.sources.tables import columns
@@ -98,6 +99,11 @@ def own_manifest(found: ContainerFiles, shard: Blob) -> Manifest | None:
         return None
 
 
+def _raw_form(manifest: Manifest) -> object:
+    """What it takes to read the dataset's pixels. Image files say that themselves."""
+    return (manifest.shape, manifest.dtype) if manifest.encoding == "raw" else None
+
+
 def _text(value: Any) -> str:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
@@ -109,7 +115,7 @@ def _some(values: Sequence[object]) -> str:
 
 
 def first_record(found: ContainerFiles) -> tuple[Blob, Example]:
-    for blob in found.claimed:
+    for blob in found.training_first():
         if (example := _first_example(blob)) is not None:
             return blob, example
     raise found.claimed[0].error("holds no records.")
@@ -119,7 +125,8 @@ class TFRecords(ContainerSource):
     def __init__(self, found: ContainerFiles, options: SourceOptions) -> None:
         super().__init__(found.claimed, found.splits())
         first, example = first_record(found)
-        titles = sorted(example)
+        titles = self.first_titles = sorted(example)
+        self.first = first.name
         if (image := columns.chosen(titles, options.image_column, "--image-column", first.name)) is None:
             raise first.error(f"has the features {names.some(titles, 20)}. Name the image's with --image-column.")
         self.image = image
@@ -187,6 +194,10 @@ class TFRecords(ContainerSource):
         """Shardwright's own shards need no flags."""
         if not (manifest := own_manifest(found, first)):
             return False
+        for shard in {names.folder(blob.path): blob for blob in found.claimed}.values():
+            other = own_manifest(found, shard)
+            if other and _raw_form(other) != _raw_form(manifest):
+                raise differs(shard, first.name, ["how it stores its images"])
         self.splits = {name: shard.entry.path.split("/")[-2] for name, shard in self.blobs.items()}
         height, width, channels = manifest.shape
         if manifest.encoding == "raw" and height and width and channels and not self.shape:
@@ -247,7 +258,11 @@ class TFRecords(ContainerSource):
 
     def chunks(self, part: str) -> Iterator[pa.Table]:
         # A file in which even the first record has no label, such as a competition's test set, is unlabelled.
-        labelled = self.label in (_first_example(self.blobs[part]) or {})
+        titles = _first_example(self.blobs[part]) or {}
+        labelled = self.label in titles
+        rivals = columns.titled((title for title in titles if title not in self.first_titles), LABELS)
+        if rivals and not (labelled or self.annotated):
+            raise differs(self.blobs[part], self.first, rivals)
         blob = records_in(self.blobs[part])
         with blob.open() as stream:
             first, chunk = 0, []

@@ -18,7 +18,7 @@ from shardwright.sources.files import Blob, File, in_blocks, names, read_exactly
 from shardwright.sources.files.archives import is_tar, member_path, tar_contents, tar_members
 from shardwright.sources.files.trees import NOT_AN_IMAGE
 from shardwright.sources.formats import row_annotations
-from shardwright.sources.formats.containers.container import ContainerFiles, ContainerFormat, ContainerSource
+from shardwright.sources.formats.containers.container import ContainerFiles, ContainerFormat, ContainerSource, differs
 from shardwright.sources.limits import MAX_TEXT_BYTES, file_chunks
 from shardwright.sources.tables import columns
 from shardwright.sources.tables.cells import ColumnType, as_names, as_numbers, column_type, kept_features
@@ -84,9 +84,10 @@ class WebDataset(ContainerSource):
         self.image = options.image_column and options.image_column.lower().lstrip(".")
         self.label, self.allow_outside = options.target or options.label_column or "cls", options.allow_outside
         self.separator, self.has_target = options.multi_label, bool(options.target)
-        self.group = None if options.group_column == "none" else options.group_column
+        self.group = None if options.group_column == NONE else options.group_column
         self.carried = {*options.keep_columns, *filter(None, [self.group])}
-        first = found.claimed[0]
+        first = found.training_first()[0]
+        self.first = first.name
         self.access = self.access._replace(streamed=not first.unpacked().seekable)
         self.dotted = self._has_dotted_names(first)
         self.fields: dict[str, bool] = {}  # of the first .json members, those that could be labels: is each text?
@@ -100,10 +101,8 @@ class WebDataset(ContainerSource):
         self.endings = {ending for sample in samples for ending in sample.endings}
         self.first_labels = [sample.label for sample in samples if sample.label]
         self._choose_task(options, self.first_labels)
-        if all(sample.label is None for sample in samples) and (options.target or options.label_column) not in (
-            None,
-            NONE,
-        ):
+        is_named = (options.target or options.label_column) not in (None, NONE)
+        if is_named and all(sample.label is None for sample in samples):
             flag = "--target" if options.target else "--label-column"
             raise first.error(f"starts with no member or .json field called {self.label!r}. Check {flag}.")
 
@@ -195,6 +194,8 @@ class WebDataset(ContainerSource):
     def chunks(self, part: str) -> Iterator[pa.Table]:
         samples = self._samples(part)
         labelled = any(sample.label is not None for sample in samples)
+        if not labelled and "cls" not in self.endings and any("cls" in sample.endings for sample in samples):
+            raise differs(self.blobs[part], self.first, ["its .cls members"])
         files, seen = [], set()
         for sample in samples:
             file = self._image(sample, labelled)

@@ -187,7 +187,8 @@ class JoinedTables:
                     yield entry._replace(class_name=found.class_name)
                     continue
                 if split not in (None, TRAIN) or (row and not self.has_labels and "class" not in layout.levels):
-                    unlabelled |= {str(split)} if self.has_labels and self.tree.named_as_image(path) else set()
+                    if self.has_labels and self.tree.named_as_image(path) and not self.tree.left_out(path):
+                        unlabelled.add(str(split))
                     yield entry
                     continue
             if not row:
