@@ -99,5 +99,5 @@ def test_two_of_our_own_datasets_never_have_their_classes_merged_by_number(tmp_p
     both = tmp_path / "both"
     for options in ({}, {"format": "tfrecord"}):
         assert "Give one dataset itself as SOURCE" in refusal(both, **options)
-        assert list(opened(both, **options, exclude=["pets"]).classes) == kinds["trees"]
+        assert list(opened(both / "trees", **options).classes) == kinds["trees"]
     assert "other names for its labels" in refusal(both, format="tfrecord", files="*")

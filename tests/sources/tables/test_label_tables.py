@@ -91,8 +91,8 @@ def test_numbered_files_are_not_paired_with_row_numbers_or_labels(ask):
 def test_an_id_in_two_folders_names_both_unless_its_split_decides(ask):
     files = ["train/1.png", "val/1.png"]
     assert ask(make.outcomes, "id,label\n1,a\n", files) == [
-        {"val/1.png": ("validation", "a")},
         {"train/1.png": ("train", "a")},
+        {"val/1.png": ("validation", "a")},
     ]
     assert ask(make.warnings, "id,label\n1,a\n", files, exclude=["val"]) == ""
     found = ask(make.placed, "id,label,set\n1,a,Training\n1,b,val\n", files)
