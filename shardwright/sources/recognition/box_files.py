@@ -131,12 +131,12 @@ def _sight_coco(look: Look) -> Sighting | None:
     if given := _given(look):
         kinds = _kinds(given, _has_objects)
         return Sighting(given[0].path) if len(kinds) == len(given) and any(kinds.values()) else None
-    read, _ = coco_files(look, [file.path for file in look.side_files] if look.reading.labels != NONE else [])
+    read, _ = coco_files(look, [file.path for file in look.side_files] if look.given.labels != NONE else [])
     return Sighting(read[0]) if read else None
 
 
 def _sight_table(look: Look) -> Sighting | None:
-    if box_columns(look.reading.keep_columns) or look.reading.labels == NONE:
+    if box_columns(look.reading.keep_columns) or look.given.labels == NONE:
         return None  # the four numbers are wanted as features, beside a class for each image
     given = _given(look)
     found = (

@@ -116,7 +116,7 @@ def test_vectors_build_balance_and_load(tmp_path):
     flags = "--labels", "l.csv", "--dtype", "float32", "--balance", "oversample", "--workers", 1
     done = command("build", "in", "out", *flags, cwd=write(tmp_path, nets("bin")))
     assert done.returncode == 0 and "arning" not in done.stdout + done.stderr, done.stdout + done.stderr
-    assert command("verify", tmp_path / "out").returncode == command("validate", tmp_path / "out").returncode == 0
+    assert all(command(name, "out", cwd=tmp_path).returncode == 0 for name in ("verify", "validate"))
     assert Dataset.open(tmp_path / "out").record("net7.bin")["data"].tolist() == VECTORS[7].tolist()
     (batch,) = load(tmp_path / "out", batch_size=12, epochs=1, scale="none", as_dict=True).as_numpy_iterator()
     assert np.bincount(batch["label"]).tolist() == [6, 6]
