@@ -18,7 +18,7 @@ from shardwright.errors import BuildFailure, ShardwrightError
 from shardwright.pipelines import validate
 from shardwright.pipelines.running import runners
 from shardwright.sources import unopened
-from shardwright.sources.tables import join
+from shardwright.sources.formats.labels import join
 from shardwright.validation.records.target import Target
 from support import cluster as clusters
 from support.annotated_folders import with_boxes, with_masks

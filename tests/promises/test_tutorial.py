@@ -26,8 +26,9 @@ def test_the_tutorial_prints_what_it_shows_and_trains_a_model(tmp_path):
             done = subprocess.run(
                 ["sh", "-ec", block], cwd=tmp_path, env=environment, capture_output=True, text=True, check=False
             )
-            assert done.returncode == 0, (block, done.stdout, done.stderr)
-            printed.append(done.stdout)
+            asks = block == "shardwright inspect photos\n"
+            assert done.returncode == (2 if asks else 0), (block, done.stdout, done.stderr)
+            printed.append(done.stderr if asks else done.stdout)
         else:
             for line in block.splitlines():
                 assert line.removesuffix(" ...") in printed[-1], printed[-1]
