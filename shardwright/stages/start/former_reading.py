@@ -3,6 +3,7 @@
 import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -28,6 +29,7 @@ from shardwright.stages.start.settings import selection
 from shardwright.stages.start.task_options import with_defaults
 
 _PARTS, _ROWS, _ANNOTATIONS = 24, 4000, 200  # that are compared
+_MOST_STARTS = 8  # answers to the questions, from each of which a better reading is sought
 _MOST_STEPS = 4  # fields in which the old reading may differ from today's
 _INDEXED = (
     *("key", "fate", "given_split", "class_names", "annotation_hash"),
@@ -47,6 +49,7 @@ class _Trial(NamedTuple):
 class _Judge:
     def __init__(self, request: Request, recipe: Recipe, previous: Previous, stand_in: Folder | None) -> None:
         self._request, self._recipe, self._previous, self._stand_in = request, recipe, previous, stand_in
+        self._task = manifest.task if (manifest := previous.manifest()) else ""
 
     def trials(self, options: Mapping[str, Any]) -> Iterator[_Trial]:
         """With these options, and with each answer to the questions that they leave. One that fails has no trial."""
@@ -64,15 +67,28 @@ class _Judge:
             if "exclude" not in found.options and not own.keys() <= options.keys():
                 yield from self.trials({**options, **own})
 
+    def improved(self, best: _Trial) -> _Trial:
+        """With one field after another changed, as long as that agrees better with the index."""
+        for _ in range(_MOST_STEPS):
+            if best.agreement == 1:
+                break
+            others = [{"split_map": best.old_splits}] if best.old_splits else []
+            others += alternatives(best.source.reading, self._task)
+            unsaid = (other for other in others if not any(reading.is_set(getattr(self._recipe, n)) for n in other))
+            trials = (trial for other in unsaid for trial in self.trials({**best.options, **other}))
+            if (better := max(trials, key=lambda trial: trial.agreement, default=best)).agreement <= best.agreement:
+                break
+            best = better
+        return best
+
     def trial(self, options: Mapping[str, Any], source: Source) -> _Trial:
-        manifest = self._previous.manifest()
-        if not manifest or manifest.task != source.task.name:
+        if source.task.name != self._task:
             return _Trial(options, source, 0, {})
         recipe = with_defaults(self._recipe, source.task.spatial).model_copy(update={"min_age": 0, "split": None})
         chosen = selection(source, recipe, "", pooled=False)
         pairs = self._pairs(source, chosen)
         used = [(new, old) for new, old in pairs if not new["fate"] and old["fate"] in USABLE]
-        checks = [(old["fate"] == "skipped") == (new["fate"] == "skipped") for new, old in pairs]
+        checks = [not new["fate"] if old["fate"] in USABLE else new["fate"] == old["fate"] for new, old in pairs]
         splits = [(new["given_split"] or TRAIN, old["given_split"] or TRAIN) for new, old in used]
         checks += [new == old for new, old in splits]
         if not source.task.features:
@@ -92,7 +108,9 @@ class _Judge:
         keys = pa.array(new, pa.string())
         tables = index_tables(self._previous.folder, _INDEXED)
         old = [row for table in tables for row in rows.only(table, rows.mask(pc.is_in(table["key"], keys))).to_pylist()]
-        return [(new[row["key"]], row) for row in old if not row["fate"] == new[row["key"]]["fate"] == "skipped"]
+        # Where an input was rejected, excluded or deferred, the reading need have had no part in that.
+        pairs = ((new[row["key"]], row) for row in old if row["fate"] in (*USABLE, "skipped"))
+        return [(now, before) for now, before in pairs if not now["fate"] == before["fate"] == "skipped"]
 
     def _same_annotations(
         self, source: Source, recipe: Recipe, chosen: Selection, used: list[tuple[Row, Row]]
@@ -122,23 +140,20 @@ def adopt(request: Request, recipe: Recipe, previous: Previous, stand_in: Folder
     """Where that is not the reading that recognition gives unasked, the source's remarks have the doubt."""
     judge = _Judge(request, recipe, previous, stand_in)
     try:
-        best = judge.trial({}, request.open(stand_in))
+        if request.stored:  # what masks' pixels stand for, which was stored, but guessed as well
+            replace(request, stored={}).open(stand_in)
+        best = judge.improved(judge.trial({}, request.open(stand_in)))
         why = "Today it would be read otherwise."
     except Undecided as stop:
-        answered = max(judge.answers({}, stop), key=lambda trial: trial.agreement, default=None)
-        if not answered or answered.agreement < 0.5:
+        starts = list(judge.trials(request.stored) if request.stored else judge.answers({}, stop))
+        found = []
+        for start in sorted(starts, key=lambda trial: -trial.agreement)[:_MOST_STARTS]:
+            found.append(judge.improved(start))
+            if found[-1].agreement == 1:
+                break
+        if not found or (best := max(found, key=lambda trial: trial.agreement)).agreement < 0.5:
             raise
-        best, why = answered, names.as_unicode(stop.asked[0].text)
-    for _ in range(_MOST_STEPS):
-        if best.agreement == 1:
-            break
-        others = [{"split_map": best.old_splits}] if best.old_splits else []
-        others += alternatives(best.source.reading, manifest.task if (manifest := previous.manifest()) else "")
-        unsaid = (other for other in others if not any(reading.is_set(getattr(recipe, name)) for name in other))
-        trials = (trial for other in unsaid for trial in judge.trials({**best.options, **other}))
-        if (better := max(trials, key=lambda trial: trial.agreement, default=best)).agreement <= best.agreement:
-            break
-        best = better
+        why = names.as_unicode(stop.asked[0].text)
     if best.options:
         best.source.remarks.reading_doubt = {"options": reading.relative(best.options, request.path), "why": why}
     return best.source
