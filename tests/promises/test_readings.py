@@ -46,7 +46,13 @@ def check(case, folder):
     assert not (lines := differences(first.facts, written)), f"Misread: {lines[:3]}"
 
     written.add_odd_files()
-    later = scan(written.path, flags, stored=first.reading)
+    try:
+        later = scan(written.path, flags, stored=first.reading)
+    except ShardwrightError as stop:
+        # An added cell cat;dog would become a class with an id of its own, so that alone may be asked about.
+        if [choice["flags"][0] for asked in stop.questions for choice in asked["choices"]] != ["--multi-label"] * 2:
+            raise
+        later = scan(written.path, [*flags, "--multi-label", "none"], stored=first.reading)
     earlier_images = [(pixels, fact) for pixels, fact in later.facts if pixels in written.names]
     assert not (lines := differences(earlier_images, written)), f"Changed by a few odd files: {lines[:3]}"
 

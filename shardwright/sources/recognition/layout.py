@@ -87,7 +87,7 @@ class LayoutGuess:
         is_role = bool(names.OF_IMAGES.fullmatch(others[0]))
         is_only = len(others) == 1 and (is_role or not self._look.excludes_beside(first[:-1]))
         if is_only and self._inner[first] and folder not in self._direct and len(above) < _DEEPEST_WRAPPER:
-            if self._class and first in self._direct:
+            if self._class and first in self._direct and not self._look.is_rebuild:
                 self._ask(
                     f"The only folder, {first}, holds both folders and images ({self._direct[first][0].path}).",
                     _as("It wraps the classes", *above, "*", "class"),

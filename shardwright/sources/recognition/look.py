@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from shardwright import storage
 from shardwright.options.labels import NONE, label_tables
+from shardwright.options.recipe import flag
 from shardwright.options.source import SourceOptions
 from shardwright.sources.base import Source
 from shardwright.sources.files import File, Tree, names
@@ -70,7 +71,7 @@ class Look:
                 self.put(**{name: NONE if value is None else value})
             elif known == NONE and value not in (None, NONE) and not self.answered(name):
                 self.ask(
-                    f"The dataset was read with --{name.replace('_', '-')} none, and the source now has something for that.",
+                    f"The dataset was read with {flag(name)} none, and the source now has something for that.",
                     choice("Read it", **{name: value}),
                     choice("Go on without it", **{name: NONE}),
                 )

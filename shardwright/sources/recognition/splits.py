@@ -17,7 +17,7 @@ from shardwright.sources.formats.paired import NO_ANNOTATION
 from shardwright.sources.matching import split_names
 from shardwright.sources.matching.images import Images
 from shardwright.sources.matching.split_lists import SplitLists
-from shardwright.sources.matching.splits import OUTSIDE
+from shardwright.sources.matching.splits import OUTSIDE, UNLISTED
 from shardwright.sources.questions import choice
 from shardwright.sources.recognition.layout import spelled
 from shardwright.sources.recognition.look import Look
@@ -60,6 +60,20 @@ def ask_about_lists(
     return [file.path for file in found]
 
 
+def ask_about_further_lists(look: Look, candidates: Sequence[LabelFile], tally: Tally) -> None:
+    """Beside the lists that were found, one of a less usual name may have the images that they leave out."""
+    if look.answered("split_lists") or not (unlisted := tally.left_out.get(UNLISTED)):
+        return
+    known, images = look.known_files("split_lists"), Images(look.tree, unlisted)
+    beside = (file for file in candidates if names.folder(file.path) in map(names.folder, known))
+    if found := [f.path for f in beside if split_names.usual(names.name(f.path)) and read_lists(look, images, [f])]:
+        look.ask(
+            f"{names.some(found)} lists images that are {UNLISTED}.",
+            choice("It is the list of a split too", split_lists=look.spelled([*known, *found])),
+            choice("Those images are skipped", split_lists=look.spelled(known)),
+        )
+
+
 def _sets_of_lists(look: Look, images: Images, files: Sequence[LabelFile]) -> list[list[LabelFile]]:
     """All of them if they agree. Otherwise those that are named alike go together, as the lists of one fold do."""
     together = read_lists(look, images, files)
@@ -78,8 +92,11 @@ def ask_about_names(look: Look, splits: Collection[str | None]) -> None:
     if {TRAIN, None} & {*splits}:
         doubtful = [split for split in doubtful if split == "default"]  # CVAT's name for images that are in no subset
     if doubtful and not look.reading.split_map:
+        usual = {old: new for old, new in split_names.of_siblings(own).items() if old != new}
+        as_usual = choice(f"They are {names.some(usual.values())}", split_map=usual)
         look.ask(
             f"The source's splits would be {names.some(sorted(filter(None, splits)), 8)}.",
+            *([as_usual] if TRAIN in usual.values() and len(usual) > 1 else []),
             choice(f"Train on {names.some(doubtful)}", split_map=dict.fromkeys(doubtful, TRAIN)),
             choice("Keep them all apart", split_map={split: split for split in doubtful}),
         )

@@ -22,6 +22,7 @@ _HEAD = 2**16  # bytes
 _MOST_FILES, _MOST_TRIED, _MOST_UNPACKED = 100, 12, 4  # that are looked into, read whole, or fetched from a stream
 _MAY_BE_TABLE = re.compile(r"(?i)\.(txt|json|lst|list|mat|xml|ya?ml)$")
 _ABOUT_LABELS = re.compile(r"(?i)label|anno|truth|split|meta|list|sets|(?<![a-z])gt(?![a-z])")
+_CALLED_LABELS = re.compile(r"(?i)label|truth|target")
 _NEVER_LABELS = re.compile(r"(?i)readme|licen[sc]e|submission|checksum|(md5|sha\d+)sum|^~\$")
 _CLASS_LISTS = re.compile(r"(?i)(.*/)?ImageSets/Main/.+_(train|val|test)\w*\.txt")
 _WORD_AND_NUMBER = re.compile(r"([^\W\d_][^\W\d]{2,}?)[-_. ]?\d")
@@ -157,7 +158,9 @@ class Unread:
                 self.causes[file.path] = brief(error.problem)
                 continue
             pairs = [(label, class_of(path) if class_of else None) for path, label in labels.items()]
-            if 2 * sum(not own for _, own in pairs) > len(pairs) or (is_plain and not tables.one_to_one(pairs)):
+            # Class folders often have a table of measurements beside them, but not one that is called labels.
+            is_meant = is_plain or _CALLED_LABELS.search(names.name(file.path))
+            if 2 * sum(not own for _, own in pairs) > len(pairs) or (is_meant and not tables.one_to_one(pairs)):
                 yield file, set(labels)
             elif labels and is_plain:
                 self.agreeing.add(file.path)

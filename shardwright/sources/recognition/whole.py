@@ -95,6 +95,7 @@ def _listed(look: Look, source: Source) -> Source:
         splits.ask_about_names(look, set(source.named_splits(files)) if not look.is_rebuild else ())
     else:
         splits.ask_about_tally(look, tally := source.tally())
+        splits.ask_about_further_lists(look, unread.tables, tally)
         present = set(tally.splits.values())
         unread.agreeing.update(splits.ask_about_lists(look, unread.tables, lambda: tally.splits, present))
     if look.reading.format == "folders":

@@ -107,7 +107,9 @@ class MatchedTable:
                 self.found[row] = [path]
                 self.outside.append(File(path))
         missing = [row for row in away if not self.found[row]]
-        if missing and not self.options.allow_outside and not any(self.found[row] for row in away):
+        # A few such rows among many that find their images are rejected, as any row without a file is.
+        are_many = 10 * len(missing) > len(self.keys) or any(away[row].startswith("..") for row in missing)
+        if are_many and not self.options.allow_outside and not any(self.found[row] for row in away):
             raise ShardwrightError(
                 f"{self.table.where(missing[0])}: {self.keys[missing[0]]!r} lies outside the source {tree.path}.",
                 "Make the paths relative to it or, if you trust the table, give --allow-outside.",

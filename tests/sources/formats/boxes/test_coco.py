@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shardwright import storage
+from shardwright.sources.files import Blob
 from shardwright.sources.formats.boxes import coco as coco_format
 from shardwright.sources.formats.boxes import json_stream
-from shardwright.sources.files import Blob
 from support import sources as make
 from support.boxes import BOXES, CLASSES, annotated, boxes_in, coco, faults, images, masks_in, reasons, splits_in, write
 
