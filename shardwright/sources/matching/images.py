@@ -86,8 +86,8 @@ def _common(one: Sequence[str], other: Sequence[str]) -> int:
 
 @functools.lru_cache(maxsize=2**12)
 def _words(path: str) -> frozenset[str]:
-    """Those that tell which images are meant. Of a path from elsewhere, only the last steps do."""
-    found = split_names.words("/".join(path.split("/")[-2:]) if names.leaves_source(path) else path)
+    """Those that tell which images are meant. Of a file that lies elsewhere, only its own name does."""
+    found = split_names.words(names.name(path) if names.leaves_source(path) else path)
     telling = (word for word in found if not (names.OF_IMAGES.fullmatch(word) or names.OF_MASKS.match(word)))
     return frozenset(split_names.usual(word) or word for word in telling)
 

@@ -77,6 +77,10 @@ def choose_format(look: Look) -> None:
         look.put(format="masks")
     if not look.reading.format:
         look.take(format=(look.inventory.images and _annotated(look)) or _plain(look))
+    elif look.is_rebuild and look.reading.format == "folders" and not (look.answered("format") or look.options.labels):
+        # A dataset of classes stays one, and a warning says how to read the boxes that the source has gained.
+        seen_boxes = {name: sight(look) for name, sight in box_files.SIGHTINGS.items()}
+        look.passed_over |= {name: found.example for name, found in seen_boxes.items() if found and found.plain}
     inventory, format = look.inventory, look.formats[str(look.reading.format)]
     if (
         format.files(inventory).claimed

@@ -4,7 +4,7 @@ import fnmatch
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from glob import escape
 from typing import NamedTuple
 
@@ -82,6 +82,18 @@ def _judge(tree: Tree, glob: str, mask: File, image: File, by_names: bool) -> It
             yield MaskSet(glob, mask.path, image.path, certain=derived or not also_flat)
 
 
+def _nearest(folder: str, others: Iterable[str]) -> list[str]:
+    """Those that may hold a folder's images: its neighbours, and those whose paths differ from its own in one step."""
+    steps = folder.split("/")
+
+    def is_twin(other: str) -> bool:
+        theirs = other.split("/")
+        differing = [ours for ours, own in zip(steps, theirs, strict=False) if ours != own]
+        return len(theirs) == len(steps) and len(differing) == 1 and bool(names.OF_MASKS.search(differing[0]))
+
+    return sorted(others, key=lambda other: (not is_twin(other), -len(posixpath.commonprefix([folder, other]))))[:8]
+
+
 def _by_folder(look: Look, by_names: bool) -> Iterator[MaskSet]:
     """Folders of masks. One that is not named as such must differ from its images' folder in its files' ending."""
     # Where there are very many folders, those at the start and the end stand for all.
@@ -91,7 +103,7 @@ def _by_folder(look: Look, by_names: bool) -> Iterator[MaskSet]:
     found, judged = {f"{folder}/".lstrip("/"): look.images[folder] for folder in sorted(kept)}, set()
     for folder, files in found.items():
         steps = folder.split("/")[:-1]
-        for other in sorted(found, key=lambda other: -len(posixpath.commonprefix([folder, other])))[:8]:
+        for other in _nearest(folder, found):
             depth = posixpath.commonprefix([folder, other]).count("/")
             theirs, images = other.split("/")[depth:-1], found[other]
             if depth == len(steps) or any(map(names.OF_MASKS.search, theirs)):

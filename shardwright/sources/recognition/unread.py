@@ -169,6 +169,8 @@ class Unread:
     def ask_about_tables(self, class_of: Callable[[str], str | None] | None) -> None:
         """`class_of` gives an image's present class, and is None if no image has one."""
         look, has_labels = self._look, class_of is not None
+        if look.is_rebuild and "boxes" in look.passed_over:
+            return  # a table of boxes gives no labels, and a warning names it
         offers = dict(self._offers(class_of))
         families = defaultdict[tuple[str, ...], list[LabelFile]](list)
         for file in offers:
