@@ -74,7 +74,7 @@ class Manifest(Document):
     task: str = CLASSES
     annotations: dict[str, Feature] = {}  # the task's features, and then the arrays
     # What the source was taken to mean, as options, with paths relative to it. Older formats have no `format` in it.
-    reading: dict[str, Any] = {}
+    reading: dict[str, Any] = Field({}, alias="settled")
     # Where it only repeats an older Shardwright's guess: the `options` that nobody has confirmed, and `why` to doubt.
     reading_doubt: dict[str, Any] = {}
     vectors: bool = False  # each sample is a vector, as long as the height

@@ -88,7 +88,7 @@ class SourceOptions(DtypeOption):
     mask_band: Literal["gray", "red", "alpha"] | None = option(None, "The band of a mask that holds its values.")
     mask_void: str | None = option(None, "The values in masks that are no class, or none.", metavar="N,...")
     mask_tolerance: int | None = option(
-        None, "How far a mask's colour may be from its class's, in each channel.", metavar="N", ge=0, le=127
+        None, "How far a mask's level or colour may be from its class's.", metavar="N", ge=0, le=127
     )
     mask_255: Literal["void", "foreground"] | None = option(
         None, "What 255 means in masks.  [default: foreground if they hold only 0 and 255]"

@@ -39,7 +39,7 @@ def test_following_the_warnings_of_a_first_build(tmp_path):
     said = {anomaly.kind: anomaly.message for anomaly in build("in", "out", size=8, balance="undersample").anomalies}
     assert "The smallest class, 'Sea gull', has 2." in said["balance"]
     merge = said["layout"].partition("give ")[2].removesuffix(".")
-    assert "doubt" in invoke("inspect in").stdout and "doubt" not in invoke(f"inspect in {merge}").stdout
+    assert "warning" in invoke("inspect in").stdout and "warning" not in invoke(f"inspect in {merge}").stdout
     assert json.loads(invoke(f"rebuild out {merge} --dedupe --workers 1 --json").stdout)["anomalies"] == []
     assert sorted(Dataset.open("out").class_counts("train")) == [0, 12, 12]
     assert "--dedupe: off -> on\n  --class-map: not given -> Sea gull=seagull\n" in invoke("diff out").stdout

@@ -29,7 +29,7 @@ def test_inspect_tells_the_reading_and_writes_nothing(photos, tmp_path):
     assert (found["format"], found["splits"], found["complete"]) == ("folders", {"train": 6, "test": 1}, True)
     assert (found["classes"], found["unlabelled"]) == ({"cat": {"train": 3}, "dog": {"train": 3}}, {"test": 1})
     assert found["images"]["sizes"] == {"10x12": 6, "20x30": 1} and found["images"]["bands"] == {"3": 6, "1": 1}
-    assert found["images"]["depths"] == {"uint8": 7} and "test/ has no class folders" in found["doubts"][0]
+    assert found["images"]["depths"] == {"uint8": 7} and "no class folders in test" in found["doubts"][0]
     assert sorted(tmp_path.rglob("*")) == before
 
 

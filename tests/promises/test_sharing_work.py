@@ -52,6 +52,7 @@ def packed(tmp_path_factory):
 
 def test_one_reader_hands_a_compressed_archive_to_the_workers(packed, tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "CHUNK_FILES", 16)
+    archives._OPENED.clear()  # the fixture's build may have left its listing
     listings, readings = (noting(monkeypatch, archives, name) for name in ("tar_members", "tar_contents"))
     tasks = noting(monkeypatch, loky.ProcessPoolExecutor, "submit")
     build(packed / "photos.tar.gz", tmp_path, split="train=0.7,test=0.3", workers=2)

@@ -109,7 +109,7 @@ def as_guessed(output):
     path = version_folder(output) / "manifest.json"
     manifest = json.loads(path.read_text())
     recipe = manifest["recipe"] | {name: None for name in FIELDS if name != "mask_names"}
-    path.write_text(json.dumps(manifest | {"recipe": upgraded_recipe(recipe), "reading": {}}))
+    path.write_text(json.dumps(manifest | {"recipe": upgraded_recipe(recipe), "settled": {}}))
 
 
 def yolo_from_one(root):

@@ -22,8 +22,6 @@ PROSE = r"(?:or|and|if|is|to|for|of|gives?|names|leaves|keeps|drops|[A-Z]+)\b(?!
 FLAG = rf"--[a-z0-9-]+ (?!{PROSE})(?:'[^']*'|(?!--)[^\s,]*[^\s,.:])"
 SUGGESTION = re.compile(rf"{FLAG}(?: {FLAG})*")
 
-WHITE_MASK = make.png(np.tri(10, 12, dtype=np.uint8) * 255)
-
 
 def images(*patterns):
     """For each number {i} and animal {c}, an image, or a mask where the pattern starts with !."""
@@ -53,7 +51,7 @@ DOUBTFUL = {
     "splits inside classes": (images("{c}/train/{i}.png", "{c}/test/{i}.png"), ""),
     "splits and classes in one name": (images("{c}_train/{i}.png", "{c}_test/{i}.png"), ""),
     "a wrapper with images": (images("all/{c}/{i}.png", "all/{i}.png"), ""),
-    "one class": (images("photos/{i}.png"), ""),
+    "one class": (images("cats/{i}.png"), ""),
     "two levels": (images("wild/{c}/{i}.png", "tame/{c}s/{i}.png"), ""),
     "two parents": (images("wild/{c}/{i}.png", "tame/{c}/{i}.png"), "--layout '*/class'"),
     "batches": (images("batch_1/{c}/{i}.png", "batch_2/{c}/{i}.png"), ""),
@@ -61,17 +59,13 @@ DOUBTFUL = {
     "no class": (images("{c}/{i}.png", "no label/{i}.png"), ""),
     "one folder in test": (images("train/{c}/{i}.png", "test/unknown/{i}.png"), ""),
     "mask folders": (images("train/images/{i}.png", "!train/masks/{i}.png"), "--format folders"),
-    "masks of 0 and 255": (images("images/{i}.png") | {f"masks/{i}.png": WHITE_MASK for i in range(4)}, ""),
     "mask names": (images("{c}/{i}.png", "!{c}/{i}_mask.png"), ""),
     "masks under a layout": (images("images/{i}.png", "!masks/{i}.png"), "--layout none"),
     "masks beside a table": (
         images("images/{i}.png", "!masks/{i}.png") | {"l.csv": table("", "images/{i}.png,{c}")},
         "--labels in/l.csv",
     ),
-    "splits under a star": (images("train/{c}/{i}.png", "test/{c}/{i}.png"), "--layout '*/class'"),
     "masks in an archive": ({"a.zip": make.zipped(images("images/{i}.png", "!masks/{i}.png"))}, "--format folders"),
-    "boxes": (images("{c}/{i}.png") | {"boxes/0.xml": "<annotation></annotation>"}, ""),
-    "a zip among images": (images("{c}/{i}.png") | {"owl.zip": make.zipped(images("{i}.png"))}, ""),
     "numbered archives": ({f"{n}.tar": make.tarred(images(f"{n}-{{i}}.png")) for n in range(2)}, ""),
     "fields of img2dataset": ({"0.tar": make.tarred(FETCHED), "0.parquet": make.parquet({"key": ["0"]})}, ""),
     "long stacks": (
@@ -143,7 +137,8 @@ def test_every_suggested_flag_works(tmp_path, monkeypatch, case, run):
     suggested = [(message, found) for message in run("out", flags)[1] for found in SUGGESTION.findall(message)]
     assert suggested
     for number, (message, suggestion) in enumerate(suggested):
-        status, messages = run(f"out{number}", f"{flags} {suggestion}")
+        replaces = flags.startswith("--layout") and suggestion.startswith("--layout")
+        status, messages = run(f"out{number}", suggestion if replaces else f"{flags} {suggestion}")
         assert status == 0 and not any(later[:60] == message[:60] for later in messages), (suggestion, messages)
 
 

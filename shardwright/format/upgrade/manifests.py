@@ -52,7 +52,7 @@ def upgraded(stored: dict[str, Any]) -> dict[str, Any]:
         manifest["has_looks"] = False
         manifest["has_sorted_captions"] = False
     if coding := stored.get("settled", {}).get("coding"):
-        manifest["reading"] = _mask_reading(coding)
+        manifest["settled"] = _mask_reading(coding)
     return manifest
 
 

@@ -1,6 +1,7 @@
 """What each level of a source's folders means: splits, classes or nothing."""
 
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -146,6 +147,11 @@ class LayoutGuess:
                 return False
         return len(folders) > 1
 
+    def _hold_numbered_groups(self, folders: Sequence[str]) -> bool:
+        """Whether their inner folders are numbered and each lies in only one of them, as those of patients do."""
+        inner = [name for folder in folders for name in self._inner[folder]]
+        return len(folders) > 1 and len(set(inner)) == len(inner) and all(re.search(r"\d", name) for name in inner)
+
     def _doubt_classes(self) -> None:
         by_parent, levels = self.class_folders(self.layout), self.levels
         unlabelled, as_guessed = _as("The images have no labels", *levels[:-1]), _as("They are classes", *levels)
@@ -170,7 +176,7 @@ class LayoutGuess:
             elif odd and (is_alone or len(odd) < len(found)):
                 paths = [parent + name for name in odd]
                 self._ask(f"{_slashed(paths)} may be no class.", self._leave_out(paths), _as("It is a class", *levels))
-            elif deep:
+            elif deep and not self._hold_numbered_groups(folders):
                 self._ask(
                     f"The class folder {deep} holds the folders {_slashed(self._inner[deep])}.",
                     _as("The upper level is the class", *levels),
@@ -209,12 +215,19 @@ def remarks(look: Look, guess: LayoutGuess, layout: Layout) -> str:
     parents: dict[tuple[str | None, str], str] = {}
     for parent, found in guess.class_folders(layout).items() if "*" in layout.levels else ():
         if twice := [name for name in found if parents.setdefault((layout.split_of(parent), name), parent) != parent]:
+            apart = shlex.quote(spelled(layout.levels).replace("*/class", "class/class"))
             other = parents[layout.split_of(parent), twice[0]]
             look.warnings.append(
-                f"{twice[0]} has two parents: {other}{twice[0]}/ and {parent}{twice[0]}/ are one class."
+                f"{twice[0]} has two parents: {other}{twice[0]}/ and {parent}{twice[0]}/ are one class. "
+                f"To keep them apart, give --layout {apart} instead."
             )
             break
     classes = {place.class_name for place in places.values() if place and place.class_name}
+    if len(classes) == 1 and look.is_whole and not look.answered("layout"):
+        unlabelled = shlex.quote(spelled([level.replace("class", "*") for level in layout.levels]))
+        look.warnings.append(
+            f"{min(classes)}/ is the only class. If the images have no labels, give --layout {unlabelled}."
+        )
     facts = [
         f"layout {spelled(layout.levels)}",
         names.splits_summary(place.split for place in places.values() if place),

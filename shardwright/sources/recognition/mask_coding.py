@@ -137,6 +137,20 @@ def _take_colours(look: Look, sample: list[_Seen], table: ClassTable | None) -> 
     look.take(mask_values="colours", mask_tolerance=0)
 
 
+def _main_levels(counts: list[dict[int, int]]) -> list[int]:
+    """0, and the values that most of an average mask's other pixels have. Empty where no few values do."""
+    marked = [marks for found in counts if (marks := {value: n for value, n in found.items() if value})]
+    shares = Counter[int]()
+    for marks in marked:
+        shares.update({value: 100 * pixels // sum(marks.values()) for value, pixels in marks.items()})
+    main = [value for value, share in shares.items() if share >= 3 * len(marked)]
+    # Indices are low numbers, so one of those that has a tenth of any mask is a class.
+    has_index = any(
+        value < _MOST_LISTED and 10 * n > sum(marks.values()) for marks in marked for value, n in marks.items()
+    )
+    return [0, *sorted(main)] if sum(shares[value] for value in main) >= 70 * len(marked) and not has_index else []
+
+
 def _doubt_indices(look: Look, counts: list[dict[int, int]], table: ClassTable | None) -> None:
     """Asks where the values may be something other than class indices from 0."""
     pixels, first = _total(counts), look.reading.first_class
@@ -158,6 +172,19 @@ def _doubt_indices(look: Look, counts: list[dict[int, int]], table: ClassTable |
     elif all(found == set(range(len(found))) for found in own) and len(set(map(len, own)) - {1}) > 2:
         text = "Each mask's values count up from 0, as if they numbered its objects. A box for each is not made yet."
         look.ask(text, choice("They are objects of one class", mask_values="objects"), indices)
+    elif (main := _main_levels(counts)) != sorted(pixels) and (main == [0, VOID] or _are_even_levels(main)):
+        if len(main) > 2:
+            nearest: dict[str, object] = {
+                "mask_values": ",".join(map(str, main)),
+                "mask_tolerance": min(int(max(np.diff(main))) // 2, 127),
+            }
+        else:
+            nearest = {"mask_values": "blurred"}
+        look.ask(
+            f"The masks hold mostly {', '.join(map(str, main))}, and a few pixels of other values.",
+            choice("Those are gray levels of classes, with blurred edges", **nearest),
+            indices,
+        )
     elif 2 < len(values) <= _MOST_LISTED and min(np.diff(values)) >= _NEAR:
         levels = choice("Each is a gray level that stands for a class", mask_values=",".join(map(str, sorted(pixels))))
         look.ask(f"The masks hold only the values {listed}, with wide gaps between them.", levels, indices)

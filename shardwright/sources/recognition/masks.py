@@ -110,6 +110,9 @@ def _way(image: str, mask: str) -> str:
 
 def _ways(images: Sequence[str], masks: Sequence[str]) -> list[str]:
     """The ways in which masks are named after images, the commonest first. A near miss never pairs."""
+    # Masks of another kind lie among the images, and must not be taken for the images of these.
+    least = min((len(names.OF_MASKS.findall(path)) for path in images), default=0)
+    images = [path for path in images if len(names.OF_MASKS.findall(path)) == least]
     known, cores = {core_name(path).casefold() for path in images}, [core_name(path).casefold() for path in masks]
     by_identity = defaultdict[tuple[str, ...], list[str]](list)
     for name in sorted(known):

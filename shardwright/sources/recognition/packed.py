@@ -65,6 +65,14 @@ def _guess(look: Look, archives: list[File]) -> str | None:
         return "vectors"
     if arrays:
         return None if options.shape else _arrays_as(look, arrays, asked)
+    stems = [posixpath.basename(unpacked_name(file.path)) for file in archives]
+    are_counted = not asked and len(stems) > 1 and all(re.fullmatch(r"\d|[1-9]\d+", stem) for stem in stems)
+    if are_counted and (members := _first_members(look.tree, archives)) and not _has_partners(members):
+        look.stop(
+            f"{names.some(file.path for file in archives)} hold only images, and may be classes or shards.",
+            choice("Each is a class", format="folders"),
+            choice("They are shards of unlabelled images", format="webdataset"),
+        )
     return "archives" if archives and (asked or _are_folders(look.tree, archives)) else None
 
 
@@ -73,18 +81,26 @@ def _any_labels(paths: Iterable[str]) -> bool:
     return any(_ROLE.search(posixpath.basename(path)) for path in paths)
 
 
+def _first_members(tree: Tree, archives: list[File]) -> list[str] | None:
+    """The names of some in the first archive. None if that is no tar."""
+    (first,) = tree.blobs([min(archives, key=lambda file: file.path)])
+    if not is_tar(first := first.unpacked()):
+        return None
+    return [info.name for info, _ in islice(tar_members(first), _PEEK) if not names.is_clutter(info.name)]
+
+
+def _has_partners(members: Iterable[str]) -> bool:
+    """Whether another file shares an image's name, as its label does in a WebDataset."""
+    keys = {(names.name(member).partition(".")[0], names.named_as_image(member)) for member in members}
+    return any((key, False) in keys for key, is_image in keys if is_image)
+
+
 def _are_folders(tree: Tree, archives: list[File]) -> bool:
     """Whether archives stand for folders. WebDataset shards are numbered, or have a label beside each image."""
     stems = [posixpath.basename(unpacked_name(file.path)) for file in archives]
-    (first,) = tree.blobs([min(archives, key=lambda file: file.path)])
-    if not is_tar(first := first.unpacked()):
-        return first.path.lower().endswith(".zip")
-    members = [info.name for info, _ in islice(tar_members(first), _PEEK) if not names.is_clutter(info.name)]
-    images = {
-        posixpath.splitext(name)[0].rpartition("/")[2].partition(".")[0]
-        for name in filter(names.named_as_image, members)
-    }
-    if any(name.rpartition("/")[2].partition(".")[0] in images for name in members if not names.named_as_image(name)):
+    if (members := _first_members(tree, archives)) is None:
+        return min(file.path for file in archives).lower().endswith(".zip")
+    if _has_partners(members):
         return False
     # A WordNet id such as n01440764 is too large to count shards.
     if all((numbers := re.findall(r"\d+", stem)) and int(numbers[-1]) < 100_000 for stem in stems):

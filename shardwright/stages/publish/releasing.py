@@ -18,6 +18,8 @@ from shardwright.stages.run.previous import Previous
 from shardwright.stages.write.writing import Outcome, Written
 from shardwright.validation.verdict import Verdict
 
+_REPEATED = {"source", "recipe", "min_age", "reading", "reading_doubt"}  # by a rebuild, from the last run
+
 
 def publish(
     outcome: Outcome, draft: Draft, verdict: Verdict, written: list[Written], output: Output, previous: Previous
@@ -56,7 +58,7 @@ def publish(
         splits=counts,
         **(_about_shards(draft, previous) if output.keep_shards and status in ("planned", "published") else {}),
     )
-    given = manifest.model_dump(mode="json", include={"source", "recipe", "min_age", "reading", "reading_doubt"})
+    given = manifest.model_dump(mode="json", include=_REPEATED, by_alias=False)
     runs.finish(output.run_folder, result.model_dump(mode="json") | given)
     # A blocked run keeps its staging for the next. Other runs' leftovers can go once this one has published, since
     # those runs are dead or have lost the race.

@@ -371,3 +371,25 @@ def test_lists_that_hardly_meet_the_images_are_a_question(tmp_path):
 def test_a_list_that_cannot_be_read_never_counts_as_absent(tmp_path):
     write(tmp_path, voc() | {"ImageSets/Main/train.txt": "a\nb\n", "ImageSets/Main/val.txt": b"c\xff\0\n"})
     assert make.choices(tmp_path) == [{"split_lists": "none"}]
+
+
+def blurred_edges(levels, number):
+    """Bands of these levels, with three pixels of odd values between them."""
+    mask = np.repeat(np.uint8(levels), 600 // len(levels)).reshape(20, 30)
+    mask[0, :3] = 7 + number, 40 + number, levels[-1] - 50
+    return make.png(mask)
+
+
+@pytest.mark.parametrize(("levels", "amounts"), [((0, 255), [299, 301]), ((0, 128, 255), [199, 200, 201])])
+def test_gray_levels_with_blurred_edges_are_never_taken_for_indices(tmp_path, levels, amounts):
+    files = {f"images/{n}.png": make.png(make.noise(1, 20, 30, seed=n)[0]) for n in range(2)}
+    root = make.write(tmp_path, files | {f"masks/{n}.png": blurred_edges(levels, n) for n in range(2)})
+    found = make.annotated(root, **make.choices(root)[0])
+    assert np.bincount(found["images/0.png"].mask.values.ravel()).tolist() == amounts
+
+
+def test_masks_of_another_kind_are_not_the_images_of_the_chosen_ones(tmp_path):
+    mask = make.png(np.tri(10, 12, dtype=np.uint8))
+    files = {f"images/{n}_image.png": make.png(str(n)) for n in range(3)}
+    files |= {f"{kind}s/{n}_{kind}.png": mask for n in range(3) for kind in ("mask", "annotation")}
+    assert list(make.annotated(make.write(tmp_path, files), masks="annotations")) == list(files)[:3]

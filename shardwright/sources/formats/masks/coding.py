@@ -72,7 +72,12 @@ class Coding:
         meant = {value: pixels for value, pixels in counts.items() if value not in void} or {0: 0}
         if self.kind == "levels":
             _check_no_indices(meant, self.listed, "gray levels")
-            labels = self._listed_labels(meant, "value")
+            nearest = {value: min(self.listed, key=lambda level: abs(level - value)) for value in meant}
+            levels_of = {
+                value: level if abs(level - value) <= self.tolerance else value for value, level in nearest.items()
+            }
+            places = self._listed_labels(dict.fromkeys(levels_of.values(), 0), "value")
+            labels = {value: places[level] for value, level in levels_of.items()}
         elif self.kind == "indices":
             labels = self._index_labels(meant, table)
         elif self.kind == "objects":
