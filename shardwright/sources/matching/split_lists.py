@@ -55,7 +55,7 @@ class SplitLists:
         self.used, self.warnings = {file.path for file in files}, list[str]()
         named = split_names.of_label_files(files)
         lists = [
-            listed for file, split in zip(files, named, strict=True) for listed in self._read(file, split or TRAIN)
+            listed for file, split in zip(files, named, strict=True) for listed in self._read(file, split)
         ]
         members = defaultdict[str, set[str]](set)
         both = set[str]()  # trainval.txt adds to train only what the list for validation lacks
@@ -83,7 +83,7 @@ class SplitLists:
                 "last."
             )
 
-    def _read(self, file: LabelFile, split: str) -> Iterator[_List]:
+    def _read(self, file: LabelFile, split: str | None) -> Iterator[_List]:
         if documents.is_document(file.path) and isinstance(found := documents.load(file.blob), dict):
             start = found["path"] if isinstance(found.get("path"), str) else ""
             keys = [key for key in found if split_names.usual(key) and not re.search("label|anno", key)]
@@ -91,17 +91,19 @@ class SplitLists:
                 entries = found[key] if isinstance(found[key], list) else [found[key]]
                 yield _List(file.path, str(own), [e for e in entries if e and isinstance(e, str)], start)
         elif file.path.lower().endswith(".txt"):
-            yield _List(file.path, split, _lines(file))
+            yield _List(file.path, split or TRAIN, _lines(file))
         else:
             table = read_label_table(file.blob, self._images.has)
             cells = {column: table.values(column) for column in table.columns if column not in table.nested}
             column = None if file.split else next(iter(columns.with_splits(cells)), None)
+            if not (column or split):
+                raise file.blob.error("names no split.", "Give it a column `split`, or write it as SPLIT=FILE.")
             named = [(sum(map(self._images.has, own[:200])), not own[0].isdecimal(), c) for c, own in cells.items()]
             key = max(named, default=(0, False, None))[-1]
             by_split = defaultdict[str, list[str]](list)
             for row, (name, cell) in enumerate(zip(table.values(key), table.values(column), strict=True)):
                 if name and (cell or not column):
-                    by_split[columns.split_named(cell, table.where(row)) if cell else split].append(name)
+                    by_split[columns.split_named(cell, table.where(row)) if cell else str(split)].append(name)
             yield from (_List(file.path, own, lines) for own, lines in by_split.items())
 
     def _matched(self, lists: Sequence[_List]) -> Iterator[tuple[_List, list[str]]]:

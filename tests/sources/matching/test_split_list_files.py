@@ -68,3 +68,8 @@ def test_each_folders_lists_speak_for_its_own_images(tmp_path):
 def test_mere_numbers_find_names_that_have_one_number(tmp_path):
     lists = read(tmp_path, {"train.txt": "7", "test.txt": "8"}, images=["007_image.png", "008_image.png"])
     assert lists.splits == {"007_image.png": "train", "008_image.png": "test"}
+
+
+def test_a_table_whose_splits_are_lost_is_refused(tmp_path):
+    root = make.write(make.write(tmp_path, ["x/a.png", "y/b.png"]), {"s.csv": "file,split\na.png,\nb.png,\n"})
+    assert "names no split" in make.refusal(root, split_lists=root / "s.csv")
