@@ -111,7 +111,10 @@ def drive(
             corrections = Corrections.of(recipe, previous, named, run_id)
             excluded = corrections.rule if corrections and corrections.rule.lines() else None
             how = Opening.of(Request.of(source, recipe, excluded), recipe, previous, stored if named else None)
-            opened = (None if runners.is_local(beam_options) else unopened.if_large(how.request)) or how.open()
+            large = None if runners.is_local(beam_options) else unopened.if_large(how.request)
+            if large and stored and how.adopts and large.task.name != stored.version.manifest.task:
+                large = None  # only the reading that is yet to be found gives the dataset's task
+            opened = large or how.open()
             recipe = task_options.with_defaults(recipe, opened.task.spatial)
             run, previous = new_run(previous, recipe, named, run_id, run_folder)
             if announce:

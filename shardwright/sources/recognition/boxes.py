@@ -130,7 +130,7 @@ def _roles(look: Look, boxes: BoxTable) -> columns.Roles:
     free = [column for column in boxes.free if column != table.column(key)]
     label = role("label_column", free, *box_files.BOX_LABELS, () if table.headed else ("6",))
     roles = columns.Roles(key, label, role("split_column", free, ("split",)), role("group_column", free, GROUP_COLUMNS))
-    if not (label or look.is_rebuild):
+    if not (label or look.knows_table):
         others = [column for column in free if column not in roles and not _NO_CLASS_TITLE.search(column)]
         offered = columns.label_choices({column: table.values(column) for column in others})
         if likely := [own for own in offered if "label_column" in own.options]:

@@ -43,6 +43,7 @@ class Look:
     ) -> None:
         self.inventory, self.formats, self.given, self.is_rebuild = inventory, formats, given, "format" in stored
         self.reading = given.model_copy(update={name: stored[name] for name in stored if not self.answered(name)})
+        self.knows_table = "key_column" in stored  # or else a table is new to the dataset, and is doubted in full
         self.divides = False  # --split will part the images one by one
         self.questions: list[Question] = []
         self.warnings: list[str] = []

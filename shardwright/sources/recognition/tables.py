@@ -140,7 +140,7 @@ def _doubt_labels(look: Look, table: MatchedTable) -> None:
     if table.flags:
         several = [at for at, label in enumerate(labels) if len(label_sets.parted(label)) > 1]
         is_plain = 100 * sum(len(label_sets.parted(label)) != 1 for label in labels) > len(labels)
-        if several and not look.settled("multi_label") and is_plain and not look.is_rebuild:
+        if several and not look.settled("multi_label") and is_plain and not look.knows_table:
             look.put(multi_label="|")
         elif several and not look.settled("multi_label"):
             look.ask(
@@ -152,7 +152,7 @@ def _doubt_labels(look: Look, table: MatchedTable) -> None:
     elif table.label and not look.reading.target:
         count = len(look.questions)
         columns.ask_about_separator(look, table.name, labels)
-        is_guess = not (look.answered("label_column", "multi_label") or look.is_rebuild or look.questions[count:])
+        is_guess = not (look.answered("label_column", "multi_label") or look.knows_table or look.questions[count:])
         if is_guess and not look.options.multi_label and (sign := columns.other_content(table.label, labels)):
             look.ask(
                 f"{table.name}: the column {table.label!r} {sign} ({names.some(map(repr, dict.fromkeys(labels)), 3)}).",

@@ -32,7 +32,7 @@ _PARTS, _ROWS, _ANNOTATIONS = 24, 4000, 200  # that are compared
 _MOST_STARTS = 8  # answers to the questions, from each of which a better reading is sought
 _MOST_STEPS = 4  # fields in which the old reading may differ from today's
 _INDEXED = (
-    *("key", "fate", "given_split", "class_names", "annotation_hash"),
+    *("key", "fate", "given_split", "group", "class_names", "annotation_hash"),
     *("relabel", "orientation", "source_height", "source_width"),
 )
 
@@ -91,6 +91,7 @@ class _Judge:
         checks = [not new["fate"] if old["fate"] in USABLE else new["fate"] == old["fate"] for new, old in pairs]
         splits = [(new["given_split"] or TRAIN, old["given_split"] or TRAIN) for new, old in used]
         checks += [new == old for new, old in splits]
+        checks += [new["group"] == old["group"] for new, old in used]
         if not source.task.features:
             checks += [(new["class_names"] or []) == (old["class_names"] or []) for new, old in used]
         scores = [checks, list(self._same_annotations(source, recipe, chosen, used))]

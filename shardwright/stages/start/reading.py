@@ -8,7 +8,7 @@ from typing import Any, Self
 from shardwright.errors import ShardwrightError, Unanswered
 from shardwright.history.recipes import StoredRecipe
 from shardwright.options.commands import FRAME, words
-from shardwright.options.labels import label_tables
+from shardwright.options.labels import NONE, label_tables
 from shardwright.options.recipe import Recipe
 from shardwright.sources import reading
 from shardwright.sources.base import Source
@@ -25,7 +25,14 @@ def _changed(recipe: Recipe, stored: StoredRecipe, source: str) -> set[str]:
     changed = {name for name in given & now.keys() if now[name] not in (before.get(name), stored.reading.get(name))}
     # A DataFrame is not stored, so it cannot be read again.
     was_frame = any(FRAME.fullmatch(table) for _, table in label_tables(stored.options["labels"]))
-    return changed | (given - now.keys()) | ({"labels"} if was_frame else set())
+    changed |= (given - now.keys()) | ({"labels"} if was_frame else set())
+    return changed - ({"labels"} if _replaces_table(recipe, stored) else set())
+
+
+def _replaces_table(recipe: Recipe, stored: StoredRecipe) -> bool:
+    """A table may have another path every night, as a DataFrame has. It is read as the last one was, if it can be."""
+    is_table = stored.reading.get("format", "folders") in ("folders", "boxes")
+    return is_table and all(labels not in (None, NONE) for labels in (recipe.labels, stored.options["labels"]))
 
 
 def carried(recipe: Recipe, stored: StoredRecipe | None, source: str | None) -> Recipe:
@@ -35,7 +42,8 @@ def carried(recipe: Recipe, stored: StoredRecipe | None, source: str | None) -> 
     # To leave out --group-column is a decision about the splits, and changes no label.
     dropped = {*reading.outdated(_changed(recipe, stored, source), stored.reading), *recipe.model_fields_set}
     kept = reading.moved(stored.options, stored.source, source)
-    kept = {name: value for name, value in kept.items() if name not in {*dropped, "group_column"}}
+    dropped |= {"group_column"} if kept.get("group_column") != NONE else set()
+    kept = {name: value for name, value in kept.items() if name not in dropped}
     return recipe.model_copy(update=kept)
 
 
@@ -64,7 +72,8 @@ class Opening:
         if doubt := stored.reading_doubt if is_open else {}:
             request = request.answered(reading.absolute(doubt["options"], request.path))
         adopts = "format" not in stored.reading and not changed
-        return cls(request, recipe, previous, doubt, adopts, moved=stored.source != request.path)
+        other_table = _replaces_table(recipe, stored) and recipe.record()["labels"] != stored.options["labels"]
+        return cls(request, recipe, previous, doubt, adopts, moved=stored.source != request.path or other_table)
 
     def open(self, stand_in: Folder | None = None) -> Source:
         if self.adopts:

@@ -27,6 +27,8 @@ def past_of(root: str, number: int, current: Manifest | None, recipe: Recipe, ru
 def _reopened(current: Manifest, recipe: Recipe) -> tuple[str, ...]:
     """The splits that --split divides anew: those that are to shrink, or all if other images now belong together."""
     before, now = current.recipe, recipe.record()
+    if now["group_column"] and now["group_column"] == current.reading.get("group_column"):
+        before = before | {"group_column": now["group_column"]}  # it only spells out how the source was read
     old, new = before["split"] or _UNDIVIDED, now["split"] or _UNDIVIDED
     regrouped = [name for name in _UNIT_OPTIONS if before[name] != now[name]] if recipe.split else []
     reopened = tuple(name for name, share in old.items() if regrouped or new.get(name, 0) < share)

@@ -49,7 +49,8 @@ class Change:
     def _is_new(self, names: Sequence[str]) -> bool:
         """Whether one of these has a new value or is unset. One that is only left out explains nothing."""
         given = (name for name in names if self.new.recipe[name] not in (None, []))
-        return not all(map(self.same, given)) or any(name in self.options.unset for name in names)
+        unset = any(name in self.options.unset for name in names)
+        return not all(map(self.same, given)) or (unset and self.old.reading != self.new.reading)
 
     @property
     def same_labelling(self) -> bool:
