@@ -103,12 +103,12 @@ def test_a_printed_recipe_builds_the_same_dataset_and_spells_out_the_reading(tmp
     assert shard_bytes(tmp_path / "spelled") == shard_bytes(tmp_path / "plain")
 
 
-def as_guessed(output):
+def as_guessed(output, but=()):
     """As if an earlier Shardwright had come to this reading without being told."""
     shutil.rmtree(output / "runs")
     path = version_folder(output) / "manifest.json"
     manifest = json.loads(path.read_text())
-    recipe = manifest["recipe"] | {name: None for name in FIELDS if name != "mask_names"}
+    recipe = manifest["recipe"] | {name: None for name in FIELDS if name not in ("mask_names", *but)}
     path.write_text(json.dumps(manifest | {"recipe": upgraded_recipe(recipe), "settled": {}}))
 
 
@@ -165,3 +165,48 @@ def test_annotations_of_which_little_is_left_are_not_published(tmp_path, row, ki
     rows = {f"labels/{i}.txt": row for i in range(6)} | {"classes.txt": "ash\noak\n"}
     source = boxes.write(tmp_path / "in", boxes.images("images/", "012345") | rows)
     assert kind in errors(build(source, tmp_path / "out"))
+
+
+def tabled(tmp_path, header, cell):
+    """Images, and the path of a table outside them."""
+    source = make.write(tmp_path / "in", [f"{i}.png" for i in range(24)])
+    (tmp_path / "t.csv").write_text("".join([f"{header}\n", *(f"{i}.png,{cell(i)}\n" for i in range(24))]))
+    return source, tmp_path / "t.csv"
+
+
+def test_a_list_that_is_lost_on_the_night_of_the_upgrade_blocks(tmp_path):
+    lists = {"ImageSets/Main/val.txt": "a\nb\nc\n"}
+    build(source := boxes.write(tmp_path / "in", boxes.voc() | lists), output := tmp_path / "out")
+    as_guessed(output)
+    (source / "ImageSets/Main/val.txt").unlink()
+    assert "held_out" in errors(build(source, output))
+
+
+def test_an_older_dataset_is_given_no_groups_that_it_lacked(tmp_path):
+    source, table = tabled(tmp_path, "file,label,patient_id", lambda i: f"{i % 2},p{i // 4}")
+    options = {"labels": table, "split": "train=0.7,test=0.3"}
+    build(source, output := tmp_path / "out", group_column="none", **options)
+    assert build(source, output, **options).status == "unchanged"
+    as_guessed(output, but=["labels"])
+    assert "--group-column none" in warned(build(source, output, **options))
+    assert not errors(build(source, output, group_column="none", **options))
+
+
+def test_a_table_at_another_path_is_read_as_the_last_one_was(tmp_path):
+    source, table = tabled(tmp_path, "file,label", lambda i: ("ash", "oak", "ash|oak")[i % 3])
+    build(source, output := tmp_path / "out", labels=table, multi_label="none")
+    assert build(source, output, labels=table.rename(tmp_path / "tuesday.csv")).status == "unchanged"
+
+
+def test_a_table_that_is_new_to_a_dataset_is_doubted_as_in_a_first_build(tmp_path):
+    source, table = tabled(tmp_path, "file,width", lambda i: f"{i * 0.37:.2f}")
+    build(source, tmp_path / "out")
+    with pytest.raises(ShardwrightError, match="holds measurements"):
+        build(source, tmp_path / "out", labels=table)
+
+
+def test_an_unset_option_that_changes_no_reading_excuses_no_labels(tmp_path):
+    source, table = tabled(tmp_path, "file,label", lambda i: "ab"[i % 2])
+    build(source, output := tmp_path / "out", labels=table)
+    tabled(tmp_path, "file,label", lambda i: "ba"[i % 2])
+    assert typed(f"shardwright rebuild {output} --unset format")["status"] == "blocked"

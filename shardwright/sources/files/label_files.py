@@ -37,7 +37,7 @@ def label_files(tree: Tree, value: Labels, flag: str = "--labels") -> list[Label
     for split, given in label_tables(value):
         for path in paths_of(tree, given) or [given]:
             if not (blob := blob_of(tree, path)):
-                raise ShardwrightError(f"{flag}: there is no file {given}.")
+                raise ShardwrightError(f"{flag}: there is no file {given}.", f"Check the path, or give {flag} none.")
             if found.setdefault(path, LabelFile(path, blob, split)).split != split:
                 raise ShardwrightError(f"{flag} gives {given} twice.", "Give each file once.")
     return list(found.values())

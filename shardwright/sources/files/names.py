@@ -34,7 +34,7 @@ _CLUTTER = re.compile(
 
 
 # Words in the name of a file or folder that say what kind of file it is or holds, and not which.
-OF_IMAGES = re.compile(r"(?i)(jpeg|png|rgb|raw)?[-_ ]?(images?|imgs?|photos|pictures|frames|data)([-_ ]?\d)?")
+OF_IMAGES = re.compile(r"(?i)(jpeg|png|rgb|raw)?[-_ ]?(images?|imgs?|photos|pictures|frames|data)([-_ ]?\d)?|jpe?g")
 OF_MASKS = re.compile(
     r"(?i:mask|(?<!un)(?<!no[-_ ])label|annot|segm|semseg|semantic|trimap|ground[-_ ]?truth"
     r"|(?<![a-z])(?:gt|segs?|anno?s?)(?![a-z]))|(?<![a-z])gt(?=[A-Z])"

@@ -98,6 +98,7 @@ class Tally:
     splits: dict[str, str | None] = field(default_factory=dict)  # of those that are read, by path
     left_out: dict[str, list[str]] = field(default_factory=dict)  # paths, by reason
     ambiguous: list[Sequence[str]] = field(default_factory=list)  # for each name that fits several images, those
+    annotated: set[str] = field(default_factory=set)  # the paths of those that have an annotation, read or not
 
 
 class ListedImages(ImageFiles):
@@ -128,6 +129,8 @@ class ListedImages(ImageFiles):
         """It also fills in the remarks."""
         tally, warnings = Tally(), self.remarks.warnings
         for entry in self.entries(tally, warnings):
+            if entry.sides or entry.description:
+                tally.annotated.add(entry.file.path)
             if not (reason := entry.file.reason or entry.lacks):
                 tally.splits[entry.file.path] = entry.given_split
             elif not self.tree.left_out(entry.file.path):

@@ -40,6 +40,7 @@ class _Fit(NamedTuple):
 
     shared: int  # folders at the ends of both paths
     whole: bool  # the one path ends with the other
+    no_masks: bool  # from where it parts from the origin's path, it is not named as a folder of masks
     nearness: int  # folders that the images and the origin have in common, from the top
     in_own_split: bool
     words: int  # that both the images' path and the origin's have
@@ -148,6 +149,7 @@ class Images:
         return _Fit(
             shared,
             whole,
+            no_masks=not any(map(names.OF_MASKS.match, ours[_common(home, ours) :])),
             nearness=_common(home, ours),
             in_own_split=bool(group.split) and split_names.usual(folder) == split_names.usual(group.split or ""),
             words=len(_words(folder) & _words(group.origin)),

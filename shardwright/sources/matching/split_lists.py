@@ -54,9 +54,7 @@ class SplitLists:
         self.strays: dict[str, str] = {}  # for each line that names no one image, by a key of its own, the reason
         self.used, self.warnings = {file.path for file in files}, list[str]()
         named = split_names.of_label_files(files)
-        lists = [
-            listed for file, split in zip(files, named, strict=True) for listed in self._read(file, split)
-        ]
+        lists = [listed for file, split in zip(files, named, strict=True) for listed in self._read(file, split)]
         members = defaultdict[str, set[str]](set)
         both = set[str]()  # trainval.txt adds to train only what the list for validation lacks
         for listed, found in self._matched(lists):

@@ -13,6 +13,7 @@ from shardwright.sources.files.label_files import LabelFile, label_files
 from shardwright.sources.files.parquet_file import open_parquet
 from shardwright.sources.formats.boxes import coco, yolo
 from shardwright.sources.formats.boxes.tables import BoxTable, box_columns
+from shardwright.sources.matching import split_names
 from shardwright.sources.recognition.look import Look, Sighting
 from shardwright.sources.recognition.unread import head_of
 from shardwright.sources.tables import documents
@@ -33,6 +34,7 @@ _NO_OBJECTS = re.compile(rb'"annotations"\s*:\s*\[\s*\]')
 _OBJECT = re.compile(rb'"(bbox|segmentation)"\s*:\s*("?\[\s*[-\d["]|\{)')
 _SCORE = re.compile(rb'"score"\s*:\s*0\.\d*[1-9]')
 _SPLIT_OR_NUMBER = re.compile(r"(?i)train|val(id)?|test|\d+")
+_NO_BOXES_OF_THEIR_OWN = re.compile("person_keypoints|stuff|image_info")
 _OUTPUT = re.compile(r"(?i)submission|predict|result|^~\$")
 
 Kinds = dict[LabelFile, bool]  # the catalogues of a format, each with whether it plainly has boxes
@@ -77,8 +79,12 @@ def coco_files(look: Look, paths: Sequence[str]) -> tuple[list[str], list[str]]:
     crowded = len(jsons) > _MANY  # then some may go with an image each
     kinds = _among(look, (path for path in jsons if not (crowded and look.is_partner(path))), _has_objects)
     # The same images have keypoints and stuff in further files.
-    folders = {names.folder(file.path) for file in kinds if names.name(file.path).startswith("instances_")}
-    read = [f for f in kinds if names.name(f.path).startswith("instances_") or names.folder(f.path) not in folders]
+    main = [file for file in kinds if names.name(file.path).startswith("instances_")]
+    covered = {(names.folder(f.path), split) for f in main for split in (None, split_names.usual(names.name(f.path)))}
+    read = [
+        f for f in kinds if f in main or (names.folder(f.path), split_names.usual(names.name(f.path))) not in covered
+    ]
+    read = [file for file in read if not (main and _NO_BOXES_OF_THEIR_OWN.match(names.name(file.path)))]
     # A model's predictions have scores. Beside annotations that have none, they are not the truth.
     unscored = [file for file in read if len(read) == 1 or not _SCORE.search(b"".join(coco.ends(file.blob)))]
     read = unscored if any(kinds[file] for file in unscored) else read
@@ -173,7 +179,7 @@ def _sight_voc(look: Look) -> Sighting | None:
     if look.options.labels or not (seen := _partners(look, ".xml", looks_right)):
         return None
     own_layout = any(re.fullmatch(r"(?i)(.*/)?(jpeg)?images", folder) for folder in look.images)
-    return Sighting(seen[0].path, seen[1] or own_layout)
+    return Sighting(seen[0].path, seen[1] or own_layout, partial=not seen[1])
 
 
 def _sight_yolo(look: Look) -> Sighting | None:

@@ -25,7 +25,7 @@ from shardwright.sources.questions import choice
 from shardwright.sources.recognition import box_files, class_lists, columns, splits
 from shardwright.sources.recognition.look import Look
 from shardwright.sources.tables import documents
-from shardwright.sources.tables.columns import FILE_COLUMNS, GROUP_COLUMNS, ID_COLUMNS, plain
+from shardwright.sources.tables.columns import FILE_COLUMNS, GROUP_COLUMNS, ID_COLUMNS, plain, with_splits
 
 _BOXES, _FILES = 2000, 200  # in a sample
 _MEANINGS = {
@@ -129,7 +129,8 @@ def _roles(look: Look, boxes: BoxTable) -> columns.Roles:
         raise ShardwrightError(f"{table.name} has no column of file names.", "Add one.")
     free = [column for column in boxes.free if column != table.column(key)]
     label = role("label_column", free, *box_files.BOX_LABELS, () if table.headed else ("6",))
-    roles = columns.Roles(key, label, role("split_column", free, ("split",)), role("group_column", free, GROUP_COLUMNS))
+    splitting = [*map(plain, with_splits({column: table.values(column) for column in free if column != label}))]
+    roles = columns.Roles(key, label, role("split_column", free, splitting), role("group_column", free, GROUP_COLUMNS))
     if not (label or look.knows_table):
         others = [column for column in free if column not in roles and not _NO_CLASS_TITLE.search(column)]
         offered = columns.label_choices({column: table.values(column) for column in others})
@@ -263,8 +264,8 @@ def _describes_dataset(look: Look, path: str) -> bool:
     return "names" in keys or ("train" in keys and bool(keys & {"nc", "val"}))
 
 
-def _yolo_settings(look: Look) -> list[str]:
-    """Each folder's best file of names. Beside YAML, a plain list counts only if it numbers those names otherwise."""
+def _yolo_settings(look: Look, side_folders: Collection[str]) -> list[str]:
+    """Each folder's best file of names. Under YAML, a plain list counts only if it numbers those names otherwise."""
     paths = [path for path in look.tree.files if look.tree.is_wanted(path)]
     described = list(filter(_is_usual_yaml, paths))
     taken = set(map(names.folder, described))
@@ -272,6 +273,8 @@ def _yolo_settings(look: Look) -> list[str]:
     described += [path for path in islice(others, 1000) if _describes_dataset(look, path)]
     lists = [path for path in paths if box_files.NAME_LIST.fullmatch(names.name(path)) and not look.is_partner(path)]
     lists = [path for path in lists if names.name(path).lower() != "labels.txt"] or lists
+
+    homes = {folder for own in side_folders for folder in names.above(f"{own}/")}
 
     def classes(path: str) -> list[str]:
         file = look.label_file(path)
@@ -281,9 +284,12 @@ def _yolo_settings(look: Look) -> list[str]:
         agrees = any(own[: len(known)] == known[: len(own)] for known in named)
         return not agrees and any(set(own) <= set(known) or set(known) <= set(own) for known in named)
 
+    def is_of_another_dataset(path: str) -> bool:
+        return names.folder(path) in homes and {*map(names.folder, described)}.isdisjoint(names.above(path))
+
     if named := list(filter(None, map(classes, described))):
         filled = [path for path in lists if (file := look.label_file(path)) and file.blob.length()]
-        return [*described, *(path for path in filled if renumbers(classes(path)))]
+        return [*described, *(path for path in filled if renumbers(classes(path)) or is_of_another_dataset(path))]
     return [*described, *filter(classes, lists)]
 
 
@@ -342,12 +348,11 @@ def _take_yolo_format(look: Look, rows: Sequence[Sequence[float]]) -> None:
 
 def yolo_files(look: Look) -> None:
     source = paired(look)
-    paths = [] if look.answered("labels") else _yolo_settings(look)
+    paths = [] if look.answered("labels") else _yolo_settings(look, source.pairing().side_folders)
     files = label_files(look.tree, look.given.labels) or [*filter(None, map(look.label_file, paths))]
-    class_lists.check(
+    class_lists.take(
         look, files, lambda some: completed_lists([read_settings(file) for file in some]), source.pairing().owners
     )
-    look.take_files("labels", paths)
     images = Images(look.tree, source.pairing().images)
     in_yaml = {file.path: splits.read_lists(look, images, [file]) for file in files if documents.is_yaml(file.path)}
     if described := [path for path, lists in in_yaml.items() if lists]:

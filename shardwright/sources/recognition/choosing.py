@@ -24,6 +24,12 @@ def _annotated(look: Look) -> str | None:
     }
     meant = [name for name in seen if unused["folders"] or (seen[name].plain and not look.answered("layout"))]
     chosen = max(meant, key=lambda name: (not unused[name], seen[name].plain), default=None)
+    if chosen and seen[chosen].partial and "masks" in meant and not unused["masks"]:
+        look.stop(
+            f"Some images have boxes, as in {seen[chosen].example}, and there are masks too.",
+            choice("Read the masks", format="masks"),
+            choice("Read the boxes", format=chosen),
+        )
     look.passed_over |= {name: found.example for name, found in seen.items() if name != chosen and not unused[name]}
     return chosen
 

@@ -5,8 +5,9 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TypeVar
 
 from shardwright.errors import ShardwrightError
+from shardwright.options.labels import label_tables
 from shardwright.sources.files import names
-from shardwright.sources.files.label_files import LabelFile
+from shardwright.sources.files.label_files import LabelFile, paths_of
 from shardwright.sources.formats.paired import nearest
 from shardwright.sources.questions import Choice, choice
 from shardwright.sources.recognition.look import Look
@@ -92,9 +93,20 @@ def _check_given(look: Look, files: Sequence[LabelFile], read: Reader, annotatio
         )
 
 
-def check(look: Look, files: Sequence[LabelFile], read: Reader, annotations: Collection[str]) -> None:
+def _check_gone(look: Look, files: Sequence[LabelFile], annotations: Collection[str]) -> None:
+    """A folder whose own list is missing tonight must not be read by another folder's."""
+    stored = (path for _, given in label_tables(look.reading.labels) for path in paths_of(look.tree, given))
+    homes = {folder for path in annotations for folder in names.above(path)} - {names.folder(f.path) for f in files}
+    if files and (gone := [path for path in stored if names.folder(path) in homes and not look.label_file(path)]):
+        others = choice("The other lists hold there too", labels=look.spelled([file.path for file in files]))
+        look.stop(f"{names.some(gone)} named the classes of its folder, and is gone. Restore it.", others)
+
+
+def take(look: Look, files: Sequence[LabelFile], read: Reader, annotations: Collection[str]) -> None:
     """Asks unless it is plain which list names the classes of each annotation. `files` were given or found."""
     if look.answered("labels"):
         _check_given(look, files, read, annotations)
-    else:
-        _check_found(look, read(files), annotations)
+        return
+    _check_gone(look, files, annotations)
+    _check_found(look, meanings := read(files), annotations)
+    look.take_files("labels", (file.path for file in files), one_by_one=len(_one_of_each(meanings)) > 1)

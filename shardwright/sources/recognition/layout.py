@@ -1,5 +1,6 @@
 """What each level of a source's folders means: splits, classes or nothing."""
 
+import posixpath
 import re
 import shlex
 from collections import defaultdict
@@ -152,6 +153,13 @@ class LayoutGuess:
         inner = [name for folder in folders for name in self._inner[folder]]
         return len(folders) > 1 and len(set(inner)) == len(inner) and all(re.search(r"\d", name) for name in inner)
 
+    def _wrapping_folders(self, folders: Sequence[str]) -> list[str]:
+        """The folders such as images/ that are all there is in one of these, and hold several folders themselves."""
+        lone = (
+            f"{folder}{name}/" for folder in folders if len(self._inner[folder]) == 1 for name in self._inner[folder]
+        )
+        return [own for own in lone if names.OF_IMAGES.fullmatch(names.name(own[:-1])) and len(self._inner[own]) > 1]
+
     def _doubt_classes(self) -> None:
         by_parent, levels = self.class_folders(self.layout), self.levels
         unlabelled, as_guessed = _as("The images have no labels", *levels[:-1]), _as("They are classes", *levels)
@@ -176,6 +184,12 @@ class LayoutGuess:
             elif odd and (is_alone or len(odd) < len(found)):
                 paths = [parent + name for name in odd]
                 self._ask(f"{_slashed(paths)} may be no class.", self._leave_out(paths), _as("It is a class", *levels))
+            elif wrapped := self._wrapping_folders(folders):
+                self._ask(
+                    f"{wrapped[0]} holds the folders {_slashed(self._inner[wrapped[0]])}.",
+                    _as("The upper level is the class", *levels),
+                    _as("The lower level is the class", *above, "*", "*", "class"),
+                )
             elif deep and not self._hold_numbered_groups(folders):
                 self._ask(
                     f"The class folder {deep} holds the folders {_slashed(self._inner[deep])}.",
@@ -215,15 +229,16 @@ def remarks(look: Look, guess: LayoutGuess, layout: Layout) -> str:
     parents: dict[tuple[str | None, str], str] = {}
     for parent, found in guess.class_folders(layout).items() if "*" in layout.levels else ():
         if twice := [name for name in found if parents.setdefault((layout.split_of(parent), name), parent) != parent]:
-            apart = shlex.quote(spelled(layout.levels).replace("*/class", "class/class"))
             other = parents[layout.split_of(parent), twice[0]]
+            depth = posixpath.commonprefix([other, parent]).count("/")
+            apart = shlex.quote(spelled([*layout.levels[:depth], "class", *layout.levels[depth + 1 :]]))
             look.warnings.append(
                 f"{twice[0]} has two parents: {other}{twice[0]}/ and {parent}{twice[0]}/ are one class. "
                 f"To keep them apart, give --layout {apart} instead."
             )
             break
     classes = {place.class_name for place in places.values() if place and place.class_name}
-    if len(classes) == 1 and look.is_whole and not look.answered("layout"):
+    if len(classes) == 1 and look.is_whole and not layout.split_folders and not look.answered("layout"):
         unlabelled = shlex.quote(spelled([level.replace("class", "*") for level in layout.levels]))
         look.warnings.append(
             f"{min(classes)}/ is the only class. If the images have no labels, give --layout {unlabelled}."

@@ -30,6 +30,7 @@ class Sighting(NamedTuple):
 
     example: str  # the path of a file that shows it
     plain: bool = True  # or else the source may as well be one of classes
+    partial: bool = False  # under half of the images have such an annotation
 
 
 class Look:
@@ -82,20 +83,17 @@ class Look:
         paths = (path for _, given in label_tables(getattr(self.reading, name)) for path in paths_of(self.tree, given))
         return [path for path in paths if blob_of(self.tree, path) and not self.tree.left_out(path)]
 
-    def take_files(self, name: str, found: Iterable[str]) -> None:
+    def take_files(self, name: str, found: Iterable[str], one_by_one: bool = False) -> None:
         """Files that were not given are a set that may grow. One that was read before is never passed over."""
         if not self.answered(name):
-            paths = self.spelled(sorted({*(known := self.known_files(name)), *found}))
+            paths = self.spelled(sorted({*(known := self.known_files(name)), *found}), one_by_one)
             self.put(**{name: paths}) if known else self.take(**{name: paths})
 
-    def spelled(self, paths: Sequence[str]) -> str | tuple[str, ...] | None:
-        """Paths as a value of --labels. Many of one name are a glob, if that is all of them."""
-        whole, own = (
-            [path if names.leaves_source(path) else storage.join(self.tree.path, path) for path in paths],
-            set(map(names.name, paths)),
-        )
-        if len(paths) > 4 and len(own) == 1:
-            pattern = storage.join(self.tree.path, f"**/{glob.escape(own.pop())}")
+    def spelled(self, paths: Sequence[str], one_by_one: bool = False) -> str | tuple[str, ...] | None:
+        """Paths as a value of --labels. Unless `one_by_one`, many of one name are a glob, if that is all of them."""
+        whole = [path if names.leaves_source(path) else storage.join(self.tree.path, path) for path in paths]
+        if len(paths) > 4 and len(set(map(names.name, paths))) == 1 and not one_by_one:
+            pattern = storage.join(self.tree.path, f"**/{glob.escape(names.name(paths[0]))}")
             whole = [pattern] if set(paths_of(self.tree, pattern)) == set(paths) else whole
         return tuple(whole) if len(whole) > 1 else next(iter(whole), None)
 

@@ -42,6 +42,7 @@ def identity(stem: str) -> tuple[str, ...]:
 def _pair(masks: Sequence[File], images: Sequence[File]) -> tuple[File, File] | None:
     """A mask and its image, if at least half of the masks have one. A mask's name may end with one more number."""
     known = {identity(names.stem(image.path)): image for image in images}
+    known = {name[:-1]: image for name, image in known.items() if name[1:] and name[-1] == "0000"} | known  # nnU-Net
     known |= {("",): images[0]} if len(images) == 1 else {}  # a folder for each sample, with image.png and mask.png
     tried = [(mask, identity(names.stem(mask.path))) for mask in names.spread(masks, _COMPARED)]
     pairs = [(mask, image) for mask, name in tried if (image := known.get(name) or known.get(name[:-1]))]
@@ -111,7 +112,7 @@ def _by_folder(look: Look, by_names: bool) -> Iterator[MaskSet]:
             named = next((at for at in range(depth, len(steps)) if names.OF_MASKS.search(steps[at])), None)
             level = depth if named is None else named
             glob = "*/" * level + steps[level]
-            if glob in judged or (named is None and _ending(files) in ("jpg", _ending(images))):
+            if glob in judged or (named is None and _ending(files) == "jpg"):
                 continue
             if named == depth and theirs and _IMAGES.search(theirs[0]):  # masks/ beside images/ needs no more proof
                 judged.add(glob)
@@ -136,7 +137,7 @@ def _by_name(look: Look, by_names: bool) -> Iterator[MaskSet]:
             stem, ending = names.stem(file.path), posixpath.splitext(file.path)[1]
             if word := MASK_IN_NAME.search(stem):
                 globs.setdefault(f"*{word[0].rstrip('-_. ') if word.start() else word[0]}*{ending}", []).append(file)
-            elif (parted := re.fullmatch(r"(.+?)([-_. ]?[a-zA-Z]+)", stem)) and parted[1] in stems:
+            elif (parted := re.fullmatch(r"(.+?)([-_. ]?[a-zA-Z]+|[-_. ]\d[a-zA-Z]+)", stem)) and parted[1] in stems:
                 globs.setdefault(f"*{parted[2]}{ending}", []).append(file)
         twice = {stem for stem, count in Counter(names.stem(file.path) for file in files).items() if count == 2}
         if 4 * len(twice) > len(files):  # 1.png beside 1.jpg

@@ -116,7 +116,7 @@ def _ways(images: Sequence[str], masks: Sequence[str]) -> list[str]:
     known, cores = {core_name(path).casefold() for path in images}, [core_name(path).casefold() for path in masks]
     by_identity = defaultdict[tuple[str, ...], list[str]](list)
     for name in sorted(known):
-        by_identity[identity(name)].append(name)
+        by_identity[identity(name.removesuffix("_0000"))].append(name)  # as nnU-Net numbers an image's channels
 
     def likely(mask: str) -> Iterator[str]:
         starts = (mask[: token.end()] for token in reversed(list(_TOKENS.finditer(mask))))
@@ -167,7 +167,7 @@ def _ask_about_rivals(look: Look, source: MaskedImages) -> None:
     elif not source.completed(sides) and 10 * len(rivals) > len(pairing.sides) and not look.answered("masks"):
         depth = posixpath.commonprefix(sides).count("/") + 1
         kinds = [
-            "/".join(side.split("/")[:depth]) if side.count("/") >= depth else f"*{posixpath.splitext(side)[1]}"
+            side.split("/")[depth - 1] if side.count("/") >= depth else f"*{posixpath.splitext(side)[1]}"
             for side in sides
         ]
         text += " A folder of masks for each class is not read as one set yet."
@@ -188,8 +188,7 @@ def _take_tables(look: Look, source: MaskedImages) -> None:
         return {file.path: _table(file).meaning for file in files}
 
     files = label_files(look.tree, look.options.labels) if look.answered("labels") else _found_tables(look, source)
-    class_lists.check(look, files, meanings, source.pairing().owners)
-    look.take_files("labels", (file.path for file in files))
+    class_lists.take(look, files, meanings, source.pairing().owners)
 
 
 def recognise(look: Look) -> None:

@@ -1,6 +1,7 @@
 """Doubts about where the images go: lists that lie unread, folders beside the splits, and the splits' names."""
 
 import contextlib
+import glob
 import posixpath
 import re
 from collections import Counter, defaultdict
@@ -12,8 +13,6 @@ from shardwright.options.labels import NONE
 from shardwright.sources.files import names
 from shardwright.sources.files.label_files import LabelFile
 from shardwright.sources.formats.image_files import Tally
-from shardwright.sources.formats.labels.join import NO_ROW
-from shardwright.sources.formats.paired import NO_ANNOTATION
 from shardwright.sources.matching import split_names
 from shardwright.sources.matching.images import Images
 from shardwright.sources.matching.split_lists import SplitLists
@@ -58,6 +57,16 @@ def ask_about_lists(
             choice("Build without such lists", split_lists=NONE),
         )
     return [file.path for file in found]
+
+
+def ask_about_unreadable(look: Look, present: Collection[str | None]) -> None:
+    """The reading has no splits, and an unread file is named for them."""
+    found = [path for path in look.unused if re.search(r"(?i)split|partition|(?<![a-z])(test|setid)", names.name(path))]
+    if found and not ({*present} - {None, TRAIN} or look.questions or look.is_rebuild or look.answered("split_lists")):
+        look.ask(
+            f"{names.some(found)} may give the images splits, in a form that is not read. List their names instead.",
+            choice("Build without them", split_lists=NONE),
+        )
 
 
 def ask_about_further_lists(look: Look, candidates: Sequence[LabelFile], tally: Tally) -> None:
@@ -121,7 +130,11 @@ def _ask_about_namesakes(look: Look, tally: Tally) -> None:
     first = tally.ambiguous[0]
     folders = Counter(names.folder(path) for paths in tally.ambiguous for path in paths)
     if len(set(map(names.folder, first))) > 1:
-        kinds = {f"{folder}/": look.keys([folder])[0] for folder, _ in folders.most_common(4) if folder}
+        # A/ is one kind in every split, so a kind is the step at which the namesakes part.
+        depth = posixpath.commonprefix(first).count("/")
+        paths = (folder.split("/") for folder, _ in folders.most_common() if folder)
+        steps = list(dict.fromkeys(own[depth] for own in paths if len(own) > depth))[:4]
+        kinds = {f"{step}/": "*/" * depth + glob.escape(step) if depth else look.keys([step])[0] for step in steps}
     else:
         kinds = {f"*{ending}": f"*{ending}" for ending in (posixpath.splitext(path)[1] for path in first)}
     if len(tally.ambiguous) > _FEW or look.reading.format == "folders" or not tally.splits:
@@ -135,25 +148,26 @@ def _ask_about_namesakes(look: Look, tally: Tally) -> None:
         look.ask(f"{text} Write their paths in full, or say which are meant.", *choices)
 
 
-def _ask_about_unannotated(look: Look, tally: Tally) -> None:
-    """A table of boxes cannot list an image that has none, and labelImg writes no file for one."""
-    folders = set(map(names.folder, tally.splits))
-    lacking = [path for path in tally.left_out.get(NO_ANNOTATION, ()) if names.folder(path) in folders]
-    is_open = look.reading.format in ("boxes", "voc") and not (look.reading.unannotated or look.is_rebuild)
-    if is_open and len(lacking) > max(_FEW, _SOME * len(tally.splits)):
+def _ask_about_neighbours(look: Look, tally: Tally) -> None:
+    """The lists of one dataset say nothing of another that lies beside it."""
+    known = [] if look.answered("split_lists") or look.is_rebuild else look.known_files("split_lists")
+    tops = tuple(re.sub(r"(?i)(ImageSets|lists?|splits?|meta|data)/.*|[^/]*$", "", path, count=1) for path in known)
+    reached = set(map(names.folder, tally.splits))
+    unlisted = (path for path in tally.left_out.get(UNLISTED, ()) if path in tally.annotated)
+    if (
+        known
+        and len(beside := [p for p in unlisted if not p.startswith(tops) and names.folder(p) not in reached]) > _FEW
+    ):
         look.ask(
-            f"{len(lacking):,} images have no annotation, such as {lacking[0]}, and {len(tally.splits):,} have one.",
-            choice("Nobody has annotated them, so they are skipped", unannotated="skip"),
-            choice("They have no objects, and are kept as background", unannotated="background"),
-        )
-    if unlisted := [path for path in tally.left_out.get(NO_ROW, ()) if look.tree.named_as_image(path)]:
-        look.warnings.append(
-            f"No table has a row for {len(unlisted):,} of the images, which are skipped: {names.some(unlisted, 2)}."
+            f"{len(beside):,} annotated images, such as {beside[0]}, lie apart from {names.some(known, 2)} and are in "
+            "no list. To keep both them and the lists, list them too.",
+            choice("Read all the images, and no lists", split_lists=NONE),
+            choice("Skip them", split_lists=look.spelled(known)),
         )
 
 
 def ask_about_tally(look: Look, tally: Tally) -> None:
     _ask_about_namesakes(look, tally)
     _ask_about_outside(look, tally)
-    _ask_about_unannotated(look, tally)
+    _ask_about_neighbours(look, tally)
     ask_about_names(look, set(tally.splits.values()))

@@ -21,10 +21,12 @@ from shardwright.sources.questions import choice
 from shardwright.sources.recognition import columns
 from shardwright.sources.recognition.layout import LayoutGuess, spelled
 from shardwright.sources.recognition.look import Look
+from shardwright.sources.tables.cells import as_flags
 from shardwright.sources.tables.columns import LABEL_COLUMNS, plain
 
 _CONVENTIONAL = ("metadata.csv", "metadata.jsonl", "metadata.parquet", "_classes.csv", "dataset.json", "labels.json")
 _BATCH = re.compile(r"(?i)0\d{2,}|(batch|part|images?|imgs?|data|shard|chunk|folder)[_ -]?\d*")
+_SPLIT_FLAG = re.compile(r"is(train(?:ing)?|val(?:id(?:ation)?)?|test)(?:set|image|split)?")
 
 
 def one_to_one(pairs: Iterable[tuple[object, object]]) -> bool:
@@ -185,6 +187,23 @@ def _doubt_join(look: Look, join: JoinedTables) -> None:
         )
 
 
+def _doubt_split_flags(look: Look, table: MatchedTable) -> None:
+    """A column such as is_valid marks the images of one split."""
+    for column in (column for column in table.table.columns if column not in (*table.table.nested, *table.flags)):
+        match, cells = _SPLIT_FLAG.fullmatch(plain(column)), sorted(set(table.values(column)))
+        if match and set(flags := as_flags(cells)) == {True, False} and column != table.label:
+            marked = split_names.usual(match[1])
+            other = "test" if marked == TRAIN else TRAIN
+            split_map = {cell.lower(): marked if flag else other for cell, flag in zip(cells, flags, strict=True)}
+            look.ask(
+                f"{table.name}: the column {column!r} may give the splits.",
+                choice(
+                    f"It marks the {marked} split, and the rest is {other}", split_column=column, split_map=split_map
+                ),
+                choice("It gives no splits", split_column=NONE),
+            )
+
+
 def ask_about_groups(look: Look, file: LabelFile, **needed: object) -> None:
     """Where --split would part the images that share a patient or the like. `needed` has the table read."""
     table = read_table(look.tree, file, look.options)
@@ -238,6 +257,8 @@ def recognise(look: Look) -> LabelledByTables:
     for table in join.tables:
         _doubt_labels(look, table)
         ask_about_groups(look, table.file)
+        if not (look.settled("split_column") or look.knows_table):
+            _doubt_split_flags(look, table)
     _doubt_join(look, join)
     _take_layout(look, join)
     return opened()

@@ -114,6 +114,17 @@ class Unread:
         naming = sum(names.named_as_image(w) or (names.stem(w) in look.stems and not w.isdecimal()) for w in words)
         return _named_as_labels(path) or (naming > 1 and 2 * naming >= min(len(lines), 100))
 
+    def annotating(self, images: Sequence[str]) -> list[str]:
+        """The files that are named after these images, and after no other, if they are annotations of a known kind."""
+        look, some = self._look, set(images)
+        others = {names.stem(file.path) for files in look.images.values() for file in files if file.path not in some}
+        stems = set(map(names.stem, images)) - others
+        for files in self.partners.values():
+            own = [file for file in files if names.stem(file.path) in stems]
+            if any(_kind(head_of(look, file)) for file in names.spread(own, 3)):
+                return [file.path for file in own]
+        return []
+
     def ask_about_annotations(self, has_labels: bool) -> None:
         """A dataset of classes stays one, so a rebuild only warns."""
         look, found = self._look, [f"{example} ({kind})" for kind, example in self.annotations.items()]

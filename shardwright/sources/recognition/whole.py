@@ -18,7 +18,7 @@ from shardwright.sources.formats.image_files import ListedImages
 from shardwright.sources.formats.registry import known_formats
 from shardwright.sources.inventory import take_inventory
 from shardwright.sources.questions import Undecided, choice
-from shardwright.sources.recognition import boxes, containers, layout, masks, splits, tables
+from shardwright.sources.recognition import boxes, containers, layout, masks, splits, tables, unannotated
 from shardwright.sources.recognition.choosing import choose_format
 from shardwright.sources.recognition.look import Look
 from shardwright.sources.recognition.unread import Unread
@@ -82,6 +82,7 @@ def _by_path(look: Look) -> Source:
     if look.given.layout != NONE:
         unread.agreeing.update(splits.ask_about_lists(look, unread.tables, images, present))
     unread.warn()
+    splits.ask_about_unreadable(look, {*source.listed.values(), *present})
     splits.ask_about_names(look, {*source.listed.values()} or present)
     look.take(labels=None, split_lists=None)
     return source
@@ -95,6 +96,7 @@ def _listed(look: Look, source: Source) -> Source:
         splits.ask_about_names(look, set(source.named_splits(files)) if not look.is_rebuild else ())
     else:
         splits.ask_about_tally(look, tally := source.tally())
+        unannotated.ask(look, tally, unread)
         splits.ask_about_further_lists(look, unread.tables, tally)
         present = set(tally.splits.values())
         unread.agreeing.update(splits.ask_about_lists(look, unread.tables, lambda: tally.splits, present))
@@ -102,6 +104,7 @@ def _listed(look: Look, source: Source) -> Source:
         masks.ask_if_samples(look)
         unread.ask_about_annotations(has_labels=True)
         unread.warn()
+        splits.ask_about_unreadable(look, present)
     look.take(labels=None, split_lists=None)
     return source
 

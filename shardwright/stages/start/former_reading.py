@@ -29,6 +29,7 @@ from shardwright.stages.start.settings import selection
 from shardwright.stages.start.task_options import with_defaults
 
 _PARTS, _ROWS, _ANNOTATIONS = 24, 4000, 200  # that are compared
+_SAME_FORMAT = 0.75  # of agreement
 _MOST_STARTS = 8  # answers to the questions, from each of which a better reading is sought
 _MOST_STEPS = 4  # fields in which the old reading may differ from today's
 _INDEXED = (
@@ -74,6 +75,8 @@ class _Judge:
                 break
             others = [{"split_map": best.old_splits}] if best.old_splits else []
             others += alternatives(best.source.reading, self._task)
+            if best.agreement > _SAME_FORMAT:  # an edit to one annotation is no sign that another copy was read
+                others = [other for other in others if "format" not in other]
             unsaid = (other for other in others if not any(reading.is_set(getattr(self._recipe, n)) for n in other))
             trials = (trial for other in unsaid for trial in self.trials({**best.options, **other}))
             if (better := max(trials, key=lambda trial: trial.agreement, default=best)).agreement <= best.agreement:
@@ -134,7 +137,8 @@ def _renamed(splits: list[tuple[str, str]]) -> dict[str, str]:
     before = defaultdict[str, Counter[str]](Counter)
     for new, old in splits:
         before[new][old] += 1
-    return {new: min(old) for new, old in before.items() if len(old) == 1 and new not in old}
+    # Held-out images that are train now mean a lost list, which is for the checks to judge.
+    return {new: min(old) for new, old in before.items() if len(old) == 1 and new not in (*old, TRAIN)}
 
 
 def adopt(request: Request, recipe: Recipe, previous: Previous, stand_in: Folder | None) -> Source:

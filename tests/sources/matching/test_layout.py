@@ -26,7 +26,7 @@ LAYOUTS = [
     ({"Training/cat/1.png": ("train", "cat"), "val/dog/x/2.png": ("validation", "dog")}, {}, ""),
     ({"train/cat/1.png": ("train", "cat"), "test/2.png": ("test", None)}, {}, "no class folders in test"),
     ({"1.png": (None, None)}, {}, "unlabelled"),
-    ({"cat/1.png": (None, "cat")}, {}, ""),
+    ({"cat/1.png": (None, "cat")}, {}, "the only class"),
     ({"a/b/cat/1.png": (None, "cat"), "a/b/dog/2.png": (None, "dog")}, {}, ""),
     ({"a/train/cat/1.png": ("train", "cat"), "a/test/cat/2.png": ("test", "cat")}, {}, ""),
     (

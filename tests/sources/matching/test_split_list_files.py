@@ -6,7 +6,7 @@ from shardwright.sources.files import Folder
 from shardwright.sources.files.label_files import label_files
 from shardwright.sources.matching.images import Images
 from shardwright.sources.matching.split_lists import SplitLists
-from support.sources import write
+from support.sources import refusal, write
 
 A, B, C = IMAGES = ["one/a.jpg", "two/b.jpg", "two/c d.jpg"]
 
@@ -71,5 +71,5 @@ def test_mere_numbers_find_names_that_have_one_number(tmp_path):
 
 
 def test_a_table_whose_splits_are_lost_is_refused(tmp_path):
-    root = make.write(make.write(tmp_path, ["x/a.png", "y/b.png"]), {"s.csv": "file,split\na.png,\nb.png,\n"})
-    assert "names no split" in make.refusal(root, split_lists=root / "s.csv")
+    root = write(write(tmp_path, ["x/a.png", "y/b.png"]), {"s.csv": "file,split\na.png,\nb.png,\n"})
+    assert "names no split" in refusal(root, split_lists=root / "s.csv")

@@ -144,7 +144,9 @@ class Catalogued(ListedImages):
         return claims, list(strays.values())
 
     def _annotated(self, file: File, claims: list[_Claim], splits: Splits) -> Entry:
-        own = most_held_out(given) if (given := [claim.split for claim in claims if claim.split]) else None
+        given = {claim.split for claim in claims if claim.split}
+        # The file that the splits were cut from names no split, and yields to those that do.
+        own = most_held_out(given - {"other"} or given) if given else None
         path, entry, _ = next(claim for claim in claims if claim.split == own)
         for other in claims:
             where = f"{other.path} {other.entry.place}"
