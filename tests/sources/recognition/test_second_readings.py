@@ -44,7 +44,7 @@ def test_images_that_another_format_annotates_never_become_backgrounds_unasked(t
 
 def test_previews_never_become_backgrounds_unasked(tmp_path):
     root = write(tmp_path, yolo("train/images/", "train/labels/", FIVE) | images("train/drawn/", FIVE))
-    assert make.choices(root) == [{"exclude": ("train/drawn",)}, {"unannotated": "background"}]
+    assert make.choices(root) == [{"exclude": ["train/drawn"]}, {"unannotated": "background"}]
 
 
 def test_the_lists_of_one_dataset_drop_its_neighbour_only_when_told(tmp_path):
