@@ -189,7 +189,10 @@ def test_every_command_is_one_that_the_program_accepts(page):
         assert command, line
         if len(words) > 1:  # and is not only the name of a command or of a flag
             given, _, _ = command.make_parser(click.Context(command)).parse_args(words)
-            values = {key: value for key, value in given.items() if not str(value).isupper()}
+            lone = {
+                key: value[0] if isinstance(value, list) and not value[1:] else value for key, value in given.items()
+            }
+            values = {key: value for key, value in lone.items() if not str(value).isupper()}
             if isinstance(command, RecipeCommand):
                 Recipe.parse({key: value for key, value in values.items() if key in Recipe.model_fields})
 

@@ -30,14 +30,13 @@ pytestmark = pytest.mark.rebuilds
 SPLIT = {"split": "train=0.75,test=0.25"}
 
 
-def test_a_label_pattern_is_tried_on_a_sample_of_each_split_in_a_bucket(s3, tmp_path, monkeypatch):  # noqa: F811
+def test_a_label_pattern_is_tried_only_until_it_matches_in_each_split_in_a_bucket(s3, tmp_path, monkeypatch):  # noqa: F811
     for path in [*(f"train/cat.{i}.png" for i in range(6)), *(f"test/{i}.png" for i in range(4))]:
         save(tmp_path / path, noise(path))
     source, tried, label_in = upload(tmp_path, f"{s3.root}/in"), [], folders.LabelledByPath._label_in
-    monkeypatch.setattr(folders, "_PATTERN_SAMPLE", 2)
     monkeypatch.setattr(folders.LabelledByPath, "_label_in", lambda *args: tried.append(args[1]) or label_in(*args))
     assert opened(source, label_pattern=r"^([a-z]+)\.").unlabelled == {"test"}
-    assert sum(name.startswith("cat") for name in tried) == 2
+    assert sum(name.startswith("cat") for name in tried) == 1
 
 
 def test_a_rebuild_fetches_a_new_file_once_and_decodes_no_moved_one(s3, tmp_path, monkeypatch):  # noqa: F811
@@ -135,7 +134,7 @@ def test_the_graph_does_not_list_the_containers(tmp_path, monkeypatch):
     monkeypatch.setattr(stored_source, "INLINE_BYTES", 0)
     few = tars(tmp_path / "few", 3)
     assert build(few, tmp_path / "built").written == 3 and not list((tmp_path / "built").rglob("*.bin"))
-    many = tars(tmp_path / "all", 300)
+    many = tars(tmp_path / "all", 200)  # the most that a launcher opens
     assert abs(graph_size(many, tmp_path / "two", monkeypatch) - graph_size(few, tmp_path / "one", monkeypatch)) < 1000
 
 

@@ -27,8 +27,6 @@ from shardwright.sources.tables import columns
 
 TABLE_OPTIONS = ("key_column", "label_column", "split_column", *columns.OPTIONS, *row_annotations.OPTIONS, "arrays")
 
-_PATTERN_SAMPLE = 10_000  # names of each split in a bucket, on which --label-pattern is tried before the scan
-
 
 class LabelledByPath(ImageFiles):
     """Without split lists it holds nothing for each image, and any part of the listing can be scanned by itself."""
@@ -54,13 +52,13 @@ class LabelledByPath(ImageFiles):
         labelled, example, place = dict[str | None, bool](), "", functools.cache(self.layout.place)
         in_bucket = isinstance(self.tree, Folder) and self.access.remote
         for top in self.layout.split_folders if in_bucket and self.layout.split_folders else [""]:
-            for seen, file in enumerate(self.tree.listing(top)):
+            for file in self.tree.listing(top):
                 folder, _, name = file.path.rpartition("/")
                 no_image = file.fate or names.is_clutter(file.path) or names.named_as_side_file(name)
                 if not no_image and (found := place(folder)):
                     split, example = self.listed.get(file.path, found.split), example or name
                     labelled[split] = labelled.get(split) or bool(self._label_in(name))
-                    if in_bucket and labelled[split] and seen >= _PATTERN_SAMPLE:
+                    if in_bucket and labelled[split] and not self.listed:  # the rest of it has the same split
                         break
         if not any(labelled.values()):
             raise ShardwrightError(

@@ -192,7 +192,9 @@ def paired(look: Look) -> PairedImages:
 
 def _contents(source: PairedImages) -> Iterator[bytes]:
     files = [source.tree.files[path] for path in names.spread(sorted(source.pairing().owners), _FILES)]
-    described = [side for side in side_files.describe(source.tree, files) if side and side.size <= source.side_limit]
+    described = [
+        side for side in side_files.describe(source.tree, files) if side and 0 < side.size <= source.side_limit
+    ]
     return (content for content in side_files.read(source.tree, described) if isinstance(content, bytes))
 
 

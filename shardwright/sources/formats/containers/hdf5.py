@@ -41,7 +41,9 @@ def _opened(blob: Blob) -> Iterator[Any]:
             with h5py.File(watched, "r") as file:
                 yield file
         except (OSError, RuntimeError, KeyError, ValueError, TypeError, OverflowError) as error:
-            raise watched.failure or blob.damaged(str(error)[:200]) from None
+            # HDF5 holds the stream, so a traceback kept there is never freed, and crashes the interpreter at its exit.
+            failure, watched.failure = watched.failure, None
+            raise failure or blob.damaged(str(error)[:200]) from None
 
 
 def _dataset(file: Any, member: str, blob: Blob) -> Any:
