@@ -10,7 +10,6 @@ from shardwright.format import hashing, rows
 from shardwright.sources.base import Source
 from shardwright.stages.annotate import descriptions
 from shardwright.stages.run.output import Output
-from shardwright.stages.run.stored_source import Stored
 from shardwright.stages.scan import listing, sample
 from shardwright.stages.scan.selection import Selection
 from shardwright.transforms.operations.coder import Rows

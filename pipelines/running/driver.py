@@ -16,23 +16,20 @@ from shardwright.images.preparing import transform, user_code
 from shardwright.options.labels import label_tables, parse_labels
 from shardwright.options.recipe import Recipe, from_keywords
 from shardwright.options.run import is_dry
-from shardwright.options.source import SourceOptions
 from shardwright.pipelines.running import notebook, runners
 from shardwright.sources import unopened
 from shardwright.sources.opening import Request
-from shardwright.stages.start.reading import Opening, carried
-from shardwright.sources.base import Source
 from shardwright.sources.tables import frames
 from shardwright.stages.correct.resolving import Corrections
 from shardwright.stages.publish import blocking
 from shardwright.stages.publish.result import BuildResult
 from shardwright.stages.run import cancellation
 from shardwright.stages.run.output import Output
-from shardwright.stages.run.previous import Previous
 from shardwright.stages.scan import opening
 from shardwright.stages.start import task_options
 from shardwright.stages.start.inspection import headline
 from shardwright.stages.start.lookups import check_apart, last_recipe, look_up_previous, new_run
+from shardwright.stages.start.reading import Opening, carried
 from shardwright.stages.start.settings import Settings, settings
 from shardwright.transforms.operations import engine
 
