@@ -22,6 +22,7 @@ from shardwright.sources.recognition.look import Look
 MASK_IN_NAME = re.compile(rf"[-_. ]?(?:{names.OF_MASKS.pattern})[a-zA-Z]*[-_. ]?")
 _IMAGES = re.compile(r"^(jpeg|png|train|val|test)?[-_ ]?(images?|imgs?)$", re.IGNORECASE)
 _FOLDERS = 48
+_MOST_UNMARKED, _FEW_COLOURS = 6, 8
 _COMPARED = 200  # names of a folder
 _FLAT_COLOURS, _FLAT_SHARE = 32, 0.9  # not all pixels, since masks are also saved as JPEG
 
@@ -49,8 +50,8 @@ def _pair(masks: Sequence[File], images: Sequence[File]) -> tuple[File, File] | 
     return pairs[len(pairs) // 2] if 2 * len(pairs) >= len(tried) and pairs else None
 
 
-def _flatness(tree: Tree, file: File) -> tuple[bool, tuple[int, ...]]:
-    """Whether a few colours cover the image, and its size."""
+def _flatness(tree: Tree, file: File, strictly: bool = False) -> tuple[bool, tuple[int, ...]]:
+    """Whether a few colours cover the image, and its size. A scanned digit is flat too, but not `strictly`."""
     (file,) = tree.describe([file])
     if file.fate:
         return False, ()
@@ -64,7 +65,8 @@ def _flatness(tree: Tree, file: File) -> tuple[bool, tuple[int, ...]]:
         return False, ()
     some = pixels[:: len(pixels) // 128 + 1, :: pixels.shape[1] // 128 + 1].reshape(-1, pixels.shape[2])
     counts = np.sort(np.unique(some, axis=0, return_counts=True)[1])
-    return bool(counts[-_FLAT_COLOURS:].sum() >= _FLAT_SHARE * len(some)), pixels.shape[:2]
+    is_flat = len(counts) <= _FEW_COLOURS if strictly else counts[-_FLAT_COLOURS:].sum() >= _FLAT_SHARE * len(some)
+    return bool(is_flat), pixels.shape[:2]
 
 
 def _judge(tree: Tree, glob: str, mask: File, image: File, by_names: bool) -> Iterator[MaskSet]:
@@ -83,6 +85,13 @@ def _judge(tree: Tree, glob: str, mask: File, image: File, by_names: bool) -> It
             yield MaskSet(glob, mask.path, image.path, certain=derived or not also_flat)
 
 
+def _judge_unmarked(tree: Tree, glob: str, mask: File, image: File) -> Iterator[MaskSet]:
+    """Where neither a name nor an ending marks the masks, their folder may as well be a class."""
+    flat, size = _flatness(tree, mask, strictly=True)
+    if flat and _flatness(tree, image) == (False, size):
+        yield MaskSet(glob, mask.path, image.path, certain=False)
+
+
 def _nearest(folder: str, others: Iterable[str]) -> list[str]:
     """Those that may hold a folder's images: its neighbours, and those whose paths differ from its own in one step."""
     steps = folder.split("/")
@@ -96,12 +105,14 @@ def _nearest(folder: str, others: Iterable[str]) -> list[str]:
 
 
 def _by_folder(look: Look, by_names: bool) -> Iterator[MaskSet]:
-    """Folders of masks. One that is not named as such must differ from its images' folder in its files' ending."""
+    """Folders of masks. One that is not named as such must hold no JPEGs."""
     # Where there are very many folders, those at the start and the end stand for all.
     folders = sorted(look.images, key=lambda folder: re.sub(names.OF_MASKS, "", folder).replace("images", ""))
     telling = [folder for folder in folders if names.OF_MASKS.search(folder)]
     kept = {*folders[:_FOLDERS], *folders[-_FOLDERS:], *names.spread(telling, _FOLDERS)}
     found, judged = {f"{folder}/".lstrip("/"): look.images[folder] for folder in sorted(kept)}, set()
+    # Classes often number their files alike, so only a few such folders are opened, and none in a stream.
+    unmarked_left = 0 if by_names or look.is_rebuild or not look.tree.seekable else _MOST_UNMARKED
     for folder, files in found.items():
         steps = folder.split("/")[:-1]
         for other in _nearest(folder, found):
@@ -120,7 +131,11 @@ def _by_folder(look: Look, by_names: bool) -> Iterator[MaskSet]:
                 yield MaskSet(glob, mask.path, image.path, certain=True)
             elif pair := _pair(files, images):
                 judged.add(glob)
-                yield from _judge(look.tree, glob, *pair, by_names)
+                if named is not None or _ending(files) != _ending(images):
+                    yield from _judge(look.tree, glob, *pair, by_names)
+                elif unmarked_left:
+                    unmarked_left -= 1
+                    yield from _judge_unmarked(look.tree, glob, *pair)
 
 
 def _ending(files: Sequence[File]) -> str:

@@ -108,3 +108,10 @@ def test_a_kind_of_mask_is_chosen_in_every_split(tmp_path):
     files |= {path.replace("images", kind): MASK for path in files for kind in ("masks", "labels")}
     root = write(tmp_path, files)
     assert [len(make.annotated(root, **answer)) for answer in make.choices(root)] == [4, 4]
+
+
+def test_a_class_of_sparse_drawings_is_no_folder_of_masks(tmp_path):
+    stroke = np.zeros((20, 40), np.uint8)
+    stroke[:, 20] = np.arange(20) * 12
+    root = write(tmp_path, images("8/", FIVE) | {f"1/{stem}.png": make.png(stroke) for stem in FIVE})
+    assert {name for _, name in make.placed(root).values()} == {"1", "8"}
