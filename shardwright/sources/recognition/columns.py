@@ -207,8 +207,9 @@ def guess_roles(look: Look, file: LabelFile, table: LabelTable, others: Collecti
     """What the reading has goes first. `others` are the columns of wider tables that are not their labels."""
     key, label, split, group = (look.settled(role) for role in Roles._fields)
     key = table.column(key) or _key_column(look, file, table)
-    wanted, arrays = look.reading.target or label, map(table.column, array_columns(look.options).values())
-    free = [column for column in table.columns if column not in {key, table.column(wanted), *arrays}]
+    wanted = look.reading.target or label
+    taken = {key, *map(table.column, (wanted, *array_columns(look.options).values()))}
+    free = [column for column in table.columns if column not in taken]
     free = [c for c in free if c in table.nested or any(table.values(c)) or plain(c) in LABEL_COLUMNS]
     if not split:
         likely = columns.with_splits({column: table.values(column) for column in free if column not in table.nested})

@@ -115,3 +115,9 @@ def test_a_class_of_sparse_drawings_is_no_folder_of_masks(tmp_path):
     stroke[:, 20] = np.arange(20) * 12
     root = write(tmp_path, images("8/", FIVE) | {f"1/{stem}.png": make.png(stroke) for stem in FIVE})
     assert {name for _, name in make.placed(root).values()} == {"1", "8"}
+
+
+def test_a_column_of_arrays_is_never_the_label(tmp_path):
+    root = make.write(make.write(tmp_path, ["1.png"]), {"t.jsonl": '{"id": 1, "embedding": [1.5, 2.5]}\n'})
+    found = make.annotated(root, labels=root / "t.jsonl", arrays="z=embedding")
+    assert found["1.png"].arrays["z"].tolist() == [1.5, 2.5]
