@@ -148,6 +148,19 @@ def _ask_about_namesakes(look: Look, tally: Tally) -> None:
         look.ask(f"{text} Write their paths in full, or say which are meant.", *choices)
 
 
+def ask_about_folds(look: Look, files: Sequence[LabelFile], tally: Tally) -> None:
+    """Files that are named for training, whose images other files all hold out, are those of several folds."""
+    folds = defaultdict[tuple[str, ...], list[str]](list)
+    for file in files:
+        folds[split_names.family(file.path)].append(file.path)
+    whole = [paths for paths in folds.values() if len(paths) > 1 and TRAIN in map(split_names.usual, paths)]
+    if len(whole) > 1 and not ({TRAIN, None} & {*tally.splits.values()} or look.answered("labels")):
+        look.stop(
+            f"{names.some(file.path for file in files)} leave no image for training, as the folds of one dataset do.",
+            *(choice(f"Read {names.some(paths)}", labels=look.spelled(paths)) for paths in whole[:10]),
+        )
+
+
 def _ask_about_neighbours(look: Look, tally: Tally) -> None:
     """The lists of one dataset say nothing of another that lies beside it."""
     known = [] if look.answered("split_lists") or look.is_rebuild else look.known_files("split_lists")

@@ -48,7 +48,8 @@ def labels_in(look: Look, file: LabelFile, *, ambiguous: bool = False) -> tuple[
     cells = table.values(column, lists=True) if column else [str(cells[1:]) for _, cells in table.rows]
     rows = zip(found, cells, strict=True)
     labels = {paths[0]: cell for paths, cell in rows if len(paths) == 1 or (paths and ambiguous)}
-    return labels, not (column and columns.other_content(column, cells))
+    has_objects = column in table.nested and any("{" in cell for cell in cells)
+    return labels, not (has_objects or (column and columns.other_content(column, cells)))
 
 
 def images_in(look: Look, file: LabelFile) -> set[str]:
@@ -238,9 +239,12 @@ def _take_layout(look: Look, join: JoinedTables) -> None:
         look.take(layout=spelled(guess.levels))
     elif len(foreign.get(TRAIN, ())) > 1 or 0 < len(foreign) < len(found):
         split, own = next(iter(foreign.items()))
+        unpadded = {name: name.lstrip("0") or "0" for name in sorted(own) if name.isdecimal()}
+        same = choice("They are those classes, with zeros in front", layout=spelled(guess.levels), class_map=unpadded)
         look.ask(
             f"No table labels the {split} split, and its folders ({names.some(sorted(own))}) are none of "
             f"the tables' classes ({names.some(sorted(known))}).",
+            *([same] if known & {*unpadded.values()} else []),
             choice("The folders are classes all the same", layout=spelled(guess.levels)),
             choice("No folder is a class", layout=spelled([level for level in guess.levels if level != "class"])),
         )

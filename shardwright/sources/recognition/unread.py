@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from natsort import natsorted
 
 from shardwright.errors import BuildFailure, ShardwrightError, brief
+from shardwright.format.splits import TRAIN
 from shardwright.options.labels import NONE
 from shardwright.sources.files import File, names
 from shardwright.sources.files.label_files import LabelFile
@@ -35,6 +36,7 @@ _KINDS = {
     "CVAT XML": rb"(?s)<annotations>.*<(image|track) ",
     "Label Studio JSON": rb'"(original_width|from_name|rectanglelabels)"\s*:',
     "CreateML JSON": rb'"coordinates"\s*:\s*\{',
+    "FiftyOne detections": rb'"bounding_box"\s*:\s*\[',
     "KITTI labels": rb"\A[A-Za-z]\S*( -?[\d.e]+){14}",
     "VisDrone boxes": rb"\A(-?\d+,){7}\d",
     "DOTA boxes": rb"(?m)^(-?[\d.]+ ){8}[A-Za-z]\S*( \d)?\s*$",
@@ -203,7 +205,9 @@ class Unread:
 
     def ask_about_names(self) -> None:
         """Where nothing else labels the images, a word at the start of their names may."""
-        look, matches = self._look, [_WORD_AND_NUMBER.match(stem) for stem in self._look.stems]
+        look = self._look
+        for_training = (files for folder, files in look.images.items() if split_names.usual(folder) in (None, TRAIN))
+        matches = [_WORD_AND_NUMBER.match(names.stem(file.path)) for files in for_training for file in files]
         words = [
             match[1]
             for match in matches

@@ -95,7 +95,8 @@ def _listed(look: Look, source: Source) -> Source:
     if isinstance(source, Coco) and (look.is_rebuild or sum(file.blob.length() for file in files) > _MATCHED_BYTES):
         splits.ask_about_names(look, set(source.named_splits(files)) if not look.is_rebuild else ())
     else:
-        splits.ask_about_tally(look, tally := source.tally())
+        splits.ask_about_folds(look, files, tally := source.tally())
+        splits.ask_about_tally(look, tally)
         unannotated.ask(look, tally, unread)
         splits.ask_about_further_lists(look, unread.tables, tally)
         present = set(tally.splits.values())

@@ -121,3 +121,28 @@ def test_a_column_of_arrays_is_never_the_label(tmp_path):
     root = make.write(make.write(tmp_path, ["1.png"]), {"t.jsonl": '{"id": 1, "embedding": [1.5, 2.5]}\n'})
     found = make.annotated(root, labels=root / "t.jsonl", arrays="z=embedding")
     assert found["1.png"].arrays["z"].tolist() == [1.5, 2.5]
+
+
+def test_the_files_of_several_folds_are_a_question(tmp_path):
+    files = {"train_0.json": "a", "val_0.json": "b", "train_1.json": "b", "val_1.json": "a"}
+    root = write(tmp_path, images(stems="ab") | {name: coco({stem: CAT}) for name, stem in files.items()})
+    assert [splits_in(root, **answer)["a.png"] for answer in make.choices(root)] == ["train", "validation"]
+
+
+def test_names_that_hold_the_labels_are_asked_about_beside_a_larger_test_split(tmp_path):
+    named = [f"train/{name}.{number}.png" for name in ("cat", "dog") for number in range(3)]
+    root = make.write(tmp_path, [*named, *(f"test/{number}.png" for number in range(9))])
+    assert make.placed(root, **make.choices(root)[0])["train/dog.0.png"] == ("train", "dog")
+
+
+def test_padded_folders_can_be_the_classes_of_a_table(tmp_path):
+    root = make.write(tmp_path, ["train/000/a.png", "train/001/b.png", "test/c.png", "test/d.png"])
+    table = make.write(root, {"test.csv": "file,label\nc.png,0\nd.png,1\n"}) / "test.csv"
+    assert make.choices(root, labels=table)[0] == {"layout": "split/class", "class_map": {"000": "0", "001": "1"}}
+
+
+def test_fiftyones_detections_are_named_as_a_format_that_is_not_read(tmp_path):
+    found = '{"labels": {"1": [{"label": "a", "bounding_box": [0, 0, 1, 1]}], "2": []}}'
+    root = make.write(make.write(tmp_path, ["data/1.png", "data/2.png"]), {"labels.json": found})
+    ((text, answers),) = make.asked(root)
+    assert "FiftyOne detections" in text and answers == [{"format": "folders"}]
