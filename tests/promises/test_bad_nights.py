@@ -127,7 +127,7 @@ def test_masks_of_255_that_join_a_dataset_from_before_that_was_settled(tmp_path)
         save(source / f"masks/{number:03d}.png", nights.mask_of(0))
     build(source, output)
     manifest = json.loads((path := version_folder(output) / "manifest.json").read_text())
-    del manifest["settled"]["coding"]["lone_white"]
+    manifest["settled"] = {"coding": {"kind": "indices", "band": "gray"}}  # as format 2 has it
     path.write_text(json.dumps(manifest))
     add(source, "images/new.png")
     save(source / "masks/new.png", nights.mask_of(0) * 255)

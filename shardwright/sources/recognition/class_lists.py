@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TypeVar
 
 from shardwright.errors import ShardwrightError
-from shardwright.options.labels import label_tables
+from shardwright.options.labels import NONE, label_tables
 from shardwright.sources.files import names
 from shardwright.sources.files.label_files import LabelFile, paths_of
 from shardwright.sources.formats.paired import nearest
@@ -109,4 +109,6 @@ def take(look: Look, files: Sequence[LabelFile], read: Reader, annotations: Coll
         return
     _check_gone(look, files, annotations)
     _check_found(look, meanings := read(files), annotations)
+    if files and look.reading.labels == NONE:  # a first list only names the numbers, which needs no question
+        look.put(labels=None)
     look.take_files("labels", (file.path for file in files), one_by_one=len(_one_of_each(meanings)) > 1)

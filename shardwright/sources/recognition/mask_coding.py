@@ -196,7 +196,9 @@ def recognise(look: Look, source: MaskedImages) -> None:
     for pattern, rules in _CONVENTIONS.items():
         if re.fullmatch(pattern, names.name(paths[0])) and not look.is_rebuild:
             look.take(**rules)
-    if look.reading.mask_values and look.reading.mask_band:
+    # Format 2 stored that masks hold indices, but not what 255 is among them.
+    is_partial = look.reading.mask_values == "indices" and not (look.is_rebuild or look.answered("mask_values"))
+    if look.reading.mask_values and look.reading.mask_band and not is_partial:
         return
     table, asked = next(iter(source.tables.values()), None), look.reading.mask_255
     sample = _sample(_read(source, paths), has_table=bool(table))
