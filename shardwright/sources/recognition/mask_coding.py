@@ -237,7 +237,7 @@ def recognise(look: Look, source: MaskedImages) -> None:
         look.take(mask_values="indices", first_class=0)
         if any(VOID in found and found.keys() - {0, VOID} for found in counts):
             look.take(mask_255="void")
-        elif two_classes and values[-1] <= 1:
+        elif two_classes and (values[-1] <= 1 or (is_partial and 1 in values and _is_two_valued(counts))):
             look.take(mask_255="foreground")
 
 
