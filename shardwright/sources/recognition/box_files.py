@@ -14,7 +14,7 @@ from shardwright.sources.files.parquet_file import open_parquet
 from shardwright.sources.formats.boxes import coco, yolo
 from shardwright.sources.formats.boxes.tables import BoxTable, box_columns
 from shardwright.sources.matching import split_names
-from shardwright.sources.recognition.look import Look, Sighting
+from shardwright.sources.recognition.look import HEAD, Look, Sighting
 from shardwright.sources.recognition.unread import head_of
 from shardwright.sources.tables import documents
 from shardwright.sources.tables.columns import FILE_COLUMNS, ID_COLUMNS, plain
@@ -26,7 +26,6 @@ BOX_LABELS = (
 )
 NAME_LIST = re.compile(r"(?i)(.*_)?(classes|class_?names|labels)\.txt|.*\.(names|labels)")
 
-_HEAD = 2**16  # bytes
 _MANY = 32  # files of one kind in a folder. If a few of those are no catalogues, none is
 _LOOKED_AT, _ENOUGH_WRONG = 200, 8  # files that are named after images
 _LISTS = re.compile(rb'"(annotations|licenses|categories|images)"\s*:\s*\[')
@@ -61,7 +60,7 @@ def _among(look: Look, paths: Iterable[str], judge: Callable[[Blob], bool | None
 
 def _has_objects(blob: Blob) -> bool | None:
     """False for COCO with an empty list of them. None for captions, panoptic segments, and any other JSON."""
-    if not _LISTS.search(blob.head(_HEAD)):
+    if not _LISTS.search(blob.head(HEAD)):
         return None
     seen = b"".join(coco.ends(blob))
     if b'"segments_info"' not in seen and b'"image_id"' in seen and _OBJECT.search(seen):
@@ -99,13 +98,13 @@ def coco_files(look: Look, paths: Sequence[str]) -> tuple[list[str], list[str]]:
 
 def _is_box_table(blob: Blob, given: bool = False) -> bool | None:
     """None for a table without boxes. Only its start is read, where it is text."""
-    if (head := blob.head(_HEAD)).startswith(b"PAR1"):
+    if (head := blob.head(HEAD)).startswith(b"PAR1"):
         with open_parquet(blob) as file:
             return bool(box_columns(file.schema_arrow.names)) or None
     if head.lstrip().startswith(b"["):
         if not box_columns(re.findall(r'"([\w -]+)"\s*:', head.decode(errors="ignore"))):
             return None
-    elif len(head) == _HEAD and not head.startswith(WORKBOOK_SIGNATURES):
+    elif len(head) == HEAD and not head.startswith(WORKBOOK_SIGNATURES):
         blob = blob.window(0, head.rfind(b"\n") + 1)
     table = (boxes := BoxTable(blob)).table
     filled = [boxes.numbers(row) for row, cells in enumerate(boxes.cells) if any(cells)]

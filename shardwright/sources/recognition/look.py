@@ -19,6 +19,8 @@ from shardwright.sources.questions import Choice, Question, Undecided, choice
 from shardwright.sources.reading import is_set
 
 WHOLE = 20_000  # files. A source with no more is seen whole
+HEAD = 2**16  # bytes of a file that are read to tell what it is
+FEW, SOME = 3, 0.1  # so many images, or so large a share, are faults in the data and no sign of another reading
 _FOLDERS = 128  # in the sample of a larger one
 _WIDTHS = (8, 4, 3, 2)  # of the folders in one folder, how many the sample enters at each depth
 # Folders that are named for their part in the dataset, which a sample of a long list of classes must not miss.

@@ -19,10 +19,9 @@ from shardwright.sources.matching.split_lists import SplitLists
 from shardwright.sources.matching.splits import OUTSIDE, UNLISTED
 from shardwright.sources.questions import choice
 from shardwright.sources.recognition.layout import spelled
-from shardwright.sources.recognition.look import Look
+from shardwright.sources.recognition.look import FEW, SOME, Look
 from shardwright.sources.recognition.unread import without_union
 
-_FEW, _SOME = 3, 0.1  # so many images, or so large a share, are faults in the data and no sign of another reading
 _HELD_APART = re.compile(r"extra|unlabell?ed|pred|eval\w*|holdout|other|\d+")
 
 
@@ -125,7 +124,7 @@ def _ask_about_outside(look: Look, tally: Tally) -> None:
 
 
 def _ask_about_namesakes(look: Look, tally: Tally) -> None:
-    if len(tally.ambiguous) <= _SOME * len(tally.splits):
+    if len(tally.ambiguous) <= SOME * len(tally.splits):
         return
     first = tally.ambiguous[0]
     folders = Counter(names.folder(path) for paths in tally.ambiguous for path in paths)
@@ -137,7 +136,7 @@ def _ask_about_namesakes(look: Look, tally: Tally) -> None:
         kinds = {f"{step}/": "*/" * depth + glob.escape(step) if depth else look.keys([step])[0] for step in steps}
     else:
         kinds = {f"*{ending}": f"*{ending}" for ending in (posixpath.splitext(path)[1] for path in first)}
-    if len(tally.ambiguous) > _FEW or look.reading.format == "folders" or not tally.splits:
+    if len(tally.ambiguous) > FEW or look.reading.format == "folders" or not tally.splits:
         choices = [
             choice(f"They mean {kind}", exclude=[key for other, key in kinds.items() if other != kind])
             for kind in kinds
@@ -169,7 +168,7 @@ def _ask_about_neighbours(look: Look, tally: Tally) -> None:
     unlisted = (path for path in tally.left_out.get(UNLISTED, ()) if path in tally.annotated)
     if (
         known
-        and len(beside := [p for p in unlisted if not p.startswith(tops) and names.folder(p) not in reached]) > _FEW
+        and len(beside := [p for p in unlisted if not p.startswith(tops) and names.folder(p) not in reached]) > FEW
     ):
         look.ask(
             f"{len(beside):,} annotated images, such as {beside[0]}, lie apart from {names.some(known, 2)} and are in "

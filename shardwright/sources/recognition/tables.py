@@ -191,8 +191,10 @@ def _doubt_join(look: Look, join: JoinedTables) -> None:
 def _doubt_split_flags(look: Look, table: MatchedTable) -> None:
     """A column such as is_valid marks the images of one split."""
     for column in (column for column in table.table.columns if column not in (*table.table.nested, *table.flags)):
-        match, cells = _SPLIT_FLAG.fullmatch(plain(column)), sorted(set(table.values(column)))
-        if match and set(flags := as_flags(cells)) == {True, False} and column != table.label:
+        if column == table.label or not (match := _SPLIT_FLAG.fullmatch(plain(column))):
+            continue
+        cells = sorted(set(table.values(column)))
+        if set(flags := as_flags(cells)) == {True, False}:
             marked = split_names.usual(match[1])
             other = "test" if marked == TRAIN else TRAIN
             split_map = {cell.lower(): marked if flag else other for cell, flag in zip(cells, flags, strict=True)}

@@ -8,14 +8,12 @@ from shardwright.sources.formats.labels.join import NO_ROW
 from shardwright.sources.formats.paired import NO_ANNOTATION
 from shardwright.sources.matching.splits import OUTSIDE, UNLISTED
 from shardwright.sources.questions import choice
-from shardwright.sources.recognition.look import Look
+from shardwright.sources.recognition.look import FEW, SOME, Look
 from shardwright.sources.recognition.unread import Unread
-
-_FEW, _SOME = 3, 0.1  # so many images, or so large a share, are faults in the data and no sign of another reading
 
 
 def _ask_about_other_formats(look: Look, unread: Unread, lacking: Sequence[str]) -> None:
-    if len(found := unread.annotating(lacking)) > _FEW:
+    if len(found := unread.annotating(lacking)) > FEW:
         look.stop(
             f"{len(found):,} images have nothing in the format {look.reading.format}, but {found[0]} and the like "
             "annotate them. Two formats are not read together yet: convert one.",
@@ -27,7 +25,7 @@ def _ask_about_copies(look: Look, tally: Tally, backgrounds: Sequence[str]) -> N
     """Namesakes of annotated images, in a folder that has no annotation, may be previews that show the objects."""
     folders, stems = set(map(names.folder, tally.annotated)), set(map(names.stem, tally.annotated))
     copies = [path for path in backgrounds if names.folder(path) not in folders and names.stem(path) in stems]
-    if len(copies) > _FEW and "" not in (homes := sorted(set(map(names.folder, copies)))):
+    if len(copies) > FEW and "" not in (homes := sorted(set(map(names.folder, copies)))):
         look.ask(
             f"{len(copies):,} images with no annotation, such as {copies[0]}, are named like images that have one.",
             choice(f"Leave out {names.some(homes)}", exclude=look.keys(homes)),
@@ -39,7 +37,7 @@ def _ask_about_backgrounds(look: Look, tally: Tally) -> None:
     """A table of boxes cannot list an image that has none, and labelImg writes no file for one."""
     folders = set(map(names.folder, tally.splits))
     lacking = [path for path in tally.left_out.get(NO_ANNOTATION, ()) if names.folder(path) in folders]
-    if look.reading.format in ("boxes", "voc") and len(lacking) > max(_FEW, _SOME * len(tally.splits)):
+    if look.reading.format in ("boxes", "voc") and len(lacking) > max(FEW, SOME * len(tally.splits)):
         look.ask(
             f"{len(lacking):,} images have no annotation, such as {lacking[0]}, and {len(tally.splits):,} have one.",
             choice("Nobody has annotated them, so they are skipped", unannotated="skip"),

@@ -16,10 +16,9 @@ from shardwright.sources.files.label_files import LabelFile
 from shardwright.sources.matching import split_names
 from shardwright.sources.questions import Undecided, choice
 from shardwright.sources.recognition import tables
-from shardwright.sources.recognition.look import Look
+from shardwright.sources.recognition.look import HEAD, Look
 from shardwright.sources.tables.columns import plain
 
-_HEAD = 2**16  # bytes
 _MOST_FILES, _MOST_TRIED, _MOST_UNPACKED = 100, 12, 4  # that are looked into, read whole, or fetched from a stream
 _MAY_BE_TABLE = re.compile(r"(?i)\.(txt|json|lst|list|mat|xml|ya?ml)$")
 _ABOUT_LABELS = re.compile(r"(?i)label|anno|truth|split|meta|list|sets|(?<![a-z])gt(?![a-z])")
@@ -53,7 +52,7 @@ _SAY_WHAT_IS_READ = ("format", "labels", "label_pattern", "layout")  # options
 def head_of(look: Look, file: File) -> bytes:
     """Empty for a file that cannot be read, which the scan will name."""
     with contextlib.suppress(OSError, ShardwrightError, BuildFailure):
-        return blob.head(_HEAD) if (blob := look.tree.blob(file)) else b""
+        return blob.head(HEAD) if (blob := look.tree.blob(file)) else b""
     return b""
 
 
