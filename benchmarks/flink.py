@@ -37,15 +37,15 @@ import os, runpy
 
 runpy.run_path({boot!r})["provision"]()
 from apache_beam.runners.worker import sdk_worker_main
-from shardwright.stages import prepare
+from shardwright.stages.prepare import decoding
 
-def prepare_chunk(*arguments, decode=prepare.prepare_chunk):
-    tables = decode(*arguments)
+def noting(*arguments, decode=decoding.decode):
+    tables = list(decode(*arguments))
     with open({log!r}, "a") as log:
         print(os.getppid(), sum(sum(filter(None, table["decoded"].to_pylist())) for table in tables), file=log)
     return tables
 
-prepare.prepare_chunk = prepare_chunk
+decoding.decode = noting
 sdk_worker_main.main([])
 """
 

@@ -1,4 +1,4 @@
-"""Timing whole processes in turn, with the peak memory of their trees, and printing tables."""
+"""Timing whole processes in turn, with the CPU time and peak memory of their trees, and printing tables."""
 
 import argparse
 import compileall
@@ -43,6 +43,7 @@ class Run:
     disk: int  # peak growth of the cache's file system
     stdout: str
     written: int = 0  # bytes that the processes wrote to disks, scratch files included
+    cpu: float = 0  # user and system seconds of the process and its descendants
 
     @property
     def result(self) -> dict:
@@ -54,6 +55,12 @@ class Contender:
     command: Callable[[Path], Sequence[object]]  # given the output folder
     check: Callable[[Path, Run], None]
     env: Mapping[str, str] = field(default_factory=dict)
+
+
+def compile_package(package: Path) -> None:
+    """As pip does for an installed package, and so for the peers. A checkout may have no bytecode."""
+    for folder in (package, *package.iterdir()):  # some are links, which compileall does not follow
+        compileall.compile_dir(folder, quiet=2)
 
 
 def arguments(description: str | None, rows: Iterable[str], **more: dict) -> argparse.Namespace:
@@ -68,9 +75,7 @@ def arguments(description: str | None, rows: Iterable[str], **more: dict) -> arg
     parsed = parser.parse_args()
     if min(parsed.runs, parsed.shrink) < 1:
         parser.error("--runs and --shrink start at 1")
-    # As pip does for an installed package, and so for the peers. A checkout may have no bytecode.
-    for folder in (package := Path(importlib.util.find_spec("shardwright").origin).parent, *package.iterdir()):
-        compileall.compile_dir(folder, quiet=2)
+    compile_package(Path(importlib.util.find_spec("shardwright").origin).parent)
     memory = psutil.virtual_memory().total / 1e9
     shrunk = f" Inputs are 1/{parsed.shrink} of their size." if parsed.shrink > 1 else ""
     print(f"\n{platform.machine()}, {CORES} cores, {memory:.0f} GB. Runs of each: {parsed.runs}.{shrunk}", flush=True)
@@ -99,12 +104,15 @@ def warm(folder: Path) -> Path:
     return folder
 
 
-def _tree_memory(root: psutil.Process) -> int:
+def _sample_tree(root: psutil.Process, cpu_by_process: dict[int, float]) -> int:
+    """The tree's memory. It also notes each process's CPU seconds so far."""
     total = 0
     with contextlib.suppress(psutil.Error):
         for process in [root, *root.children(recursive=True)]:
             with contextlib.suppress(psutil.Error):
                 total += process.memory_info().rss
+                times = process.cpu_times()
+                cpu_by_process[process.pid] = times.user + times.system
     return total
 
 
@@ -112,30 +120,37 @@ def measure(command: Sequence[object], env: Mapping[str, str] | None = None) -> 
     line = list(map(str, command))
     os.sync()  # or the last command's writes are flushed in this one's time
     used, memory, disk, done = shutil.disk_usage(HERE).used, 0, 0, threading.Event()
+    cpu_by_process: dict[int, float] = {}
 
     def sample(root: psutil.Process) -> None:
         nonlocal memory, disk
         while not done.wait(_SAMPLE_SECONDS):
-            memory, disk = max(memory, _tree_memory(root)), max(disk, shutil.disk_usage(HERE).used - used)
+            memory = max(memory, _sample_tree(root, cpu_by_process))
+            disk = max(disk, shutil.disk_usage(HERE).used - used)
 
     # Files, not pipes: a helper process that outlives the command would hold a pipe open.
     with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
-        blocks, started = resource.getrusage(resource.RUSAGE_CHILDREN).ru_oublock, time.perf_counter()
+        before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
         process = subprocess.Popen(line, stdout=stdout, stderr=stderr, env={**os.environ, **_OFFLINE, **(env or {})})
-        threading.Thread(target=sample, args=(psutil.Process(process.pid),), daemon=True).start()
+        (sampler := threading.Thread(target=sample, args=(psutil.Process(process.pid),), daemon=True)).start()
         status = process.wait()
         seconds = time.perf_counter() - started
         done.set()
+        sampler.join()
         stdout.seek(0)
         stderr.seek(0)
-        blocks = resource.getrusage(resource.RUSAGE_CHILDREN).ru_oublock - blocks
-        run = Run(seconds, memory, disk, stdout.read(), 512 * blocks)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        # The system's count is exact, but lacks any worker that its parent did not wait for. The samples have those.
+        counted = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+        cpu_seconds = max(counted, sum(cpu_by_process.values()))
+        run = Run(seconds, memory, disk, stdout.read(), 512 * (after.ru_oublock - before.ru_oublock), cpu_seconds)
         require(status == 0, f"exit status {status} of {' '.join(line)}\n{run.stdout[-2000:]}{stderr.read()[-4000:]}")
     return run
 
 
 def build(source: Path, output: Path, *flags: object) -> list[object]:
-    return [SHARDWRIGHT, "build", source, output, "--json", *flags]
+    """PYTHONPATH can choose another version to run. -P keeps the working folder from doing so."""
+    return [sys.executable, "-P", "-m", "shardwright", "build", source, output, "--json", *flags]
 
 
 def race(contenders: Mapping[str, Contender], runs: int) -> dict[str, list[Run]]:
@@ -146,13 +161,17 @@ def race(contenders: Mapping[str, Contender], runs: int) -> dict[str, list[Run]]
             with scratch() as folder:
                 run = measure(contender.command(folder / "output"), contender.env)
                 contender.check(folder / "output", run)
-            print(f"  {name}: {run.seconds:.2f} s, {run.memory / 1e6:,.0f} MB", file=sys.stderr)
+            print(f"  {name}: {run.seconds:.2f} s, {run.cpu:.2f} CPU s, {run.memory / 1e6:,.0f} MB", file=sys.stderr)
             results[name].append(run)
     return results
 
 
 def median(runs: Sequence[Run]) -> float:
     return statistics.median(run.seconds for run in runs)
+
+
+def cpu(runs: Sequence[Run]) -> float:
+    return statistics.median(run.cpu for run in runs)
 
 
 def peak(runs: Sequence[Run]) -> int:

@@ -3,23 +3,26 @@
 import functools
 import gzip
 import hashlib
+import json
 import shutil
 import struct
 import sys
 import tarfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import simplejpeg
 from harness import CACHE, CORES
-from PIL import Image
+from PIL import Image, ImageDraw
 
 BACKGROUNDS = Path("/usr/share/backgrounds/mate/nature")
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 CLASSES = 12
 SPLITS = ("train", "t10k")
+BOXES_FILE = "annotations/instances_train.json"
 
 
 def _cached(name: str, make: Callable[[Path], None]) -> Path:
@@ -115,6 +118,66 @@ def real_photos(originals: Path, count: int) -> Path:
 
 def camera_photos(count: int) -> Path:
     return _cached(f"camera-{count}", lambda folder: _class_folders(folder, count, _camera_photo))
+
+
+class _Object(NamedTuple):
+    label: int  # from 1, since COCO starts there and 0 is a mask's background
+    left: int
+    top: int
+    width: int
+    height: int
+
+
+def _objects(number: int, height: int, width: int) -> Iterator[_Object]:
+    """Seven to a photo on average, as in COCO."""
+    random = np.random.default_rng([3, number])
+    for _ in range(random.integers(1, 14)):
+        size = random.integers(16, (width // 2, height // 2))
+        corner = random.integers(0, (width, height) - size)
+        yield _Object(int(random.integers(1, CLASSES + 1)), *corner.tolist(), *size.tolist())
+
+
+def _write_photo(folder: Path, number: int) -> tuple[int, int]:
+    """Its height and width."""
+    folder.mkdir(exist_ok=True)
+    (folder / f"{number:06d}.jpg").write_bytes(content := photo(number))
+    return simplejpeg.decode_jpeg_header(content)[:2]
+
+
+def boxes(count: int) -> Path:
+    """Photos in train/, and their boxes in COCO's form."""
+
+    def make(folder: Path) -> None:
+        images, objects = [], []
+        for number in range(count):
+            height, width = _write_photo(folder / "train", number)
+            images.append({"id": number, "file_name": f"{number:06d}.jpg", "height": height, "width": width})
+            for label, *box in _objects(number, height, width):
+                objects.append(
+                    {"id": len(objects), "image_id": number, "category_id": label, "bbox": box, "iscrowd": 0}
+                )
+        categories = [{"id": label, "name": f"class{label:02d}"} for label in range(1, CLASSES + 1)]
+        (folder / BOXES_FILE).parent.mkdir()
+        (folder / BOXES_FILE).write_text(
+            json.dumps({"images": images, "annotations": objects, "categories": categories})
+        )
+
+    return _cached(f"boxes-{count}", make)
+
+
+def masks(count: int) -> Path:
+    """Photos in images/, and in masks/ a gray PNG of class indices for each, with an ellipse for each object."""
+
+    def make(folder: Path) -> None:
+        (folder / "masks").mkdir()
+        for number in range(count):
+            height, width = _write_photo(folder / "images", number)
+            mask = Image.new("L", (width, height))
+            for label, left, top, across, down in _objects(number, height, width):
+                ImageDraw.Draw(mask).ellipse((left, top, left + across, top + down), label)
+            mask.save(folder / f"masks/{number:06d}.png")
+
+    return _cached(f"masks-{count}", make)
 
 
 @functools.cache

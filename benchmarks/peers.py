@@ -1,174 +1,194 @@
-"""Shardwright against TFDS, plain Beam, img2dataset, litdata and a bare Pillow pool."""
+"""Shardwright against other tools, against the bare library calls that are its limit, and against a release."""
 
 import argparse
-import subprocess
+import functools
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import environments
 import harness
 import inputs
 import outputs
-from harness import CACHE, CORES, HERE, Contender, median, megabytes, peak, target, timing
+import revisions
+from contenders import OTHERS
+from harness import Contender, Run, cpu, median, megabytes, peak, target, timing
+from revisions import OURS
 
-_BEAM = ["apache-beam==2.78.0", "google-crc32c", "pillow"]
-ENVIRONMENTS = {
-    "beam": _BEAM,
-    "tfds": [*_BEAM, "tensorflow-datasets==4.9.10", "tensorflow==2.21.0", "importlib_resources"],
-    "img2dataset": ["img2dataset==1.47.0"],
-    "litdata": ["litdata==0.2.76", "pillow"],
-    "torchvision": ["torchvision==0.29.2"],  # this and Grain are peers in reader.py
-    "grain": ["grain==0.2.19", "pillow"],
-}
+PACKED = "packed"  # Shardwright again, on the same photos in a .tar.gz
 
-
-class Other(NamedTuple):
-    environment: str
-    script: str
-    read: Callable[[Path], Iterable[outputs.Record]] = outputs.tfrecords
-    cores: int = CORES
-    flags: tuple[str, ...] = ()
+_FOR_COPYING = ["copy-pool", "tfds", "litdata", "webdataset"]
+_FOR_RESIZING = ["tfds", "beam", "img2dataset", "litdata", "pillow"]
+_BEAMS = ["beam", "solo-beam", "usual-beam"]
+_FOR_ARRAYS = ["numpy", "tfds", *_BEAMS, "litdata"]
 
 
-def _litdata(folder: Path) -> Iterable[outputs.Record]:
-    harness.measure([python_of("litdata"), HERE / "others/with_litdata.py", folder], {"BENCH_CORES": "1"})
-    return outputs.pickled(folder)
+class Goal(NamedTuple):
+    """Shardwright takes at most `most` times as long as the fastest of `others`."""
+
+    others: Sequence[str]
+    most: float
+
+    def verdict(self, ratio: float) -> str:
+        if self.most < 1:
+            return target(f"ours is {1 / ratio:.2f}× as fast, at least {1 / self.most:g}×", ratio <= self.most)
+        return target(f"ours takes {ratio:.2f}× as long, at most {self.most:g}×", ratio <= self.most)
 
 
-PEERS = {
-    "TFDS": Other("tfds", "with_tfds.py"),
-    "plain Beam": Other("beam", "plain_beam.py"),
-    "img2dataset": Other("img2dataset", "with_img2dataset.py", outputs.webdataset),
-    "litdata": Other("litdata", "with_litdata.py", _litdata),
-}
-SOLO_BEAM, POOL, DRAFT_POOL = "plain Beam, one process", "bare Pillow pool", "bare Pillow pool, with `draft`"
-PACKED = "Shardwright, from a .tar.gz"
-USUAL_BEAM = "plain Beam, one process, with `tf.train.Example`"
-OTHERS = PEERS | {
-    USUAL_BEAM: Other("tfds", "plain_beam.py", cores=1, flags=("--tensorflow",)),
-    SOLO_BEAM: Other("beam", "plain_beam.py", cores=1),  # small arrays may cost more to send than to encode
-    POOL: Other("beam", "pillow_pool.py", outputs.pickled),
-    DRAFT_POOL: Other("beam", "pillow_pool.py", outputs.pickled, flags=("draft",)),
-}
-
-Check = Callable[[Iterable[outputs.Record], bool], None]  # the records, and whether they are ours
+class Row(NamedTuple):
+    title: str
+    source: Path
+    others: Sequence[str]
+    check_ours: Callable[[Path, Run], None]
+    check_others: outputs.Check
+    flags: Sequence[object] = ()  # for Shardwright
+    work: Sequence[object] = ()  # the same, for the others' scripts
+    goals: Sequence[Goal] = ()
+    packed: Callable[[], Path] | None = None
 
 
-def python_of(environment: str) -> Path:
-    folder, wanted = CACHE / "envs" / environment, ENVIRONMENTS[environment]
-    python, installed = folder / "bin/python", folder / "installed"
-    if not installed.exists() or installed.read_text().split() != wanted:
-        print(f"Installing {environment}", file=sys.stderr)
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *wanted], check=True)
-        installed.write_text("\n".join(wanted))
-    return python
+def _of_shards(check: outputs.Check) -> Callable[[Path, Run], None]:
+    return lambda output, _: check(outputs.tfrecords(output))
 
 
-def other(name: str, source: Path, side: list[int], check: Check) -> Contender:
-    environment, script, read, cores, flags = OTHERS[name]
-    python = python_of(environment)
-    return Contender(
-        lambda output: [python, HERE / "others" / script, source, output, *side, *flags],
-        lambda output, _: check(read(output), False),
-        {"PYTHONPATH": str(HERE / "others"), "BENCH_CORES": str(cores)},
+def _copying(title: str, source: Path) -> Row:
+    check = functools.partial(outputs.check_copies, source=source)
+    goals = [Goal(["copy-pool"], 1.5), Goal(["tfds"], 1)]
+    return Row(f"{title}, with no --size", source, _FOR_COPYING, _of_shards(check), check, work=["copy"], goals=goals)
+
+
+def _resizing(title: str, source: Path, count: int, side: int, decibels: tuple[int, int] = (30, 22)) -> Row:
+    # JPEG's own loss is in these figures. OpenCV, in img2dataset, has another filter and rounds the crop.
+    ours, others = (
+        functools.partial(outputs.check_photos, source=source, count=count, side=side, decibels=least)
+        for least in decibels
     )
+    names, goals = (["resize-pool"], [Goal(["resize-pool"], 1.3)]) if side == 256 else (["draft"], [])
+    title, flags = f"{title} to {side}×{side} JPEG", ["--size", side, "--encoding", "jpeg", "--quality", 95]
+    return Row(title, source, [*names, *_FOR_RESIZING], _of_shards(ours), others, flags, [side], goals)
 
 
-def ours(source: Path, side: list[int], check: Check) -> Contender:
-    flags = ["--size", *side, "--encoding", "jpeg", "--quality", 95] if side else []
-    return Contender(
-        lambda output: harness.build(source, output, *flags), lambda output, _: check(outputs.tfrecords(output), True)
-    )
+def _annotated(title: str, source: Path, count: int, check: Callable[[Path, Path], None]) -> Row:
+    def check_ours(output: Path, run: Run) -> None:
+        outputs.check_build(output, run, status="published", written=count)
+        check(output, source)
+
+    return Row(title, source, ["copy-pool"], check_ours, functools.partial(outputs.check_copies, source=source))
 
 
-def compare(
-    title: str,
-    source: Path,
-    side: list[int],
-    check: Check,
-    names: list[str],
-    goal: float,
-    asked: argparse.Namespace,
-    packed: Path | None = None,
-) -> None:
-    contenders = {"Shardwright": ours(harness.warm(source), side, check)}
-    if packed:
-        harness.warm(packed.parent)
-        contenders[PACKED] = ours(packed, side, check)
-    contenders |= {name: other(name, source, side, check) for name in names if name not in asked.without}
-    results = harness.race(contenders, asked.runs)
-    ratios = {name: median(times) / median(results["Shardwright"]) for name, times in results.items()}
-    fastest = min(ratios.keys() & {*PEERS, SOLO_BEAM, USUAL_BEAM}, key=ratios.get, default="")
-    goals = {fastest: goal} | ({} if DRAFT_POOL in names else {POOL: 1})
-    verdicts = {
-        name: target(f"at least {least}", ratios[name] >= least) for name, least in goals.items() if name in ratios
-    }
-    if packed:
-        verdicts[PACKED] = target("at most 1.25", ratios[PACKED] <= 1.25)
+def default(asked: argparse.Namespace) -> Row:
+    count = max(1, 12_000 // asked.shrink)
+    return _copying(f"{count:,} JPEGs of about 500×375", inputs.photos(count))
+
+
+def default_real(asked: argparse.Namespace) -> Row:
+    count = max(1, 12_000 // asked.shrink)
+    return _copying(f"{count:,} copies of real photos", inputs.real_photos(asked.photos.resolve(), count))
+
+
+def default_camera(asked: argparse.Namespace) -> Row:
+    count = max(1, 400 // asked.shrink)
+    return _copying(f"{count:,} JPEGs of 12 megapixels", inputs.camera_photos(count))
+
+
+def photos(asked: argparse.Namespace) -> Row:
+    count = max(1, 12_000 // asked.shrink)
+    row = _resizing(f"{count:,} JPEGs of about 500×375", inputs.photos(count), count, 256)
+    return row._replace(packed=lambda: inputs.packed_photos(count))
+
+
+def real(asked: argparse.Namespace) -> Row:
+    source = inputs.real_photos(asked.photos.resolve(), count := max(1, 12_000 // asked.shrink))
+    decibels = (24, 18)  # with more detail and colour, they lose more
+    return _resizing(f"{count:,} copies of real photos", source, count, 256, decibels)
+
+
+def camera(asked: argparse.Namespace) -> Row:
+    count = max(1, 400 // asked.shrink)
+    return _resizing(f"{count:,} JPEGs of 12 megapixels", inputs.camera_photos(count), count, 224)
+
+
+def fashion(asked: argparse.Namespace) -> Row:
+    title = f"Fashion-MNIST, {70_000 // asked.shrink:,} images, IDX to raw shards"
+    check = functools.partial(outputs.check_fashion, shrink=asked.shrink)
+    return Row(title, inputs.fashion(asked.shrink), _FOR_ARRAYS, _of_shards(check), check)
+
+
+def small(asked: argparse.Namespace) -> Row:
+    def check(records: Iterable[outputs.Record]) -> None:
+        outputs.check_arrays(records, inputs.garment_arrays(count).values())
+
+    count = max(70, 700_000 // asked.shrink)
+    title, goals = f"{count:,} images of 28×28, IDX to raw shards", [Goal(_BEAMS, 1 / 3.5)]
+    return Row(title, inputs.garments(count), _FOR_ARRAYS, _of_shards(check), check, goals=goals)
+
+
+def boxes(asked: argparse.Namespace) -> Row:
+    count = max(10, 3_000 // asked.shrink)
+    return _annotated(f"{count:,} JPEGs with boxes in COCO JSON", inputs.boxes(count), count, outputs.check_boxes)
+
+
+def masks(asked: argparse.Namespace) -> Row:
+    count = max(10, 3_000 // asked.shrink)
+    return _annotated(f"{count:,} JPEGs with PNG class masks", inputs.masks(count), count, outputs.check_masks)
+
+
+def _contenders(row: Row, versions: Mapping[str, Mapping[str, str]], chosen: set[str]) -> dict[str, Contender]:
+    def build(source: Path, env: Mapping[str, str]) -> Contender:
+        return Contender(lambda output: harness.build(source, output, *row.flags), row.check_ours, env)
+
+    contenders = {title: build(row.source, env) for title, env in versions.items()}
+    if row.packed and PACKED in chosen:
+        harness.warm((archive := row.packed()).parent)
+        contenders[f"{OURS}, from a .tar.gz"] = build(archive, versions[OURS])
+    for other in (OTHERS[name] for name in row.others if name in chosen):
+        if other.environment == "resizer" and not environments.has_resizer():
+            print(f"`{other.title}` is left out, since pip got no wheel of cykooz.resizer for this machine.")
+        else:
+            contenders[other.title] = other.contender(row.source, row.work, row.check_others)
+    return contenders
+
+
+def compare(row: Row, contenders: Mapping[str, Contender], runs: int) -> None:
+    harness.warm(row.source)
+    results = harness.race(contenders, runs)
+    ratios = {title: median(times) / median(results[OURS]) for title, times in results.items()}
+    verdicts = {}
+    for goal in row.goals:
+        if timed := ratios.keys() & {OTHERS[name].title for name in goal.others}:
+            fastest = min(timed, key=ratios.get)
+            verdicts[fastest] = goal.verdict(1 / ratios[fastest])
     harness.table(
-        title,
-        ["", "Time", "Peak memory", "Time ÷ ours", "Target"],
+        row.title,
+        ["", "Time", "CPU", "Peak memory", "Time ÷ ours", "Target"],
         (
-            [name, timing(t), megabytes(peak(t)), f"{ratios[name]:.2f}", verdicts.get(name, "")]
-            for name, t in results.items()
+            [title, timing(t), f"{cpu(t):.1f} s", megabytes(peak(t)), f"{ratios[title]:.2f}", verdicts.get(title, "")]
+            for title, t in results.items()
         ),
     )
 
 
-_FOR_ARRAYS = ["TFDS", "plain Beam", SOLO_BEAM, USUAL_BEAM, "litdata"]
-
-
-def fashion(asked: argparse.Namespace) -> None:
-    def check(records: Iterable[outputs.Record], _: bool) -> None:
-        outputs.check_fashion(records, asked.shrink)
-
-    title = f"Fashion-MNIST, {70_000 // asked.shrink:,} images, IDX to raw shards"
-    compare(title, inputs.fashion(asked.shrink), [], check, _FOR_ARRAYS, 1.7, asked)
-
-
-def small(asked: argparse.Namespace) -> None:
-    def check(records: Iterable[outputs.Record], _: bool) -> None:
-        outputs.check_arrays(records, inputs.garment_arrays(count).values())
-
-    count = max(70, 700_000 // asked.shrink)
-    compare(f"{count:,} images of 28×28, IDX to raw shards", inputs.garments(count), [], check, _FOR_ARRAYS, 4, asked)
-
-
-def _photo_check(source: Path, count: int, side: int, floors: tuple[int, int] = (30, 22)) -> Check:
-    # JPEG's own loss is in these figures. OpenCV, in img2dataset, has another filter and rounds the crop.
-    return lambda records, ours: outputs.check_photos(records, source, count, side, decibels=floors[not ours])
-
-
-def photos(asked: argparse.Namespace) -> None:
-    source = inputs.photos(count := max(1, 12_000 // asked.shrink))
-    title, check = f"{count:,} JPEGs of about 500×375 to 256×256 JPEG", _photo_check(source, count, 256)
-    compare(title, source, [256], check, [*PEERS, POOL], 2.2, asked, inputs.packed_photos(count))
-
-
-def real(asked: argparse.Namespace) -> None:
-    if asked.photos is None:
-        print("The row `real` is left out, since it needs --photos.", file=sys.stderr)
-        return
-    source = inputs.real_photos(asked.photos.resolve(), count := max(1, 12_000 // asked.shrink))
-    check = _photo_check(source, count, 256, (24, 18))  # with more detail and colour, they lose more
-    compare(f"{count:,} copies of real photos to 256×256 JPEG", source, [256], check, [*PEERS, POOL], 2.5, asked)
-
-
-def camera(asked: argparse.Namespace) -> None:
-    source = inputs.camera_photos(count := max(1, 400 // asked.shrink))
-    title, check = f"{count:,} JPEGs of 12 megapixels to 224×224 JPEG", _photo_check(source, count, 224)
-    compare(title, source, [224], check, [*PEERS, POOL, DRAFT_POOL], 3, asked)
+def main() -> None:
+    makers = (default, default_real, default_camera, photos, real, camera, fashion, small, boxes, masks)
+    rows, names = {make.__name__.replace("_", "-"): make for make in makers}, [*OTHERS, PACKED]
+    choice = {"choices": names, "metavar": "OTHER"}
+    asked = harness.arguments(
+        __doc__,
+        rows,
+        photos={"type": Path, "metavar": "FOLDER", "help": "for the real rows: JPEGs in a folder for each class"},
+        beside=revisions.BESIDE,
+        only={"nargs": "*", "default": names, "help": "time only these others, or none, of: %(choices)s", **choice},
+        without={"nargs": "+", "default": [], "help": "others to leave out", **choice},
+    )
+    versions, chosen = revisions.versions(asked.beside), set(asked.only) - set(asked.without)
+    for name in asked.rows:
+        if rows[name] in (default_real, real) and asked.photos is None:
+            print(f"The row `{name}` is left out, since it needs --photos.", file=sys.stderr)
+        else:
+            row = rows[name](asked)
+            compare(row, _contenders(row, versions, chosen), asked.runs)
 
 
 if __name__ == "__main__":
-    ROWS = {row.__name__: row for row in (fashion, small, photos, real, camera)}
-    asked = harness.arguments(
-        __doc__,
-        ROWS,
-        photos={"type": Path, "metavar": "FOLDER", "help": "for the row `real`: JPEGs in a folder for each class"},
-        without={"nargs": "+", "choices": list(OTHERS), "default": [], "metavar": "PEER", "help": "peers to leave out"},
-    )
-    for row in asked.rows:
-        ROWS[row](asked)
+    main()

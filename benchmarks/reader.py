@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from pathlib import Path
 
+import environments
 import harness
 import inputs
 import keras
 import numpy as np
-import peers
 import reader_photos
 import tensorflow as tf
 from others.pace import rate
@@ -187,7 +187,7 @@ def photo_tables(arguments: argparse.Namespace, clock: Clock) -> None:
         return Photos(folder, reader_photos.built(folder), batch, max(steps // arguments.shrink // 2 * 2, 4))
 
     for row in filter(PHOTO_ROWS.__contains__, arguments.rows):
-        pythons = {name: getattr(arguments, name) or peers.python_of(name) for name in arguments.peers}
+        pythons = {name: getattr(arguments, name) or environments.python_of(name) for name in arguments.peers}
         found = photo_rates(row, photos(row == "camera"), pythons, arguments.rounds, clock)
         harness.table(f"{PHOTO_ROWS[row][0]}: images a second", ["Reader", "Its", "`load`", "Ratio", "Target"], found)
     if "s3" in arguments.rows:

@@ -3,55 +3,93 @@
 import os
 import random
 import shutil
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import harness
 import inputs
 import outputs
-from harness import PHOTO_FLAGS, SHARDWRIGHT, Run, median, megabytes, peak, target, timing
+import revisions
+from harness import HERE, PHOTO_FLAGS, SHARDWRIGHT, Run, median, megabytes, peak, target, timing
 
-# A number of photos, and the most that a rebuild may cost with no change and with 1% changed.
-ROWS = {"1x": (12_000, 0.20, 0.35), "10x": (120_000, 0.05, 0.20)}
+FULL, UNCHANGED, LISTING, EDITED = "full", "no change", "bare listing", "1% changed"
+# A number of images, and the most that each rebuild may cost.
+ROWS = {
+    "1x": (12_000, {UNCHANGED: 0.20, EDITED: 0.35}),
+    "10x": (120_000, {UNCHANGED: 0.05, EDITED: 0.20}),
+    "small": (700_000, {UNCHANGED: 0.20}),
+}
 # For --keep-shards: a number of photos, their raw size, and the most time that a night which adds 1% may take.
 KEPT_ROWS = {"kept-1x": (12_000, 128, None), "kept-10x": (120_000, 128, 0.08), "kept-tiny": (12_000, 32, None)}
 NIGHTS = 5
 _SETTLE_SECONDS = 3  # a build distrusts the stamps of files this new, which a nightly build would not meet
 
 
-def _build(source: Path, output: Path, **expected: object) -> Run:
-    run = harness.measure(harness.build(source, output, *PHOTO_FLAGS))
-    outputs.check_build(output, run, **expected)
+def _builder(source: Path, output: Path, flags: Sequence[object], env: Mapping[str, str]) -> Callable[..., Run]:
+    def build(**expected: object) -> Run:
+        run = harness.measure(harness.build(source, output, *flags), env)
+        outputs.check_build(output, run, **expected)
+        return run
+
+    return build
+
+
+def _listing(source: Path, count: int) -> Run:
+    run = harness.measure([sys.executable, HERE / "others/listing.py", source])
+    harness.require(run.result == count, f"the listing found {run.result} files")
     return run
 
 
-def _round(photos: Path, count: int) -> tuple[Run, Run, Run]:
+def _photo_round(count: int, env: Mapping[str, str]) -> dict[str, Run]:
     with harness.scratch() as folder:
-        source, output = folder / "source", folder / "output"
-        shutil.copytree(photos, source, copy_function=os.link)
+        source = folder / "source"
+        shutil.copytree(harness.warm(inputs.photos(count)), source, copy_function=os.link)
+        build = _builder(source, folder / "output", PHOTO_FLAGS, env)
         time.sleep(_SETTLE_SECONDS)
-        full = _build(source, output, status="published", decoded=count, written=count)
-        unchanged = _build(source, output, status="unchanged", decoded=0, version=1)
+        runs = {
+            FULL: build(status="published", decoded=count, written=count),
+            UNCHANGED: build(status="unchanged", decoded=0, version=1),
+            LISTING: _listing(source, count),
+        }
         edited = [number * 101 % count for number in range(max(1, count // 100))]  # 101 reaches every class
         for number in edited:
             path = source / inputs.photo_key(number)
             path.unlink()  # writing in place would change the cached input too
             path.write_bytes(inputs.photo(number, seed=2))
         time.sleep(_SETTLE_SECONDS)
-        return full, unchanged, _build(source, output, status="published", decoded=len(edited), written=count)
+        return runs | {EDITED: build(status="published", decoded=len(edited), written=count)}
 
 
-def rows(name: str, shrink: int, runs: int) -> Iterator[list[str]]:
-    count, *limits = ROWS[name]
-    count = max(1, count // shrink)
-    photos = harness.warm(inputs.photos(count))
-    full, *rebuilds = zip(*(_round(photos, count) for _ in range(runs)), strict=True)
-    yield [f"{count:,}", "full", timing(full), megabytes(peak(full)), "100%", ""]
-    for kind, times, limit in zip(("no change", "1% changed"), rebuilds, limits, strict=True):
-        share = median(times) / median(full)
-        verdict = target(f"at most {limit:.0%}", share <= limit)
-        yield [f"{count:,}", kind, timing(times), megabytes(peak(times)), f"{share:.1%}", verdict]
+def _small_round(count: int, env: Mapping[str, str]) -> dict[str, Run]:
+    with harness.scratch() as folder:
+        build = _builder(harness.warm(inputs.garments(count)), folder / "output", (), env)
+        time.sleep(_SETTLE_SECONDS)
+        return {
+            FULL: build(status="published", decoded=count, written=count),
+            UNCHANGED: build(status="unchanged", decoded=0, version=1),
+        }
+
+
+def rows(name: str, shrink: int, runs: int, versions: Mapping[str, Mapping[str, str]]) -> Iterator[list[str]]:
+    count, limits = ROWS[name]
+    count = max(70, count // shrink)
+    title, one_round = ("small images, raw", _small_round) if name == "small" else ("photos to 256×256", _photo_round)
+    rounds = [{version: one_round(count, env) for version, env in versions.items()} for _ in range(runs)]
+
+    def times(kind: str, version: str = revisions.OURS) -> list[Run]:
+        return [found[version][kind] for found in rounds]
+
+    for kind in rounds[0][revisions.OURS]:
+        share = median(times(kind)) / median(times(FULL))
+        note = target(f"at most {limits[kind]:.0%}", share <= limits[kind]) if kind in limits else ""
+        beside = [timing(times(kind, version)) for version in versions if version != revisions.OURS]
+        if kind == LISTING:
+            note = f"no change takes {median(times(UNCHANGED)) / median(times(LISTING)):.1f}× as long"
+            beside = [""] * len(beside)
+        memory = megabytes(peak(times(kind))) if peak(times(kind)) else ""  # a short run ends before any sample
+        yield [f"{count:,} {title}", kind, timing(times(kind)), *beside, memory, f"{share:.1%}", note]
 
 
 def _stored(folder: Path) -> int:
@@ -108,12 +146,13 @@ def kept_rows(name: str, shrink: int) -> Iterator[list[str]]:
 
 
 if __name__ == "__main__":
-    asked = harness.arguments(__doc__, [*ROWS, *KEPT_ROWS])
+    asked = harness.arguments(__doc__, [*ROWS, *KEPT_ROWS], beside=revisions.BESIDE)
+    versions = revisions.versions(asked.beside)
     if names := [name for name in asked.rows if name in ROWS]:
         harness.table(
-            "Rebuilds, to 256×256 JPEG",
-            ["Photos", "Build", "Time", "Peak memory", "Share of full", "Target"],
-            (row for name in names for row in rows(name, asked.shrink, asked.runs)),
+            "Rebuilds",
+            ["Input", "Build", *versions, "Peak memory", "Share of full", "Target"],
+            (row for name in names for row in rows(name, asked.shrink, asked.runs, versions)),
         )
     if names := [name for name in asked.rows if name in KEPT_ROWS]:
         harness.table(

@@ -1,18 +1,17 @@
-"""SOURCE OUTPUT [SIDE]: litdata's `optimize`, which does not shuffle. With OUTPUT alone, dumps it for checking."""
+"""SOURCE OUTPUT [SIDE|copy]: litdata's `optimize`, which does not shuffle. OUTPUT alone dumps it for checking."""
 
 import functools
 import os
 import pickle
 import sys
-from pathlib import Path
 
 import litdata
 import work
 
 
-def photo(source: str, side: int, item: tuple[str, int]) -> dict:
+def photo(source: str, side: str, item: tuple[str, int]) -> dict:
     key, label = item
-    return {"data": work.resized(f"{source}/{key}", side), "label": label, "key": key}
+    return {"data": work.photo(f"{source}/{key}", side), "label": label, "key": key}
 
 
 def arrays(source: str, item: tuple[str, int]):
@@ -23,7 +22,7 @@ def arrays(source: str, item: tuple[str, int]):
 
 def write(source: str, output: str, side: str = "") -> None:
     if side:
-        function, items = functools.partial(photo, source, int(side)), work.photos(source)
+        function, items = functools.partial(photo, source, side), work.photos(source)
     else:
         function = functools.partial(arrays, source)
         items = [(split, part) for split in ("train", "t10k") for part in range(work.CORES)]
@@ -34,8 +33,9 @@ def write(source: str, output: str, side: str = "") -> None:
 
 
 def dump(output: str) -> None:
-    records = [(item["key"], item["label"], bytes(item["data"])) for item in litdata.StreamingDataset(output)]
-    Path(output, "photos.pickle").write_bytes(pickle.dumps(records))
+    with open(f"{output}/records.pickle", "wb") as file:
+        for item in litdata.StreamingDataset(output):
+            pickle.dump((item["key"], item["label"], bytes(item["data"])), file)
 
 
 if __name__ == "__main__":

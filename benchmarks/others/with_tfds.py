@@ -1,4 +1,4 @@
-"""SOURCE OUTPUT [SIDE]: a TFDS builder. Photos go through Beam, which is how TFDS uses several cores."""
+"""SOURCE OUTPUT [SIDE|copy]: a TFDS builder. Resizing goes through Beam, which is how TFDS uses several cores."""
 
 import sys
 
@@ -9,10 +9,11 @@ import work
 tfds.core.utils.gcs_utils._is_gcs_disabled = True  # or it looks for the dataset in its own bucket
 tfds.disable_progress_bar()
 source, output, *side = sys.argv[1:]
+resizes = side not in ([], ["copy"])  # copying is too little work to pay for Beam
 
 
 def photo(key: str, label: int) -> tuple[str, dict]:
-    return key, {"data": work.resized(f"{source}/{key}", int(*side)), "label": label, "key": key}
+    return key, {"data": work.photo(f"{source}/{key}", *side), "label": label, "key": key}
 
 
 class Benchmark(tfds.core.GeneratorBasedBuilder):
@@ -29,10 +30,12 @@ class Benchmark(tfds.core.GeneratorBasedBuilder):
     def _generate_examples(self, split):
         if not side:
             return ((key, {"data": data, "label": label, "key": key}) for key, label, data in work.idx(source, split))
+        if not resizes:
+            return (photo(key, label) for key, label in work.photos(source))
         import apache_beam as beam
 
         return beam.Create(work.photos(source)) | beam.MapTuple(photo)
 
 
-config = tfds.download.DownloadConfig(try_download_gcs=False, beam_options=work.beam_options() if side else None)
+config = tfds.download.DownloadConfig(try_download_gcs=False, beam_options=work.beam_options() if resizes else None)
 Benchmark(data_dir=output).download_and_prepare(download_config=config)

@@ -1,8 +1,11 @@
-"""The user's own code that TFDS, plain Beam and the bare pool share: listing inputs, and Pillow's resize."""
+"""The user's own code that the other tools and the bare pools share: listing inputs, and Pillow's resize."""
 
 import gzip
 import io
+import multiprocessing
 import os
+import pickle
+from collections.abc import Callable
 from pathlib import Path
 
 CORES = int(os.environ["BENCH_CORES"])
@@ -24,7 +27,27 @@ def resized(path: str, side: int, draft: bool = False) -> bytes:
     return buffer.getvalue()
 
 
-def _unpacked(source: str, name: str) -> bytes:
+def photo(path: str, side: str) -> bytes:
+    """The file as it is for the side `copy`, and otherwise resized."""
+    return Path(path).read_bytes() if side == "copy" else resized(path, int(side))
+
+
+def _write_chunk(convert: Callable[[str], bytes], source: str, chunk: list[tuple[str, int]], path: str) -> None:
+    with open(path, "wb") as file:
+        for key, label in chunk:
+            pickle.dump((key, label, convert(f"{source}/{key}")), file)
+
+
+def in_pool(convert: Callable[[str], bytes], source: str, output: str) -> None:
+    """Converts every file. The workers write a file for each chunk, so no image passes between processes."""
+    files, count = photos(source), 25 * CORES
+    os.mkdir(output)
+    chunks = [(convert, source, files[number::count], f"{output}/{number}.pickle") for number in range(count)]
+    with multiprocessing.Pool(CORES) as pool:
+        pool.starmap(_write_chunk, chunks, chunksize=1)
+
+
+def unpacked(source: str, name: str) -> bytes:
     (path,) = Path(source).glob(f"{name}*")
     return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
 
@@ -32,8 +55,8 @@ def _unpacked(source: str, name: str) -> bytes:
 def idx(source: str, split: str) -> list[tuple[str, int, bytes]]:
     """Key, label and pixels."""
     images, labels = (
-        _unpacked(source, f"{split}-images-idx3-ubyte")[16:],
-        _unpacked(source, f"{split}-labels-idx1-ubyte")[8:],
+        unpacked(source, f"{split}-images-idx3-ubyte")[16:],
+        unpacked(source, f"{split}-labels-idx1-ubyte")[8:],
     )
     return [(f"{split}:{row}", label, images[784 * row : 784 * (row + 1)]) for row, label in enumerate(labels)]
 
