@@ -33,7 +33,9 @@ $(DEMO_INSTALLED): requirements.lock pyproject.toml
 demo: $(or $(wildcard $(INSTALLED)),$(DEMO_INSTALLED))
 	$(BIN)/shardwright demo
 
+# Many tests start the command, which would compile itself each time where Python may write no bytecode.
 test: $(INSTALLED)
+	$(BIN)/python -m compileall -q shardwright shardwright/pipelines/ shardwright/transforms/
 	$(BIN)/pytest -n 2
 
 test-rebuilds: $(INSTALLED)

@@ -57,3 +57,7 @@ OTHERS = {
     ),
     "numpy": Other("limit: NumPy, one process", None, "bare_numpy.py", env=_TUNED),
 }
+OTHERS |= {
+    f"measured-{name}": OTHERS[name]._replace(title=f"{OTHERS[name].title}, with the measures", flags=("--measure",))
+    for name in ("copy-pool", "resize-pool")
+}

@@ -18,7 +18,7 @@ from revisions import OURS
 
 PACKED = "packed"  # Shardwright again, on the same photos in a .tar.gz
 
-_FOR_COPYING = ["copy-pool", "tfds", "litdata", "webdataset"]
+_FOR_COPYING = ["copy-pool", "measured-copy-pool", "tfds", "litdata", "webdataset"]
 _FOR_RESIZING = ["tfds", "beam", "img2dataset", "litdata", "pillow"]
 _BEAMS = ["beam", "solo-beam", "usual-beam"]
 _FOR_ARRAYS = ["numpy", "tfds", *_BEAMS, "litdata"]
@@ -64,7 +64,9 @@ def _resizing(title: str, source: Path, count: int, side: int, decibels: tuple[i
         functools.partial(outputs.check_photos, source=source, count=count, side=side, decibels=least)
         for least in decibels
     )
-    names, goals = (["resize-pool"], [Goal(["resize-pool"], 1.3)]) if side == 256 else (["draft"], [])
+    names, goals = (
+        (["resize-pool", "measured-resize-pool"], [Goal(["resize-pool"], 1.3)]) if side == 256 else (["draft"], [])
+    )
     title, flags = f"{title} to {side}×{side} JPEG", ["--size", side, "--encoding", "jpeg", "--quality", 95]
     return Row(title, source, [*names, *_FOR_RESIZING], _of_shards(ours), others, flags, [side], goals)
 
@@ -80,6 +82,11 @@ def _annotated(title: str, source: Path, count: int, check: Callable[[Path, Path
 def default(asked: argparse.Namespace) -> Row:
     count = max(1, 12_000 // asked.shrink)
     return _copying(f"{count:,} JPEGs of about 500×375", inputs.photos(count))
+
+
+def start(_: argparse.Namespace) -> Row:
+    """What a build costs whatever its size."""
+    return _copying("24 JPEGs", inputs.photos(24))._replace(goals=())
 
 
 def default_real(asked: argparse.Namespace) -> Row:
@@ -170,7 +177,7 @@ def compare(row: Row, contenders: Mapping[str, Contender], runs: int) -> None:
 
 
 def main() -> None:
-    makers = (default, default_real, default_camera, photos, real, camera, fashion, small, boxes, masks)
+    makers = (default, start, default_real, default_camera, photos, real, camera, fashion, small, boxes, masks)
     rows, names = {make.__name__.replace("_", "-"): make for make in makers}, [*OTHERS, PACKED]
     choice = {"choices": names, "metavar": "OTHER"}
     asked = harness.arguments(

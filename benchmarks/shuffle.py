@@ -21,7 +21,7 @@ import shardwright
 from shardwright import storage
 from shardwright.planning import order
 from shardwright.stages.write import pieces
-from shardwright.transforms.operations import exchange
+from shardwright.transforms.operations import routing
 
 OPTIONS = {"plain": {}, "split and dedupe": {"split": "train=0.8,validation=0.2", "dedupe": True}}
 
@@ -30,15 +30,15 @@ OPTIONS = {"plain": {}, "split and dedupe": {"split": "train=0.8,validation=0.2"
 def counting() -> Iterator[Counter[str]]:
     """Counts what enters every GroupByKey and Reshuffle, and the rows that are written to staging files."""
     moved = Counter[str]()
-    append, write_piece, write = GroupingBuffer.append, pieces._write, storage.write
+    append, encode, write = GroupingBuffer.append, pieces._encode, storage.write
 
     def shuffled(buffer: GroupingBuffer, data: bytes) -> None:
         moved["shuffled"] += len(data)
         append(buffer, data)
 
-    def piece(path: str, table: Any) -> None:
-        write_piece(path, table)
-        moved["parked"] += Path(path).stat().st_size
+    def piece(table: Any) -> Any:
+        moved["parked"] += len(encoded := encode(table))
+        return encoded
 
     def parked(path: str, data: bytes, **how: Any) -> None:
         moved["parked"] += len(data) * path.endswith(".bin")  # payloads are streamed, and do not come this way
@@ -46,7 +46,7 @@ def counting() -> Iterator[Counter[str]]:
 
     with (
         mock.patch.object(GroupingBuffer, "append", shuffled),
-        mock.patch.object(pieces, "_write", piece),
+        mock.patch.object(pieces, "_encode", piece),
         mock.patch.object(storage, "write", parked),
     ):
         yield moved
@@ -68,7 +68,7 @@ def main() -> None:
     parser.add_argument("--partitions", type=int, default=4, help="that they are cut into (default 4)")
     parser.add_argument("--rows", nargs="+", choices=OPTIONS, default=list(OPTIONS), help="default: all")
     given = parser.parse_args()
-    exchange.PARTITION_ROWS = order.RANGE_RECORDS = -(-given.images // given.partitions)
+    routing.PARTITION_ROWS = order.RANGE_RECORDS = -(-given.images // given.partitions)
     source = inputs.small_images("small", np.arange(given.images) % 10)
     found = [row for name in given.rows for row in measure(name, source, given.images)]
     harness.table("Bytes for each image", ["Build", "Shuffled", "Rows written to staging files"], found)

@@ -3,18 +3,19 @@
 import apache_beam as beam
 
 from shardwright.labels.unlabelled import needs_mark
+from shardwright.stages.annotate import descriptions
 from shardwright.stages.scan.opening import Opener
 from shardwright.stages.start.settings import Settings
 from shardwright.transforms.annotate import Annotate
 from shardwright.transforms.correct import Correct
 from shardwright.transforms.defer import Defer
 from shardwright.transforms.opening import Open
-from shardwright.transforms.operations.maps import recording_errors
+from shardwright.transforms.operations.maps import Apply, recording_errors
 from shardwright.transforms.plan import Plan
 from shardwright.transforms.prepare import Prepare
 from shardwright.transforms.publish import FailIfBlocked, Publish
 from shardwright.transforms.reuse import Reuse
-from shardwright.transforms.scan import Sample, Scan
+from shardwright.transforms.scan import Listed, Sample, Scan
 from shardwright.transforms.unlabelled import MarkUnlabelled
 from shardwright.transforms.validate import Validate
 from shardwright.transforms.write import Write
@@ -26,7 +27,10 @@ def graph(root: beam.Pipeline, build: Settings, opener: Opener | None = None) ->
     assert preparer.source is not None
     with recording_errors(output.run_folder):
         opened = root | Open(opener) if opener else None
-        found = (opened or root) | Scan(preparer.source, build.selection, output, bool(annotator))
+        found = (opened or root) | Scan(preparer.source, build.selection, output)
+        listing = found | Listed(build.seals_listing)
+        if annotator:
+            found = found | Apply(descriptions.set_aside, output)
         if share := build.plan.options.sample:
             found = found | Sample(share, build.plan.options.seed, output)
         references, memory = found | Reuse(preparer, previous)
@@ -41,4 +45,4 @@ def graph(root: beam.Pipeline, build: Settings, opener: Opener | None = None) ->
         plan = (rows, memory, corrected) | Plan(build.plan, previous, build.originals, opened)
         verdict, findings = plan | Validate(build.checks, previous, output)
         written = (plan, verdict, findings, memory) | Write(preparer, annotator, build.space, previous)
-        return (plan, verdict, written) | Publish(output, previous) | FailIfBlocked()
+        return (plan, verdict, written, listing) | Publish(output, previous, build.seal) | FailIfBlocked()

@@ -1,29 +1,18 @@
 """Annotate: boxes, masks, labels, targets and arrays, put on the prepared images."""
 
 import apache_beam as beam
-import pyarrow as pa
 from apache_beam.pvalue import AsSingleton
 
 from shardwright.stages.annotate import placing
 from shardwright.stages.annotate.annotator import Annotator
 from shardwright.stages.run.previous import Previous
-from shardwright.transforms.operations.exchange import (
-    Join,
-    JoinBack,
-    Reduce,
-    Repartition,
-    Summarise,
+from shardwright.transforms.operations.exchange import Join, JoinBack, Reduce, Repartition, Summarise, redistribute
+from shardwright.transforms.operations.maps import Apply, Generate, Lengths
+from shardwright.transforms.operations.routing import (
     by_column,
     by_hash,
-    counted,
     partition_count,
-    redistribute,
 )
-from shardwright.transforms.operations.maps import Apply, Generate
-
-
-def _read_known(path: str, count: int) -> pa.Table:
-    return counted(placing.read_known(path), count)
 
 
 class Annotate(beam.PTransform):
@@ -35,13 +24,13 @@ class Annotate(beam.PTransform):
     def expand(self, partitions: beam.PCollection) -> beam.PCollection:
         annotator, previous, reused = self._annotator, self._previous, []
         if placing.can_reuse(previous):
-            lengths = partitions | Apply(len, output=int, columns=("fate",))
+            lengths = partitions | Lengths()
             count = AsSingleton(lengths | Reduce(partition_count, previous.row_count(), merge=sum, output=int))
             wanted = partitions | Summarise(placing.wanted, annotator, columns=placing.WANTED, count=count)
             files = (
                 partitions.pipeline | beam.Impulse() | "Files" >> Generate(lambda _: previous.index_files(), output=str)
             )
-            known = redistribute(files, "Deal files") | Apply(_read_known, count)
+            known = redistribute(files, "Deal files") | Apply(placing.read_known, count, pool=True)
             by_stamp = by_hash(placing.stamp_hash)
             matched = (wanted, known) | "By stamp" >> Join([by_stamp, by_stamp], placing.match)
             wanted, reused = matched | Apply(placing.not_reused), [matched | Apply(placing.reused)]

@@ -14,9 +14,14 @@ from shardwright.audit import cells, classifier, given, images, judge, report, v
 from shardwright.audit.job import Job
 from shardwright.audit.model import Embedder, Model
 from shardwright.transforms.operations import engine
-from shardwright.transforms.operations.coder import Rows
-from shardwright.transforms.operations.exchange import Join, Park, Reduce, by_column, by_hash, redistribute
-from shardwright.transforms.operations.maps import Apply, Generate, PCollections
+from shardwright.transforms.operations.coder import Rows, TableCoder
+from shardwright.transforms.operations.exchange import Join, Park, Reduce, redistribute
+from shardwright.transforms.operations.maps import Apply, Generate, Lengths, PCollections
+from shardwright.transforms.operations.routing import (
+    by_column,
+    by_hash,
+)
+from shardwright.transforms.operations.steps import loaded
 
 PARTITION_IMAGES = 25_000  # 20 MB of embeddings with 384 dimensions
 
@@ -46,18 +51,14 @@ class _Handler(ModelHandler):
         return Embedder(self._model, engine.current().cores)
 
     def run_inference(self, batch: Sequence[pa.Table], model: Embedder, inference_args: Any = None) -> list[pa.Table]:
-        return [vectors.embed(table, model, self._root, self._cache) for table in batch]
+        return [vectors.embed(loaded(table), model, self._root, self._cache) for table in batch]
 
     def get_num_bytes(self, batch: Sequence[pa.Table]) -> int:
-        return sum(table.nbytes for table in batch)
+        return sum(map(TableCoder().estimate_size, batch))
 
 
 def _cache_files(folder: str) -> list[str]:
     return [entry.path for entry in storage.children(folder)[0] if entry.path.endswith(".parquet")]
-
-
-def _hashes(cached: pa.Table) -> pa.Table:
-    return cached.select(["pixel_hash"])
 
 
 class FindVectors(beam.PTransform):
@@ -72,10 +73,13 @@ class FindVectors(beam.PTransform):
             route = by_hash(images.pixel_hash, _parts(job))
             files = redistribute(root | beam.Create([job.cache]) | Generate(_cache_files, output=str))
             cached = files | Apply(vectors.read_cached)
-            missing = (found, cached | Apply(_hashes)) | "Uncached" >> Join([route] * 2, vectors.uncached, output=Any)
+            missing = (
+                found,
+                cached | "Hashes" >> Apply(lambda table: table.select(["pixel_hash"])),
+            ) | "Uncached" >> Join([route] * 2, vectors.uncached, output=Any)
             pieces = redistribute(missing | "Pieces" >> Generate(lambda tables: tables), "Deal pieces")
             new = pieces | RunInference(_Handler(job.source, job.version.root, job.cache)).with_output_types(Rows)
-            supplied, embedded = (cached, new) | beam.Flatten(), new | Apply(len, output=int)
+            supplied, embedded = (cached, new) | beam.Flatten(), new | Lengths()
             on, flag = "pixel_hash", "--model"
         else:
             route = by_hash(images.key_hash, _parts(job))

@@ -3,15 +3,23 @@
 tests/transforms/test_beam_internals.py fails when Beam changes one, and pyproject.toml caps Beam at the tested version.
 """
 
+import bz2
 import contextlib
+import contextvars
 import functools
 import signal
+import threading
+import types
 from collections.abc import Callable, Iterable, Iterator
+from concurrent import futures
 from typing import Any
 
 import apache_beam as beam
+from apache_beam.internal import cloudpickle_pickler
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import worker_handlers
+from apache_beam.runners.worker import bundle_processor, statesampler
+from apache_beam.transforms import core
 from apache_beam.transforms.core import get_function_args_defaults
 from apache_beam.typehints.decorators import IOTypeHints
 from apache_beam.utils import interactive_utils
@@ -69,6 +77,73 @@ def without_state_cache() -> Iterator[None]:
         yield
     finally:
         worker_handlers.STATE_CACHE_SIZE_MB = size
+
+
+_IS_LEAN = contextvars.ContextVar("is_lean", default=False)
+
+
+def _unless_lean(owner: Any, name: str, instead: Callable[..., Any]) -> None:
+    stock = getattr(owner, name)
+    setattr(owner, name, lambda *args, **keywords: (instead if _IS_LEAN.get() else stock)(*args, **keywords))
+
+
+def _track(sampler: Any) -> None:
+    sampler.tracked_thread = threading.current_thread()
+    statesampler.set_current_tracker(sampler)
+
+
+def _unpacked(data: bytes) -> bytes:
+    return bz2.decompress(data) if data.startswith(b"BZh") else data
+
+
+class _InThisThread(futures.Executor):
+    def submit(self, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> futures.Future[Any]:
+        done = futures.Future[Any]()
+        done.set_result(function(*args, **keywords))
+        return done
+
+
+def _known_arguments(function: Any) -> Any:
+    """Those of a method are the same for all objects."""
+    if not isinstance(function, types.MethodType):
+        return get_function_args_defaults(function)
+    return _method_arguments(function.__func__)
+
+
+@functools.lru_cache(maxsize=256)
+def _method_arguments(function: Any) -> Any:
+    return get_function_args_defaults(types.MethodType(function, object()))
+
+
+@functools.cache
+def _allow_lean() -> None:
+    bundle_processor.concurrent = types.SimpleNamespace(
+        futures=types.SimpleNamespace(ThreadPoolExecutor=futures.ThreadPoolExecutor, TimeoutError=futures.TimeoutError)
+    )
+    _unless_lean(bundle_processor.concurrent.futures, "ThreadPoolExecutor", lambda **_: _InThisThread())
+    _unless_lean(core, "get_function_args_defaults", _known_arguments)
+    cloudpickle_pickler.bz2 = types.SimpleNamespace(compress=bz2.compress, decompress=_unpacked)
+    _unless_lean(cloudpickle_pickler.bz2, "compress", lambda data, compresslevel: data)
+    _unless_lean(core, "_check_fn_use_yield_and_return", lambda function: False)
+    _unless_lean(statesampler.StateSampler, "start", _track)
+    _unless_lean(statesampler.StateSampler, "stop_if_still_running", lambda _: statesampler.set_current_tracker(None))
+    _unless_lean(bundle_processor.BundleProcessor, "monitoring_infos", lambda _: [])
+
+
+@contextlib.contextmanager
+def lean() -> Iterator[None]:
+    """For a job that this thread both makes and runs, spare Beam what only a remote one needs.
+
+    It would compress each pickled step, and inspect its signatures and source code again and again. For each stage it
+    would collect metrics that nobody reads, and start one thread to set it up and another to time it, whose end it
+    awaits for up to 0.2 s. That is a quarter of a small build. Other threads' pipelines stay as they are.
+    """
+    _allow_lean()
+    token = _IS_LEAN.set(True)
+    try:
+        yield
+    finally:
+        _IS_LEAN.reset(token)
 
 
 @contextlib.contextmanager

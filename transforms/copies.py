@@ -6,8 +6,9 @@ from shardwright.planning import near_copies, near_sets
 from shardwright.stages.plan import confirm
 from shardwright.stages.prepare.originals import Originals
 from shardwright.stages.run.output import Output
-from shardwright.transforms.operations.exchange import Join, Repartition, Summarise, by_column, by_hash, redistribute
+from shardwright.transforms.operations.exchange import Join, Repartition, Summarise, redistribute
 from shardwright.transforms.operations.maps import Apply, Generate, PCollections
+from shardwright.transforms.operations.routing import Route, by_hash
 from shardwright.validation.statistics import copies
 
 _BY_IMAGE = [by_hash(near_sets.image_hash)]
@@ -15,7 +16,7 @@ _BY_IMAGE = [by_hash(near_sets.image_hash)]
 
 class _Pairs(beam.PTransform):
     def expand(self, images: beam.PCollection) -> beam.PCollection:
-        return (images | Apply(near_copies.to_buckets),) | Join([by_column("destination")], near_copies.pairs)
+        return (images,) | Join([Route(near_copies.by_bucket, ())], near_copies.pairs)
 
 
 class _Sets(beam.PTransform):

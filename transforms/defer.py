@@ -1,33 +1,18 @@
 """Defer: an image and its annotation wait together."""
 
-from collections.abc import Iterator
-
 import apache_beam as beam
-import pyarrow as pa
 from apache_beam.pvalue import AsSingleton
 
 from shardwright.stages.annotate import defer
 from shardwright.stages.reuse import matching
 from shardwright.stages.run.previous import Previous
-from shardwright.transforms.operations.exchange import (
-    Join,
-    JoinBack,
-    Reduce,
-    Summarise,
-    by_hash,
-    counted,
-    partition_count,
-    redistribute,
-)
+from shardwright.transforms.operations.exchange import Join, JoinBack, Reduce, Summarise, redistribute
 from shardwright.transforms.operations.maps import Apply, Generate
+from shardwright.transforms.operations.routing import by_hash, counting, partition_count
 
 
 def _partition_count(census: defer.Census, earlier_rows: int) -> int:
     return partition_count([census.inputs], earlier_rows)
-
-
-def _read_earlier(path: str, count: int) -> Iterator[pa.Table]:
-    return (counted(table, count) for table in defer.read_earlier(path))
 
 
 class Defer(beam.PTransform):
@@ -42,7 +27,7 @@ class Defer(beam.PTransform):
         count = AsSingleton(census | Apply(_partition_count, self._previous.row_count(), output=int))
         waiting = partitions | Summarise(defer.waiting, columns=defer.WAITING, count=count)
         files = census | Generate(defer.index_files, self._previous, output=str)
-        earlier = redistribute(files, "Deal files") | Generate(_read_earlier, count)
+        earlier = redistribute(files, "Deal files") | "Read" >> Generate(counting, defer.read_earlier, count, pool=True)
         by_key = by_hash(matching.key_hash)
         matched = (waiting, earlier) | "By key" >> Join([by_key, by_key], defer.match)
         return (partitions, matched) | JoinBack(defer.apply, self._deferral, only_summarised=True)

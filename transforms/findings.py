@@ -9,8 +9,11 @@ from shardwright.stages.run.previous import Previous
 from shardwright.stages.validate import checking
 from shardwright.transforms.copies import CompareCopies, FindNearCopies
 from shardwright.transforms.operations.coder import Rows
-from shardwright.transforms.operations.exchange import Join, Park, Reduce, Repartition, by_column
-from shardwright.transforms.operations.maps import Apply, Generate, PCollections
+from shardwright.transforms.operations.exchange import Join, Park, Reduce, Repartition
+from shardwright.transforms.operations.maps import Apply, Generate, Member, PCollections
+from shardwright.transforms.operations.routing import (
+    by_column,
+)
 from shardwright.validation.options import ValidationOptions
 from shardwright.validation.reviewed import Reviewed
 from shardwright.validation.statistics import copies, findings, quality
@@ -42,14 +45,14 @@ class Find(beam.PTransform):
         found = (examined, near) | CompareCopies()
 
         bounds = examined | Apply(quality.distributions) | Reduce(quality.bounds, merge=quality.merge, output=object)
-        numbers = examined | "Numbers" >> Apply(lambda table: table["partition"][0].as_py(), output=int)
+        numbers = examined | "Numbers" >> Apply(findings.partition_of, columns=["partition"], output=int)
         inputs = examined, found | Apply(copies.to_origins), numbers | Apply(findings.to_partition, AsSingleton(bounds))
         routes = [by_column("partition"), by_column("origin"), by_column("origin")]
         listed = inputs | Join(routes, findings.of_partition, self._options.max_cropped, output=tuple[Summary, Rows])
-        own = listed | "Rows" >> Apply(lambda pair: pair[1])
+        own = listed | "Rows" >> Member(1)
         routes = [by_column("partition"), *(by_column("origin") for _ in further)]
         return (
             found | Apply(copies.summarise, output=Summary),
-            listed | "Summaries" >> Apply(lambda pair: pair[0], output=Summary),
+            listed | "Summaries" >> Member(0, output=Summary),
             (own, *further) | "All findings" >> Join(routes, findings.with_further) | Park(self._output.staging_folder),
         )

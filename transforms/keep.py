@@ -8,17 +8,12 @@ from shardwright.options.plan import PlanOptions
 from shardwright.planning import grouping, keeping, order
 from shardwright.stages.plan import keep
 from shardwright.stages.run.previous import Previous
-from shardwright.transforms.operations.exchange import (
-    Join,
-    JoinBack,
-    Reduce,
-    Repartition,
-    Summarise,
+from shardwright.transforms.operations.exchange import Join, JoinBack, Reduce, Repartition, Summarise, redistribute
+from shardwright.transforms.operations.maps import Amend, Apply, Generate, Lengths, PCollections
+from shardwright.transforms.operations.routing import (
     by_hash,
     partition_count,
-    redistribute,
 )
-from shardwright.transforms.operations.maps import Amend, Apply, Generate, PCollections
 
 _RECORD = (*digests.RECORD, "fate")
 _TIERS = ("split", "label", "tier")
@@ -63,7 +58,7 @@ class FindStored(beam.PTransform):
 
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
         previous = self._previous
-        lengths = rows | Apply(len, columns=("label",), output=int)
+        lengths = rows | Lengths()
         count = AsSingleton(lengths | Reduce(partition_count, self._stored_records, merge=sum, output=int))
         files = rows.pipeline | beam.Impulse() | Generate(keep.listings, previous, output=tuple[str, int])
         stored = redistribute(files) | Generate(keep.read_stored, previous, count)

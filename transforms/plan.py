@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import apache_beam as beam
-import pyarrow as pa
 from apache_beam.pvalue import AsSingleton
 
 from shardwright.options.plan import PlanOptions
@@ -34,11 +33,13 @@ from shardwright.transforms.operations.exchange import (
     Reduce,
     Repartition,
     Summarise,
-    by_hash,
-    counted,
     redistribute,
 )
 from shardwright.transforms.operations.maps import Amend, Apply, PCollections
+from shardwright.transforms.operations.routing import (
+    by_hash,
+    counted,
+)
 from shardwright.transforms.recall import Recall
 from shardwright.validation.reviewed import Reviewed
 
@@ -46,7 +47,7 @@ from shardwright.validation.reviewed import Reviewed
 _IDENTITY = ("pixel_hash", "group", "class_names", "fate", "split", "previous_split", "stratum", "wish")
 _DEDUPE = (*_IDENTITY, "key", "reason", "caption")
 _STRATUM = ("split", "label", "fate")
-_RANK = (*_STRATUM, "key", "reason", "deferred", "copies", "repeats")
+_RANK = (*_STRATUM, "key", "key_hash", "reason", "deferred", "copies", "repeats")
 
 
 class Planned(NamedTuple):
@@ -149,10 +150,6 @@ class Stratify(beam.PTransform):
         return partitions | Amend(strata.assign, AsSingleton(decided), self._shares, columns=strata.COLUMNS)
 
 
-def _absent_members(memory: pa.Table, shares: splits.Shares, count: int) -> pa.Table:
-    return counted(splits.absent_members(memory, shares), count)
-
-
 class AssignSplits(beam.PTransform):
     """(partitions, the memory, the near copies) to partitions in which every row has its `split`."""
 
@@ -165,7 +162,7 @@ class AssignSplits(beam.PTransform):
         if memory:
             count = AsSingleton(memory[1])
             present = partitions | Summarise(splits.count_members, shares, columns=_IDENTITY, count=count)
-            members = (present, memory[0] | Apply(_absent_members, shares, count)) | beam.Flatten()
+            members = (present, memory[0] | Apply(splits.absent_members, shares, count)) | beam.Flatten()
             near = near | Park(self._folder) | Apply(counted, count)
         else:
             members = partitions | Summarise(splits.count_members, shares, columns=_IDENTITY)

@@ -1,8 +1,7 @@
 """Prepare: decoding what is new."""
 
 import functools
-import sys
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 import apache_beam as beam
 import pyarrow as pa
@@ -15,49 +14,39 @@ from shardwright.stages.prepare.preparer import Preparer
 from shardwright.stages.run import disk_space
 from shardwright.stages.run.disk_space import DiskSpace, Workload
 from shardwright.transforms.operations import engine
-from shardwright.transforms.operations.exchange import (
-    Join,
-    Park,
-    ParkTogether,
-    Reduce,
+from shardwright.transforms.operations.coder import Rows
+from shardwright.transforms.operations.exchange import Join, Park, ParkTogether, Reduce, redistribute
+from shardwright.transforms.operations.maps import Apply, Forward, Generate, Stream, report
+from shardwright.transforms.operations.routing import (
     by_hash,
-    counted,
     partition_count,
-    redistribute,
 )
-from shardwright.transforms.operations.maps import Apply, Generate, report
+from shardwright.transforms.operations.steps import loaded
+
+_CHUNK = tuple[str, Rows]
 
 
-def _cut(table: pa.Table, workload: Workload, preparer: Preparer) -> Iterator[pa.Table]:
+def _cutting(workload: Workload) -> chunking.Cutting:
     running = engine.current()
-    table = counted(table, partition_count([workload.inputs]))
-    for chunk in chunking.chunks(table, chunking.chunk_limit(workload.to_decode, running.least_chunks)):
-        yield streams.marked(chunk, preparer, workload.to_decode, running.cores or 1)
+    limit = chunking.chunk_limit(workload.to_decode, running.least_chunks)
+    return chunking.Cutting(limit, partition_count([workload.inputs]), workload.to_decode / (running.cores or 1))
 
 
-def _new(chunk: pa.Table) -> Iterator[pa.Table]:
-    if chunking.to_decode(chunk).any():
-        yield chunk
+def _new(chunk: chunking.Chunk) -> list[chunking.Chunk]:
+    return [] if chunk[0] == "finished" else [chunk]
 
 
-def _others(chunk: pa.Table, preparer: Preparer) -> Iterator[pa.Table]:
-    if not chunking.to_decode(chunk).any():
-        yield decoding.pass_on(chunk, preparer)
+def _others(chunk: chunking.Chunk) -> list[pa.Table]:
+    return [chunk[1]] if chunk[0] == "finished" else []
 
 
-def _reading_work(chunk: pa.Table) -> int:
-    """A shared chunk counts as long, whatever its rows, so that several streams may be unpacked at once."""
-    return sys.maxsize if streams.is_shared(chunk) else 0
+def _portions(chunk: chunking.Chunk, preparer: Preparer) -> Iterable[decoding.Portion]:
+    need, table = chunk
+    return streams.portions(loaded(table), preparer) if need == "stream" else [(table, None)]
 
 
 def _decoded_count(table: pa.Table) -> int:
     return int(pc.sum(table["decoded"], min_count=0).as_py())
-
-
-def _partition(*sides: pa.Table | None) -> pa.Table:
-    partition = pa.concat_tables(side for side in sides if side is not None).combine_chunks()
-    checks.check_keys(partition)
-    return partition
 
 
 class Prepare(beam.PTransform):
@@ -76,13 +65,15 @@ class Prepare(beam.PTransform):
         report(workload, "to decode", lambda workload: workload.to_decode)
 
         # The references wait for the workload, so no decoding begins before the disk has been checked.
-        chunks = references | ParkTogether(folder) | Generate(_cut, AsSingleton(workload), preparer)
-        new = redistribute(chunks | Generate(_new), "Deal chunks")
-        portions = new | Generate(streams.portions, preparer, output=object, length=_reading_work)
-        decoded = portions | Generate(decoding.decode, preparer, pool=True)
-        others = chunks | Generate(_others, preparer)  # most of a rebuild's rows, which are not worth dealing out
-        report(decoded, "decoded", _decoded_count)
-        report(others, "decoded", _decoded_count, label="Report others")  # Reuse decodes a bucket's new files
+        cutting = AsSingleton(workload | Apply(_cutting, output=chunking.Cutting))
+        chunks = references | ParkTogether(folder) | Generate(chunking.cut, cutting, preparer, output=_CHUNK)
+        new = redistribute(chunks | Forward(_new, output=_CHUNK), "Deal chunks")
+        decoded = new | Stream(_portions, preparer, output=object) | Generate(decoding.decode, preparer, pool=True)
+        others = chunks | Forward(_others)  # most of a rebuild's rows, which are not worth dealing out
+        report(decoded, "decoded", _decoded_count, columns=["decoded"])
+        report(others, "decoded", _decoded_count, "Report others", ["decoded"])  # Reuse decodes a bucket's new files
 
         route = by_hash(functools.partial(shuffle_hash, seed=preparer.seed))
-        return redistribute((decoded, others) | Join([route, route], _partition) | Park(folder), "Deal partitions")
+        return redistribute(
+            (decoded, others) | Join([route, route], checks.partition) | Park(folder), "Deal partitions"
+        )

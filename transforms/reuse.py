@@ -1,9 +1,6 @@
 """Reuse: joining references with the earlier versions' rows, and with what killed runs left."""
 
-from collections.abc import Iterator
-
 import apache_beam as beam
-import pyarrow as pa
 from apache_beam.pvalue import AsList, AsSingleton
 
 from shardwright.stages.prepare.preparer import Preparer
@@ -18,21 +15,10 @@ from shardwright.transforms.operations.exchange import (
     Reduce,
     Repartition,
     Summarise,
-    by_column,
-    by_hash,
-    counted,
-    partition_count,
     redistribute,
 )
-from shardwright.transforms.operations.maps import Apply, Generate, PCollections
-
-
-def _read_known(file: matching.EarlierFile, previous: Previous, count: int) -> Iterator[pa.Table]:
-    return (counted(table, count) for table in matching.read_known(file, previous))
-
-
-def _counted_after(table: pa.Table, count: int, *_: object) -> pa.Table:
-    return counted(table, count)
+from shardwright.transforms.operations.maps import Apply, Generate, Lengths, Member, PCollections
+from shardwright.transforms.operations.routing import by_column, by_hash, counted, counting, partition_count
 
 
 class Reuse(beam.PTransform):
@@ -51,26 +37,27 @@ class Reuse(beam.PTransform):
         if not previous.number and not previous.leftovers:
             return references, ()
 
-        lengths = references | Apply(len, output=int)
+        lengths = references | Lengths()
         count = lengths | Reduce(partition_count, previous.row_count(), merge=sum, output=int)
         files = references.pipeline | beam.Impulse() | Generate(matching.files, previous, output=matching.EarlierFile)
-        known = redistribute(files, "Deal files") | Generate(_read_known, previous, AsSingleton(count))
+        read = Generate(counting, matching.read_known, AsSingleton(count), previous, pool=True)
+        known = redistribute(files, "Deal files") | "Read" >> read
 
         waits = []
         if decodes := new_files.applies(preparer, previous):
             reusable = known | Apply(new_files.reusable, previous)
             stored = (reusable,) | "Reusable" >> Join([by_column("destination")], new_files.store, preparer, output=int)
             waits = [AsList(stored)]  # so that no file is hashed before those hashes are stored
-        references = references | ParkTogether(self._folder) | Apply(_counted_after, AsSingleton(count), *waits)
+        references = references | ParkTogether(self._folder) | Apply(counted, AsSingleton(count), *waits)
 
         by_key = by_hash(matching.key_hash)
         joined = (references, known) | "By key" >> Join(
             [by_key, by_key], matching.match_keys, previous, output=tuple[Rows, Rows]
         )
-        matched = joined | "References" >> Apply(lambda pair: pair[0])
+        matched = joined | "References" >> Member(0)
         memory: PCollections = ()
         if previous.has_memory:
-            memory = joined | "Memory" >> Apply(lambda pair: pair[1]) | Park(self._folder), count
+            memory = joined | "Memory" >> Member(1) | Park(self._folder), count
 
         # An input that is not recognised by its key and stamp is hashed, and looked for by its content.
         chunks = redistribute(matched | Apply(matching.unrecognised) | Repartition(by_column("chunk")), "Deal chunks")

@@ -14,6 +14,8 @@ from shardwright.transforms.findings import Find
 from shardwright.transforms.operations.coder import TableCoder
 from shardwright.transforms.operations.exchange import Merge
 from shardwright.transforms.operations.maps import Apply, Generate, PCollections
+from shardwright.transforms.operations.steps import loaded
+from shardwright.validation.statistics import survey
 from shardwright.validation.statistics.summary import Summary, merge
 from shardwright.validation.verdict import Verdict
 
@@ -27,7 +29,7 @@ class _SummaryCoder(beam.coders.Coder):
 
     def decode(self, data: bytes) -> Summary:
         fields = pickle.loads(data)
-        tables = {name: TableCoder().decode(table) for name, table in fields["aggregates"].items()}
+        tables = {name: loaded(TableCoder().decode(table)) for name, table in fields["aggregates"].items()}
         return Summary(**fields | {"aggregates": tables})
 
     def estimate_size(self, summary: Summary) -> int:
@@ -51,7 +53,8 @@ class Validate(beam.PTransform):
         if checks is None:
             return plan.draft | Apply(checking.unchecked, output=Verdict), ()
         draft, options = AsSingleton(plan.draft), checks.options
-        summaries = [plan.rows | Generate(checking.survey_partition, draft, options, previous, output=Summary)]
+        surveying = checking.survey_partition, draft, options, previous
+        summaries = [plan.rows | Generate(*surveying, columns=survey.COLUMNS, output=Summary)]
         further = [plan.draft.pipeline | beam.Impulse() | Generate(checking.unmatched_lines, draft, previous)]
         if previous.number:
             compared, changed = plan | Compare(previous)

@@ -7,8 +7,11 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import AsIter
 
-from shardwright.transforms.operations.exchange import Join, Reduce, Route
-from shardwright.transforms.operations.maps import Apply, Generate
+from shardwright.transforms.operations.exchange import Join, Reduce
+from shardwright.transforms.operations.maps import Apply, Forward, Member
+from shardwright.transforms.operations.routing import (
+    Route,
+)
 from shardwright.validation.records import conclude, keys, scan
 from shardwright.validation.records.target import Target
 from shardwright.validation.statistics.summary import Summary, merge
@@ -30,7 +33,7 @@ class ValidateRecords(beam.PTransform):
         parts = min(1 + sum(file.size for file in target.files) // _PARTITION_BYTES, _MAX_PARTITIONS)
         files = root | beam.Create(target.files).with_output_types(Any)
         scanned = files | Apply(scan.scan, target.expected, output=Any, pool=True)
-        summaries = scanned | "Summaries" >> Apply(lambda pair: pair[0], output=Summary)
-        found = scanned | "Keys" >> Generate(lambda pair: [pair[1]] if pair[1] else [])
+        summaries = scanned | "Summaries" >> Member(0, output=Summary)
+        found = scanned | "Keys" >> Forward(lambda pair: [pair[1]] if pair[1] else [])
         repeated = (found,) | Join([Route(keys.by_key, (parts,))], keys.repeated_keys, output=Summary)
         return summaries | Reduce(_conclude, AsIter(repeated), target, self._folder, output=object)

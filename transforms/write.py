@@ -16,8 +16,18 @@ from shardwright.stages.run.previous import Previous
 from shardwright.stages.validate import checking
 from shardwright.stages.write import writing
 from shardwright.stages.write.writing import Written
-from shardwright.transforms.operations.exchange import Join, ParkTogether, Repartition, by_column, redistribute
-from shardwright.transforms.operations.maps import Apply, Generate, PCollections, report
+from shardwright.transforms.operations.exchange import Join, ParkTogether, Repartition, Send, redistribute
+from shardwright.transforms.operations.maps import (
+    Apply,
+    Generate,
+    PCollections,
+    report,
+)
+from shardwright.transforms.operations.routing import (
+    by_column,
+)
+
+BY_RANGE = by_column("sort_range")
 
 
 class Write(beam.PTransform):
@@ -35,13 +45,13 @@ class Write(beam.PTransform):
         sharding = plan.draft | "Sharding" >> Apply(lambda draft: draft.sharding, output=Sharding)
         report(sharding, "to write", lambda sharding: sum(sharding.records.values()))
 
-        to_records = (writing.records, outcome, AsSingleton(classes), preparer.seed)
-        records = plan.rows | Generate(*to_records)
+        to_records = (writing.records, BY_RANGE, outcome, AsSingleton(classes), preparer.seed)
+        records = plan.rows | Send(*to_records)
         # A version stores no payload for what it left out, and this plan may want one.
         if preparer.source and self._previous.left_out_images():
             chunks = plan.rows | Generate(writing.unstored, outcome) | Repartition(by_column("chunk"))
             restored = redistribute(chunks) | Apply(restore, preparer, pool=True) | ParkTogether(output.staging_folder)
-            restored = restored | "Restored records" >> Generate(*to_records)
+            restored = restored | "Restored records" >> Send(*to_records)
             # Not a Flatten of the rows themselves: Java's fuser refuses one whose input other stages read too.
             records = (records, restored) | "All records" >> beam.Flatten()
         shards = (records, sharding) | SortIntoShards(output)
@@ -63,13 +73,12 @@ class Write(beam.PTransform):
 
 
 class SortIntoShards(beam.PTransform):
-    """(tables of `rows.RECORD`, the Sharding) to a table for each shard, with a row for each of its pieces."""
+    """(`rows.RECORD` sent by sort range, the Sharding) to a table for each shard, with a row for each of its pieces."""
 
     def __init__(self, output: Output) -> None:
         self._output = output
 
     def expand(self, inputs: PCollections) -> beam.PCollection:
         records, sharding = inputs
-        ranges, by_range = sharding | Apply(Sharding.ranges), by_column("sort_range")
-        placed = (records, ranges) | Join([by_range, by_range], writing.place, self._output)
+        placed = (records, sharding | Apply(Sharding.ranges)) | Join([None, BY_RANGE], writing.place, self._output)
         return redistribute(placed | Repartition(by_column("shard_number")))

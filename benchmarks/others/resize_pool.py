@@ -1,4 +1,4 @@
-"""SOURCE OUTPUT SIDE: the fastest library calls that decode, resize and encode as well as Shardwright does."""
+"""SOURCE OUTPUT SIDE [--measure]: the fastest library calls that decode, resize and encode as Shardwright does."""
 
 import sys
 from pathlib import Path
@@ -7,6 +7,9 @@ import numpy as np
 import simplejpeg
 import work
 from cykooz_resizer import CropBox, FilterType, ImageData, PixelType, ResizeAlg, ResizeOptions, Resizer
+
+if MEASURES := "--measure" in sys.argv:
+    from measuring import measure
 
 source, output, side = *sys.argv[1:3], int(sys.argv[3])
 resizer, resized = Resizer(), ImageData(side, side, PixelType.U8x3)
@@ -19,8 +22,10 @@ def converted(path: str) -> bytes:
     least = min(height, width)
     options = ResizeOptions(BICUBIC, crop_box=CropBox((width - least) / 2, (height - least) / 2, least, least))
     resizer.resize(ImageData(width, height, PixelType.U8x3, pixels.tobytes()), resized, options)
-    pixels = np.frombuffer(resized.get_buffer(), np.uint8).reshape(side, side, 3)
-    return simplejpeg.encode_jpeg(pixels, 95, colorsubsampling="420", fastdct=False)
+    stored = np.frombuffer(resized.get_buffer(), np.uint8).reshape(side, side, 3)
+    if MEASURES:
+        measure(pixels, stored)
+    return simplejpeg.encode_jpeg(stored, 95, colorsubsampling="420", fastdct=False)
 
 
 if __name__ == "__main__":

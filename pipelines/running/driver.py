@@ -5,6 +5,7 @@ import logging
 import os
 import shlex
 import tempfile
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -26,7 +27,7 @@ from shardwright.stages.publish.result import BuildResult
 from shardwright.stages.run import cancellation
 from shardwright.stages.run.output import Output
 from shardwright.stages.scan import opening
-from shardwright.stages.start import task_options
+from shardwright.stages.start import task_options, unchanged
 from shardwright.stages.start.inspection import headline
 from shardwright.stages.start.lookups import check_apart, last_recipe, look_up_previous, new_run
 from shardwright.stages.start.reading import Opening, carried
@@ -73,6 +74,7 @@ def drive(
 ) -> BuildResult:
     """Before any work, `announce_changes` gets what differs in the recipe, and `announce` how the source is read."""
     is_path, run_id = isinstance(source, str | os.PathLike), releases.new_run_id()
+    started = time.time()
     if not os.fspath(output):
         raise ShardwrightError(_EMPTY)
     output = storage.absolute(output)
@@ -119,6 +121,11 @@ def drive(
             build = settings(opened, recipe, run, previous, corrections)
             tables = [table for given in (recipe.labels, recipe.split_lists) for _, table in label_tables(given)]
             paths = [path for path in (source, output, *tables, recipe.exclude_from) if path]
+            if not (large or runners.only_translates(beam_options)):
+                seal = unchanged.digest(opened, recipe, build, beam_options, started)
+                build = build._replace(seal=seal, seals_listing=bool(seal) and not opened.self_contained)
+                if result := unchanged.confirm(opened, build, stored.run if stored else None):
+                    return result
             build, opener = opening.left_to_workers(opened, how, recipe, build)
             return _run(build, opener, paths, beam_options, recipe.workers, progress)
     except OSError as error:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shardwright import storage
 from shardwright.errors import BuildFailure, ShardwrightError
-from shardwright.pipelines.running import local, worker
+from shardwright.pipelines.running import hiding, local
 from shardwright.transforms.operations.engine import Progress
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 Graph = Callable[["beam.Pipeline"], object]
 
 _STAGE = re.compile(r" \[while running '.*'\]$")
+_TRANSLATING = ("--template_location", "--output_executable_path", "--dry_run", "--dataflow_job_file")
 
 # Beam imports each of these if it is installed, and works without it. So does pyarrow with pandas. The list is
 # needed before Beam loads, so it cannot live in transforms/beam_internals.py.
@@ -47,20 +48,19 @@ class _Choice(NamedTuple):
     direct: bool  # on Beam's own runner for one machine
     embedded: bool  # and in this process
     local: bool  # and with one worker
-    repeats: bool  # every bundle is run again
 
 
 def _choice(beam_options: Sequence[str]) -> _Choice:
     """Read without Beam."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    for name in ("--runner", "--direct_num_workers", "--direct_running_mode", "--direct_runner_bundle_repeat"):
+    for name in ("--runner", "--direct_num_workers", "--direct_running_mode"):
         parser.add_argument(name, nargs="?")
     given, _ = parser.parse_known_args(list(beam_options))
     runner = (given.runner or "fnapi").rpartition(".")[2].lower().removesuffix("runner")
     direct = runner in ("fnapi", "direct", "switchingdirect")
     embedded = direct and given.direct_running_mode in (None, "in_memory")
     one_worker = given.direct_num_workers in (None, "1")
-    return _Choice(direct, embedded, embedded and one_worker, bool(given.direct_runner_bundle_repeat))
+    return _Choice(direct, embedded, embedded and one_worker)
 
 
 def is_embedded(beam_options: Sequence[str]) -> bool:
@@ -73,12 +73,16 @@ def is_local(beam_options: Sequence[str]) -> bool:
     return _choice(beam_options).local
 
 
+def only_translates(beam_options: Sequence[str]) -> bool:
+    """Whether the flags ask for the job itself, as a template or a jar, whatever it will find when it runs."""
+    return any(flag.partition("=")[0] in _TRANSLATING for flag in beam_options)
+
+
 def engine(
     beam_options: Sequence[str], workers: int | None, progress: Progress | None = None
 ) -> contextlib.AbstractContextManager[None]:
     """The local engine, if the job `is_local`."""
-    choice = _choice(beam_options)
-    return local.engine(workers, progress, choice.repeats) if choice.local else contextlib.nullcontext()
+    return local.engine(workers, progress) if is_local(beam_options) else contextlib.nullcontext()
 
 
 def trim_imports(beam_options: Sequence[str]) -> Callable[[], None]:
@@ -87,7 +91,7 @@ def trim_imports(beam_options: Sequence[str]) -> Callable[[], None]:
     It is for our own commands, which call the function that it returns when they end. Beam goes on lacking what was
     hidden while it loaded, so it is never for a caller's interpreter.
     """
-    return worker.hide_modules(_UNUSED_LOCALLY if _choice(beam_options).direct else ())
+    return hiding.hide_modules(_UNUSED_LOCALLY if _choice(beam_options).direct else ())
 
 
 @contextlib.contextmanager
@@ -101,6 +105,17 @@ def _quiet() -> Iterator[None]:
         yield
     finally:
         root.removeHandler(ours)
+
+
+@contextlib.contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """At Python's threshold of 700, collections that find nothing are a fifteenth of a small build."""
+    before = gc.get_threshold()
+    gc.set_threshold(before[0] and max(before[0], 100_000))  # 0 says never
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 def load_beam() -> None:
@@ -126,12 +141,12 @@ def run(
     """
     load_beam()
     from shardwright.pipelines.running import remote, submission
-    from shardwright.transforms.beam_internals import not_interactive, without_state_cache
+    from shardwright.transforms.beam_internals import lean, not_interactive, without_state_cache
 
     choice = _choice(beam_options)
     # Beam's DirectRunner would first download Prism. FnApiRunner is the one that it falls back on.
     flags = [*beam_options, "--runner=FnApiRunner"] if choice.direct else [*beam_options]
-    with _quiet(), not_interactive():
+    with _quiet(), _seldom_collecting(), not_interactive(), lean() if choice.local else contextlib.nullcontext():
         job = submission.Submission(flags, paths)
         graph(job.pipeline)
         if not choice.embedded:

@@ -141,10 +141,14 @@ def run_build(
     note: str | None = None,
 ) -> "BuildResult":
     """Builds, with progress on a terminal, and prints the summary. `note` is said before the work begins."""
-    gc.set_threshold(100_000)  # at Python's 700, collections that find nothing are a fifteenth of a small build
-    from shardwright.pipelines.running.driver import drive
+    gc.set_threshold(100_000)  # as while the graph runs: loading modules leaves little to collect
+    from shardwright.pipelines.running.hiding import load_arrow_without_pandas
     from shardwright.pipelines.running.runners import trim_imports
-    from shardwright.pipelines.running.worker import load_arrow_without_pandas
+
+    if not options.get("transform"):  # a user's function may need the modules that this hides
+        load_arrow_without_pandas()  # first, since some modules make arrays as they load
+        click.get_current_context().call_on_close(trim_imports(beam_options))
+    from shardwright.pipelines.running.driver import drive
     from shardwright.stages.publish.result import changes_said, summary
 
     def announce_changes(changes: Sequence[str]) -> None:
@@ -153,9 +157,6 @@ def run_build(
         if note and not as_json:
             display.opening(note)
 
-    if not options.get("transform"):  # a user's function may need the modules that this hides
-        load_arrow_without_pandas()
-        click.get_current_context().call_on_close(trim_imports(beam_options))
     with _outcome_noted(output, options), display.progress() as progress:
         result = drive(
             source, output, options, beam_options, progress, None if as_json else display.opening, announce_changes

@@ -34,7 +34,9 @@ def of_rows(table: pa.Table, names: Iterable[str]) -> hashing.Hashes:
         column = table[name].combine_chunks()
         if pa.types.is_list(column.type):
             column = _as_text(column)
-        if column.type == rows.HASH:
+        if name == "key":
+            more = hashing.of_keys(table)
+        elif column.type == rows.HASH:
             more = hashing.of_digests(column)
         elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
             more = rows.array(column).astype(np.float64).view(np.uint64)

@@ -16,10 +16,28 @@ Hashes = NDArray[np.uint64]
 def of_text(texts: pa.Array | pa.ChunkedArray | Iterable[str | None]) -> Hashes:
     """A hash of each text. Null counts as empty."""
     if isinstance(texts, pa.Array | pa.ChunkedArray):
-        encoded = texts.cast(pa.binary()).fill_null(b"").to_pylist()
+        encoded = texts.cast(pa.binary()).fill_null(b"").to_numpy(zero_copy_only=False).tolist()
     else:
         encoded = [(text or "").encode() for text in texts]
     return np.fromiter(map(xxhash.xxh3_64_intdigest, encoded), np.uint64, len(encoded))
+
+
+def of_keys(table: pa.Table) -> Hashes:
+    """`of_text` of each row's key. From Prepare on, rows carry it in the column `key_hash`."""
+    if "key_hash" in table.column_names and not table["key_hash"].null_count:
+        return np.asarray(table["key_hash"].to_numpy())
+    return of_text(table["key"])
+
+
+def as_column(digests: Iterable[bytes]) -> pa.Array:
+    """Of 16-byte digests."""
+    data = b"".join(digests)
+    return pa.Array.from_buffers(pa.binary(16), len(data) // 16, [None, pa.py_buffer(data)])
+
+
+def digests_of(values: Iterable[bytes]) -> pa.Array:
+    """A column with the XXH3-128 of each."""
+    return as_column(map(xxhash.xxh3_128_digest, values))
 
 
 def of_digests(digests: pa.Array | pa.ChunkedArray) -> Hashes:

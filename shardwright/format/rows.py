@@ -142,6 +142,7 @@ ROW = pa.schema(
         *PREPARED,
         *PLANNED,
         ("annotation", pa.binary()),  # from stages/annotate/descriptions.py
+        ("key_hash", pa.uint64()),  # see `hashing.of_keys`
         ("chunk", pa.int64()),  # rows that are best read together
         ("deferred", pa.bool_()),  # changing or too young; in play only with its previous payload
         ("paired", pa.bool_()),  # more than its path labels it
@@ -267,16 +268,16 @@ def labelling(table: pa.Table) -> pa.Array | pa.ChunkedArray:
     return pc.coalesce(table["caption"], classes) if "caption" in table.column_names else classes
 
 
-def as_parquet(table: pa.Table) -> bytes:
+def as_parquet(table: pa.Table, compression: str = "zstd") -> bytes:
     buffer = io.BytesIO()
     pq.write_table(
-        table, buffer, compression="zstd", use_dictionary=False, write_statistics=False, write_page_checksum=True
+        table, buffer, compression=compression, use_dictionary=False, write_statistics=False, write_page_checksum=True
     )
     return buffer.getvalue()
 
 
 def write_parquet(path: str, table: pa.Table, *, durable: bool = True) -> None:
-    storage.write(path, as_parquet(table), durable=durable)
+    storage.write(path, as_parquet(table, "zstd" if durable else "lz4"), durable=durable)
 
 
 def read_columns(path: str, names: Sequence[str]) -> pa.Table:

@@ -27,6 +27,7 @@ class StoredRecipe:
     min_age: float
     reading: dict[str, Any]
     reading_doubt: dict[str, Any]
+    run: str  # the id of the one that was given these
 
     @classmethod
     def of(cls, version: Version) -> Self:
@@ -42,7 +43,13 @@ class StoredRecipe:
         elif labels:
             options["labels"] = [_SAVED_FRAME.sub("", table) for table in labels]
         return cls(
-            version, last.source, options, last.min_age, last.reading or version.manifest.reading, last.reading_doubt
+            version,
+            last.source,
+            options,
+            last.min_age,
+            last.reading or version.manifest.reading,
+            last.reading_doubt,
+            last.id,
         )
 
     def changes(self, source: str | None, recipe: Recipe) -> list[str]:

@@ -42,3 +42,4 @@ class Draft:
     payload_bytes: int = 0  # to be written
     kept: Kept | None = None  # under --keep-shards
     corrected: Corrected = field(default_factory=Corrected)
+    settled: bool = False  # no input waits, and every stamp promises its content

@@ -8,6 +8,8 @@ because a copy keeps its brightness.
 An image is named by the first half of its pixel hash, so identical images are one, and splits play no part.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,6 +25,7 @@ COLUMNS = (*_NEEDED, "fate", "copies")  # that `searchable` reads
 _FLIPS = 3  # so at most 8 buckets an image
 _UNSURE = 0.2 * looks.SCALE  # a value this close to zero may have the other sign in a copy
 CAP = 32  # images compared in one bucket
+_HELD_PROBES, _BLOCK_PROBES = 2**11, 96  # at a time, and in one matrix product
 _TINTS = ("red", "blue")  # columns: how far the means of these channels lie above that of green, as a share of white
 _MAX_TINT_CHANGE = 0.05  # looks are gray, and one shirt in two colours is no copy
 
@@ -67,6 +70,15 @@ def _distinct(values: Integers) -> Integers:
     return values[np.diff(values, prepend=-1) > 0]
 
 
+def _ranks(values: NDArray[np.float32]) -> Integers:
+    """Each value's place in a stable sort. As integers with their positions, they sort several times as fast."""
+    bits = (values + np.float32(0)).view(np.int32).astype(np.int64)  # the sum has no negative zero
+    order = np.sort(np.where(bits < 0, bits ^ 0x7FFFFFFF, bits) << 32 | np.arange(len(values))) & 0xFFFFFFFF
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(values))
+    return ranks
+
+
 def _least_certain(values: NDArray[np.int8]) -> NDArray[np.int16]:
     """From bits × rows, each row's _FLIPS lowest values of (certainty × 32 + bit), in rising order."""
     lowest = np.full((_FLIPS, values.shape[1]), np.iinfo(np.int16).max, np.int16)
@@ -81,12 +93,16 @@ def probes(signed: NDArray[np.int8]) -> tuple[Integers, Integers]:
     """Pairs of a row and a bucket that it probes. The first pairs, one for each row, give the rows' own buckets."""
     values = np.ascontiguousarray(signed[:, : looks.SYMMETRIC].T)  # bits × rows, so that every step runs along the rows
     own = sum(((column > 0).astype(np.int32) << bit for bit, column in enumerate(values)), np.zeros(1, np.int32))
-    members, bucket = np.arange(len(signed)), own.astype(np.int64)
-    for least in _least_certain(values):
-        flip = ((least >> 5 <= _UNSURE).astype(np.int32) << (least & 31))[members]
+    flips = [(least >> 5 <= _UNSURE).astype(np.int32) << (least & 31) for least in _least_certain(values)]
+    members, buckets = [np.arange(len(signed))], [own]
+    for last, flip in enumerate(flips):  # whoever has this flip has the earlier ones too
         unsure = np.flatnonzero(flip)
-        members, bucket = np.r_[members, members[unsure]], np.r_[bucket, bucket[unsure] ^ flip[unsure]]
-    return members, bucket
+        found = [(own ^ flip)[unsure]]
+        for earlier in (each[unsure] for each in flips[:last]):
+            found += [bucket ^ earlier for bucket in found]
+        members += [unsure] * len(found)
+        buckets += found
+    return np.concatenate(members), np.concatenate(buckets, dtype=np.int64)
 
 
 def owner(bucket: Integers, parts: int) -> Integers:
@@ -102,9 +118,41 @@ def to_buckets(images: pa.Table) -> pa.Table:
     return rows.put(images.take(at), destination=destination)
 
 
+def by_bucket(images: pa.Table) -> tuple[pa.Table, Integers]:
+    """`to_buckets`, as the route of an exchange."""
+    sent = to_buckets(images)
+    return sent.drop_columns("destination"), rows.array(sent["destination"])
+
+
 def window(first: Integers, middle: Integers, last: Integers) -> Integers:
     """Where the CAP places round `middle` begin, for a bucket that reaches from `first` up to `last`."""
     return np.asarray(np.clip(middle - CAP // 2, first, np.maximum(first, last - CAP)))
+
+
+def _in_windows(
+    images: looks.Looks, probing: Integers, held: Integers, first: Integers, last: Integers
+) -> Iterator[tuple[Integers, Integers]]:
+    """Places in `probing` and in `held`, which both list images, of the pairs that may match. They come in order.
+
+    Each probe looks from its `first` up to its `last`. Those never fall, so neighbouring probes share a matrix product.
+    """
+    for start in range(0, len(probing), _HELD_PROBES):
+        some = slice(start, start + _HELD_PROBES)
+        offset = first[start]
+        lows, highs = first[some] - offset, last[some] - offset
+        ones = looks.screen(images.take(probing[some]), first=True)
+        others = np.ascontiguousarray(looks.screen(images.take(held[offset : last[some][-1]]), first=False).T)
+        blocks = np.arange(0, len(ones), _BLOCK_PROBES)
+        begins, ends = lows[blocks], np.maximum.reduceat(highs, blocks)
+        hits = [
+            np.flatnonzero(ones[top : top + _BLOCK_PROBES] @ others[:, begin:end] <= 0)
+            for top, begin, end in zip(blocks.tolist(), begins.tolist(), ends.tolist(), strict=True)
+        ]
+        block = np.repeat(np.arange(len(blocks)), list(map(len, hits)))
+        row, column = np.divmod(np.concatenate(hits), (ends - begins)[block])
+        row, column = row + blocks[block], column + begins[block]
+        inside = (lows[row] <= column) & (column < highs[row])
+        yield row[inside] + start, column[inside] + offset
 
 
 def pairs(table: pa.Table) -> pa.Table:
@@ -131,7 +179,7 @@ def pairs(table: pa.Table) -> pa.Table:
         return np.asarray(np.minimum(a, b) * count + np.maximum(a, b))
 
     at, bucket = probes(images["signature"])
-    brightness_rank = np.argsort(np.argsort(images["brightness"], kind="stable"))
+    brightness_rank = _ranks(images["brightness"])
     order = np.flatnonzero(owner(bucket, parts) == part)
     order = order[np.argsort(bucket[order] * count + brightness_rank[at[order]])]
     at, bucket, is_own = at[order], bucket[order], order < count
@@ -148,25 +196,19 @@ def pairs(table: pa.Table) -> pa.Table:
     own, before = np.flatnonzero(is_own), np.r_[0, np.cumsum(is_own)]
     first, last = np.repeat(before[starts], sizes), np.repeat(before[starts + sizes], sizes)
     first = window(first, before[:-1], last)
-    probing = np.arange(len(at))
-    least, nearest = np.full(len(at), np.inf), at.copy()
-    for offset in range(CAP):
-        inside = first + offset < last
-        probing, first, last = probing[inside], first[inside], last[inside]
-        if not len(probing):
-            break
-        probed = own[first + offset]
+    for probing, place in _in_windows(images, at, at[own], first, np.minimum(first + CAP, last)):
+        probed = own[place]
         apart = ~(at_hub[probing] & at_hub[probed])
         if to_confirm:  # the pixels may show that the hub is only a look-alike, so each also keeps its nearest match
             spared = ~apart & (probing != probed)
             mine, theirs = probing[spared], at[probed[spared]]
             distance = distances(at[mine], theirs)
-            nearer = distance < least[mine]
-            least[mine[nearer]], nearest[mine[nearer]] = distance[nearer], theirs[nearer]
+            nearest = np.lexsort((distance, mine))
+            nearest = nearest[(np.diff(mine[nearest], prepend=-1) > 0) & np.isfinite(distance[nearest])]
+            found.append(numbered(at[mine[nearest]], theirs[nearest]))
         a, b = at[probing[apart]], at[probed[apart]]
         close = np.isfinite(distances(a, b))
         found.append(_distinct(numbered(a[close], b[close])))
-    found.append(numbered(at, nearest)[at != nearest])
 
     low, high = (once[side] for side in np.divmod(_distinct(np.concatenate(found)), count))
     image = rows.array(table["image"])

@@ -28,7 +28,7 @@ PARALLEL_SHARDS = 8  # for a split that can give each of them 16 records
 
 
 def shuffle_hash(table: pa.Table, seed: int) -> hashing.Hashes:
-    return hashing.keyed(hashing.of_text(table["key"]), seed, "order")
+    return hashing.keyed(hashing.of_keys(table), seed, "order")
 
 
 def shuffled(table: pa.Table, seed: int) -> pa.Table:
@@ -42,7 +42,7 @@ def _tiered(table: pa.Table) -> pa.Table:
     """
     if "tier" not in table.column_names:
         table = rows.put(table, tier=pa.array(np.zeros(len(table), np.int64), mask=~rows.in_play(table)))
-    table = table.select([name for name in ("key", "split", "label", "tier") if name in table.column_names])
+    table = table.select([name for name in ("key", "key_hash", "split", "label", "tier") if name in table.column_names])
     table = rows.only(rows.put(table, at=np.arange(len(table))), table["tier"].is_valid())
     return rows.put(table, stratum=pc.binary_join_element_wise(table["split"], table["label"].cast(pa.string()), "/"))
 
@@ -123,7 +123,7 @@ class Rounds(NamedTuple):
 
 def in_rounds(table: pa.Table, rounds: Rounds, seed: int, copies: NDArray[Any] | None = None) -> Iterator[pa.Table]:
     """The work of `records`. `copies` says which copy each record is, from 0, where that is not its round."""
-    hashes = hashing.keyed(hashing.of_text(table["key"]), seed, "place")
+    hashes = hashing.keyed(hashing.of_keys(table), seed, "place")
     ends, total = np.cumsum(rounds.turns, dtype=np.int64), int(rounds.turns.sum())
     for first in range(0, total, RANGE_RECORDS):
         numbers = np.arange(first, min(first + RANGE_RECORDS, total))

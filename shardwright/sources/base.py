@@ -2,7 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -26,6 +26,8 @@ class Unread:
 
 # An encoded image, or an H×W×C array in native byte order.
 Content = bytes | NDArray[Any]
+# Consecutive inputs. It may be an N×H×W×C array, which is then prepared with no Python for each image.
+Block = Iterable[Content | Unread]
 
 
 class Access(NamedTuple):
@@ -55,6 +57,7 @@ class Source(ABC):
 
     format = ""  # as --format names it
     access = Access()
+    self_contained = False  # the stamps of the files that it holds stand for all that its scan would say
     reading = SourceOptions.model_construct()  # every option that applies to it, filled in
 
     # What its records hold.
@@ -97,6 +100,10 @@ class Source(ABC):
 
         The references are any selection of the scanned ones, sorted by `file`, `at` and `key`.
         """
+
+    def read_blocks(self, references: pa.Table) -> Iterator[Block]:
+        """The same as `read`, in blocks."""
+        yield self.read(references)
 
     def annotations(self, descriptions: Sequence[bytes]) -> Iterator[Annotation | Unread]:
         """The annotation for each of the scan's descriptions in turn, in bounded memory.

@@ -29,10 +29,11 @@ def outcome(content, options):
 def test_which_files_are_bare():
     turned = Image.Exif()
     turned[0x0112] = 6
-    assert jpeg.bare_shape(saved()) == jpeg.bare_shape(saved(progressive=True)) == (70, 90, 3)
-    assert jpeg.bare_shape(saved("L")) == (70, 90, 1)
+    assert jpeg.bare(saved()) == (70, 90, 3, True)
+    assert jpeg.bare(saved(progressive=True)) == (70, 90, 3, False)
+    assert jpeg.bare(saved("L")) == (70, 90, 1, True)
     for content in (saved("CMYK"), saved(exif=turned), saved(xmp=b'tiff:Orientation="6"'), saved()[:170]):
-        assert jpeg.bare_shape(content) is None
+        assert jpeg.bare(content) is None
 
 
 @pytest.mark.parametrize("options", [{}, {"size": 40}, {"size": 8}, {"max_pixels": 6000}], ids=str)
@@ -41,5 +42,5 @@ def test_the_result_is_that_of_the_usual_way(options, monkeypatch):
     contents = [*whole, *(content[:-cut] for content in whole for cut in (2, 900))]
     contents += [content.replace(b"\xff\xdb", b"stray\xff\xdb", 1) for content in whole]
     found = [outcome(content, ImageOptions(**options)) for content in contents]
-    monkeypatch.setattr(jpeg, "bare_shape", lambda _: None)
+    monkeypatch.setattr(jpeg, "bare", lambda _: None)
     assert found == [outcome(content, ImageOptions(**options)) for content in contents]

@@ -19,7 +19,7 @@ def of(*images):
 
 def prepared(contents, **options):
     batch = Batch(recipe := ImageOptions(**options))
-    for run in runs(contents, recipe, 2**20):
+    for run in runs([iter(contents)], recipe, 2**20):
         batch.add(run)
     return looks.unpack(batch.columns()["looks"])
 

@@ -11,7 +11,7 @@ import pytest
 from shardwright import Dataset
 from shardwright.sources.files import Folder, side_files
 from shardwright.stages.scan import listing
-from shardwright.transforms.operations import exchange
+from shardwright.transforms.operations import routing
 from support import boxes
 from support import sources as make
 from support.builds import build, index, noise, shard_bytes
@@ -166,7 +166,7 @@ def test_images_that_a_half_written_file_lacks_keep_their_records_and_splits(tmp
 def test_pairs_wait_in_a_clusters_partitions_and_in_kept_shards(tmp_path, monkeypatch, how):
     night = Night(tmp_path, "masks")
     first = shard_bytes(night.output)
-    monkeypatch.setattr(exchange, "PARTITION_ROWS", 3)
+    monkeypatch.setattr(routing, "PARTITION_ROWS", 3)
     night.edit(images={"a": 1}, annotations={"a": 1, "b": 1})
     night.build(**how)
     assert shard_bytes(night.output) == first and night.deferred().keys() == {*"ab"}

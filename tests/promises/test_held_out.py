@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from shardwright.labels.annotation import Annotation, Mask, Object
-from shardwright.transforms.operations import exchange
+from shardwright.transforms.operations import routing
 from support import annotated
 from support.builds import build, index, save
 from support.history import move, run
@@ -68,7 +68,7 @@ def shifted(keys, ending):
 
 @pytest.mark.parametrize("partition", [100_000, pytest.param(5, marks=pytest.mark.slow)])
 def test_looks_outrank_keys_at_any_size(tmp_path, output, monkeypatch, partition):
-    monkeypatch.setattr(exchange, "PARTITION_ROWS", partition)
+    monkeypatch.setattr(routing, "PARTITION_ROWS", partition)
     source = photos(tmp_path / "photos", {"cat": 15})
     before = publish(source, output, **SPLIT)
     for ending, settings, size in [(".png", {"compress_level": 0}, 16), (".jpg", {"quality": 80}, 24)]:
@@ -80,7 +80,7 @@ def test_looks_outrank_keys_at_any_size(tmp_path, output, monkeypatch, partition
 
 @pytest.mark.parametrize("partition", [100_000, pytest.param(5, marks=pytest.mark.slow)])
 def test_every_way_into_train_blocks_until_it_is_accepted(given, output, monkeypatch, partition):
-    monkeypatch.setattr(exchange, "PARTITION_ROWS", partition)
+    monkeypatch.setattr(routing, "PARTITION_ROWS", partition)
     publish(given, output)
     move(given, "test/cat/00.png", "train/cat/moved.png")
     shutil.copy(given / "test/cat/01.png", given / "train/cat/copied.png")

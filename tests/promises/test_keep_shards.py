@@ -21,7 +21,7 @@ from shardwright.stages.plan import keep
 from shardwright.stages.run import disk_space
 from shardwright.stages.run.previous import Previous
 from shardwright.transforms import WriteDataset
-from shardwright.transforms.operations import exchange
+from shardwright.transforms.operations import routing
 from support import annotated
 from support.builds import build, class_folders, index, noise, records, shard_bytes, version_folder
 from support.history import add, files, placed, run, run_json
@@ -226,7 +226,7 @@ def test_new_records_are_stratified_among_themselves_whatever_the_partitions(nig
     labels = np.array([record["label"] for record in records(output)[43:]])
     assert (labels == 4).reshape(10, 12).sum(axis=1).tolist() == [3] * 10
 
-    monkeypatch.setattr(exchange, "PARTITION_ROWS", 9)
+    monkeypatch.setattr(routing, "PARTITION_ROWS", 9)
     monkeypatch.setattr(order, "RANGE_RECORDS", 25)
     build(source, twin, **KEEP, beam_options=["--direct_runner_bundle_repeat=1"])
     assert shard_bytes(twin) == shard_bytes(output) and not list(twin.rglob("*.partial"))

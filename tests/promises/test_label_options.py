@@ -137,7 +137,7 @@ def test_undersampling_keeps_every_image_of_the_rarest_class_and_those_of_nothin
 def test_the_number_of_partitions_decides_nothing(tmp_path, monkeypatch):
     options = write(tmp_path / "in", "multi-label", MIXED) | {"balance": 5, "min_per_class": 4, "shards": 2}
     build(tmp_path / "in", tmp_path / "one", **options)
-    monkeypatch.setattr("shardwright.transforms.operations.exchange.PARTITION_ROWS", 8)
+    monkeypatch.setattr("shardwright.transforms.operations.routing.PARTITION_ROWS", 8)
     build(tmp_path / "in", tmp_path / "four", **options)
     assert shard_bytes(tmp_path / "one") == shard_bytes(tmp_path / "four")
 

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from shardwright import Dataset
-from shardwright.transforms.operations import exchange
+from shardwright.transforms.operations import routing
 from support import nights
 from support.builds import build, index
 from support.history import run
@@ -222,10 +222,10 @@ NIGHTS = [
 
 
 @pytest.mark.parametrize("task", nights.TASKS)
-@pytest.mark.parametrize(("seed", "partition_rows"), [(0, exchange.PARTITION_ROWS), (1, 15)])
+@pytest.mark.parametrize(("seed", "partition_rows"), [(0, routing.PARTITION_ROWS), (1, 15)])
 @pytest.mark.slow
 def test_every_kind_of_night_in_any_order(tmp_path, monkeypatch, task, seed, partition_rows):
-    monkeypatch.setattr(exchange, "PARTITION_ROWS", partition_rows)
+    monkeypatch.setattr(routing, "PARTITION_ROWS", partition_rows)
     model = Model(tmp_path, task, seed)
     for night in model.chance.sample(NIGHTS, len(NIGHTS)):
         night(model)

@@ -18,7 +18,7 @@ from shardwright.planning import order
 from shardwright.stages.prepare import staging
 from shardwright.stages.write import writing
 from shardwright.transforms import WriteDataset
-from shardwright.transforms.operations import exchange, spool
+from shardwright.transforms.operations import routing
 from support.builds import build, class_folders, index, noise, records, shard_bytes
 
 OPTIONS = {"size": 8, "split": "train=0.7,test=0.3", "balance": 20, "dedupe": True}
@@ -47,8 +47,7 @@ def test_workers_runner_and_folder_decide_nothing(built, tmp_path, how):
 
 
 def test_partitions_buckets_and_windows_decide_nothing(built, tmp_path, monkeypatch):
-    monkeypatch.setattr(exchange, "PARTITION_ROWS", 40)
-    monkeypatch.setattr(spool, "HELD_BYTES", 100_000)
+    monkeypatch.setattr(routing, "PARTITION_ROWS", 40)
     monkeypatch.setattr(order, "RANGE_RECORDS", 13)
     monkeypatch.setattr(staging, "STAGING_BYTES", 5000)
     monkeypatch.setattr(writing, "WINDOW_BYTES", 1000)
@@ -68,7 +67,6 @@ def test_no_finished_step_keeps_its_rows(built, tmp_path, monkeypatch):
         delete_tree(path)
 
     alive, delete_tree = [tables_of_rows()], storage.delete_tree
-    monkeypatch.setattr(spool, "HELD_BYTES", 0)
     monkeypatch.setattr(storage, "delete_tree", at_the_end)
     build(built / "in", tmp_path, **OPTIONS)
     assert alive[1] <= alive[0]

@@ -1,4 +1,4 @@
-"""Work that is shared among threads and processes, or done for many images at once, gives the same dataset."""
+"""Work that is shared among processes, or done for many images at once, gives the same dataset."""
 
 import shutil
 import threading
@@ -17,7 +17,7 @@ from shardwright.sources.base import Unread
 from shardwright.sources.files import archives
 from shardwright.stages.prepare import batch, decoding
 from shardwright.stages.run import ranges
-from shardwright.transforms.operations import exchange, spool
+from shardwright.transforms.operations import routing
 from support.builds import build, class_folders, index, shard_bytes
 
 _PLACES = ("store", "stamp", "modified")
@@ -57,31 +57,47 @@ def test_one_reader_hands_a_compressed_archive_to_the_workers(packed, tmp_path, 
     tasks = noting(monkeypatch, loky.ProcessPoolExecutor, "submit")
     build(packed / "photos.tar.gz", tmp_path, split="train=0.7,test=0.3", workers=2)
     assert (len(listings), len(readings)) == (1, 1)
-    portions = [call[2] for call, _ in tasks if call[1] is decoding.decode]
-    assert [len(portion.contents) for portion in portions] == [16, 16, 16, 16, 7]
+    portions = [call[3] for call, _ in tasks if len(call) > 3 and decoding.decode in getattr(call[2], "args", ())]
+    assert [len(contents) for _, contents in portions] == [16, 16, 16, 16, 7]
     assert shard_bytes(tmp_path) == shard_bytes(packed / "out")
     assert described(tmp_path) == described(packed / "out")
 
 
-def test_threads_decide_nothing_and_pass_errors_on(packed, tmp_path, monkeypatch):
+@pytest.fixture
+def all_in_workers(monkeypatch):
+    """Every step on a table goes to a worker process. Gives the modules that the workers have loaded."""
     monkeypatch.setattr(local, "LARGE_ROWS", 1)
-    monkeypatch.setattr(exchange, "PARTITION_ROWS", 10)
-    monkeypatch.setattr(order, "RANGE_RECORDS", 9)
-    monkeypatch.setattr(spool, "HELD_BYTES", 50_000)
+    monkeypatch.setattr(routing, "PARTITION_ROWS", 30)
+    modules, shutdown = set(), loky.ProcessPoolExecutor.shutdown
+
+    def last_asked(pool, **how):
+        asking = "__import__('time').sleep(0.1) or set(__import__('sys').modules)"  # long enough to reach both
+        modules.update(*pool.map(eval, [asking] * 2))
+        shutdown(pool, **how)
+
+    monkeypatch.setattr(loky.ProcessPoolExecutor, "shutdown", last_asked)
+    return modules
+
+
+def test_workers_that_do_all_steps_decide_nothing_and_never_load_beam(packed, tmp_path, all_in_workers, monkeypatch):
     placed = noting(monkeypatch, order, "place")
-    build(packed / "photos.tar.gz", tmp_path / "out", split="train=0.7,test=0.3", workers=2)
-    assert placed and threading.current_thread() not in {thread for _, thread in placed}
-    assert shard_bytes(tmp_path / "out") == shard_bytes(packed / "out")
-    found, expected = (Dataset.open(root / "out").findings().to_pylist() for root in (tmp_path, packed))
+    build(packed / "photos.tar.gz", tmp_path, split="train=0.7,test=0.3", workers=2)
+    assert not placed
+    assert shard_bytes(tmp_path) == shard_bytes(packed / "out")
+    found, expected = (Dataset.open(root).findings().to_pylist() for root in (tmp_path, packed / "out"))
     assert sorted(found, key=str) == sorted(expected, key=str)
 
-    def refuse(*_):
-        raise ShardwrightError("refused in a thread")
+    changed = {"dedupe": True, "drop": "near_leak,quality", "sample": 0.9, "keep_shards": True, "exclude": "a/002.png"}
+    rebuilt = build(packed / "photos.tar.gz", tmp_path, split="train=0.7,test=0.3", workers=2, **changed)
+    assert (rebuilt.status, rebuilt.decoded) == ("published", 0)
+    assert "shardwright.planning.recall.decision" in all_in_workers and "apache_beam" not in all_in_workers
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("streams")]
 
-    monkeypatch.setattr(order, "place", refuse)
-    with pytest.raises(ShardwrightError, match=r"^refused in a thread$"):
-        build(packed / "photos.tar.gz", tmp_path / "refused", workers=2)
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("tables")]
+
+def test_an_error_in_a_workers_step_keeps_its_message(tmp_path, all_in_workers):
+    class_folders(tmp_path / "in", {"a": 3})
+    with pytest.raises(ShardwrightError, match=r"^--group-by '\(x\)' finds no group in the key 'a/000.png'"):
+        build(tmp_path / "in", tmp_path / "out", split="train=0.7,test=0.3", group_by="(x)", workers=2)
 
 
 @pytest.mark.parametrize("color", [None, "rgb"])
@@ -93,12 +109,18 @@ def test_arrays_in_runs_are_prepared_as_they_are_alone(dtype, color):
     contents[2][-1], contents[3] = 0, np.asfortranarray(contents[3])
     contents[5:5] = [Unread("deferred", "changed"), b"no image"]
     together, alone = batch.Batch(options), batch.Batch(options)
-    runs = list(batch.runs(contents, options, 10**6))
+    runs = list(batch.runs([contents], options, 10**6))
     assert list(map(len, runs)) == [5, 1, 1, 4, 3, 2, 4]
     for run in runs:
         together.add(run)
     for content in contents:
         alone.add([content])
+    stack, single = batch.Batch(options), batch.Batch(options)
+    for run in batch.runs([np.array(contents[:5], dtype)], options, 2 * contents[0].nbytes):
+        stack.add(run)
+    for content in contents[:5]:
+        single.add([content])
+    assert stack.payloads == single.payloads and stack.columns().equals(single.columns())
     assert together.payloads == alone.payloads and together.size == sum(map(len, alone.payloads))
     assert together.columns().equals(alone.columns())
     assert together.columns()["payload_number"].to_pylist() == [

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from shardwright import ShardwrightError
-from shardwright.transforms.operations import exchange
+from shardwright.transforms.operations import routing
 from support.builds import build, class_folders, index, version_folder
 from support.history import add, age, move, rebuild, run, states
 from support.released import as_released
@@ -48,7 +48,7 @@ def prune(output):
 
 @pytest.mark.parametrize("partition", [100_000, 7])
 def test_deleted_images_return_by_key_by_content_or_by_pixels(source, output, monkeypatch, partition):
-    monkeypatch.setattr(exchange, "PARTITION_ROWS", partition)
+    monkeypatch.setattr(routing, "PARTITION_ROWS", partition)
     away = held_out(publish(source, output))
     remove(source, away)
     stand_ins(source, away)

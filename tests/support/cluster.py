@@ -36,9 +36,9 @@ def note(event, arguments):
 runpy.run_path({boot!r})["provision"]()
 from apache_beam.runners.worker import sdk_worker, sdk_worker_main
 from shardwright.stages.scan import opening
-from shardwright.transforms.operations import exchange
+from shardwright.transforms.operations import routing
 
-exchange.PARTITION_ROWS = {rows}
+routing.PARTITION_ROWS = {rows}
 opening.PIECE_FILES, opening.SHARE_PIECES = 100, 1
 
 # Each worker numbers its metrics from 1, and Prism, which keeps one table for all, panics when they clash.

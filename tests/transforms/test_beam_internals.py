@@ -2,6 +2,7 @@
 
 import copy
 import importlib.util
+import pkgutil
 import re
 import signal
 import tomllib
@@ -14,6 +15,7 @@ from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOpt
 from apache_beam.portability.api import beam_runner_api_pb2
 from apache_beam.runners.portability.job_server import StopOnExitJobServer
 from apache_beam.runners.portability.portable_runner import PortableRunner
+from apache_beam.runners.worker import statesampler
 from apache_beam.transforms.userstate import is_stateful_dofn
 
 from shardwright.pipelines.running import runners
@@ -57,6 +59,38 @@ def test_only_stock_beam_weighs_the_side_inputs_of_a_local_job():
         with beam.Pipeline("FnApiRunner", PipelineOptions([])) as root:
             graph(root)
         assert weigh.called
+
+
+@pytest.mark.parametrize(
+    "spared",
+    [
+        "bz2.BZ2Compressor",
+        "concurrent.futures.thread._WorkItem",
+        "apache_beam.transforms.core.get_signature",
+        "apache_beam.transforms.core._get_function_body_without_inners",
+        "apache_beam.metrics.monitoring_infos.int64_counter",
+    ],
+)
+def test_only_stock_beam_compresses_reads_and_counts_the_steps_of_a_local_job(spared):
+    def graph(root):
+        return root | beam.Impulse() | beam.Map(len)
+
+    with mock.patch(spared, wraps=pkgutil.resolve_name(spared)) as work:
+        runners.run(graph, [], [])
+        ours = work.call_count
+        with beam.Pipeline("FnApiRunner", PipelineOptions([])) as root:
+            graph(root)
+        assert work.call_count - ours > ours
+
+
+def test_only_stock_beam_has_a_thread_time_each_stage(tmp_path):
+    def note(_, path):
+        Path(path).write_text(str(statesampler.get_current_tracker().started))
+
+    runners.run(lambda root: root | beam.Impulse() | beam.Map(note, str(tmp_path / "ours")), [], [])
+    with beam.Pipeline("FnApiRunner", PipelineOptions([])) as root:
+        _ = root | beam.Impulse() | beam.Map(note, str(tmp_path / "stock"))
+    assert [(tmp_path / name).read_text() for name in ("ours", "stock")] == ["False", "True"]
 
 
 def test_beam_still_calls_the_methods_that_dir_hides(tmp_path):

@@ -17,7 +17,7 @@ from shardwright.pipelines.running import notebook, runners
 from shardwright.planning import order
 from shardwright.stages.prepare import decoding
 from shardwright.transforms import WriteDataset
-from shardwright.transforms.operations import exchange
+from shardwright.transforms.operations import exchange, routing
 from shardwright.transforms.operations.coder import Rows
 from shardwright.transforms.operations.maps import Apply, Generate
 from shardwright.transforms.operations.parking import park
@@ -157,8 +157,8 @@ def test_decoding_and_writing_are_dealt_out_after_their_last_grouping(source, bu
 def test_a_cluster_gets_even_chunks_and_the_local_bytes(source, built, tmp_path, monkeypatch):
     chunks, stage = [], decoding.stage
     monkeypatch.setattr(decoding, "stage", lambda table, *rest: chunks.append(len(table)) or stage(table, *rest))
-    monkeypatch.setattr(exchange, "PARTITION_ROWS", 35)
-    monkeypatch.setattr(exchange, "FAN_OUT", 2)
+    monkeypatch.setattr(routing, "PARTITION_ROWS", 35)
+    monkeypatch.setattr(routing, "FAN_OUT", 2)
     monkeypatch.setattr(order, "RANGE_RECORDS", 13)
     build(source, tmp_path, beam_options=CLUSTER, **OPTIONS)
     assert (sum(chunks), max(chunks)) == (100, 4)
@@ -174,14 +174,14 @@ def test_a_cluster_gets_even_chunks_and_the_local_bytes(source, built, tmp_path,
 def test_a_table_is_cut_into_a_bounded_number_of_pieces_and_every_destination_is_whole(monkeypatch):
     def graph(root):
         tables = root | beam.Impulse() | Generate(lambda _: [pa.table({"to": np.arange(50)})] * 3)
-        _ = tables | exchange.Repartition(exchange.by_column("to")) | Apply(check, output=object)
+        _ = tables | exchange.Repartition(routing.by_column("to")) | Apply(check, output=object)
 
     def check(table):
         assert table["to"].to_pylist() == table["partition"].to_pylist() == [table["to"][0].as_py()] * 3
 
-    cuts, cut = [], exchange._cut
-    monkeypatch.setattr(exchange, "_cut", lambda table, numbers: cuts.append(len(set(numbers))) or cut(table, numbers))
-    monkeypatch.setattr(exchange, "FAN_OUT", 5)
+    cuts, cut = [], routing._cut
+    monkeypatch.setattr(routing, "_cut", lambda table, numbers: cuts.append(len(set(numbers))) or cut(table, numbers))
+    monkeypatch.setattr(routing, "FAN_OUT", 5)
     with runners.engine([], 1):
         runners.run(graph, [], [])
     assert Counter(cuts) == {5: 1, 10: 5}  # five pieces are sent, and each is parted into ten

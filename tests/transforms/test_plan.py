@@ -25,10 +25,13 @@ from shardwright.stages.run.previous import Previous
 from shardwright.stages.scan.selection import Naming
 from shardwright.stages.write import pieces, writing
 from shardwright.transforms.correct import Correct
-from shardwright.transforms.operations.exchange import Park, Repartition, by_hash
+from shardwright.transforms.operations.exchange import Park, Repartition, Send
 from shardwright.transforms.operations.maps import Apply, Generate
+from shardwright.transforms.operations.routing import (
+    by_hash,
+)
 from shardwright.transforms.plan import Plan
-from shardwright.transforms.write import SortIntoShards
+from shardwright.transforms.write import BY_RANGE, SortIntoShards
 
 
 def inputs(sizes, **columns):
@@ -60,7 +63,7 @@ def plan(table, parts=1, seed=0, shares=None, by_class=False, dedupe=False, shar
         partitions = root | beam.Impulse() | Apply(lambda _: table) | Repartition(route) | Park("")
         corrected = (partitions | Correct(None, None))[1]
         planned = (partitions, (), corrected) | Plan(settings, Previous(""), originals=None)
-        records = planned.rows | Generate(writing.records, "published", AsSingleton(planned.classes), seed)
+        records = planned.rows | Send(writing.records, BY_RANGE, "published", AsSingleton(planned.classes), seed)
         sharding = planned.draft | "Sharding" >> Apply(lambda draft: draft.sharding, output=order.Sharding)
         _ = planned.rows | "Rows" >> Apply(gather, "rows", output=object)
         shards = (records, sharding) | SortIntoShards(output) | Generate(pieces.in_order, output)

@@ -75,7 +75,7 @@ def test_nor_is_one_of_a_rebuild_with_annotations(tmp_path, monkeypatch):
     source, output = boxes.write(tmp_path / "in", boxes.yolo()), tmp_path / "out"
     build(source, output)
     stop_at_the_sort(monkeypatch)
-    for more in ({}, {"keep_shards": True}, {"beam_options": ["--direct_num_workers=2"]}):
+    for more in ({"seed": 1}, {"keep_shards": True}, {"beam_options": ["--direct_num_workers=2"]}):
         with pytest.raises(Sorted) as stopped:
             build(source, output, **more)
         assert stopped.value.args[0] == []

@@ -15,7 +15,7 @@ from PIL import Image
 
 from shardwright import Dataset, ShardwrightError
 from shardwright.cli import shardwright
-from shardwright.transforms.operations import exchange
+from shardwright.transforms.operations import routing
 from support.builds import build, index, save, version_folder
 from support.validation import kinds, only, scene, statistics
 
@@ -107,7 +107,7 @@ def test_the_report_shows_an_anomaly_uncropped(tmp_path, output):
 
 
 def test_a_blocked_run_keeps_its_findings_whatever_the_partitions(planted, output, monkeypatch):
-    monkeypatch.setattr(exchange, "PARTITION_ROWS", 9)
+    monkeypatch.setattr(routing, "PARTITION_ROWS", 9)
     folder = Path(build(planted, output, size=32, fail_on="leak").report).parent
     assert len(list(folder.glob("findings/*"))) == 4
     for arguments in ([output], [output, "--run", "latest"], [output, "--run", folder.name], [folder]):
@@ -133,7 +133,7 @@ def test_cells_stay_text_and_a_listing_serves_as_reviewed(tmp_path, output):
 
 @pytest.mark.parametrize("partition_rows", [9, 100])
 def test_one_rebuild_drops_it_all_and_balances_what_is_left(planted, dataset, monkeypatch, partition_rows):
-    monkeypatch.setattr(exchange, "PARTITION_ROWS", partition_rows)
+    monkeypatch.setattr(routing, "PARTITION_ROWS", partition_rows)
     options = {"size": 32, "drop": ALL, "balance": "undersample", "dedupe": partition_rows == 9}
     result = build(planted, dataset, **options)
     assert (result.status, result.decoded, set(kinds(result))) == ("published", 0, {"rejected"})
@@ -199,7 +199,7 @@ def twins(tmp_path_factory):
 
 
 def test_a_split_keeps_near_copies_together_and_later_ones_join_them(twins, tmp_path, output, monkeypatch):
-    monkeypatch.setattr(exchange, "PARTITION_ROWS", 15)
+    monkeypatch.setattr(routing, "PARTITION_ROWS", 15)
     source, options = Path(shutil.copytree(twins, tmp_path / "source")), {"size": 32, "split": "train=0.5,test=0.5"}
     assert only(build(source, output, **options), "near_duplicate").count == 20
     for i in range(20):

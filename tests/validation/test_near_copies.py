@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from shardwright.transforms.operations import exchange
+from shardwright.transforms.operations import routing
 from support.builds import build, index, save
 from support.pages import form, stave
 from support.validation import kinds, only, recompressed, scene
@@ -51,7 +51,7 @@ def test_one_shape_in_two_colours_is_no_copy(tmp_path, output):
 
 @pytest.mark.parametrize(("partition_rows", "workers"), [(1000, 1), (4, 2)])
 def test_of_filled_in_forms_only_the_true_copies_are_dropped(tmp_path, output, monkeypatch, partition_rows, workers):
-    monkeypatch.setattr(exchange, "PARTITION_ROWS", partition_rows)
+    monkeypatch.setattr(routing, "PARTITION_ROWS", partition_rows)
     for i in range(10):
         save(tmp_path / f"in/{'test' if i < 3 else 'train'}/a/{i}.png", form(1111 * i))
     save(tmp_path / "in/train/a/leak.png", recompressed(form(1111), 90))

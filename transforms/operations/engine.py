@@ -8,18 +8,22 @@ so that a local build's worker processes can start while it loads.
 import abc
 import threading
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
 from shardwright import storage
 from shardwright.errors import BuildFailure
 from shardwright.transforms.operations import wire
+from shardwright.transforms.operations.spool import Spooled
 
 Progress = Callable[[str, int], None]  # a stage's name, and how many more inputs it has finished
-Place = Any  # where a stored table lies. Only the engine that stored it knows what that means
+Place = Any  # where a stored column lies. Only the engine that stored it knows what that means
 Length = Callable[[Any], int]  # of an element: how many rows a call works on
+Columns = Collection[str] | None  # those of a table that a step reads; None for all
+# A table between two steps. Only its length is known until the engine has opened it.
+Passed: TypeAlias = pa.Table | Spooled
 
 
 class Calls:
@@ -37,37 +41,35 @@ class Calls:
         yield from ()
 
 
-def one_output(function: Callable[..., Any], element: Any, *args: Any) -> list[Any]:
-    """Fits a function with one result to `Calls`. It is here because a worker process must load it without Beam."""
-    return [function(element, *args)]
-
-
 class Engine(abc.ABC):
     cores: int | None  # that one step may keep busy. None where the runner shares a machine out
     least_chunks: int  # that decoding is cut into, however few the source has
 
     @abc.abstractmethod
-    def encode(self, table: pa.Table) -> bytes:
+    def encode(self, table: Passed) -> bytes:
         """The bytes that stand for a table between two steps."""
 
     @abc.abstractmethod
-    def decode(self, data: bytes, last: bool = False) -> pa.Table:
-        """`last` says that no other step reads this table."""
+    def decode(self, data: bytes) -> Passed: ...
 
     @abc.abstractmethod
-    def store(self, tables: Sequence[pa.Table], folder: str) -> list[Place]:
-        """Keeps tables until the build ends. `folder` is for any files that this takes."""
+    def open(self, table: Passed, columns: Columns = None) -> pa.Table:
+        """With at least those of these columns that it has."""
 
     @abc.abstractmethod
-    def load(self, places: Sequence[Place], folder: str) -> list[pa.Table]: ...
+    def store(self, table: Passed, folder: str) -> dict[str, Place]:
+        """Keeps each column until the build ends. `folder` is for any files that this takes."""
 
     @abc.abstractmethod
-    def table_calls(self, length: Length, most_outputs: int = 1) -> Calls:
-        """For work on tables. Most of the calls give no more than `most_outputs`."""
+    def load(self, places: Mapping[str, Place], folder: str) -> pa.Table: ...
 
     @abc.abstractmethod
-    def pixel_calls(self) -> Calls:
-        """For work on pixels. The functions, their arguments and their results may be pickled."""
+    def calls(self, length: Length) -> Calls:
+        """For work that gives all of its outputs soon. Functions, arguments and results may be pickled."""
+
+    @abc.abstractmethod
+    def stream_calls(self) -> Calls:
+        """For reading streams, whose outputs hold images and so must be taken as they come."""
 
     @abc.abstractmethod
     def report(self, stage: str, count: int) -> None:
@@ -80,33 +82,37 @@ class ClusterEngine(Engine):
     cores = None
     least_chunks = 32  # not more, since each piece of a gzipped container is inflated from its start
 
-    def encode(self, table: pa.Table) -> bytes:
+    def encode(self, table: Passed) -> bytes:
         return wire.encode(table)
 
-    def decode(self, data: bytes, last: bool = False) -> pa.Table:
+    def decode(self, data: bytes) -> Passed:
         return wire.decode(data)
 
-    def store(self, tables: Sequence[pa.Table], folder: str) -> list[Place]:
+    def open(self, table: Passed, columns: Columns = None) -> pa.Table:
+        return table
+
+    def store(self, table: Passed, folder: str) -> dict[str, Place]:
         file = f"{uuid.uuid4().hex}.bin"  # of this attempt alone: a bundle may run twice
-        places = []
-        data = bytearray()
-        for encoded in map(wire.encode, tables):
-            places.append((file, len(data), len(encoded)))
+        places, data, whole = {}, bytearray(), self.open(table)
+        for name in whole.column_names:
+            encoded = wire.encode(whole.select([name]))
+            places[name] = file, len(data), len(encoded)
             data += encoded
         if places:
             storage.write(storage.join(folder, file), bytes(data), durable=False)
         return places
 
-    def load(self, places: Sequence[Place], folder: str) -> list[pa.Table]:
-        found = storage.read_ranges([(storage.join(folder, file), start, size) for file, start, size in places])
-        if any(len(data) < size for data, (_, _, size) in zip(found, places, strict=True)):
+    def load(self, places: Mapping[str, Place], folder: str) -> pa.Table:
+        ranges = [(storage.join(folder, file), start, size) for file, start, size in places.values()]
+        found = storage.read_ranges(ranges)
+        if any(len(data) < size for data, (_, _, size) in zip(found, ranges, strict=True)):
             raise BuildFailure(f"A staging file under {folder} was removed or cut short. Build again.")
-        return list(map(wire.decode, found))
+        return pa.table({name: wire.decode(data)[name] for name, data in zip(places, found, strict=True)})
 
-    def table_calls(self, length: Length, most_outputs: int = 1) -> Calls:
+    def calls(self, length: Length) -> Calls:
         return Calls()
 
-    def pixel_calls(self) -> Calls:
+    def stream_calls(self) -> Calls:
         return Calls()
 
     def report(self, stage: str, count: int) -> None:

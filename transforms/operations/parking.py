@@ -1,7 +1,7 @@
 """Tables that wait in storage while only their names travel.
 
 A runner holds a step's whole input until its side inputs have come, and Flink holds it on the heap. So rows that need
-a late value are parked, and the step gets a `Parked`. Each column is stored by itself: a step reads those that it
+a late value are parked, and the step gets a `Parked`. A step reads those that it
 names, and stores again only those that it changed. The engine decides where they lie.
 """
 
@@ -23,9 +23,8 @@ class Parked:
 
     def load(self, names: Collection[str] | None = None) -> pa.Table:
         """The table, or those of the named columns that it has."""
-        wanted = [name for name in self.columns if names is None or name in names]
-        found = engine.current().load([self.columns[name] for name in wanted], self.folder)
-        return pa.table({name: table[name] for name, table in zip(wanted, found, strict=True)})
+        wanted = {name: place for name, place in self.columns.items() if names is None or name in names}
+        return engine.current().load(wanted, self.folder)
 
     def amend(self, loaded: pa.Table, result: pa.Table) -> Self:
         """With the columns that `result` adds to `loaded`, or changes. Its rows must be the same, in the same order."""
@@ -33,14 +32,10 @@ class Parked:
         changed = [name for name in result.column_names if name not in before or not result[name].equals(loaded[name])]
         if "key" in changed or len(result) != len(loaded):
             raise RuntimeError("A step that amends a parked table moved its rows")
-        return replace(self, columns=self.columns | _store(result.select(changed), self.folder))
+        return replace(self, columns=self.columns | engine.current().store(result.select(changed), self.folder))
 
 
-def park(table: pa.Table, folder: str) -> Parked:
-    partition = table["partition"][0].as_py() if len(table) and "partition" in table.column_names else None
-    return Parked(folder, partition, len(table), _store(table, folder))
-
-
-def _store(table: pa.Table, folder: str) -> dict[str, engine.Place]:
-    columns = [table.select([name]) for name in table.column_names]
-    return dict(zip(table.column_names, engine.current().store(columns, folder), strict=True))
+def park(table: engine.Passed, folder: str) -> Parked:
+    numbers = engine.current().open(table, ["partition"])
+    partition = numbers["partition"][0].as_py() if len(table) and "partition" in numbers.column_names else None
+    return Parked(folder, partition, len(table), engine.current().store(table, folder))

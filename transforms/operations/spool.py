@@ -1,90 +1,101 @@
-"""Keeping the tables between stages out of memory."""
+"""Keeping the tables between a local build's steps out of memory, where all its processes can reach them."""
 
+import contextlib
+import fcntl
+import mmap
 import os
+import struct
 import tempfile
 import threading
 import weakref
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Self
 
 import pyarrow as pa
 
-HELD_BYTES = 256 * 2**20
+_PLACE = struct.Struct("<3Q")
+_LEAST_COMPRESSED = 256  # rows. Setting LZ4 up for each column would take longer than writing a smaller table
+_LEAST_MAPPED = 2**20  # bytes. Of a mapped table only the wanted columns are read
+
+
+@dataclass(frozen=True)
+class Spooled:
+    """Stands for a table in a spool."""
+
+    start: int
+    size: int  # in bytes
+    length: int  # in rows
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __bytes__(self) -> bytes:
+        return _PLACE.pack(self.start, self.size, self.length)
+
+    @classmethod
+    def of_bytes(cls, data: bytes) -> Self:
+        return cls(*_PLACE.unpack(data))
 
 
 def _encode(table: pa.Table) -> pa.Buffer:
     sink = pa.BufferOutputStream()
-    options = pa.ipc.IpcWriteOptions(compression=None if len(table) < 256 else "lz4", use_threads=False)
+    options = pa.ipc.IpcWriteOptions(compression=None if len(table) < _LEAST_COMPRESSED else "lz4", use_threads=False)
     with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
         writer.write_table(table.combine_chunks())
     return sink.getvalue()
 
 
-def _decode(data: bytes) -> pa.Table:
-    return pa.ipc.open_stream(data, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
-
-
 class Spool:
-    """Numbered tables, which Beam's engine would otherwise keep in memory until the job ends.
+    """A nameless file of tables, which goes with the last process that has it open. Any of them may put and get."""
 
-    A small build's are held as they are, which spares it all encoding. Past HELD_BYTES, all go to a nameless file.
-    Any thread may put and get.
-    """
-
-    def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
         self._lock = threading.Lock()
-        self._room = HELD_BYTES
-        self._count = self._last = self._end = 0
-        self._held: dict[int, pa.Table] = {}
-        self._unwritten: dict[int, int] = {}  # the size of each held table that no thread has begun to write
-        self._spans: dict[int, tuple[int, int]] = {}  # length and offset
-        self._lent = weakref.WeakValueDictionary[int, pa.Table]()
+        self._lent: tuple[weakref.ref[pa.Table], Spooled] | None = None  # the last table that was got whole
 
-    def put(self, table: pa.Table) -> int:
-        size = table.get_total_buffer_size()
-        with self._lock:
-            # A Flatten reads each table only to write it again.
-            if self._lent.get(self._last) is table:
-                return self._last
-            number = self._count = self._count + 1
-            self._held[number], self._unwritten[number] = table, size
-            self._room -= size
-            leaving = {each: self._held[each] for each in self._unwritten} if self._room < 0 else {}
-            if leaving:
-                self._unwritten = {}
-        while leaving:
-            self._write(*leaving.popitem())
-        return number
+    @classmethod
+    @contextlib.contextmanager
+    def new(cls) -> Iterator[Self]:
+        with tempfile.TemporaryFile(buffering=0) as file:
+            yield cls(file.fileno())
 
-    def _write(self, number: int, table: pa.Table) -> None:
+    def put(self, table: pa.Table) -> Spooled:
+        if (lent := self._lent) and lent[0]() is table:  # a step has passed on what it was given
+            return lent[1]
         view = memoryview(_encode(table))
-        with self._lock:
-            span = len(view), self._end
-            end = self._end = self._end + len(view)
+        spooled = Spooled(self._reserve(len(view)), len(view), len(table))
         while view:
-            view = view[os.pwrite(self._file.fileno(), view, end - len(view)) :]
-        with self._lock:
-            self._spans[number] = span
-            self._held.pop(number, None)
+            view = view[os.pwrite(self.descriptor, view, spooled.start + spooled.size - len(view)) :]
+        return spooled
 
-    def _read(self, number: int) -> pa.Table:
-        table = self._held.get(number)
-        return _decode(os.pread(self._file.fileno(), *self._spans[number])) if table is None else table
+    def _reserve(self, size: int) -> int:
+        with self._lock:  # the file's lock keeps out other processes, but no thread of this one
+            fcntl.lockf(self.descriptor, fcntl.LOCK_EX)
+            try:
+                start = os.fstat(self.descriptor).st_size
+                os.ftruncate(self.descriptor, start + size + -size % 64)  # Arrow wants its buffers aligned
+            finally:
+                fcntl.lockf(self.descriptor, fcntl.LOCK_UN)
+        return start
 
-    def get(self, number: int) -> pa.Table:
-        table = self._read(number)
-        with self._lock:
-            self._last, self._lent[number] = number, table
-        return table
+    def _bytes(self, spooled: Spooled) -> pa.Buffer:
+        if spooled.size < _LEAST_MAPPED:
+            return pa.py_buffer(os.pread(self.descriptor, spooled.size, spooled.start))
+        lead = spooled.start % mmap.ALLOCATIONGRANULARITY
+        mapped = mmap.mmap(self.descriptor, lead + spooled.size, access=mmap.ACCESS_READ, offset=spooled.start - lead)
+        return pa.py_buffer(mapped)[lead:]
 
-    def pop(self, number: int) -> pa.Table:
-        """`get`, for the last time."""
-        table = self._read(number)
-        with self._lock:
-            self._held.pop(number, None)
-            if self._room >= 0:
-                self._room += self._unwritten.pop(number)
-        return table
+    def column_names(self, spooled: Spooled) -> list[str]:
+        return list(pa.ipc.open_stream(self._bytes(spooled)).schema.names)
 
-    def close(self) -> None:
-        self._held.clear()
-        self._file.close()
+    def get(self, spooled: Spooled, columns: Collection[str] | None = None) -> pa.Table:
+        """The table, or those of the named columns that it has."""
+        data, wanted = self._bytes(spooled), None
+        if columns is not None:
+            wanted = [at for at, name in enumerate(pa.ipc.open_stream(data).schema.names) if name in columns]
+        options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=wanted)
+        table = pa.ipc.open_stream(data, options=options).read_all()
+        if wanted is None:
+            self._lent = weakref.ref(table), spooled
+        return table.select([]) if wanted == [] else table  # to Arrow, no fields mean all

@@ -71,14 +71,14 @@ def decode(content: bytes, options: ImageOptions) -> Decoded:
 
 def _bare_jpeg(content: bytes, options: ImageOptions) -> Decoded | None:
     """A small, sound photo without metadata, in a fifth less time than with Pillow's reading of its header."""
-    height, width, channels = jpeg.bare_shape(content) or (0, 0, 0)
+    height, width, channels, is_baseline = jpeg.bare(content) or (0, 0, 0, False)
     if not 0 < height * width <= options.max_pixels or reduction(height, width, options) > 1:
         return None
     try:
         pixels = simplejpeg.decode_jpeg(content, "RGB" if channels == 3 else "GRAY", strict=True)
     except (ValueError, KeyError):  # the usual way finds the cause
         return None
-    return Decoded(pixels, "JPEG", mode_of(channels), height, width, None, jpeg.is_plain(content))
+    return Decoded(pixels, "JPEG", mode_of(channels), height, width, None, is_baseline or jpeg.is_plain(content))
 
 
 def _upright(raster: Raster, format: str) -> Decoded:

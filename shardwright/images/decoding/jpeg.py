@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 _BASELINE, _EXTENDED, _PROGRESSIVE, _END, _SCAN = 0xC0, 0xC1, 0xC2, 0xD9, 0xDA
 _METADATA = 0xE1  # EXIF or XMP, either of which can turn the image
@@ -28,37 +29,52 @@ def is_plain(content: bytes) -> bool:
     return not any(lacking.values())
 
 
-def bare_shape(content: bytes) -> tuple[int, int, int] | None:
-    """The height, width and channels of an ordinary 8-bit JPEG, gray or colour, that has no orientation."""
-    shape = None
-    for marker, data in _segments(content):
-        if marker in (_BASELINE, _PROGRESSIVE) and len(data) > 5 and data[0] == 8 and data[5] in (1, 3):
-            shape = int.from_bytes(data[1:3]), int.from_bytes(data[3:5]), data[5]
-        elif marker in (_METADATA, _SCAN) or marker in _FRAMES:
-            return shape if marker == _SCAN else None
+class Bare(NamedTuple):
+    height: int
+    width: int
+    channels: int
+    is_baseline: bool
+
+
+def bare(content: bytes) -> Bare | None:
+    """From the header of an ordinary 8-bit JPEG, gray or colour, that has no orientation."""
+    frame, kind = b"", 0
+    for marker, start, end in _places(content):
+        if marker in (_BASELINE, _PROGRESSIVE):
+            frame, kind = content[start + 4 : end], marker
+        elif marker == _SCAN:
+            if len(frame) > 5 and frame[0] == 8 and frame[5] in (1, 3):
+                return Bare(frame[1] << 8 | frame[2], frame[3] << 8 | frame[4], frame[5], kind == _BASELINE)
+            return None
+        elif marker == _METADATA or marker in _FRAMES:
+            return None
     return None
 
 
 def parted(content: bytes) -> tuple[list[memoryview], bytes]:
     """The pieces that make a JPEG of the image alone, and all else: its metadata, and what follows its end."""
-    view, image, metadata, kept_from, last = memoryview(content), [], [], 0, 2
+    view, image, metadata, kept_from, end = memoryview(content), [], [], 0, len(content)
     for marker, start, last in _places(content):
-        if marker in _ANNOTATING and not (marker in _OF_COLOURS and content.startswith(_OF_COLOURS[marker], start + 4)):
+        if marker == _END:
+            end = last
+        elif marker in _ANNOTATING and not (
+            marker in _OF_COLOURS and content.startswith(_OF_COLOURS[marker], start + 4)
+        ):
             heading = _CONTINUATION.match(content, start + 4, last)
             image.append(view[kept_from:start])
             metadata.append(view[heading.end() if heading else start + 4 : last])
             kept_from = last
-    closing = _MARKER.search(content, last)
-    end = closing.end() if closing else len(content)
     return [*image, view[kept_from:end]], b"".join([*metadata, view[end:]])
 
 
 def _places(content: bytes) -> Iterator[tuple[int, int, int]]:
-    """Each segment's marker, start and end, up to the end of the first image."""
-    at = 2
-    while (found := _MARKER.search(content, at)) and (marker := found[0][1]) != _END:
-        at = found.end() + int.from_bytes(content[found.end() : found.end() + 2])
-        yield marker, found.start(), at
+    """Each segment's marker, start and end, up to the marker that ends the first image."""
+    at, marker, search = 2, 0, _MARKER.search
+    while marker != _END and (found := search(content, at)):
+        start = found.start()
+        marker = content[start + 1]
+        at = start + 2 + (0 if marker == _END else int.from_bytes(content[start + 2 : start + 4]))
+        yield marker, start, at
 
 
 def _segments(content: bytes) -> Iterator[tuple[int, bytes]]:

@@ -8,6 +8,7 @@ rounding does not depend on the others.
 """
 
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -88,16 +89,24 @@ def of_small(images: Pixels) -> Floats:
     return np.asarray(down.T @ (gray(images) @ across))
 
 
-def grid(pixels: Pixels, extent: Box | None) -> tuple[Floats, Floats]:
-    """Of an H×W×C image: its cells, and (start, end) × axes of where it lies in them."""
+class Grid(NamedTuple):
+    cells: Pixels  # with the image's channels
+    corners: tuple[tuple[float, float], tuple[float, float]]  # (start, end) × axes of where the image lies in them
+
+
+def grid(pixels: Pixels, extent: Box | None) -> Grid:
+    """Of an H×W×C image."""
     height, width = pixels.shape[:2]
     top, left, rows, columns = extent or (0, 0, height, width)
-    corners = np.array([[top, left], [top + rows, left + columns]]) * (_CELLS / height, _CELLS / width)
-    return gray(averaged(pixels, _CELLS, _CELLS)[None])[0], corners.astype(np.float32)
+    down, across = _CELLS / height, _CELLS / width
+    corners = (top * down, left * across), ((top + rows) * down, (left + columns) * across)
+    return Grid(averaged(pixels, _CELLS, _CELLS), corners)
 
 
-def of_grids(cells: Floats, extents: Floats) -> Floats:
-    """N × frequencies × frequencies, of the content of what `grid` gave."""
+def of_grids(grids: Sequence[Grid]) -> Floats:
+    """N × frequencies × frequencies, of the content of images that have the same channels."""
+    cells = gray(np.array([each.cells for each in grids]))
+    extents = np.array([each.corners for each in grids], np.float32)
     lines = np.stack([cells, cells.swapaxes(1, 2)], axis=1)
     # Two rounds, since a page's margins are uniform only once the bars that cross them are gone.
     outer = _busy_span(lines, _whole_cosines(_CELLS, 0), _SURROUND)

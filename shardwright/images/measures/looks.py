@@ -50,12 +50,13 @@ SCALE = 40  # the root mean square of a signature's values
 _MAX_DISTANCE, _MAX_SMALL_DISTANCE = 0.2, 0.1
 _MAX_BRIGHTNESS_CHANGE = 0.04  # of white, or of the brightness if that is more
 
-_AT_A_TIME = 16  # images
+_AT_A_TIME = 32  # images
 _FLAT = 1e-3  # a lower contrast, as a share of the brightness, is only rounding noise
 _BLOCK = 2**13  # pairs compared at a time, which stay in the processor's cache
 _PARITIES = np.repeat(list(_PARTS), _SIZES, axis=0)  # values × axes
 # Values × mirrors (none, left to right, top to bottom, both): what each value is multiplied by.
 _MIRRORS = np.asarray((-1.0) ** (_PARITIES @ np.transpose(list(_PARTS))), np.float32)
+_MAY_FLIP = np.where(np.arange(_LENGTH + 3) < SYMMETRIC, 1, -1).astype(np.int8)  # for the columns of `screen`
 
 
 class Whole(NamedTuple):
@@ -92,36 +93,40 @@ def _finite(pixels: Pixels) -> Pixels:
     return np.nan_to_num(pixels, posinf=0, neginf=0) if pixels.dtype.kind == "f" else pixels
 
 
-def _white(pixels: Pixels) -> int:
-    return int(np.iinfo(pixels.dtype).max) if pixels.dtype in DEPTHS else 1
+@functools.cache
+def _white(dtype: np.dtype[Any]) -> int:
+    return int(np.iinfo(dtype).max) if dtype in DEPTHS else 1
+
+
+class _Kind(NamedTuple):
+    """What the images that are worked out together share."""
+
+    small: bool
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    white: int
 
 
 class LooksCollector:
     """The looks of images that come one by one. They are worked out many at a time, which is several times as fast."""
 
     def __init__(self) -> None:
-        self._small: list[Pixels] = []  # only one of these two lists holds anything
-        self._grids: list[tuple[Floats, Floats]] = []
-        self._whites: list[int] = []
+        self._held: list[Any] = []  # small images or the grids of others, all of one `_kind`
+        self._kind: _Kind | None = None
         self._done: list[Looks] = [np.zeros(0, FIELDS)]
 
     def add(self, whole: Whole) -> None:
         pixels = whole.pixels
         small = max(whole.height, whole.width) <= content.SMALL
-        if self._small and small:
-            alike = (pixels.shape, pixels.dtype) == (self._small[0].shape, self._small[0].dtype)
-        else:
-            alike = not (self._small or small)
-        if not alike or len(self._whites) >= _AT_A_TIME:
+        held = pixels if small else content.grid(_finite(pixels), whole.extent)
+        cells = held.cells if isinstance(held, content.Grid) else held
+        kind = _Kind(small, cells.shape, cells.dtype, _white(pixels.dtype))
+        if kind != self._kind or len(self._held) >= _AT_A_TIME:
             self._work_out()
-        self._whites.append(_white(pixels))
-        if small:
-            self._small.append(pixels)
-        else:
-            with np.errstate(all="ignore"):
-                self._grids.append(content.grid(_finite(pixels), whole.extent))
+        self._kind = kind
+        self._held.append(held)
 
-    def add_all(self, images: Pixels) -> None:
+    def add_all(self, images: Pixels, at_a_time: int = 256) -> None:
         """N×H×W×C images at their full size."""
         if max(images.shape[1:3]) > content.SMALL:
             for image in images:
@@ -129,19 +134,16 @@ class LooksCollector:
         else:
             self._work_out()
             with np.errstate(all="ignore"):
-                self._done.append(_of_spectra(content.of_small(_finite(images)) / np.float32(_white(images)), True))
+                parts = (images[start : start + at_a_time] for start in range(0, len(images), at_a_time))
+                spectra = np.concatenate([content.of_small(_finite(part)) for part in parts])
+                self._done.append(_of_spectra(spectra / np.float32(_white(images.dtype)), True))
 
     def _work_out(self) -> None:
-        with np.errstate(all="ignore"):
-            if self._small:
-                spectra = content.of_small(_finite(np.array(self._small)))
-            elif self._grids:
-                spectra = content.of_grids(*map(np.array, zip(*self._grids, strict=True)))
-            else:
-                return
-            whites = np.array(self._whites, np.float32)[:, None, None]
-            self._done.append(_of_spectra(spectra / whites, small=bool(self._small)))
-        self._small, self._grids, self._whites = [], [], []
+        held, self._held = self._held, []
+        if held and (kind := self._kind):
+            with np.errstate(all="ignore"):
+                spectra = content.of_small(_finite(np.array(held))) if kind.small else content.of_grids(held)
+                self._done.append(_of_spectra(spectra / np.float32(kind.white), kind.small))
 
     def column(self) -> pa.Array:
         self._work_out()
@@ -164,6 +166,25 @@ def distances(one: Looks, other: Looks) -> Floats:
     # These sums of small integers are exact, so their order does not matter.
     squares = (np.vecdot(a, a) + np.vecdot(b, b))[:, None] - 2 * ((a * b) @ _MIRRORS)
     return np.asarray(np.sqrt(squares / (_LENGTH * SCALE**2)))
+
+
+def screen(looks: Looks, *, first: bool) -> Floats:
+    """A row for each image, as the `first` of a pair or the second. The rows of two that match have a product <= 0.
+
+    So one matrix product rules out nearly all pairs. It is the square of the distance less that of the limit, but
+    takes each value that a mirror can negate without its sign. All terms are integers, and their sums exact.
+    """
+    signed = np.zeros((len(looks), _LENGTH + 3), np.int8)
+    signed[:, :_LENGTH] = looks["signature"]
+    one: Floats = np.maximum(signed, signed * _MAY_FLIP).astype(np.float32)
+    limit, small_limit = (np.ceil(most**2 * _LENGTH * SCALE**2) + 1 for most in (_MAX_DISTANCE, _MAX_SMALL_DISTANCE))
+    squares, small = np.vecdot(one, one), looks["small"]
+    if first:
+        one[:, -3], one[:, -2], one[:, -1] = squares, 1, small
+    else:
+        one *= -2
+        one[:, -3], one[:, -2], one[:, -1] = 1, squares - limit, small * (limit - small_limit)
+    return one
 
 
 def match(looks: Looks, a: NDArray[Any], b: NDArray[Any]) -> Floats:

@@ -1,5 +1,6 @@
 """The sums from which a dataset's mean and standard deviation follow."""
 
+import numkong
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,19 +9,29 @@ from shardwright.images.color import DEPTHS, Pixels
 Sums = tuple[NDArray[np.float64], NDArray[np.float64]]
 
 _BLOCK = 2**16  # samples at a time, which stay in the processor's cache
-_ROWS = 256  # rows at a time: the sum of this many 8-bit values fits 16 bits, and that of their squares 32
+_SMALL = 2048  # samples. Images up to this size are summed many at a time
+_ROWS = 256  # at a time, of a 16-bit image
 
 
 def channel_sums(images: Pixels) -> Sums:
     """Each image's sum and sum of squares by channel: N×H×W×C to two N×C. Exact for 8 and 16 bits."""
     count, height, width, channels = images.shape
+    is_large = height * width * channels > _SMALL
+    if is_large and images.dtype == np.uint8:
+        return _by_channels(images)
     sums, squares = np.empty((2, count, channels))
-    by_rows = images.dtype in DEPTHS and height * width * channels > 2048
+    by_rows = is_large and images.dtype == np.uint16
     step = max(1, _BLOCK // (height * width * channels))
     for at in range(0, count, step):
         block = images[at : at + step]
         sums[at : at + step], squares[at : at + step] = _by_rows(block) if by_rows else _by_planes(block)
     return sums, squares
+
+
+def _by_channels(images: Pixels) -> Sums:
+    flat = np.ascontiguousarray(images).reshape(len(images), -1, images.shape[3])
+    found = np.array([[numkong.moments(channel) for channel in image.T] for image in flat], np.float64)
+    return found[..., 0], found[..., 1]
 
 
 def _by_planes(images: Pixels) -> Sums:
@@ -35,11 +46,10 @@ def _by_planes(images: Pixels) -> Sums:
 def _by_rows(images: Pixels) -> Sums:
     """Adds whole rows to each other in narrow integers, which never takes the channels apart."""
     count, height, width, channels = images.shape
-    wide, wider = (np.uint16, np.uint32) if images.dtype == np.uint8 else (np.uint32, np.uint64)
     columns = np.zeros((2, count, width * channels), np.uint64)
     for top in range(0, height, _ROWS):
-        rows = images[:, top : top + _ROWS].reshape(count, -1, width * channels).astype(wide)
-        columns[0] += rows.sum(axis=1, dtype=wide)
-        columns[1] += np.multiply(rows, rows, out=rows).sum(axis=1, dtype=wider)
+        rows = images[:, top : top + _ROWS].reshape(count, -1, width * channels).astype(np.uint32)
+        columns[0] += rows.sum(axis=1, dtype=np.uint32)
+        columns[1] += np.multiply(rows, rows, out=rows).sum(axis=1, dtype=np.uint64)
     totals = np.stack([columns[..., channel::channels].sum(axis=2) for channel in range(channels)], axis=2)
     return totals[0].astype(np.float64), totals[1].astype(np.float64)

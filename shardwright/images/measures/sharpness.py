@@ -10,13 +10,19 @@ _ROWS = 14  # a taller image is read at every n-th row, with at least this many 
 
 def sharpness(images: NDArray[Any]) -> NDArray[np.float32]:
     """The root mean square step between neighbours in a row, of N×H×W×C images of any numeric dtype."""
-    count, height, width, channels = images.shape
     # Two steps, which read the rows that earlier versions' statistics came from: the drift check compares with those.
-    step = max(1, height // 128)
+    step = max(1, images.shape[1] // 128)
     some = images[:, step // 2 :: step]
     some = some[:, :: max(1, some.shape[1] // _ROWS)]
+    if images.dtype == np.uint8:  # nothing can overflow
+        return _root_mean_step(some)
     with np.errstate(all="ignore"):
-        rows = some.astype(np.float32, order="C").reshape(count, -1, width * channels)
-        steps = (rows[..., channels:] - rows[..., :-channels]).reshape(count, -1)
-        values = np.sqrt(np.vecdot(steps, steps) / max(1, steps.shape[1]))
+        values = _root_mean_step(some)
     return np.where(np.isfinite(values), values, np.float32(0))
+
+
+def _root_mean_step(images: NDArray[Any]) -> NDArray[np.float32]:
+    count, _, width, channels = images.shape
+    rows = images.astype(np.float32, order="C").reshape(count, -1, width * channels)
+    steps = (rows[..., channels:] - rows[..., :-channels]).reshape(count, -1)
+    return np.asarray(np.sqrt(np.vecdot(steps, steps) / max(1, steps.shape[1])))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shardwright.errors import ShardwrightError
-from shardwright.images.color import DEPTHS, Pixels, flatten, with_channels, with_dtype
+from shardwright.images.color import DEPTHS, Pixels, flatten, name_of, with_channels, with_dtype
 from shardwright.images.decoding import npy
 from shardwright.images.decoding.decode import decode
 from shardwright.images.decoding.losses import Loss, alpha_loss, loses_depth
@@ -80,7 +80,7 @@ def _from_file(content: bytes, options: ImageOptions) -> PreparedImage:
             "samples. load() turns those into floats."
         )
     source = decode(content, options)
-    dtype, losses = options.dtype_of(source.pixels.dtype.name), list(source.losses)
+    dtype, losses = options.dtype_of(name_of(source.pixels.dtype)), list(source.losses)
     pixels, height, width = with_dtype(source.pixels, dtype), source.height, source.width
     if source.pixels.dtype == np.uint16 and dtype == "uint8" and loses_depth(source.pixels):
         losses.append(Loss.DEPTH)

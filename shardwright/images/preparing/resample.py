@@ -116,4 +116,5 @@ def averaged(pixels: Pixels, height: int, width: int) -> Pixels:
         return _bilinear(pixels, mode, height, width)
     planes = (Image.fromarray(plane.astype(np.float32)) for plane in np.moveaxis(pixels, 2, 0))
     resized = (plane.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=4) for plane in planes)
-    return np.dstack([np.asarray(plane) for plane in resized])
+    with np.errstate(over="ignore"):  # values beyond float32 give a flat image
+        return np.dstack([np.asarray(plane) for plane in resized])

@@ -8,6 +8,7 @@ import zipfile
 from abc import abstractmethod
 from collections.abc import Iterator
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any, BinaryIO, cast
 
 import pyarrow as pa
@@ -164,7 +165,7 @@ class Zip(Archive):
                 for member in references.select(["at", "size", "stamp"]).to_pylist():
                     yield read_exactly(_open_member(stream, **member), member["size"])
 
-        return self.container.guard(len(references), in_blocks(contents()))
+        return chain.from_iterable(self.container.guard(len(references), in_blocks(contents())))
 
 
 class _HeaderReader:
@@ -266,7 +267,8 @@ class Tar(Archive):
         return self.container.as_member(names.as_unicode(file.path)).window(file.at, file.size)
 
     def read(self, references: pa.Table) -> Iterator[Content | Unread]:
-        return self.container.guard(len(references), in_blocks(tar_contents(self.container, references)))
+        blocks = in_blocks(tar_contents(self.container, references))
+        return chain.from_iterable(self.container.guard(len(references), blocks))
 
 
 def is_zip(blob: Blob) -> bool:

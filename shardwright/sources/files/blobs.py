@@ -18,7 +18,7 @@ from isal import igzip, isal_zlib
 
 from shardwright import storage
 from shardwright.errors import ShardwrightError
-from shardwright.sources.base import Content, Unread
+from shardwright.sources.base import Block, Content, Unread
 from shardwright.sources.limits import BLOCK_BYTES, MAX_TEXT_BYTES
 
 CHANGED = Unread("deferred", "changed while being read")
@@ -217,18 +217,18 @@ class Blob:
             cause = "It is damaged or misnamed: download it again, or check --format."
         return self.error(f"is not {kind}.", cause)
 
-    def guard(self, count: int, blocks: Iterable[Sequence[Content | Unread] | Any]) -> Iterator[Content | Unread]:
-        """Yield `count` items from the blocks. If the file has changed since the scan, the rest are deferred."""
+    def guard(self, count: int, blocks: Iterable[Sequence[Content | Unread] | Any]) -> Iterator[Block]:
+        """Yield the blocks, of `count` items in all. If the file has changed since the scan, the rest are deferred."""
         try:
             for block in blocks:
                 if self._changed():
                     break
                 count -= len(block)
-                yield from block
+                yield block
         except (ShardwrightError, OSError):
             if not self._changed():
                 raise
-        yield from [CHANGED] * count
+        yield [CHANGED] * count
 
     def _changed(self) -> bool:
         now = storage.stat(self.entry.path)

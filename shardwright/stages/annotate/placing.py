@@ -56,13 +56,14 @@ def can_reuse(previous: Previous) -> bool:
     return manifest is not None and bool(manifest.annotations) and previous.reuses_payloads
 
 
-def read_known(path: str) -> pa.Table:
+def read_known(path: str, partition_count: int) -> pa.Table:
     """The attachments in an index file's shard. Reuse reports a file that cannot be read.
 
     One from which --min-per-class took a class is of no use, since that class may have grown since.
     """
     table = read_stored(path, [name for name in _FOUND.names if name not in rows.ATTACHED.names])
-    return rows.conform(table.filter(rows.mask(table["store"].is_valid()) & ~lists.have_nulls(table["labels"])), _FOUND)
+    usable = table.filter(rows.mask(table["store"].is_valid()) & ~lists.have_nulls(table["labels"]))
+    return rows.put(rows.conform(usable, _FOUND), partition_count=partition_count)
 
 
 def read_stored(path: str, names: Sequence[str]) -> pa.Table:

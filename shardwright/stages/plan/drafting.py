@@ -151,7 +151,7 @@ def draft(
     images = {split: classes.having[split].tolist() for split in records}
     unchanged = not previous.past.exposed and _unchanged(manifest, previous)
     work = totals.decoded, totals.to_restore, totals.payload_bytes.total()
-    return Draft(manifest, images, warnings, unchanged, sharding, *work, kept, corrected)
+    return Draft(manifest, images, warnings, unchanged, sharding, *work, kept, corrected, not totals.unsettled)
 
 
 def _with_kept_shards(manifest: Manifest, kept: Kept, parent: Manifest) -> Manifest:

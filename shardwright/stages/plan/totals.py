@@ -38,6 +38,7 @@ class Totals:
     fates: Counter[str] = field(default_factory=Counter)
     decoded: int = 0
     to_restore: int = 0  # images to be written whose payloads are stored nowhere
+    unsettled: int = 0  # inputs that a later run must look at, even if the source lists them as it does now
     payload_bytes: Counter[str] = field(default_factory=Counter)  # by split, of the records that are to be written
     range_sizes: Counter[int] = field(default_factory=Counter)
     extremes: dict[str, tuple[Example, Example]] = field(default_factory=dict)  # the lowest and highest of each of FORM
@@ -52,7 +53,7 @@ class Totals:
     def add(self, other: "Totals") -> None:
         for name in ("fates", "payload_bytes", "range_sizes", "relabelled"):
             getattr(self, name).update(getattr(other, name))
-        for name in ("decoded", "to_restore", "pixels", "records_digest", "inputs_digest"):
+        for name in ("decoded", "to_restore", "unsettled", "pixels", "records_digest", "inputs_digest"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.labels.add(other.labels)
         for name, (low, high) in other.extremes.items():
@@ -77,6 +78,7 @@ def of_partition(table: pa.Table, classes: Classes, seed: int) -> Totals:
         fates=tally(table["fate"]),
         decoded=int(fresh.sum()),
         to_restore=int((written & ~fresh & rows.mask(table["store"].is_null())).sum()),
+        unsettled=int(_is_unsettled(table).sum()),
         extremes=extremes(table, written | rows.array(pc.equal(table["fate"], "balanced_out"))),
         labels=LabelTotals.of(table),
         inputs_digest=digests.total(digests.of_rows(table, _INPUT)),
@@ -85,7 +87,7 @@ def of_partition(table: pa.Table, classes: Classes, seed: int) -> Totals:
     relabelled = table["class_names"].filter(pc.and_(usable, table["relabel"].is_valid()))
     totals.relabelled = tally(lists.entries(relabelled)[0])
     fresh_order = [name for name in keeping.FRESH if name in table.column_names]
-    needed = table.select([*digests.present(table), "copies", "class_rank", *fresh_order])
+    needed = table.select([*digests.present(table), "key_hash", "copies", "class_rank", *fresh_order])
     needed = rows.put(needed, payload_size=rows.stored_sizes(table))
     for records in keeping.records(needed, classes, seed):
         totals.records_digest += digests.total(digests.of_records(records, "sort_key"))
@@ -95,6 +97,18 @@ def of_partition(table: pa.Table, classes: Classes, seed: int) -> Totals:
             totals.payload_bytes[split] += pc.sum(sizes, min_count=0).as_py()
     _add_moments(totals, table, written & rows.mask(pc.equal(table["split"], TRAIN)))
     return totals
+
+
+def _is_unsettled(table: pa.Table) -> NDArray[np.bool_]:
+    is_read = rows.mask(table["size"].is_valid()) & ~rows.mask(
+        pc.is_in(table["fate"], pa.array(["skipped", "excluded"]))
+    )
+    waits = (
+        rows.mask(table["deferred"])
+        | rows.mask(table["waits"].is_valid())
+        | rows.mask(pc.equal(table["fate"], "deferred"))
+    )
+    return waits | rows.mask(table["unsure"]) | (is_read & rows.mask(table["stamp"].is_null()))
 
 
 def extremes(table: pa.Table, among: NDArray[np.bool_]) -> dict[str, tuple[Example, Example]]:

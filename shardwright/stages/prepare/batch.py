@@ -2,25 +2,28 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import xxhash
 from numpy.typing import NDArray
 
-from shardwright.format import rows
+from shardwright.format import hashing, lists, rows
 from shardwright.images.measures import looks
 from shardwright.images.measures.moments import channel_sums
 from shardwright.images.measures.sharpness import sharpness
 from shardwright.images.preparing.process import PreparedImage, opaque, prepare
 from shardwright.images.reject import Unreadable
 from shardwright.options.image import ImageOptions
-from shardwright.sources.base import Content, Unread
+from shardwright.sources.base import Block, Content, Unread
 from shardwright.stages.prepare import fetching
 
 MEASURE_BYTES = 2**18  # pixels that are measured in one call. As floats they about fill a core's own cache
+RUN_BYTES = 2**21
+
+Layout = tuple[tuple[int, ...], np.dtype[Any]]
+Run = list[Any] | NDArray[Any]  # a few contents, or N×H×W×C
 
 _FORM = (
     *("height", "width", "channels", "dtype", "encoding"),
@@ -28,18 +31,26 @@ _FORM = (
 )
 
 
-def _layout(content: Content | Unread) -> tuple[tuple[int, ...], np.dtype[Any]] | None:
+def _layout(content: Content | Unread) -> Layout | None:
     return (content.shape, content.dtype) if isinstance(content, np.ndarray) else None
 
 
-def runs(contents: Iterable[Content | Unread], options: ImageOptions, most_bytes: int) -> Iterator[list[Any]]:
+def runs(blocks: Iterable[Block], options: ImageOptions, most_bytes: int) -> Iterator[Run]:
     """Neighbouring arrays of one shape and dtype together, if they may be stored as they are. All else by itself."""
     as_they_are = not (options.size or options.transform) and options.encoding_of(array=True) == "raw"
-    room = min(most_bytes, MEASURE_BYTES) if as_they_are else 0
-    for layout, alike in itertools.groupby(contents, _layout):
-        length = 1 + (room // max(1, math.prod(layout[0]) * layout[1].itemsize) if layout else 0)
-        while run := list(itertools.islice(alike, length)):
-            yield run
+    room = min(most_bytes, RUN_BYTES) if as_they_are else 0
+
+    def length(layout: Layout | None) -> int:
+        return 1 + (room // max(1, math.prod(layout[0]) * layout[1].itemsize) if layout else 0)
+
+    for block in blocks:
+        if isinstance(block, np.ndarray):
+            step = length((block.shape[1:], block.dtype))
+            yield from (block[start : start + step] for start in range(0, len(block), step))
+            continue
+        for layout, alike in itertools.groupby(block, _layout):
+            while run := list(itertools.islice(alike, length(layout))):
+                yield run
 
 
 class Batch:
@@ -57,11 +68,11 @@ class Batch:
         self._forms: dict[tuple[Any, ...], int] = {}  # the distinct values of _FORM, numbered
         self._unmeasured: list[NDArray[Any]] = []
         self._looks = looks.LooksCollector()
-        self._measured: list[dict[str, Any]] = []
+        self._measured: list[tuple[NDArray[Any], ...]] = []  # sums, sums of squares and sharpness
 
-    def add(self, run: list[Any]) -> None:
+    def add(self, run: Run) -> None:
         """Takes one of `runs`."""
-        for content in run:
+        for number, content in enumerate(run):
             if isinstance(content, Unread):
                 self.unread[len(self.hashes)] = content
                 self.hashes.append(None)
@@ -73,8 +84,8 @@ class Batch:
                 self.hashes.append(fetching.digest(content))
                 continue
             unchanged = image.pixels is content
-            if unchanged and len(run) > 1 and content is run[0]:  # then so are the others, which differ only in values
-                self._add_unchanged(np.array(run), image)
+            if unchanged and len(run) > 1 and number == 0:  # then so are the others, which differ only in values
+                self._add_unchanged(np.ascontiguousarray(run), image)
                 return
             self.hashes.append(content_hash := fetching.digest(content))
             self._looks.add(image.whole)
@@ -86,8 +97,10 @@ class Batch:
         hashes = fetching.digests(payloads, like=first.pixels)
         self.hashes += hashes
         self._measure_held()
-        self._measure(images)
-        self._looks.add_all(opaque(images, self._options))
+        step = max(1, MEASURE_BYTES // first.pixels.nbytes)
+        for start in range(0, len(images), step):
+            self._measure(images[start : start + step])
+        self._looks.add_all(opaque(images, self._options), step)
         self._note(first, payloads, hashes)
 
     def _note(self, image: PreparedImage, payloads: list[bytes], pixel_hashes: list[bytes]) -> None:
@@ -111,8 +124,7 @@ class Batch:
             self._unmeasured = []
 
     def _measure(self, images: NDArray[Any]) -> None:
-        sums, squares = channel_sums(images)
-        self._measured.append({"sharpness": sharpness(images), "sum": _lists(sums), "sum_squares": _lists(squares)})
+        self._measured.append((*channel_sums(images), sharpness(images)))
 
     def columns(self) -> pa.Table:
         """The prepared columns, but for where the payloads lie, and `payload_number`."""
@@ -121,14 +133,13 @@ class Batch:
         distinct = pa.Table.from_pylist([form | {"dtype": form["dtype"].name} for form in forms], rows.PREPARED)
         images = rows.put(
             rows.conform(distinct.select(_FORM).take(np.array(self._form_at, np.int64)), rows.PREPARED),
-            pixel_hash=self._pixel_hashes,
-            payload_hash=list(map(xxhash.xxh3_128_digest, self.payloads)),
+            pixel_hash=hashing.as_column(self._pixel_hashes),
+            payload_hash=hashing.digests_of(self.payloads),
             payload_size=np.fromiter(map(len, self.payloads), np.int64),
         )
-        for name in ("sum", "sum_squares", "sharpness"):
-            kind = rows.PREPARED.field(name).type
-            parts = [rows.column(part[name], kind) for part in self._measured]
-            images = rows.put(images, **{name: pa.chunked_array(parts, kind).combine_chunks()})
+        if self._measured:
+            sums, squares, steps = zip(*self._measured, strict=True)
+            images = rows.put(images, sum=_lists(sums), sum_squares=_lists(squares), sharpness=np.concatenate(steps))
         images = rows.put(images, looks=self._looks.column(), payload_number=np.arange(len(images)))
         if len(images) == len(self.hashes):
             return rows.put(images, content_hash=self.hashes)
@@ -137,6 +148,7 @@ class Batch:
         return rows.put(table, content_hash=self.hashes, unreadable=list(map(self._unreadable.get, range(len(table)))))
 
 
-def _lists(values: NDArray[Any]) -> pa.Array:
-    count, width = values.shape
-    return pa.ListArray.from_arrays(np.arange(count + 1, dtype=np.int32) * width, values.ravel())
+def _lists(parts: Sequence[NDArray[Any]]) -> pa.Array:
+    """A list for each row of these matrices."""
+    widths = np.repeat([part.shape[1] for part in parts], list(map(len, parts)))
+    return lists.of_lengths(widths, pa.array(np.concatenate(parts, axis=None)))

@@ -1,37 +1,33 @@
 """Giving every row a payload or a fate."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from shardwright.format import rows
+from shardwright.format import hashing, rows
 from shardwright.sources.base import Content, Unread
 from shardwright.stages.prepare import checks, fetching
 from shardwright.stages.prepare.preparer import Preparer
 from shardwright.stages.prepare.staging import stage
 
-
-class Portion(NamedTuple):
-    """What one worker decodes at a time."""
-
-    rows: pa.Table  # of `rows.ROW`
-    partition_count: int
-    contents: list[Content | Unread] | None = None  # None if the worker is to read them
+# What one worker decodes at a time: rows with their `partition_count`, and their contents unless it is to read them.
+Portion = tuple[pa.Table, list[Content | Unread] | None]
 
 
-def decode(portion: Portion, preparer: Preparer) -> list[pa.Table]:
+def decode(portion: Portion, preparer: Preparer) -> Iterator[pa.Table]:
     assert preparer.source is not None
+    chunk, contents = portion
+    references = rows.conform(chunk, rows.ROW)
     tables: Iterable[pa.Table]
     if preparer.output.dry_run:
-        tables = [_assume(portion.rows)]
-    elif portion.contents is None:
-        tables = stage(*fetching.read(portion.rows, preparer.source), preparer)
+        tables = [_assume(references)]
+    elif contents is None:
+        tables = stage(*fetching.read_blocks(references, preparer.source), preparer)
     else:
-        tables = stage(portion.rows, portion.contents, preparer)
-    return [_finish(table, portion.partition_count, preparer) for table in tables]
+        tables = stage(references, [contents], preparer)
+    return (_finish(table, chunk["partition_count"][0].as_py(), preparer) for table in tables)
 
 
 def pass_on(chunk: pa.Table, preparer: Preparer) -> pa.Table:
@@ -43,7 +39,7 @@ def _finish(table: pa.Table, partition_count: int, preparer: Preparer) -> pa.Tab
     table = give_fates(table)
     if preparer.keeps_all_classes:
         checks.check_sizes(table)
-    return rows.put(table, partition_count=partition_count)
+    return rows.put(table, key_hash=hashing.of_keys(table), partition_count=partition_count)
 
 
 def give_fates(table: pa.Table) -> pa.Table:

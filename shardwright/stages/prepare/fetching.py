@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
 from numpy.typing import NDArray
 
 from shardwright.format import rows
-from shardwright.sources.base import Content, Source, Unread
+from shardwright.sources.base import Block, Content, Source, Unread
 from shardwright.sources.limits import CLOCK_TICK
 
 
@@ -33,11 +34,23 @@ def digests(values: list[bytes], like: NDArray[Any]) -> list[bytes]:
     return list(map(xxhash.xxh3_128_digest, values, itertools.repeat(_kind(like.shape, like.dtype))))
 
 
-def read(table: pa.Table, source: Source) -> tuple[pa.Table, Iterator[Content | Unread]]:
+def _in_order(table: pa.Table) -> pa.Table:
+    if pc.count_distinct(table["file"], "all").as_py() == 1 and (np.diff(rows.array(table["at"], -1)) > 0).all():
+        return table  # as a container's chunk comes
+    return table.sort_by([("file", "ascending"), ("at", "ascending"), ("key", "ascending")])
+
+
+def read_blocks(table: pa.Table, source: Source) -> tuple[pa.Table, Iterator[Block]]:
     """The rows in the order of reading, and their contents."""
-    table = table.sort_by([("file", "ascending"), ("at", "ascending"), ("key", "ascending")])
+    table = _in_order(table)
     recent = rows.array(table["modified"], 0.0) > time.time() - CLOCK_TICK
-    return rows.put_where(table, recent, unsure=True), source.read(rows.conform(table, rows.REFERENCE))
+    return rows.put_where(table, recent, unsure=True), source.read_blocks(rows.conform(table, rows.REFERENCE))
+
+
+def read(table: pa.Table, source: Source) -> tuple[pa.Table, Iterator[Content | Unread]]:
+    """`read_blocks`, a content at a time."""
+    table, blocks = read_blocks(table, source)
+    return table, itertools.chain.from_iterable(blocks)
 
 
 def for_later_runs(table: pa.Table) -> pa.Table:

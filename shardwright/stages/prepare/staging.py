@@ -1,6 +1,5 @@
 """Decoding each image once: its payload goes to a staging file, and a small row goes on."""
 
-import itertools
 import uuid
 from collections.abc import Iterable, Iterator
 
@@ -10,11 +9,11 @@ import pyarrow.compute as pc
 
 from shardwright import storage
 from shardwright.errors import BuildFailure
-from shardwright.format import rows
+from shardwright.format import hashing, rows
 from shardwright.images.orientation import RESHAPED
 from shardwright.planning.grouping import look_up
 from shardwright.planning.order import shuffle_hash
-from shardwright.sources.base import Content, Unread
+from shardwright.sources.base import Block
 from shardwright.stages.prepare import checks, fetching
 from shardwright.stages.prepare.batch import Batch, runs
 from shardwright.stages.prepare.preparer import Preparer
@@ -23,14 +22,14 @@ STAGING_BYTES = 32 * 2**20  # payloads that a worker holds before it writes them
 _WRITE_BYTES = 2**18  # and that it joins for one write
 
 
-def stage(table: pa.Table, contents: Iterable[Content | Unread], preparer: Preparer) -> Iterator[pa.Table]:
+def stage(table: pa.Table, blocks: Iterable[Block], preparer: Preparer) -> Iterator[pa.Table]:
     """Prepares each row's content. The rows come back in order, a staging file's worth at a time."""
-    done, remaining = 0, runs(itertools.islice(contents, len(table)), preparer.options, STAGING_BYTES)
+    done, remaining = 0, runs(blocks, preparer.options, STAGING_BYTES)
     while done < len(table):
         batch = Batch(preparer.options)
         for run in remaining:
             batch.add(run)
-            if batch.size >= STAGING_BYTES:
+            if batch.size >= STAGING_BYTES or done + len(batch.hashes) == len(table):
                 break
         if not batch.hashes:
             raise RuntimeError(f"The source ended before {table['key'][done]}")
@@ -46,6 +45,7 @@ def _store(table: pa.Table, batch: Batch, preparer: Preparer) -> pa.Table:
         checks.check_reshaped(table["key"][at].as_py(), preparer.task)  # now, and not after the last image
     name = storage.join(preparer.output.staging, uuid.uuid4().hex)  # of this attempt alone: a bundle may run twice
     # In the order of the shuffle, each shard's payloads lie together.
+    table = rows.put(table, key_hash=hashing.of_keys(table))
     order = np.argsort(shuffle_hash(table, preparer.seed))
     sizes = rows.array(prepared["payload_size"], 0)[order]
     offsets = np.empty(len(table), np.int64)
@@ -71,7 +71,9 @@ def _store(table: pa.Table, batch: Batch, preparer: Preparer) -> pa.Table:
 def restore(table: pa.Table, preparer: Preparer) -> pa.Table:
     """Prepares these inputs again, and says where their payloads lie now."""
     assert preparer.source is not None
-    again = pa.concat_tables(stage(*fetching.read(rows.put(table, payload_hash=None), preparer.source), preparer))
+    again = pa.concat_tables(
+        stage(*fetching.read_blocks(rows.put(table, payload_hash=None), preparer.source), preparer)
+    )
     found = look_up(table["key"], again, "key")
     changed = ~rows.mask(pc.equal(found["payload_hash"], table["payload_hash"]))
     if changed.any():

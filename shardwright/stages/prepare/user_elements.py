@@ -61,5 +61,5 @@ def prepare_elements(elements: list[Element], selection: Selection, preparer: Pr
     references = rows.make(rows.REFERENCE, key=keys, class_name=names, numbered=numbered, size=sizes)
     selected = select(references, selection)
     wanted, table = to_decode(selected), rows.conform(selected, rows.ROW)
-    staged = stage(table.filter(wanted), [contents[i] for i in np.flatnonzero(wanted)], preparer)
+    staged = stage(table.filter(wanted), [[contents[i] for i in np.flatnonzero(wanted)]], preparer)
     return [rows.put(give_fates(part), pending=False) for part in (table.filter(~wanted), *staged) if len(part)]

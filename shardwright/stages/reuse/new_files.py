@@ -74,5 +74,5 @@ def decode(hashed: pa.Table, contents: list[Content | Unread], preparer: Prepare
     new, known = to_decode(hashed), _stored(_path(preparer))
     short = _short(hashed["seen_hash"].filter(new))
     new[new] = np.searchsorted(known, short) == np.searchsorted(known, short, side="right")
-    staged = stage(hashed.filter(new), itertools.compress(contents, new), preparer)
+    staged = stage(hashed.filter(new), [itertools.compress(contents, new)], preparer)
     return pa.concat_tables([hashed.filter(~new), *(rows.put(part, pending=False) for part in staged)])

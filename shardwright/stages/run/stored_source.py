@@ -15,7 +15,7 @@ import pyarrow as pa
 from shardwright import storage
 from shardwright.errors import BuildFailure
 from shardwright.labels.annotation import Annotation
-from shardwright.sources.base import Content, Source, Unread
+from shardwright.sources.base import Block, Content, Source, Unread
 from shardwright.stages.run.output import Output
 
 INLINE_BYTES = 2**16
@@ -68,6 +68,9 @@ class _StoredSource(Source):
 
     def read(self, references: pa.Table) -> Iterator[Content | Unread]:
         return _load(self._stored).read(references)
+
+    def read_blocks(self, references: pa.Table) -> Iterator[Block]:
+        return _load(self._stored).read_blocks(references)
 
     def annotations(self, descriptions: Sequence[bytes]) -> Iterator[Annotation | Unread]:
         return _load(self._stored).annotations(descriptions)

@@ -100,3 +100,7 @@ def thin(table: pa.Table, highest: Tickets, seed: int) -> pa.Table:
     strata, hashes = tickets(table, seed)
     dropped[playing] = hashes > highest.hashes[np.searchsorted(highest.strata, strata)]
     return rows.put_where(table, dropped, fate="excluded", reason=REASON, split=None, pending=False, deferred=False)
+
+
+def stratum(contenders: pa.Table) -> hashing.Hashes:
+    return rows.array(contenders["stratum"])

@@ -46,6 +46,8 @@ class Settings(NamedTuple):
     plan: PlanSettings
     originals: Originals
     checks: Checks | None
+    seal: str | None = None  # from `unchanged.digest`
+    seals_listing: bool = False
 
 
 def selection(source: Source | None, recipe: Recipe, run_id: str, pooled: bool) -> Selection:

@@ -1,4 +1,4 @@
-"""Reading the earlier rows that validation compares a build's images with."""
+"""Reading the earlier rows that validation compares a build's images with. An unchanged build reads none."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,8 @@ def _terms(draft: Draft, previous: Previous) -> Terms:
 
 
 def new_images(partition: pa.Table, draft: Draft, previous: Previous) -> Iterator[pa.Table]:
-    yield rows.put(comparison.images(partition, _terms(draft, previous)), origin=partition["partition"][0].as_py())
+    if not draft.unchanged:
+        yield rows.put(comparison.images(partition, _terms(draft, previous)), origin=partition["partition"][0].as_py())
 
 
 def index_files(_: object, draft: Draft, previous: Previous) -> list[str]:
@@ -35,4 +36,4 @@ def old_images(path: str, draft: Draft, previous: Previous) -> Iterator[pa.Table
 
 
 def abandoned_images(_: object, draft: Draft, previous: Previous) -> Iterator[pa.Table]:
-    return (rollbacks.read_images(previous.root, name) for name in draft.manifest.rollbacks)
+    return (rollbacks.read_images(previous.root, name) for name in draft.manifest.rollbacks if not draft.unchanged)

@@ -11,7 +11,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from shardwright import storage
-from shardwright.format import releases, rows, tfrecord
+from shardwright.format import hashing, releases, rows, tfrecord
 from shardwright.format.manifest import Shard
 from shardwright.planning import keeping, order
 from shardwright.planning.classes import Classes
@@ -116,8 +116,7 @@ class _Payloads:
 
     def _fetch(self, records: pa.Table) -> tuple[list[bytes], NDArray[np.bool_]]:
         payloads = ranges.read(self._output.root, records["store"], records["store_offset"], records["payload_size"])
-        hashes = pa.array(map(xxhash.xxh3_128_digest, payloads), rows.HASH, size=len(payloads))
-        return payloads, rows.array(pc.not_equal(hashes, records["payload_hash"]))
+        return payloads, rows.array(pc.not_equal(hashing.digests_of(payloads), records["payload_hash"]))
 
 
 def _blocks(

@@ -26,8 +26,19 @@ def bin_of(values: Any) -> NDArray[np.int32]:
 
 def binned(measure: str, splits: pa.Array | pa.ChunkedArray, values: Floats) -> pa.Table:
     """One measure's rows of a Summary's table `bins`: a row for each split and bin."""
-    columns = {"count": np.ones(len(values)), "low": values, "high": values, "sum": values, "squares": values**2}
-    return rows.put(aggregate([pa.table({"split": splits, "bin": bin_of(values), **columns})]), measure=measure)
+    coded = (splits.combine_chunks() if isinstance(splits, pa.ChunkedArray) else splits).dictionary_encode("encode")
+    bins = bin_of(values)
+    lowest, width = int(bins.min(initial=0)), int(bins.max(initial=0) - bins.min(initial=0)) + 1
+    cell = rows.array(coded.indices).astype(np.int64) * width + (bins - lowest)
+    counts = np.bincount(cell)
+    lows, highs, used = np.full(len(counts), np.inf), np.full(len(counts), -np.inf), np.flatnonzero(counts)
+    np.minimum.at(lows, cell, values)
+    np.maximum.at(highs, cell, values)
+    sums, squares = (np.bincount(cell, weights) for weights in (values, values**2))
+    totals = {"count": counts, "low": lows, "high": highs, "sum": sums, "squares": squares}
+    named = {"split": coded.dictionary.take(used // width), "bin": (used % width + lowest).astype(np.int32)}
+    table = pa.table(named | {name: column[used].astype(np.float64) for name, column in totals.items()})
+    return rows.put(table, measure=measure)
 
 
 def finite(values: NDArray[Any]) -> Floats:

@@ -50,9 +50,10 @@ def _rows(table: pa.Table, kind: str, detail: Any, **more: Any) -> pa.Table:
 def _keep_shown(summary: Summary, table: pa.Table, found: pa.Table) -> None:
     """Keeps this partition's images of the lowest sets. `set_examples` puts each set together again."""
     found = found.filter(found["shown"]).sort_by([("set", "ascending"), ("key", "ascending")])
+    shown = table.filter(pc.is_in(table["key"], found["key"]))
     for topic in pc.unique(found["topic"]).to_pylist():
         some = found.filter(pc.equal(found["topic"], topic))[:_SHOWN]
-        images = image_rows(table, rows.array(positions(some["key"], table["key"])))
+        images = image_rows(shown, rows.array(positions(some["key"], shown["key"])))
         ranks = zip(some["set"].to_pylist(), some["key"].to_pylist(), strict=True)
         summary.keep(topic, _SHOWN, zip(ranks, ([image] for image in images), strict=True))
 
@@ -83,6 +84,10 @@ def _once_held_out(summary: Summary, table: pa.Table) -> pa.Table:
     summary.count_images("held_out", found)
     detail = _joined("was in ", found["held_split"], " in version ", found["held_in"].cast(pa.string()))
     return _rows(found, "held_out", detail, other_key=found["held_as"])
+
+
+def partition_of(table: pa.Table) -> int:
+    return int(table["partition"][0].as_py())
 
 
 def to_partition(partition: int, bounds: quality.Bounds) -> pa.Table:

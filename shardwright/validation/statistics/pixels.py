@@ -2,7 +2,9 @@
 
 import functools
 import io
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,7 @@ _GRID = 32
 _THUMBNAIL, _DRAWN = 80, 160
 _READ_BYTES = 1 << 24  # of payloads held at a time
 _READ_IMAGES = 128  # at most in one read, which also fetches the bytes between neighbouring payloads
+_THREADS, _SMALL_BYTES = 4, 2**13
 _GALLERY = 240  # images, shared among the classes
 
 
@@ -33,7 +36,7 @@ def gallery(samples: Mapping[str, list[ImageRow]]) -> dict[str, list[ImageRow]]:
     return {name: images[:each] for name, images in samples.items()}
 
 
-def _payloads(images: Iterable[ImageRow], root: str) -> Iterator[tuple[ImageRow, bytes]]:
+def _payloads(images: Iterable[ImageRow], root: str) -> Iterator[list[tuple[ImageRow, bytes]]]:
     """Skips a payload that is missing or damaged: a rebuild prepares those again, but only after validation."""
     waiting = sorted((p for p in images if p.store), key=lambda p: (p.store, p.store_offset))
     while waiting:
@@ -42,9 +45,8 @@ def _payloads(images: Iterable[ImageRow], root: str) -> Iterator[tuple[ImageRow,
         batch, waiting = waiting[:count], waiting[count:]
         paths = [storage.join(root, str(p.store)) if root else str(p.store) for p in batch]
         ranges = [(path, p.store_offset, p.payload_size) for path, p in zip(paths, batch, strict=True)]
-        for image, payload in zip(batch, storage.read_ranges(ranges), strict=True):
-            if xxhash.xxh3_128_digest(payload) == image.payload_hash:
-                yield image, payload
+        found = zip(batch, storage.read_ranges(ranges), strict=True)
+        yield [(image, payload) for image, payload in found if xxhash.xxh3_128_digest(payload) == image.payload_hash]
 
 
 def _decode(image: ImageRow, payload: bytes) -> Pixels:
@@ -90,16 +92,24 @@ def load(
     """A 32×32 grid of the pixels of each measured image, and a thumbnail of each shown one."""
     measured, shown = set(measured), set(shown)
     grids, thumbnails = {}, {}
-    for image, payload in _payloads(measured | shown, root):
+
+    def look_at(stored: tuple[ImageRow, bytes]) -> None:
+        image, payload = stored
         try:
             pixels = _decode(image, payload)
         except (ValueError, OSError, SyntaxError, Unreadable):  # no I/O here, so the payload itself is bad
-            continue
+            return
         if image in measured:
             grids[image] = _grid(pixels, channels)
         if image in shown:
             draw = functools.partial(drawing.on, image=image, root=root) if drawing and image.attached else None
             thumbnails[image] = thumbnail(pixels, draw)
+
+    # Nothing else runs meanwhile, and decoders release Python's lock. For small payloads threads would only take turns.
+    with ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1)) as threads:
+        for batch in _payloads(measured | shown, root):
+            is_slow = any(image.encoding != "raw" and len(payload) > _SMALL_BYTES for image, payload in batch)
+            list((threads.map if is_slow else map)(look_at, batch))
     return grids, thumbnails
 
 

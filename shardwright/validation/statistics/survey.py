@@ -14,7 +14,7 @@ from shardwright.format.manifest import BY_NAME, Manifest
 from shardwright.format.splits import TRAIN
 from shardwright.validation.statistics.distribution import Floats, binned, finite
 from shardwright.validation.statistics.quality import cropped, full_scale, source_sides
-from shardwright.validation.statistics.summary import EXAMPLES, Summary, aggregate, image_rows
+from shardwright.validation.statistics.summary import ATTACHED, EXAMPLES, ImageRow, Summary, aggregate, image_rows
 
 REPORTED = ("brightness", "contrast", "sharpness", "source_height", "source_width", "aspect_ratio", "source_bytes")
 # A column that validation adds: a seeded hash of the key. Every sample is the rows with the lowest values of it.
@@ -25,6 +25,13 @@ SAMPLED_CLASSES = 100
 _CLASS_SAMPLE = 1200  # images, over all sampled classes
 _TALLIED = ["split", "class_names", "given_split"]
 _SPLIT_SAMPLE = 150
+# That `survey` reads. Its images are not read again from the source, so they need no `file` and `stamp`.
+COLUMNS = (
+    *(name for name in ImageRow._fields if name not in ("file", "stamp")),
+    *ATTACHED,
+    *("key_hash", "class_names", "given_split", "fate", "copies", "target", "discarded"),
+    *("source_format", "source_mode", "sum", "sum_squares", "sharpness"),
+)
 
 
 def channel_count(manifest: Manifest) -> int:
@@ -33,8 +40,8 @@ def channel_count(manifest: Manifest) -> int:
 
 def in_sample_order(table: pa.Table, seed: int) -> pa.Table:
     """Adds the column SAMPLE_ORDER, and sorts the rows by it."""
-    order = hashing.keyed(hashing.of_text(table["key"]), seed, "validation")
-    table = table.drop_columns(["stamp", "file", "features", "content_hash"])  # they are long, and no check reads them
+    order = hashing.keyed(hashing.of_keys(table), seed, "validation")
+    table = table.select([name for name in COLUMNS if name in table.column_names])
     return table.append_column(SAMPLE_ORDER, [order]).take(np.argsort(order))
 
 

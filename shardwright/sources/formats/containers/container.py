@@ -5,7 +5,7 @@ import posixpath
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from shardwright.format.splits import TRAIN
 from shardwright.labels.annotation import Annotation
 from shardwright.options.source import SourceOptions
 from shardwright.sources import ages
-from shardwright.sources.base import Access, Content, Source, Unread
+from shardwright.sources.base import Access, Block, Content, Source, Unread
 from shardwright.sources.files import EXCLUDED, Blob, File, Tree, names
 from shardwright.sources.files.archives import Archive
 from shardwright.sources.formats import row_annotations
@@ -107,6 +107,7 @@ class ContainerFormat(Format):
 class ContainerSource(Source):
     """A source of containers. Each is one part to scan, and its name is the `file` of its references."""
 
+    self_contained = True
     excluded: Sequence[str] = ()  # containers that are never opened, and have one row each in the index
     stamp_suffix = ""  # the options that change what the bytes mean, so that a rebuild with others reads them again
 
@@ -153,9 +154,12 @@ class ContainerSource(Source):
         return {"class_name": pa.array(labels.astype(np.int64), mask=labels == -1), "numbered": True}
 
     def read(self, references: pa.Table) -> Iterator[Content | Unread]:
+        return chain.from_iterable(self.read_blocks(references))
+
+    def read_blocks(self, references: pa.Table) -> Iterator[Block]:
         start = 0
-        for name, run in groupby(references["file"].to_pylist()):
-            count = len(list(run))
+        for found in pc.value_counts(references["file"]).to_pylist():  # in the order of the references
+            name, count = found["values"], found["counts"]
             yield from self.blobs[name].guard(count, self.blocks(name, references.slice(start, count)))
             start += count
 
