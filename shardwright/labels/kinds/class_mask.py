@@ -17,7 +17,7 @@ from shardwright.labels.colours import colour
 from shardwright.labels.geometry import alike, written
 from shardwright.labels.kind import Kind, Legend, Lists, Placing, Shape, has_shape
 from shardwright.labels.mask_files import decode_mask, encode_mask
-from shardwright.labels.strips import histogram
+from shardwright.labels.strips import histogram, translated
 
 
 class ClassMaskKind(Kind):
@@ -69,7 +69,7 @@ class ClassMaskKind(Kind):
             )
         table = np.full(256, VOID, np.uint8)
         table[list(replacements)] = list(replacements.values())
-        return np.asarray(table[value])
+        return translated(value, table)
 
     def caption(self, value: NDArray[Any], classes: Sequence[str]) -> str:
         present = np.flatnonzero(histogram(value)[:VOID]).tolist()
