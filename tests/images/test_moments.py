@@ -24,3 +24,11 @@ def test_float_sums_do_not_depend_on_the_batch(shape):
     together = np.array(channel_sums(images))
     assert np.array_equal(together, np.concatenate([channel_sums(one[None]) for one in images], axis=1))
     assert np.allclose(together, [images.sum(axis=(1, 2)), (images**2).sum(axis=(1, 2))])
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4, 7])
+def test_the_sums_of_a_large_bright_image_do_not_overflow(channels):
+    image = np.empty((1, 2501, 2003, channels), np.uint8)
+    image[:] = levels = 255 - np.arange(channels)
+    sums, squares = channel_sums(image[:, ::-1])
+    assert [sums[0].tolist(), squares[0].tolist()] == [(2501 * 2003 * levels**power).tolist() for power in (1, 2)]
