@@ -8,11 +8,7 @@ from shardwright.stages.annotate.annotator import Annotator
 from shardwright.stages.run.previous import Previous
 from shardwright.transforms.operations.exchange import Join, JoinBack, Reduce, Repartition, Summarise, redistribute
 from shardwright.transforms.operations.maps import Apply, Generate, Lengths
-from shardwright.transforms.operations.routing import (
-    by_column,
-    by_hash,
-    partition_count,
-)
+from shardwright.transforms.operations.routing import by_column, by_hash, partition_count
 
 
 class Annotate(beam.PTransform):

@@ -17,10 +17,7 @@ from shardwright.transforms.operations import engine
 from shardwright.transforms.operations.coder import Rows, TableCoder
 from shardwright.transforms.operations.exchange import Join, Park, Reduce, redistribute
 from shardwright.transforms.operations.maps import Apply, Generate, Lengths, PCollections
-from shardwright.transforms.operations.routing import (
-    by_column,
-    by_hash,
-)
+from shardwright.transforms.operations.routing import by_column, by_hash
 from shardwright.transforms.operations.steps import loaded
 
 PARTITION_IMAGES = 25_000  # 20 MB of embeddings with 384 dimensions

@@ -11,9 +11,7 @@ from shardwright.transforms.copies import CompareCopies, FindNearCopies
 from shardwright.transforms.operations.coder import Rows
 from shardwright.transforms.operations.exchange import Join, Park, Reduce, Repartition
 from shardwright.transforms.operations.maps import Apply, Generate, Member, PCollections
-from shardwright.transforms.operations.routing import (
-    by_column,
-)
+from shardwright.transforms.operations.routing import by_column
 from shardwright.validation.options import ValidationOptions
 from shardwright.validation.reviewed import Reviewed
 from shardwright.validation.statistics import copies, findings, quality

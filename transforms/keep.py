@@ -10,10 +10,7 @@ from shardwright.stages.plan import keep
 from shardwright.stages.run.previous import Previous
 from shardwright.transforms.operations.exchange import Join, JoinBack, Reduce, Repartition, Summarise, redistribute
 from shardwright.transforms.operations.maps import Amend, Apply, Generate, Lengths, PCollections
-from shardwright.transforms.operations.routing import (
-    by_hash,
-    partition_count,
-)
+from shardwright.transforms.operations.routing import by_hash, partition_count
 
 _RECORD = (*digests.RECORD, "fate")
 _TIERS = ("split", "label", "tier")

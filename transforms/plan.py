@@ -36,10 +36,7 @@ from shardwright.transforms.operations.exchange import (
     redistribute,
 )
 from shardwright.transforms.operations.maps import Amend, Apply, PCollections
-from shardwright.transforms.operations.routing import (
-    by_hash,
-    counted,
-)
+from shardwright.transforms.operations.routing import by_hash, counted
 from shardwright.transforms.recall import Recall
 from shardwright.validation.reviewed import Reviewed
 

@@ -17,10 +17,7 @@ from shardwright.transforms.operations import engine
 from shardwright.transforms.operations.coder import Rows
 from shardwright.transforms.operations.exchange import Join, Park, ParkTogether, Reduce, redistribute
 from shardwright.transforms.operations.maps import Apply, Forward, Generate, Stream, report
-from shardwright.transforms.operations.routing import (
-    by_hash,
-    partition_count,
-)
+from shardwright.transforms.operations.routing import by_hash, partition_count
 from shardwright.transforms.operations.steps import loaded
 
 _CHUNK = tuple[str, Rows]

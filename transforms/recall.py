@@ -9,10 +9,7 @@ from shardwright.stages.run.previous import Previous
 from shardwright.transforms.operations.exchange import Join, JoinBack, Reduce
 from shardwright.transforms.operations.maps import Apply, Generate, PCollections
 from shardwright.transforms.operations.parking import Parked
-from shardwright.transforms.operations.routing import (
-    by_column,
-    by_hash,
-)
+from shardwright.transforms.operations.routing import by_column, by_hash
 
 _SEEKING = ("fate", "previous_split", "used_in")  # the columns that tell a seeker
 

@@ -13,10 +13,7 @@ from shardwright.stages.scan.selection import Selection
 from shardwright.transforms.operations.coder import Rows
 from shardwright.transforms.operations.exchange import Join, Merge, ParkTogether, Reduce, redistribute
 from shardwright.transforms.operations.maps import Apply, Forward, Generate, report
-from shardwright.transforms.operations.routing import (
-    FAN_OUT,
-    by_hash,
-)
+from shardwright.transforms.operations.routing import FAN_OUT, by_hash
 
 
 class Scan(beam.PTransform):

@@ -9,9 +9,7 @@ from apache_beam.pvalue import AsIter
 
 from shardwright.transforms.operations.exchange import Join, Reduce
 from shardwright.transforms.operations.maps import Apply, Forward, Member
-from shardwright.transforms.operations.routing import (
-    Route,
-)
+from shardwright.transforms.operations.routing import Route
 from shardwright.validation.records import conclude, keys, scan
 from shardwright.validation.records.target import Target
 from shardwright.validation.statistics.summary import Summary, merge

@@ -17,15 +17,8 @@ from shardwright.stages.validate import checking
 from shardwright.stages.write import writing
 from shardwright.stages.write.writing import Written
 from shardwright.transforms.operations.exchange import Join, ParkTogether, Repartition, Send, redistribute
-from shardwright.transforms.operations.maps import (
-    Apply,
-    Generate,
-    PCollections,
-    report,
-)
-from shardwright.transforms.operations.routing import (
-    by_column,
-)
+from shardwright.transforms.operations.maps import Apply, Generate, PCollections, report
+from shardwright.transforms.operations.routing import by_column
 
 BY_RANGE = by_column("sort_range")
 

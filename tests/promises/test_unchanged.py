@@ -44,6 +44,10 @@ def arrays(root):
     return aged(root)
 
 
+def label_map(first):
+    return "".join(f"item {{ id: {at} name: '{name}' }}\n" for at, name in enumerate([*boxes.CLASSES, "fox"], first))
+
+
 def yolo(root):
     return aged(boxes.write(root, boxes.yolo()))
 
@@ -111,6 +115,40 @@ def test_an_edited_correction_is_seen_though_the_containers_are_the_same(tmp_pat
     listed.write_text("x_train.npy:1\n")
     build(source, output, exclude_from=listed, accept="corrections")
     assert [key for key, row in index(output).items() if row["fate"] == "excluded"] == ["x_train.npy:1"]
+
+
+def test_an_excluded_image_that_was_edited_is_still_followed(tmp_path, graphs):
+    source, output, listed = folders(tmp_path / "in"), tmp_path / "out", tmp_path / "listed.txt"
+    listed.write_text("a/000.png\n")
+    assert [build(source, output, exclude_from=listed).written for _ in range(2)] == [11, 11] and len(graphs) == 1
+    save(source / "a/000.png", noise("edited"))
+    assert build(aged(source), output, exclude_from=listed).status == "published"
+    (source / "a/000.png").rename(source / "a/renamed.png")
+    assert build(source, output, exclude_from=listed).written == 11
+
+
+def test_a_file_that_only_opening_reads_is_watched(tmp_path):
+    source, output = tmp_path / "in", tmp_path / "out"
+    numbered = [boxes.detection_example(stem, texts=False) for stem in boxes.BOXES]
+    boxes.write(source, {"train.record": boxes.framed(numbered), "label_map.pbtxt": label_map(0)})
+    build(source, output)
+    assert build(source, output).status == "unchanged" and list(output.glob("runs/*/seal.json"))
+    boxes.write(source, {"label_map.pbtxt": label_map(1)})
+    assert build(source, output, accept="label_change").status == "published"
+
+
+def test_a_copied_dataset_runs_the_graph_once_and_a_replaced_index_again(tmp_path, graphs):
+    source, output = folders(tmp_path / "in"), tmp_path / "copy"
+    build(source, tmp_path / "out")
+    shutil.copytree(tmp_path / "out", output, copy_function=shutil.copyfile)
+    assert [build(source, output).status for _ in range(2)] == ["unchanged"] * 2 and len(graphs) == 2
+
+    file = next(output.glob("versions/*/index/train*"))
+    before = file.stat()
+    file.write_bytes(bytes(before.st_size))
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(shardwright.ShardwrightError, match="index cannot be read"):
+        build(source, output)
 
 
 def test_other_options_other_code_and_a_damaged_version_run_the_graph(tmp_path, graphs, monkeypatch):

@@ -79,9 +79,9 @@ def test_a_rebuild_fetches_a_new_container_once_and_decodes_no_moved_image(s3, t
     build(source, tmp_path / "out", **SPLIT)
     add("b.npz", range(6, 16))
 
-    fetched, read = Counter(), ContainerSource.read
+    fetched, read = Counter(), ContainerSource.read_blocks
     monkeypatch.setattr(
-        ContainerSource, "read", lambda *args: fetched.update(args[1]["key"].to_pylist()) or read(*args)
+        ContainerSource, "read_blocks", lambda *args: fetched.update(args[1]["key"].to_pylist()) or read(*args)
     )
     assert build(source, tmp_path / "out", **SPLIT).decoded == 8
     assert len(fetched) == fetched.total() == 10 and all(key.startswith("b.npz") for key in fetched)

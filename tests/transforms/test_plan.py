@@ -27,9 +27,7 @@ from shardwright.stages.write import pieces, writing
 from shardwright.transforms.correct import Correct
 from shardwright.transforms.operations.exchange import Park, Repartition, Send
 from shardwright.transforms.operations.maps import Apply, Generate
-from shardwright.transforms.operations.routing import (
-    by_hash,
-)
+from shardwright.transforms.operations.routing import by_hash
 from shardwright.transforms.plan import Plan
 from shardwright.transforms.write import BY_RANGE, SortIntoShards
 

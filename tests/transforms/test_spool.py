@@ -52,3 +52,8 @@ def test_processes_that_write_at_once_overwrite_nothing():
             assert list(map(spool.get, places)) == [table_of(number, seed) for number in range(300)]
         for writer in writers:
             writer.join()
+
+
+def test_a_full_disk_is_named():
+    with open("/dev/full", "wb") as full, pytest.raises(OSError, match="TMPDIR"):
+        Spool(full.fileno()).put(table_of(3))

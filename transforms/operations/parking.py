@@ -1,8 +1,8 @@
 """Tables that wait in storage while only their names travel.
 
 A runner holds a step's whole input until its side inputs have come, and Flink holds it on the heap. So rows that need
-a late value are parked, and the step gets a `Parked`. A step reads those that it
-names, and stores again only those that it changed. The engine decides where they lie.
+a late value are parked, and the step gets a `Parked`. A step reads the columns that it names, and stores again only
+those that it changed. The engine decides where they lie.
 """
 
 from collections.abc import Collection

@@ -64,9 +64,14 @@ class Spool:
         if (lent := self._lent) and lent[0]() is table:  # a step has passed on what it was given
             return lent[1]
         view = memoryview(_encode(table))
-        spooled = Spooled(self._reserve(len(view)), len(view), len(table))
-        while view:
-            view = view[os.pwrite(self.descriptor, view, spooled.start + spooled.size - len(view)) :]
+        try:
+            spooled = Spooled(self._reserve(len(view)), len(view), len(table))
+            while view:
+                view = view[os.pwrite(self.descriptor, view, spooled.start + spooled.size - len(view)) :]
+        except OSError as error:  # the file has no name to give
+            raise OSError(
+                error.errno, f"{error.strerror} in the temporary folder (TMPDIR)", tempfile.gettempdir()
+            ) from error
         return spooled
 
     def _reserve(self, size: int) -> int:

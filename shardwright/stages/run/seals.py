@@ -12,17 +12,21 @@ from pydantic import Field
 
 from shardwright import storage
 from shardwright.format.document import Document
+from shardwright.format.manifest import MANIFEST, Anomaly, Manifest
+from shardwright.history.versions import contents
 
 FILE = "seal.json"
 MOST_CHUNKS = 2**17  # about 16 million files
 
-Listing = bytes | None  # 8 for each chunk that Scan gave, in any order. None if there are too many
+Listing = bytes | None  # 8 bytes for each chunk that Scan gave, in any order. None if there are too many
 
 
 class Seal(Document):
     settings: str  # digest of all but the listing
     version: str  # the id of the one that holds the result
     release: int  # and its number
+    files: str  # from `of_version`, when it was known to be whole
+    anomalies: list[Anomaly] | None  # that the next run would give. None for those of the version
     listing: str = Field(pattern="^([0-9a-f]{16})*$")  # in hexadecimal. A source that is `self_contained` needs none
 
     def chunks(self) -> set[bytes]:
@@ -32,6 +36,13 @@ class Seal(Document):
 def of_chunk(references: pa.Table) -> bytes:
     """Of all that Scan says about these inputs: their stamps, labels and splits, and where their annotations lie."""
     return xxhash.xxh3_64_digest(repr(references.to_pydict()).encode(errors="surrogatepass"))
+
+
+def of_version(folder: str) -> str:
+    """Of the stamps of a version's files."""
+    found = contents(folder)
+    stamps = [name in found and found[name].stamp for name in (MANIFEST, *Manifest.read(folder).files())]
+    return xxhash.xxh3_128_hexdigest(repr(stamps).encode())
 
 
 def merge(parts: Iterable[Listing]) -> Listing:

@@ -15,18 +15,16 @@ import xxhash
 
 import shardwright
 from shardwright import storage
-from shardwright.format.manifest import MANIFEST
 from shardwright.history import runs
-from shardwright.history.versions import contents, lacking
 from shardwright.options.recipe import Recipe
 from shardwright.planning.draft import Draft
 from shardwright.sources.base import Source
 from shardwright.sources.limits import CLOCK_TICK
-from shardwright.stages.plan import keep
+from shardwright.stages.correct import bindings
+from shardwright.stages.correct.resolving import Corrections
 from shardwright.stages.publish import releasing
 from shardwright.stages.publish.result import BuildResult
 from shardwright.stages.run import seals
-from shardwright.stages.run.previous import Previous
 from shardwright.stages.scan import listing
 from shardwright.stages.start.settings import Settings
 from shardwright.validation import verdict
@@ -57,7 +55,8 @@ def _files_of(source: Source) -> list[storage.FileEntry]:
 def _own_code() -> str:
     """Other code may read the same files otherwise, even under the same version number."""
     digest, package = xxhash.xxh3_128(), Path(shardwright.__file__).parent
-    for path in sorted(file for folder in package.iterdir() for file in folder.rglob("*.py")):
+    inner = (file for folder in package.iterdir() for file in folder.rglob("*.py"))  # two of the folders are links
+    for path in sorted([*package.glob("*.py"), *inner]):
         digest.update(path.read_bytes())
     return digest.hexdigest()
 
@@ -76,20 +75,17 @@ def digest(source: Source, recipe: Recipe, build: Settings, beam_options: Sequen
         (build.selection.naming, build.plan.source_warnings, build.plan.task, build.plan.grouped),
         build.corrections and build.corrections.lines(),
         build.annotator and build.annotator.method,
-        (files, source.self_contained and [*source.parts()], [*beam_options], _own_code()),
+        (build.output.root, files, source.self_contained and [*source.parts()], [*beam_options], _own_code()),
     ]
     return xxhash.xxh3_128_hexdigest(json.dumps(deciding, sort_keys=True, default=repr).encode())
 
 
-def _is_untouched(previous: Previous) -> bool:
-    manifest, found = keep.manifest_of(previous), contents(str(previous.folder))
-    if MANIFEST not in found or lacking(manifest, found):
-        return False
-    if any(found[name].modified > found[MANIFEST].modified for name in manifest.files()):
-        return False
-    if any(found[shard.offsets].size != 8 * (shard.count + 1) for _, shard in manifest.shards()):
-        return False
-    return not (previous.keeps_shards and list(keep.suspects(None, previous)))
+def _has_same_exclusions(corrections: Corrections | None) -> bool:
+    """Scan does not look at an excluded image, and yet its line follows it by its content."""
+    bound = [b for b in corrections.earlier() if b.key and not b.witness and not b.line.label] if corrections else []
+    held = {(binding.key, binding.content) for binding in bound}
+    found = bindings.identify(corrections.source if corrections else None, sorted({str(b.key) for b in bound}), bound)
+    return all((key, image.content) in held for key, image in found.items() if image.content)
 
 
 def _is_listed_alike(source: Source, build: Settings, seal: seals.Seal) -> bool:
@@ -111,10 +107,16 @@ def confirm(source: Source, build: Settings, last_run: str | None) -> BuildResul
     seal = seals.read(runs.folder(previous.root, last_run))
     if not seal or (seal.settings, seal.version, seal.release) != (build.seal, manifest.id, previous.number):
         return None
-    if not (_is_untouched(previous) and (source.self_contained or _is_listed_alike(source, build, seal))):
+    if seal.files != seals.of_version(str(previous.folder)) or not _has_same_exclusions(build.corrections):
+        return None
+    if not (source.self_contained or _is_listed_alike(source, build, seal)):
         return None
     draft = Draft(manifest.model_copy(update=build.plan.known), {}, [], unchanged=True)
-    repeated = verdict.repeated(manifest, build.checks.invocation)
+    repeated = (
+        verdict.repeated(manifest, build.checks.invocation)
+        if seal.anomalies is None
+        else verdict.Verdict(seal.anomalies)
+    )
     result = releasing.publish("unchanged", draft, repeated, [], build.output, previous)
     seals.write(seal, build.output.run_folder)
     return result

@@ -4,7 +4,7 @@ import glob
 import posixpath
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
@@ -98,9 +98,16 @@ class ContainerFormat(Format):
         return ContainerFiles(tree.path, [*tree.blobs(named), *unnamed], tree.lookup, excluded, others)
 
     def source(self, inventory: Inventory, options: SourceOptions) -> Source:
-        source = self.open(found := self.files(inventory), options)
+        found, partners = self.files(inventory), list[Blob | None]()
+
+        def lookup(path: str) -> Blob | None:
+            partners.append(found.lookup(path))
+            return partners[-1]
+
+        source = self.open(replace(found, lookup=lookup), options)
         assert isinstance(source, ContainerSource)
         source.excluded = found.excluded
+        source.opened_from = [blob.entry for blob in (*found.claimed, *partners) if blob]
         return source
 
 
@@ -109,6 +116,7 @@ class ContainerSource(Source):
 
     self_contained = True
     excluded: Sequence[str] = ()  # containers that are never opened, and have one row each in the index
+    opened_from: Sequence[storage.FileEntry] = ()  # with those that only opening reads, such as a list of classes
     stamp_suffix = ""  # the options that change what the bytes mean, so that a rebuild with others reads them again
 
     def __init__(self, blobs: Iterable[Blob], splits: Iterable[str | None]) -> None:
