@@ -219,6 +219,8 @@ def test_an_image_that_changes_during_the_read_keeps_its_annotation(tmp_path, mo
 def test_a_pair_that_is_replaced_after_the_table_was_read_waits(tmp_path, monkeypatch, kind):
     night = Night(tmp_path, kind, min_age=0)
     original = listing.scan
+    for seal in tmp_path.rglob("seal.json"):  # or the launcher would list first, and the job then read a whole new pair
+        seal.unlink()
 
     def scan_with_an_edit(*arguments):
         before_first_call(monkeypatch, Folder, "describe", lambda: night.edit({"a": 1}, {"a": 1}))
