@@ -14,6 +14,7 @@ from shardwright.pipelines.running import runners
 from shardwright.stages.start import unchanged
 from support import boxes
 from support.builds import build, class_folders, index, noise, save, shard_bytes
+from support.history import run_json
 
 LONG_AGO = time.time() - 3600
 
@@ -106,6 +107,15 @@ def test_the_result_is_the_one_that_the_graph_gives(tmp_path, graphs):
         seal.write_text("{")
     assert quick == build(source, output, split="train=0.7,test=0.3")
     assert len(graphs) == 2 and "duplicate" in {anomaly.kind for anomaly in quick.anomalies}
+
+
+def test_prune_removes_old_seals_and_keeps_the_one_that_is_needed(tmp_path, graphs):
+    source, output = folders(tmp_path / "in"), tmp_path / "out"
+    for _ in range(4):
+        build(source, output)
+    assert run_json("prune", output, "--keep", 1, "--older-than", 0)["foreign"] == []
+    assert len(list(output.glob("runs/*/seal.json"))) < 4
+    assert (build(source, output).status, len(graphs)) == ("unchanged", 1)
 
 
 def test_an_edited_correction_is_seen_though_the_containers_are_the_same(tmp_path):
