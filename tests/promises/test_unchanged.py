@@ -144,7 +144,7 @@ def test_a_file_that_only_opening_reads_is_watched(tmp_path):
     build(source, output)
     assert build(source, output).status == "unchanged" and list(output.glob("runs/*/seal.json"))
     boxes.write(source, {"label_map.pbtxt": label_map(1)})
-    assert "label_change" in {anomaly.kind for anomaly in build(source, output).anomalies}
+    assert build(source, output).status == "blocked"  # a class has lost all its boxes to another
 
 
 def test_a_copied_dataset_runs_the_graph_once_and_a_replaced_index_again(tmp_path, graphs):
