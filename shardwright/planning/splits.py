@@ -84,7 +84,7 @@ def count_members(table: pa.Table, shares: Shares) -> pa.Table:
     return rows.conform(total_by(members, ["unit", "stratum", "choice"], weight="sum", wish="max"), _MEMBERS)
 
 
-def absent_members(memory: pa.Table, shares: Shares, partition_count: int = 1) -> pa.Table:
+def absent_members(memory: pa.Table, shares: Shares, partition_count: int) -> pa.Table:
     """Remembered rows as members of their units. None of them is open, so none is sent back."""
     memory = memory.filter(pc.or_(memory["group"].is_valid(), memory["pixel_hash"].is_valid()))
     schema = pa.schema([*rows.MEMORY, rows.ROW.field("class_names"), rows.ROW.field("fate")])

@@ -100,14 +100,10 @@ def of_partition(table: pa.Table, classes: Classes, seed: int) -> Totals:
 
 
 def _is_unsettled(table: pa.Table) -> NDArray[np.bool_]:
-    is_read = rows.mask(table["size"].is_valid()) & ~rows.mask(
-        pc.is_in(table["fate"], pa.array(["skipped", "excluded"]))
-    )
-    waits = (
-        rows.mask(table["deferred"])
-        | rows.mask(table["waits"].is_valid())
-        | rows.mask(pc.equal(table["fate"], "deferred"))
-    )
+    passed_over = rows.mask(pc.is_in(table["fate"], pa.array(["skipped", "excluded"])))
+    is_read = rows.mask(table["size"].is_valid()) & ~passed_over
+    deferred = rows.mask(table["deferred"]) | rows.mask(pc.equal(table["fate"], "deferred"))
+    waits = deferred | rows.mask(table["waits"].is_valid())
     return waits | rows.mask(table["unsure"]) | (is_read & rows.mask(table["stamp"].is_null()))
 
 

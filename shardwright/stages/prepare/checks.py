@@ -29,11 +29,11 @@ def check_reshaped(key: str, task: Task) -> None:
 def partition(*sides: pa.Table | None) -> pa.Table:
     """The decoded rows and the others as one table, once its keys are known to differ."""
     table = pa.concat_tables(side for side in sides if side is not None).combine_chunks()
-    check_keys(table)
+    _check_keys(table)
     return table
 
 
-def check_keys(partition: pa.Table) -> None:
+def _check_keys(partition: pa.Table) -> None:
     counts = pc.value_counts(partition["key"])
     if len(counts) < len(partition):
         key = pc.min(counts.field("values").filter(pc.greater(counts.field("counts"), 1))).as_py()

@@ -131,7 +131,7 @@ def of_partition(
         tables += _annotation_faults(summary, table.filter(~reviewed))
     summary.counts["patterned"] = int((~np.isnan(rows.array(table["dark"]))).sum())  # neither blank nor spoilt
     summary.aggregates["reviewed"] = table.select(["key"]).filter(reviewed)
-    return summary, rows.put(pa.concat_tables(tables), partition=table["partition"][0].as_py())
+    return summary, rows.put(pa.concat_tables(tables), partition=partition_of(table))
 
 
 def with_further(own: pa.Table | None, *further: pa.Table | None) -> pa.Table:
@@ -139,4 +139,4 @@ def with_further(own: pa.Table | None, *further: pa.Table | None) -> pa.Table:
     tables = [table for table in (own, *further) if table is not None]
     first = [rows.make(findings.SCHEMA, kind=[None])] if own is None else []
     found = pa.concat_tables([*first, *(rows.conform(table, findings.SCHEMA) for table in tables)])
-    return rows.put(found, partition=tables[0]["partition"][0].as_py())
+    return rows.put(found, partition=partition_of(tables[0]))
