@@ -19,8 +19,8 @@ from apache_beam.runners.portability.fn_api_runner.execution import GroupingBuff
 
 import shardwright
 from shardwright import storage
+from shardwright.format import uniform
 from shardwright.planning import order
-from shardwright.stages.write import pieces
 from shardwright.transforms.operations import routing
 
 OPTIONS = {"plain": {}, "split and dedupe": {"split": "train=0.8,validation=0.2", "dedupe": True}}
@@ -30,7 +30,7 @@ OPTIONS = {"plain": {}, "split and dedupe": {"split": "train=0.8,validation=0.2"
 def counting() -> Iterator[Counter[str]]:
     """Counts what enters every GroupByKey and Reshuffle, and the rows that are written to staging files."""
     moved = Counter[str]()
-    append, encode, write = GroupingBuffer.append, pieces._encode, storage.write
+    append, encode, write = GroupingBuffer.append, uniform.encode, storage.write
 
     def shuffled(buffer: GroupingBuffer, data: bytes) -> None:
         moved["shuffled"] += len(data)
@@ -46,7 +46,7 @@ def counting() -> Iterator[Counter[str]]:
 
     with (
         mock.patch.object(GroupingBuffer, "append", shuffled),
-        mock.patch.object(pieces, "_encode", piece),
+        mock.patch.object(uniform, "encode", piece),
         mock.patch.object(storage, "write", parked),
     ):
         yield moved

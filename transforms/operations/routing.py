@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from shardwright.format import hashing, rows
+from shardwright.format import hashing, rows, uniform
 from shardwright.transforms.operations import engine, steps
 from shardwright.transforms.operations.engine import Columns, Passed
 from shardwright.transforms.operations.parking import Parked
@@ -53,7 +53,9 @@ def _by_hash(table: pa.Table, row_hash: RowHash, count: int | None) -> Routed:
 
 
 def partition_count(row_counts: Iterable[int], at_least: int = 0) -> int:
-    return max(1, math.ceil(max(sum(row_counts), at_least) / PARTITION_ROWS))
+    """One, or an even number: cores come in pairs, and an odd partition would leave one idle in every step."""
+    needed = math.ceil(max(sum(row_counts), at_least) / PARTITION_ROWS)
+    return needed + needed % 2 if needed > 1 else 1
 
 
 def counted(table: pa.Table, count: int, *_: object) -> pa.Table:
@@ -77,9 +79,8 @@ def _cut(table: pa.Table, numbers: NDArray[np.int64]) -> Iterator[tuple[int, pa.
         yield int(numbers[0]), table
         return
     order = np.argsort(numbers.astype(np.min_scalar_type(numbers.max())), kind="stable")  # a radix sort, up to 16 bits
-    table = table.combine_chunks()  # once here, not again in every `take`
-    for members in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
-        yield int(numbers[members[0]]), table.take(members)
+    members = np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
+    yield from zip((int(numbers[some[0]]) for some in members), uniform.take_each(table, members), strict=True)
 
 
 def _joined(tables: list[pa.Table]) -> pa.Table:

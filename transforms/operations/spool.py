@@ -14,8 +14,9 @@ from typing import Self
 
 import pyarrow as pa
 
+from shardwright.format import uniform
+
 _PLACE = struct.Struct("<3Q")
-_LEAST_COMPRESSED = 256  # rows. Setting LZ4 up for each column would take longer than writing a smaller table
 _LEAST_MAPPED = 2**20  # bytes. Of a mapped table only the wanted columns are read
 
 
@@ -38,14 +39,6 @@ class Spooled:
         return cls(*_PLACE.unpack(data))
 
 
-def _encode(table: pa.Table) -> pa.Buffer:
-    sink = pa.BufferOutputStream()
-    options = pa.ipc.IpcWriteOptions(compression=None if len(table) < _LEAST_COMPRESSED else "lz4", use_threads=False)
-    with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
-        writer.write_table(table.combine_chunks())
-    return sink.getvalue()
-
-
 class Spool:
     """A nameless file of tables, which goes with the last process that has it open. Any of them may put and get."""
 
@@ -63,7 +56,7 @@ class Spool:
     def put(self, table: pa.Table) -> Spooled:
         if (lent := self._lent) and lent[0]() is table:  # a step has passed on what it was given
             return lent[1]
-        view = memoryview(_encode(table))
+        view = memoryview(uniform.encode(table))
         try:
             spooled = Spooled(self._reserve(len(view)), len(view), len(table))
             while view:
@@ -92,15 +85,11 @@ class Spool:
         return pa.py_buffer(mapped)[lead:]
 
     def column_names(self, spooled: Spooled) -> list[str]:
-        return list(pa.ipc.open_stream(self._bytes(spooled)).schema.names)
+        return uniform.column_names(self._bytes(spooled))
 
     def get(self, spooled: Spooled, columns: Collection[str] | None = None) -> pa.Table:
         """The table, or those of the named columns that it has."""
-        data, wanted = self._bytes(spooled), None
-        if columns is not None:
-            wanted = [at for at, name in enumerate(pa.ipc.open_stream(data).schema.names) if name in columns]
-        options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=wanted)
-        table = pa.ipc.open_stream(data, options=options).read_all()
-        if wanted is None:
+        table = uniform.decode(self._bytes(spooled), columns)
+        if columns is None:
             self._lent = weakref.ref(table), spooled
-        return table.select([]) if wanted == [] else table  # to Arrow, no fields mean all
+        return table

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from shardwright.format import rows
+from shardwright.format import rows, uniform
 from shardwright.stages.prepare import decoding
 from shardwright.stages.prepare.preparer import Preparer
 
@@ -35,11 +35,11 @@ def chunk_limit(total: int, least_chunks: int) -> int:
 
 def _chunks(table: pa.Table, wanted: NDArray[np.bool_], limit: int) -> Iterator[pa.Table]:
     """The wanted rows, a `chunk` or an even part of one at a time."""
-    table = table.combine_chunks()
     at, chunk = np.flatnonzero(wanted), rows.array(table["chunk"])
     at = at[np.lexsort((rows.array(table["at"], 0)[at], chunk[at]))]
-    for members in np.split(at, np.flatnonzero(np.diff(chunk[at])) + 1):
-        yield from map(table.take, np.array_split(members, math.ceil(len(members) / limit)))
+    chunks = np.split(at, np.flatnonzero(np.diff(chunk[at])) + 1)
+    parts = (part for members in chunks for part in np.array_split(members, math.ceil(len(members) / limit)))
+    return uniform.take_each(table, parts)
 
 
 def cut(table: pa.Table, cutting: Cutting, preparer: Preparer) -> Iterator[Chunk]:

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwright import storage
+from shardwright.format import uniform
 from shardwright.planning import order
 from shardwright.stages.run.output import Output
 
@@ -22,8 +23,8 @@ def set_aside(placed: pa.Table, long: bool, output: Output) -> pa.Table:
     listed = []
     start = 0
     with storage.create(storage.join(output.root, name), durable=False) as file:
-        for piece in _cut(placed):
-            data = _encode(piece)
+        for piece in uniform.take_each(placed, _cut(placed)):
+            data = uniform.encode(piece)
             file.write(data)
             (first,) = piece.select(["split", "shard", "shard_number", "position"])[:1].to_pylist()
             listed.append(first | {"file": name, "start": start, "size": len(data), "long": long})
@@ -31,27 +32,20 @@ def set_aside(placed: pa.Table, long: bool, output: Output) -> pa.Table:
     return pa.Table.from_pylist(listed)
 
 
-def _cut(placed: pa.Table) -> Iterator[pa.Table]:
+def _cut(placed: pa.Table) -> Iterator[pa.Array]:
+    """The rows of each piece, in order."""
     for shard_number in pc.unique(placed["shard_number"]).to_pylist():
         members = pc.indices_nonzero(pc.equal(placed["shard_number"], shard_number).combine_chunks())
         members = members.take(pc.sort_indices(placed["position"].take(members)))
         for start in range(0, len(members), order.SHARD_RECORDS):
-            yield placed.take(members[start : start + order.SHARD_RECORDS])
-
-
-def _encode(piece: pa.Table) -> pa.Buffer:
-    sink = pa.BufferOutputStream()
-    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
-    with pa.ipc.new_stream(sink, piece.schema, options=options) as writer:
-        writer.write_table(piece)
-    return sink.getvalue()
+            yield members[start : start + order.SHARD_RECORDS]
 
 
 def _read(piece: dict[str, Any], output: Output) -> pa.Table:
     (data,) = storage.read_ranges([(storage.join(output.root, piece["file"]), piece["start"], piece["size"])])
     if len(data) < piece["size"]:
         raise output.damaged_staging()
-    return pa.ipc.open_stream(data, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+    return uniform.decode(data)
 
 
 def count(shard: pa.Table) -> int:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from shardwright.format import hashing, lists, reasons, rows
+from shardwright.format import hashing, lists, reasons, rows, uniform
 from shardwright.format.manifest import BY_NAME, Manifest
 from shardwright.format.splits import TRAIN
 from shardwright.validation.statistics.distribution import Floats, binned, finite
@@ -42,7 +42,7 @@ def in_sample_order(table: pa.Table, seed: int) -> pa.Table:
     """Adds the column SAMPLE_ORDER, and sorts the rows by it."""
     order = hashing.keyed(hashing.of_keys(table), seed, "validation")
     table = table.select([name for name in COLUMNS if name in table.column_names])
-    return table.append_column(SAMPLE_ORDER, [order]).take(np.argsort(order))
+    return uniform.take(table.append_column(SAMPLE_ORDER, [order]), np.argsort(order))
 
 
 def is_written(table: pa.Table) -> NDArray[np.bool_]:
