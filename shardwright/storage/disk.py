@@ -2,16 +2,19 @@
 
 import contextlib
 import fcntl
+import io
 import os
 import shutil
 import stat as modes
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from typing import BinaryIO
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import Any, BinaryIO
 
 from shardwright.storage.entry import FileEntry
 
 GAP = 4096  # ranges closer than this are fetched in one read
+FLUSH_BYTES = 4 * 2**20  # that a durable file grows by before the disk is asked to take them
 
 
 def _entry(path: str, status: os.stat_result) -> FileEntry:
@@ -109,13 +112,43 @@ def _attempt(path: str, durable: bool, replace: bool) -> Iterator[str]:
         _flush_folder(folder)
 
 
+class _DurableFile(io.BufferedWriter):
+    """A large file is flushed by a thread as it grows, so that the disk works while the writer does."""
+
+    def __init__(self, path: str, thread: Executor) -> None:
+        super().__init__(io.FileIO(path, "x"))
+        self._thread, self._unflushed = thread, 0
+        self._flushing: Future[None] | None = None
+
+    def write(self, data: Any, /) -> int:
+        count = super().write(data)
+        self._unflushed += count
+        if self._unflushed >= FLUSH_BYTES and (not self._flushing or self._flushing.done()):
+            self._await_flush()
+            self._flushing, self._unflushed = self._thread.submit(os.fsync, self.fileno()), 0
+        return count
+
+    def _await_flush(self) -> None:
+        if self._flushing:
+            self._flushing.result()  # the kernel reports a failed write to one fsync only
+
+    def finish(self) -> None:
+        self.flush()
+        self._await_flush()
+        os.fsync(self.fileno())
+
+
 @contextlib.contextmanager
 def create(path: str, durable: bool, replace: bool = True) -> Iterator[BinaryIO]:
-    with _attempt(path, durable, replace) as attempt, open(attempt, "xb") as file:
-        yield file
+    with _attempt(path, durable, replace) as attempt:
         if durable:
-            file.flush()
-            os.fsync(file.fileno())
+            thread = ThreadPoolExecutor(1)
+            with _DurableFile(attempt, thread) as lasting, thread:  # the thread ends before the file is closed
+                yield lasting
+                lasting.finish()
+        else:
+            with open(attempt, "xb") as file:
+                yield file
 
 
 def write_new(path: str, data: bytes) -> bool:
