@@ -91,7 +91,8 @@ def _least_certain(values: NDArray[np.int8]) -> NDArray[np.int16]:
 
 def probes(signed: NDArray[np.int8]) -> tuple[Integers, Integers]:
     """Pairs of a row and a bucket that it probes. The first pairs, one for each row, give the rows' own buckets."""
-    values = np.ascontiguousarray(signed[:, : looks.SYMMETRIC].T)  # bits × rows, so that every step runs along the rows
+    symmetric = np.ascontiguousarray(signed[:, : looks.SYMMETRIC])  # which is turned faster than a view
+    values = np.ascontiguousarray(symmetric.T)  # bits × rows, so that every step runs along the rows
     own = sum(((column > 0).astype(np.int32) << bit for bit, column in enumerate(values)), np.zeros(1, np.int32))
     flips = [(least >> 5 <= _UNSURE).astype(np.int32) << (least & 31) for least in _least_certain(values)]
     members, buckets = [np.arange(len(signed))], [own]
@@ -106,7 +107,10 @@ def probes(signed: NDArray[np.int8]) -> tuple[Integers, Integers]:
 
 
 def owner(bucket: Integers, parts: int) -> Integers:
-    return hashing.part_of(hashing.mix(bucket.astype(np.uint64)), parts)
+    """Fibonacci hashing, since there are millions of probes and a bucket has only 20 bits."""
+    spread = bucket.astype(np.uint32)
+    spread *= 0x9E3779B1
+    return np.multiply(spread, parts, dtype=np.int64) >> 32
 
 
 def to_buckets(images: pa.Table) -> pa.Table:

@@ -17,8 +17,8 @@ def channel_sums(images: Pixels) -> Sums:
     """Each image's sum and sum of squares by channel: N×H×W×C to two N×C. Exact for 8 and 16 bits."""
     count, height, width, channels = images.shape
     is_large = height * width * channels > _SMALL
-    if is_large and images.dtype == np.uint8:
-        return _by_channels(images)
+    if images.dtype == np.uint8 and count:
+        return _by_channels(images) if is_large else _of_small_bytes(images)
     sums, squares = np.empty((2, count, channels))
     by_rows = is_large and images.dtype == np.uint16
     step = max(1, _BLOCK // (height * width * channels))
@@ -32,6 +32,13 @@ def _by_channels(images: Pixels) -> Sums:
     flat = np.ascontiguousarray(images).reshape(len(images), -1, images.shape[3])
     found = np.array([[numkong.moments(channel) for channel in image.T] for image in flat], np.float64)
     return found[..., 0], found[..., 1]
+
+
+def _of_small_bytes(images: Pixels) -> Sums:
+    count, height, width, channels = images.shape
+    planes = np.ascontiguousarray(np.moveaxis(images, 3, 1)).reshape(count * channels, height * width)
+    sums, squares = np.asarray(numkong.sum(planes, axis=1), np.float64), np.asarray(numkong.dot(planes, planes))
+    return sums.reshape(count, channels), squares.reshape(count, channels)
 
 
 def _by_planes(images: Pixels) -> Sums:

@@ -15,7 +15,7 @@ _SHIFT = 0.03  # how far an edge may move, in output pixels, to meet a whole inp
 _MARGIN = 48  # how many extra output pixels may be computed beyond an edge, to reach a whole input pixel
 _SMALL = 64  # pixels; Pillow resizes smaller images, as pic-scale differs from it at the edges
 
-_STRIP_BYTES = 2**19  # pic-scale copies its input, and a strip's copy stays in the processor's cache
+_STRIP_BYTES = 2**22  # pic-scale copies its input, and a strip's copy stays in the processor's last cache
 
 
 class Box(NamedTuple):
