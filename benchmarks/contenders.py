@@ -12,6 +12,7 @@ from harness import CORES, HERE, Contender
 
 # The limits run as Shardwright's workers do. With glibc's defaults, page faults double the time of a bare resize.
 _TUNED = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**26), "OPENBLAS_NUM_THREADS": "1"}
+_BARE_BUILD = _TUNED | {"PYTHONPATH": f"{HERE / 'others'}:{HERE.parent}", "BENCH_PYTHON": sys.executable}
 
 
 class Other(NamedTuple):
@@ -55,9 +56,7 @@ OTHERS = {
     "resize-pool": Other(
         "limit: a pool of bare library calls", "resizer", "resize_pool.py", outputs.pickled, env=_TUNED
     ),
+    "bare-copy": Other("limit: a bare build, with what the checks need", None, "bare_build.py", env=_BARE_BUILD),
+    "bare-resize": Other("limit: a bare build, with what the checks need", "resizer", "bare_build.py", env=_BARE_BUILD),
     "numpy": Other("limit: NumPy, one process", None, "bare_numpy.py", env=_TUNED),
-}
-OTHERS |= {
-    f"measured-{name}": OTHERS[name]._replace(title=f"{OTHERS[name].title}, with the measures", flags=("--measure",))
-    for name in ("copy-pool", "resize-pool")
 }

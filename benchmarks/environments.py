@@ -7,14 +7,14 @@ from pathlib import Path
 from harness import CACHE
 
 _BEAM = ["apache-beam==2.78.0", "google-crc32c", "pillow"]
-_MEASURING = ["numkong==7.8.7", "pic-scale==0.7.12", "pillow", "xxhash"]
+_BARE_BUILD = ["google-crc32c", "numkong==7.8.7", "pic-scale==0.7.12", "pillow", "xxhash"]
 ENVIRONMENTS = {
     "beam": _BEAM,
     "tfds": [*_BEAM, "tensorflow-datasets==4.9.10", "tensorflow==2.21.0", "importlib_resources"],
     "img2dataset": ["img2dataset==1.47.0"],
     "litdata": ["litdata==0.2.76", "pillow"],
     "webdataset": ["webdataset==1.0.2"],  # without PyTorch, which it would import
-    "resizer": ["--only-binary=:all:", "cykooz.resizer==4.0.1", "simplejpeg==1.9.0", *_MEASURING],
+    "resizer": ["--only-binary=:all:", "cykooz.resizer==4.0.1", "simplejpeg==1.9.0", *_BARE_BUILD],
     "torchvision": ["torchvision==0.29.2"],  # this and Grain are peers in reader.py
     "grain": ["grain==0.2.19", "pillow"],
 }

@@ -18,7 +18,7 @@ from revisions import OURS
 
 PACKED = "packed"  # Shardwright again, on the same photos in a .tar.gz
 
-_FOR_COPYING = ["copy-pool", "measured-copy-pool", "tfds", "litdata", "webdataset"]
+_FOR_COPYING = ["copy-pool", "bare-copy", "tfds", "litdata", "webdataset"]
 _FOR_RESIZING = ["tfds", "beam", "img2dataset", "litdata", "pillow"]
 _BEAMS = ["beam", "solo-beam", "usual-beam"]
 _FOR_ARRAYS = ["numpy", "tfds", *_BEAMS, "litdata"]
@@ -64,9 +64,7 @@ def _resizing(title: str, source: Path, count: int, side: int, decibels: tuple[i
         functools.partial(outputs.check_photos, source=source, count=count, side=side, decibels=least)
         for least in decibels
     )
-    names, goals = (
-        (["resize-pool", "measured-resize-pool"], [Goal(["resize-pool"], 1.3)]) if side == 256 else (["draft"], [])
-    )
+    names, goals = (["resize-pool", "bare-resize"], [Goal(["resize-pool"], 1.3)]) if side == 256 else (["draft"], [])
     title, flags = f"{title} to {side}×{side} JPEG", ["--size", side, "--encoding", "jpeg", "--quality", 95]
     return Row(title, source, [*names, *_FOR_RESIZING], _of_shards(ours), others, flags, [side], goals)
 

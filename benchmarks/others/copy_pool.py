@@ -1,4 +1,4 @@
-"""SOURCE OUTPUT [--measure]: the least that a build which checks its files can do. It decodes each, and copies it."""
+"""SOURCE OUTPUT: the least that a build which checks its files can do. It decodes each, and copies it."""
 
 import json
 import sys
@@ -7,16 +7,11 @@ from pathlib import Path
 import simplejpeg
 import work
 
-if MEASURES := "--measure" in sys.argv:
-    from measuring import measure
-
 
 def checked(path: str) -> bytes:
     content = Path(path).read_bytes()
     if path.endswith(".jpg"):
-        pixels = simplejpeg.decode_jpeg(content, strict=False)
-        if MEASURES:
-            measure(pixels, pixels)
+        simplejpeg.decode_jpeg(content, strict=False)
     elif path.endswith(".png"):
         import imagecodecs
 
