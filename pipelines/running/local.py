@@ -72,7 +72,8 @@ def engine(workers: int | None, progress: Progress | None = None) -> Iterator[No
         if workers > 1:
             # Unlike multiprocessing, loky does not run the user's main module again in each worker.
             known = os.getpid(), outages.reached(), worker.Inherited(local.spool.descriptor)
-            processes = loky.ProcessPoolExecutor(workers, initializer=worker.start, initargs=known, env=worker.ENV)
+            env = worker.environment()
+            processes = loky.ProcessPoolExecutor(workers, initializer=worker.start, initargs=known, env=env)
             stack.callback(processes.shutdown, kill_workers=True)
             _start_workers(processes)
             local.processes = Pool(processes, workers)

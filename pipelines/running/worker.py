@@ -29,7 +29,11 @@ _KEEP_MEMORY = {
     "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20),
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e12",  # loky would take that for a leak, and replace the worker
 }
-ENV = _ONE_THREAD | _KEEP_MEMORY
+
+
+def environment() -> dict[str, str]:
+    """What a worker's differs in. How the user has set up memory stands."""
+    return _ONE_THREAD | {name: value for name, value in _KEEP_MEMORY.items() if name not in os.environ}
 
 
 @dataclass(frozen=True)

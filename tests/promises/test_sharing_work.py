@@ -1,5 +1,6 @@
 """Work that is shared among processes, or done for many images at once, gives the same dataset."""
 
+import os
 import shutil
 import threading
 
@@ -17,7 +18,7 @@ from shardwright.sources.base import Unread
 from shardwright.sources.files import archives
 from shardwright.stages.prepare import batch, decoding
 from shardwright.stages.run import ranges
-from shardwright.transforms.operations import routing
+from shardwright.transforms.operations import engine, routing
 from support.builds import build, class_folders, index, shard_bytes
 
 _PLACES = ("store", "stamp", "modified")
@@ -143,3 +144,11 @@ def test_ranges_that_are_joined_read_as_they_do_alone(tmp_path):
     found = ranges.read(str(tmp_path), *(pa.chunked_array([c[:9], c[9:]]) for c in (files, starts, lengths)))
     wanted = zip(files, starts, lengths, strict=True)
     assert found == [storage.read_ranges([(str(tmp_path / name), *rest)])[0] for name, *rest in wanted]
+
+
+def test_the_workers_keep_how_the_user_has_set_up_memory(monkeypatch):
+    monkeypatch.setenv("GLIBC_TUNABLES", "glibc.malloc.hugetlb=0")
+    monkeypatch.delenv("ARROW_DEFAULT_MEMORY_POOL", raising=False)
+    with local.engine(2):
+        found = engine.current().processes.executor.map(os.getenv, ["GLIBC_TUNABLES", "ARROW_DEFAULT_MEMORY_POOL"])
+        assert list(found) == ["glibc.malloc.hugetlb=0", "system"]
