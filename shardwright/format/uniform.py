@@ -4,7 +4,7 @@ Two thirds of a row's columns are usually null, or the same in every row. Arrow 
 an offset for each of their values, which takes longer than all the rest. So they are moved as one value.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -42,21 +42,27 @@ def take(table: pa.Table, indices: Any) -> pa.Table:
     return next(take_each(table, [indices]))
 
 
-def fold(column: pa.ChunkedArray) -> pa.Array:
+def _fold(column: pa.ChunkedArray) -> pa.Array:
     """A uniform column as a single run of its value, and any other in one piece."""
     if _is_uniform(column):
         return pa.RunEndEncodedArray.from_arrays([len(column)], _repeated(column[0], 1))
     return _whole(column)
 
 
-def unfold(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+def _unfold(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     return _repeated(column.chunk(0).values[0], len(column)) if pa.types.is_run_end_encoded(column.type) else column
+
+
+def _with_each(table: pa.Table, change: Callable[[pa.ChunkedArray], Any]) -> pa.Table:
+    columns = list(map(change, table.columns))
+    fields = [field.with_type(column.type) for field, column in zip(table.schema, columns, strict=True)]
+    return pa.Table.from_arrays(columns, schema=pa.schema(fields, table.schema.metadata)) if columns else table
 
 
 def encode(table: pa.Table) -> pa.Buffer:
     """For a file that only this build reads. Each column is compressed by itself, so that it can be read alone."""
     is_long = len(table) >= _LEAST_ROWS
-    folded = pa.table(list(map(fold, table.columns)), table.column_names) if is_long else table.combine_chunks()
+    folded = _with_each(table, _fold) if is_long else table.combine_chunks()
     sink = pa.BufferOutputStream()
     options = pa.ipc.IpcWriteOptions(compression="lz4" if is_long else None, use_threads=False)
     with pa.ipc.new_stream(sink, folded.schema, options=options) as writer:
@@ -75,4 +81,4 @@ def decode(data: pa.Buffer | bytes, columns: Collection[str] | None = None) -> p
     table = pa.ipc.open_stream(data, options=options).read_all()
     if wanted == []:  # to Arrow, no fields mean all
         return table.select([])
-    return pa.table(list(map(unfold, table.columns)), table.column_names) if len(table) >= _LEAST_ROWS else table
+    return _with_each(table, _unfold) if len(table) >= _LEAST_ROWS else table

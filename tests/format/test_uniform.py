@@ -27,6 +27,7 @@ TABLES = {
     "many rows": ROWS,
     "a slice that is more uniform than the whole": ROWS[1:-1],
     "chunks that are each uniform": pa.concat_tables([ROWS[1:900], rows.put(ROWS[900:-1], fate="rejected")]),
+    "a schema that says more": ROWS.select(["fate"]).cast(pa.schema([pa.field("fate", "string", False)], {"a": "b"})),
     "other types": pa.table({"a": pa.nulls(999), "b": [{"c": 1}] * 999, "d": pa.nulls(999, rows.FAULT)}),
 }
 
@@ -34,7 +35,7 @@ TABLES = {
 @pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
 def test_a_table_comes_back_with_its_values_and_types(table):
     data = uniform.encode(table)
-    assert uniform.decode(data) == table
+    assert uniform.decode(data).equals(table, check_metadata=True)
     assert uniform.decode(data, table.column_names[1::2]) == table.select(table.column_names[1::2])
 
 
@@ -43,6 +44,10 @@ def test_taking_gives_what_arrow_gives(table):
     order = np.random.default_rng(0).permutation(len(table))
     selections = [order, order[:1], order[:0], order.repeat(2)]
     assert list(uniform.take_each(table, selections)) == list(map(table.take, selections))
+
+
+def test_a_table_without_columns_keeps_its_length():
+    assert uniform.decode(uniform.encode(ROWS.select([]))).shape == (COUNT, 0)
 
 
 def test_zero_keeps_its_sign():

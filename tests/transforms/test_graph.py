@@ -200,3 +200,8 @@ def test_amending_stores_only_the_changed_columns_and_a_lost_file_is_named(tmp_p
     first.unlink()
     with pytest.raises(BuildFailure, match="removed or cut short"):
         amended.load()
+
+
+def test_there_is_one_partition_or_an_even_number_and_none_is_too_full():
+    counts = [routing.partition_count([rows]) for rows in (0, 100_000, 100_001, 200_001, 400_000, 700_000)]
+    assert counts == [1, 1, 2, 4, 4, 8]
