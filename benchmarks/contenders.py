@@ -56,7 +56,7 @@ OTHERS = {
     "resize-pool": Other(
         "limit: a pool of bare library calls", "resizer", "resize_pool.py", outputs.pickled, env=_TUNED
     ),
-    "bare-copy": Other("limit: a bare build, with what the checks need", None, "bare_build.py", env=_BARE_BUILD),
-    "bare-resize": Other("limit: a bare build, with what the checks need", "resizer", "bare_build.py", env=_BARE_BUILD),
+    "bare-copy": Other("a bare build: measures, shards and Beam", None, "bare_build.py", env=_BARE_BUILD),
+    "bare-resize": Other("a bare build: measures, shards and Beam", "resizer", "bare_build.py", env=_BARE_BUILD),
     "numpy": Other("limit: NumPy, one process", None, "bare_numpy.py", env=_TUNED),
 }

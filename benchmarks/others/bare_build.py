@@ -1,25 +1,25 @@
-"""SOURCE OUTPUT copy|SIDE: the work that any design of a build has, with Shardwright's checks and promises.
+"""SOURCE OUTPUT copy|SIDE: a build that keeps Shardwright's checks and promises, cut down to the work on its photos.
 
-Each photo is decoded, hashed and measured, and its payload waits until all have been seen. Then the payloads go into
-shuffled TFRecord shards, which are flushed. Beam is loaded once, as lean as Shardwright has it, while the pool already
-works. There is no graph, recognition, index, search for copies, statistics or report.
+Each photo is decoded, hashed and measured, with Shardwright's own arithmetic where stored values must still match. When
+all have been seen, the payloads are checked against their hashes, shuffled into TFRecord shards, and flushed. Beam is
+loaded once, as lean as Shardwright has it, while the pool already works. There is no graph, recognition, index, search
+for copies, statistics or report, and a copied photo is not staged but read again.
 """
 
 import multiprocessing
 import os
 import random
 import shutil
-import struct
 import subprocess
 import sys
 from pathlib import Path
 
-import google_crc32c
 import numkong
 import simplejpeg
 import work
 import xxhash
 
+from shardwright.format import tfrecord
 from shardwright.images.measures import content
 from shardwright.images.measures.sharpness import sharpness
 
@@ -30,45 +30,45 @@ if side != "copy":
 CHUNK, GRIDS, SHARDS = 128, 32, 8
 LOAD_BEAM = "from shardwright.pipelines.running import runners; runners.trim_imports([]); runners.load_beam()"
 
-Staged = tuple[str, int, str, int, int]  # key, label, and the file, offset and size of the payload
+Stored = tuple[str, int, str, int, int, bytes]  # key, label, and the file, offset, size and hash of the payload
 
 
-def prepare(number: int, chunk: list[tuple[str, int]]) -> list[Staged]:
-    staged, grids = [], []
-    with open(path := f"{output}/staging/{number}", "wb") as file:
+def prepare(number: int, chunk: list[tuple[str, int]]) -> list[Stored]:
+    stored, grids = [], []
+    with open(staging := f"{output}/staging/{number}", "wb", buffering=2**20) as file:
         for key, label in chunk:
-            payload = Path(source, key).read_bytes()
-            xxhash.xxh3_128_digest(payload)
-            whole = stored = simplejpeg.decode_jpeg(payload, strict=False)
+            payload = Path(path := f"{source}/{key}").read_bytes()
+            digest, offset = xxhash.xxh3_128_digest(payload), 0
+            whole = pixels = simplejpeg.decode_jpeg(payload, strict=False)
             if side != "copy":
-                payload = resize_pool.encoded(stored := resize_pool.resize(whole))
-            xxhash.xxh3_128_digest(stored.data)
-            for channel in stored.reshape(-1, 3).T:
+                payload = resize_pool.encoded(pixels := resize_pool.resize(whole))
+                path, digest, offset = staging, xxhash.xxh3_128_digest(payload), file.tell()
+                file.write(payload)
+            stored.append((key, label, path, offset, len(payload), digest))
+            xxhash.xxh3_128_digest(pixels.data)
+            for channel in pixels.reshape(-1, 3).T:
                 numkong.moments(channel)
-            sharpness(stored[None])
+            sharpness(pixels[None])
             grids.append(content.grid(whole, None))
-            staged.append((key, label, path, file.tell(), len(payload)))
-            file.write(payload)
     for start in range(0, len(grids), GRIDS):
         content.of_grids(grids[start : start + GRIDS])
-    return staged
+    return stored
 
 
-def checked(data: bytes) -> bytes:
-    crc = google_crc32c.value(data)
-    return data + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
-
-
-def write(number: int, records: list[Staged]) -> None:
-    files = {path: os.open(path, os.O_RDONLY) for path in {record[2] for record in records}}
+def write(number: int, records: list[Stored]) -> None:
     with open(f"{output}/{number}.tfrecord", "wb", buffering=2**20) as shard:
-        for key, label, path, offset, size in records:
-            example = work.example(key, label, os.pread(files[path], size, offset))
-            shard.writelines([checked(struct.pack("<Q", len(example))), checked(example)])
-        shard.flush()
+        for key, label, path, offset, size, digest in records:
+            descriptor = os.open(path, os.O_RDONLY)
+            payload = os.pread(descriptor, size, offset)
+            os.close(descriptor)
+            assert xxhash.xxh3_128_digest(payload) == digest
+            tail = tfrecord.example_tail(label, key.encode(), None)
+            shard.writelines(tfrecord.frame(b"".join([tfrecord.example_head(size, len(tail)), payload, tail])))
+
+
+def flush(number: int) -> None:
+    with open(f"{output}/{number}.tfrecord", "rb") as shard:
         os.fsync(shard.fileno())
-    for descriptor in files.values():
-        os.close(descriptor)
 
 
 if __name__ == "__main__":
@@ -80,5 +80,8 @@ if __name__ == "__main__":
         subprocess.run([os.environ["BENCH_PYTHON"], "-c", LOAD_BEAM], check=True)
         records = [record for chunk in prepared.get() for record in chunk]
         random.Random(0).shuffle(records)
-        pool.starmap(write, enumerate(records[number::SHARDS] for number in range(SHARDS)), chunksize=1)
+        written = [pool.apply_async(write, (number, records[number::SHARDS])) for number in range(SHARDS)]
+        for number, shard in enumerate(written):  # while the pool writes the next ones
+            shard.get()
+            flush(number)
     shutil.rmtree(f"{output}/staging")
