@@ -5,7 +5,7 @@ import shutil
 from shardwright.images.preparing import method
 from shardwright.stages.plan import confirm
 from shardwright.stages.publish.result import summary
-from support.builds import build, class_folders, save
+from support.builds import build, class_folders, save, unseal
 from support.validation import recompressed, scene
 
 
@@ -38,6 +38,8 @@ def test_a_rebuild_does_not_prepare_a_dropped_near_copy_again(tmp_path, monkeypa
     assert build(source, output, drop="near_duplicate").fates["excluded"] == 1
     prepared, prepare = [], confirm.prepare
     monkeypatch.setattr(confirm, "prepare", lambda *arguments: prepared.append(1) or prepare(*arguments))
+    unseal(output)
     assert (build(source, output, drop="near_duplicate").status, prepared) == ("unchanged", [])
     shutil.rmtree(output / "comparisons")
+    unseal(output)
     assert (build(source, output, drop="near_duplicate").status, prepared) == ("unchanged", [1])

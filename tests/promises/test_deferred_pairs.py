@@ -14,7 +14,7 @@ from shardwright.stages.scan import listing
 from shardwright.transforms.operations import routing
 from support import boxes
 from support import sources as make
-from support.builds import build, index, noise, shard_bytes
+from support.builds import build, index, noise, shard_bytes, unseal
 
 pytestmark = pytest.mark.slow  # `make test-nights` runs them
 
@@ -219,8 +219,7 @@ def test_an_image_that_changes_during_the_read_keeps_its_annotation(tmp_path, mo
 def test_a_pair_that_is_replaced_after_the_table_was_read_waits(tmp_path, monkeypatch, kind):
     night = Night(tmp_path, kind, min_age=0)
     original = listing.scan
-    for seal in tmp_path.rglob("seal.json"):  # or the launcher would list first, and the job then read a whole new pair
-        seal.unlink()
+    unseal(night.output)  # or the launcher would list first, and the job then read a whole new pair
 
     def scan_with_an_edit(*arguments):
         before_first_call(monkeypatch, Folder, "describe", lambda: night.edit({"a": 1}, {"a": 1}))

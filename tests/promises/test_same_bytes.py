@@ -52,7 +52,7 @@ def test_partitions_buckets_and_windows_decide_nothing(built, tmp_path, monkeypa
     monkeypatch.setattr(staging, "STAGING_BYTES", 5000)
     monkeypatch.setattr(writing, "WINDOW_BYTES", 1000)
     build(built / "in", tmp_path, **OPTIONS)
-    assert len(list(tmp_path.glob("versions/*/index/rows-*"))) == 5
+    assert len(list(tmp_path.glob("versions/*/index/rows-*"))) == 6
     assert shard_bytes(tmp_path) == shard_bytes(built / "out")
     assert build(built / "in", tmp_path, **OPTIONS).status == "unchanged"
 

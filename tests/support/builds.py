@@ -39,6 +39,12 @@ def build(source, output, **options):
     return shardwright.build(source, output, **{"workers": 1, **options})
 
 
+def unseal(output):
+    """Has the next build run its graph, even if nothing has changed. A seal is left once the files are 2 s old."""
+    for seal in output.glob("runs/*/seal.json"):
+        seal.unlink()
+
+
 def command(*arguments, **options):
     """The command line, in a process of its own."""
     line = [sys.executable, "-P", "-m", "shardwright", *map(str, arguments)]
