@@ -128,13 +128,14 @@ def encode_features(features: Mapping[str, int | float | str | bytes]) -> bytes:
 
 
 @functools.lru_cache(maxsize=4096)
-def _label_and_key_head(label: int, key_length: int) -> bytes:
+def tail_head(label: int, key_length: int) -> bytes:
+    """What lies between the payload and the key in an Example."""
     return _entry("label", 3, _varint(label)) + _entry("key", 1, b"", key_length)
 
 
 def example_tail(label: int, key: bytes, features: bytes | None) -> bytes:
     """What follows the payload in an Example."""
-    return _label_and_key_head(label, len(key)) + key + (features or b"")
+    return tail_head(label, len(key)) + key + (features or b"")
 
 
 @functools.lru_cache(maxsize=4096)

@@ -4,12 +4,16 @@ Two thirds of a row's columns are usually null, or the same in every row. Arrow 
 an offset for each of their values, which takes longer than all the rest. So they are moved as one value.
 """
 
+import functools
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
 
 _LEAST_ROWS = 256  # a shorter table is moved sooner than it is looked through, or than LZ4 is set up for each column
+# Uniform columns of these lengths are slices of one that is kept. A shorter one would be pickled with far too much.
+_SHARED_ROWS = range(2**13, 2**17)
+_SHARED_LETTERS = 12  # a value that is longer when written out seldom comes again, and would take much memory
 
 
 def _is_uniform(column: pa.ChunkedArray) -> bool:
@@ -26,8 +30,19 @@ def _whole(column: pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def _repeated(value: pa.Scalar, length: int) -> pa.Array:
+def _made(value: pa.Scalar, length: int) -> pa.Array:
     return pa.repeat(value, length) if value.is_valid else pa.nulls(length, value.type)
+
+
+@functools.lru_cache(maxsize=48)
+def _shared(kind: pa.DataType, value: object) -> pa.Array:
+    return _made(pa.scalar(value, kind), _SHARED_ROWS.stop)
+
+
+def _repeated(value: pa.Scalar, length: int) -> pa.Array:
+    if length in _SHARED_ROWS and len(repr(plain := value.as_py())) <= _SHARED_LETTERS:
+        return _shared(value.type, plain)[:length]
+    return _made(value, length)
 
 
 def take_each(table: pa.Table, selections: Iterable[Any]) -> Iterator[pa.Table]:

@@ -25,7 +25,7 @@ COLUMNS = (*_NEEDED, "fate", "copies")  # that `searchable` reads
 _FLIPS = 3  # so at most 8 buckets an image
 _UNSURE = 0.2 * looks.SCALE  # a value this close to zero may have the other sign in a copy
 CAP = 32  # images compared in one bucket
-_HELD_PROBES, _BLOCK_PROBES = 2**11, 96  # at a time, and in one matrix product
+_HELD_PROBES, _BLOCK_PROBES = 2**12, 128  # at a time, and in one matrix product
 _TINTS = ("red", "blue")  # columns: how far the means of these channels lie above that of green, as a share of white
 _MAX_TINT_CHANGE = 0.05  # looks are gray, and one shirt in two colours is no copy
 
@@ -201,11 +201,11 @@ def pairs(table: pa.Table) -> pa.Table:
     first, last = np.repeat(before[starts], sizes), np.repeat(before[starts + sizes], sizes)
     first = window(first, before[:-1], last)
     for probing, place in _in_windows(images, at, at[own], first, np.minimum(first + CAP, last)):
-        probed = own[place]
+        other = probing != own[place]  # most of what passes the screen is an image with itself
+        probing, probed = probing[other], own[place[other]]
         apart = ~(at_hub[probing] & at_hub[probed])
         if to_confirm:  # the pixels may show that the hub is only a look-alike, so each also keeps its nearest match
-            spared = ~apart & (probing != probed)
-            mine, theirs = probing[spared], at[probed[spared]]
+            mine, theirs = probing[~apart], at[probed[~apart]]
             distance = distances(at[mine], theirs)
             nearest = np.lexsort((distance, mine))
             nearest = nearest[(np.diff(mine[nearest], prepend=-1) > 0) & np.isfinite(distance[nearest])]

@@ -25,6 +25,7 @@ TABLES = {
     "no rows": ROWS[:0],
     "a few rows": ROWS[:5],
     "many rows": ROWS,
+    "enough rows to share their columns": pa.concat_tables([ROWS[1:-1]] * 3),
     "a slice that is more uniform than the whole": ROWS[1:-1],
     "chunks that are each uniform": pa.concat_tables([ROWS[1:900], rows.put(ROWS[900:-1], fate="rejected")]),
     "a schema that says more": ROWS.select(["fate"]).cast(pa.schema([pa.field("fate", "string", False)], {"a": "b"})),
@@ -48,6 +49,12 @@ def test_taking_gives_what_arrow_gives(table):
 
 def test_a_table_without_columns_keeps_its_length():
     assert uniform.decode(uniform.encode(ROWS.select([]))).shape == (COUNT, 0)
+
+
+def test_shared_columns_keep_their_own_values_types_and_lengths():
+    for length, value in [(9000, 1), (20_000, True), (10_000, 1), (9000, "1"), (9000, b"1"), (9000, 0)]:
+        table = pa.table({"value": [value] * length})
+        assert uniform.decode(uniform.encode(table)) == table
 
 
 def test_zero_keeps_its_sign():

@@ -101,8 +101,8 @@ def test_a_long_shard_is_written_in_pieces_and_has_the_same_bytes(source, tmp_pa
     whole, pieced = tmp_path / "whole", tmp_path / "pieced"
     build(source, whole, **options)
 
-    held, blocks = [], writing._blocks
-    monkeypatch.setattr(writing, "_blocks", lambda records, *rest: held.append(len(records)) or blocks(records, *rest))
+    held, write = [], writing._write_records
+    monkeypatch.setattr(writing, "_write_records", lambda table, *rest: held.append(len(table)) or write(table, *rest))
     monkeypatch.setattr(order, "SHARD_RECORDS", 7)
     monkeypatch.setattr(order, "RANGE_RECORDS", 17)
     build(source, pieced, **options)

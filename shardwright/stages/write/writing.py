@@ -1,8 +1,8 @@
 """Deciding whether to write, and writing: a shard's payloads are fetched by range, checked, framed and streamed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -86,11 +86,23 @@ def _spans(records: pa.Table, size: int) -> Iterator[slice]:
     return map(slice, starts, [*starts[1:], len(records)])
 
 
+def _for_each_pair(function: Callable[[int, int], bytes], ones: NDArray[Any], others: NDArray[Any]) -> pa.Array:
+    """`function` of each pair of numbers, of which few differ."""
+    coded = [pa.array(numbers).dictionary_encode() for numbers in (ones, others)]
+    (one, one_at), (other, other_at) = ((each.dictionary.to_pylist(), rows.array(each.indices)) for each in coded)
+    pairs = pa.array(one_at.astype(np.int64) * len(other) + other_at).dictionary_encode()
+    distinct = (divmod(pair, len(other)) for pair in pairs.dictionary.to_pylist())
+    return pa.array([function(one[i], other[j]) for i, j in distinct], pa.binary()).take(pairs.indices)
+
+
 def _tails(records: pa.Table) -> list[bytes]:
-    numbered = pc.binary_join_element_wise(records["key"], records["copy"].cast(pa.string()), "//")
-    keys = pc.if_else(pc.equal(records["copy"], 1), records["key"], numbered).cast(pa.binary())
-    columns = (rows.array(column).tolist() for column in (records["label"], keys, records["features"]))
-    return list(map(tfrecord.example_tail, *columns))
+    """`tfrecord.example_tail` of each."""
+    keys, is_first = records["key"], pc.equal(records["copy"], 1)
+    if not pc.all(is_first).as_py():
+        keys = pc.if_else(is_first, keys, pc.binary_join_element_wise(keys, records["copy"].cast(pa.string()), "//"))
+    heads = _for_each_pair(tfrecord.tail_head, rows.array(records["label"]), rows.array(pc.binary_length(keys)))
+    tails = pc.binary_join_element_wise(heads, keys.cast(pa.binary()), records["features"].fill_null(b""), b"")
+    return list(rows.array(tails).tolist())
 
 
 class _Payloads:
@@ -119,17 +131,25 @@ class _Payloads:
         return payloads, rows.array(pc.not_equal(hashing.digests_of(payloads), records["payload_hash"]))
 
 
-def _blocks(
-    records: pa.Table, payloads: _Payloads, attachments: Attachments
-) -> Iterator[tuple[bytes, list[int], list[int]]]:
-    """Framed records a block at a time, with the length of each and the place of its payload in it."""
+def _lengths(values: list[bytes]) -> NDArray[np.int64]:
+    return np.fromiter(map(len, values), np.int64, len(values))
+
+
+def _write_records(
+    records: pa.Table, payloads: _Payloads, attachments: Attachments, write: Callable[[bytes], None]
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Writes them a block at a time. Returns the length of each, and the place of its payload in it."""
+    lengths, places = [], []
     for part, window in payloads.windows(records):
         tails = attachments.after(_tails(part), part)
+        payload_sizes, tail_sizes = rows.array(part["payload_size"]), _lengths(tails)
+        heads = _for_each_pair(tfrecord.example_head, payload_sizes, tail_sizes)
+        places.append(tfrecord.HEADER + rows.array(pc.binary_length(heads)).astype(np.int64))
+        lengths.append(places[-1] + payload_sizes + tail_sizes + tfrecord.FOOTER)
+        pieces_of = rows.array(heads).tolist(), window, tails
         for span in _spans(part, BLOCK_BYTES):
-            heads = list(map(tfrecord.example_head, map(len, window[span]), map(len, tails[span])))
-            examples = list(map(b"".join, zip(heads, window[span], tails[span], strict=True)))
-            lengths = [len(example) + tfrecord.HEADER + tfrecord.FOOTER for example in examples]
-            yield tfrecord.frame_all(examples), lengths, [tfrecord.HEADER + len(head) for head in heads]
+            write(tfrecord.frame_all(list(map(b"".join, zip(*(each[span] for each in pieces_of), strict=True)))))
+    return np.concatenate(lengths), np.concatenate(places)
 
 
 def write_shard(planned: pa.Table, preparer: Preparer, annotator: Annotator | None) -> list[Written]:
@@ -144,16 +164,16 @@ def write_shard(planned: pa.Table, preparer: Preparer, annotator: Annotator | No
         storage.create(storage.join(output.version_folder, offsets_name)) as offsets,
         storage.create(storage.join(output.version_folder, name)) as file,
     ):
+
+        def write(block: bytes) -> None:
+            checksum.update(block)
+            file.write(block)
+
         for number, records in enumerate(pieces.in_order(planned, output)):
-            lengths, heads = [size], list[int]()
-            for block, block_lengths, block_heads in _blocks(records, payloads, attachments):
-                lengths += block_lengths
-                heads += block_heads
-                checksum.update(block)
-                file.write(block)
-            starts = np.cumsum(lengths)[:-1]
+            lengths, heads = _write_records(records, payloads, attachments, write)
+            starts = size + np.cumsum(lengths) - lengths
             offsets.write(starts.astype("<u8").tobytes())
-            count, size = count + len(records), sum(lengths)
+            count, size = count + len(records), size + int(lengths.sum())
 
             records = rows.put(attachments.noted(records), offset=starts, store=store, store_offset=starts + heads)
             first_copies = rows.only(records, pc.equal(records["copy"], 1))

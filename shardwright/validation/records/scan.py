@@ -172,7 +172,7 @@ class _Scan:
     def _payloads(self, data: pa.Array, records: list[_Record]) -> None:
         expected, summary = self._expected, self._summary
         sizes = rows.array(pc.binary_length(data))
-        self._bins.append(binned("payload_bytes", pa.repeat(self._file.split, len(data)), sizes.astype(np.float64)))
+        self._bins.append(binned(pa.repeat(self._file.split, len(data)), {"payload_bytes": sizes.astype(np.float64)}))
         encoded = expected.encoding not in ("raw", "unknown")
         if expected.encoding == "unknown":  # let the majority decide, since raw pixels may start with any bytes
             signed = sum(pc.sum(pc.starts_with(data, signature)).as_py() for signature in _SIGNATURES.values())

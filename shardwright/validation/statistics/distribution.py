@@ -1,6 +1,7 @@
 """Distributions on fixed logarithmic bins, so that they merge exactly and need no range in advance."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -24,9 +25,13 @@ def bin_of(values: Any) -> NDArray[np.int32]:
     return np.asarray(np.sign(values) * np.floor(octave * _STEPS), np.int32)
 
 
-def binned(measure: str, splits: pa.Array | pa.ChunkedArray, values: Floats) -> pa.Table:
-    """One measure's rows of a Summary's table `bins`: a row for each split and bin."""
+def binned(splits: pa.Array | pa.ChunkedArray, measures: Mapping[str, Floats]) -> pa.Table:
+    """These measures' rows of a Summary's table `bins`: a row for each split and bin."""
     coded = (splits.combine_chunks() if isinstance(splits, pa.ChunkedArray) else splits).dictionary_encode("encode")
+    return pa.concat_tables(_binned(name, coded, values) for name, values in measures.items())
+
+
+def _binned(measure: str, coded: pa.DictionaryArray, values: Floats) -> pa.Table:
     bins = bin_of(values)
     lowest, width = int(bins.min(initial=0)), int(bins.max(initial=0) - bins.min(initial=0)) + 1
     cell = rows.array(coded.indices).astype(np.int64) * width + (bins - lowest)

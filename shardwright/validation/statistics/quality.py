@@ -80,11 +80,11 @@ def measures(table: pa.Table) -> dict[str, NDArray[Any]]:
 
 def distributions(examined: pa.Table) -> pa.Table:
     judged = examined.select(list(_TIMES)).filter(~np.isnan(rows.array(examined["dark"])))
-    return pa.concat_tables(binned(name, pa.repeat("", len(judged)), rows.array(judged[name])) for name in _TIMES)
+    return binned(pa.repeat("", len(judged)), {name: rows.array(judged[name]) for name in _TIMES})
 
 
 def merge(parts: Iterable[pa.Table]) -> pa.Table:
-    merged = binned("", pa.array([], pa.string()), np.zeros(0))
+    merged = binned(pa.array([], pa.string()), {"": np.zeros(0)})
     for part in parts:
         merged = aggregate([merged, part])
     return merged

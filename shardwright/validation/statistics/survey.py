@@ -158,11 +158,9 @@ def _measure(summary: Summary, table: pa.Table, scope: Scope) -> None:
 
     distributed = {**measures, "payload_bytes": finite(rows.array(table["payload_size"]))}
     distributed |= {f"channel_{channel}": means[:, channel] for channel in range(scope.channels)}
-    bins = [binned(name, table["split"], values) for name, values in distributed.items()]
-
-    bins.append(binned("cropped", table["split"], cropped(table)))
+    bins = [binned(table["split"], distributed | {"cropped": cropped(table)})]
     if "target" in table.column_names and len(known := table.select(["split", "target"]).drop_null()):
-        bins.append(binned("target", known["split"], rows.array(known["target"]).astype(np.float64)))
+        bins.append(binned(known["split"], {"target": rows.array(known["target"]).astype(np.float64)}))
     summary.aggregates["bins"] = pa.concat_tables(bins)
 
 

@@ -73,7 +73,8 @@ class Stack:
                 block = np.frombuffer(read_exactly(stream, length * step), np.uint8).reshape(length, step)
                 if first + length == self.count and not self.blob.seekable:
                     drain(stream)
-                yield block[run - first, self.lead :].view(self.dtype)
+                chosen = block if len(run) == length else block[run - first]
+                yield np.ascontiguousarray(chosen[:, self.lead :]).view(self.dtype)
 
 
 class Interleaved(Stack):
