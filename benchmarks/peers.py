@@ -156,8 +156,7 @@ def _contenders(row: Row, versions: Mapping[str, Mapping[str, str]], chosen: set
 
 
 def compare(row: Row, contenders: Mapping[str, Contender], runs: int) -> None:
-    harness.warm(row.source)
-    results = harness.race(contenders, runs)
+    results = harness.race(contenders, runs, row.source)
     ratios = {title: median(times) / median(results[OURS]) for title, times in results.items()}
     verdicts = {}
     for goal in row.goals:
