@@ -6,7 +6,7 @@ by it, so any stretch of it has the split's class mix, and an image's copies lie
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from shardwright.format import hashing, rows
+from shardwright.format import hashing, rows, uniform
 from shardwright.options.plan import MAX_SHARDS
 from shardwright.planning import balance
 from shardwright.planning.classes import Classes
@@ -31,8 +31,18 @@ def shuffle_hash(table: pa.Table, seed: int) -> hashing.Hashes:
     return hashing.keyed(hashing.of_keys(table), seed, "order")
 
 
+def _sorting(values: NDArray[Any], table: pa.Table, ties: Sequence[str]) -> NDArray[Any]:
+    """The order of the values, and of equal ones by these columns. NumPy is five times as fast where none are equal."""
+    order = np.argsort(values)
+    if np.diff(values[order]).all():
+        return order
+    keyed = rows.put(table.select(ties), value=values)
+    return rows.array(pc.sort_indices(keyed, [(name, "ascending") for name in ("value", *ties)]))
+
+
 def shuffled(table: pa.Table, seed: int) -> pa.Table:
-    return rows.put(table, hash=shuffle_hash(table, seed)).sort_by([("hash", "ascending"), ("key", "ascending")])
+    hashes = shuffle_hash(table, seed)
+    return uniform.take(rows.put(table, hash=hashes), _sorting(hashes, table, ["key"]))
 
 
 def _tiered(table: pa.Table) -> pa.Table:
@@ -190,8 +200,8 @@ def place(sort_range: pa.Table, bounds: dict[str, int]) -> pa.Table:
     """
     split, shards = sort_range["split"][0].as_py(), bounds["shards"]
     position = np.empty(len(sort_range), np.int64)
-    order = pc.sort_indices(sort_range, [("sort_key", "ascending"), ("key", "ascending"), ("copy", "ascending")])
-    position[rows.array(order)] = bounds["start"] + np.arange(len(sort_range))
+    order = _sorting(rows.array(sort_range["sort_key"]), sort_range, ["key", "copy"])
+    position[order] = bounds["start"] + np.arange(len(sort_range))
     shard = position * shards // bounds["records"]
     numbers = range(shard.min(), shard.max() + 1)
     names = pa.array([shard_name(split, bounds["kept"] + number, bounds["kept"] + shards) for number in numbers])

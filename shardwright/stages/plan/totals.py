@@ -143,4 +143,4 @@ def _add_moments(totals: Totals, table: pa.Table, among: NDArray[np.bool_]) -> N
         values = rows.array(pc.list_flatten(train[name])).reshape(len(train), channels[0])
         for channel, column in enumerate((values * copies[:, None]).T):
             # fsum rounds once, so the order of the rows doesn't matter.
-            totals.sums[name, channel] = Fraction(math.fsum(column)) if np.isfinite(column).all() else None
+            totals.sums[name, channel] = Fraction(math.fsum(column.tolist())) if np.isfinite(column).all() else None

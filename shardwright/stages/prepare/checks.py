@@ -1,10 +1,11 @@
 """The checks that can be made while images are still being decoded."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwright.errors import ShardwrightError
-from shardwright.format import rows
+from shardwright.format import hashing, rows
 from shardwright.labels.tasks.base import Task
 from shardwright.stages.plan import totals
 
@@ -34,6 +35,8 @@ def partition(*sides: pa.Table | None) -> pa.Table:
 
 
 def _check_keys(partition: pa.Table) -> None:
+    if np.diff(np.sort(hashing.of_keys(partition))).all():
+        return
     counts = pc.value_counts(partition["key"])
     if len(counts) < len(partition):
         key = pc.min(counts.field("values").filter(pc.greater(counts.field("counts"), 1))).as_py()

@@ -54,8 +54,8 @@ def _is_first(values: NDArray[Any]) -> Mask:
 
 
 def _repeated(values: NDArray[Any]) -> Mask:
-    codes = _codes(values)
-    return np.asarray(np.bincount(codes)[codes] > 1)
+    ordered = np.sort(values)  # faster than a hash table, and few are repeated
+    return np.isin(values, np.unique(ordered[1:][ordered[1:] == ordered[:-1]]))
 
 
 def with_members(examined: pa.Table) -> pa.Table:
