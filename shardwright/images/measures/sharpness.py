@@ -22,7 +22,11 @@ def sharpness(images: NDArray[Any]) -> NDArray[np.float32]:
 
 
 def _root_mean_step(images: NDArray[Any]) -> NDArray[np.float32]:
-    count, _, width, channels = images.shape
-    rows = images.astype(np.float32, order="C").reshape(count, -1, width * channels)
-    steps = (rows[..., channels:] - rows[..., :-channels]).reshape(count, -1)
-    return np.asarray(np.sqrt(np.vecdot(steps, steps) / max(1, steps.shape[1])))
+    count, height, width, channels = images.shape
+    # All rows end to end, since NumPy is slow on short ones. The step from one row to the next is then taken out.
+    samples = images.astype(np.float32, order="C").ravel()
+    steps = np.empty_like(samples)
+    np.subtract(samples[channels:], samples[:-channels], out=steps[:-channels])
+    steps.reshape(-1, width, channels)[:, -1] = 0
+    steps = steps.reshape(count, height * width * channels)
+    return np.asarray(np.sqrt(np.vecdot(steps, steps) / max(1, height * (width - 1) * channels)))
