@@ -73,7 +73,7 @@ class Stack:
                 block = np.frombuffer(read_exactly(stream, length * step), np.uint8).reshape(length, step)
                 if first + length == self.count and not self.blob.seekable:
                     drain(stream)
-                chosen = block if len(run) == length else block[run - first]
+                chosen = block if (np.diff(run) == 1).all() else block[run - first]
                 yield np.ascontiguousarray(chosen[:, self.lead :]).view(self.dtype)
 
 
