@@ -28,5 +28,5 @@ def _root_mean_step(images: NDArray[Any]) -> NDArray[np.float32]:
     steps = np.empty_like(samples)
     np.subtract(samples[channels:], samples[:-channels], out=steps[:-channels])
     steps.reshape(-1, width, channels)[:, -1] = 0
-    steps = steps.reshape(count, height * width * channels)
-    return np.asarray(np.sqrt(np.vecdot(steps, steps) / max(1, height * (width - 1) * channels)))
+    by_image = steps.reshape(count, height * width * channels)
+    return np.asarray(np.sqrt(np.vecdot(by_image, by_image) / max(1, height * (width - 1) * channels)))
