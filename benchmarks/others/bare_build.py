@@ -1,4 +1,4 @@
-"""SOURCE OUTPUT copy|SIDE: a build that keeps Shardwright's checks and promises, cut down to the work on its photos.
+"""SOURCE OUTPUT copy|SIDE: the work on each photo that Shardwright's checks and promises need, and little else.
 
 Each photo is decoded, hashed and measured, with Shardwright's own arithmetic where stored values must still match. When
 all have been seen, the payloads are checked against their hashes, shuffled into TFRecord shards, and flushed. Beam is

@@ -32,7 +32,7 @@ def shuffle_hash(table: pa.Table, seed: int) -> hashing.Hashes:
 
 
 def _sorting(values: NDArray[Any], table: pa.Table, ties: Sequence[str]) -> NDArray[Any]:
-    """The order of the values, and of equal ones by these columns. NumPy is five times as fast where none are equal."""
+    """The order of the values, and of equal ones by these columns. NumPy is faster where none are equal."""
     order = np.argsort(values)
     if np.diff(values[order]).all():
         return order
